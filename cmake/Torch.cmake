@@ -1,0 +1,14 @@
+# Defines the target rushlight_torch. Torch's own CMake package is not used, because that of a CUDA
+# build demands a CUDA toolkit, and only the CPU libraries are linked here.
+if(NOT TORCH_ROOT)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+      "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+    OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
+
+add_library(rushlight_torch INTERFACE)
+target_include_directories(rushlight_torch SYSTEM INTERFACE
+  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
+target_link_libraries(rushlight_torch INTERFACE
+  ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)

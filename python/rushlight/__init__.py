@@ -1,0 +1,1 @@
+"""Compiles PyTorch code into one file that runs from C++."""

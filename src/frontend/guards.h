@@ -1,0 +1,17 @@
+#pragma once
+
+#include <Python.h>
+
+#include <memory>
+
+namespace rushlight::frontend {
+
+/// The facts about Python objects that a compilation relied on.
+class Guards {
+ public:
+  virtual ~Guards() = default;
+  /// Whether they all still hold. Needs the GIL, runs no Python code and raises nothing.
+  virtual bool hold() = 0;
+};
+
+}  // namespace rushlight::frontend
