@@ -83,7 +83,7 @@ class Value {
   c10::Layout as_layout() const;
   c10::MemoryFormat as_memory_format() const;
   /// Valid while this value lives and is not assigned to.
-  const at::Tensor& as_tensor() const;
+  const at::Tensor& as_tensor() const { return *reinterpret_cast<const at::Tensor*>(&payload_); }
   /// Tuple, List or Slice.
   Sequence& as_sequence() const;
   /// Dict or Set.
@@ -139,6 +139,15 @@ struct Dict : c10::intrusive_ptr_target {
 struct Object : c10::intrusive_ptr_target {
   ClassRef type;
   std::vector<std::pair<std::string, Value>> fields;
+  /// For an exception: where it was first raised.
+  ir::LocationRef raised_at;
+  /// The host's own object that this one stands for, if any.
+  std::shared_ptr<void> origin;
+
+  /// Null when absent.
+  const Value* find(std::string_view field) const;
+  /// Unbound deletes the field.
+  void set(std::string_view field, Value value);
 };
 
 /// A closure of compiled code, or a function that the host supplies.
