@@ -15,12 +15,16 @@ include_directories(src include)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/Torch.cmake)
 
+# The IR and its passes need nothing of torch.
+file(GLOB_RECURSE ir_sources CONFIGURE_DEPENDS src/ir/*.cpp src/passes/*.cpp)
+add_library(rushlight_ir OBJECT ${ir_sources})
+
 # The library that hosts link. It holds everything but the frontend and LLVM.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
-  src/ir/*.cpp src/passes/*.cpp src/primitives/*.cpp src/fusion/*.cpp src/runtime/*.cpp
+  src/primitives/*.cpp src/fusion/*.cpp src/runtime/*.cpp
   src/archive/*.cpp src/api/*.cpp)
 add_library(rushlight SHARED ${library_sources})
-target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE rushlight_ir ${CMAKE_DL_LIBS})
 
 execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
   OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
