@@ -1,0 +1,114 @@
+"""What scripted functions, scripted modules and loaded files have in common."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from torch import nn
+
+from . import _core
+
+if TYPE_CHECKING:
+    from ._files import Destination
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass
+class Compilation:
+    """A program, and the Python objects that it stands for."""
+
+    program: _core.Program
+    #: Where each slot lives: `(dict, key)` or `(cell, None)`.
+    sources: Sequence[tuple[Any, Any]]
+    #: The Python object behind each name in the program's class table.
+    classes: dict[str, Any]
+    #: None for a function.
+    root: nn.Module | None
+    #: `(id(dict), key)` of each value that was fixed into the code.
+    folded: set[tuple[int, Any]]
+    #: What the code relies on about Python objects, a sentence each.
+    assumptions: list[str]
+
+
+class _unless_own(Generic[T]):  # noqa: N801
+    """A property that gives way to an attribute of the same name that the user's module has."""
+
+    def __init__(self, getter: Callable[[Any], T]) -> None:
+        self.getter = getter
+        self.__doc__ = getter.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        attributes = getattr(instance, "__dict__", {})
+        for table in ("_parameters", "_buffers", "_modules"):
+            if self.name in attributes.get(table, ()):
+                return attributes[table][self.name]  # type: ignore[no-any-return]
+        order = type(instance).__mro__
+        if any(self.name in vars(base) for base in order[order.index(Compiled) + 1 :]):
+            return getattr(super(Compiled, instance), self.name)  # type: ignore[no-any-return]
+        return self.getter(instance)
+
+
+class Compiled:
+    """Gives `graph`, `inlined_graph`, `code` and `save` to a class that has `_compilation`."""
+
+    __slots__ = ()
+
+    def _compilation(self) -> Compilation:
+        """The current compilation, made first if there is none."""
+        raise NotImplementedError
+
+    @_unless_own
+    def graph(self) -> _core.Graph:
+        """The graph of `forward`, in which module calls are calls."""
+        return graph_of(self)
+
+    @_unless_own
+    def inlined_graph(self) -> _core.Graph:
+        """The graph of `forward` as it runs: inlined and simplified."""
+        return _core.graph(self._compilation().program, inlined=True)
+
+    @_unless_own
+    def code(self) -> str:
+        """The program, spelled like Python."""
+        return Text(_core.code(self._compilation().program))
+
+    @_unless_own
+    def save(self) -> Callable[..., None]:
+        """`m.save(...)` is `rushlight.save(m, ...)`."""
+        from ._files import save
+
+        def save_this(f: Destination, extra_files: Mapping[str, str | bytes] | None = None) -> None:
+            save(self, f, extra_files)
+
+        return save_this
+
+
+class Text(str):
+    """A string that a notebook or the REPL shows as it prints."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def compilation_of(compiled: object, verb: str) -> Compilation:
+    if not isinstance(compiled, Compiled):
+        raise TypeError(
+            f"rushlight.{verb} takes the result of rushlight.script, load or freeze, "
+            f"not {type(compiled).__name__}; call rushlight.script on it first"
+        )
+    return compiled._compilation()
+
+
+def graph_of(compiled: object) -> _core.Graph:
+    """`compiled.graph`, even where the module has a `graph` of its own."""
+    return _core.graph(compilation_of(compiled, "graph_of").program, inlined=False)
