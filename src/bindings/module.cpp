@@ -1,3 +1,12 @@
-#include <pybind11/pybind11.h>
+#include "bindings/bindings.h"
 
-PYBIND11_MODULE(_core, module) { module.doc() = "The C++ core of rushlight."; }
+PYBIND11_MODULE(_core, module) {
+  using namespace rushlight::bindings;  // NOLINT(*-using-namespace)
+  module.doc() = "The C++ core of rushlight.";
+  // Torch's Python types must exist before any value is converted.
+  py::module_::import("torch");
+  bind_errors(module);
+  bind_program(module);
+  bind_entry(module);
+  bind_dispatcher(module);
+}

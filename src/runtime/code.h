@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <span>
 #include <unordered_map>
@@ -31,16 +32,17 @@ enum class Opcode : uint8_t {
   /// `immediate` is the type's bits.
   IsKind,
   Is,
-  /// The outputs are consecutive registers. `immediate` is the starred one, or -1.
+  /// The outputs are consecutive registers.
   Unpack,
   /// `immediate` is the slot.
   Load,
   Store,
   /// Goes to `target` when the operand is false.
   Branch,
-  /// Moves the operands into the registers from `output` on, all at once, and goes to `target`.
+  /// Copies the operands into the registers from `output` on, and goes to `target`.
   Jump,
-  /// A Jump to the head of a loop, which also polls for an interrupt.
+  /// A Jump to the head of a loop, which also polls for an interrupt. `immediate` is set when the operands
+  /// must all be read before any is written.
   Repeat,
   /// Does nothing but its releases.
   Release,
@@ -90,7 +92,7 @@ struct Code {
 
   std::unordered_map<const ir::Node*, int> pcs;
   std::unordered_map<const ir::Value*, Operand> operands;
-  std::vector<Operand> operand_pool;
+  std::deque<std::vector<Operand>> operand_lists;
   std::vector<std::unique_ptr<Site>> sites;
 };
 

@@ -13,7 +13,9 @@ namespace rushlight::runtime {
 /// The base of the errors below. `what()` is the message, then the source lines that led to it.
 class Error : public std::exception {
  public:
-  explicit Error(std::string message, ir::LocationRef location = nullptr);
+  /// `class_name`, if any, stands before the message in `what()`.
+  explicit Error(std::string message, const ir::LocationRef& location = nullptr,
+                 std::string_view class_name = {});
 
   const char* what() const noexcept override { return what_.c_str(); }
   /// Without the source lines.
@@ -23,13 +25,9 @@ class Error : public std::exception {
   /// Keeps the first location that it is given.
   virtual void locate(const ir::LocationRef& location);
 
- protected:
-  void describe(std::string_view class_name);
-
  private:
   std::string message_;
   ir::LocationRef location_;
-  std::string prefix_;
   std::string what_;
 };
 
@@ -37,15 +35,18 @@ class Error : public std::exception {
 class PythonError : public Error {
  public:
   /// Takes an Object whose class has the form Exception. Its arguments are the field "args".
-  explicit PythonError(Value exception);
+  explicit PythonError(Value exception, bool from_raise = false);
 
   const Value& exception() const { return exception_; }
   /// Its name and bases.
   const ir::Class& type() const { return *exception_.as_object().type; }
+  /// Whether a `raise` in the program threw it, so that its arguments are the program's own.
+  bool from_raise() const { return from_raise_; }
   void locate(const ir::LocationRef& location) override;
 
  private:
   Value exception_;
+  bool from_raise_;
 };
 
 /// A `core::refuse` was reached, or the run time cannot give eager's answer. `message()` is the reason.
@@ -73,6 +74,7 @@ ClassRef builtin_exception(std::string_view name);
 
 /// `type(message)`, for a name that `builtin_exception` knows.
 Value make_exception(std::string_view type, std::string message);
+Value make_exception(std::string_view type, Value argument);
 
 /// Throws `type(message)` as a PythonError.
 [[noreturn]] void raise(std::string_view type, std::string message);

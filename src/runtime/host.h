@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "runtime/value.h"
+
 // What a running program asks of the process around it.
 
 namespace rushlight::runtime {
@@ -13,6 +15,9 @@ struct Host {
   void (*warn)(std::string_view message, std::string_view category);
   /// Called now and then from loops. It throws to stop the call: Interrupted, as a rule.
   void (*check_interrupt)();
+  /// Called while a foreign C++ exception is being handled. Gives the exception Object for one of the
+  /// host's own, as from a Python hook inside an operator, and None for any other.
+  Value (*adopt_error)();
 };
 
 /// The host of the calling thread.

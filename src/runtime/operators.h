@@ -21,6 +21,8 @@ struct CallShape {
   bool spread = false;
   /// Called as a method of its first argument.
   bool method = false;
+  /// For a call that names its overload, as `torch.ops.aten.add.Tensor` does.
+  std::optional<std::string> overload;
 };
 
 /// What holds for a call, whichever overload the run-time kinds pick.

@@ -10,6 +10,9 @@
 
 namespace rushlight::runtime {
 
+struct Code;
+struct Executable;
+
 /// A module made ready to run. Many threads may run one at once.
 class Program {
  public:
@@ -24,13 +27,23 @@ class Program {
   /// `state` has a value for each slot, and receives the stores. Throws what runtime/error.h lists.
   Value run(const ir::Method& method, std::span<const Value> arguments, std::span<Value> state);
 
+  /// Throws the ContractError that `run` would, if any.
+  void check(const ir::Method& method, std::span<const Value> arguments, std::span<const Value> state) const;
+
   /// What has run as machine code so far, and what stayed interpreted and why.
   std::string explain_native() const;
 
  private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  std::shared_ptr<const ir::Module> source_;
+  std::shared_ptr<Executable> executable_;
+  /// The code of each method of `source_`.
+  std::vector<const Code*> entries_;
 };
+
+/// For each parameter of `method`, the position of its argument among `count`, or -1 for its default.
+/// The last arguments are named by `keywords`. Raises TypeError.
+std::vector<int> bind_positions(const ir::Method& method, size_t count,
+                                std::span<const std::string> keywords);
 
 /// One argument for each parameter of `method`, by Python's rules, with the defaults filled in.
 /// The last of `arguments` are named by `keywords`. Raises TypeError.

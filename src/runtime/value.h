@@ -8,8 +8,10 @@
 
 #include <complex>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -43,7 +45,7 @@ class Value {
     return *this;
   }
   ~Value() {
-    if (counted()) c10::raw::intrusive_ptr::decref(payload_.target);
+    if (counted()) release(payload_.target);
   }
 
   /// Ellipsis or Unbound.
@@ -78,10 +80,10 @@ class Value {
   double as_float() const { return payload_.real; }
   std::complex<double> as_complex() const;
   const std::string& as_str() const;
-  c10::ScalarType as_dtype() const;
+  c10::ScalarType as_dtype() const { return static_cast<c10::ScalarType>(payload_.integer); }
   c10::Device as_device() const;
-  c10::Layout as_layout() const;
-  c10::MemoryFormat as_memory_format() const;
+  c10::Layout as_layout() const { return static_cast<c10::Layout>(payload_.integer); }
+  c10::MemoryFormat as_memory_format() const { return static_cast<c10::MemoryFormat>(payload_.integer); }
   /// Valid while this value lives and is not assigned to.
   const at::Tensor& as_tensor() const { return *reinterpret_cast<const at::Tensor*>(&payload_); }
   /// Tuple, List or Slice.
@@ -90,6 +92,11 @@ class Value {
   Dict& as_dict() const;
   Object& as_object() const;
   Function& as_function() const;
+
+  /// Python's `is`: the same object, or for a kind with no identity the same value.
+  bool same_as(const Value& other) const {
+    return kind_ == other.kind_ && (payload_.integer == other.payload_.integer || same_content(other));
+  }
 
   /// The address that `is` compares, or null for a kind that has none.
   const void* identity() const { return counted() ? payload_.target : nullptr; }
@@ -101,8 +108,13 @@ class Value {
     c10::intrusive_ptr_target* target;
   };
 
+  static void release(c10::intrusive_ptr_target* target) noexcept;
   Value(Kind kind, Payload payload) : payload_(payload), kind_(kind) {}
-  bool counted() const { return kind_ >= Kind::Tensor || kind_ == Kind::Str || kind_ == Kind::Complex; }
+  bool counted() const {
+    constexpr uint32_t kCounted = ~(ir::Type(Kind::Tensor).bits() - 1) | (Kind::Str | Kind::Complex).bits();
+    return ((kCounted >> static_cast<int>(kind_)) & 1U) != 0;
+  }
+  bool same_content(const Value& other) const;
 
   Payload payload_{.integer = 0};
   Kind kind_ = Kind::None;
@@ -116,7 +128,8 @@ struct Sequence : c10::intrusive_ptr_target {
   int64_t max_length = -1;
 };
 
-/// Keeps insertion order, and hashes and compares keys as Python does. A set's values are None.
+/// Hashes and compares keys as Python does. A dict keeps insertion order. A set's values are None, and
+/// its order is CPython's wherever that does not depend on addresses or on the process's hash seed.
 struct Dict : c10::intrusive_ptr_target {
   Dict();
   ~Dict() override;
@@ -126,10 +139,25 @@ struct Dict : c10::intrusive_ptr_target {
   const Value* find(const Value& key) const;
   void set(Value key, Value value);
   bool erase(const Value& key);
+  void clear();
   std::vector<std::pair<Value, Value>> items() const;
+  std::vector<Value> keys() const;
+
+  /// Adds the members of another set, or the keys of a dict, as CPython's `set.update` does.
+  void merge_members(const Dict& other);
+  /// Rebuilds a set that many removals have left sparse, as `set.difference_update` does.
+  void tidy_members();
+  /// The member that `set.pop` takes next. The set is not empty.
+  Value next_to_pop();
+  /// Makes an empty set a copy of a CPython set's table, whose size is a power of two. An unused place is
+  /// empty, and one whose member was removed is Unbound.
+  void restore_members(std::span<const std::optional<Value>> places);
+  void swap_contents(Dict& other) { table_.swap(other.table_); }
 
   /// Null for a plain dict or set.
   ClassRef type;
+  /// Set by Value::of_set.
+  bool is_set = false;
 
  private:
   struct Table;
@@ -154,5 +182,24 @@ struct Object : c10::intrusive_ptr_target {
 struct Function : c10::intrusive_ptr_target {
   virtual Value call(std::span<const Value> arguments) = 0;
 };
+
+inline Sequence& Value::as_sequence() const { return *static_cast<Sequence*>(payload_.target); }
+inline Dict& Value::as_dict() const { return *static_cast<Dict*>(payload_.target); }
+inline Object& Value::as_object() const { return *static_cast<Object*>(payload_.target); }
+inline Function& Value::as_function() const { return *static_cast<Function*>(payload_.target); }
+
+/// The class of a tuple, list, dict, set or object. Null for the plain ones and for other kinds.
+const ir::Class* class_of(const Value& value);
+/// Whether `type`, which may be null, or one of its bases has this name.
+bool derives_from(const ir::Class* type, std::string_view name);
+
+/// "torch.Size", "collections.deque" and "frozenset".
+const ClassRef& size_class();
+const ClassRef& deque_class();
+const ClassRef& frozenset_class();
+/// A class of named tuples.
+ClassRef make_tuple_class(std::string name, std::vector<std::string> fields);
+/// The instance of a class of form Handle or Enum.
+Value make_handle(ClassRef type);
 
 }  // namespace rushlight::runtime

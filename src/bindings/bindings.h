@@ -1,0 +1,16 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+// Each adds one file's part of `rushlight._core`.
+
+namespace rushlight::bindings {
+
+namespace py = pybind11;
+
+void bind_errors(py::module_& module);
+void bind_program(py::module_& module);
+void bind_entry(py::module_& module);
+void bind_dispatcher(py::module_& module);
+
+}  // namespace rushlight::bindings

@@ -1,0 +1,255 @@
+// `_core.Entry`: one compiled method, tied to the Python objects that hold its state. This is the path of
+// every call from Python, so it is written against the C API.
+
+#include "bindings/entry.h"
+
+#include <c10/util/SmallVector.h>
+
+#include "bindings/errors.h"
+#include "bindings/torch_objects.h"
+#include "frontend/guards.h"
+#include "runtime/error.h"
+#include "runtime/program.h"
+
+namespace rushlight::bindings {
+namespace {
+
+using runtime::Kind;
+using runtime::Value;
+using Values = c10::SmallVector<Value, 16>;
+
+/// Where Python keeps one slot: `holder[key]`, or the cell `holder`.
+struct Source {
+  py::object holder;
+  py::object key;
+
+  /// Borrowed. Null when there is no value.
+  PyObject* read() const {
+    if (!key) return PyCell_GET(holder.ptr());
+    PyObject* found = PyDict_GetItemWithError(holder.ptr(), key.ptr());
+    if (found == nullptr && PyErr_Occurred() != nullptr) throw py::error_already_set();
+    return found;
+  }
+
+  /// Null removes the value.
+  void write(PyObject* value) const {
+    const int status = !key               ? PyCell_Set(holder.ptr(), value)
+                       : value != nullptr ? PyObject_SetItem(holder.ptr(), key.ptr(), value)
+                                          : PyObject_DelItem(holder.ptr(), key.ptr());
+    if (status < 0) throw py::error_already_set();
+  }
+};
+
+class Entry {
+ public:
+  Entry(py::object program, const std::string& method, const py::sequence& sources, const py::dict& classes,
+        py::object guards)
+      : program_object_(std::move(program)),
+        guards_object_(std::move(guards)),
+        program_(program_object_.cast<runtime::Program&>()),
+        guards_(guards_object_.cast<frontend::Guards*>()),
+        method_(program_.source().find_method(method)),
+        classes_(program_.source(), classes) {
+    if (method_ == nullptr) throw py::attribute_error("the program has no method " + method);
+    if (sources.size() != program_.source().slots.size())
+      throw py::value_error("an entry needs one source for each slot");
+    for (const py::handle source : sources) {
+      auto [holder, key] = source.cast<std::pair<py::object, py::object>>();
+      if (!PyDict_Check(holder.ptr()) && !PyCell_Check(holder.ptr()))
+        throw py::type_error("a source is (dict, key) or (cell, None)");
+      sources_.push_back({holder, PyCell_Check(holder.ptr()) ? py::object() : key});
+    }
+    std::vector<bool> stored(sources_.size());
+    for (const ir::Function& function : program_.source().functions) {
+      ir::walk(*function.body, [&](const ir::Node& node) {
+        if (node.op == ir::Op::Store) stored[node.get("slot").integer] = true;
+      });
+    }
+    for (size_t slot = 0; slot < stored.size(); ++slot) {
+      if (stored[slot]) stored_slots_.push_back(slot);
+    }
+    for (const ir::Parameter& parameter : method_->parameters)
+      all_positional_ &= parameter.passing != ir::Parameter::Passing::Keyword;
+  }
+
+  PyObject* call(const Call& call, bool* missed) const {
+    Converter converter(classes_);
+    try {
+      Values arguments;
+      Values state;
+      if (!prepare(call, converter, arguments, state, missed != nullptr)) {
+        *missed = true;
+        return nullptr;
+      }
+      c10::SmallVector<Value, 4> before;
+      for (const size_t slot : stored_slots_) before.push_back(state[slot]);
+      const auto compute = [&] {
+        return program_.run(*method_, {arguments.data(), arguments.size()}, {state.data(), state.size()});
+      };
+      const auto store = [&] {
+        for (size_t index = 0; const size_t slot : stored_slots_) {
+          if (state[slot].same_as(before[index++])) continue;
+          sources_[slot].write(state[slot].is(Kind::Unbound) ? nullptr
+                                                             : converter.to_python(state[slot]).ptr());
+        }
+      };
+      return run_for_python(converter, /*loaded=*/guards_ == nullptr, compute, store).release().ptr();
+    } catch (const std::exception&) {
+      set_python_error(converter, /*loaded=*/guards_ == nullptr);
+      return nullptr;
+    }
+  }
+
+  int traverse(visitproc visit, void* arg) const {
+    Py_VISIT(guards_object_.ptr());
+    for (const Source& source : sources_) Py_VISIT(source.holder.ptr());
+    return classes_.traverse(visit, arg);
+  }
+
+  const py::object& program() const { return program_object_; }
+  const py::object& guards() const { return guards_object_; }
+
+ private:
+  /// Throws why the entry does not apply, or where `quiet` gives false.
+  bool prepare(const Call& call, Converter& converter, Values& arguments, Values& state, bool quiet) const {
+    if (guards_ != nullptr && !guards_->hold()) {
+      if (quiet) return false;
+      throw runtime::Refusal("an attribute, global or hook that the code was compiled for has changed");
+    }
+    try {
+      const bool fits = convert_arguments(call, converter, arguments) && read_state(converter, state);
+      if (fits || quiet) return fits;
+      if (state.empty()) read_state(converter, state);
+      state.resize(sources_.size());
+      program_.check(*method_, {arguments.data(), arguments.size()}, {state.data(), state.size()});
+      return true;
+    } catch (const runtime::Error&) {
+      if (quiet) return false;
+      throw;
+    }
+  }
+
+  bool convert_arguments(const Call& call, Converter& converter, Values& arguments) const {
+    const std::vector<ir::Parameter>& parameters = method_->parameters;
+    std::vector<int> positions;
+    const bool in_order = call.keywords == nullptr && call.positional == parameters.size() && all_positional_;
+    if (!in_order) {
+      std::vector<std::string> keywords;
+      if (call.keywords != nullptr) {
+        for (const py::handle keyword : py::handle(call.keywords))
+          keywords.push_back(keyword.cast<std::string>());
+      }
+      positions = runtime::bind_positions(*method_, call.positional + keywords.size(), keywords);
+    }
+    bool fits = true;
+    for (const ir::Parameter& parameter : parameters) {
+      const int position = in_order ? static_cast<int>(arguments.size()) : positions[arguments.size()];
+      arguments.push_back(position >= 0 ? converter.to_value(call.arguments[position], parameter.type)
+                                        : Value::of_literal(*parameter.default_value));
+      fits &= arguments.back().is(parameter.type);
+    }
+    return fits;
+  }
+
+  bool read_state(Converter& converter, Values& state) const {
+    state.reserve(sources_.size());
+    bool fits = true;
+    for (const ir::Slot& slot : program_.source().slots) {
+      PyObject* object = sources_[state.size()].read();
+      state.push_back(object != nullptr ? converter.to_value(object, slot.type) : Value::of(Kind::Unbound));
+      fits &= state.back().is(slot.type);
+    }
+    return fits;
+  }
+
+  py::object program_object_;
+  py::object guards_object_;
+  runtime::Program& program_;
+  frontend::Guards* guards_;
+  const ir::Method* method_;
+  Classes classes_;
+  std::vector<Source> sources_;
+  std::vector<size_t> stored_slots_;
+  bool all_positional_ = true;
+};
+
+struct EntryObject {
+  PyObject_HEAD vectorcallfunc vectorcall;
+  Entry* entry;
+};
+
+Entry*& entry_of(PyObject* self) { return reinterpret_cast<EntryObject*>(self)->entry; }
+
+PyObject* vectorcall(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {
+  return call_entry(self, {arguments, static_cast<size_t>(PyVectorcall_NARGS(count)), keywords});
+}
+
+PyObject* make_entry(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+  const char* names[] = {"program", "method", "sources", "classes", "guards", nullptr};
+  PyObject* program = nullptr;
+  const char* method = nullptr;
+  PyObject* sources = nullptr;
+  PyObject* classes = nullptr;
+  PyObject* guards = Py_None;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "OsOO!|O:Entry", const_cast<char**>(names), &program,
+                                  &method, &sources, &PyDict_Type, &classes, &guards) == 0) {
+    return nullptr;
+  }
+  try {
+    const auto borrow = py::reinterpret_borrow<py::object>;
+    auto entry =
+        std::make_unique<Entry>(borrow(program), method, borrow(sources), borrow(classes), borrow(guards));
+    py::object self = owned(type->tp_alloc(type, 0));
+    reinterpret_cast<EntryObject*>(self.ptr())->vectorcall = vectorcall;
+    entry_of(self.ptr()) = entry.release();
+    return self.release().ptr();
+  } catch (const std::exception&) {
+    Converter converter;
+    set_python_error(converter, /*loaded=*/false);
+    return nullptr;
+  }
+}
+
+PyGetSetDef attributes[] = {
+    {"program", [](PyObject* self, void*) { return entry_of(self)->program().inc_ref().ptr(); }},
+    {"guards", [](PyObject* self, void*) { return entry_of(self)->guards().inc_ref().ptr(); }},
+    {},
+};
+
+// It has no `tp_clear`: any cycle through an entry also runs through a dict, a cell or a list.
+PyTypeObject entry_type = {
+    .ob_base = PyVarObject_HEAD_INIT(nullptr, 0).tp_name = "rushlight._core.Entry",
+    .tp_basicsize = sizeof(EntryObject),
+    .tp_dealloc =
+        [](PyObject* self) {
+          PyObject_GC_UnTrack(self);
+          delete entry_of(self);
+          Py_TYPE(self)->tp_free(self);
+        },
+    .tp_vectorcall_offset = offsetof(EntryObject, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_doc =
+        "Entry(program, method, sources, classes, guards=None)\n--\n\n"
+        "A compiled method. Slot i is kept in `sources[i]`: (dict, key), or (cell, None).",
+    .tp_traverse =
+        [](PyObject* self, visitproc visit, void* arg) {
+          return entry_of(self) != nullptr ? entry_of(self)->traverse(visit, arg) : 0;
+        },
+    .tp_getset = attributes,
+    .tp_new = make_entry,
+};
+
+}  // namespace
+
+bool is_entry(PyObject* object) { return Py_IS_TYPE(object, &entry_type) != 0; }
+
+PyObject* call_entry(PyObject* entry, const Call& call, bool* missed) {
+  return entry_of(entry)->call(call, missed);
+}
+
+void bind_entry(py::module_& module) {
+  if (PyModule_AddType(module.ptr(), &entry_type) < 0) throw py::error_already_set();
+}
+
+}  // namespace rushlight::bindings

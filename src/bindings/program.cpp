@@ -1,0 +1,63 @@
+#include "runtime/program.h"
+
+#include "bindings/errors.h"
+#include "frontend/guards.h"
+#include "ir/text.h"
+#include "ir/verifier.h"
+
+namespace rushlight::bindings {
+namespace {
+
+using runtime::Program;
+using runtime::Value;
+
+std::shared_ptr<Program> parse(std::string_view text) {
+  std::shared_ptr<const ir::Module> module = ir::parse(text);
+  ir::verify(*module);
+  return std::make_shared<Program>(std::move(module));
+}
+
+template <class Named>
+py::list names_of(const std::vector<Named>& all) {
+  py::list names;
+  for (const Named& one : all) names.append(one.name);
+  return names;
+}
+
+py::object run(Program& program, const std::string& name, const py::sequence& arguments,
+               const py::list& state) {
+  const ir::Method* method = program.source().find_method(name);
+  if (method == nullptr) throw py::attribute_error("the program has no method " + name);
+  const Classes classes(program.source(), py::dict());
+  Converter converter(classes);
+  std::vector<Value> values;
+  for (const py::handle argument : arguments) values.push_back(converter.to_value(argument));
+  values = runtime::bind_arguments(*method, values, {});
+  std::vector<Value> slots;
+  for (const py::handle slot : state) slots.push_back(converter.to_value(slot));
+  const auto store = [&] {
+    for (size_t index = 0; index < slots.size(); ++index) state[index] = converter.to_python(slots[index]);
+  };
+  return run_for_python(
+      converter, /*loaded=*/false, [&] { return program.run(*method, values, slots); }, store);
+}
+
+}  // namespace
+
+void bind_program(py::module_& module) {
+  py::class_<Program, std::shared_ptr<Program>>(module, "Program", "A module of IR, made ready to run.")
+      .def_static("parse", parse, py::arg("text"))
+      .def("text", [](const Program& program) { return ir::print(program.source()); })
+      .def_property_readonly("slot_names",
+                             [](const Program& program) { return names_of(program.source().slots); })
+      .def_property_readonly("method_names",
+                             [](const Program& program) { return names_of(program.source().methods); })
+      .def("explain_native", &Program::explain_native, py::call_guard<py::gil_scoped_release>())
+      .def("run", run, py::arg("method"), py::arg("args"), py::arg("state") = py::list(),
+           "Runs a method. `state` has a value for each slot, and receives the stores.");
+  py::class_<frontend::Guards, std::shared_ptr<frontend::Guards>>(module, "Guards",
+                                                                  "What a compilation relied on.")
+      .def("hold", &frontend::Guards::hold);
+}
+
+}  // namespace rushlight::bindings

@@ -1,0 +1,198 @@
+#include <algorithm>
+
+#include "bindings/errors.h"
+#include "bindings/torch_objects.h"
+#include "bindings/values.h"
+#include "runtime/error.h"
+#include "runtime/python/python.h"
+#include "runtime/recursion.h"
+
+namespace rushlight::bindings {
+namespace {
+
+using Form = ir::Class::Form;
+using runtime::Kind;
+using runtime::Value;
+
+void check(int status) {
+  if (status < 0) throw py::error_already_set();
+}
+
+py::object collection(const char* name) { return py::module_::import("collections").attr(name); }
+
+/// What stands in for the user's own classes, which a loaded file does not have.
+py::object stand_ins() { return py::module_::import("rushlight._stand_ins"); }
+
+/// An instance of `type` that no `__new__` or `__init__` written in Python has touched.
+py::object blank_instance(py::handle type, const py::tuple& arguments = py::tuple()) {
+  if (!PyType_Check(type.ptr()))
+    throw py::type_error("expected a class, but got " + py::repr(type).cast<std::string>());
+  auto* subtype = reinterpret_cast<PyTypeObject*>(type.ptr());
+  PyTypeObject* base = subtype;
+  while (PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) != 0 &&
+         PyType_HasFeature(base, Py_TPFLAGS_IMMUTABLETYPE) == 0) {
+    base = base->tp_base;
+  }
+  return owned(base->tp_new(subtype, arguments.ptr(), nullptr));
+}
+
+py::object function_to_python(const Value& function) {
+  return py::cpp_function([function](const py::args& arguments) {
+    Converter converter;
+    std::vector<Value> values;
+    for (const py::handle argument : arguments) values.push_back(converter.to_value(argument));
+    return run_for_python(
+        converter, /*loaded=*/false, [&] { return function.as_function().call(values); }, [] {});
+  });
+}
+
+}  // namespace
+
+py::object Converter::to_python(const Value& value) {
+  switch (value.kind()) {
+    case Kind::None:
+      return py::none();
+    case Kind::Bool:
+      return py::bool_(value.as_bool());
+    case Kind::Int:
+      return py::int_(value.as_int());
+    case Kind::Float:
+      return py::float_(value.as_float());
+    case Kind::Complex:
+      return owned(PyComplex_FromDoubles(value.as_complex().real(), value.as_complex().imag()));
+    case Kind::Str:
+      return owned(PyUnicode_DecodeUTF8(value.as_str().data(), std::ssize(value.as_str()), "surrogatepass"));
+    case Kind::Ellipsis:
+      return py::ellipsis();
+    case Kind::Unbound:
+      runtime::raise("UnboundLocalError", "a variable is used before it is assigned");
+    case Kind::Tensor:
+    case Kind::Dtype:
+    case Kind::Device:
+    case Kind::Layout:
+    case Kind::MemoryFormat:
+      return owned(torch_object(value));
+    case Kind::Function:
+      return function_to_python(value);
+    default:
+      break;
+  }
+  if (memo_) {
+    const auto seen = memo_->by_value.find(value.identity());
+    if (seen != memo_->by_value.end()) return memo_->pairs[seen->second].object;
+  }
+  const runtime::RecursionGuard guard;
+  if (value.is(Kind::Tuple | Kind::Slice)) return tuple_to_python(value);
+  if (value.is(Kind::Object)) {
+    const runtime::Object& object = value.as_object();
+    if (object.origin != nullptr)
+      return py::reinterpret_borrow<py::object>(static_cast<PyObject*>(object.origin.get()));
+    if (object.type->form == Form::Handle || object.type->form == Form::Enum) {
+      if (py::object paired = classes_.python_for(*object.type)) return paired;
+      if (object.type->form == Form::Enum) return to_python(runtime::value_of_member(value));
+      runtime::raise("TypeError",
+                     object.type->name + " stands for a Python object, which a loaded file does not have");
+    }
+  }
+  if (value.is(Kind::Set) && value.as_dict().type != nullptr) {
+    return owned(PyFrozenSet_New(to_python(Value::of_tuple(value.as_dict().keys())).ptr()));
+  }
+  py::object object = empty_object_for(value);
+  remember(object, value);
+  fill_object(object, value);
+  return object;
+}
+
+py::object Converter::tuple_to_python(const Value& value) {
+  const runtime::Sequence& source = value.as_sequence();
+  py::object items = owned(PyTuple_New(std::ssize(source.items)));
+  for (Py_ssize_t index = 0; const Value& item : source.items) {
+    PyTuple_SET_ITEM(items.ptr(), index++, to_python(item).release().ptr());
+  }
+  if (value.is(Kind::Slice)) return py::handle(reinterpret_cast<PyObject*>(&PySlice_Type))(*items);
+  if (source.type == nullptr) return items;
+  py::object type = classes_.python_for(*source.type);
+  if (type && source.type->name.starts_with("torch.") && !py::hasattr(type, "_make")) return type(items);
+  if (!type && source.type->fields.size() != source.items.size()) return items;
+  if (!type) {
+    py::list fields;
+    for (const std::string& field : source.type->fields) fields.append(field);
+    type = stand_ins().attr("named_tuple")(runtime::type_name(value), py::tuple(fields));
+  }
+  return blank_instance(type, py::make_tuple(items));
+}
+
+py::object Converter::empty_object_for(const Value& value) {
+  const ir::Class* type = runtime::class_of(value);
+  if (value.is(Kind::Set)) return owned(PySet_New(nullptr));
+  if (type == nullptr) return owned(value.is(Kind::List) ? PyList_New(0) : PyDict_New());
+  py::object python = classes_.python_for(*type);
+  if (runtime::is_deque(value)) {
+    const int64_t bound = value.as_sequence().max_length;
+    const py::object deque = blank_instance(python ? python : collection("deque"));
+    collection("deque").attr("__init__")(deque, py::tuple(),
+                                         bound < 0 ? py::none() : py::object(py::int_(bound)));
+    return deque;
+  }
+  if (type->form == Form::Exception) {
+    for (auto base = type->bases.begin(); !python && base != type->bases.end(); ++base)
+      python = standard_class(*base);
+    return blank_instance(python ? py::handle(python) : PyExc_Exception);
+  }
+  if (python) return blank_instance(python);
+  return value.is(Kind::List) ? py::list() : stand_ins().attr("Record")();
+}
+
+void Converter::fill_object(py::handle object, const Value& value) {
+  if (value.is(Kind::Object) && !PyDict_Check(object.ptr()))
+    return fill_attributes(object, value.as_object());
+  py::list content;
+  for (const Value& item : content_of(value)) content.append(to_python(item));
+  if (PyList_Check(object.ptr()))
+    return check(PyList_SetSlice(object.ptr(), 0, PY_SSIZE_T_MAX, content.ptr()));
+  if (py::len(object) > 0) object.attr("clear")();
+  if (value.is(Kind::List)) {
+    object.attr("extend")(content);
+    return;
+  }
+  for (size_t index = 0; index < content.size(); index += 2) {
+    PyObject* key = content[index].ptr();
+    check(value.is(Kind::Set) ? PySet_Add(object.ptr(), key)
+                              : PyObject_SetItem(object.ptr(), key, content[index + 1].ptr()));
+  }
+}
+
+/// Stores past any `__setattr__` or property, whose work the compiled code has already done.
+void Converter::fill_attributes(py::handle object, const runtime::Object& source) {
+  const auto store = [&](py::handle name, PyObject* item) {
+    const py::object member =
+        py::getattr(reinterpret_cast<PyObject*>(Py_TYPE(object.ptr())), name, py::none());
+    if (Py_IS_TYPE(member.ptr(), &PyMemberDescr_Type) != 0 ||
+        Py_IS_TYPE(member.ptr(), &PyGetSetDescr_Type) != 0) {
+      return check(PyObject_GenericSetAttr(object.ptr(), name.ptr(), item));
+    }
+    const py::object own = owned(PyObject_GenericGetDict(object.ptr(), nullptr));
+    check(item != nullptr ? PyDict_SetItem(own.ptr(), name.ptr(), item)
+                          : PyDict_DelItem(own.ptr(), name.ptr()));
+  };
+  for (const auto& [name, item] : attributes_of(object)) {
+    const auto field = name.cast<std::string>();
+    if (source.find(field) == nullptr && (field != "args" || source.type->form != Form::Exception))
+      store(name, nullptr);
+  }
+  for (const auto& [name, field] : source.fields) store(py::str(name), to_python(field).ptr());
+}
+
+void Converter::write_back_changes() {
+  // By index, since converting a new item adds a pair.
+  for (size_t index = 0; index < memo_->pairs.size(); ++index) {
+    Pair& pair = memo_->pairs[index];
+    if (!pair.agreed) continue;
+    std::vector<Value> content = content_of(pair.value);
+    if (std::ranges::equal(content, *pair.agreed, &Value::same_as)) continue;
+    pair.agreed = std::move(content);
+    fill_object(py::object(pair.object), Value(pair.value));
+  }
+}
+
+}  // namespace rushlight::bindings

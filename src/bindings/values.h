@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "bindings/classes.h"
+#include "runtime/value.h"
+
+namespace rushlight::bindings {
+
+/// Converts between Python objects and values, keeping aliases: an object that it meets twice is one
+/// value, and that value converts back to the same object. Making, using and destroying one need the GIL.
+class Converter {
+ public:
+  /// `classes` must outlive this.
+  explicit Converter(const Classes& classes) : classes_(classes) {}
+  /// Knows only Python's and torch's own classes.
+  Converter();
+  Converter(const Converter&) = delete;
+  Converter& operator=(const Converter&) = delete;
+
+  /// Throws a runtime::ContractError for an object that compiled code cannot take. Where `expected` has
+  /// Object, a mapping or an enum's value may stand for an instance of a class that a loaded file lacks.
+  runtime::Value to_value(py::handle object, ir::Type expected = ir::Type::any());
+  py::object to_python(const runtime::Value& value);
+
+  /// Repeats on the Python objects the changes made to the containers that `to_value` gave.
+  void write_back() {
+    if (memo_) write_back_changes();
+  }
+
+ private:
+  struct Pair {
+    py::object object;
+    runtime::Value value;
+    /// The content when the two last agreed. Empty for what cannot change.
+    std::optional<std::vector<runtime::Value>> agreed;
+  };
+  struct Memo {
+    std::vector<Pair> pairs;
+    std::unordered_map<PyObject*, size_t> by_object;
+    std::unordered_map<const void*, size_t> by_value;
+  };
+
+  size_t remember(py::handle object, const runtime::Value& value);
+  void write_back_changes();
+
+  // to_value.cpp
+  runtime::Value container_to_value(py::handle object, ir::Type expected);
+  runtime::Value empty_value_for(py::handle object, ir::Type expected) const;
+  void fill_value(const runtime::Value& value, py::handle object);
+  void fill_set(runtime::Dict& set, py::handle object);
+  std::optional<runtime::Value> member_for(py::handle object, ir::Type expected);
+
+  // to_python.cpp
+  py::object tuple_to_python(const runtime::Value& value);
+  py::object empty_object_for(const runtime::Value& value);
+  void fill_object(py::handle object, const runtime::Value& value);
+  void fill_attributes(py::handle object, const runtime::Object& source);
+
+  const Classes& classes_;
+  std::optional<Memo> memo_;
+};
+
+/// Takes ownership of a new reference, and throws the Python error for null.
+inline py::object owned(PyObject* object) {
+  if (object == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(object);
+}
+
+/// The instance attributes of `object`, from its `__dict__` and its `__slots__`.
+py::dict attributes_of(py::handle object);
+
+/// What a container holds, one level deep, for telling whether it changed.
+std::vector<runtime::Value> content_of(const runtime::Value& container);
+
+}  // namespace rushlight::bindings

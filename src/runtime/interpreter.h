@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/code.h"
+
+namespace rushlight::runtime {
+
+/// A module and the code of its functions. Closures share it, since they may outlive the Program.
+struct Executable : std::enable_shared_from_this<Executable> {
+  explicit Executable(std::unique_ptr<ir::Module> optimized);
+
+  std::unique_ptr<const ir::Module> module;
+  /// In the order of the module's functions.
+  std::vector<std::unique_ptr<Code>> functions;
+};
+
+/// Runs a function of `executable` that returns one value.
+Value interpret(Executable& executable, const Code& code, std::span<const Value> arguments,
+                std::span<Value> state);
+
+}  // namespace rushlight::runtime

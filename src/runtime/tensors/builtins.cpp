@@ -1,0 +1,187 @@
+// The functions of `torch` that are not operators: its small types, and its global state.
+
+#include <ATen/Context.h>
+#include <ATen/Dispatch_v2.h>
+#include <c10/core/DefaultDtype.h>
+#include <c10/core/GradMode.h>
+#include <c10/core/InferenceMode.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "runtime/error.h"
+#include "runtime/python/python.h"
+#include "runtime/python/routines.h"
+#include "runtime/tensors/convert.h"
+#include "runtime/tensors/names.h"
+
+// From ATen/autocast_mode.h, which includes every operator and takes half a minute to compile.
+namespace at::autocast {
+bool is_autocast_enabled(DeviceType device_type);
+void set_autocast_enabled(DeviceType device_type, bool enabled);
+ScalarType get_autocast_dtype(DeviceType device_type);
+void set_autocast_dtype(DeviceType device_type, ScalarType dtype);
+bool is_autocast_cache_enabled();
+void set_autocast_cache_enabled(bool enabled);
+int increment_nesting();
+int decrement_nesting();
+void clear_cache();
+}  // namespace at::autocast
+
+namespace rushlight::runtime {
+namespace {
+
+namespace autocast = at::autocast;
+
+bool to_bool(const Value& value) {
+  if (!value.is(Kind::Bool)) raise("TypeError", "expected a bool, but got " + type_name(value));
+  return value.as_bool();
+}
+
+c10::ScalarType to_dtype(const Value& value) {
+  if (!value.is(Kind::Dtype)) raise("TypeError", "expected a torch.dtype, but got " + type_name(value));
+  return value.as_dtype();
+}
+
+Value make_size(const Args& in) {
+  return of_ints(in.size() > 0 ? to_ints(Value::of_tuple(items_of(in[0]))) : std::vector<int64_t>(),
+                 size_class());
+}
+
+Value make_device(const Args& in) {
+  const Value* type = in.find(0, "type");
+  if (type == nullptr) raise("TypeError", "device() needs a type");
+  const c10::Device device = to_device(*type);
+  const Value* index = in.given(1, "index");
+  if (index == nullptr) return Value::of_device(device);
+  if (device.has_index())
+    raise("RuntimeError", "type (string) must not include an index because index was passed explicitly");
+  if (to_index(*index) < 0) raise("RuntimeError", "Device index must not be negative");
+  return Value::of_device({device.type(), static_cast<c10::DeviceIndex>(to_index(*index))});
+}
+
+Value finfo(const Args& in) {
+  static const ClassRef type = make_tuple_class(
+      "torch.finfo", {"bits", "eps", "max", "min", "tiny", "smallest_normal", "resolution", "dtype"});
+  const c10::ScalarType dtype =
+      c10::toRealValueType(in.size() > 0 ? to_dtype(in[0]) : c10::get_default_dtype_as_scalartype());
+  if (!c10::isFloatingType(dtype))
+    raise("TypeError", "torch.finfo() requires a floating point input type. Use torch.iinfo");
+  return AT_DISPATCH_V2(
+      dtype, "finfo", AT_WRAP([&] {
+        using Limits = std::numeric_limits<scalar_t>;
+        const auto real = [](double value) { return Value::of_float(value); };
+        return Value::of_tuple(
+            {Value::of_int(sizeof(scalar_t) * 8), real(Limits::epsilon()), real(Limits::max()),
+             real(Limits::lowest()), real(Limits::min()), real(Limits::min()),
+             real(std::pow(10, -Limits::digits10)), Value::of_str(torch_name(Value::of_dtype(dtype)))},
+            type);
+      }),
+      AT_EXPAND(AT_FLOATING_TYPES), at::kHalf, at::kBFloat16, AT_EXPAND(AT_FLOAT8_TYPES));
+}
+
+Value iinfo(const Args& in) {
+  static const ClassRef type = make_tuple_class("torch.iinfo", {"bits", "max", "min", "dtype"});
+  const c10::ScalarType dtype = to_dtype(in[0]);
+  if (!c10::isIntegralType(dtype, /*includeBool=*/false))
+    raise("TypeError", "torch.iinfo() requires an integer input type. Use torch.finfo");
+  if (dtype == at::kUInt64) raise_int_overflow();
+  const auto bits = static_cast<int>(c10::elementSize(dtype) * 8);
+  const bool is_signed = c10::isSignedType(dtype);
+  const auto most = static_cast<int64_t>((uint64_t{1} << (bits - (is_signed ? 1 : 0))) - 1);
+  return Value::of_tuple({Value::of_int(bits), Value::of_int(most), Value::of_int(is_signed ? -most - 1 : 0),
+                          Value::of_str(torch_name(in[0]))},
+                         type);
+}
+
+/// The device type of an autocast function, which is CUDA's when the call has no more than `others`
+/// arguments.
+c10::DeviceType autocast_device(const Args& in, size_t others) {
+  return in.size() > others ? to_device(*in.find(0, "device_type")).type() : at::kCUDA;
+}
+
+template <class Setter>
+Value none_after(const Setter& set) {
+  set();
+  return {};
+}
+
+void holds_ints(const CallShape& /*call*/, CallSummary& summary) { summary.element = Kind::Int; }
+
+void of_finfo(const CallShape& /*call*/, CallSummary& summary) {
+  summary.items = {Kind::Int,   Kind::Float, Kind::Float, Kind::Float,
+                   Kind::Float, Kind::Float, Kind::Float, Kind::Str};
+}
+
+void of_iinfo(const CallShape& /*call*/, CallSummary& summary) {
+  summary.items = {Kind::Int, Kind::Int, Kind::Int, Kind::Str};
+}
+
+}  // namespace
+
+std::vector<Routine> torch_builtins() {
+  using ir::kReads;
+  using ir::kWrites;
+  constexpr Kind kBool = Kind::Bool;
+  constexpr Kind kNone = Kind::None;
+  return {
+      {"torch.Size", 0, 1, Kind::Tuple, make_size, ir::kPure, "", holds_ints},
+      {"torch.device", 0, 2, Kind::Device, make_device, ir::kPure, "type index"},
+      {"torch.finfo", 0, 1, Kind::Tuple, finfo, kReads, "", of_finfo},
+      {"torch.iinfo", 1, 1, Kind::Tuple, iinfo, ir::kPure, "", of_iinfo},
+      {"torch.get_default_dtype", 0, 0, Kind::Dtype,
+       [](const Args&) { return Value::of_dtype(c10::get_default_dtype_as_scalartype()); }, kReads},
+      {"torch.is_grad_enabled", 0, 0, kBool,
+       [](const Args&) { return Value::of_bool(c10::GradMode::is_enabled()); }, kReads},
+      {"torch._C._set_grad_enabled", 1, 1, kNone,
+       [](const Args& in) { return none_after([&] { c10::GradMode::set_enabled(to_bool(in[0])); }); },
+       kWrites},
+      {"torch.is_inference_mode_enabled", 0, 0, kBool,
+       [](const Args&) { return Value::of_bool(c10::InferenceMode::is_enabled()); }, kReads},
+      {"torch._C._get_deterministic_algorithms", 0, 0, kBool,
+       [](const Args&) { return Value::of_bool(at::globalContext().deterministicAlgorithms()); }, kReads},
+      {"torch.is_autocast_enabled", 0, 1, kBool,
+       [](const Args& in) { return Value::of_bool(autocast::is_autocast_enabled(autocast_device(in, 0))); },
+       kReads, "device_type"},
+      {"torch.is_autocast_cpu_enabled", 0, 0, kBool,
+       [](const Args&) { return Value::of_bool(autocast::is_autocast_enabled(at::kCPU)); }, kReads},
+      {"torch._C._is_any_autocast_enabled", 0, 0, kBool,
+       [](const Args&) {
+         constexpr std::array kDevices = {at::kCPU, at::kCUDA, at::kXPU,        at::kIPU,
+                                          at::kXLA, at::kHPU,  at::kPrivateUse1};
+         return Value::of_bool(std::ranges::any_of(kDevices, autocast::is_autocast_enabled));
+       },
+       kReads},
+      {"torch.set_autocast_enabled", 1, 2, kNone,
+       [](const Args& in) {
+         return none_after(
+             [&] { autocast::set_autocast_enabled(autocast_device(in, 1), to_bool(in[in.size() - 1])); });
+       },
+       kWrites},
+      {"torch.get_autocast_dtype", 1, 1, Kind::Dtype,
+       [](const Args& in) { return Value::of_dtype(autocast::get_autocast_dtype(autocast_device(in, 0))); },
+       kReads},
+      {"torch.set_autocast_dtype", 2, 2, kNone,
+       [](const Args& in) {
+         return none_after([&] { autocast::set_autocast_dtype(autocast_device(in, 1), to_dtype(in[1])); });
+       },
+       kWrites},
+      {"torch.is_autocast_cache_enabled", 0, 0, kBool,
+       [](const Args&) { return Value::of_bool(autocast::is_autocast_cache_enabled()); }, kReads},
+      {"torch.set_autocast_cache_enabled", 1, 1, kNone,
+       [](const Args& in) {
+         return none_after([&] { autocast::set_autocast_cache_enabled(to_bool(in[0])); });
+       },
+       kWrites},
+      {"torch.autocast_increment_nesting", 0, 0, Kind::Int,
+       [](const Args&) { return Value::of_int(autocast::increment_nesting()); }, kWrites},
+      {"torch.autocast_decrement_nesting", 0, 0, Kind::Int,
+       [](const Args&) { return Value::of_int(autocast::decrement_nesting()); }, kWrites},
+      {"torch.clear_autocast_cache", 0, 0, kNone,
+       [](const Args&) { return none_after(autocast::clear_cache); }, kWrites},
+  };
+}
+
+}  // namespace rushlight::runtime
