@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+include(cmake/Toolchain.cmake)
 project(rushlight VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -12,26 +13,40 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
 include_directories(src include)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+option(RUSHLIGHT_PYTHON "Build the Python extension. Without it, set TORCH_ROOT to a libtorch." ON)
+if(RUSHLIGHT_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+elseif(NOT TORCH_ROOT)
+  message(FATAL_ERROR "Set TORCH_ROOT to the folder that holds libtorch's include and lib.")
+endif()
 include(cmake/Torch.cmake)
 
 # The IR and its passes need nothing of torch.
 file(GLOB_RECURSE ir_sources CONFIGURE_DEPENDS src/ir/*.cpp src/passes/*.cpp)
 add_library(rushlight_ir OBJECT ${ir_sources})
 
+find_package(nlohmann_json 3.10 REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
 # The library that hosts link. It holds everything but the frontend and LLVM.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
   src/primitives/*.cpp src/fusion/*.cpp src/runtime/*.cpp
-  src/archive/*.cpp src/api/*.cpp)
+  src/archive/*.cpp src/freezing/*.cpp src/api/*.cpp)
 add_library(rushlight SHARED ${library_sources})
-target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE rushlight_ir ${CMAKE_DL_LIBS})
+target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE rushlight_ir nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(rushlight SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
-execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
-  OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(pybind11 CONFIG REQUIRED)
-file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS src/frontend/*.cpp src/bindings/*.cpp)
-pybind11_add_module(_core NO_EXTRAS ${extension_sources})
-target_link_libraries(_core PRIVATE rushlight ${TORCH_ROOT}/lib/libtorch_python.so)
+if(RUSHLIGHT_PYTHON)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+    OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS src/frontend/*.cpp src/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${extension_sources})
+  target_link_libraries(_core PRIVATE rushlight ${TORCH_ROOT}/lib/libtorch_python.so)
+  set_source_files_properties(src/bindings/module.cpp PROPERTIES
+    COMPILE_DEFINITIONS RUSHLIGHT_VERSION="${PROJECT_VERSION}")
+endif()
 
 add_subdirectory(src/codegen)
 add_subdirectory(tools)
+include(cmake/Install.cmake)

@@ -78,7 +78,8 @@ class Compiled:
     @_unless_own
     def code(self) -> str:
         """The program, spelled like Python."""
-        return Text(_core.code(self._compilation().program))
+        compilation = self._compilation()
+        return Text(_core.code(compilation.program, compilation.root is not None))
 
     @_unless_own
     def save(self) -> Callable[..., None]:
@@ -112,3 +113,9 @@ def compilation_of(compiled: object, verb: str) -> Compilation:
 def graph_of(compiled: object) -> _core.Graph:
     """`compiled.graph`, even where the module has a `graph` of its own."""
     return _core.graph(compilation_of(compiled, "graph_of").program, inlined=False)
+
+
+def explain(compiled: object) -> str:
+    """What the code assumes, what has run as machine code so far, and what stayed interpreted and why."""
+    compilation = compilation_of(compiled, "explain")
+    return Text(_core.explain(compilation.program, compilation.assumptions))

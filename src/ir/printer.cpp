@@ -1,4 +1,5 @@
 #include <ranges>
+#include <span>
 #include <unordered_map>
 
 #include "ir/spelling.h"
@@ -46,6 +47,12 @@ class Printer {
     for (const Function& function : module.functions) define(function);
     head += location_table_;
     return head.empty() && !code_.empty() ? code_.substr(1) : head + code_;
+  }
+
+  std::string excerpt(const Module& module, const Function& function) {
+    slots_ = module.slots;
+    define(function);
+    return code_.substr(1);
   }
 
  private:
@@ -121,6 +128,8 @@ class Printer {
       for (const Node* inner : region->nodes) this->node(*inner, depth + 1);
       code_.append(2 * depth, ' ') += '}';
     }
+    if (!slots_.empty() && (node.op == Op::Load || node.op == Op::Store))
+      code_ += "  // " + printable(slots_[node.get("slot").integer].name);
     code_ += '\n';
   }
 
@@ -147,6 +156,8 @@ class Printer {
   }
 
   bool with_locations_;
+  /// For comments, where no table of slots is printed.
+  std::span<const Slot> slots_;
   std::string code_;
   std::string location_table_;
   std::unordered_map<const Value*, std::string> names_;
@@ -168,6 +179,10 @@ Type implied_type(const Value& value) {
 
 std::string print(const Module& module, bool with_locations) {
   return Printer(with_locations).module(module);
+}
+
+std::string print(const Module& module, const Function& function) {
+  return Printer(false).excerpt(module, function);
 }
 
 }  // namespace rushlight::ir

@@ -23,6 +23,9 @@ Type implied_type(const Value& value);
 /// The text form. With locations, `parse` gives back the same module.
 std::string print(const Module& module, bool with_locations = true);
 
+/// One function, for reading: no tables, and each slot named in a comment.
+std::string print(const Module& module, const Function& function);
+
 /// Throws a ParseError that names the line and column. The result is not verified.
 std::unique_ptr<Module> parse(std::string_view text);
 

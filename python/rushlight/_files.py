@@ -1,0 +1,85 @@
+"""`save`, `load` and `freeze`."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable, Mapping, MutableMapping
+from typing import IO, Any, TypeAlias
+
+import torch
+
+from . import _core
+from ._compiled import compilation_of
+from ._loaded import LoadedModule, rebuild
+from ._model import gather
+
+Destination: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
+
+
+def _model_of(compiled: object, verb: str) -> _core.Model:
+    compilation = compilation_of(compiled, verb)
+    model = gather(compilation, getattr(compiled, "__name__", "function"))
+    if isinstance(compiled, LoadedModule):
+        for name, content in compiled._rushlight_code.extra_files.items():
+            model.add_extra_file(name, content)
+    return model
+
+
+def _file_method(f: object, name: str) -> Any:
+    if isinstance(f, io.TextIOBase):
+        raise TypeError("the file is open as text; open it in binary mode")
+    if not hasattr(f, name):
+        raise TypeError(f"expected a path or a binary file object, not {type(f).__name__}")
+    return getattr(f, name)
+
+
+def save(compiled: object, f: Destination, extra_files: Mapping[str, str | bytes] | None = None) -> None:
+    """Writes a compiled module or function, with its present state, to a path or a binary file object.
+
+    A path is replaced whole or not at all. `extra_files` maps names to contents to store alongside.
+    """
+    model = _model_of(compiled, "save")
+    for name, content in (extra_files or {}).items():
+        if not isinstance(name, str) or not isinstance(content, str | bytes):
+            raise TypeError(
+                f"extra_files maps names to str or bytes, not {name!r} to {type(content).__name__}"
+            )
+        model.add_extra_file(name, content)
+    if isinstance(f, str | os.PathLike):
+        model.save(f)
+    else:
+        model.write(_file_method(f, "write"))
+
+
+def load(
+    f: Destination,
+    map_location: str | torch.device | None = None,
+    extra_files: MutableMapping[str, Any] | None = None,
+) -> LoadedModule:
+    """Reads what `save` wrote, and runs nothing from it. A damaged or foreign file is an ArchiveError.
+
+    `map_location` is the device for every tensor. `extra_files` is filled with the bytes of the files that
+    it names, or of all of them if it is empty.
+    """
+    device = None if map_location is None else str(torch.device(map_location))
+    if isinstance(f, str | os.PathLike):
+        model = _core.Model.load(f, device)
+    else:
+        model = _core.Model.read(bytes(_file_method(f, "read")()), device)
+    if extra_files is not None:
+        extra_files.update(
+            {k: v for k, v in model.extra_files().items() if not extra_files or k in extra_files}
+        )
+    return rebuild(model)
+
+
+def freeze(compiled: object, preserved_attrs: Iterable[str] | None = ()) -> LoadedModule:
+    """A snapshot of a compiled module in eval mode, in which weights and settings are constants.
+
+    Batch norms are folded into the layers before them, and weights are packed at first use. What the code
+    changes stays state, and so do the attributes and submodules that `preserved_attrs` names, as "fc.bias".
+    """
+    if isinstance(preserved_attrs, str):
+        raise TypeError(f"preserved_attrs is a list of names; write [{preserved_attrs!r}]")
+    return rebuild(_model_of(compiled, "freeze").freeze(list(preserved_attrs or ())))

@@ -1,0 +1,255 @@
+"""The `nn.Module` tree that stands for a loaded or frozen model."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, Self
+
+import torch
+from torch import nn
+
+from . import _core
+from ._compiled import Compilation, Compiled
+
+Role = _core.Role
+
+_HOOK_REGISTRARS = (
+    "register_backward_hook",
+    "register_forward_hook",
+    "register_forward_pre_hook",
+    "register_full_backward_hook",
+    "register_full_backward_pre_hook",
+)
+
+
+class LoadedSubmodule(nn.Module):
+    """Holds one module's state. Its code is part of the root's."""
+
+    def __init__(self, class_name: str) -> None:
+        super().__init__()
+        vars(self).update(training=False, _rushlight_class=class_name, _rushlight_folded=set())
+
+    def _get_name(self) -> str:
+        return self._rushlight_class  # type: ignore[return-value]
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError(
+            f"this {self._get_name()} is part of a compiled model, and only holds state: "
+            "it cannot be called or hooked by itself"
+        )
+
+    forward = _refuse
+
+    def _check_changeable(self, name: str) -> None:
+        if name in vars(self).get("_rushlight_folded", ()):
+            raise AttributeError(_core.folded_attribute_message(name))
+        if name in self._modules:
+            raise AttributeError(f"cannot replace '{name}': its code is compiled into the model")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # `eval()` on a frozen model sets what is already so.
+        if name != "training" or value is not self.training:
+            self._check_changeable(name)
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._check_changeable(name)
+        super().__delattr__(name)
+
+    def add_module(self, name: str, module: nn.Module | None) -> None:
+        self._check_changeable(name)
+        super().add_module(name, module)
+
+
+class _Indexed:
+    """Lets what was a Sequential, ModuleList or ModuleDict be indexed."""
+
+    _modules: dict[str, Any]
+
+    def __getitem__(self, key: int | str) -> Any:
+        return self._modules[key] if isinstance(key, str) else list(self._modules.values())[key]
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._modules if self._get_name() == "ModuleDict" else self._modules.values())  # type: ignore[attr-defined]
+
+
+class _LoadedContainer(_Indexed, LoadedSubmodule):
+    pass
+
+
+@dataclasses.dataclass
+class _Code:
+    """What a root needs to make its entries again, in a copy or after unpickling."""
+
+    program: _core.Program
+    #: For each slot, the module and which of its tables hold it, and the key there.
+    places: list[tuple[nn.Module, str, Any]]
+    constant_slots: list[int]
+    #: The names of the classes that need stand-ins, and whether each is a handle.
+    opaque_classes: dict[str, bool]
+    assumptions: list[str]
+    extra_files: dict[str, bytes]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "program": self.program.text()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, program=_core.Program.parse(state["program"]))
+
+
+class LoadedModule(Compiled, LoadedSubmodule):
+    """The result of `load` and `freeze`. Each method of its program is an attribute."""
+
+    _rushlight_code: _Code
+    #: The slots that no attribute names.
+    _rushlight_slots: dict[int, Any]
+
+    __call__ = _core.CallThrough("_rushlight_call")
+
+    def _compilation(self) -> Compilation:
+        code = self._rushlight_code
+        return Compilation(
+            program=code.program,
+            sources=[(getattr(module, table), key) for module, table, key in code.places],
+            classes=_stand_ins(code.opaque_classes),
+            root=self,
+            folded={
+                (id(vars(m)), name) for m in self.modules() for name in vars(m).get("_rushlight_folded", ())
+            },
+            assumptions=code.assumptions,
+        )
+
+    def _make_entries(self) -> None:
+        compilation = self._compilation()
+        for name in compilation.program.method_names:
+            vars(self)[name] = _core.Entry(
+                compilation.program, name, compilation.sources, compilation.classes
+            )
+        hooks = (self._forward_hooks, self._forward_pre_hooks, self._backward_hooks, self._backward_pre_hooks)
+        vars(self)["_rushlight_call"] = self._wrapped_call_impl if any(hooks) else self.forward
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "forward":
+            vars(self)["_rushlight_call"] = self._wrapped_call_impl
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        """Frozen weights move too."""
+        super()._apply(fn, recurse)
+        code, slots = self._rushlight_code, self._rushlight_slots
+        moved = {slot: fn(slots[slot]) for slot in code.constant_slots}
+        if any(tensor is not slots[slot] for slot, tensor in moved.items()):
+            slots.update(moved)
+            # The old program may have built on the old constants.
+            code.program = _core.Program.parse(code.program.text())
+            self._make_entries()
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {k: v for k, v in state.items() if k != "_rushlight_call" and not isinstance(v, _core.Entry)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._make_entries()
+
+
+class _LoadedRootContainer(_Indexed, LoadedModule):
+    pass
+
+
+def _register_on_root(registrar: str) -> Callable[..., Any]:
+    def register(self: LoadedModule, *args: Any, **kwargs: Any) -> Any:
+        vars(self)["_rushlight_call"] = self._wrapped_call_impl
+        return getattr(nn.Module, registrar)(self, *args, **kwargs)
+
+    return register
+
+
+for _registrar in _HOOK_REGISTRARS:
+    setattr(LoadedSubmodule, _registrar, LoadedSubmodule._refuse)
+    setattr(LoadedModule, _registrar, _register_on_root(_registrar))
+
+
+class _StandIn:
+    """An object in the state, of a class that the file does not have."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        name = type(self).__name__
+        return (_handle, (name,)) if self is _handle(name) else (_instance, (name,), vars(self))
+
+
+@functools.cache
+def _class(name: str) -> type:
+    return type(name, (_StandIn,), {})
+
+
+def _instance(name: str) -> Any:
+    return _class(name)()
+
+
+@functools.cache
+def _handle(name: str) -> Any:
+    return _instance(name)
+
+
+def _stand_ins(opaque_classes: dict[str, bool]) -> dict[str, Any]:
+    return {name: _handle(name) if is_handle else _class(name) for name, is_handle in opaque_classes.items()}
+
+
+def _place(module: nn.Module, attribute: _core.SavedAttribute, state: dict[int, Any]) -> str:
+    """Puts an attribute in its module, and gives the name of the table that holds it."""
+    name, role = attribute.name, attribute.role
+    table = "__dict__" if role in (Role.PLAIN, Role.FOLDED) else "_buffers"
+    if role == Role.PARAMETER:
+        table = "_parameters"
+        if isinstance(state.get(attribute.value), torch.Tensor):
+            # In place, so that whatever else holds this tensor holds the parameter.
+            state[attribute.value].__class__ = nn.Parameter
+    elif role == Role.TRANSIENT_BUFFER:
+        module._non_persistent_buffers_set.add(name)
+    elif role == Role.FOLDED:
+        vars(module)["_rushlight_folded"].add(name)
+    if attribute.value in state:
+        getattr(module, table)[name] = state[attribute.value]
+    return table
+
+
+def rebuild(model: _core.Model) -> LoadedModule:
+    saved_modules, opaque_classes = model.modules, model.opaque_classes()
+    state = model.state(_stand_ins(opaque_classes))
+
+    def is_container(saved: _core.SavedModule) -> bool:
+        return saved.class_name in ("ModuleDict", "ModuleList", "Sequential")
+
+    root = (_LoadedRootContainer if is_container(saved_modules[0]) else LoadedModule)(
+        saved_modules[0].class_name
+    )
+    modules: list[nn.Module] = [root]
+    modules += [
+        (_LoadedContainer if is_container(m) else LoadedSubmodule)(m.class_name) for m in saved_modules[1:]
+    ]
+    places: dict[int, tuple[nn.Module, str, Any]] = {}
+    for module, saved in zip(modules, saved_modules, strict=True):
+        module._modules.update((name, modules[number]) for name, number in saved.children)
+        for attribute in saved.attributes:
+            places[attribute.value] = (module, _place(module, attribute, state), attribute.name)
+
+    slots = range(len(model.program.slot_names))
+    code = _Code(
+        model.program,
+        [places.get(slot, (root, "_rushlight_slots", slot)) for slot in slots],
+        model.constant_slots(),
+        opaque_classes,
+        model.assumptions,
+        model.extra_files(),
+    )
+    unnamed = {slot: state[slot] for slot in slots if slot in state and slot not in places}
+    vars(root).update(_rushlight_code=code, _rushlight_slots=unnamed)
+    root._make_entries()
+    return root

@@ -1,0 +1,46 @@
+#include "api/explain.h"
+
+#include <set>
+
+#include "ir/spelling.h"
+
+namespace rushlight::api {
+namespace {
+
+/// The innermost of the user's own lines, or else the innermost.
+std::string describe_place(const ir::Location& innermost) {
+  const ir::Location* place = &innermost;
+  while (place->library && place->caller) place = place->caller.get();
+  if (place->library) place = &innermost;
+  return ir::printable(place->file) + ":" + std::to_string(place->line);
+}
+
+}  // namespace
+
+std::string explain(const runtime::Program& program, std::span<const std::string> further_assumptions) {
+  std::vector<std::string> lines;
+  for (const ir::Method& method : program.source().methods) {
+    for (const ir::Parameter& parameter : method.parameters) {
+      if (ir::Type::any().within(parameter.type)) continue;
+      lines.push_back("argument '" + ir::printable(parameter.name) + "' of " + ir::printable(method.name) +
+                      " is " + parameter.type.str());
+    }
+  }
+  for (const ir::Function& function : program.optimized().functions) {
+    ir::walk(*function.body, [&](const ir::Node& node) {
+      if (node.op != ir::Op::Refuse) return;
+      lines.push_back((node.location ? describe_place(*node.location) : "a branch") +
+                      " is not reached: " + ir::printable(node.get("reason").text));
+    });
+  }
+  for (const std::string& assumption : further_assumptions) lines.push_back(ir::printable(assumption));
+
+  std::string text = lines.empty() ? "Assumptions: none\n" : "Assumptions:\n";
+  std::set<std::string_view> seen;
+  for (const std::string& line : lines) {
+    if (seen.insert(line).second) text += "  " + line + "\n";
+  }
+  return text + "\n" + program.explain_native();
+}
+
+}  // namespace rushlight::api

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "runtime/program.h"
+
+namespace rushlight::api {
+
+/// The program's assumptions, then `further_assumptions`, then what the native tier has done.
+std::string explain(const runtime::Program& program, std::span<const std::string> further_assumptions);
+
+}  // namespace rushlight::api

@@ -1,0 +1,108 @@
+#include "archive/files.h"
+
+#include <c10/core/alignment.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+#include <string>
+
+namespace rushlight::archive {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A mapping breaks if another program overwrites the file in place, so only size justifies one.
+constexpr size_t kSmallestMapped = size_t{16} << 20;
+constexpr size_t kReadChunk = size_t{1} << 16;
+
+[[noreturn]] void fail(const char* action, const fs::path& path) {
+  throw fs::filesystem_error(action, path, std::error_code(errno, std::generic_category()));
+}
+
+class File {
+ public:
+  /// Errors name `shown`.
+  File(const fs::path& path, int flags, fs::path shown)
+      : shown_(std::move(shown)), descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+    if (descriptor_ < 0) fail("cannot open", shown_);
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { ::close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+
+  std::string read_all() const {
+    std::string content;
+    std::string chunk(kReadChunk, '\0');
+    while (const ssize_t count = ::read(descriptor_, chunk.data(), chunk.size())) {
+      if (count < 0 && errno != EINTR) fail("cannot read", shown_);
+      if (count > 0) content.append(chunk, 0, count);
+    }
+    return content;
+  }
+
+  void write(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+      if (count < 0 && errno != EINTR) fail("cannot write", shown_);
+      if (count > 0) bytes.remove_prefix(count);
+    }
+  }
+
+ private:
+  fs::path shown_;
+  int descriptor_;
+};
+
+}  // namespace
+
+Bytes copy_bytes(std::string_view bytes) {
+  constexpr std::align_val_t kAlignment{c10::gAlignment};
+  auto* memory = static_cast<char*>(::operator new(bytes.size(), kAlignment));
+  std::ranges::copy(bytes, memory);
+  return {{memory, [](char* held) { ::operator delete(held, kAlignment); }}, bytes.size()};
+}
+
+Bytes read_file(const fs::path& path) {
+  const File file(path, O_RDONLY, path);
+  struct stat status{};
+  if (::fstat(file.descriptor(), &status) != 0) fail("cannot read", path);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (!S_ISREG(status.st_mode) || size < kSmallestMapped) return copy_bytes(file.read_all());
+  void* memory =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.descriptor(), 0);
+  if (memory == MAP_FAILED) fail("cannot map", path);
+  return {{static_cast<char*>(memory), [size](char* held) { ::munmap(held, size); }}, size};
+}
+
+void replace_file(const fs::path& path,
+                  const std::function<void(const std::function<void(std::string_view)>&)>& produce) {
+  const fs::file_status old = fs::status(path);
+  if (fs::exists(old) && !fs::is_regular_file(old)) {
+    // A pipe or a device is written to, never replaced.
+    const File file(path, O_WRONLY, path);
+    produce([&](std::string_view bytes) { file.write(bytes); });
+    return;
+  }
+  const fs::path target = fs::exists(old) ? fs::canonical(path) : path;
+  const fs::path partial =
+      target.parent_path() / (".rushlight-" + std::to_string(std::random_device()()) + ".partial");
+  const File file(partial, O_WRONLY | O_CREAT | O_EXCL, path);
+  try {
+    if (fs::exists(old)) ::fchmod(file.descriptor(), static_cast<mode_t>(old.permissions()));
+    produce([&](std::string_view bytes) { file.write(bytes); });
+    if (::fsync(file.descriptor()) != 0) fail("cannot write", path);
+    fs::rename(partial, target);
+  } catch (...) {
+    ::unlink(partial.c_str());
+    throw;
+  }
+}
+
+}  // namespace rushlight::archive

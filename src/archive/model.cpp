@@ -1,0 +1,50 @@
+#include "archive/model.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace rushlight::archive {
+
+const Attribute* Submodule::find(std::string_view name) const {
+  const auto found = std::ranges::find(attributes, name, &Attribute::name);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+std::vector<std::pair<std::string, size_t>> module_prefixes(const Model& model, size_t root) {
+  std::vector<std::pair<std::string, size_t>> found;
+  std::vector<std::pair<std::string, size_t>> pending = {{"", root}};
+  std::vector<bool> seen(model.modules.size());
+  while (!pending.empty()) {
+    const auto [prefix, index] = std::move(pending.back());
+    pending.pop_back();
+    if (seen[index]) continue;
+    seen[index] = true;
+    found.emplace_back(prefix, index);
+    for (const auto& [name, child] : std::views::reverse(model.modules[index].children))
+      pending.emplace_back(prefix + name + ".", child);
+  }
+  return found;
+}
+
+std::vector<std::string> state_names(const Model& model) {
+  std::vector<std::string> names(model.state.size());
+  for (const auto& [prefix, index] : module_prefixes(model)) {
+    for (const Attribute& attribute : model.modules[index].attributes) {
+      if (names[attribute.value].empty()) names[attribute.value] = prefix + attribute.name;
+    }
+  }
+  const std::vector<ir::Slot>& slots = model.program->source().slots;
+  for (size_t index = 0; index < slots.size(); ++index) {
+    if (names[index].empty()) names[index] = slots[index].name;
+  }
+  return names;
+}
+
+std::string folded_attribute_message(std::string_view name) {
+  return "cannot set '" + std::string(name) +
+         "': its value was fixed into the compiled code. To keep it settable, mark it with "
+         "rushlight.Attribute "
+         "before compiling, and name it in preserved_attrs when freezing";
+}
+
+}  // namespace rushlight::archive

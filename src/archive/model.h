@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/program.h"
+
+namespace rushlight::archive {
+
+struct Attribute {
+  enum class Role : uint8_t {
+    Parameter,
+    Buffer,
+    /// A buffer that `state_dict` leaves out.
+    TransientBuffer,
+    Plain,
+    /// Its value was fixed into the code, so it can be read and not set.
+    Folded,
+  };
+
+  std::string name;
+  Role role = Role::Plain;
+  /// An index into Model::state.
+  size_t value = 0;
+};
+
+/// What is left of an nn.Module.
+struct Submodule {
+  std::string class_name;
+  std::vector<Attribute> attributes;
+  /// Names, and indices into Model::modules. A module that is shared has several parents.
+  std::vector<std::pair<std::string, size_t>> children;
+
+  /// Null when absent.
+  const Attribute* find(std::string_view name) const;
+};
+
+/// Everything that a file holds.
+struct Model {
+  std::shared_ptr<runtime::Program> program;
+  /// A value for each slot, then those that only attributes name.
+  std::vector<runtime::Value> state;
+  /// The root first. A function has a root with nothing in it.
+  std::vector<Submodule> modules;
+  /// What the compiler relied on about Python objects, for `explain`.
+  std::vector<std::string> assumptions;
+  std::map<std::string, std::string> extra_files;
+};
+
+/// Each module under `root` once, parents first, with the prefix of its attributes' names: "", "layer1.0.".
+std::vector<std::pair<std::string, size_t>> module_prefixes(const Model& model, size_t root = 0);
+
+/// A name for each value of the state, for messages and for other tools that read the weights.
+std::vector<std::string> state_names(const Model& model);
+
+/// Why an attribute whose role is Folded cannot be set.
+std::string folded_attribute_message(std::string_view name);
+
+}  // namespace rushlight::archive

@@ -1,0 +1,127 @@
+#include "freezing/fold_tensors.h"
+
+#include <algorithm>
+
+#include "archive/tensors.h"
+#include "freezing/exposure.h"
+#include "passes/rewriter.h"
+#include "runtime/error.h"
+#include "runtime/evaluate.h"
+
+namespace rushlight::freezing {
+namespace {
+
+using ir::Kind;
+using ir::Op;
+using runtime::Value;
+
+/// A result may take this much more memory than its inputs.
+constexpr size_t kGrowthAllowance = size_t{1} << 20;
+
+/// A frozen module can still be moved, cast and run under autocast, so only operations whose meaning does
+/// not depend on a device, a dtype or autocast are folded.
+bool is_foldable(const ir::Node& node) {
+  static const std::unordered_set<std::string_view> kNames = {
+      "_weight_norm", "abs",    "add",          "cat",       "chunk",       "clamp",  "clone",
+      "contiguous",   "cos",    "detach",       "dim",       "div",         "exp",    "expand",
+      "flatten",      "flip",   "index_select", "log",       "log_softmax", "mean",   "mul",
+      "narrow",       "neg",    "norm",         "numel",     "permute",     "pow",    "reciprocal",
+      "relu",         "repeat", "reshape",      "rsqrt",     "rsub",        "select", "sigmoid",
+      "sin",          "size",   "softmax",      "softplus",  "split",       "sqrt",   "square",
+      "squeeze",      "stack",  "sub",          "sum",       "t",           "tanh",   "transpose",
+      "tril",         "triu",   "unbind",       "unsqueeze", "view"};
+  if (node.op == Op::GetAttr) {
+    const std::string& name = node.get("name").text;
+    return name == "shape" || name == "ndim" || name == "T" || name == "mT" || name == "data";
+  }
+  if (ir::is_binary_arithmetic(node.op)) return node.op != Op::MatMul && !node.flag("inplace");
+  if (node.op == Op::Operator) return kNames.contains(aten_name(node)) && !has_keyword(node, "out");
+  return node.op == Op::Neg || node.op == Op::Len || node.op == Op::GetItem || node.op == Op::Unpack ||
+         node.op == Op::MakeTuple || node.op == Op::MakeList;
+}
+
+size_t memory_of(std::span<const Value> values) {
+  size_t total = 0;
+  for (const Value& value : values) {
+    if (value.is(Kind::Tensor)) total += value.as_tensor().storage().nbytes();
+    if (value.is(Kind::Tuple | Kind::List)) total += memory_of(value.as_sequence().items);
+  }
+  return total;
+}
+
+class Folder {
+ public:
+  explicit Folder(Snapshot& snapshot)
+      : snapshot_(snapshot), exposed_(find_exposed(*snapshot.module)), rewriter_(*snapshot.module) {}
+
+  void run() {
+    rebuild(*snapshot_.module, [&](ir::Node& node, ir::Builder& builder) { fold(node, builder); });
+    rewriter_.finish();
+  }
+
+ private:
+  struct Known {
+    Value value;
+    /// That of a weight that it came from.
+    std::string name;
+  };
+
+  void fold(ir::Node& node, ir::Builder& builder) {
+    if (node.op == Op::Load) {
+      const at::Tensor tensor = snapshot_.constant_tensor(node.output());
+      if (tensor.defined() && archive::is_plain(tensor))
+        known_[node.output()] = {Value::of_tensor(tensor), snapshot_.slot_name(node.output())};
+    }
+    if (!is_foldable(node) ||
+        std::ranges::any_of(node.outputs, [&](const ir::Value* output) { return exposed_.contains(output); }))
+      return;
+    std::vector<Value> inputs;
+    std::string name;
+    for (const ir::Value* input : node.inputs) {
+      if (const auto found = known_.find(input); found != known_.end()) {
+        inputs.push_back(found->second.value);
+        if (name.empty()) name = found->second.name;
+      } else if (const ir::Literal* literal = passes::constant_of(input);
+                 literal != nullptr && literal->kind != Kind::Dtype) {
+        inputs.push_back(Value::of_literal(*literal));
+      } else {
+        return;
+      }
+    }
+    if (name.empty()) return;
+    std::vector<Value> outputs;
+    try {
+      outputs = runtime::evaluate(*snapshot_.module, node, inputs);
+    } catch (const runtime::Error&) {
+      return;  // It raises when it is reached, as eager does.
+    }
+    if (memory_of(outputs) >
+        (memory_of(inputs) * std::max<size_t>(node.outputs.size(), 4)) + kGrowthAllowance)
+      return;
+    // It is now known not to raise, so it dies with its last use.
+    node.effects &= ir::kAllocates;
+    for (size_t index = 0; index < outputs.size(); ++index)
+      record(node.outputs[index], {outputs[index], name}, builder);
+  }
+
+  void record(const ir::Value* output, Known known, ir::Builder& builder) {
+    if (known.value.is(Kind::Tensor)) {
+      rewriter_.replace(output,
+                        snapshot_.add_constant(builder, known.name + "_folded", known.value.as_tensor()));
+    } else if (const auto literal = runtime::to_literal(known.value)) {
+      rewriter_.replace(output, builder.constant(*literal));
+    }
+    known_[output] = std::move(known);
+  }
+
+  Snapshot& snapshot_;
+  std::unordered_set<const ir::Value*> exposed_;
+  passes::Rewriter rewriter_;
+  std::unordered_map<const ir::Value*, Known> known_;
+};
+
+}  // namespace
+
+void fold_tensors(Snapshot& snapshot) { Folder(snapshot).run(); }
+
+}  // namespace rushlight::freezing

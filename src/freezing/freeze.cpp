@@ -1,0 +1,205 @@
+#include "freezing/freeze.h"
+
+#include <c10/core/GradMode.h>
+#include <c10/core/InferenceMode.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "archive/tensors.h"
+#include "freezing/exposure.h"
+#include "freezing/fold_batch_norm.h"
+#include "freezing/fold_tensors.h"
+#include "freezing/pack_convolutions.h"
+#include "ir/verifier.h"
+#include "passes/pipeline.h"
+#include "runtime/evaluate.h"
+
+namespace rushlight::freezing {
+namespace {
+
+using archive::Attribute;
+using archive::Model;
+using ir::Kind;
+using ir::Op;
+using runtime::Value;
+
+void require_eval_mode(const Model& model) {
+  const Attribute* training = model.modules.front().find("training");
+  if (training != nullptr && model.state[training->value].is(Kind::Bool) &&
+      model.state[training->value].as_bool()) {
+    throw std::runtime_error("cannot freeze a module in training mode; call eval() first");
+  }
+}
+
+/// Marks the state that a dotted name covers, and says whether the name exists.
+bool mark_preserved(const Model& model, size_t module, std::string_view name, std::vector<bool>& preserved) {
+  if (const Attribute* attribute = model.modules[module].find(name)) {
+    if (attribute->role == Attribute::Role::Folded) {
+      throw std::invalid_argument(
+          "cannot preserve '" + attribute->name +
+          "': its value is already fixed into the code. Mark it with rushlight.Attribute before compiling");
+    }
+    preserved[attribute->value] = true;
+    return true;
+  }
+  const size_t dot = name.find('.');
+  for (const auto& [child_name, child] : model.modules[module].children) {
+    if (child_name != name.substr(0, dot)) continue;
+    if (dot != std::string_view::npos) return mark_preserved(model, child, name.substr(dot + 1), preserved);
+    for (const auto& [prefix, index] : archive::module_prefixes(model, child)) {
+      for (const Attribute& attribute : model.modules[index].attributes) preserved[attribute.value] = true;
+    }
+    return true;
+  }
+  return false;
+}
+
+const void* memory_of(const at::Tensor& tensor) {
+  return tensor.has_storage() ? static_cast<const void*>(tensor.storage().unsafeGetStorageImpl())
+                              : tensor.unsafeGetTensorImpl();
+}
+
+class Freezer {
+ public:
+  Freezer(const Model& model, std::span<const std::string> preserved)
+      : model_(model), original_slots_(model.program->source().slots.size()), preserved_(model.state.size()) {
+    for (const std::string& name : preserved) {
+      if (!mark_preserved(model, 0, name, preserved_) &&
+          model.program->source().find_method(name) == nullptr) {
+        throw std::invalid_argument("cannot preserve '" + name +
+                                    "': the module has no such attribute, submodule or method");
+      }
+    }
+    state_ = archive::deep_copy(model.state);
+    snapshot_ = {model.program->source().clone(),
+                 {state_.begin(), state_.begin() + static_cast<ptrdiff_t>(original_slots_)}};
+  }
+
+  Model run() {
+    ir::Module& module = *snapshot_.module;
+    passes::optimize(module);
+    // Once `training` is known, the stores that it guarded are gone, and more slots can be fixed.
+    while (fix_scalars()) passes::optimize(module);
+    fix_tensors();
+    // Batch norm folds into plain convolutions of constant weights, and packing comes when those are final.
+    for (const auto step : {fold_tensors, fold_batch_norm, pack_convolutions}) {
+      step(snapshot_);
+      passes::tidy(module);
+    }
+    return assemble();
+  }
+
+ private:
+  std::vector<bool> slots_where(Op op) const {
+    std::vector<bool> found(snapshot_.slots.size());
+    for_each_node(*snapshot_.module, [&](const ir::Node& node) {
+      if (node.op == op) found[node.get("slot").integer] = true;
+    });
+    return found;
+  }
+
+  bool fix_scalars() {
+    const std::vector<bool> stored = slots_where(Op::Store);
+    bool changed = false;
+    for_each_node(*snapshot_.module, [&](ir::Node& node) {
+      if (node.op != Op::Load) return;
+      const int64_t slot = node.get("slot").integer;
+      const std::optional<ir::Literal> literal = runtime::to_literal(state_[slot]);
+      if (stored[slot] || preserved_[slot] || !literal) return;
+      node.op = Op::Constant;
+      node.attributes = {{"value", *literal}};
+      node.effects = ir::kPure;
+      node.output()->type = literal->kind;
+      changed = true;
+    });
+    return changed;
+  }
+
+  void fix_tensors() {
+    std::vector<bool> variable = slots_where(Op::Store);
+    variable.resize(state_.size());
+    const auto exposed = find_exposed(*snapshot_.module);
+    for_each_node(*snapshot_.module, [&](const ir::Node& node) {
+      if (node.op == Op::Load && exposed.contains(node.output())) variable[node.get("slot").integer] = true;
+    });
+    std::vector<Value> changing;
+    for (size_t index = 0; index < state_.size(); ++index) {
+      if (variable[index] || preserved_[index]) changing.push_back(state_[index]);
+    }
+    std::unordered_set<const void*> changing_memory;
+    archive::map_tensors(changing, [&](const at::Tensor& tensor) {
+      changing_memory.insert(memory_of(tensor));
+      return tensor;
+    });
+    for (size_t slot = 0; slot < original_slots_; ++slot) {
+      if (!state_[slot].is(Kind::Tensor) || changing_memory.contains(memory_of(state_[slot].as_tensor())))
+        continue;
+      state_[slot].as_tensor().set_requires_grad(false);
+      snapshot_.module->slots[slot].constant = true;
+      snapshot_.module->slots[slot].type = Kind::Tensor;
+    }
+    for_each_node(*snapshot_.module, [&](const ir::Node& node) {
+      if (node.op == Op::Load && snapshot_.constant_tensor(node.output()).defined())
+        node.output()->type = Kind::Tensor;
+    });
+  }
+
+  /// Keeps the slots that are still in use, and the attributes that still mean something.
+  Model assemble() {
+    ir::Module& module = *snapshot_.module;
+    Model frozen{
+        .modules = model_.modules, .assumptions = model_.assumptions, .extra_files = model_.extra_files};
+    const std::vector<ir::Slot> slots = std::exchange(module.slots, {});
+    std::unordered_map<size_t, size_t> slot_numbers;
+    for_each_node(module, [&](ir::Node& node) {
+      if (node.op != Op::Load && node.op != Op::Store) return;
+      const int64_t slot = node.get("slot").integer;
+      const auto [number, fresh] = slot_numbers.try_emplace(slot, module.slots.size());
+      if (fresh) {
+        module.slots.push_back(slots[slot]);
+        frozen.state.push_back(snapshot_.slots[slot]);
+      }
+      node.set("slot", ir::Literal::of_int(static_cast<int64_t>(number->second)));
+    });
+
+    for (archive::Submodule& submodule : frozen.modules) {
+      for (Attribute attribute : std::exchange(submodule.attributes, {})) {
+        const size_t old = attribute.value;
+        if (old < original_slots_ && slot_numbers.contains(old) && !slots[old].constant) {
+          attribute.value = slot_numbers[old];
+        } else if (preserved_[old] || !state_[old].is(Kind::Tensor)) {
+          if (!preserved_[old] && (old < original_slots_ || attribute.name == "training"))
+            attribute.role = Attribute::Role::Folded;
+          attribute.value = frozen.state.size();
+          frozen.state.push_back(state_[old]);
+        } else {
+          continue;
+        }
+        submodule.attributes.push_back(std::move(attribute));
+      }
+    }
+    ir::verify(module);
+    frozen.program = std::make_shared<runtime::Program>(module.clone());
+    return frozen;
+  }
+
+  const Model& model_;
+  size_t original_slots_;
+  /// These two are indexed as the model's state is.
+  std::vector<bool> preserved_;
+  std::vector<Value> state_;
+  Snapshot snapshot_;
+};
+
+}  // namespace
+
+Model freeze(const Model& model, std::span<const std::string> preserved) {
+  require_eval_mode(model);
+  const c10::InferenceMode ordinary_tensors(false);
+  const c10::NoGradGuard no_grad;
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  return Freezer(model, preserved).run();
+}
+
+}  // namespace rushlight::freezing

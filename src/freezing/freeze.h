@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "archive/model.h"
+
+namespace rushlight::freezing {
+
+/// A snapshot of `model` in which state has become constants, and what depends only on those is worked
+/// out. State stays state where the code may change it or hand it out, or `preserved` has its dotted name
+/// or that of a module above it.
+///
+/// Throws std::runtime_error for a module in training mode, and std::invalid_argument for an unknown name.
+archive::Model freeze(const archive::Model& model, std::span<const std::string> preserved);
+
+}  // namespace rushlight::freezing

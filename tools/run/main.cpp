@@ -1,0 +1,152 @@
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <iostream>
+#include <span>
+
+#include "archive/files.h"
+#include "npy.h"
+#include "runtime/host.h"
+#include "rushlight/rushlight.h"
+#include "values.h"
+
+namespace {
+
+using namespace rushlight;
+
+constexpr int kFailed = 1;
+constexpr int kMisused = 2;
+
+constexpr std::string_view kHelp =
+    R"(usage: rushlight-run FILE [ARG...] -o DIR [--method NAME] [--library PATH]... [--explain]
+
+Runs a .rush file, with no Python.
+
+Each ARG is an .npy file or a JSON literal. Inside a literal, a string that ends in .npy is a
+tensor too: '["h.npy", "c.npy"]'. The tensors of the result are written, depth first, as DIR/0.npy,
+DIR/1.npy..., and the whole result is printed as JSON with those names in their places. What the
+program itself prints goes to standard error.
+
+options:
+  -o, --output DIR   where to write the tensors; it is made if need be
+  --method NAME      the method to run (default: forward)
+  --library PATH     a shared library of custom operators to load first
+  --explain          afterwards, show the assumptions and what ran as machine code
+  --version, --help
+
+exit status: 0 on success, 1 if loading, an argument or the program fails, 2 for a wrong command line
+)";
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Options {
+  std::string file;
+  std::vector<std::string> arguments;
+  std::filesystem::path output;
+  std::string method = "forward";
+  std::vector<std::string> libraries;
+  bool explain = false;
+};
+
+/// Empty after --help or --version.
+std::optional<Options> parse_options(std::span<char*> words) {
+  Options options;
+  for (size_t index = 0; index < words.size(); ++index) {
+    const std::string word = words[index];
+    const auto operand = [&]() -> std::string {
+      if (++index == words.size()) throw UsageError(word + " needs a value");
+      return words[index];
+    };
+    if (word == "-h" || word == "--help" || word == "--version") {
+      std::cout << (word == "--version" ? "rushlight-run " RUSHLIGHT_VERSION "\n" : kHelp);
+      return std::nullopt;
+    }
+    if (word == "-o" || word == "--output") {
+      options.output = operand();
+    } else if (word == "--method") {
+      options.method = operand();
+    } else if (word == "--library") {
+      options.libraries.push_back(operand());
+    } else if (word == "--explain") {
+      options.explain = true;
+    } else if (word.starts_with("--")) {
+      throw UsageError("there is no option " + word);
+    } else if (options.file.empty()) {
+      options.file = word;
+    } else {
+      options.arguments.push_back(word);
+    }
+  }
+  if (options.file.empty()) throw UsageError("name the file to run");
+  if (options.output.empty()) throw UsageError("name a directory for the results with -o");
+  return options;
+}
+
+std::vector<c10::IValue> read_arguments(const Options& options, const Method& method) {
+  const std::vector<Method::Parameter> parameters = method.parameters();
+  std::vector<c10::IValue> arguments;
+  for (const std::string& argument : options.arguments) {
+    const size_t index = arguments.size();
+    const Method::Parameter parameter = index < parameters.size() ? parameters[index] : Method::Parameter();
+    try {
+      arguments.push_back(run::parse_argument(argument, parameter.type));
+    } catch (const std::exception& error) {
+      const std::string name = parameter.name.empty() ? "" : " ('" + parameter.name + "')";
+      throw std::runtime_error("argument " + std::to_string(index + 1) + name + ": " + error.what());
+    }
+  }
+  return arguments;
+}
+
+void write_tensors(const std::vector<at::Tensor>& tensors, const std::filesystem::path& directory) {
+  std::filesystem::create_directories(directory);
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const std::string name = std::to_string(index) + ".npy";
+    at::Tensor tensor = tensors[index];
+    if (!npy::has_dtype(tensor.scalar_type())) {
+      std::cerr << "rushlight-run: NumPy has no " << tensor.scalar_type() << ", so " << name
+                << " is written as " << (tensor.is_complex() ? "complex64\n" : "float32\n");
+      tensor = tensor.to(tensor.is_complex() ? at::kComplexFloat : at::kFloat);
+    }
+    archive::replace_file(directory / name, [&](const auto& append) { append(npy::serialize(tensor)); });
+  }
+}
+
+void run_file(const Options& options) {
+  for (const std::string& library : options.libraries) {
+    if (dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW) == nullptr)
+      throw std::runtime_error(dlerror());
+  }
+  runtime::Host host = runtime::default_host();
+  host.print = [](std::string_view text, bool /*flush*/) { std::cerr << text; };
+  const runtime::HostScope scope(host);
+
+  const Module module = load(options.file);
+  const Method method = module.get_method(options.method);
+  std::vector<at::Tensor> tensors;
+  const std::string json = run::describe_result(method(read_arguments(options, method)), tensors);
+  write_tensors(tensors, options.output);
+  if (!(std::cout << json << '\n' << std::flush)) throw std::runtime_error("cannot write to standard output");
+  if (options.explain) std::cerr << explain(module) << '\n';
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (const auto options = parse_options(std::span(argv, argc).subspan(1))) run_file(*options);
+    return 0;
+  } catch (const UsageError& error) {
+    std::cerr << "rushlight-run: " << error.what() << '\n' << kHelp.substr(0, kHelp.find('\n') + 1);
+    return kMisused;
+  } catch (const std::filesystem::filesystem_error& error) {
+    std::cerr << "rushlight-run: " << error.path1().c_str() << ": " << error.code().message() << '\n';
+  } catch (const c10::Error& error) {
+    std::cerr << "rushlight-run: " << error.what_without_backtrace() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "rushlight-run: " << error.what() << '\n';
+  }
+  return kFailed;
+}

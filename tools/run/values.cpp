@@ -1,0 +1,115 @@
+#include "values.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "archive/files.h"
+#include "npy.h"
+#include "runtime/ivalue.h"
+
+namespace rushlight::run {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kDeepestArgument = 100;
+
+at::Tensor read_tensor(const std::string& path) {
+  try {
+    return npy::parse(archive::read_file(path).view());
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw std::runtime_error("cannot read " + path + ": " + error.code().message());
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error("cannot read " + path + ": " + error.what());
+  }
+}
+
+c10::IValue from_json(const Json& json, int depth) {
+  if (depth > kDeepestArgument) throw std::runtime_error("it nests too deep");
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_unsigned() && !std::in_range<int64_t>(json.get<uint64_t>()))
+    throw std::runtime_error(json.dump() + " does not fit in 64 bits");
+  if (json.is_number_integer()) return json.get<int64_t>();
+  if (json.is_number()) return json.get<double>();
+  if (json.is_string()) {
+    const std::string text = json;
+    return text.ends_with(".npy") ? c10::IValue(read_tensor(text)) : c10::IValue(text);
+  }
+  if (json.is_array()) {
+    c10::impl::GenericList list(c10::AnyType::get());
+    for (const Json& item : json) list.push_back(from_json(item, depth + 1));
+    return list;
+  }
+  if (json.is_object()) {
+    c10::impl::GenericDict dict(c10::StringType::get(), c10::AnyType::get());
+    for (const auto& [key, item] : json.items()) dict.insert(key, from_json(item, depth + 1));
+    return dict;
+  }
+  return {};
+}
+
+std::string quote(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+/// JSON has no words for these, so they are spelled as Python's `json` does.
+std::string spell(double number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
+  return Json(number).dump();
+}
+
+}  // namespace
+
+c10::IValue parse_argument(const std::string& argument, const std::string& type) {
+  if (argument.ends_with(".npy")) return read_tensor(argument);
+  if (argument == "NaN" || argument == "Infinity" || argument == "-Infinity") return std::stod(argument);
+  const Json json = Json::parse(argument, nullptr, false);
+  if (json.is_discarded())
+    throw std::runtime_error(argument +
+                             " is neither an .npy file nor a JSON literal; a string needs its quotes: '\"" +
+                             argument + "\"'");
+  if (json.is_number_float() && argument.find_first_of(".eE") == std::string::npos)
+    throw std::runtime_error(argument + " does not fit in 64 bits");
+  const ir::Type accepted = ir::Type::parse(type).value_or(ir::Type::any());
+  for (const ir::Kind kind : {ir::Kind::Dtype, ir::Kind::Device}) {
+    if (json.is_string() && accepted.may_be(kind) && !accepted.may_be(ir::Kind::Str))
+      return runtime::to_ivalue(runtime::Value::of_literal({.kind = kind, .text = json}));
+  }
+  return from_json(json, 0);
+}
+
+std::string describe_result(const c10::IValue& result, std::vector<at::Tensor>& tensors) {
+  if (result.isTensor()) {
+    tensors.push_back(result.toTensor());
+    return quote(std::to_string(tensors.size() - 1) + ".npy");
+  }
+  if (result.isNone()) return "null";
+  if (result.isBool()) return result.toBool() ? "true" : "false";
+  if (result.isInt()) return std::to_string(result.toInt());
+  if (result.isDouble()) return spell(result.toDouble());
+  if (result.isString()) return quote(result.toStringRef());
+  if (result.isDevice()) return quote(result.toDevice().str());
+  if (result.isComplexDouble())
+    return R"({"real": )" + spell(result.toComplexDouble().real()) + R"(, "imag": )" +
+           spell(result.toComplexDouble().imag()) + "}";
+  std::string items;
+  if (result.isGenericDict()) {
+    for (const auto& entry : result.toGenericDict()) {
+      const std::string key = describe_result(entry.key(), tensors);
+      items += (items.empty() ? "" : ", ") + (key.starts_with('"') ? key : quote(key)) + ": ";
+      items += describe_result(entry.value(), tensors);
+    }
+    return "{" + items + "}";
+  }
+  if (!result.isTuple() && !result.isList())
+    throw std::runtime_error("the result holds a " + result.tagKind() + ", which JSON cannot show");
+  for (const c10::IValue& item :
+       result.isTuple() ? result.toTupleRef().elements().asArrayRef() : result.toListRef()) {
+    if (!items.empty()) items += ", ";
+    items += describe_result(item, tensors);
+  }
+  return "[" + items + "]";
+}
+
+}  // namespace rushlight::run
