@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BUILD ?= build/package
+
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+CLANG_FORMAT = $(firstword $(shell for version in 19 20 21 22; do command -v clang-format-$$version; done) clang-format)
+CXX_FILES := $(shell find examples include src tests tools -name '*.cpp' -o -name '*.h')
+# Folders are listed too, so that adding or removing a file installs again.
+BUILD_INPUTS := CMakeLists.txt $(shell find cmake include src tools)
+PYTHON_FILES := $(wildcard python/rushlight/*.py)
+
+.PHONY: setup test pytest lint format demo clean system-packages
+
+setup: .venv/.rushlight
+
+test: pytest lint
+
+pytest: setup
+	$(BIN)/python -m pytest -q
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python scripts/tidy.py $(BUILD)
+
+format: .venv/.dependencies
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
+
+# `make demo PHOTO=cat.jpg` classifies your own photograph.
+demo: setup
+	@$(BIN)/python examples/demo.py $(if $(PHOTO),"$(PHOTO)")
+
+clean:
+	rm -rf build .venv/.rushlight
+
+system-packages:
+	@scripts/system-packages.sh
+
+.venv/.dependencies: pyproject.toml | system-packages
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("rushlight needs Python 3.11 or newer: make PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --no-compile --group dev
+	@touch $@
+
+# The extension is built against the torch in .venv, so the build is not isolated. Each job takes about 1 GB.
+.venv/.rushlight: .venv/.dependencies $(BUILD_INPUTS) $(PYTHON_FILES)
+	CMAKE_BUILD_PARALLEL_LEVEL=$${CMAKE_BUILD_PARALLEL_LEVEL:-$$(nproc)} $(BIN)/python -m pip install --verbose \
+		--no-build-isolation --no-deps --config-settings=build-dir=$(BUILD) --editable .
+	@touch $@

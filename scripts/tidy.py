@@ -1,0 +1,69 @@
+"""Runs clang-tidy on a build's C++ files, in parallel, and skips those that passed and have not changed."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ["clang-tidy-22", "clang-tidy-21", "clang-tidy-20", "clang-tidy-19", "clang-tidy"]
+
+
+def with_project_headers(source: Path) -> list[Path]:
+    found = [source]
+    for path in found:
+        for name in re.findall(r'^#include "(.+)"', path.read_text(encoding="utf-8"), re.MULTILINE):
+            candidates = (folder / name for folder in (path.parent, ROOT / "src", ROOT / "include"))
+            found += [header for header in candidates if header.is_file() and header not in found]
+    return found
+
+
+def check(program: str, build: Path, source: Path, command: str) -> bool:
+    digest = hashlib.sha256(f"{program} {command}".encode())
+    for path in [ROOT / ".clang-tidy", *with_project_headers(source)]:
+        digest.update(path.read_bytes())
+    passed = build / "tidy" / digest.hexdigest()
+    if passed.exists():
+        return True
+    result = subprocess.run([program, "--quiet", "-p", build, source], capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, end="", flush=True)
+        return False
+    passed.parent.mkdir(exist_ok=True)
+    passed.touch()
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the folder that holds compile_commands.json")
+    parser.add_argument("paths", type=Path, nargs="*", default=[ROOT], help="files or folders (default: all)")
+    parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    options = parser.parse_args()
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
+    if program is None:
+        parser.error("clang-tidy is not installed; run `make setup`")
+
+    commands = {
+        Path(entry["file"]).resolve(): entry["command"]
+        for entry in json.loads((options.build / "compile_commands.json").read_text(encoding="utf-8"))
+    }
+    sources = [file for file in commands if any(file.is_relative_to(p.resolve()) for p in options.paths)]
+    if not sources:
+        parser.error("the build compiles no file there")
+    with ThreadPoolExecutor(options.jobs) as pool:
+        outcomes = list(pool.map(lambda file: check(program, options.build, file, commands[file]), sources))
+    print(f"clang-tidy: {sum(outcomes)} of {len(outcomes)} files pass")
+    return 0 if all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
