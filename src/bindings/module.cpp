@@ -15,4 +15,5 @@ PYBIND11_MODULE(_core, module) {
   bind_dispatcher(module);
   bind_graph(module);
   bind_archive(module);
+  bind_operators(module);
 }

@@ -158,9 +158,15 @@ int64_t magnitude(const Value& value) {
   return number < 0 ? unary(Op::Neg, Value::of_int(number)).as_int() : number;
 }
 
-int64_t non_negative(const Value& value) {
-  if (to_index(value) < 0) raise("ValueError", "the argument must be a non-negative integer");
-  return to_index(value);
+int64_t non_negative(int64_t value) {
+  if (value < 0) raise("ValueError", "the argument must be a non-negative integer");
+  return value;
+}
+
+std::pair<int64_t, int64_t> counts_of(const Value& all, const Value& chosen) {
+  const int64_t n = to_index(all);
+  const int64_t k = to_index(chosen);
+  return {non_negative(n), non_negative(k)};
 }
 
 Value gcd(const Args& in) {
@@ -180,8 +186,7 @@ Value lcm(const Args& in) {
 }
 
 Value perm(const Args& in) {
-  const int64_t n = non_negative(in[0]);
-  const int64_t k = in.given(1) != nullptr ? non_negative(in[1]) : n;
+  const auto [n, k] = counts_of(in[0], in[in.given(1) != nullptr ? 1 : 0]);
   if (k > n) return Value::of_int(0);
   Value ways = Value::of_int(1);
   for (int64_t taken = 0; taken < k; ++taken) ways = binary(Op::Mul, ways, Value::of_int(n - taken));
@@ -189,8 +194,7 @@ Value perm(const Args& in) {
 }
 
 Value comb(const Args& in) {
-  const int64_t n = non_negative(in[0]);
-  const int64_t k = non_negative(in[1]);
+  const auto [n, k] = counts_of(in[0], in[1]);
   __int128 ways = k > n ? 0 : 1;
   for (int64_t taken = 0; taken < std::min(k, n - k); ++taken) {
     ways = ways * (n - taken) / (taken + 1);
@@ -200,7 +204,7 @@ Value comb(const Args& in) {
 }
 
 Value isqrt(const Args& in) {
-  const int64_t n = non_negative(in[0]);
+  const int64_t n = non_negative(to_index(in[0]));
   auto root = static_cast<int64_t>(std::sqrt(static_cast<double>(n))) + 1;
   while (root > 0 && root > n / root) --root;
   return Value::of_int(root);
