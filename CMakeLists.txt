@@ -40,9 +40,10 @@ if(RUSHLIGHT_PYTHON)
   execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
     OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   find_package(pybind11 CONFIG REQUIRED)
-  file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS src/frontend/*.cpp src/bindings/*.cpp)
+  add_subdirectory(src/frontend)
+  file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${extension_sources})
-  target_link_libraries(_core PRIVATE rushlight ${TORCH_ROOT}/lib/libtorch_python.so)
+  target_link_libraries(_core PRIVATE rushlight_frontend rushlight ${TORCH_ROOT}/lib/libtorch_python.so)
   set_source_files_properties(src/bindings/module.cpp PROPERTIES
     COMPILE_DEFINITIONS RUSHLIGHT_VERSION="${PROJECT_VERSION}")
 endif()

@@ -7,6 +7,7 @@ from ._compiled import explain, graph_of
 from ._core import ArchiveError, Block, CompileError, Graph, Node, Value, __version__
 from ._files import freeze, load, save
 from ._loaded import LoadedModule
+from ._script import script
 
 __all__ = [
     "ArchiveError",
@@ -22,4 +23,5 @@ __all__ = [
     "graph_of",
     "load",
     "save",
+    "script",
 ]

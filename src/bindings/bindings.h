@@ -15,5 +15,6 @@ void bind_dispatcher(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_archive(py::module_& module);
 void bind_operators(py::module_& module);
+void bind_compile(py::module_& module);
 
 }  // namespace rushlight::bindings

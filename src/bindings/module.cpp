@@ -16,4 +16,5 @@ PYBIND11_MODULE(_core, module) {
   bind_graph(module);
   bind_archive(module);
   bind_operators(module);
+  bind_compile(module);
 }

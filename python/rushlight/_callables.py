@@ -1,0 +1,410 @@
+"""Tells the evaluator what to do with a callable whose source it does not simply read.
+
+Anything that is written in C and not listed here is refused: the evaluator cannot see what it does.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+import fractions
+import functools
+import inspect
+import itertools
+import logging
+import operator
+import pathlib
+import re
+import types
+import typing
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from . import _prelude
+from ._prelude.generated import stand_in
+
+__all__ = ["stand_in"]
+
+
+class Treatment(NamedTuple):
+    """`how` is one of these.
+
+    function, method  the operator `target`, with the overload `detail` if there is one
+    constant          gives `target`
+    replace           calls `target` instead
+    intrinsic         the evaluator's own `target`
+    pure              runs now on constants. Otherwise the first argument's special method `detail`
+                      is called, or else `target`: a function, or the name of a run-time built-in
+    runtime           always the run-time built-in `target`
+    setting           runs now behind a guard. With a name in `detail`, it is listed as an assumption
+    container         the method `target` of a built-in class
+    generated         has no source, and `stand_in` writes some
+    refuse            for the reason `target`, with the way out `detail`
+    """
+
+    how: str
+    target: object = None
+    detail: str = ""
+
+
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_C_BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
+_CONTAINERS = (list, dict, set, frozenset, tuple, str, int, float, complex, torch.Size)
+_CONTAINERS += (collections.deque, collections.OrderedDict, collections.defaultdict)  # type: ignore[assignment]
+_IMMUTABLE = (
+    str,
+    bytes,
+    int,
+    float,
+    complex,
+    range,
+    slice,
+    tuple,
+    frozenset,
+    types.MappingProxyType,
+    types.MethodType,
+)
+_IMMUTABLE += (torch.dtype, torch.device, torch.finfo, torch.iinfo, re.Pattern, re.Match, types.CodeType)  # type: ignore[assignment]
+_IMMUTABLE += (fractions.Fraction, pathlib.PurePath, inspect.Signature, inspect.Parameter, BaseException)  # type: ignore[assignment]
+_IMMUTABLE += (types.GenericAlias, types.UnionType, types.BuiltinFunctionType, functools.partial)  # type: ignore[assignment]
+#: Their functions give the same result for the same constants, and change nothing.
+_PURE_MODULES = {
+    "math",
+    "cmath",
+    "re",
+    "typing",
+    "inspect",
+    "fractions",
+    "string",
+    "textwrap",
+    "keyword",
+    "unicodedata",
+    "packaging",
+}
+_UNREPEATABLE_MODULES = {
+    "random",
+    "_random",
+    "time",
+    "datetime",
+    "secrets",
+    "uuid",
+    "os",
+    "posix",
+    "io",
+    "_io",
+}
+_OPERATOR_HOMES = (
+    torch._C._VariableFunctions,
+    torch._C._nn,
+    torch._C._linalg,
+    torch._C._fft,
+    torch._C._special,
+)  # type: ignore[attr-defined]
+_DERIVATIVE_MODULES = ("torch.autograd.function", "torch.autograd.forward_ad", "torch._functorch")
+_NO_DERIVATIVES = Treatment(
+    "refuse",
+    "derivatives that are taken or redefined inside compiled code are not supported yet",
+    "Differentiate the compiled module from outside",
+)
+
+
+def treatment_of(callee: Any) -> Treatment | None:
+    """None for the usual: a function is evaluated, a class is instantiated, an object's `__call__` is called."""
+    listed = _listed().get(id(callee))
+    if listed is not None:
+        return listed[1]
+    if isinstance(callee, types.FunctionType):
+        return _treat_function(callee)
+    if isinstance(callee, _C_METHODS):
+        return _treat_method(callee)
+    if isinstance(callee, _C_BOUND_METHODS):
+        return _treat_builtin(callee)
+    if isinstance(callee, type):
+        return _treat_class(callee)
+    return _treat_object(callee)
+
+
+@functools.cache
+def _listed() -> dict[int, tuple[object, Treatment]]:
+    """By identity, since not every callable can be hashed."""
+    return {id(callee): (callee, Treatment(*treatment)) for callee, treatment in _prelude.TREATMENTS}
+
+
+def _package_of(callee: object) -> str:
+    return (getattr(callee, "__module__", None) or "").partition(".")[0]
+
+
+def _pure(callee: object) -> Treatment:
+    owner = getattr(callee, "__module__", None)
+    return Treatment(
+        "pure",
+        f"{owner}.{callee.__name__}"
+        if owner and owner != "builtins" and hasattr(callee, "__name__")
+        else describe(callee).strip("`"),
+    )
+
+
+def _refused(callee: object) -> Treatment:
+    owner = type(getattr(callee, "__self__", None))
+    if {_package_of(callee), _package_of(owner)} & _UNREPEATABLE_MODULES:
+        return Treatment(
+            "refuse",
+            f"{describe(callee)} gives what only the running Python process knows",
+            "Call it outside the compiled code and pass its result in; for random numbers, use torch's",
+        )
+    return Treatment(
+        "refuse",
+        f"{describe(callee)} is not written in Python and is no torch operator, so it cannot run without Python",
+        "Write it with tensor operations, or call it outside the compiled code and pass its result in",
+    )
+
+
+def _treat_function(function: types.FunctionType) -> Treatment | None:
+    module = function.__globals__.get("__name__") or ""
+    if module.startswith(_DERIVATIVE_MODULES):
+        return _NO_DERIVATIVES
+    if module.partition(".")[0] in _PURE_MODULES:
+        return _pure(function)
+    if module in _UNREPEATABLE_MODULES:
+        return _refused(function)
+    if module == "logging" and function.__name__ in ("debug", "info", "warning", "error", "log"):
+        return Treatment("constant")
+    if function.__code__.co_filename == "<string>" and (
+        module.startswith("namedtuple_") or "__create_fn__" in function.__code__.co_qualname
+    ):
+        return Treatment("generated")
+    if module == "dataclasses" and function.__name__ == "__repr__":
+        return Treatment("generated")
+    return None
+
+
+def _treat_method(method: Any) -> Treatment:
+    owner, name = method.__objclass__, method.__name__
+    if owner is torch._C.TensorBase and not (name.startswith("__") and name.endswith("__")):
+        return Treatment("method", f"aten::{name}")
+    if name == "__init__" and issubclass(owner, BaseException):
+        return Treatment("replace", _prelude.objects.initialize_exception)
+    if owner in _CONTAINERS or owner is torch._C.TensorBase:
+        return Treatment("container", name)
+    return (
+        _pure(method)
+        if issubclass(owner, _IMMUTABLE) or owner in (object, type, property)
+        else _refused(method)
+    )
+
+
+def _treat_builtin(function: Any) -> Treatment:
+    name, receiver = function.__name__, function.__self__
+    if name != "__new__" and any(getattr(home, name, None) is function for home in _OPERATOR_HOMES):
+        return Treatment("function", f"aten::{name}")
+    if name == "__new__" and (
+        receiver in (object, property, types.SimpleNamespace, *_CONTAINERS)
+        or issubclass(receiver, BaseException)
+    ):
+        if receiver not in (str, int, float, complex, frozenset):
+            return Treatment("replace", types.MethodType(_prelude.objects.new_object, receiver))
+    if name == "__new__":
+        return _refused(function)
+    if receiver is not None and not isinstance(receiver, types.ModuleType):
+        unbound = getattr(type(receiver), name, None)
+        if isinstance(unbound, _C_METHODS) and not isinstance(receiver, type):
+            return Treatment("replace", types.MethodType(unbound, receiver))
+        if isinstance(receiver, type) and issubclass(receiver, torch.autograd.Function):
+            return _NO_DERIVATIVES
+        if receiver is itertools.chain:
+            return Treatment("replace", _prelude.iteration.chain_from)
+        if isinstance(receiver, type) and name == "fromkeys":
+            return Treatment("replace", types.MethodType(_prelude.containers.dict_from_keys, receiver))
+        if isinstance(receiver, type) and issubclass(receiver, _IMMUTABLE):
+            return _pure(function)
+    if _package_of(function) in _PURE_MODULES:
+        return _pure(function)
+    if (
+        _package_of(function) == "torch"
+        and re.match(r"_?(get|is|has)_", name)
+        and "rng" not in name
+        and name not in _prelude.PER_TENSOR_GETTERS
+    ):
+        return Treatment("setting", None, f"torch._C.{name}")
+    return _refused(function)
+
+
+def _treat_class(cls: type) -> Treatment | None:
+    if issubclass(cls, torch.Tensor) or isinstance(cls, type(torch.FloatTensor)):
+        return Treatment(
+            "refuse",
+            f"compiled code cannot make a {cls.__name__} by calling its class",
+            "Use torch.tensor or torch.empty, or make it in __init__",
+        )
+    if issubclass(cls, (str, int, float, bytes, fractions.Fraction)) and not issubclass(cls, enum.Enum):
+        return _pure(cls)
+    if _package_of(cls) in _PURE_MODULES:
+        return _pure(cls)
+    written_in_c = (
+        isinstance(cls.__new__, types.BuiltinFunctionType) and _treat_builtin(cls.__new__).how == "refuse"
+    )
+    return _refused(cls) if written_in_c else None
+
+
+def _treat_object(callee: Any) -> Treatment | None:
+    if isinstance(callee, torch._ops.OpOverloadPacket):
+        return _treat_operator(callee._qualified_op_name, "")
+    if isinstance(callee, torch._ops.OpOverload):
+        return _treat_operator(callee._schema.name, callee._schema.overload_name)
+    if isinstance(callee, torch.library.CustomOpDef):
+        return _treat_operator(callee._qualname, "")
+    if isinstance(callee, functools.partial):
+        return Treatment("replace", types.MethodType(_prelude.functional.call_partial, callee))
+    if isinstance(callee, weakref.ref):
+        return Treatment("setting")
+    if isinstance(callee, functools._lru_cache_wrapper):
+        return Treatment("pure", callee.__wrapped__)
+    if isinstance(callee, (operator.itemgetter, operator.attrgetter)):
+        maker, arguments = callee.__reduce__()[:2]
+        return Treatment("replace", types.MethodType(_prelude.functional.call_getter, (maker, arguments)))
+    if hasattr(type(callee), "_stands_for"):
+        return Treatment("replace", callee._stands_for())
+    if (
+        isinstance(callee, nn.Module)
+        or not callable(callee)
+        or isinstance(type(callee).__call__, types.FunctionType)
+    ):
+        return None
+    return _refused(callee)
+
+
+def _treat_operator(name: str, overload: str) -> Treatment:
+    defined = torch._library.custom_ops.OPDEFS.get(name)
+    if defined is None:
+        return Treatment("function", name, overload)
+    if defined._backward_fn is not None:
+        return _NO_DERIVATIVES
+    # Its kernel is Python, which a saved file could not run.
+    return Treatment("replace", defined._init_fn)
+
+
+def module_call(module: nn.Module) -> Callable[..., Any]:
+    """The `__call__` that a compiled module had before it was compiled."""
+    calls = (vars(base).get("__call__") for base in type(module).__mro__)
+    return next(call for call in calls if isinstance(call, types.FunctionType))
+
+
+def describe(value: object) -> str:
+    if isinstance(value, types.ModuleType):
+        return f"module '{value.__name__}'"
+    name = inspect.getattr_static(value, "__qualname__", None) and getattr(value, "__qualname__", None)
+    name = name or (
+        getattr(value, "__qualname__", None) if isinstance(value, type) or inspect.isroutine(value) else None
+    )
+    if isinstance(name, str):
+        module = getattr(value, "__module__", None)
+        return f"`{module}.{name}`" if module not in (None, "builtins", "__main__") else f"`{name}`"
+    return f"a {type(value).__name__}"
+
+
+def class_name(cls: type) -> str:
+    if cls.__module__ == "builtins":
+        return cls.__name__
+    if cls is torch.linalg.LinAlgError:
+        return "torch.linalg.LinAlgError"
+    return (
+        f"{cls.__module__}.{cls.__name__}" if _package_of(cls) in ("torch", "collections") else cls.__name__
+    )
+
+
+def fields_of(cls: type) -> tuple[str, ...]:
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    return (
+        tuple(getattr(cls, "_fields", None) or getattr(cls, "__match_args__", ()))
+        if issubclass(cls, tuple)
+        else ()
+    )
+
+
+def is_immutable(value: object) -> bool:
+    return isinstance(value, _IMMUTABLE)
+
+
+def is_plain_tensor(tensor: torch.Tensor) -> bool:
+    return type(tensor) in (torch.Tensor, nn.Parameter)
+
+
+def is_record(value: object) -> bool:
+    """Whether an object from the caller is data to copy in, and not one fixed object to stand for."""
+    cls = type(value)
+    if (
+        callable(value)
+        or isinstance(value, (enum.Enum, types.ModuleType, logging.Logger))
+        or not hasattr(value, "__dict__")
+    ):
+        return False
+    return all(
+        base is object or base is types.SimpleNamespace or not base.__flags__ & (1 << 8)
+        for base in cls.__mro__
+    )
+
+
+def alternatives_to(value: object) -> list[object]:
+    return list(type(value)) if isinstance(value, enum.Enum) else [value]
+
+
+def parts_of(value: Any) -> list[object]:
+    parts = [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else []
+    if isinstance(value, (tuple, list, set, frozenset, collections.deque)):
+        parts += value
+    return [*parts, *getattr(value, "__dict__", {}).values()]
+
+
+def plain_scalar(value: Any) -> object:
+    """The Python number or string that a NumPy scalar or an instance of a subclass is. None for all else."""
+    if (
+        _package_of(type(value)) == "numpy"
+        and getattr(value, "shape", None) == ()
+        and not hasattr(value, "__len__")
+    ):
+        return value.item()
+    for base, convert in ((int, int.__int__), (float, float.__float__), (str, str.__str__)):
+        if isinstance(value, base):
+            return convert(value)  # type: ignore[operator]
+    return None
+
+
+def dtype_for(cls: type) -> torch.dtype | None:
+    return {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}.get(cls)
+
+
+def flatten_classes(classes: Any) -> tuple[type, ...]:
+    if isinstance(classes, tuple) or typing.get_origin(classes) in (typing.Union, types.UnionType):
+        parts = classes if isinstance(classes, tuple) else typing.get_args(classes)
+        return tuple(cls for part in parts for cls in flatten_classes(part))
+    isinstance(None, classes)  # Raises Python's error for what is no class.
+    return (typing.get_origin(classes) or classes,)
+
+
+def tells_tensors_apart(cls: type) -> bool:
+    return isinstance(cls, type(torch.FloatTensor)) or (
+        cls is not torch.Tensor and issubclass(cls, torch.Tensor)
+    )
+
+
+def attribute_names(value: object) -> tuple[str, ...]:
+    own = getattr(value, "__dict__", {})
+    names = [name for name in own if not name.startswith("_")]
+    return (
+        *names,
+        *(name for table in ("_modules", "_parameters", "_buffers") for name in own.get(table, ())),
+    )
+
+
+def has_marks(value: object) -> bool:
+    return "_rushlight_attributes" in vars(value)
+
+
+def is_marked(value: object, name: str) -> bool:
+    return name in vars(value)["_rushlight_attributes"]

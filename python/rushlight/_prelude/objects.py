@@ -1,0 +1,118 @@
+"""Making objects, and asking about their classes."""
+
+from __future__ import annotations
+
+import collections.abc
+import dataclasses
+import enum
+import types
+from typing import Any
+
+from .primitives import allocate_instance, replaces, treat, unsupported
+
+treat("constant", None, object.__init__)
+
+
+def new_object(maker: type, cls: type, /, *args: Any, **keywords: Any) -> Any:
+    if _abstract_methods(cls):
+        raise TypeError(f"Can't instantiate abstract class {cls.__name__}")
+    return (
+        allocate_instance(maker, cls, *args)
+        if maker is tuple or issubclass(maker, BaseException)
+        else allocate_instance(maker, cls)
+    )
+
+
+def _abstract_methods(cls: type) -> bool:
+    return bool(getattr(cls, "__abstractmethods__", None))
+
+
+treat("pure", "type", _abstract_methods)
+
+
+def initialize_exception(exception: BaseException, /, *args: Any, **details: Any) -> None:
+    _set_arguments(exception, args)
+
+
+def _set_arguments(exception: BaseException, args: tuple[Any, ...]) -> None:
+    raise NotImplementedError
+
+
+treat("intrinsic", "set_exception_arguments", _set_arguments)
+
+
+@replaces(types.SimpleNamespace.__init__)
+def initialize_namespace(self: Any, /, **fields: Any) -> None:
+    for name, value in fields.items():
+        setattr(self, name, value)
+
+
+@replaces(types.MethodType)
+def bind(function: Any, receiver: Any) -> Any:
+    return lambda *args, **keywords: function(receiver, *args, **keywords)
+
+
+@replaces(vars)
+def vars_(value: Any, /) -> Any:
+    return value.__dict__
+
+
+@replaces(type(enum.Enum).__call__)
+def enum_member(cls: Any, value: Any) -> Any:
+    if issubclass(cls, enum.Flag):
+        return _flag(cls, value)
+    for member in _members(cls):
+        if member is value or member._value_ == value:
+            return member
+    member = cls._missing_(value)
+    if member is None:
+        raise ValueError(f"{value!r} is not a valid {cls.__qualname__}")
+    return member
+
+
+def _flag(cls: Any, value: Any) -> Any:
+    return cls(value)
+
+
+def _members(cls: Any) -> tuple[Any, ...]:
+    return tuple(cls)
+
+
+treat("pure", "enum.Flag", _flag, _members)
+
+
+@replaces(dataclasses.fields)
+def fields(value: Any) -> tuple[Any, ...]:
+    return tuple(
+        [field for field in value.__dataclass_fields__.values() if field._field_type is dataclasses._FIELD]
+    )  # type: ignore[attr-defined]
+
+
+@replaces(dataclasses.is_dataclass)
+def is_dataclass(value: Any) -> bool:
+    return hasattr(value, "__dataclass_fields__")
+
+
+@replaces(dataclasses._is_dataclass_instance)  # type: ignore[attr-defined]
+def is_dataclass_instance(value: Any) -> bool:
+    return not isinstance(value, type) and hasattr(value, "__dataclass_fields__")
+
+
+def class_text(name: str) -> str:
+    return "<class 'torch.Tensor'>" if name == "Tensor" else f"<class '{name}'>"
+
+
+def construct_like(value: Any, /, *args: Any) -> Any:
+    """`type(value)(*args)`, where the class is known only at run time."""
+    for cls in (tuple, list, dict, set, str, bool, int, float):
+        if type(value) is cls:
+            return cls(*args)
+    return unsupported("this calls a class that is known only at run time", "Name the class")
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, collections.abc.Sequence) and not isinstance(value, (str, bytes, bytearray))
+
+
+def is_mapping(value: Any) -> bool:
+    return isinstance(value, collections.abc.Mapping)

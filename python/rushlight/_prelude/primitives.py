@@ -1,0 +1,57 @@
+"""What the prelude is built from, and the table in which it lists what it replaces."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+T = TypeVar("T")
+
+#: Callables, each with the fields of a `_callables.Treatment`.
+TREATMENTS: list[tuple[object, tuple[Any, ...]]] = []
+#: The default of a parameter for which None is a value.
+MISSING: Any = object()
+
+
+def treat(how: str, target: object, *callees: object, detail: str = "") -> None:
+    TREATMENTS.extend((callee, (how, target, detail)) for callee in callees if callee is not None)
+
+
+def replaces(*callees: object) -> Callable[[T], T]:
+    def register(replacement: T) -> T:
+        treat("replace", replacement, *callees)
+        return replacement
+
+    return register
+
+
+def _intrinsic(name: str) -> Callable[..., Any]:
+    def only_when_compiled(*_: object) -> NoReturn:
+        raise RuntimeError(f"{name} has a meaning only in code that is being compiled")
+
+    treat("intrinsic", name, only_when_compiled)
+    return only_when_compiled
+
+
+# src/frontend/intrinsics.cpp implements these.
+allocate_instance = _intrinsic("allocate_instance")
+builtin = _intrinsic("builtin")
+builtin_item = _intrinsic("builtin_item")
+has_method = _intrinsic("has_method")
+is_concrete = _intrinsic("is_concrete")
+is_indexable = _intrinsic("is_indexable")
+is_staged = _intrinsic("is_staged")
+new_container = _intrinsic("new_container")
+select = _intrinsic("select")
+sequence = _intrinsic("sequence")
+throw_into = _intrinsic("throw_into")
+unsupported = _intrinsic("unsupported")
+
+for _function in (getattr, hasattr, setattr, super, range, next, callable, tuple, list, set, len, bool):
+    treat("intrinsic", _function.__name__, _function)
+for _function in (isinstance, type, slice, str, repr, format):
+    treat("intrinsic", _function.__name__, _function)
+treat("intrinsic", "setattr", delattr)
+treat("intrinsic", "set_plain_attribute", object.__setattr__, object.__delattr__)
+treat("intrinsic", "get_plain_attribute", object.__getattribute__)
+treat("intrinsic", "instantiate", type.__dict__["__call__"])

@@ -1,0 +1,121 @@
+"""The parts of torch that are neither operators nor Python that can be evaluated as it stands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.utils.checkpoint
+from torch import nn
+
+from .primitives import replaces, treat, unsupported
+
+_C: Any = torch._C
+
+#: Named like settings, but they ask about a tensor.
+PER_TENSOR_GETTERS = frozenset({"_is_alias_of", "_has_storage", "_is_key_in_tls", "_get_obj_in_tls"})
+
+
+def _named(owner: object, names: str) -> list[object]:
+    """Those that this version of torch has."""
+    return [getattr(owner, name, None) for name in names.split()]
+
+
+# Only these answers give eager's results. No tensor subclass or torch function mode is let in.
+treat("constant", False, torch.jit.is_scripting, torch.jit.is_tracing, torch.onnx.is_in_onnx_export)
+treat("constant", False, *_named(torch.compiler, "is_compiling is_dynamo_compiling is_exporting"))
+treat(
+    "constant",
+    False,
+    *_named(_C, "_is_tracing _is_torch_function_mode_enabled _are_functorch_transforms_active"),
+)
+treat(
+    "constant",
+    False,
+    *_named(_C, "_has_torch_function _has_torch_function_unary _has_torch_function_variadic"),
+)
+treat("constant", None, *_named(_C, "_get_tracing_state _log_api_usage_once"))
+
+for _name in ("is_grad_enabled", "is_inference_mode_enabled", "get_default_dtype"):
+    treat("runtime", f"torch.{_name}", getattr(torch, _name))
+for _name in dir(torch):
+    if (
+        "autocast" in _name
+        and getattr(_C, _name, None) is getattr(torch, _name)
+        and _name != "_is_autocast_available"
+    ):
+        treat("runtime", f"torch.{_name}", getattr(torch, _name))
+treat("runtime", "torch._C._set_grad_enabled", _C._set_grad_enabled)
+for _class in (torch.device, torch.finfo, torch.iinfo, torch.Size):
+    treat("pure", f"torch.{_class.__name__}", _class)
+treat("setting", None, torch.cuda.is_available, detail="torch.cuda.is_available")
+treat("setting", None, torch.cuda.is_bf16_supported, detail="torch.cuda.is_bf16_supported")
+treat(
+    "setting",
+    None,
+    torch.cuda.amp.common.amp_definitely_not_available,
+    detail="torch.cuda.amp_definitely_not_available",
+)
+treat("setting", None, torch.backends.mps.is_available, detail="torch.backends.mps.is_available")
+treat("setting", None, torch.distributed.is_available, detail="torch.distributed.is_available")
+
+treat(
+    "refuse",
+    "derivatives that are taken or redefined inside compiled code are not supported yet",
+    torch.autograd.grad,
+    torch.autograd.backward,
+    torch.Tensor.backward,
+    torch.Tensor.register_hook,
+    torch.utils.hooks.BackwardHook,
+    detail="Differentiate the compiled module from outside",
+)
+
+
+@replaces(nn.Module.__setattr__)
+def set_module_attribute(self: Any, name: str, value: Any) -> None:
+    """torch's own asks whether a tensor is a Parameter, which a run-time tensor does not record."""
+    attributes = self.__dict__
+    if "_parameters" not in attributes:
+        object.__setattr__(self, name, value)
+    elif name in self._parameters:
+        if value is not None and value is not self._parameters[name]:
+            unsupported(f"this rebinds the parameter '{name}'", "Change it in place, under torch.no_grad()")
+        self._parameters[name] = value
+    elif name in self._modules or isinstance(value, nn.Module):
+        if value is not None and not isinstance(value, nn.Module):
+            raise TypeError(f"cannot assign '{type(value).__name__}' as child module '{name}'")
+        self._modules[name] = value
+    elif name in self._buffers:
+        if value is not None and not isinstance(value, torch.Tensor):
+            raise TypeError(
+                f"cannot assign '{type(value).__name__}' as buffer '{name}' (torch.Tensor or None expected)"
+            )
+        self._buffers[name] = value
+    else:
+        super(nn.Module, self).__setattr__(name, value)
+
+
+@replaces(torch.utils.checkpoint.checkpoint)
+def checkpoint(function: Any, *args: Any, **keywords: Any) -> Any:
+    """Keeps the activations, which changes no result and no gradient."""
+    for option in (
+        "use_reentrant",
+        "context_fn",
+        "determinism_check",
+        "debug",
+        "preserve_rng_state",
+        "early_stop",
+    ):
+        keywords.pop(option, None)
+    return function(*args, **keywords)
+
+
+@replaces(torch.Tensor.__len__)
+def tensor_length(self: torch.Tensor) -> int:
+    return len(self)
+
+
+@replaces(torch._assert)
+def assert_(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)

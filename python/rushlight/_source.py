@@ -1,0 +1,172 @@
+"""Finds the syntax tree of a live function, and makes sure that it is what the function runs."""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import dataclasses
+import functools
+import linecache
+import os
+import site
+import sysconfig
+import types
+import warnings
+from collections.abc import Iterator
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+
+_PRELUDE_FOLDER = os.path.join(os.path.dirname(__file__), "_prelude", "")
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+
+
+class SourceError(Exception):
+    """Its text is the reason, and on a second line the way out."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Definition:
+    node: FunctionNode
+    lines: list[str]
+    #: The class around it, as private names are mangled with it.
+    owner: str
+    library: bool
+    prelude: bool
+
+
+def definition_of(function: types.FunctionType) -> Definition:
+    code = function.__code__
+    if code.co_flags & (0x80 | 0x200):
+        raise SourceError(f"`{code.co_qualname}` is an async function\nCall it outside the compiled code")
+    path = code.co_filename
+    found = False
+    # The text that Python has cached may be older than the function, or newer.
+    for _ in range(2):
+        lines = linecache.getlines(path, function.__globals__)
+        found = found or bool(lines)
+        for node, owner in _definitions("".join(lines)).get(code.co_firstlineno, []):
+            if _compiles_to(node, owner, code, lines):
+                return Definition(
+                    node, lines, owner.lstrip("_"), _is_library(path), path.startswith(_PRELUDE_FOLDER)
+                )
+        linecache.checkcache(path)
+    if not found:
+        raise SourceError(
+            f"there is no source for `{code.co_qualname}`, which was defined in {path}\n"
+            "Define it in a file or a notebook cell"
+        )
+    raise SourceError(
+        f"the source of `{code.co_qualname}` in {path} has changed since it was imported\n"
+        "Reload its module, or restart Python"
+    )
+
+
+def define(source: str, name: str, scope: dict[str, object]) -> types.FunctionType:
+    """Makes a function from generated text, in such a way that its source can be found."""
+    path = f"{_PRELUDE_FOLDER}<generated {hash(source):x}>"
+    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+    exec(compile(source, path, "exec", dont_inherit=True), scope)
+    function = scope[name]
+    assert isinstance(function, types.FunctionType)
+    return function
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return tuple(os.path.join(folder, "") for folder in [*folders, os.path.dirname(__file__)])
+
+
+def _is_library(path: str) -> bool:
+    return path.startswith((*_library_folders(), "<frozen ")) or "site-packages" in path
+
+
+@functools.lru_cache(maxsize=128)
+def _definitions(text: str) -> dict[int, list[tuple[FunctionNode, str]]]:
+    """The functions of a file, each with its enclosing class, by the line on which each begins."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except SyntaxError:
+        return {}
+    found: dict[int, list[tuple[FunctionNode, str]]] = {}
+    lambdas = [number for number, line in enumerate(text.split("\n"), 1) if "lambda" in line]
+    pending: list[tuple[ast.AST, str]] = [(tree, "")]
+    while pending:
+        node, owner = pending.pop()
+        if isinstance(node, FunctionNode):
+            first = getattr(node, "decorator_list", None) or [node]
+            found.setdefault(first[0].lineno, []).append((node, owner))
+        for child in ast.iter_child_nodes(node):
+            # Most of a file is expressions, and only one with a lambda matters.
+            if not isinstance(child, ast.expr) or _spans_any(child, lambdas):
+                pending.append((child, node.name if isinstance(node, ast.ClassDef) else owner))
+    return found
+
+
+def _spans_any(node: ast.expr, lines: list[int]) -> bool:
+    return any(node.lineno <= line <= (node.end_lineno or line) for line in lines)
+
+
+def _compiles_to(node: FunctionNode, owner: str, code: types.CodeType, lines: list[str]) -> bool:
+    if isinstance(node, ast.Lambda) != (code.co_name == "<lambda>"):
+        return False
+    # pytest rewrites the asserts of a test file, so that its code is not its source's.
+    if "@pytest_ar" in _all_names(code):
+        return True
+    wanted = _essence(code)
+    return any(_essence(candidate) == wanted for candidate in _recompile(node, owner, code, lines))
+
+
+def _recompile(
+    node: FunctionNode, owner: str, code: types.CodeType, lines: list[str]
+) -> Iterator[types.CodeType]:
+    """The code that `node` gives among the same free variables, and failing that in its whole file."""
+    names = [name for name in code.co_freevars if name != "__class__"]
+    scope = ast.parse(f"def outer():\n class {owner or '_'}:\n  def inner({', '.join(names)}): pass")
+    inner = scope.body[0].body[0].body[0]  # type: ignore[attr-defined]
+    inner.body = [node if isinstance(node, ast.stmt) else ast.copy_location(ast.Expr(node), node)]
+    if isinstance(node, ast.FunctionDef) and node.name not in names:
+        inner.body.insert(0, ast.copy_location(ast.Global([node.name]), node))
+    for unit in (scope, "".join(lines)):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                compiled = compile(
+                    unit, code.co_filename, "exec", code.co_flags & _FUTURE_FLAGS, dont_inherit=True
+                )
+        except SyntaxError:
+            continue
+        if unit is not scope and isinstance(node, ast.Lambda):
+            # Lambdas can share a line, and only their columns tell them apart.
+            yield from (one for one in _nested(compiled) if _lies_in(one, node) and _lies_in(code, node))
+        else:
+            yield from (one for one in _nested(compiled) if one.co_firstlineno == code.co_firstlineno)
+
+
+def _lies_in(code: types.CodeType, node: ast.Lambda) -> bool:
+    body = node.body
+    places = [
+        (line, column) for line, _, column, end in code.co_positions() if line and column is not None and end
+    ]
+    return all(
+        (body.lineno, body.col_offset) <= place <= (body.end_lineno, body.end_col_offset) for place in places
+    )
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _all_names(code: types.CodeType) -> set[str]:
+    return {name for one in (code, *_nested(code)) for name in one.co_names}
+
+
+def _essence(code: types.CodeType) -> tuple[object, ...]:
+    constants = [
+        _essence(one) if isinstance(one, types.CodeType) else (type(one), one) for one in code.co_consts
+    ]
+    return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants

@@ -1,0 +1,210 @@
+#include "frontend/calls.h"
+
+#include <algorithm>
+
+#include "frontend/attributes.h"
+#include "frontend/containers.h"
+#include "frontend/emit.h"
+#include "frontend/functions.h"
+#include "frontend/heap.h"
+#include "frontend/intrinsics.h"
+#include "frontend/library_calls.h"
+#include "frontend/lower.h"
+#include "frontend/staged_attributes.h"
+#include "frontend/type_tests.h"
+#include "frontend/types.h"
+#include "frontend/world.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// A `Treatment` of _callables.py, or None for the usual one.
+Val treatment_of(Context& cx, const Val& callee) {
+  auto& [kept, treatment] = cx.classified[callee.ptr()];
+  if (!kept) {
+    treatment = known().callables.attr("treatment_of")(callee);
+    kept = callee;
+  }
+  return treatment;
+}
+
+bool all_concrete(Context& cx, const Arguments& arguments) {
+  return is_concrete(cx, tuple_from(arguments.positional)) &&
+         std::ranges::all_of(arguments.keywords,
+                             [&](const auto& keyword) { return is_concrete(cx, keyword.second); });
+}
+
+/// Evaluates a submodule's call, and encloses its code in a block that `finish` makes a function.
+Val call_module(Context& cx, const Val& module, const Val& method, const Arguments& arguments) {
+  const Mark start = cx.flow.mark();
+  const std::string path = path_of(cx, module);
+  Val result;
+  {
+    const Scoped inside(cx.frame->module_path_of_callee, path);
+    result = call(cx, method, arguments.with_first(module));
+  }
+  const bool in_place = cx.flow.region() == start.region && start.region->nodes.size() > start.nodes;
+  if (!in_place || cx.frame->code == nullptr || cx.flow.jumped_past(start)) return result;
+  ir::Node* block = cx.module.arena.make_node(ir::Op::Block);
+  block->location = current_location(cx);
+  block->attributes = named("callee", path.empty() ? "self" : path);
+  emit_node(cx, ir::Op::Exit, {}, ir::kPure)->target = block;
+  cx.flow.enclose(start, block);
+  cx.flow.continue_in(start.region);
+  return result;
+}
+
+Val call_pure(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
+  const Val fallback = treatment.attr("target");
+  const Val first = arguments.positional.empty() ? Val() : arguments.positional[0];
+  if (first && needs_dispatch(first)) {
+    return dispatch(cx, first, [&](const Val& one) {
+      return call_pure(cx, callee, treatment, arguments.without_first().with_first(one));
+    });
+  }
+  if (const std::string special = text_of(treatment.attr("detail")); first && !special.empty()) {
+    if (const Val method = python_method(cx, first, special)) return call(cx, method, arguments);
+  }
+  if (all_concrete(cx, arguments)) {
+    if (Val result = call_natively(cx, callee, arguments)) return settle(cx, adopt(cx, std::move(result)));
+  }
+  return PyUnicode_Check(fallback.ptr()) ? call_builtin(cx, text_of(fallback), arguments)
+                                         : call(cx, fallback, arguments);
+}
+
+Val call_setting(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
+  if (!arguments.keywords.empty() || !all_concrete(cx, arguments)) {
+    refuse(cx, describe(callee) + " is asked about a value that is known only at run time",
+           "Ask it outside the compiled code");
+  }
+  // A getter that is written in Python cannot be asked on every call. Those describe the machine.
+  const bool guarded = !PyFunction_Check(callee.ptr());
+  Val value =
+      guarded ? try_natively(cx, [&] { return read_setting(cx, callee, tuple_from(arguments.positional)); })
+              : call_natively(cx, callee, arguments);
+  const std::string name = text_of(treatment.attr("detail"));
+  if (!name.empty()) cx.world.assumptions.insert(name + "() is " + text_of(py::repr(value)));
+  return settle(cx, value);
+}
+
+Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
+  const std::string how = text_of(treatment.attr("how"));
+  const Val target = treatment.attr("target");
+  const auto detail = [&] { return text_of(treatment.attr("detail")); };
+  if (how == "function" || how == "method")
+    return call_operator(cx, {text_of(target), detail(), how == "method"}, arguments);
+  if (how == "constant") return target;
+  if (how == "replace")
+    return PyFunction_Check(target.ptr()) ? call_function(cx, target, arguments)
+                                          : call(cx, target, arguments);
+  if (how == "intrinsic") return call_intrinsic(cx, text_of(target), arguments);
+  if (how == "pure") return call_pure(cx, callee, treatment, arguments);
+  if (how == "runtime") return call_builtin(cx, text_of(target), arguments);
+  if (how == "setting") return call_setting(cx, callee, treatment, arguments);
+  if (how == "container" && !arguments.positional.empty())
+    return call_builtin_method(cx, callee, text_of(target), arguments);
+  if (how == "generated" && !arguments.positional.empty()) {
+    const Val& first = arguments.positional[0];
+    const Val stand_in =
+        known().callables.attr("stand_in")(callee, PyType_Check(first.ptr()) ? first : class_of(first));
+    return call_function(cx, stand_in, arguments);
+  }
+  refuse(cx, text_of(target), detail());
+}
+
+Val call_staged(Context& cx, const Val& callee, const Arguments& arguments) {
+  const Staged& staged = *as<Staged>(callee);
+  const Val type = class_of(callee);
+  if (staged.type.kinds == Kind::Object && type && as_type(type) == &PyFunction_Type) {
+    return call_function(cx, open_closure(cx, staged), arguments);
+  }
+  if (const Val method = python_method(cx, callee, "__call__"))
+    return call(cx, method, arguments.with_first(callee));
+  if (!staged.type.kinds.may_be(Kind::Function))
+    raise_error(cx, PyExc_TypeError, "this object is not callable");
+  const bool spread = std::ranges::any_of(arguments.positional,
+                                          [](const Val& value) { return as<Spread>(value) != nullptr; });
+  if (spread || !arguments.keywords.empty()) {
+    refuse(cx, "a function that is passed at run time is called with keywords or with *arguments",
+           "Pass its arguments by position");
+  }
+  Inputs inputs = {staged.value};
+  for (const Val& value : arguments.positional) inputs.push_back(lower(cx, value, Lowering::Escape));
+  return emit(cx, ir::Op::Apply, std::move(inputs), cx.knowledge.read(cx.knowledge.outside()).element,
+              ir::kAll);
+}
+
+Val call_token(Context& cx, const Val& callee, const Arguments& arguments) {
+  if (as<Closure>(callee) != nullptr) return call_function(cx, callee, arguments);
+  if (const StagedMethod* method = as<StagedMethod>(callee))
+    return call_method(cx, settle(cx, method->receiver), method->name, arguments);
+  if (const StagedType* type = as<StagedType>(callee))
+    return call_prelude(cx, "construct_like", arguments.with_first(type->value));
+  if (as<Staged>(callee) == nullptr) raise_error(cx, PyExc_TypeError, "this object is not callable");
+  if (!needs_dispatch(callee)) return call_staged(cx, callee, arguments);
+  return dispatch(cx, callee, [&](const Val& one) { return call(cx, one, arguments); });
+}
+
+}  // namespace
+
+Val call(Context& cx, const Val& callee, const Arguments& arguments) {
+  if (token_of(callee) != nullptr) return call_token(cx, callee, arguments);
+  PyObject* object = callee.ptr();
+  if (PyMethod_Check(object)) {
+    return call(cx, borrow(PyMethod_GET_FUNCTION(object)),
+                arguments.with_first(settle(cx, borrow(PyMethod_GET_SELF(object)))));
+  }
+  if (const Val treatment = treatment_of(cx, callee); !treatment.is_none())
+    return call_by_treatment(cx, callee, treatment, arguments);
+  if (PyFunction_Check(object)) return call_function(cx, callee, arguments);
+  if (const Val method = python_method(cx, callee, "__call__")) {
+    const bool submodule = has_type(callee, known().module) && is_lasting(cx, callee);
+    return submodule ? call_module(cx, callee, method, arguments)
+                     : call(cx, method, arguments.with_first(callee));
+  }
+  if (PyType_Check(object)) return instantiate(cx, callee, arguments);
+  if (has_type(callee, known().module))
+    return call_module(cx, callee, known().callables.attr("module_call")(callee), arguments);
+  raise_error(cx, PyExc_TypeError, "'" + name_of_type(type_of(callee)) + "' object is not callable");
+}
+
+Val call_method(Context& cx, const Val& object, const Val& name, const Arguments& arguments) {
+  return dispatch(cx, object, [&](const Val& one) {
+    if (as<Staged>(one) != nullptr && !is_custom(class_of(one)))
+      return call_builtin_attribute(cx, one, name, arguments);
+    return call(cx, get_attribute(cx, one, name), arguments);
+  });
+}
+
+Val call_method(Context& cx, const Val& object, const char* name, const Arguments& arguments) {
+  return call_method(cx, object, intern(name), arguments);
+}
+
+Val call_prelude(Context& cx, const char* name, const Arguments& arguments) {
+  return call(cx, known().prelude.attr(name), arguments);
+}
+
+Val call_natively(Context& cx, const Val& callee, const Arguments& arguments) {
+  if (std::ranges::any_of(arguments.positional,
+                          [](const Val& value) { return as<Spread>(value) != nullptr; }))
+    return {};
+  return try_natively(cx, [&] {
+    const py::dict keywords;
+    for (const auto& [name, value] : arguments.keywords) keywords[name] = value;
+    return checked(PyObject_Call(callee.ptr(), tuple_from(arguments.positional).ptr(), keywords.ptr()));
+  });
+}
+
+Val instantiate(Context& cx, const Val& type, const Arguments& arguments) {
+  const Val object = call(cx, get_attribute(cx, type, intern("__new__")), arguments.with_first(type));
+  dispatch(cx, object, [&](const Val& one) {
+    const Val made = class_of(one);
+    if (!made || !derives(made, type)) return Val();
+    const Val initialize = read_class_attribute(cx, made, intern("__init__"));
+    call(cx, bind_descriptor(cx, initialize, one, made), arguments);
+    return Val();
+  });
+  return if_alive(cx, object);
+}
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,119 @@
+#include "frontend/compiler.h"
+
+#include "frontend/calls.h"
+#include "frontend/control.h"
+#include "frontend/emit.h"
+#include "frontend/finish.h"
+#include "frontend/lower.h"
+#include "frontend/recursion.h"
+#include "frontend/types.h"
+#include "frontend/world.h"
+#include "ir/verifier.h"
+#include "passes/pipeline.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// Each pass learns something that no later one forgets, so this is only a guard against our own faults.
+constexpr int kMostPasses = 10'000;
+
+Abstract type_of_parameter(Context& cx, const py::handle& parameter) {
+  Abstract type = cx.knowledge.from_outside(ir::Type::parse(text_of(parameter.attr("kinds"))).value());
+  for (const py::handle example : parameter.attr("examples"))
+    type.include(type_of_example(cx, borrow(example.ptr())));
+  return type;
+}
+
+/// Returns whether a path returns.
+bool evaluate_entry_point(Context& cx, const py::handle& entry) {
+  const ir::Function function = add_function(cx.module, text_of(entry.attr("name")));
+  ir::Method method{.name = text_of(entry.attr("name")), .function = function.name};
+  const Mark start = (cx.flow.continue_in(function.body), cx.flow.mark());
+  cx.frame = &cx.frames.emplace_back(Frame{.context = mix(12, cx.module.methods.size())});
+
+  Arguments arguments;
+  for (const py::handle parameter : entry.attr("parameters")) {
+    const Abstract type = type_of_parameter(cx, parameter);
+    ir::Value* value = cx.module.arena.add_parameter(function.body, type.kinds);
+    value->name = text_of(parameter.attr("name"));
+    const py::tuple fallback = parameter.attr("default");
+    method.parameters.push_back(
+        {.name = value->name,
+         .passing = static_cast<ir::Parameter::Passing>(parameter.attr("passing").cast<int>()),
+         .type = type.kinds,
+         .default_value = fallback.empty() ? std::nullopt : literal_of(fallback[0])});
+    const Val staged = settle(cx, make_staged(value, type));
+    if (parameter.attr("by_keyword").cast<bool>()) {
+      arguments.keywords.emplace_back(intern(value->name), staged);
+    } else {
+      arguments.positional.push_back(staged);
+    }
+  }
+  cx.module.methods.push_back(std::move(method));
+
+  bool returns = false;
+  attempt([&] {
+    const Val callee = entry.attr("callee");
+    note_reached(cx, callee, describe(callee));
+    const Val attribute = entry.attr("attribute");
+    const Val result = attribute.is_none() ? call(cx, callee, arguments)
+                                           : call_method(cx, callee, intern(text_of(attribute)), arguments);
+    emit_node(cx, ir::Op::Return, {lower(cx, result, Lowering::Result)}, ir::kPure);
+    returns = true;
+  });
+  cx.flow.undo(start);
+  return returns;
+}
+
+std::vector<RefusedPath> refused_paths(const ir::Module& module) {
+  std::vector<RefusedPath> paths;
+  for (const ir::Function& function : module.functions) {
+    ir::walk(*function.body, [&](const ir::Node& node) {
+      if (node.op != ir::Op::Refuse) return;
+      const std::string& reason = node.get("reason").text;
+      paths.push_back({node.location ? reason + "\n" + ir::format_traceback(*node.location) : reason,
+                       node.location && node.location->library});
+    });
+  }
+  return paths;
+}
+
+/// Empty when the pass has learned something that calls for another.
+std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const py::list& entry_points) {
+  knowledge.begin_pass();
+  Compilation result;
+  result.module = std::make_unique<ir::Module>();
+  Context cx(knowledge, *result.module);
+  note_reached(cx, root, "");
+  try {
+    for (const py::handle entry : entry_points) result.returns &= evaluate_entry_point(cx, entry);
+  } catch (const Restart&) {
+    return std::nullopt;
+  }
+  if (knowledge.stale()) return std::nullopt;
+  result.guards = cx.world.guards;
+  result.sources = cx.world.sources;
+  result.classes = cx.classes;
+  result.folded = cx.world.folded;
+  result.assumptions.assign(cx.world.assumptions.begin(), cx.world.assumptions.end());
+  return result;
+}
+
+}  // namespace
+
+Compilation compile(const Val& root, const py::list& entry_points) {
+  Knowledge knowledge;
+  std::optional<Compilation> result;
+  while (!result) {
+    if (knowledge.pass() == kMostPasses)
+      throw std::logic_error("the evaluation of this program does not settle");
+    result = run_pass(knowledge, root, entry_points);
+  }
+  finish(*result->module);
+  ir::verify(*result->module);
+  passes::tidy(*result->module);
+  result->refused = refused_paths(*result->module);
+  return std::move(*result);
+}
+
+}  // namespace rushlight::frontend

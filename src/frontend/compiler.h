@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "frontend/guards.h"
+#include "frontend/python.h"
+#include "ir/module.h"
+
+namespace rushlight::frontend {
+
+/// A path that could not be compiled.
+struct RefusedPath {
+  std::string message;
+  /// It lies in an installed package, and not in the user's own code.
+  bool library = false;
+};
+
+struct Compilation {
+  std::unique_ptr<ir::Module> module;
+  std::shared_ptr<Guards> guards;
+  /// As in World and Context.
+  py::list sources;
+  py::dict classes;
+  py::set folded;
+  std::vector<std::string> assumptions;
+  std::vector<RefusedPath> refused;
+  /// Whether every method has a path that returns.
+  bool returns = true;
+};
+
+/// Evaluates entry points, each an `EntryPoint` of _signature.py, into one module.
+/// `root` is the module that names them and their state, or None.
+Compilation compile(const Val& root, const py::list& entry_points);
+
+}  // namespace rushlight::frontend

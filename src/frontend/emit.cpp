@@ -1,0 +1,112 @@
+#include "frontend/emit.h"
+
+#include "frontend/lower.h"
+
+namespace rushlight::frontend {
+
+ir::LocationRef current_location(Context& cx) {
+  const Frame* frame = cx.frame;
+  if (frame->code == nullptr || frame->node == nullptr || frame->code->file->prelude)
+    return frame->call_location;
+  const SourceFile& file = *frame->code->file;
+  const Syntax& node = *frame->node;
+  const auto row = static_cast<size_t>(node.line - 1);
+  std::string text = row < file.lines.size() ? text_of(file.lines[row]) : "";
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  const int end_column = node.end_line == node.line ? node.end_column : static_cast<int>(text.size());
+  // A comprehension is no call to its reader.
+  const Frame* shown = frame;
+  while (shown->code->comprehension && shown->caller->code != nullptr) shown = shown->caller;
+  return std::make_shared<ir::Location>(ir::Location{.file = file.path,
+                                                     .line = node.line,
+                                                     .column = node.column,
+                                                     .end_column = end_column,
+                                                     .function = frame->code->name,
+                                                     .text = std::move(text),
+                                                     .module_path = frame->module_path,
+                                                     .library = file.library,
+                                                     .caller = shown->call_location});
+}
+
+uint64_t site_key(Context& cx, const void* detail) {
+  return mix(mix(cx.frame->context, cx.frame->node), detail);
+}
+
+ir::Node* emit_node(Context& cx, ir::Op op, Inputs inputs, ir::Effects effects, Attributes attributes) {
+  ir::Node* node = cx.module.arena.make_node(op, std::move(inputs));
+  node->effects = effects;
+  node->attributes = std::move(attributes);
+  node->location = current_location(cx);
+  cx.flow.append(node);
+  return node;
+}
+
+Val result_of(Context& cx, ir::Node* node, const Abstract& type) {
+  ir::Value* output = cx.module.arena.add_output(node, type.kinds);
+  if (type.kinds.never()) {
+    node->effects |= ir::info(node->op).effects & ir::kRaises;
+    unreachable(cx);
+  }
+  return settle(cx, make_staged(output, type));
+}
+
+Val emit(Context& cx, ir::Op op, Inputs inputs, const Abstract& type, ir::Effects effects,
+         Attributes attributes) {
+  return result_of(cx, emit_node(cx, op, std::move(inputs), effects, std::move(attributes)), type);
+}
+
+ir::Value* floating(Context& cx, ir::Op op, Inputs inputs, ir::Type type, Attributes attributes) {
+  ir::Node* node = cx.module.arena.make_node(op, std::move(inputs));
+  node->effects = ir::kPure;
+  node->attributes = std::move(attributes);
+  return cx.module.arena.add_output(node, type);
+}
+
+ir::Value* constant(Context& cx, ir::Literal literal) {
+  const Kind kind = literal.kind;
+  return floating(cx, ir::Op::Constant, {}, kind, {{"value", std::move(literal)}});
+}
+
+void refuse(Context& cx, const std::string& reason, const std::string& way_out) {
+  ++cx.refusals;
+  emit_node(cx, ir::Op::Refuse, {}, ir::kRaises, named("reason", reason + ". " + way_out + "."));
+  throw PathEnded();
+}
+
+void unreachable(Context& cx) {
+  cx.flow.continue_in(nullptr);
+  throw PathEnded();
+}
+
+void raise_value(Context& cx, const Val& exception) {
+  if (cx.handler != nullptr) {
+    if (as<Staged>(exception) == nullptr)
+      cx.raised_at.try_emplace(exception.ptr(), exception, current_location(cx));
+    cx.flow.jump(*cx.handler, exception);
+    return;
+  }
+  ir::Node* node = emit_node(cx, ir::Op::Raise, {lower(cx, exception, Lowering::Copy)}, ir::kRaises);
+  if (const auto first = cx.raised_at.find(exception.ptr()); first != cx.raised_at.end()) {
+    node->location = first->second.second;
+  }
+}
+
+void raise_error(Context& cx, PyObject* type, const std::string& message) {
+  raise_value(cx, borrow(type)(message));
+  throw PathEnded();
+}
+
+Val try_natively(Context& cx, const std::function<Val()>& step) {
+  Val exception;
+  try {
+    return step();
+  } catch (const py::error_already_set& error) {
+    if (error.matches(leak_error())) return {};
+    if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
+    exception = error.value();
+  }
+  raise_value(cx, exception);
+  throw PathEnded();
+}
+
+}  // namespace rushlight::frontend

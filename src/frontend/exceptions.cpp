@@ -1,0 +1,158 @@
+#include "frontend/exceptions.h"
+
+#include "frontend/attributes.h"
+#include "frontend/calls.h"
+#include "frontend/control.h"
+#include "frontend/emit.h"
+#include "frontend/expressions.h"
+#include "frontend/heap.h"
+#include "frontend/merge.h"
+#include "frontend/names.h"
+#include "frontend/operators.h"
+#include "frontend/statements.h"
+#include "frontend/type_tests.h"
+#include "frontend/types.h"
+
+namespace rushlight::frontend {
+namespace {
+
+using Handler = std::function<void(const Val&)>;
+
+/// Evaluates `body`, and then each way out of it outside its reach: `on_leave` where it ends, returns,
+/// breaks or continues, and `on_exception` where it raises. The path goes on where either does.
+void protect(Context& cx, const Step& body, const Handler& on_exception, const Step& on_end,
+             const Step& on_leave) {
+  Frame& frame = *cx.frame;
+  with_label(cx, [&](Label& after) {
+    Label ended = cx.flow.label();
+    std::array<Label, 3> ways = {cx.flow.label(), cx.flow.label(), cx.flow.label()};
+    const std::array<Label*, 3> outer = {frame.targets.on_return, frame.targets.on_break,
+                                         frame.targets.on_continue};
+    const auto finish = [&](const Step& step, Label& onward, const Val& value) {
+      attempt([&] {
+        if (cx.flow.alive() && step) step();
+        if (cx.flow.alive()) cx.flow.jump(onward, value);
+      });
+    };
+    const Val exception = catch_exception(cx, [&] {
+      const Scoped targets(frame.targets,
+                           on_leave ? Targets{ways.data(), &ways[1], &ways[2]} : frame.targets);
+      body();
+      if (cx.flow.alive()) cx.flow.jump(ended);
+    });
+    finish(
+        [&] {
+          const Scoped handling(frame.handling, exception);
+          on_exception(exception);
+        },
+        after, {});
+    for (size_t i = 0; i < ways.size(); ++i) {
+      if (!ways[i].edges.empty()) finish(on_leave, *outer[i], land(cx, ways[i]));
+    }
+    land(cx, ended);
+    finish(on_end, after, {});
+  });
+}
+
+void handle_from(Context& cx, const Nodes& handlers, size_t i, const Val& exception) {
+  if (i == handlers.size()) return raise_value(cx, exception);
+  const Syntax& handler = *handlers[i];
+  const Syntax* classes = handler.child("type");
+  const Val matches =
+      classes != nullptr ? is_instance(cx, exception, evaluate(cx, *classes)) : py::bool_(true);
+  branch(
+      cx, matches,
+      [&] {
+        const Val name = handler.object("name");
+        if (name) store_name(cx, name, exception);
+        execute(cx, handler.children("body"));
+        if (name && cx.flow.alive()) store_name(cx, name, unbound());
+      },
+      [&] { handle_from(cx, handlers, i + 1, exception); });
+}
+
+void execute_handlers(Context& cx, const Syntax& statement) {
+  const Nodes& handlers = statement.children("handlers");
+  const Step body = [&] { execute(cx, statement.children("body")); };
+  const Step otherwise = [&] { execute(cx, statement.children("orelse")); };
+  if (handlers.empty()) return body();
+  if (resumes_in(*cx.frame, statement.children("orelse"))) return otherwise();
+  protect(cx, body, [&](const Val& exception) { handle_from(cx, handlers, 0, exception); }, otherwise, {});
+}
+
+void execute_items(Context& cx, const Syntax& statement, size_t i) {
+  const Nodes& items = statement.children("items");
+  if (i == items.size()) return execute(cx, statement.children("body"));
+  Cell* held = hidden_cell(cx, statement, static_cast<int>(i));
+  Val entered;
+  if (cx.frame->resuming < 0) {
+    cx.flow.write(held, evaluate(cx, *items[i]->child("context_expr")));
+    entered = call_method(cx, held->value, "__enter__", {});
+  }
+  const Val manager = read_variable(cx, held);
+  const Step leave = [&] { call_method(cx, manager, "__exit__", {{py::none(), py::none(), py::none()}}); };
+  protect(
+      cx,
+      [&] {
+        if (const Syntax* target = items[i]->child("optional_vars"); target != nullptr && entered)
+          assign(cx, *target, entered);
+        execute_items(cx, statement, i + 1);
+      },
+      [&](const Val& exception) {
+        const Val swallowed =
+            call_method(cx, manager, "__exit__", {{type_of_value(exception), exception, py::none()}});
+        branch(cx, truth(cx, swallowed), {}, [&] { raise_value(cx, exception); });
+      },
+      leave, leave);
+}
+
+}  // namespace
+
+void execute_raise(Context& cx, const Syntax& statement) {
+  if (statement.child("exc") == nullptr) {
+    for (const Frame* frame = cx.frame; frame != nullptr; frame = frame->caller) {
+      if (frame->handling) return raise_value(cx, frame->handling);
+    }
+    raise_error(cx, PyExc_RuntimeError, "No active exception to reraise");
+  }
+  const Val raised = evaluate(cx, *statement.child("exc"));
+  if (const Syntax* cause = statement.child("cause")) evaluate(cx, *cause);
+  dispatch(cx, raised, [&](const Val& one) {
+    const Val exception = PyExceptionClass_Check(one.ptr()) ? call(cx, one, {}) : one;
+    branch(
+        cx, is_instance(cx, exception, borrow(PyExc_BaseException)), [&] { raise_value(cx, exception); },
+        [&] { raise_error(cx, PyExc_TypeError, "exceptions must derive from BaseException"); });
+    return Val();
+  });
+}
+
+void execute_assert(Context& cx, const Syntax& statement) {
+  if (!known().builtins.attr("__debug__").cast<bool>()) return;
+  branch(cx, evaluate_condition(cx, *statement.child("test")), {}, [&] {
+    Arguments message;
+    if (const Syntax* given = statement.child("msg")) message.positional.push_back(evaluate(cx, *given));
+    raise_value(cx, call(cx, borrow(PyExc_AssertionError), message));
+  });
+}
+
+void execute_try(Context& cx, const Syntax& statement) {
+  const Nodes& cleanup = statement.children("finalbody");
+  const auto yields = [](const Syntax* node) { return node->yields(); };
+  if (std::ranges::any_of(cleanup, yields) || std::ranges::any_of(statement.children("handlers"), yields)) {
+    refuse(cx, "a `yield` stands in an `except` or `finally` clause",
+           "Set a flag there, and yield after the `try`");
+  }
+  if (cleanup.empty()) return execute_handlers(cx, statement);
+  const Step leave = [&] { execute(cx, cleanup); };
+  protect(
+      cx, [&] { execute_handlers(cx, statement); },
+      [&](const Val& exception) {
+        leave();
+        if (cx.flow.alive()) raise_value(cx, exception);
+      },
+      leave, leave);
+}
+
+void execute_with(Context& cx, const Syntax& statement) { execute_items(cx, statement, 0); }
+
+}  // namespace rushlight::frontend

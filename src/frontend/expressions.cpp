@@ -1,0 +1,294 @@
+#include "frontend/expressions.h"
+
+#include <algorithm>
+
+#include "frontend/attributes.h"
+#include "frontend/calls.h"
+#include "frontend/containers.h"
+#include "frontend/emit.h"
+#include "frontend/formatting.h"
+#include "frontend/functions.h"
+#include "frontend/heap.h"
+#include "frontend/items.h"
+#include "frontend/lower.h"
+#include "frontend/names.h"
+#include "frontend/operators.h"
+#include "frontend/types.h"
+
+namespace rushlight::frontend {
+namespace {
+
+using ir::Op;
+
+Val field(Context& cx, const Syntax& node, std::string_view name) {
+  const Syntax* child = node.child(name);
+  return child != nullptr ? evaluate(cx, *child) : py::none();
+}
+
+/// The items of a display or a call. A starred one of unknown length becomes a Spread.
+Vals evaluate_items(Context& cx, const Nodes& nodes) {
+  Vals items;
+  for (const Syntax* node : nodes) {
+    if (node->tag != Tag::Starred) {
+      items.push_back(evaluate(cx, *node));
+    } else if (const Val sequence = collect(cx, field(cx, *node, "value")); as<Staged>(sequence) != nullptr) {
+      items.push_back(spread(sequence));
+    } else {
+      for (const Val& item : items_of_tuple(sequence)) items.push_back(settle(cx, item));
+    }
+  }
+  return items;
+}
+
+Arguments evaluate_arguments(Context& cx, const Syntax& node) {
+  Arguments arguments{evaluate_items(cx, node.children("args"))};
+  for (const Syntax* keyword : node.children("keywords")) {
+    const Val value = field(cx, *keyword, "value");
+    if (const Val name = keyword->object("arg")) {
+      arguments.keywords.emplace_back(name, value);
+      continue;
+    }
+    const Val keys = collect(cx, PyDict_Check(value.ptr()) ? value : call_method(cx, value, "keys", {}));
+    if (!is_concrete(cx, keys)) {
+      refuse(cx, "the names of these keyword arguments are known only at run time",
+             "Give the dict the same keys on every path");
+    }
+    for (const Val& key : items_of_tuple(keys)) {
+      if (!PyUnicode_Check(key.ptr())) raise_error(cx, PyExc_TypeError, "keywords must be strings");
+      arguments.keywords.emplace_back(key, get_item(cx, value, key));
+    }
+  }
+  return arguments;
+}
+
+Val evaluate_call(Context& cx, const Syntax& node) {
+  const Syntax& function = *node.child("func");
+  if (function.tag != Tag::Attribute) {
+    const Val callee = evaluate(cx, function);
+    return call(cx, callee, evaluate_arguments(cx, node));
+  }
+  const Val object = field(cx, function, "value");
+  // Which method a run-time value has may take a branch, and the call must stand inside it.
+  if (as<Staged>(object) != nullptr)
+    return call_method(cx, object, function.object("attr"), evaluate_arguments(cx, node));
+  const Val callee = get_attribute(cx, object, function.object("attr"));
+  return call(cx, callee, evaluate_arguments(cx, node));
+}
+
+Val evaluate_dict(Context& cx, const Syntax& node) {
+  const Nodes& keys = node.children("keys");
+  const Nodes& values = node.children("values");
+  const auto plain = static_cast<size_t>(std::ranges::find(keys, nullptr) - keys.begin());
+  Vals flat;
+  for (size_t i = 0; i < plain; ++i) {
+    flat.push_back(evaluate(cx, *keys[i]));
+    flat.push_back(evaluate(cx, *values[i]));
+  }
+  Val dict = make_dict(cx, flat);
+  for (size_t i = plain; i < keys.size(); ++i) {
+    if (keys[i] == nullptr) {
+      call_prelude(cx, "update_dict", {dict, evaluate(cx, *values[i])});
+    } else {
+      const Val key = evaluate(cx, *keys[i]);
+      set_item(cx, dict, key, evaluate(cx, *values[i]));
+    }
+  }
+  return dict;
+}
+
+Val evaluate_comprehension(Context& cx, const Syntax& node) {
+  const Val iterable = field(cx, node, "iter");
+  Val generator = inline_function(cx, make_closure(cx, node), {{iterable}});
+  if (node.tag == Tag::GeneratorExp) return generator;
+  if (node.tag == Tag::SetComp) return convert_sequence(cx, generator, Kind::Set);
+  Val result = node.tag == Tag::ListComp ? allocate(cx, py::list()) : make_dict(cx, {});
+  for_each(cx, generator, [&](const Val& item) {
+    if (node.tag == Tag::ListComp) return append_to(cx, result, item);
+    const Vals pair = items_of_tuple(item);
+    set_item(cx, result, pair[0], pair[1]);
+  });
+  return result;
+}
+
+Val compare_pair(Context& cx, Tag tag, const Val& left, const Val& right) {
+  if (tag == Tag::Is || tag == Tag::IsNot)
+    return tag == Tag::Is ? identical(cx, left, right) : negate(cx, identical(cx, left, right));
+  if (tag == Tag::In || tag == Tag::NotIn)
+    return tag == Tag::In ? contains(cx, right, left) : negate(cx, contains(cx, right, left));
+  return compare(cx, operation_for(tag), left, right);
+}
+
+/// The comparisons of a chain from number `i` on.
+Val compare_from(Context& cx, const Syntax& node, size_t i, const Val& left) {
+  const Nodes& operators = node.children("ops");
+  const Val right = evaluate(cx, *node.children("comparators")[i]);
+  Val result = compare_pair(cx, operators[i]->tag, left, right);
+  if (i + 1 == operators.size()) return result;
+  return choose(
+      cx, truth(cx, result), [&] { return compare_from(cx, node, i + 1, right); },
+      [&] { return settle(cx, result); });
+}
+
+Val connect_from(Context& cx, const Syntax& node, size_t i) {
+  const Nodes& operands = node.children("values");
+  Val value = evaluate(cx, *operands[i]);
+  if (i + 1 == operands.size()) return value;
+  const Computation keep = [&] { return settle(cx, value); };
+  const Computation go_on = [&] { return connect_from(cx, node, i + 1); };
+  const bool both = node.child("op")->tag == Tag::And;
+  return choose(cx, truth(cx, value), both ? go_on : keep, both ? keep : go_on);
+}
+
+/// As `connect_from`, for its truth alone. Where every operand was evaluated, all their facts hold.
+Val connect_conditions_from(Context& cx, const Syntax& node, size_t i) {
+  const Nodes& operands = node.children("values");
+  Val first = evaluate_condition(cx, *operands[i]);
+  if (i + 1 == operands.size()) return first;
+  const bool both = node.child("op")->tag == Tag::And;
+  Val rest;
+  const Computation keep = [&] { return py::bool_(!both); };
+  const Computation go_on = [&] { return rest = connect_conditions_from(cx, node, i + 1); };
+  Val result = choose(cx, first, both ? go_on : keep, both ? keep : go_on);
+  Staged* merged = as<Staged>(result);
+  if (merged == nullptr || result.is(rest)) return result;
+  for (const Val& operand : {first, rest}) {
+    const Staged* staged = as<Staged>(operand);
+    if (staged == nullptr) continue;
+    std::vector<Staged::Fact>& facts = merged->implies[both ? 1 : 0];
+    facts.insert(facts.end(), staged->implies[both ? 1 : 0].begin(), staged->implies[both ? 1 : 0].end());
+    facts.push_back({staged->value, py::bool_(both)});
+  }
+  return result;
+}
+
+Val evaluate_formatted(Context& cx, const Syntax& node) {
+  Val value = field(cx, node, "value");
+  const Val specification = node.child("format_spec") != nullptr ? field(cx, node, "format_spec") : py::str();
+  const int conversion = node.object("conversion").cast<int>();
+  if (conversion == 'a') value = call(cx, known().builtins.attr("ascii"), {{value}});
+  if (conversion == 'r' || conversion == 's') value = to_text(cx, conversion == 'r' ? "repr" : "str", value);
+  return to_text(cx, "format", value, specification);
+}
+
+Val evaluate_joined(Context& cx, const Syntax& node) {
+  Val text;
+  for (const Syntax* part : node.children("values")) {
+    const Val piece = evaluate(cx, *part);
+    text = text ? binary(cx, Op::Add, text, piece) : piece;
+  }
+  return text ? text : py::str();
+}
+
+Val evaluate_unary(Context& cx, const Syntax& node) {
+  const Tag tag = node.child("op")->tag;
+  if (tag == Tag::Not) return negate(cx, evaluate_condition(cx, *node.child("operand")));
+  return unary(cx,
+               tag == Tag::USub   ? Op::Neg
+               : tag == Tag::UAdd ? Op::Pos
+                                  : Op::Invert,
+               field(cx, node, "operand"));
+}
+
+Val evaluate_node(Context& cx, const Syntax& node) {
+  switch (node.tag) {
+    case Tag::Constant:
+      return node.object("value");
+    case Tag::Name:
+      return load_name(cx, node.object("id"));
+    case Tag::Attribute:
+      return get_attribute(cx, field(cx, node, "value"), node.object("attr"));
+    case Tag::Call:
+      return evaluate_call(cx, node);
+    case Tag::Subscript: {
+      const Val container = field(cx, node, "value");
+      return get_item(cx, container, field(cx, node, "slice"));
+    }
+    case Tag::Slice: {
+      const Vals parts = {field(cx, node, "lower"), field(cx, node, "upper"), field(cx, node, "step")};
+      return checked(PySlice_New(parts[0].ptr(), parts[1].ptr(), parts[2].ptr()));
+    }
+    case Tag::BinOp: {
+      const Val left = field(cx, node, "left");
+      return binary(cx, operation_for(node.child("op")->tag), left, field(cx, node, "right"));
+    }
+    case Tag::UnaryOp:
+      return evaluate_unary(cx, node);
+    case Tag::BoolOp:
+      return connect_from(cx, node, 0);
+    case Tag::Compare:
+      return compare_from(cx, node, 0, field(cx, node, "left"));
+    case Tag::IfExp:
+      return choose(
+          cx, evaluate_condition(cx, *node.child("test")), [&] { return field(cx, node, "body"); },
+          [&] { return field(cx, node, "orelse"); });
+    case Tag::Tuple:
+      return join_items(cx, evaluate_items(cx, node.children("elts")));
+    case Tag::List:
+    case Tag::Set:
+      return convert_sequence(cx, join_items(cx, evaluate_items(cx, node.children("elts"))),
+                              node.tag == Tag::List ? Kind::List : Kind::Set);
+    case Tag::Dict:
+      return evaluate_dict(cx, node);
+    case Tag::ListComp:
+    case Tag::SetComp:
+    case Tag::DictComp:
+    case Tag::GeneratorExp:
+      return evaluate_comprehension(cx, node);
+    case Tag::Lambda:
+      return make_closure(cx, node);
+    case Tag::JoinedStr:
+      return evaluate_joined(cx, node);
+    case Tag::FormattedValue:
+      return evaluate_formatted(cx, node);
+    case Tag::NamedExpr: {
+      Val value = field(cx, node, "value");
+      store_name(cx, node.child("target")->object("id"), value);
+      return value;
+    }
+    case Tag::Yield:
+    case Tag::YieldFrom:
+      refuse(cx, "this `yield` stands inside an expression",
+             "Write it as a statement, or as `name = yield value`");
+    default:
+      refuse(cx, "Python's `" + node.class_name + "` expression cannot be compiled",
+             "Move it out of the compiled code");
+  }
+}
+
+}  // namespace
+
+Op operation_for(Tag tag) {
+  constexpr std::pair<Tag, Op> kOperations[] = {{Tag::Add, Op::Add},
+                                                {Tag::Sub, Op::Sub},
+                                                {Tag::Mult, Op::Mul},
+                                                {Tag::MatMult, Op::MatMul},
+                                                {Tag::Div, Op::TrueDiv},
+                                                {Tag::Mod, Op::Mod},
+                                                {Tag::Pow, Op::Pow},
+                                                {Tag::LShift, Op::LShift},
+                                                {Tag::RShift, Op::RShift},
+                                                {Tag::BitOr, Op::BitOr},
+                                                {Tag::BitXor, Op::BitXor},
+                                                {Tag::BitAnd, Op::BitAnd},
+                                                {Tag::FloorDiv, Op::FloorDiv},
+                                                {Tag::Eq, Op::Eq},
+                                                {Tag::NotEq, Op::Ne},
+                                                {Tag::Lt, Op::Lt},
+                                                {Tag::LtE, Op::Le},
+                                                {Tag::Gt, Op::Gt},
+                                                {Tag::GtE, Op::Ge}};
+  return std::ranges::find(kOperations, tag, &std::pair<Tag, Op>::first)->second;
+}
+
+Val evaluate(Context& cx, const Syntax& expression) {
+  const Scoped at(cx.frame->node, &expression);
+  return if_alive(cx, evaluate_node(cx, expression));
+}
+
+Val evaluate_condition(Context& cx, const Syntax& expression) {
+  const Scoped at(cx.frame->node, &expression);
+  return expression.tag == Tag::BoolOp ? connect_conditions_from(cx, expression, 0)
+                                       : truth(cx, evaluate(cx, expression));
+}
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,217 @@
+#include "frontend/functions.h"
+
+#include <algorithm>
+
+#include "frontend/emit.h"
+#include "frontend/expressions.h"
+#include "frontend/generators.h"
+#include "frontend/heap.h"
+#include "frontend/items.h"
+#include "frontend/iteration.h"
+#include "frontend/lower.h"
+#include "frontend/operators.h"
+#include "frontend/recursion.h"
+#include "frontend/statements.h"
+#include "frontend/types.h"
+#include "frontend/world.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// Far above any real program, and far below what the C++ stack holds.
+constexpr int kDeepestCall = 300;
+
+const Code& code_for(Context& cx, const Val& function) {
+  if (const Closure* closure = as<Closure>(function)) return *closure->code;
+  std::string problem;
+  try {
+    return code_of(function);
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(known().source.attr("SourceError"))) throw;
+    problem = text_of(error.value());
+  }
+  const size_t split = problem.find('\n');
+  refuse(cx, problem.substr(0, split), problem.substr(split + 1));
+}
+
+/// Null when there is none.
+Val default_for(Context& cx, const Val& function, const Code& code, size_t index) {
+  const Val& name = code.parameters[index];
+  if (const Closure* closure = as<Closure>(function))
+    return borrow(PyDict_GetItem(closure->defaults.ptr(), name.ptr()));
+  Val value;
+  if (index >= code.positional) {
+    PyObject* defaults = PyFunction_GET_KW_DEFAULTS(function.ptr());
+    value = borrow(defaults != nullptr ? PyDict_GetItem(defaults, name.ptr()) : nullptr);
+  } else if (PyObject* defaults = PyFunction_GET_DEFAULTS(function.ptr())) {
+    const auto place = static_cast<Py_ssize_t>(index) - static_cast<Py_ssize_t>(code.positional) +
+                       PyTuple_GET_SIZE(defaults);
+    if (place >= 0) value = borrow(PyTuple_GET_ITEM(defaults, place));
+  }
+  if (value) note_reached(cx, value, code.name + "." + text_of(name));
+  return value;
+}
+
+bool is_spread(const Val& value) { return as<Spread>(value) != nullptr; }
+
+/// Gives each parameter its value by Python's rules. A Spread may stand only among the star arguments.
+std::vector<std::pair<Val, Val>> bind(Context& cx, const Val& function, const Code& code,
+                                      const Arguments& arguments) {
+  const auto fail = [&](const std::string& problem) {
+    raise_error(cx, PyExc_TypeError, code.name + "() " + problem);
+  };
+  const size_t taken = std::min(arguments.positional.size(), code.positional);
+  Vals values(arguments.positional.begin(), arguments.positional.begin() + static_cast<ptrdiff_t>(taken));
+  const Vals rest(arguments.positional.begin() + static_cast<ptrdiff_t>(taken), arguments.positional.end());
+  values.resize(code.parameters.size());
+  if (!rest.empty() && !code.star) {
+    fail("takes " + std::to_string(code.positional) + " positional arguments but " +
+         std::to_string(arguments.positional.size()) + " were given");
+  }
+  const py::dict others;
+  for (const auto& [name, value] : arguments.keywords) {
+    size_t index = code.positional_only;
+    while (index < values.size() && !code.parameters[index].equal(name)) ++index;
+    if (index == values.size() && !code.double_star)
+      fail("got an unexpected keyword argument '" + text_of(name) + "'");
+    if (index < values.size() ? bool(values[index]) : others.contains(name)) {
+      fail("got multiple values for argument '" + text_of(name) + "'");
+    }
+    if (index < values.size()) {
+      values[index] = value;
+    } else {
+      others[name] = value;
+    }
+  }
+  std::vector<std::pair<Val, Val>> bound;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!values[i]) values[i] = default_for(cx, function, code, i);
+    if (!values[i]) fail("missing a required argument: '" + text_of(code.parameters[i]) + "'");
+    bound.emplace_back(code.parameters[i], values[i]);
+  }
+  if (code.star) bound.emplace_back(code.star, join_items(cx, rest));
+  if (code.double_star) bound.emplace_back(code.double_star, allocate(cx, others, &code));
+  return bound;
+}
+
+/// Makes one branch for each number of arguments that the named parameters can take.
+Val call_with_spread(Context& cx, const Val& function, const Code& code, const Arguments& arguments) {
+  const auto first = std::ranges::find_if(arguments.positional, is_spread);
+  const Vals leading(arguments.positional.begin(), first);
+  const Val tail = join_items(cx, {first, arguments.positional.end()});
+  const size_t most = code.positional - std::min(code.positional, leading.size());
+  const Val length = builtin_length(cx, tail);
+  const std::function<Val(size_t)> from = [&](size_t count) {
+    const Computation take = [&] {
+      const bool open = count == most && code.star;
+      Arguments exact{leading, arguments.keywords};
+      Vals items = unpack(cx, tail, count + (open ? 1 : 0), open ? static_cast<int>(count) : -1);
+      if (open) items.back() = spread(items.back());
+      exact.positional.insert(exact.positional.end(), items.begin(), items.end());
+      return call_function(cx, function, exact);
+    };
+    if (count == most && code.star) return take();
+    return choose(cx, compare(cx, ir::Op::Eq, length, py::int_(count)), take, [&] {
+      if (count == most)
+        raise_error(cx, PyExc_TypeError, code.name + "() was given too many positional arguments");
+      return from(count + 1);
+    });
+  };
+  return from(0);
+}
+
+}  // namespace
+
+Val call_function(Context& cx, const Val& function, const Arguments& arguments) {
+  const Code& code = code_for(cx, function);
+  const auto spread = static_cast<size_t>(std::ranges::find_if(arguments.positional, is_spread) -
+                                          arguments.positional.begin());
+  if (spread < arguments.positional.size()) {
+    if (spread < code.positional || !code.star) return call_with_spread(cx, function, code, arguments);
+  } else if (code.yield_count == 0) {
+    if (Val result = call_recursively(cx, function, code, arguments)) return result;
+  }
+  return inline_function(cx, function, arguments);
+}
+
+Val inline_function(Context& cx, const Val& function, const Arguments& arguments) {
+  const Code& code = code_for(cx, function);
+  const std::vector<std::pair<Val, Val>> bound = bind(cx, function, code, arguments);
+  const Closure* closure = as<Closure>(function);
+  if (closure == nullptr && !code.file->library) cx.world.guards->function(function);
+
+  Frame& frame = cx.frames.emplace_back(
+      Frame{.code = &code,
+            .variables = closure != nullptr ? closure->free : Variables(),
+            .outermost = closure != nullptr ? closure->outermost : function,
+            .function = function,
+            .arguments = arguments,
+            .context = site_key(cx, &code),
+            .birth = cx.flow.mark().time,
+            .module_path = cx.frame->module_path_of_callee.value_or(cx.frame->module_path),
+            .branches_before = cx.branches});
+  for (const Val& name : code.locals) frame.variables[name.ptr()] = make_variable(cx, frame, name);
+  for (const auto& [name, value] : bound) write_variable(cx, frame.variables[name.ptr()], value);
+  if (code.yield_count > 0) return make_generator(cx, frame);
+  return if_alive(cx, run_frame(cx, frame));
+}
+
+Val run_frame(Context& cx, Frame& frame) {
+  if (cx.depth >= kDeepestCall)
+    refuse(cx, "these calls nest without end at compile time", "Write the recursion as a loop");
+  const Scoped depth(cx.depth, cx.depth + 1);
+  frame.caller = cx.frame;
+  frame.call_location = current_location(cx);
+  return with_label(cx, [&](Label& returned) {
+    const Scoped running(cx.frame, &frame);
+    frame.targets = {.on_return = &returned};
+    attempt([&] { execute(cx, frame.code->body); });
+    if (cx.flow.alive()) cx.flow.jump(returned, py::none());
+    // A generator is still needed if it is suspended, or if the loop around it is evaluated again.
+    if (frame.code->yield_count > 0) return;
+    for (const Val& name : frame.code->locals)
+      frame.variables[name.ptr()]->dead = !frame.code->captured.contains(name.ptr());
+  });
+}
+
+Val make_closure(Context& cx, const Syntax& node) {
+  const Code& code = *node.code;
+  Closure closure;
+  closure.code = &code;
+  closure.outermost = cx.frame->outermost;
+  closure.site = &cx.knowledge.site(site_key(cx, &code), Kind::Object, borrow(&PyFunction_Type));
+  closure.defaults = py::dict();
+  const Nodes& defaults = node.children("defaults");
+  for (size_t i = 0; i < defaults.size(); ++i) {
+    closure.defaults[code.parameters[code.positional - defaults.size() + i]] = evaluate(cx, *defaults[i]);
+  }
+  const Nodes& keyword_defaults = node.children("kw_defaults");
+  for (size_t i = 0; i < keyword_defaults.size(); ++i) {
+    if (keyword_defaults[i] != nullptr)
+      closure.defaults[code.parameters[code.positional + i]] = evaluate(cx, *keyword_defaults[i]);
+  }
+  for (const Val& name : code.free) {
+    const auto variable = cx.frame->variables.find(name.ptr());
+    if (variable != cx.frame->variables.end()) closure.free.insert(*variable);
+  }
+  return wrap(std::move(closure));
+}
+
+Val open_closure(Context& cx, const Staged& object) {
+  Site& site = cx.knowledge.read(*object.type.sites[0]);
+  Closure closure = *as<Closure>(site.shared);
+  const auto field = [&](const std::string& name) {
+    return emit(cx, ir::Op::GetAttr, {object.value}, site.fields[name], ir::kReads, named("name", name));
+  };
+  const Vals defaults = items_of_tuple(content_of(closure.defaults));
+  closure.defaults = py::dict();
+  for (size_t i = 0; i < defaults.size(); i += 2) closure.defaults[defaults[i]] = field(text_of(defaults[i]));
+  for (const Val& name : closure.code->free) {
+    const auto variable = closure.free.find(name.ptr());
+    if (variable != closure.free.end())
+      variable->second = cx.flow.make_cell({.box = field(field_for_variable(name)), .name = name});
+  }
+  return wrap(std::move(closure));
+}
+
+}  // namespace rushlight::frontend

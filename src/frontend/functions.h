@@ -1,0 +1,21 @@
+#pragma once
+
+#include "frontend/context.h"
+
+// Calls of functions that are written in Python.
+
+namespace rushlight::frontend {
+
+/// `function` is a Python function or a Closure. Its body is evaluated in line, unless it recurses.
+Val call_function(Context& cx, const Val& function, const Arguments& arguments);
+/// The same, with no regard to recursion.
+Val inline_function(Context& cx, const Val& function, const Arguments& arguments);
+/// Evaluates a frame's body, and gives what it returns if a path goes on.
+Val run_frame(Context& cx, Frame& frame);
+
+/// The value of a `def`, a `lambda` or a comprehension's function.
+Val make_closure(Context& cx, const Syntax& node);
+/// The closure that a run-time object of one closure site stands for.
+Val open_closure(Context& cx, const Staged& object);
+
+}  // namespace rushlight::frontend

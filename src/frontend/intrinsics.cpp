@@ -1,0 +1,280 @@
+#include "frontend/intrinsics.h"
+
+#include <algorithm>
+
+#include "frontend/attributes.h"
+#include "frontend/calls.h"
+#include "frontend/containers.h"
+#include "frontend/emit.h"
+#include "frontend/formatting.h"
+#include "frontend/generators.h"
+#include "frontend/heap.h"
+#include "frontend/items.h"
+#include "frontend/library_calls.h"
+#include "frontend/lower.h"
+#include "frontend/names.h"
+#include "frontend/operators.h"
+#include "frontend/type_tests.h"
+#include "frontend/types.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// Gives `consume` the name, which must be known when compiling.
+Val with_name(Context& cx, const Val& object, const Val& name, const Consumer& consume) {
+  if (PyUnicode_Check(name.ptr())) return consume(intern(text_of(name)));
+  if (as<Staged>(name) == nullptr) raise_error(cx, PyExc_TypeError, "attribute name must be string");
+  ++cx.dispatches;
+  // The choices are the object's own attributes and submodules.
+  const Vals choices = token_of(object) == nullptr
+                           ? items_of_tuple(known().callables.attr("attribute_names")(object))
+                           : Vals();
+  const std::function<Val(size_t)> from = [&](size_t i) -> Val {
+    if (i == choices.size())
+      refuse(cx, "the name of this attribute is known only at run time",
+             "Keep the choices in a dict or a ModuleDict");
+    return choose(
+        cx, compare(cx, ir::Op::Eq, name, choices[i]), [&] { return consume(choices[i]); },
+        [&] { return from(i + 1); });
+  };
+  return from(0);
+}
+
+Val getattr(Context& cx, const Vals& a) {
+  return with_name(cx, a[0], a[1], [&](const Val& name) {
+    return a.size() == 2 ? get_attribute(cx, a[0], name)
+                         : get_attribute_or(cx, a[0], name, [&] { return a[2]; });
+  });
+}
+
+Val hasattr(Context& cx, const Vals& a) {
+  return with_name(cx, a[0], a[1], [&](const Val& name) { return has_attribute(cx, a[0], name); });
+}
+
+template <auto kSetter>
+Val setattr(Context& cx, const Vals& a) {
+  return with_name(cx, a[0], a[1], [&](const Val& name) {
+    kSetter(cx, a[0], name, a.size() == 3 ? a[2] : Val());
+    return py::none();
+  });
+}
+
+Val super(Context& cx, const Vals& a) {
+  const Frame& frame = *cx.frame;
+  if (a.size() != 2 && frame.code->positional == 0)
+    raise_error(cx, PyExc_RuntimeError, "super(): no arguments");
+  Super token;
+  token.after = a.size() == 2 ? a[0] : load_name(cx, intern("__class__"));
+  token.self = a.size() == 2 ? a[1] : load_name(cx, frame.code->parameters[0]);
+  if (!PyType_Check(token.after.ptr())) raise_error(cx, PyExc_TypeError, "super() argument 1 must be a type");
+  return wrap(std::move(token));
+}
+
+Val range(Context& cx, const Vals& given) {
+  Vals a = given;
+  for (Val& bound : a) {
+    if (kinds_of(bound) != Kind::Int) bound = call(cx, known().operators.attr("index"), {{bound}});
+  }
+  if (Val known_range = call_natively(cx, borrow(&PyRange_Type), {a})) return known_range;
+  Range token;
+  token.start = a.size() > 1 ? a[0] : py::int_(0);
+  token.stop = a[a.size() > 1 ? 1 : 0];
+  token.step = a.size() > 2 ? a[2] : py::int_(1);
+  branch(cx, compare(cx, ir::Op::Eq, token.step, py::int_(0)),
+         [&] { raise_error(cx, PyExc_ValueError, "range() arg 3 must not be zero"); });
+  return wrap(std::move(token));
+}
+
+/// Gives the result of `step`, or where that jumps to its label the default, which is to raise StopIteration.
+Val step_iterator(Context& cx, const std::function<Val(Label&)>& step, const Val& fallback) {
+  return if_alive(cx, with_label(cx, [&](Label& found) {
+                    with_label(cx, [&](Label& exhausted) { cx.flow.jump(found, step(exhausted)); });
+                    if_alive(cx, {});
+                    if (fallback) return cx.flow.jump(found, fallback);
+                    raise_value(cx, borrow(PyExc_StopIteration)());
+                  }));
+}
+
+Val next(Context& cx, const Vals& a) {
+  return step_iterator(
+      cx, [&](Label& exhausted) { return next_item(cx, a[0], exhausted); }, a.size() == 2 ? a[1] : Val());
+}
+
+Val send(Context& cx, const Vals& a) {
+  const Computation sent = [&] { return a[1]; };
+  return step_iterator(cx, [&](Label& finished) { return resume(cx, *as<Generator>(a[0]), finished, sent); },
+                       {});
+}
+
+/// Raises the exception at the generator's yield. Gives whether the generator then ran to its end.
+Val throw_into(Context& cx, const Vals& a) {
+  const Computation raised = [&]() -> Val {
+    raise_value(cx, a[1]);
+    throw PathEnded();
+  };
+  return step_iterator(
+      cx,
+      [&](Label& finished) {
+        resume(cx, *as<Generator>(a[0]), finished, raised);
+        return py::bool_(false);
+      },
+      py::bool_(true));
+}
+
+/// `object.__new__` and its kin. The first argument is the built-in class that makes the object.
+Val allocate_instance(Context& cx, const Vals& a) {
+  const Val& type = a[1];
+  if (as_type(a[0]) == &PyTuple_Type) {
+    const Val items = a.size() > 2 ? collect(cx, a[2]) : py::tuple();
+    if (as<Staged>(items) == nullptr) return tuple_from(items_of_tuple(items), type);
+    return tuple_from(unpack(cx, items, py::len(known().callables.attr("fields_of")(type))), type);
+  }
+  const Vals arguments = PyExceptionClass_Check(type.ptr()) ? Vals(a.begin() + 1, a.end()) : Vals{type};
+  const Val object = call_natively(cx, a[0].attr("__new__"), {arguments});
+  if (!object)
+    refuse(cx, "an exception is made from a number of arguments that is known only at run time",
+           "Pass them one by one");
+  return allocate(cx, object);
+}
+
+Val set_exception_arguments(Context& cx, const Vals& a) {
+  // These are not journalled, as they are set only while the exception is being made.
+  if (as<Staged>(a[0]) != nullptr) need_at_run_time(cx, a[0]);
+  if (as<Staged>(a[1]) != nullptr)
+    refuse(cx, "the number of this exception's arguments is known only at run time", "Pass them one by one");
+  Py_SETREF(reinterpret_cast<PyBaseExceptionObject*>(a[0].ptr())->args, Py_NewRef(a[1].ptr()));
+  return py::none();
+}
+
+/// Makes a container with settings that its constructor takes and nothing changes later.
+Val new_container(Context& cx, const Vals& a) {
+  const Val container =
+      as_type(a[0]) == as_type(known().deque) ? call_natively(cx, a[0], {{py::tuple(), a[1]}}) : a[0]();
+  if (!container) {
+    return call_builtin(cx, "collections.deque", {{py::tuple(), a[1]}},
+                        container_of(cx, Kind::List, {}, {}, known().deque));
+  }
+  if (a[0].is(known().default_dict)) container.attr("default_factory") = a[1];
+  return allocate(cx, container);
+}
+
+/// `sorted`, `min` or `max` of values alone. The first argument is the built-in's name.
+Val select(Context& cx, const Vals& a) {
+  const std::string name = text_of(a[0]);
+  const Val items = collect(cx, a[1]);
+  if (is_concrete(cx, items))
+    return adopt(cx, call_natively(cx, known().builtins.attr(name.c_str()), {{items}}));
+  const bool pair = name != "sorted" && PyTuple_Check(items.ptr()) && py::len(items) > 1;
+  const Val staged = stage(cx, items, Lowering::Shallow);
+  const Abstract elements = elements_of(cx, as<Staged>(staged)->type);
+  return call_builtin(cx, name, {pair ? items_of_tuple(items) : Vals{staged}},
+                      name == "sorted" ? container_of(cx, Kind::List, elements) : elements);
+}
+
+Val callable(Context& cx, const Vals& a) {
+  return dispatch(cx, a[0], [&](const Val& one) -> Val {
+    if (token_of(one) == nullptr) return py::bool_(PyCallable_Check(one.ptr()) != 0);
+    const Val type = class_of(one);
+    return type                         ? py::bool_(as_type(type)->tp_call != nullptr)
+           : as<Staged>(one) != nullptr ? has_kind(cx, one, Kind::Function)
+                                        : py::bool_(true);
+  });
+}
+
+Val is_indexable(Context& /*cx*/, const Vals& a) {
+  const Val type = class_of(a[0]);
+  const bool overridden =
+      is_custom(type) && PyFunction_Check(py::getattr(type, "__iter__", py::none()).ptr());
+  const bool range = as<Range>(a[0]) != nullptr || PyRange_Check(a[0].ptr());
+  const bool staged_data =
+      as<Staged>(a[0]) != nullptr && !needs_dispatch(a[0]) && kinds_of(a[0]) != Kind::Object;
+  return py::bool_(range ||
+                   (!overridden && (staged_data || kinds_of(a[0]).is(Kind::Tuple | Kind::List | Kind::Str))));
+}
+
+template <Kind kKind>
+Val convert(Context& cx, const Vals& a) {
+  return convert_sequence(cx, a.empty() ? py::tuple() : a[0], kKind);
+}
+
+struct Intrinsic {
+  std::string_view name;
+  size_t fewest, most;
+  Val (*run)(Context&, const Vals&);
+};
+
+const Intrinsic kIntrinsics[] = {
+    {"getattr", 2, 3, getattr},
+    {"hasattr", 2, 2, hasattr},
+    {"setattr", 2, 3, setattr<set_attribute>},
+    {"set_plain_attribute", 2, 3, setattr<set_plain_attribute>},
+    {"get_plain_attribute", 2, 2,
+     [](Context& cx, const Vals& a) {
+       return with_name(cx, a[0], a[1], [&](const Val& name) { return get_plain_attribute(cx, a[0], name); });
+     }},
+    {"super", 0, 2, super},
+    {"range", 1, 3, range},
+    {"next", 1, 2, next},
+    {"send", 2, 2, send},
+    {"throw_into", 2, 2, throw_into},
+    {"allocate_instance", 2, SIZE_MAX, allocate_instance},
+    {"set_exception_arguments", 2, 2, set_exception_arguments},
+    {"new_container", 1, 2, new_container},
+    {"select", 2, 2, select},
+    {"callable", 1, 1, callable},
+    {"is_indexable", 1, 1, is_indexable},
+    {"tuple", 0, 1, convert<Kind::Tuple>},
+    {"list", 0, 1, convert<Kind::List>},
+    {"set", 0, 1, convert<Kind::Set>},
+    {"len", 1, 1, [](Context& cx, const Vals& a) { return length_of(cx, a[0]); }},
+    {"bool", 0, 1, [](Context& cx, const Vals& a) { return a.empty() ? py::bool_(false) : truth(cx, a[0]); }},
+    {"isinstance", 2, 2, [](Context& cx, const Vals& a) { return is_instance(cx, a[0], a[1]); }},
+    {"type", 1, 1, [](Context&, const Vals& a) { return type_of_value(a[0]); }},
+    {"slice", 1, 3,
+     [](Context&, const Vals& a) {
+       return checked(PyObject_Call(borrow(&PySlice_Type).ptr(), tuple_from(a).ptr(), nullptr));
+     }},
+    {"str", 0, 1,
+     [](Context& cx, const Vals& a) { return a.empty() ? py::str() : to_text(cx, "str", a[0]); }},
+    {"repr", 1, 1, [](Context& cx, const Vals& a) { return to_text(cx, "repr", a[0]); }},
+    {"format", 1, 2,
+     [](Context& cx, const Vals& a) {
+       return to_text(cx, "format", a[0], a.size() == 2 ? a[1] : py::str());
+     }},
+    {"sequence", 1, 1,
+     [](Context& cx, const Vals& a) {
+       return as<Staged>(a[0]) != nullptr ? builtin_sequence(cx, a[0]) : a[0];
+     }},
+    {"is_concrete", 1, 1, [](Context& cx, const Vals& a) -> Val { return py::bool_(is_concrete(cx, a[0])); }},
+    {"is_staged", 1, 1,
+     [](Context&, const Vals& a) -> Val { return py::bool_(as<Staged>(a[0]) != nullptr); }},
+    {"has_method", 2, 2,
+     [](Context& cx, const Vals& a) -> Val {
+       return py::bool_(bool(python_method(cx, a[0], text_of(a[1]))));
+     }},
+    {"builtin_item", 2, 2, [](Context& cx, const Vals& a) { return get_builtin_item(cx, a[0], a[1]); }},
+    {"builtin", 1, SIZE_MAX,
+     [](Context& cx, const Vals& a) {
+       return call_builtin(cx, text_of(a[0]), Arguments{a}.without_first());
+     }},
+    {"unsupported", 2, 2,
+     [](Context& cx, const Vals& a) -> Val { refuse(cx, text_of(a[0]), text_of(a[1])); }},
+};
+
+}  // namespace
+
+Val call_intrinsic(Context& cx, const std::string& name, const Arguments& arguments) {
+  if (name == "instantiate") return instantiate(cx, arguments.positional.at(0), arguments.without_first());
+  const Intrinsic& intrinsic = *std::ranges::find(kIntrinsics, name, &Intrinsic::name);
+  const Vals& values = arguments.positional;
+  if (std::ranges::any_of(values, [](const Val& value) { return as<Spread>(value) != nullptr; })) {
+    refuse(cx, "the number of arguments to " + name + "() is known only at run time", "Pass them one by one");
+  }
+  if (!arguments.keywords.empty() || values.size() < intrinsic.fewest || values.size() > intrinsic.most) {
+    refuse(cx, "this form of " + name + "() cannot be compiled",
+           "Check its arguments, and pass them by position");
+  }
+  return intrinsic.run(cx, values);
+}
+
+}  // namespace rushlight::frontend

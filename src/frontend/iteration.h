@@ -1,0 +1,32 @@
+#pragma once
+
+#include "frontend/control.h"
+
+namespace rushlight::frontend {
+
+using ItemStep = std::function<void(const Val&)>;
+
+/// How far a loop has come. It is kept in cells, so that a generator can leave the loop and return.
+struct Cursor {
+  Cell* source = nullptr;
+  Cell* index = nullptr;
+};
+
+/// Evaluates `body` for the items of `iterable`: once for each where they are known, and else once,
+/// inside a run-time loop. The path goes on where the items run out.
+void for_each(Context& cx, const Val& iterable, const ItemStep& body);
+/// The two halves of `for_each`, for a loop that may be suspended.
+void open_cursor(Context& cx, const Cursor& cursor, const Val& iterable);
+void run_cursor(Context& cx, const Cursor& cursor, const ItemStep& body);
+
+/// Evaluates `turn` until it jumps to its label: unrolled while that is decided at compile time.
+void while_loop(Context& cx, const std::function<void(Label&)>& turn);
+
+/// Python's `next`. Jumps to `exhausted` when there is no item.
+Val next_item(Context& cx, const Val& iterator, Label& exhausted);
+/// The items as a tuple where their number is known, and else as a staged sequence that must not be changed.
+Val collect(Context& cx, const Val& iterable);
+/// `a, b, *rest = iterable`. `star` is the index of the starred target, or -1.
+Vals unpack(Context& cx, const Val& iterable, size_t count, int star = -1);
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,107 @@
+#include "frontend/knowledge.h"
+
+#include <algorithm>
+
+namespace rushlight::frontend {
+namespace {
+
+/// Tuples nested deeper share a site, so that `x = (x, y)` in a loop comes to an end.
+constexpr int kDeepestTuple = 3;
+
+/// The same whatever the order of the sites and handles.
+uint64_t hash_of(const Abstract& type) {
+  uint64_t hash = mix(1, type.kinds.bits());
+  for (const Site* site : type.sites) hash += mix(2, site);
+  for (const Val& handle : type.handles) hash += mix(3, handle.ptr());
+  return hash;
+}
+
+}  // namespace
+
+bool Abstract::include(const Abstract& other) {
+  const auto size = [&] { return std::tuple(kinds.bits(), sites.size(), handles.size()); };
+  const auto before = size();
+  kinds = kinds | other.kinds;
+  for (Site* site : other.sites) {
+    if (std::ranges::find(sites, site) == sites.end()) sites.push_back(site);
+  }
+  for (const Val& handle : other.handles) {
+    if (std::ranges::none_of(handles, [&](const Val& own) { return own.is(handle); }))
+      handles.push_back(handle);
+  }
+  return size() != before;
+}
+
+Abstract Abstract::only(ir::Type mask) const {
+  Abstract narrowed{kinds & mask};
+  const ir::Type holders =
+      narrowed.kinds & (Kind::Tuple | Kind::List | Kind::Dict | Kind::Set | Kind::Object);
+  for (Site* site : sites) {
+    if (site->kinds.may_be(holders)) narrowed.sites.push_back(site);
+  }
+  if (narrowed.kinds.may_be(Kind::Object)) narrowed.handles = handles;
+  return narrowed;
+}
+
+Knowledge::Knowledge() : outside_(&site(0, ir::Type::any())) {
+  outside_->element = anything();
+  outside_->key = anything();
+}
+
+void Knowledge::begin_pass() {
+  ++pass_;
+  stale_ = false;
+}
+
+Site& Knowledge::site(uint64_t key, ir::Type kinds, const Val& type) {
+  std::unique_ptr<Site>& site = sites_[key];
+  if (!site) site = std::make_unique<Site>(Site{.kinds = kinds, .type = type});
+  return *site;
+}
+
+Site* Knowledge::find_site(uint64_t key) {
+  const auto found = sites_.find(key);
+  return found == sites_.end() ? nullptr : found->second.get();
+}
+
+Site& Knowledge::read(Site& site) const {
+  site.read_in_pass = pass_;
+  return site;
+}
+
+void Knowledge::grow(Site& site, Abstract& part, const Abstract& more) {
+  if (part.include(more) && site.read_in_pass == pass_) stale_ = true;
+}
+
+Site& Knowledge::tuple_site(const std::vector<Abstract>& parts, uint64_t shape, const Val& type) {
+  int depth = 0;
+  uint64_t content = 0;
+  for (const Abstract& part : parts) {
+    content = mix(content, hash_of(part));
+    for (const Site* inner : part.sites) depth = std::max(depth, inner->depth + 1);
+  }
+  const bool deep = depth >= kDeepestTuple;
+  Site& tuple = site(mix(mix(shape, type.ptr()), deep ? 1 : content), Kind::Tuple, type);
+  tuple.depth = std::min(depth, kDeepestTuple);
+  for (const Abstract& part : parts) grow(tuple, tuple.element, part);
+  return tuple;
+}
+
+Abstract Knowledge::tuple_of(const std::vector<Abstract>& items, const Val& type) {
+  Site& tuple = tuple_site(items, mix(4, items.size()), type);
+  if (!tuple.items) tuple.items.emplace(items.size());
+  for (size_t i = 0; i < items.size(); ++i) grow(tuple, (*tuple.items)[i], items[i]);
+  return {Kind::Tuple, {&tuple}};
+}
+
+Abstract Knowledge::tuple_of_many(const Abstract& element, const Val& type) {
+  return {Kind::Tuple, {&tuple_site({element}, 5, type)}};
+}
+
+Val Knowledge::bound_method(const Val& function, const Val& self) {
+  Val& method = methods_[{function.ptr(), self.ptr()}];
+  if (!method) method = checked(PyMethod_New(function.ptr(), self.ptr()));
+  return method;
+}
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,140 @@
+#include "frontend/library_calls.h"
+
+#include "frontend/emit.h"
+#include "frontend/lower.h"
+#include "frontend/recursion.h"
+#include "frontend/types.h"
+#include "runtime/library.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// A call with its arguments lowered.
+struct LoweredCall {
+  Inputs inputs;
+  Attributes attributes;
+  runtime::CallShape shape;
+};
+
+LoweredCall lower_call(const Arguments& arguments, const std::function<Val(const Val&)>& stage_one) {
+  LoweredCall call;
+  std::vector<ir::Literal> spread;
+  std::vector<ir::Literal> keywords;
+  const auto add = [&](const Val& value) {
+    const Val staged = stage_one(value);
+    call.inputs.push_back(as<Staged>(staged)->value);
+    call.shape.arguments.push_back(as<Staged>(staged)->type.kinds);
+  };
+  for (const Val& value : arguments.positional) {
+    const Spread* items = as<Spread>(value);
+    if (items != nullptr) spread.push_back(ir::Literal::of_int(std::ssize(call.inputs)));
+    add(items != nullptr ? items->value : value);
+  }
+  for (const auto& [name, value] : arguments.keywords) {
+    add(value);
+    call.shape.keywords.push_back(text_of(name));
+    keywords.push_back(ir::Literal::of_str(text_of(name)));
+  }
+  call.shape.spread = !spread.empty();
+  if (!keywords.empty()) call.attributes.emplace_back("keywords", ir::Literal::of_tuple(std::move(keywords)));
+  if (!spread.empty()) call.attributes.emplace_back("spread", ir::Literal::of_tuple(std::move(spread)));
+  return call;
+}
+
+Abstract type_of_summary(Context& cx, const runtime::CallSummary& summary) {
+  Knowledge& knowledge = cx.knowledge;
+  Abstract type = knowledge.from_outside(summary.result.without(Kind::Tuple | Kind::List));
+  const Abstract element = knowledge.from_outside(summary.element);
+  if (summary.result.may_be(Kind::List)) type.include(container_of(cx, Kind::List, element));
+  if (!summary.result.may_be(Kind::Tuple)) return type;
+  std::vector<Abstract> items;
+  for (const ir::Type item : summary.items) items.push_back(knowledge.from_outside(item));
+  type.include(items.empty() ? knowledge.tuple_of_many(element) : knowledge.tuple_of(items));
+  return type;
+}
+
+Val stage_for_operator(Context& cx, const OperatorName& callee, const Val& given) {
+  const Val value = settle(cx, given);
+  if (PyType_Check(value.ptr())) {
+    const Val dtype = known().callables.attr("dtype_for")(value);
+    if (!dtype.is_none()) return stage(cx, dtype, Lowering::Argument);
+  }
+  const bool foreign = token_of(value) == nullptr && kinds_of(value) == Kind::Object &&
+                       !PyRange_Check(value.ptr()) && known().callables.attr("plain_scalar")(value).is_none();
+  if (foreign) {
+    refuse(cx, callee.name + " is given " + describe(value) + ", which exists only in Python",
+           "Pass tensors, numbers, strings, dtypes, devices or lists of them");
+  }
+  return stage(cx, value, Lowering::Argument);
+}
+
+Val emit_library_call(Context& cx, ir::Op op, const std::string& name, const Arguments& arguments,
+                      const std::optional<Abstract>& result) {
+  LoweredCall call =
+      lower_call(arguments, [&](const Val& value) { return stage(cx, value, Lowering::Copy); });
+  const std::optional<runtime::CallSummary> summary = op == ir::Op::Method
+                                                          ? runtime::summarize_method(name, call.shape)
+                                                          : runtime::summarize_builtin(name, call.shape);
+  if (!summary) {
+    refuse(cx, "`" + name + "` cannot be compiled for values that are known only at run time",
+           "Use tensor operations, or call it on constants only");
+  }
+  call.attributes.emplace_back("name", ir::Literal::of_str(name));
+  return emit(cx, op, std::move(call.inputs), result ? *result : type_of_summary(cx, *summary),
+              summary->effects, std::move(call.attributes));
+}
+
+/// How many numbers the operator hands to the function that is its last argument.
+size_t callback_arity(const std::string& name) {
+  return name == "aten::apply_" ? 1 : name == "aten::map_" ? 2 : name == "aten::map2_" ? 3 : 0;
+}
+
+}  // namespace
+
+Val call_operator(Context& cx, const OperatorName& callee, const Arguments& arguments) {
+  Arguments given = arguments;
+  if (const size_t arity = callback_arity(callee.name);
+      arity > 0 && given.positional.size() + given.keywords.size() == arity + 1) {
+    Val& function = given.keywords.empty() ? given.positional.back() : given.keywords.back().second;
+    function = make_elementwise_function(cx, function, arity);
+  }
+  LoweredCall call =
+      lower_call(given, [&](const Val& value) { return stage_for_operator(cx, callee, value); });
+  call.shape.method = callee.method;
+  const std::optional<runtime::CallSummary> summary = runtime::summarize_operator(callee.name, call.shape);
+  if (!summary) {
+    refuse(cx,
+           "`" + callee.name.substr(callee.name.find("::") + 2) +
+               "` is implemented in torch's Python binding, and is no operator",
+           "Call it outside the compiled code, or use an operator that does the same");
+  }
+  if (callee.method) call.attributes.emplace_back("method", ir::Literal::of_bool(true));
+  if (!callee.overload.empty())
+    call.attributes.emplace_back("overload", ir::Literal::of_str(callee.overload));
+  ir::Node* node =
+      emit_node(cx, ir::Op::Operator, std::move(call.inputs), summary->effects, std::move(call.attributes));
+  node->operator_name = callee.name;
+  return result_of(cx, node, type_of_summary(cx, *summary));
+}
+
+Val call_builtin(Context& cx, const std::string& name, const Arguments& arguments,
+                 const std::optional<Abstract>& result) {
+  return emit_library_call(cx, ir::Op::Builtin, name, arguments, result);
+}
+
+Val call_library_method(Context& cx, const std::string& name, const Arguments& arguments,
+                        const std::optional<Abstract>& result) {
+  return emit_library_call(cx, ir::Op::Method, name, arguments, result);
+}
+
+bool has_builtin(const std::string& name) {
+  return runtime::summarize_builtin(name, {.spread = true}).has_value();
+}
+
+std::optional<Abstract> builtin_attribute_type(Context& cx, const std::string& name, ir::Type receiver) {
+  const std::optional<runtime::CallSummary> summary = runtime::summarize_attribute(name, receiver);
+  if (!summary || summary->result.never()) return std::nullopt;
+  return type_of_summary(cx, *summary);
+}
+
+}  // namespace rushlight::frontend

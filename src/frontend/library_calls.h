@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "frontend/context.h"
+
+// Calls of what the run time provides: operators, built-in functions, methods and attributes.
+
+namespace rushlight::frontend {
+
+struct OperatorName {
+  std::string name;
+  /// Empty for whichever fits.
+  std::string overload;
+  bool method = false;
+};
+
+Val call_operator(Context& cx, const OperatorName& callee, const Arguments& arguments);
+/// `result` stands in for the run time's own summary, which knows nothing of a container's items.
+Val call_builtin(Context& cx, const std::string& name, const Arguments& arguments,
+                 const std::optional<Abstract>& result = {});
+Val call_library_method(Context& cx, const std::string& name, const Arguments& arguments,
+                        const std::optional<Abstract>& result);
+bool has_builtin(const std::string& name);
+
+/// The type of a data attribute of a built-in kind. Empty when none of these kinds has it.
+std::optional<Abstract> builtin_attribute_type(Context& cx, const std::string& name, ir::Type receiver);
+
+}  // namespace rushlight::frontend

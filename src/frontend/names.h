@@ -1,0 +1,14 @@
+#pragma once
+
+#include "frontend/context.h"
+
+// The variables, cells, globals and built-ins that the running frame can name.
+
+namespace rushlight::frontend {
+
+Val load_name(Context& cx, const Val& name);
+void store_name(Context& cx, const Val& name, const Val& value);
+/// Runs an `import` or `from ... import` statement.
+void import_names(Context& cx, const Syntax& statement);
+
+}  // namespace rushlight::frontend

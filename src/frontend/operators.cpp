@@ -1,0 +1,322 @@
+#include "frontend/operators.h"
+
+#include <algorithm>
+
+#include "frontend/attributes.h"
+#include "frontend/calls.h"
+#include "frontend/control.h"
+#include "frontend/emit.h"
+#include "frontend/heap.h"
+#include "frontend/items.h"
+#include "frontend/library_calls.h"
+#include "frontend/lower.h"
+#include "frontend/type_tests.h"
+#include "frontend/types.h"
+
+namespace rushlight::frontend {
+namespace {
+
+using ir::Op;
+
+struct Operator {
+  Op op;
+  /// Its special method, without the underscores.
+  std::string_view method;
+  /// For a comparison, the method of the right operand.
+  std::string_view mirrored;
+  /// What `Tensor` calls, where that is one operator for a tensor or a number on the right.
+  std::string_view aten;
+};
+
+constexpr Operator kOperators[] = {{Op::Add, "add", "", "add"},
+                                   {Op::Sub, "sub", "", "sub"},
+                                   {Op::Mul, "mul", "", "mul"},
+                                   {Op::TrueDiv, "truediv", "", "div"},
+                                   {Op::FloorDiv, "floordiv"},
+                                   {Op::Mod, "mod"},
+                                   {Op::Pow, "pow", "", "pow"},
+                                   {Op::MatMul, "matmul", "", "matmul"},
+                                   {Op::LShift, "lshift"},
+                                   {Op::RShift, "rshift"},
+                                   {Op::BitAnd, "and"},
+                                   {Op::BitOr, "or"},
+                                   {Op::BitXor, "xor"},
+                                   {Op::Neg, "neg", "", "neg"},
+                                   {Op::Pos, "pos"},
+                                   {Op::Invert, "invert"},
+                                   {Op::Eq, "eq", "eq", "eq"},
+                                   {Op::Ne, "ne", "ne", "ne"},
+                                   {Op::Lt, "lt", "gt", "lt"},
+                                   {Op::Le, "le", "ge", "le"},
+                                   {Op::Gt, "gt", "lt", "gt"},
+                                   {Op::Ge, "ge", "le", "ge"}};
+
+const Operator& entry_for(Op op) { return *std::ranges::find(kOperators, op, &Operator::op); }
+std::string special(std::string_view prefix, std::string_view name) {
+  return "__" + std::string(prefix) + std::string(name) + "__";
+}
+
+/// The numbers that Python's arithmetic gives on numbers of these kinds.
+ir::Type number_result(Op op, ir::Type left, ir::Type right) {
+  if (left.never() || right.never() || op == Op::MatMul) return {};
+  const ir::Type either = left | right;
+  const bool integers = left.may_be(ir::kIntegral) && right.may_be(ir::kIntegral);
+  if (op >= Op::LShift) {
+    const bool flags = op >= Op::BitAnd && left.may_be(Kind::Bool) && right.may_be(Kind::Bool);
+    return flags && either == Kind::Bool ? either
+                                         : (flags      ? ir::kIntegral
+                                            : integers ? Kind::Int
+                                                       : ir::Type());
+  }
+  ir::Type result = either & (Kind::Float | Kind::Complex);
+  if (integers) result = result | (op == Op::TrueDiv ? Kind::Float : Kind::Int);
+  if (op == Op::Pow)
+    result = result | Kind::Float | (right.may_be(Kind::Float) ? Kind::Complex : Kind::Float);
+  return result;
+}
+
+Abstract binary_result(Context& cx, Op op, const Abstract& left, const Abstract& right, bool inplace) {
+  const ir::Type either = left.kinds | right.kinds;
+  Abstract result{number_result(op, left.kinds & ir::kNumber, right.kinds & ir::kNumber) |
+                  (either & Kind::Tensor)};
+  ir::Type sequences;
+  if (op == Op::Mul && either.may_be(ir::kIntegral | Kind::Tensor))
+    sequences = either & (Kind::Str | Kind::Tuple | Kind::List);
+  if (op == Op::Add)
+    sequences = left.kinds & (inplace ? right.kinds | Kind::List : right.kinds) &
+                (Kind::Str | Kind::Tuple | Kind::List);
+  if (op == Op::Mod) sequences = left.kinds & Kind::Str;
+  if (op == Op::Sub || op >= Op::BitAnd)
+    sequences = left.kinds & right.kinds & (op == Op::BitOr ? Kind::Set | Kind::Dict : Kind::Set);
+  result.kinds = result.kinds | (sequences & Kind::Str);
+
+  if (sequences.may_be(Kind::Tuple)) {
+    Abstract elements = elements_of(cx, left.only(Kind::Tuple));
+    elements.include(elements_of(cx, right.only(Kind::Tuple)));
+    result.include(cx.knowledge.tuple_of_many(elements));
+  }
+  for (const Kind kind : {Kind::List, Kind::Set, Kind::Dict}) {
+    if (!sequences.may_be(kind)) continue;
+    const Abstract container =
+        inplace && left.kinds.may_be(kind) ? left.only(kind) : container_of(cx, kind, {});
+    for (const Abstract& side : {left.only(kind), inplace && op == Op::Add ? right : right.only(kind)}) {
+      const Abstract elements = elements_of(cx, side);
+      add_element(cx, container, kind == Kind::Dict ? items_of(cx, side) : elements, elements);
+    }
+    result.include(container);
+  }
+  return result;
+}
+
+Val stage_binary(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
+  const Operator& entry = entry_for(op);
+  const bool comparison = ir::is_comparison(op);
+  const ir::Type either = kinds_of(left) | kinds_of(right);
+  const ir::Type operand = op == Op::MatMul ? Kind::Tensor : ir::kNumber | Kind::Tensor;
+  if (kinds_of(left) == Kind::Tensor && kinds_of(right).is(operand) && !entry.aten.empty()) {
+    const bool writes = inplace && op != Op::MatMul;
+    return call_operator(cx, {"aten::" + std::string(entry.aten) + (writes ? "_" : ""), "", true},
+                         {{left, right}});
+  }
+  const bool writes = inplace && kinds_of(left).may_be(ir::kMutable);
+  const bool formats = op == Op::Mod && kinds_of(left) == Kind::Str;
+  const Lowering how = comparison || formats || either.is(ir::kNumber | Kind::Tensor | Kind::Object)
+                           ? Lowering::Copy
+                           : Lowering::Shallow;
+  const Val first = stage(cx, left, writes && is_container(left) ? Lowering::Escape : how);
+  const Val second = stage(cx, right, how);
+  const Abstract& a = as<Staged>(first)->type;
+  const Abstract& b = as<Staged>(second)->type;
+  const Inputs inputs = {as<Staged>(first)->value, as<Staged>(second)->value};
+
+  const bool immutable = !(a.kinds | b.kinds).may_be(ir::kMutable | Kind::Tuple);
+  if (comparison) {
+    const bool tensors =
+        (a.kinds == Kind::Tensor && b.kinds.is(operand)) || (b.kinds == Kind::Tensor && a.kinds.is(operand));
+    const bool total = op == Op::Eq || op == Op::Ne || (a.kinds | b.kinds).is(ir::kReal);
+    const ir::Type result = tensors ? Kind::Tensor : Kind::Bool | ((a.kinds | b.kinds) & Kind::Tensor);
+    return emit(cx, op, inputs, {result}, !immutable ? ir::kComputes : total ? ir::kPure : ir::kRaises);
+  }
+  Attributes attributes;
+  if (writes) attributes.emplace_back("inplace", ir::Literal::of_bool(true));
+  return emit(cx, op, inputs, binary_result(cx, op, a, b, writes),
+              writes      ? ir::kAll
+              : immutable ? ir::kRaises
+                          : ir::kComputes,
+              std::move(attributes));
+}
+
+/// Whether `==` is false for every pair of values of these kinds.
+bool never_equal(const Val& left, const Val& right) {
+  const auto family = [](const Val& value) {
+    const ir::Type kinds = kinds_of(value);
+    if (as<Staged>(value) == nullptr &&
+        (PyLong_Check(value.ptr()) || PyUnicode_Check(value.ptr()) || PyNumber_Check(value.ptr()) != 0)) {
+      return kinds == Kind::Object ? ir::Type::any()
+             : kinds == Kind::Str  ? kinds
+                                   : ir::kNumber | Kind::Tensor;
+    }
+    return kinds.may_be(ir::kNumber | Kind::Tensor) ? kinds | ir::kNumber | Kind::Tensor : kinds;
+  };
+  return !family(left).may_be(family(right));
+}
+
+/// The operator as the built-in classes define it.
+Val builtin_binary(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
+  const bool equality = op == Op::Eq || op == Op::Ne;
+  if (equality) {
+    const auto opaque = [](const Val& value) {
+      return token_of(value) != nullptr && as<Staged>(value) == nullptr;
+    };
+    if (opaque(left) || opaque(right) || never_equal(left, right) ||
+        (kinds_of(left) == Kind::Object && as<Staged>(right) != nullptr)) {
+      const Val same = kinds_of(left) != Kind::Object && kinds_of(right) != Kind::Object
+                           ? py::bool_(false)
+                           : identical(cx, left, right);
+      return op == Op::Eq ? same : negate(cx, same);
+    }
+  }
+  if (inplace && kinds_of(left) == Kind::List && op == Op::Add) {
+    call_method(cx, left, "extend", {{right}});
+    return left;
+  }
+  if (token_of(left) != nullptr || token_of(right) != nullptr)
+    return stage_binary(cx, op, left, right, inplace);
+  // These look into nested containers, whose guards are made by asking.
+  if (ir::is_comparison(op) || op == Op::Mod) is_concrete(cx, tuple_from({left, right}));
+  Cell* written = inplace && is_container(left) ? writable(cx, left) : nullptr;
+  const Val function = known().operators.attr(special(inplace ? "i" : "", entry_for(op).method).c_str());
+  Val result = try_natively(cx, [&] { return function(readable(cx, left), readable(cx, right)); });
+  if (written != nullptr) cx.flow.commit(written);
+  return result ? adopt(cx, std::move(result)) : stage_binary(cx, op, left, right, inplace);
+}
+
+/// Tries the methods that are written in Python, in Python's order.
+Val apply(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
+  if (needs_dispatch(left))
+    return dispatch(cx, left, [&](const Val& one) { return apply(cx, op, one, right, inplace); });
+  if (needs_dispatch(right))
+    return dispatch(cx, right, [&](const Val& one) { return apply(cx, op, left, one, inplace); });
+  const Operator& entry = entry_for(op);
+  std::vector<Vals> attempts;
+  const auto consider = [&](const std::string& name, const Val& self, const Val& other) {
+    if (const Val method = python_method(cx, self, name)) attempts.push_back({method, self, other});
+  };
+  if (inplace) consider(special("i", entry.method), left, right);
+  const size_t forward = attempts.size();
+  consider(special("", entry.method), left, right);
+  const bool has_forward = attempts.size() > forward;
+  consider(entry.mirrored.empty() ? special("r", entry.method) : special("", entry.mirrored), right, left);
+  if (op == Op::Ne && attempts.empty() &&
+      (python_method(cx, left, "__eq__") || python_method(cx, right, "__eq__"))) {
+    return negate(cx, truth(cx, apply(cx, Op::Eq, left, right, false)));
+  }
+  if (attempts.empty()) return builtin_binary(cx, op, left, right, inplace);
+  // A subclass on the right that has its own method goes first.
+  if (has_forward && attempts.size() == forward + 2 && !class_of(left).is(class_of(right)) &&
+      derives(class_of(right), class_of(left))) {
+    std::swap(attempts[forward], attempts[forward + 1]);
+  }
+  const std::function<Val(size_t)> from = [&](size_t i) -> Val {
+    if (i < attempts.size()) {
+      Val result = call(cx, attempts[i][0], {{attempts[i][1], attempts[i][2]}});
+      const Staged* staged = as<Staged>(result);
+      if (staged != nullptr && staged->type.handles.empty()) return result;
+      return dispatch(cx, result,
+                      [&](const Val& one) { return one.ptr() == Py_NotImplemented ? from(i + 1) : one; });
+    }
+    if (op == Op::Eq) return identical(cx, left, right);
+    if (op == Op::Ne) return negate(cx, identical(cx, left, right));
+    raise_error(cx, PyExc_TypeError, "unsupported operand types for " + special("", entry.method));
+  };
+  return from(0);
+}
+
+}  // namespace
+
+Val binary(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
+  return apply(cx, op, left, right, inplace);
+}
+
+Val compare(Context& cx, Op op, const Val& left, const Val& right) {
+  return apply(cx, op, left, right, false);
+}
+
+Val unary(Context& cx, Op op, const Val& operand) {
+  if (needs_dispatch(operand))
+    return dispatch(cx, operand, [&](const Val& one) { return unary(cx, op, one); });
+  const std::string name = special("", entry_for(op).method);
+  if (const Val method = python_method(cx, operand, name)) return call(cx, method, {{operand}});
+  if (token_of(operand) == nullptr)
+    return try_natively(cx, [&] { return known().operators.attr(name.c_str())(operand); });
+  const ir::Type kinds = kinds_of(operand);
+  if (kinds == Kind::Tensor && op == Op::Neg) return call_operator(cx, {"aten::neg", "", true}, {{operand}});
+  const ir::Type result = (kinds & (ir::kNumber | Kind::Tensor)).without(Kind::Bool) |
+                          (kinds.may_be(Kind::Bool) ? Kind::Int : ir::Type());
+  return emit(cx, op, {lower(cx, operand, Lowering::Copy)}, {result},
+              kinds.may_be(Kind::Tensor) ? ir::kComputes : ir::kRaises);
+}
+
+Val truth(Context& cx, const Val& value) {
+  if (kinds_of(value) == Kind::Bool) return value;
+  if (needs_dispatch(value)) return dispatch(cx, value, [&](const Val& one) { return truth(cx, one); });
+  if (const Val method = python_method(cx, value, "__bool__")) return truth(cx, call(cx, method, {{value}}));
+  const Staged* staged = as<Staged>(value);
+  if (python_method(cx, value, "__len__") || is_container(value) || as<Range>(value) != nullptr ||
+      (staged != nullptr && known_length(staged->type))) {
+    return compare(cx, Op::Ne, length_of(cx, value), py::int_(0));
+  }
+  if (token_of(value) == nullptr)
+    return try_natively(cx, [&] { return known().builtins.attr("bool")(value); });
+  if (staged == nullptr || staged->type.kinds.is(Kind::Object | Kind::Function)) return py::bool_(true);
+  const bool plain = !staged->type.kinds.may_be(ir::kMutable);
+  Val result =
+      emit(cx, Op::Truth, {staged->value}, {Kind::Bool}, plain ? ir::kPure : ir::kReads | ir::kRaises);
+  if (staged->type.kinds.may_be(Kind::None)) {
+    as<Staged>(result)->implies[1] = {
+        {staged->value, make_staged(staged->value, staged->type.without(Kind::None))}};
+  }
+  return result;
+}
+
+Val identical(Context& cx, const Val& left, const Val& right) {
+  if (left.is(right)) return py::bool_(true);
+  if (const StagedType* type = as<StagedType>(left)) return has_exact_type(cx, type->value, right);
+  if (as<StagedType>(right) != nullptr) return identical(cx, right, left);
+  const Staged* first = as<Staged>(left);
+  const Staged* second = as<Staged>(right);
+  if (first == nullptr) return second == nullptr ? py::bool_(false) : identical(cx, right, left);
+  if (right.is_none()) return has_kind(cx, left, Kind::None);
+  if (!first->type.kinds.may_be(kinds_of(right))) return py::bool_(false);
+  if (second != nullptr && first->value == second->value) return py::bool_(true);
+  if (second != nullptr && first->pin && second->pin) return py::bool_(first->pin().is(second->pin()));
+  if (const Closure* closure = as<Closure>(right); closure != nullptr && closure->site->runtime) {
+    refuse(cx, "this compares the identity of functions that are chosen at run time",
+           "Keep a flag beside the function");
+  }
+  if (second == nullptr && kinds_of(right).may_be(ir::kMutable)) {
+    // An object that is kept at compile time has never been given to the run time.
+    const auto is_it = [&](const Val& handle) { return handle.is(right); };
+    if (std::ranges::none_of(first->type.handles, is_it)) return py::bool_(false);
+  }
+  return emit(cx, Op::Is, {first->value, lower(cx, right, Lowering::Copy)}, {Kind::Bool}, ir::kPure);
+}
+
+Val call_operator_method(Context& cx, const std::string& name, const Vals& operands) {
+  for (const Operator& entry : kOperators) {
+    if (operands.size() == 1 && entry.op >= Op::Neg && entry.op <= Op::Invert &&
+        name == special("", entry.method)) {
+      return unary(cx, entry.op, operands[0]);
+    }
+    if (operands.size() != 2) continue;
+    if (name == special("", entry.method))
+      return builtin_binary(cx, entry.op, operands[0], operands[1], false);
+    if (name == special("r", entry.method))
+      return builtin_binary(cx, entry.op, operands[1], operands[0], false);
+    if (name == special("i", entry.method))
+      return builtin_binary(cx, entry.op, operands[0], operands[1], true);
+  }
+  return {};
+}
+
+}  // namespace rushlight::frontend

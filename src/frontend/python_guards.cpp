@@ -1,0 +1,161 @@
+#include "frontend/python_guards.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace rushlight::frontend {
+namespace {
+
+/// Zero where this Python keeps no version, so that the entries are always looked up.
+uint64_t dict_version([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX < 0x030C0000
+  // An OrderedDict can be reordered without a change of version, which `members` allows for.
+  return reinterpret_cast<PyDictObject*>(dict)->ma_version_tag;
+#else
+  return 0;
+#endif
+}
+
+/// The keys of a dict or the items of another container. Empty with an error set on failure.
+Vals current_members(const Val& container) {
+  Vals items;
+  PyTypeObject* base = Py_TYPE(container.ptr());
+  while (PyType_HasFeature(base, Py_TPFLAGS_HEAPTYPE) && !PyType_HasFeature(base, Py_TPFLAGS_IMMUTABLETYPE)) {
+    base = base->tp_base;
+  }
+  const Val iterator = py::reinterpret_steal<Val>(base->tp_iter(container.ptr()));
+  while (iterator) {
+    Val item = py::reinterpret_steal<Val>(PyIter_Next(iterator.ptr()));
+    if (!item) break;
+    items.push_back(std::move(item));
+  }
+  return items;
+}
+
+bool same_members(const Val& container, const Vals& items) {
+  if (PyDict_Check(container.ptr()) && (items.empty() || PyDict_GET_SIZE(container.ptr()) == 0)) {
+    return items.empty() && PyDict_GET_SIZE(container.ptr()) == 0;
+  }
+  return std::ranges::equal(current_members(container), items,
+                            [](const Val& a, const Val& b) { return same_constant(a.ptr(), b.ptr()); });
+}
+
+}  // namespace
+
+bool same_constant(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (a == nullptr || b == nullptr || Py_TYPE(a) != Py_TYPE(b)) return false;
+  if (PyFloat_CheckExact(a)) {
+    return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(a)) == std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(b));
+  }
+  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || Py_TYPE(a) == as_type(known().device)) {
+    return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
+  }
+  if (PyMethod_Check(a)) {
+    return PyMethod_GET_FUNCTION(a) == PyMethod_GET_FUNCTION(b) &&
+           PyMethod_GET_SELF(a) == PyMethod_GET_SELF(b);
+  }
+  if (!PyTuple_Check(a) || PyTuple_GET_SIZE(a) != PyTuple_GET_SIZE(b)) return false;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(a); ++i) {
+    if (!same_constant(PyTuple_GET_ITEM(a, i), PyTuple_GET_ITEM(b, i))) return false;
+  }
+  return true;
+}
+
+bool PythonGuards::first(int sort, const Val& object, const Val& detail) {
+  return seen_.emplace(sort, object.ptr(), detail.ptr()).second;
+}
+
+void PythonGuards::add_entry(std::vector<Namespace>& spaces, const Val& owner, const Val& key,
+                             const Val& value) {
+  if (!first(0, owner, key)) return;
+  const auto [place, added] = namespace_index_.try_emplace(owner.ptr(), spaces.size());
+  if (added) spaces.push_back({.owner = owner});
+  spaces[place->second].entries.emplace_back(key, value);
+}
+
+void PythonGuards::item(const Val& dict, const Val& key, const Val& value) {
+  add_entry(dicts_, dict, key, value);
+}
+
+void PythonGuards::class_attribute(const Val& type, const Val& name, const Val& value) {
+  if (!PyType_HasFeature(as_type(type), Py_TPFLAGS_IMMUTABLETYPE)) add_entry(classes_, type, name, value);
+}
+
+bool PythonGuards::members(const Val& container) {
+  if (!first(1, container)) return false;
+  members_.push_back({container, current_members(container)});
+  return true;
+}
+
+void PythonGuards::instance(const Val& object, const Val& dict) {
+  if (first(2, object)) instances_.push_back({object, type_of(object), dict});
+}
+
+void PythonGuards::cell(const Val& cell, const Val& value) {
+  if (first(3, cell)) cells_.emplace_back(cell, value);
+}
+
+void PythonGuards::function(const Val& function) {
+  if (!first(4, function)) return;
+  PyObject* object = function.ptr();
+  functions_.push_back(
+      {function, borrow(PyFunction_GET_CODE(object)), borrow(PyFunction_GET_DEFAULTS(object))});
+}
+
+void PythonGuards::result(const Val& callable, const Val& arguments, const Val& value) {
+  const auto repeats = [&](const Result& other) {
+    return other.callable.is(callable) && same_constant(other.arguments.ptr(), arguments.ptr());
+  };
+  if (std::ranges::none_of(results_, repeats)) results_.push_back({callable, arguments, value});
+}
+
+bool PythonGuards::hold() {
+  const auto fail = [] {
+    PyErr_Clear();
+    return false;
+  };
+  for (Namespace& dict : dicts_) {
+    const uint64_t version = dict_version(dict.owner.ptr());
+    if (version != 0 && version == dict.version) continue;
+    for (const auto& [key, value] : dict.entries) {
+      if (!same_constant(PyDict_GetItem(dict.owner.ptr(), key.ptr()), value.ptr())) return false;
+    }
+    dict.version = version;
+  }
+  for (Namespace& type : classes_) {
+    const PyTypeObject* owner = as_type(type.owner);
+    if (owner->tp_version_tag != 0 && owner->tp_version_tag == type.version) continue;
+    for (const auto& [name, value] : type.entries) {
+      if (!same_constant(find_in_type(type.owner, name).ptr(), value.ptr())) return false;
+    }
+    type.version = owner->tp_version_tag;
+  }
+  for (Members& members : members_) {
+    const uint64_t version =
+        PyDict_CheckExact(members.container.ptr()) ? dict_version(members.container.ptr()) : 0;
+    if (version != 0 && version == members.version) continue;
+    if (!same_members(members.container, members.items)) return fail();
+    members.version = version;
+  }
+  for (const auto& [object, type, dict] : instances_) {
+    if (Py_TYPE(object.ptr()) != as_type(type)) return false;
+    if (dict && !py::reinterpret_steal<Val>(PyObject_GenericGetDict(object.ptr(), nullptr)).is(dict))
+      return fail();
+  }
+  for (const auto& [cell, value] : cells_) {
+    if (!same_constant(PyCell_GET(cell.ptr()), value.ptr())) return false;
+  }
+  for (const auto& [function, code, defaults] : functions_) {
+    if (PyFunction_GET_CODE(function.ptr()) != code.ptr()) return false;
+    if (PyFunction_GET_DEFAULTS(function.ptr()) != defaults.ptr()) return false;
+  }
+  for (const auto& [callable, arguments, value] : results_) {
+    const Val now = py::reinterpret_steal<Val>(PyObject_Call(callable.ptr(), arguments.ptr(), nullptr));
+    if (!now) PyErr_Clear();
+    if (!same_constant(now.ptr(), value.ptr())) return false;
+  }
+  return true;
+}
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,181 @@
+#include "frontend/recursion.h"
+
+#include <algorithm>
+
+#include "frontend/calls.h"
+#include "frontend/control.h"
+#include "frontend/emit.h"
+#include "frontend/functions.h"
+#include "frontend/heap.h"
+#include "frontend/lower.h"
+#include "frontend/types.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// While its arguments keep changing, a function may recurse this deep under a run-time branch, and
+/// this deep in any case, before it is taken not to end at compile time.
+constexpr int kDeepestUnderBranch = 24;
+constexpr int kDeepest = 64;
+
+Vals flatten(const Arguments& arguments) {
+  Vals values = arguments.positional;
+  for (const auto& [name, value] : arguments.keywords) values.push_back(value);
+  return values;
+}
+
+bool is_data(const Val& value) { return as<Staged>(value) != nullptr || kinds_of(value) != Kind::Object; }
+
+/// Whether one run-time function can serve both calls.
+bool same_callee(const Arguments& a, const Arguments& b) {
+  const auto same_name = [](const auto& x, const auto& y) { return x.first.equal(y.first); };
+  const auto fit = [](const Val& x, const Val& y) {
+    return same_constant(x.ptr(), y.ptr()) || (is_data(x) && is_data(y)) || as<Staged>(x) != nullptr ||
+           as<Staged>(y) != nullptr;
+  };
+  return std::ranges::equal(a.keywords, b.keywords, same_name) &&
+         std::ranges::equal(flatten(a), flatten(b), fit);
+}
+
+/// Whether evaluation could tell no difference, and so would go round again.
+bool look_alike(const Val& a, const Val& b) {
+  if (PyTuple_Check(a.ptr()) && PyTuple_Check(b.ptr()))
+    return std::ranges::equal(items_of_tuple(a), items_of_tuple(b), look_alike);
+  return same_constant(a.ptr(), b.ptr()) || (as<Staged>(a) != nullptr && as<Staged>(b) != nullptr);
+}
+
+void restart_if_endless(Context& cx, const Val& function, const Arguments& arguments) {
+  const Frame* outermost = nullptr;
+  int depth = 0;
+  bool repeats = false;
+  for (const Frame* frame = cx.frame; frame != nullptr; frame = frame->caller) {
+    if (!frame->function.is(function) || !same_callee(frame->arguments, arguments)) continue;
+    outermost = frame;
+    ++depth;
+    repeats |= std::ranges::equal(flatten(frame->arguments), flatten(arguments), look_alike);
+  }
+  if (outermost == nullptr) return;
+  const bool branched = cx.branches != outermost->branches_before;
+  if (depth < kDeepest && !(branched && (repeats || depth >= kDeepestUnderBranch))) return;
+  const uint64_t key = mix(outermost->context, 11);
+  if (cx.knowledge.find_site(key) != nullptr) return;
+  cx.knowledge.site(key, {});
+  throw Restart();
+}
+
+/// Evaluates `body`, which gives the staged result, as the body of `function`.
+void build(Context& cx, const ir::Function& function, const Computation& body) {
+  const Mark outside = cx.flow.mark();
+  std::vector<Cell*> touched;
+  {
+    const Scoped recording(cx.flow.touched, &touched);
+    const Scoped handler(cx.handler, nullptr);
+    const Scoped repeating(cx.repeating, cx.repeating + 1);
+    cx.flow.continue_in(function.body);
+    attempt([&] {
+      const Val result = body();
+      emit_node(cx, ir::Op::Return, {as<Staged>(result)->value}, ir::kPure);
+    });
+  }
+  cx.flow.undo(outside);
+  cx.flow.continue_in(outside.region);
+  // What it changes outside itself must be where every run of it can see.
+  std::erase_if(touched, [&](const Cell* cell) {
+    return cell->birth > outside.time || cell->role == Cell::Role::Fact;
+  });
+  if (touched.empty()) return;
+  bool marked = false;
+  for (Cell* cell : touched) marked |= promote(cx, cell);
+  if (marked) throw Restart();
+  refuse(cx, "a function that is called at run time advances a generator from outside it",
+         "Put the generator's items in a list first");
+}
+
+Val add_parameter(Context& cx, const ir::Function& function, const Abstract& type) {
+  return make_staged(cx.module.arena.add_parameter(function.body, type.kinds), type);
+}
+
+/// The site's fields, named by position, are the arguments that differ between calls. Its element is the
+/// result.
+Inputs pass_arguments(Context& cx, const Recursion& recursion, const Arguments& arguments) {
+  Site& site = *recursion.site;
+  const Vals first = flatten(recursion.arguments);
+  const Vals values = flatten(arguments);
+  Inputs inputs;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!site.fields.contains(std::to_string(i))) {
+      if (same_constant(first[i].ptr(), values[i].ptr())) continue;
+      site.fields[std::to_string(i)];
+      throw Restart();
+    }
+    const Val staged = stage(cx, values[i], Lowering::Escape);
+    cx.knowledge.grow(site, site.fields[std::to_string(i)], as<Staged>(staged)->type);
+    inputs.push_back(as<Staged>(staged)->value);
+  }
+  return inputs;
+}
+
+Val emit_call(Context& cx, const Recursion& recursion, Inputs inputs) {
+  ir::Node* node = emit_node(cx, ir::Op::Call, std::move(inputs), ir::kAll, named("callee", recursion.name));
+  return result_of(cx, node, cx.knowledge.read(*recursion.site).element);
+}
+
+Val begin_recursion(Context& cx, const Val& function, const Code& code, const Arguments& arguments,
+                    Site& site) {
+  const ir::Function callee = add_function(cx.module, code.name);
+  const Recursion recursion{function, arguments, &site, callee.name};
+  Inputs inputs = pass_arguments(cx, recursion, arguments);
+  std::vector<Recursion> active = cx.recursions;
+  active.push_back(recursion);
+  const Scoped scope(cx.recursions, std::move(active));
+  build(cx, callee, [&] {
+    Arguments inside = arguments;
+    const size_t positional = inside.positional.size();
+    for (size_t i = 0; i < positional + inside.keywords.size(); ++i) {
+      const auto field = cx.knowledge.read(site).fields.find(std::to_string(i));
+      if (field == site.fields.end()) continue;
+      (i < positional ? inside.positional[i] : inside.keywords[i - positional].second) =
+          add_parameter(cx, callee, field->second);
+    }
+    Val result = stage(cx, inline_function(cx, function, inside), Lowering::Escape);
+    cx.knowledge.grow(site, site.element, as<Staged>(result)->type);
+    return result;
+  });
+  return emit_call(cx, recursion, std::move(inputs));
+}
+
+}  // namespace
+
+ir::Function add_function(ir::Module& module, const std::string& name) {
+  std::string base = name;
+  std::erase_if(base, [](char letter) { return letter == '<' || letter == '>'; });
+  const bool taken = module.find_function(base) != nullptr;
+  return module.functions.emplace_back(ir::Function{
+      taken ? base + "." + std::to_string(module.functions.size()) : base, module.arena.make_region()});
+}
+
+Val call_recursively(Context& cx, const Val& function, const Code& code, const Arguments& arguments) {
+  for (size_t i = cx.recursions.size(); i-- > 0;) {
+    const Recursion recursion = cx.recursions[i];
+    if (recursion.function.is(function) && same_callee(recursion.arguments, arguments)) {
+      return emit_call(cx, recursion, pass_arguments(cx, recursion, arguments));
+    }
+  }
+  if (Site* site = cx.knowledge.find_site(mix(site_key(cx, &code), 11)))
+    return begin_recursion(cx, function, code, arguments, *site);
+  restart_if_endless(cx, function, arguments);
+  return {};
+}
+
+Val make_elementwise_function(Context& cx, const Val& callable, size_t count) {
+  if (kinds_of(callable) == Kind::Function) return callable;
+  const ir::Function callee = add_function(cx.module, "element");
+  build(cx, callee, [&] {
+    Arguments numbers;
+    for (size_t i = 0; i < count; ++i) numbers.positional.push_back(add_parameter(cx, callee, {ir::kNumber}));
+    return stage(cx, call(cx, callable, numbers), Lowering::Copy);
+  });
+  return emit(cx, ir::Op::Closure, {}, {Kind::Function}, ir::kAllocates, named("callee", callee.name));
+}
+
+}  // namespace rushlight::frontend

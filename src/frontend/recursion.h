@@ -1,0 +1,18 @@
+#pragma once
+
+#include "frontend/context.h"
+
+// Python functions that become functions of the IR, and are not evaluated in line.
+
+namespace rushlight::frontend {
+
+/// Compiles a call as a run-time one if the function recurses under a run-time branch. Null if not.
+Val call_recursively(Context& cx, const Val& function, const Code& code, const Arguments& arguments);
+
+/// A function value that calls `callable` on `count` numbers, as `Tensor.map_` does.
+Val make_elementwise_function(Context& cx, const Val& callable, size_t count);
+
+/// Adds a function with an empty body, whose name is `name` unless that is taken.
+ir::Function add_function(ir::Module& module, const std::string& name);
+
+}  // namespace rushlight::frontend

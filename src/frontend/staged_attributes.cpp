@@ -1,0 +1,192 @@
+#include "frontend/staged_attributes.h"
+
+#include "frontend/attributes.h"
+#include "frontend/calls.h"
+#include "frontend/containers.h"
+#include "frontend/emit.h"
+#include "frontend/items.h"
+#include "frontend/library_calls.h"
+#include "frontend/lower.h"
+#include "frontend/type_tests.h"
+#include "frontend/types.h"
+#include "frontend/world.h"
+
+namespace rushlight::frontend {
+namespace {
+
+using ir::Op;
+
+/// What the built-in classes of a kind have under this name. Null when none has it.
+Val class_attribute_for(Kind kind, const Val& name) {
+  const Val type = kind == Kind::Tuple  ? known().size
+                   : kind == Kind::Dict ? known().ordered_dict
+                                        : type_for(kind);
+  const Val found = type ? find_in_type(type, name) : Val();
+  return !found && kind == Kind::List ? find_in_type(known().deque, name) : found;
+}
+
+struct Meanings {
+  ir::Type methods, data;
+};
+
+Meanings meanings_of(const Val& name, ir::Type kinds) {
+  Meanings meanings;
+  for (int number = 0; number < ir::kKindCount; ++number) {
+    const auto kind = static_cast<Kind>(number);
+    const Val attribute = kinds.may_be(kind) ? class_attribute_for(kind, name) : Val();
+    if (!attribute) continue;
+    ir::Type& group = PyCallable_Check(attribute.ptr()) != 0 ? meanings.methods : meanings.data;
+    group = group | kind;
+  }
+  return meanings;
+}
+
+/// What a field of this name may hold, among the objects and named tuples of a type.
+Abstract field_type(Context& cx, const Abstract& type, const std::string& name) {
+  Abstract field;
+  for (Site* site : type.sites) {
+    cx.knowledge.read(*site);
+    if (const auto found = site->fields.find(name); found != site->fields.end()) field.include(found->second);
+    if (site->from_outside || site == &cx.knowledge.outside()) field.include(cx.knowledge.outside().element);
+    if (site->kinds.is(Kind::Tuple) && !site->type && name[0] != '_') field.include(site->element);
+  }
+  return field.without(Kind::Unbound);
+}
+
+Val emit_get(Context& cx, const Staged& object, const std::string& name, const Abstract& type) {
+  const bool metadata = object.type.kinds == Kind::Tensor && !type.kinds.may_be(ir::kMutable);
+  return emit(cx, Op::GetAttr, {object.value}, type, metadata ? ir::kReads : ir::kComputes,
+              named("name", name));
+}
+
+Val emit_has(Context& cx, const Staged& object, const std::string& name) {
+  return emit(cx, Op::HasAttr, {object.value}, {Kind::Bool}, ir::kReads, named("name", name));
+}
+
+Val get_data(Context& cx, const Val& object, const Val& name) {
+  const Staged& staged = *as<Staged>(object);
+  const std::string text = text_of(name);
+  const std::optional<Abstract> builtin = builtin_attribute_type(cx, text, staged.type.kinds);
+  if (!builtin && !meanings_of(name, staged.type.kinds).data.never()) {
+    refuse(cx, "the attribute '" + text + "' of a run-time value exists only in Python",
+           "Read it outside the compiled code");
+  }
+  Abstract type = field_type(cx, staged.type, text);
+  if (builtin) type.include(*builtin);
+  return emit_get(cx, staged, text, type);
+}
+
+Val get_from_tensor(Context& cx, const Val& tensor, const Val& name, const Computation& missing) {
+  const Staged& staged = *as<Staged>(tensor);
+  if (builtin_attribute_type(cx, text_of(name), Kind::Tensor)) return get_data(cx, tensor, name);
+  if (const Val attribute = read_class_attribute(cx, known().tensor, name)) {
+    return bind_descriptor(cx, attribute, tensor, staged.origin ? type_of(staged.origin) : known().tensor);
+  }
+  const Val own = staged.pin && py::hasattr(staged.origin, name)
+                      ? read_item(cx, attributes_of_existing(cx, staged.pin()), name)
+                      : Val();
+  return own ? own : missing();
+}
+
+}  // namespace
+
+Val get_builtin_attribute(Context& cx, const Val& object, const Val& name, const Computation& missing) {
+  const Abstract& type = as<Staged>(object)->type;
+  if (text_of(name) == "__class__") return type_of_value(object);
+  if (type.kinds == Kind::Tensor) return get_from_tensor(cx, object, name, missing);
+  const Meanings meanings = meanings_of(name, type.kinds);
+  const Computation data = [&] {
+    const Val narrowed = settle(cx, object);
+    const Staged* staged = as<Staged>(narrowed);
+    if (staged == nullptr) return get_attribute(cx, narrowed, name);
+    const bool absent = !staged->type.kinds.may_be(meanings.data) &&
+                        field_type(cx, staged->type, text_of(name)).kinds.never();
+    return absent ? missing() : get_data(cx, narrowed, name);
+  };
+  // Outside a call, a name such as `values` is far more likely the field of a named tuple.
+  if (!meanings.data.never() || !field_type(cx, type.without(meanings.methods), text_of(name)).kinds.never())
+    return data();
+  return choose(
+      cx, has_kind(cx, object, meanings.methods),
+      [&] {
+        StagedMethod method;
+        method.receiver = object;
+        method.name = name;
+        return wrap(std::move(method));
+      },
+      data);
+}
+
+Val has_builtin_attribute(Context& cx, const Val& object, const Val& name) {
+  const Staged& staged = *as<Staged>(object);
+  const Meanings meanings = meanings_of(name, staged.type.kinds);
+  if (staged.origin) return py::bool_(py::hasattr(staged.origin, name));
+  const Val builtin = has_kind(cx, object, meanings.methods | meanings.data);
+  if (field_type(cx, staged.type, text_of(name)).kinds.never()) return builtin;
+  return choose(
+      cx, builtin, [] { return py::bool_(true); }, [&] { return emit_has(cx, staged, text_of(name)); });
+}
+
+Val call_builtin_attribute(Context& cx, const Val& object, const Val& name, const Arguments& arguments) {
+  const ir::Type methods = meanings_of(name, kinds_of(object)).methods;
+  const auto as_kinds = [&](ir::Type mask) {
+    return make_staged(as<Staged>(object)->value, as<Staged>(object)->type.only(mask));
+  };
+  const Computation otherwise = [&] {
+    return call(cx, get_attribute(cx, settle(cx, object), name), arguments);
+  };
+  if (methods.never() || kinds_of(object) == Kind::Tensor) return otherwise();
+  return choose(
+      cx, has_kind(cx, object, Kind::Tensor & methods),
+      [&] { return call(cx, get_attribute(cx, as_kinds(Kind::Tensor), name), arguments); },
+      [&] {
+        const ir::Type others = methods.without(Kind::Tensor);
+        if (others.never()) {
+          // It is not a tensor, so this raises eager's AttributeError.
+          return emit_get(cx, *as<Staged>(object), text_of(name), {});
+        }
+        return call_builtin_method(cx, {}, text_of(name), arguments.with_first(as_kinds(others)));
+      });
+}
+
+Val get_through_descriptor(Context& cx, const Val& descriptor, const Val& object, const Val& type) {
+  if (name_of_type(type_of(descriptor)) == "_tuplegetter") {
+    return get_builtin_item(cx, object, descriptor.attr("__reduce__")()[py::int_(1)][py::int_(0)]);
+  }
+  const Val name = descriptor.attr("__name__");
+  const Abstract& held = as<Staged>(object)->type;
+  if (text_of(name) == "default_factory" && derives(type, known().default_dict)) {
+    const Site& site = *held.sites[0];
+    if (held.sites.size() == 1 && site.shared && site.made_in_pass == cx.knowledge.pass()) return site.shared;
+    refuse(cx, "the factory of this defaultdict is not known when compiling",
+           "Use dict.setdefault, or dict.get with a default");
+  }
+  return get_data(cx, object, name);
+}
+
+Val get_field(Context& cx, const Val& object, const Val& name, const Computation& missing) {
+  const Staged& staged = *as<Staged>(object);
+  const std::string text = text_of(name);
+  const Abstract type = staged.type.kinds == Kind::Object ? field_type(cx, staged.type, text) : Abstract();
+  const Val owner = class_of(object);
+  const Val shadowed = find_in_type(owner, name);
+  // An object from the caller is taken not to replace its class's methods.
+  const bool method = shadowed && PyFunction_Check(shadowed.ptr()) && staged.type.sites[0]->from_outside;
+  if (type.kinds.never() || method) return missing();
+  return choose(cx, emit_has(cx, staged, text), [&] { return emit_get(cx, staged, text, type); }, missing);
+}
+
+void set_field(Context& cx, const Val& object, const Val& name, const Val& value) {
+  const Staged& staged = *as<Staged>(object);
+  const std::string text = text_of(name);
+  if (!staged.type.kinds.is(Kind::Object) && !(value && builtin_attribute_type(cx, text, Kind::Tensor))) {
+    refuse(cx, "this sets the attribute '" + text + "' of a run-time tensor or container",
+           "Keep it in a variable beside the value");
+  }
+  const Val stored = stage(cx, value ? value : unbound(), Lowering::Escape);
+  for (Site* site : staged.type.only(Kind::Object).sites)
+    cx.knowledge.grow(*site, site->fields[text], as<Staged>(stored)->type);
+  emit_node(cx, Op::SetAttr, {staged.value, as<Staged>(stored)->value}, ir::kAll, named("name", text));
+}
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,224 @@
+#include "frontend/statements.h"
+
+#include <algorithm>
+
+#include "frontend/attributes.h"
+#include "frontend/calls.h"
+#include "frontend/emit.h"
+#include "frontend/exceptions.h"
+#include "frontend/expressions.h"
+#include "frontend/functions.h"
+#include "frontend/items.h"
+#include "frontend/iteration.h"
+#include "frontend/names.h"
+#include "frontend/operators.h"
+#include "frontend/patterns.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// Evaluates the right side of a statement, which may be a `yield`. Null when the frame has left.
+Val evaluate_or_yield(Context& cx, const Syntax& expression) {
+  if (expression.tag != Tag::Yield) return evaluate(cx, expression);
+  Frame& frame = *cx.frame;
+  if (std::exchange(frame.resuming, -1) >= 0) return frame.on_resume ? frame.on_resume() : py::none();
+  const Syntax* value = expression.child("value");
+  frame.on_yield(value != nullptr ? evaluate(cx, *value) : py::none(), expression.end_yield - 1);
+  return cx.flow.alive() ? py::none() : Val();
+}
+
+void execute_assignment(Context& cx, const Syntax& statement) {
+  const Syntax* right = statement.child("value");
+  const Val value = right != nullptr ? evaluate_or_yield(cx, *right) : Val();
+  if (!value) return;
+  for (const Syntax* target : statement.children(statement.tag == Tag::Assign ? "targets" : "target"))
+    assign(cx, *target, value);
+}
+
+void execute_augmented(Context& cx, const Syntax& statement) {
+  const Syntax& target = *statement.child("target");
+  const auto update = [&](const Val& old) {
+    return binary(cx, operation_for(statement.child("op")->tag), old, evaluate(cx, *statement.child("value")),
+                  true);
+  };
+  if (target.tag == Tag::Name) return store_name(cx, target.object("id"), update(evaluate(cx, target)));
+  const Val object = evaluate(cx, *target.child("value"));
+  if (target.tag == Tag::Attribute) {
+    return set_attribute(cx, object, target.object("attr"),
+                         update(get_attribute(cx, object, target.object("attr"))));
+  }
+  const Val index = evaluate(cx, *target.child("slice"));
+  set_item(cx, object, index, update(get_item(cx, object, index)));
+}
+
+void execute_deletion(Context& cx, const Syntax& target) {
+  if (target.tag == Tag::Tuple || target.tag == Tag::List) {
+    for (const Syntax* part : target.children("elts")) execute_deletion(cx, *part);
+  } else if (target.tag == Tag::Name) {
+    load_name(cx, target.object("id"));
+    store_name(cx, target.object("id"), unbound());
+  } else {
+    assign(cx, target, {});
+  }
+}
+
+void execute_if(Context& cx, const Syntax& statement) {
+  const Nodes& body = statement.children("body");
+  const Val condition = cx.frame->resuming >= 0 ? py::bool_(resumes_in(*cx.frame, body))
+                                                : evaluate_condition(cx, *statement.child("test"));
+  branch(cx, condition, [&] { execute(cx, body); }, [&] { execute(cx, statement.children("orelse")); });
+}
+
+/// `repeat` runs the loop itself, given a function that evaluates its body once.
+void execute_loop(Context& cx, const Syntax& statement, const std::function<void(const Step&)>& repeat) {
+  Frame& frame = *cx.frame;
+  const Nodes& body = statement.children("body");
+  const Nodes& otherwise = statement.children("orelse");
+  if (resumes_in(frame, otherwise)) return execute(cx, otherwise);
+  with_label(cx, [&](Label& broken) {
+    const Step run_body = [&] {
+      with_label(cx, [&](Label& continued) {
+        const Scoped targets(frame.targets, {frame.targets.on_return, &broken, &continued});
+        execute(cx, body);
+      });
+    };
+    if (frame.resuming >= 0) run_body();
+    if (cx.flow.alive()) repeat(run_body);
+    execute(cx, otherwise);
+  });
+}
+
+void execute_while(Context& cx, const Syntax& statement) {
+  execute_loop(cx, statement, [&](const Step& body) {
+    while_loop(cx, [&](Label& done) {
+      branch(cx, evaluate_condition(cx, *statement.child("test")), {}, [&] { cx.flow.jump(done); });
+      if (cx.flow.alive()) body();
+    });
+  });
+}
+
+void execute_for(Context& cx, const Syntax& statement) {
+  const bool resumed = cx.frame->resuming >= 0;
+  execute_loop(cx, statement, [&](const Step& body) {
+    const ItemStep turn = [&](const Val& item) {
+      assign(cx, *statement.child("target"), item);
+      body();
+    };
+    if (!cx.frame->suspends || !statement.yields())
+      return for_each(cx, evaluate(cx, *statement.child("iter")), turn);
+    const Cursor cursor{hidden_cell(cx, statement, 0), hidden_cell(cx, statement, 1)};
+    if (!resumed) open_cursor(cx, cursor, evaluate(cx, *statement.child("iter")));
+    run_cursor(cx, cursor, turn);
+  });
+}
+
+void execute_definition(Context& cx, const Syntax& statement) {
+  Vals decorators;
+  for (const Syntax* decorator : statement.children("decorator_list"))
+    decorators.push_back(evaluate(cx, *decorator));
+  Val function = make_closure(cx, statement);
+  for (size_t i = decorators.size(); i-- > 0;) function = call(cx, decorators[i], {{function}});
+  store_name(cx, statement.object("name"), function);
+}
+
+void execute_statement(Context& cx, const Syntax& statement) {
+  const Scoped at(cx.frame->node, &statement);
+  switch (statement.tag) {
+    case Tag::Expr:
+      evaluate_or_yield(cx, *statement.child("value"));
+      return;
+    case Tag::Assign:
+    case Tag::AnnAssign:
+      return execute_assignment(cx, statement);
+    case Tag::AugAssign:
+      return execute_augmented(cx, statement);
+    case Tag::Delete:
+      for (const Syntax* target : statement.children("targets")) execute_deletion(cx, *target);
+      return;
+    case Tag::Return: {
+      const Syntax* value = statement.child("value");
+      const Val result = value != nullptr ? evaluate(cx, *value) : py::none();
+      return cx.flow.jump(*cx.frame->targets.on_return, result);
+    }
+    case Tag::Break:
+      return cx.flow.jump(*cx.frame->targets.on_break);
+    case Tag::Continue:
+      return cx.flow.jump(*cx.frame->targets.on_continue);
+    case Tag::If:
+      return execute_if(cx, statement);
+    case Tag::While:
+      return execute_while(cx, statement);
+    case Tag::For:
+      return execute_for(cx, statement);
+    case Tag::Match:
+      return execute_match(cx, statement);
+    case Tag::Raise:
+      return execute_raise(cx, statement);
+    case Tag::Assert:
+      return execute_assert(cx, statement);
+    case Tag::Try:
+      return execute_try(cx, statement);
+    case Tag::With:
+      return execute_with(cx, statement);
+    case Tag::FunctionDef:
+      return execute_definition(cx, statement);
+    case Tag::Import:
+    case Tag::ImportFrom:
+      return import_names(cx, statement);
+    case Tag::Pass:
+    case Tag::Global:
+    case Tag::Nonlocal:
+      return;
+    default:
+      refuse(cx, "Python's `" + statement.class_name + "` statement cannot be compiled",
+             "Move it out of the compiled code");
+  }
+}
+
+}  // namespace
+
+void execute(Context& cx, const Nodes& statements) {
+  for (const Syntax* statement : statements) {
+    if (!cx.flow.alive()) return;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    if (cx.frame->resuming < 0 || statement->holds_yield(cx.frame->resuming))
+      execute_statement(cx, *statement);
+  }
+}
+
+void assign(Context& cx, const Syntax& target, const Val& value) {
+  if (target.tag == Tag::Name) return store_name(cx, target.object("id"), value);
+  const Scoped at(cx.frame->node, &target);
+  if (target.tag == Tag::Attribute || target.tag == Tag::Subscript) {
+    const Val object = evaluate(cx, *target.child("value"));
+    if (target.tag == Tag::Attribute) {
+      set_attribute(cx, object, target.object("attr"), value);
+    } else {
+      set_item(cx, object, evaluate(cx, *target.child("slice")), value);
+    }
+    if_alive(cx, {});
+    return;
+  }
+  const Nodes& parts = target.children("elts");
+  const auto star = std::ranges::find(parts, Tag::Starred, &Syntax::tag);
+  const Vals items =
+      unpack(cx, value, parts.size(), star == parts.end() ? -1 : static_cast<int>(star - parts.begin()));
+  for (size_t i = 0; i < parts.size(); ++i) {
+    assign(cx, parts[i]->tag == Tag::Starred ? *parts[i]->child("value") : *parts[i], if_alive(cx, items[i]));
+  }
+}
+
+bool resumes_in(const Frame& frame, const Nodes& statements) {
+  return std::ranges::any_of(statements,
+                             [&](const Syntax* statement) { return statement->holds_yield(frame.resuming); });
+}
+
+Cell* hidden_cell(Context& cx, const Syntax& statement, int number) {
+  Frame& frame = *cx.frame;
+  if (!frame.suspends) return cx.flow.make_cell({});
+  Cell*& cell = frame.hidden[{&statement, number}];
+  if (cell == nullptr) cell = cx.flow.make_cell({.birth = frame.birth});
+  return cell;
+}
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <unordered_map>
+
+#include "frontend/knowledge.h"
+#include "frontend/syntax.h"
+#include "ir/graph.h"
+
+namespace rushlight::frontend {
+
+struct Cell;
+struct Frame;
+
+/// A value of the evaluator that is no ordinary Python object. It can sit in ordinary containers.
+/// Whatever CPython itself tries with one (hashing, comparing, formatting...) raises `leak_error`,
+/// so that the evaluator learns to stage that operation.
+struct Token {
+  virtual ~Token() = default;
+};
+
+/// A run-time value.
+struct Staged final : Token {
+  /// On one side of a branch, `value` is known to be `replacement`.
+  struct Fact {
+    ir::Value* value;
+    Val replacement;
+  };
+
+  ir::Value* value = nullptr;
+  Abstract type;
+  /// For a bool: what follows from its being false, and true.
+  std::array<std::vector<Fact>, 2> implies;
+  /// For a tensor of the module's state that is never rebound: gives the Python object, and makes
+  /// the compilation depend on its identity.
+  std::function<Val()> pin;
+  /// The tensor that `pin` gives, for a look at what rebinding leaves the same.
+  Val origin;
+};
+
+/// Stands where paths met with values that cannot be merged as they are. It costs nothing unless
+/// it is read, which makes the culprits run-time objects in the next pass.
+struct Pending final : Token {
+  Vals culprits;
+  /// The variable or container that must itself become a run-time one.
+  Cell* cell = nullptr;
+};
+
+/// In the common form of several values, a part in which they differ.
+struct Hole final : Token {
+  Abstract type;
+};
+
+using Variables = std::unordered_map<PyObject*, Cell*>;
+
+/// A function made by a `def` or `lambda` that was evaluated.
+struct Closure final : Token {
+  const Code* code = nullptr;
+  Variables free;
+  /// The Python function around it, for its globals and cells.
+  Val outermost;
+  /// By parameter name.
+  Val defaults;
+  Site* site = nullptr;
+};
+
+struct Generator final : Token {
+  Frame* frame = nullptr;
+  /// An int: kNotStarted, kFinished or the number of the yield at which it stands.
+  Cell* position = nullptr;
+  static constexpr int kNotStarted = -1;
+  static constexpr int kFinished = -2;
+};
+
+struct Super final : Token {
+  Val after;
+  Val self;
+};
+
+/// A `range` with a run-time bound.
+struct Range final : Token {
+  Val start, stop, step;
+};
+
+/// `receiver.name`, a method of a run-time value of a built-in kind.
+struct StagedMethod final : Token {
+  Val receiver;
+  Val name;
+};
+
+/// `type(value)`, where that is known only at run time.
+struct StagedType final : Token {
+  Val value;
+};
+
+/// `*value` among arguments, where the length is known only at run time.
+struct Spread final : Token {
+  Val value;
+};
+
+/// The content of a variable that has no value.
+const Val& unbound();
+PyObject* leak_error();
+
+Val wrap(std::unique_ptr<Token> token);
+/// Null for an ordinary object.
+Token* token_of(const Val& value);
+
+template <class T>
+Val wrap(T token) {
+  return wrap(std::unique_ptr<Token>(std::make_unique<T>(std::move(token))));
+}
+
+template <class T>
+T* as(const Val& value) {
+  Token* token = token_of(value);
+  return token != nullptr && typeid(*token) == typeid(T) ? static_cast<T*>(token) : nullptr;
+}
+
+Val make_staged(ir::Value* value, Abstract type);
+
+}  // namespace rushlight::frontend

@@ -1,0 +1,117 @@
+#include "frontend/type_tests.h"
+
+#include <algorithm>
+
+#include "frontend/control.h"
+#include "frontend/emit.h"
+#include "frontend/library_calls.h"
+#include "frontend/lower.h"
+#include "frontend/operators.h"
+#include "frontend/types.h"
+
+namespace rushlight::frontend {
+namespace {
+
+bool is_subclass(const Val& type, const Val& base) {
+  const int answer = PyObject_IsSubclass(type.ptr(), base.ptr());
+  if (answer < 0) throw py::error_already_set();
+  return answer == 1;
+}
+
+/// Whether a run-time tensor is an instance of a class that tells tensors apart.
+bool is_special_tensor(Context& cx, const Staged& tensor, const Val& type) {
+  if (tensor.origin && (type.is(known().parameter) || type.is(known().buffer)))
+    return py::isinstance(tensor.origin, type);
+  const bool computed = tensor.value->node != nullptr && tensor.value->node->op != ir::Op::Load;
+  const bool marker = type.is(known().parameter) || type.is(known().buffer);
+  // No other subclass is let in.
+  if (PyType_Check(type.ptr()) && derives(type, known().tensor) && (computed || !marker)) return false;
+  refuse(cx, "whether a tensor is a " + name_of_type(type) + " is not known to compiled code",
+         "Test its dtype, device or requires_grad");
+}
+
+Val is_builtin_instance(Context& cx, const Val& value, const Vals& classes) {
+  const Staged& staged = *as<Staged>(value);
+  const bool may_be_exception = std::ranges::any_of(
+      staged.type.sites, [](const Site* site) { return site->kinds.is(Kind::Object) && !site->type; });
+  ir::Type mask;
+  std::vector<ir::Literal> names;
+  for (const Val& type : classes) {
+    for (int number = 0; number < ir::kKindCount; ++number) {
+      const auto kind = static_cast<Kind>(number);
+      if (!staged.type.kinds.may_be(kind) || !type_for(kind)) continue;
+      const bool special =
+          kind == Kind::Tensor && known().callables.attr("tells_tensors_apart")(type).cast<bool>();
+      if (special ? is_special_tensor(cx, staged, type) : is_subclass(type_for(kind), type))
+        mask = mask | kind;
+    }
+    if (!PyType_Check(type.ptr())) continue;
+    const Kind kind = kind_for(type);
+    if (as_type(type) == &PyBaseObject_Type || (type.ptr() == PyExc_BaseException && may_be_exception)) {
+      mask = mask | Kind::Object;
+    } else if (PyExceptionClass_Check(type.ptr())
+                   ? may_be_exception
+                   : (staged.type.kinds & (Kind::Tuple | Kind::List | Kind::Dict)).may_be(kind) &&
+                         !type.is(type_for(kind))) {
+      names.push_back(ir::Literal::of_str(class_name(cx, type)));
+    }
+  }
+  const auto test_class = [&](std::vector<ir::Literal> wanted) {
+    return emit(cx, ir::Op::IsClass, {staged.value}, {Kind::Bool}, ir::kPure,
+                {{"classes", ir::Literal::of_tuple(std::move(wanted))}});
+  };
+  const Val by_kind = has_kind(cx, value, mask);
+  if (names.empty()) return by_kind;
+  return choose(cx, by_kind, [] { return py::bool_(true); }, [&] { return test_class(names); });
+}
+
+}  // namespace
+
+Val is_instance(Context& cx, const Val& value, const Val& classes) {
+  if (const StagedType* type = as<StagedType>(classes))
+    return has_exact_type(cx, value, type_of_value(type->value));
+  if (needs_dispatch(classes))
+    return dispatch(cx, classes, [&](const Val& one) { return is_instance(cx, value, one); });
+  return dispatch(cx, value, [&](const Val& one) -> Val {
+    Val answer = try_natively(cx, [&]() -> Val {
+      if (token_of(one) == nullptr) return known().builtins.attr("isinstance")(one, classes);
+      const Vals flat = items_of_tuple(known().callables.attr("flatten_classes")(classes));
+      const Val type = as<StagedType>(one) != nullptr ? borrow(&PyType_Type) : class_of(one);
+      if (as<Staged>(one) != nullptr && (!type || kinds_of(one) == Kind::Tensor))
+        return is_builtin_instance(cx, one, flat);
+      return py::bool_(std::ranges::any_of(flat, [&](const Val& base) { return is_subclass(type, base); }));
+    });
+    if (!answer)
+      refuse(cx, "this test of a class depends on a run-time value in a way that only Python can follow",
+             "Test for a plain class");
+    return answer;
+  });
+}
+
+Val has_exact_type(Context& cx, const Val& value, const Val& type) {
+  const auto name_of = [&](const Val& of) { return call_builtin(cx, "type_name", {{of}}); };
+  if (const StagedType* other = as<StagedType>(type))
+    return compare(cx, ir::Op::Eq, name_of(value), name_of(other->value));
+  if (!PyType_Check(type.ptr())) return py::bool_(false);
+  return dispatch(cx, value, [&](const Val& one) -> Val {
+    if (const Val own = class_of(one)) return py::bool_(own.is(type));
+    const Kind kind = kind_for(type);
+    if (!(Kind::Tuple | Kind::List | Kind::Dict | Kind::Object).may_be(kind)) {
+      return type.is(type_for(kind)) ? has_kind(cx, one, kind) : py::bool_(false);
+    }
+    return choose(
+        cx, has_kind(cx, one, kind),
+        [&] { return compare(cx, ir::Op::Eq, name_of(one), type.attr("__name__")); },
+        [] { return py::bool_(false); });
+  });
+}
+
+Val type_of_value(const Val& value) {
+  if (as<StagedType>(value) != nullptr) return borrow(&PyType_Type);
+  if (Val type = class_of(value)) return type;
+  StagedType token;
+  token.value = value;
+  return wrap(std::move(token));
+}
+
+}  // namespace rushlight::frontend
