@@ -6,7 +6,7 @@ import sysconfig
 
 
 def find(name):
-    return shutil.which(name, path=sysconfig.get_path("scripts")) or name
+    return shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name) or name
 
 
 def run(name, *arguments, **options):

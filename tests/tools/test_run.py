@@ -1,0 +1,98 @@
+import json
+import subprocess
+
+import numpy as np
+import pytest
+
+import rushlight
+from handwritten import Handwritten
+from programs import find, run
+
+PROGRAM = """
+method forward(x) = @echo
+method scale(x: Tensor, by: float = 2.0) = @scale
+method cast(x: Tensor, dtype: dtype) = @cast
+method first(pair: tuple) = @first
+function @echo(%x) { core::return(%x) }
+function @scale(%x, %by) { %0 = py::builtin[name="print"](%by) %y = py::mul(%x, %by) core::return(%y) }
+function @cast(%x, %dtype) { %y = aten::to[method=True](%x, %dtype) core::return(%y) }
+function @first(%pair) { %a, %b = py::unpack(%pair) core::return(%a) }
+"""
+
+
+@pytest.fixture
+def launch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rushlight.save(Handwritten(PROGRAM), "model.rush")
+    np.save("x.npy", np.arange(3, dtype=np.float32))
+    return lambda *arguments: run("rushlight-run", "model.rush", *arguments, "-o", "out")
+
+
+def test_arrays_as_numpy_writes_them(launch):
+    block = np.arange(24).reshape(2, 3, 4)
+    codes = "b1 u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8 c8 c16".split()
+    arrays = [block.astype(order + code) for code in codes for order in "<>"]
+    arrays += [np.asfortranarray(block), np.array(2.5), np.empty((3, 0, 2)), (block * 1j).astype(">c8")]
+    for number, array in enumerate(arrays):
+        with open(f"in{number}.npy", "wb") as file:
+            np.lib.format.write_array(file, array, version=(number % 3 + 1, 0))
+    result = launch(json.dumps([f"in{number}.npy" for number in range(len(arrays))]))
+    for name, array in zip(json.loads(result.stdout), arrays, strict=True):
+        np.testing.assert_array_equal(np.load(f"out/{name}"), array.astype(array.dtype.newbyteorder("=")), strict=True)
+
+
+def test_the_result_is_json_with_tensors_depth_first(launch):
+    result = launch('{"b": ["x.npy", null, 1.0, -2], "a": {"é": "x.npy", "ok": true}, "s": "text"}')
+    assert result.stdout == '{"b": ["0.npy", null, 1.0, -2], "a": {"é": "1.npy", "ok": true}, "s": "text"}\n'
+
+
+def test_methods_defaults_and_printing(launch):
+    result = launch("x.npy", "--method", "scale")
+    assert (result.returncode, result.stdout, result.stderr) == (0, '"0.npy"\n', "2.0\n")
+    assert launch("x.npy", "-1.5", "--method", "scale").returncode == 0
+    assert np.load("out/0.npy").tolist() == [0, -1.5, -3]
+    assert launch("[4, 5]", "--method", "first").stdout == "4\n"
+
+
+def test_bfloat16_is_written_as_float32_with_a_notice(launch):
+    assert "float32" in launch("x.npy", '"bfloat16"', "--method", "cast").stderr
+    assert np.load("out/0.npy").dtype == np.float32
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["3", "--method", "scale"], "'x'"),
+        ([], "'x'"),
+        (["absent.npy"], "argument 1 ('x'): cannot read absent.npy: No such file"),
+        (["short.npy"], "truncated"),
+        (["text.npy"], "which torch lacks"),
+        (["word"], "neither an .npy file nor a JSON literal"),
+        (["99999999999999999999"], "64 bits"),
+        (["--method", "nothing"], "it has forward, scale"),
+        (["[1]", "--method", "first"], "ValueError"),
+    ],
+)
+def test_a_failure_is_named_and_writes_nothing(launch, tmp_path, arguments, message):
+    (tmp_path / "short.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
+    np.save("text.npy", np.array(["a"]))
+    result = launch(*arguments)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_command_line(launch):
+    assert "--method" in run("rushlight-run", "--help").stdout
+    assert rushlight.__version__ in run("rushlight-run", "--version").stdout
+    assert run("rushlight-run", "model.rush").returncode == 2
+    assert launch("--nothing").returncode == 2
+    foreign = run("rushlight-run", "x.npy", "-o", "out")
+    assert foreign.returncode == 1 and "not a rushlight file" in foreign.stderr
+
+
+def test_it_loads_no_python():
+    libraries = subprocess.check_output(["ldd", find("rushlight-run")], text=True)
+    names = [line.split()[0] for line in libraries.splitlines()]
+    assert "librushlight.so" in names
+    assert not [name for name in names if "python" in name]
