@@ -11,6 +11,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-strict-aliasing>)
 include_directories(src include)
 
 option(RUSHLIGHT_PYTHON "Build the Python extension. Without it, set TORCH_ROOT to a libtorch." ON)

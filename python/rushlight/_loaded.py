@@ -140,7 +140,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
 
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
         """Frozen weights move too."""
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         code, slots = self._rushlight_code, self._rushlight_slots
         moved = {slot: fn(slots[slot]) for slot in code.constant_slots}
         if any(tensor is not slots[slot] for slot, tensor in moved.items()):
@@ -151,11 +151,11 @@ class LoadedModule(Compiled, LoadedSubmodule):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
         return {k: v for k, v in state.items() if k != "_rushlight_call" and not isinstance(v, _core.Entry)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._make_entries()
 
 

@@ -52,7 +52,7 @@ class _Gatherer:
         numbers = {id(module): number for number, module in enumerate(modules)}
         return [
             _core.SavedModule(
-                module._get_name(),  # type: ignore[no-untyped-call]
+                module._get_name(),
                 self.attributes(module),
                 [(name, numbers[id(child)]) for name, child in module._modules.items() if child is not None],
             )

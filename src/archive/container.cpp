@@ -60,13 +60,13 @@ std::string identify(std::string_view file) {
       return "this is a torch.save file, such as a state_dict, not a rushlight file. " + weights_only;
     return "this is a zip archive, not a rushlight file";
   }
+  if (file.size() > kLengthBytes && kBeforeChecksum.starts_with(file.substr(kLengthBytes)))
+    return "the file is truncated: it ends in its header";
   if (file.size() > kLengthBytes && file.substr(kLengthBytes).starts_with("{\"")) {
     if (has("\"rushlight.")) return "the file is damaged: its header was changed";
     if (has("\"data_offsets\""))
       return "this is a plain safetensors file, not a rushlight file. " + weights_only;
   }
-  if (file.size() > kLengthBytes && kBeforeChecksum.starts_with(file.substr(kLengthBytes)))
-    return "the file is truncated: it ends in its header";
   if (text.starts_with("<!") || text.starts_with("<h") || text.starts_with("<H") ||
       text.starts_with("<?xml")) {
     return "this is an HTML or XML page, not a rushlight file; the download probably failed";

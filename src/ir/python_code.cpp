@@ -61,9 +61,7 @@ class FunctionWriter {
 
   std::string write(std::span<const Node* const> statements) {
     std::string text;
-    for (const Node* node : statements) {
-      if (!implied_.contains(node)) text += write(*node);
-    }
+    for (const Node* node : statements) text += write(*node);
     return text;
   }
 
@@ -185,17 +183,12 @@ class FunctionWriter {
                                   : limit->region == &body;
     if (index == body.parameters.size() || limit_varies || std::ranges::count(exit.inputs, counter) > 0)
       return "";
-    std::unordered_map<const Node*, int> steps;
     for (const Node* jump : jumps_[&loop]) {
       if (jump->op != Op::Repeat) continue;
       const Node* step = jump->inputs[index]->node;
       if (step == nullptr || step->op != Op::Add || step->inputs[0] != counter ||
           !is_integer(step->inputs[1], 1))
         return "";
-      ++steps[step];
-    }
-    for (const auto& [step, uses] : steps) {
-      if (expressions_.use_count(step->output()) == uses) implied_.insert(step);
     }
     counters_.insert(counter);
     const std::string start =
@@ -227,9 +220,8 @@ class FunctionWriter {
   PythonExpressions expressions_;
   std::unordered_map<const Node*, Statements> jumps_;
   std::unordered_map<const Node*, std::string> labels_;
-  /// The counters of `for` statements, and the nodes that step them.
+  /// The counters of `for` statements.
   std::unordered_set<const Value*> counters_;
-  std::unordered_set<const Node*> implied_;
 };
 
 }  // namespace

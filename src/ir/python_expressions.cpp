@@ -43,6 +43,14 @@ std::string name_of(const Node& node, std::string_view attribute = "name") {
   return printable(node.get(attribute).text);
 }
 
+/// `i + 1` for an int parameter, which means the same wherever it is written.
+bool steps_counter(const Node& node) {
+  if (node.op != Op::Add || node.inputs[0]->node != nullptr || !node.inputs[0]->type.is(Kind::Int) ||
+      node.flag("inplace"))
+    return false;
+  return node.inputs[1]->node != nullptr && node.inputs[1]->node->op == Op::Constant;
+}
+
 }  // namespace
 
 std::string python_identifier(std::string_view name) {
@@ -117,8 +125,8 @@ PythonExpressions::PythonExpressions(const Module& module, const Function& funct
   walk(*function.body, [&](const Node& node) {
     for (const Value* input : node.inputs) ++use_counts_[input];
     const bool unchanging = node.op == Op::Load && !stored_slots_.contains(node.get("slot").integer);
-    if (unchanging || node.op == Op::Constant || node.op == Op::Undefined || node.op == Op::Handle)
-      nested_.insert(&node);
+    const bool fixed = node.op == Op::Constant || node.op == Op::Undefined || node.op == Op::Handle;
+    if (unchanging || fixed || steps_counter(node)) nested_.insert(&node);
   });
   nest(*function.body);
 }

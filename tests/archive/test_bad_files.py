@@ -2,7 +2,7 @@ import io
 import json
 import pickle
 import struct
-import warnings
+import zipfile
 
 import pytest
 import safetensors.torch
@@ -107,8 +107,11 @@ def test_foreign_files_are_called_what_they_are():
     assert "plain safetensors" in complaint(safetensors.torch.save(weights))
     assert "pickle" in complaint(pickle.dumps(weights))
     assert "not a rushlight file" in complaint(json.dumps({"error": "not found"}).encode())
-    with warnings.catch_warnings(action="ignore"):
-        assert "TorchScript" in complaint(written_by(torch.jit.save, torch.jit.script(nn.Linear(2, 2))))
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as members:
+        for name in ("data.pkl", "code/__torch__.py", "constants.pkl", "version"):
+            members.writestr(f"model/{name}", "")
+    assert "TorchScript" in complaint(archive.getvalue())
 
 
 def test_an_operator_that_touches_files_is_not_saved():

@@ -135,7 +135,12 @@ def cycle():
 
 @pytest.mark.parametrize(
     ("value", "reason"),
-    [(torch.ones(1, device="meta"), "meta"), (torch.eye(2).to_sparse(), "sparse"), (cycle(), "itself"), (object(), "object")],
+    [
+        (torch.ones(1, device="meta"), "meta"),
+        (torch.eye(2).to_sparse(), "sparse"),
+        (cycle(), "itself"),
+        (object(), "object"),
+    ],
     ids=["meta", "sparse", "cycle", "object"],
 )
 def test_what_a_file_cannot_hold_is_named(tmp_path, value, reason):

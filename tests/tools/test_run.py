@@ -30,7 +30,7 @@ def launch(tmp_path, monkeypatch):
 
 def test_arrays_as_numpy_writes_them(launch):
     block = np.arange(24).reshape(2, 3, 4)
-    codes = "b1 u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8 c8 c16".split()
+    codes = ["b1", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"]
     arrays = [block.astype(order + code) for code in codes for order in "<>"]
     arrays += [np.asfortranarray(block), np.array(2.5), np.empty((3, 0, 2)), (block * 1j).astype(">c8")]
     for number, array in enumerate(arrays):
@@ -38,7 +38,9 @@ def test_arrays_as_numpy_writes_them(launch):
             np.lib.format.write_array(file, array, version=(number % 3 + 1, 0))
     result = launch(json.dumps([f"in{number}.npy" for number in range(len(arrays))]))
     for name, array in zip(json.loads(result.stdout), arrays, strict=True):
-        np.testing.assert_array_equal(np.load(f"out/{name}"), array.astype(array.dtype.newbyteorder("=")), strict=True)
+        np.testing.assert_array_equal(
+            np.load(f"out/{name}"), array.astype(array.dtype.newbyteorder("=")), strict=True
+        )
 
 
 def test_the_result_is_json_with_tensors_depth_first(launch):
