@@ -96,7 +96,7 @@ class FunctionWriter {
   }
 
   std::string simple(const Node& node) {
-    const std::string value = expressions_.statement(node) + "\n";
+    std::string value = expressions_.statement(node) + "\n";
     if (std::ranges::none_of(node.outputs,
                              [&](const Value* output) { return expressions_.use_count(output) > 0; }) &&
         node.op != Op::Unpack)
