@@ -10,7 +10,7 @@ CXX_FILES := $(shell find examples include src tests tools -name '*.cpp' -o -nam
 BUILD_INPUTS := CMakeLists.txt $(shell find cmake include src tools)
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
-.PHONY: setup test pytest lint format demo clean system-packages
+.PHONY: setup test test-wide pytest lint format demo clean system-packages
 
 setup: .venv/.rushlight
 
@@ -18,6 +18,10 @@ test: pytest lint
 
 pytest: setup
 	$(BIN)/python -m pytest -q
+
+# Far longer than `make test`: see docs/coverage.md.
+test-wide: setup .venv/.wide-dependencies
+	RUSHLIGHT_NATIVE=$${RUSHLIGHT_NATIVE:-always} $(BIN)/python tests/wide/harness.py $(WIDE)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -46,6 +50,10 @@ system-packages:
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	$(BIN)/python -m pip install --no-compile --group dev
+	@touch $@
+
+.venv/.wide-dependencies: .venv/.dependencies
+	$(BIN)/python -m pip install --no-compile --group wide
 	@touch $@
 
 # The extension is built against the torch in .venv, so the build is not isolated. Each job takes about 1 GB.
