@@ -1,0 +1,152 @@
+#include "fusion/stages.h"
+
+namespace rushlight::fusion {
+namespace {
+
+using primitives::Family;
+using primitives::Prim;
+
+/// Up to this cost, computing an element again is cheaper than storing and loading it.
+constexpr int kCheap = 3;
+constexpr int kCostly = 1000;
+
+bool is_edge(const Node& node) { return node.prim == Prim::Loop || node.prim == Prim::Exit || node.prim == Prim::Repeat; }
+
+bool can_inline(const Node& node) {
+  if (node.prim == Prim::Reshape) {
+    const Node& source = *node.operands[0];
+    return source.prim == Prim::MatMul || (source.prim == Prim::Input && is_row_major(source.shape, source.strides));
+  }
+  return is_pointwise(node.prim) || node.prim == Prim::Iota || info(node.prim).family == Family::Movement;
+}
+
+bool stretches(const Node& view) {
+  for (int k = 0; k < view.rank(); ++k) {
+    const auto ignores = [&](const primitives::IndexRow& row) { return row.steps[k]->equals(0); };
+    if (!view.shape[k]->equals(1) && std::ranges::all_of(view.map, ignores)) return true;
+  }
+  return false;
+}
+
+bool covers_in_order(const Node& commit) {
+  if (commit.operands[0]->shape != commit.operands[1]->shape) return false;
+  for (size_t d = 0; d < commit.map.size(); ++d) {
+    if (!commit.map[d].offset->equals(0) || !commit.map[d].steps[d]->equals(1)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_row_major(const primitives::Shape& shape, const primitives::Nodes& strides) {
+  primitives::Polynomial expected = 1;
+  for (size_t d = shape.size(); d-- > 0;) {
+    if (!shape[d]->equals(1) && strides[d]->polynomial != expected) return false;
+    expected = expected * shape[d]->polynomial;
+  }
+  return true;
+}
+
+Stages::Stages(const primitives::Program& program) : facts_(program.nodes.size()) {
+  for (const Node* node : program.prologue.nodes) {
+    if (node->prim == Prim::Input) facts_[node->id].home = Home::Memory;
+  }
+  survey(program.main, 0);
+  expose_commits();
+  // A node's users come after it, so going backwards each is decided with all that they ask of it.
+  for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
+    facts_[(*node)->id].home = choose(**node);
+    pass_down(**node);
+  }
+  for (const Node* node : order_) {
+    Reads& reads = facts_[node->id].reads;
+    const bool keeps_index = is_pointwise(node->prim) || node->prim == Prim::Output;
+    for (const Node* operand : node->operands) {
+      for (const auto& [id, same] : reads_through(*operand)) reads.try_emplace(id, true).first->second &= same && keeps_index;
+    }
+    if (home(*node) == Home::Inline) continue;
+    for (const auto& [id, same] : reads) facts_[id].readers.push_back(node);
+  }
+}
+
+Reads Stages::reads_through(const Node& node) const {
+  if (home(node) == Home::Memory) return {{node.id, true}};
+  return home(node) == Home::Inline ? reads(node) : Reads{};
+}
+
+void Stages::survey(const primitives::Body& body, int loop_depth) {
+  for (const Node* node : body.nodes) {
+    Facts& facts = facts_[node->id];
+    facts.position = static_cast<int>(order_.size());
+    facts.loop_depth = loop_depth;
+    order_.push_back(node);
+    if (can_inline(*node) && !node->is_single()) {
+      facts.cost = info(node->prim).cost;
+      for (const Node* operand : node->operands) facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
+    }
+    if (node->prim == Prim::Update) facts_[node->operands[0]->id].overwrites.push_back(facts.position);
+    const int inner_depth = loop_depth + (node->prim == Prim::Loop ? 1 : 0);
+    for (size_t i = 0; i < node->parameters.size(); ++i) facts_[node->operands[i]->id].overwrites.push_back(facts.position);
+    for (const primitives::Nodes* receivers : {&node->parameters, &node->results}) {
+      for (const Node* receiver : *receivers) {
+        facts_[receiver->id].home = receiver->is_single() ? Home::Register : Home::Memory;
+      }
+    }
+    if (node->body != nullptr) survey(*node->body, inner_depth);
+  }
+}
+
+/// A value that reads an input must be stored before that input is written, unless each element is
+/// read just where it is then written.
+void Stages::expose_commits() {
+  std::vector<const Node*> commits;
+  std::ranges::copy_if(order_, std::back_inserter(commits), [](const Node* node) { return node->prim == Prim::Commit; });
+  for (const Node* commit : commits) facts_[commit->operands[0]->id].exposure = Exposure::SameIndex;
+  for (const Node* node : order_) {
+    if (!can_inline(*node) || node->is_single()) continue;
+    Exposure& exposure = facts_[node->id].exposure;
+    for (const Node* operand : node->operands) exposure = std::max(exposure, facts_[operand->id].exposure);
+    if (exposure != Exposure::None && !is_pointwise(node->prim)) exposure = Exposure::AnyIndex;
+  }
+  for (const Node* commit : commits) {
+    Facts& value = facts_[commit->operands[1]->id];
+    const bool alone = commits.size() == 1 && covers_in_order(*commit);
+    value.must_store |= value.exposure > (alone ? Exposure::SameIndex : Exposure::None);
+  }
+}
+
+Home Stages::choose(const Node& node) const {
+  const Facts& facts = facts_[node.id];
+  if (!can_inline(node)) {
+    const bool stored = info(node.prim).family == Family::Whole || node.prim == Prim::Reshape || node.prim == Prim::Output;
+    return stored ? Home::Memory : Home::Register;
+  }
+  if (node.is_single()) return Home::Register;
+  if (facts.must_store) return Home::Memory;
+  if (node.prim == Prim::View) {
+    // Copying a slice now is cheaper than keeping all that it is a slice of from being updated in place.
+    const auto outlives = [&](int position) { return facts.position < position && position <= facts.last_use; };
+    return std::ranges::any_of(facts_[node.operands[0]->id].overwrites, outlives) ? Home::Memory : Home::Inline;
+  }
+  if (node.prim == Prim::Reshape) return Home::Inline;
+  return facts.must_address || (facts.repeated && facts.cost > kCheap) ? Home::Memory : Home::Inline;
+}
+
+void Stages::pass_down(const Node& node) {
+  const Facts& own = facts_[node.id];
+  const bool fused = own.home == Home::Inline;
+  const Node* context = fused && is_pointwise(node.prim) ? own.context : &node;
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    Facts& operand = facts_[node.operands[i]->id];
+    operand.repeated |= (fused && own.repeated) || own.loop_depth > operand.loop_depth ||
+                        (operand.context != nullptr && operand.context != context) ||
+                        (node.prim == Prim::View && stretches(node));
+    operand.context = context;
+    operand.last_use = std::max(operand.last_use, fused ? own.last_use : own.position);
+    operand.must_store |= is_edge(node);
+    operand.must_address |= node.prim == Prim::MatMul || (node.prim == Prim::Gather && i == 0) ||
+                            (node.prim == Prim::View && fused && own.must_address);
+  }
+}
+
+}  // namespace rushlight::fusion

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "primitives/program.h"
+
+namespace rushlight::fusion {
+
+using primitives::Node;
+
+/// Where a value lives.
+enum class Home : uint8_t {
+  /// Nowhere: each element is computed where it is used.
+  Inline,
+  /// It has one element, computed where the node stands.
+  Register,
+  /// In a buffer. Such a node is a stage, unless it is an input or a parameter.
+  Memory,
+};
+
+/// The values in memory that are read, by id, each with whether only the index being made is.
+using Reads = std::map<int, bool>;
+
+/// Decides what is fused into its users and what is stored.
+class Stages {
+ public:
+  explicit Stages(const primitives::Program& program);
+
+  Home home(const Node& node) const { return facts_[node.id].home; }
+  /// What a user of `node` reads: the node itself if it is in memory.
+  Reads reads_through(const Node& node) const;
+  /// What computing `node` from its operands reads.
+  const Reads& reads(const Node& node) const { return facts_[node.id].reads; }
+  /// The nodes that are not inline and read this one's buffer.
+  const std::vector<const Node*>& readers(const Node& node) const { return facts_[node.id].readers; }
+  int loop_depth(const Node& node) const { return facts_[node.id].loop_depth; }
+
+ private:
+  /// How a value depends on an input that the program overwrites.
+  enum class Exposure : uint8_t { None, SameIndex, AnyIndex };
+
+  struct Facts {
+    Home home = Home::Register;
+    Reads reads;
+    std::vector<const Node*> readers;
+    int position = 0;
+    int loop_depth = 0;
+    /// Of one element, were all that can be inline so.
+    int cost = 0;
+    Exposure exposure = Exposure::None;
+    /// Where its buffer could be overwritten, if nothing read it later.
+    std::vector<int> overwrites;
+
+    // Gathered from its users.
+    /// The stage or view that fixes the index at which it is used.
+    const Node* context = nullptr;
+    /// Inlining it would compute an element more than once.
+    bool repeated = false;
+    bool must_store = false;
+    /// It, or what it is a view of, must be stored.
+    bool must_address = false;
+    int last_use = 0;
+  };
+
+  void survey(const primitives::Body& body, int loop_depth);
+  void expose_commits();
+  Home choose(const Node& node) const;
+  void pass_down(const Node& node);
+
+  std::vector<Facts> facts_;
+  std::vector<const Node*> order_;
+};
+
+/// Whether these strides are those of a contiguous tensor.
+bool is_row_major(const primitives::Shape& shape, const primitives::Nodes& strides);
+
+}  // namespace rushlight::fusion

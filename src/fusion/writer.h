@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "fusion/loops.h"
+#include "primitives/polynomial.h"
+
+namespace rushlight::fusion {
+
+using primitives::Polynomial;
+
+/// Appends to a loop program. It also turns polynomials into instructions: their variables are the ids
+/// of scalar nodes, or negative numbers for loop indices and the like, and each is bound to a value.
+class Writer {
+ public:
+  explicit Writer(LoopProgram& program) : program_(program) {}
+
+  Id emit(Instruction instruction);
+  /// Emits an instruction with a body, which `fill` writes.
+  Id nest(Instruction instruction, const std::function<void(Id)>& fill);
+  /// What `fill` writes goes to the end of the prologue.
+  void in_prologue(const std::function<void()>& fill);
+  void finish();
+
+  Id constant(Element element, Word value);
+  Id integer(int64_t value) { return constant(Element::Int64, value); }
+  Id apply(Prim prim, std::vector<Id> operands);
+  Id cast(Id value, Element element);
+  Id declare(Id initial, int lanes = 1);
+  Id read(Id variable);
+  void assign(Id variable, Id value);
+  void accumulate(Id variable, Prim combine, Id value) { assign(variable, apply(combine, {read(variable), value})); }
+  Id across(Prim combine, Id vector);
+  void leave_unless(Id condition, Status status);
+  /// Bails if the service fails.
+  Id call(Service service, std::vector<Id> arguments);
+
+  void bind(int variable, Id value) { bound_[variable] = value; }
+  Id bound(int variable) const { return bound_.at(variable); }
+  /// A new variable that stands for `value`.
+  Polynomial name(Id value);
+  /// In a vector loop, these give the first lane's value and each lane's.
+  Id first_lane(const Polynomial& polynomial);
+  Id every_lane(const Polynomial& polynomial);
+  Polynomial minimum(const Polynomial& a, const Polynomial& b) { return combine(Prim::Min, a, b); }
+  Polynomial combine(Prim prim, const Polynomial& a, const Polynomial& b);
+  Polynomial divide_up(const Polynomial& a, const Polynomial& b) { return combine(Prim::Div, a + b - 1, b); }
+
+  Id load(int buffer, const Polynomial& offset);
+  void store(int buffer, const Polynomial& offset, Id value);
+  Id address(int buffer, const Polynomial& offset);
+
+  struct Range {
+    Polynomial begin;
+    Polynomial end;
+  };
+  /// Runs `fill` with `variable` going over `range`. With several lanes it is a vector loop.
+  void loop(int variable, const Range& range, int lanes, int step, const std::function<void()>& fill);
+  /// Splits [0, count) among threads if that is worthwhile, given the cost of each item.
+  void parallel(const Polynomial& count, const Polynomial& cost, const std::function<void(const Range&)>& fill);
+
+  /// Whether work of this cost may be worth sharing among threads.
+  static bool may_thread(const Polynomial& cost);
+
+  /// Of the vector loop that is being written, or 1.
+  int lanes() const { return lanes_; }
+  LoopProgram& program() const { return program_; }
+  int lanes_for(Element element) const { return program_.target.vector_bytes() / std::max(4, info(element).bytes); }
+
+  /// Variables from here down are made by `name`.
+  static constexpr int kFirstNamed = -1000;
+
+ private:
+  std::optional<Word> value_of(Id id) const;
+  Instruction access(Opcode opcode, int buffer, const Polynomial& offset);
+
+  LoopProgram& program_;
+  std::map<std::pair<Element, Word>, Id> constants_;
+  std::vector<Id> prologue_;
+  std::vector<Id> body_;
+  std::map<int, Id> bound_;
+  int next_name_ = kFirstNamed;
+  int lanes_ = 1;
+  int lane_variable_ = 0;
+};
+
+}  // namespace rushlight::fusion

@@ -1,0 +1,429 @@
+#include "primitives/builder.h"
+
+#include <numeric>
+#include <utility>
+
+namespace rushlight::primitives {
+namespace {
+
+constexpr size_t kMostTerms = 8;
+constexpr size_t kHighestDegree = 8;
+
+bool is_index(const Node* node) { return node->element == Element::Int64 && node->rank() == 0; }
+
+bool is_small(const Polynomial& polynomial) {
+  return polynomial.terms().size() <= kMostTerms &&
+         std::ranges::all_of(polynomial.terms(), [](const auto& term) { return term.first.size() <= kHighestDegree; });
+}
+
+std::vector<int64_t> key_of(const Node& node) {
+  std::vector<int64_t> key = {static_cast<int>(node.prim), static_cast<int>(node.element),
+                              static_cast<int>(node.combine), node.index, node.is_constant() ? node.hint : 0,
+                              node.rank(), std::ssize(node.operands), std::ssize(node.axes)};
+  key.insert(key.end(), node.axes.begin(), node.axes.end());
+  for (const Node* operand : node.operands) key.push_back(operand->id);
+  for_each_extent(node, [&](const Node* extent) { key.push_back(extent->id); });
+  return key;
+}
+
+/// The operands' sizes are equal at run time, so take the best known of each.
+Shape common_shape(const Nodes& operands) {
+  Shape shape;
+  for (const Node* operand : operands) {
+    if (shape.empty()) shape = operand->shape;
+    for (int d = 0; d < operand->rank(); ++d) {
+      Node* size = operand->shape[d];
+      if (size->is_constant() || (size->invariant && !shape[d]->invariant)) shape[d] = size;
+    }
+  }
+  return shape;
+}
+
+bool is_splat(const Node* node) { return node->prim == Prim::View && node->operands[0]->rank() == 0; }
+
+}  // namespace
+
+Builder::Builder(Program& program) : program_(program), open_{&program.main} {}
+
+Node* Builder::make(Node node) {
+  node.id = static_cast<int>(program_.nodes.size());
+  Node* made = &program_.nodes.emplace_back(std::move(node));
+  if (is_index(made) && made->polynomial.terms().empty()) {
+    made->polynomial = made->is_constant() ? Polynomial(made->hint) : Polynomial::variable(made->id);
+  }
+  return made;
+}
+
+Node* Builder::append(Node* node, Body* body) {
+  node->parent = body != nullptr ? body : &current();
+  node->parent->nodes.push_back(node);
+  return node;
+}
+
+Body* Builder::place_for(const Node& node) {
+  if (node.invariant || node.prim == Prim::Input) return &program_.prologue;
+  // A gather, and a view at a computed offset, must stay behind the check of their indices.
+  bool movable = node.prim != Prim::Gather && node.prim != Prim::Check;
+  for (const Node* operand : node.operands) {
+    movable &= operand->parent == &program_.prologue || movable_.contains(operand);
+  }
+  for_each_extent(node, [&](const Node* extent) { movable &= extent->invariant; });
+  if (!movable) return &current();
+  movable_.insert(&node);
+  for (size_t depth = 1; depth < open_.size(); ++depth) {
+    if (open_[depth]->owner->prim == Prim::Loop) return open_[depth - 1];
+  }
+  return &current();
+}
+
+Node* Builder::intern(Node node) {
+  Node*& known = shared_[key_of(node)];
+  if (known == nullptr || !visible(known)) {
+    known = make(std::move(node));
+    append(known, place_for(*known));
+  }
+  return known;
+}
+
+Node* Builder::constant(Element element, Word value) {
+  return intern({.prim = Prim::Constant, .element = element, .invariant = true, .hint = value});
+}
+
+Node* Builder::argument(int word, Element element, Word hint) {
+  return intern({.prim = Prim::Argument, .element = element, .index = word, .invariant = true, .hint = hint});
+}
+
+Node* Builder::input(int word, Element element, Shape shape, Nodes strides, bool frozen) {
+  return intern({.prim = Prim::Input,
+                 .element = element,
+                 .shape = std::move(shape),
+                 .index = word,
+                 .strides = std::move(strides),
+                 .frozen = frozen});
+}
+
+Node* Builder::iota(Node* size) { return intern({.prim = Prim::Iota, .shape = {size}}); }
+
+Node* Builder::simplify(Prim prim, const Nodes& operands) {
+  Node* a = operands.front();
+  Node* b = operands.back();
+  if (prim == Prim::Where) {
+    if (a->is_constant()) return operands[a->hint != 0 ? 1 : 2];
+    return operands[1] == b ? b : nullptr;
+  }
+  if (prim == Prim::Not && a->prim == Prim::Not) return a->operands[0];
+  if (is_float(a->element)) return prim == Prim::Mul && b->equals(to_word(1.0)) ? a : nullptr;
+  if (a->element == Element::Bool && (prim == Prim::And || prim == Prim::Or)) {
+    if (a->is_constant()) std::swap(a, b);
+    if (b->is_constant()) return (b->hint != 0) == (prim == Prim::And) ? a : b;
+  }
+  if (!is_index(a) || !is_index(b) || operands.size() != 2) return nullptr;
+  if (prim == Prim::Add || prim == Prim::Sub || prim == Prim::Mul) return integer_arithmetic(prim, a, b);
+  if (prim == Prim::Div && b->equals(1)) return a;
+  const std::optional<int64_t> gap = (a->polynomial - b->polynomial).constant();
+  if (gap && (prim == Prim::Eq || prim == Prim::Ne)) return boolean((gap == 0) == (prim == Prim::Eq));
+  if (gap == 0 && (prim == Prim::Lt || prim == Prim::Le)) return boolean(prim == Prim::Le);
+  return gap == 0 && (prim == Prim::Max || prim == Prim::Min) ? a : nullptr;
+}
+
+Node* Builder::integer_arithmetic(Prim prim, Node* a, Node* b) {
+  const Polynomial value = prim == Prim::Add   ? a->polynomial + b->polynomial
+                           : prim == Prim::Sub ? a->polynomial - b->polynomial
+                                               : a->polynomial * b->polynomial;
+  if (const auto fixed = value.constant()) return integer(*fixed);
+  if (!is_small(value)) return nullptr;
+  const Polynomial::Monomial& last = value.terms().rbegin()->first;
+  if (value == Polynomial::variable(last[0])) return &program_.nodes[last[0]];
+  if (const auto known = integers_.find(value); known != integers_.end() && visible(known->second)) {
+    return known->second;
+  }
+  const bool invariant = a->invariant && b->invariant;
+  // What varies may have cancelled, as in (i + n) - i.
+  if (Node* rebuilt = invariant ? nullptr : rebuild(value)) return rebuilt;
+  const Word hints[] = {a->hint, b->hint};
+  return integers_[value] = intern({.prim = prim,
+                                    .operands = {a, b},
+                                    .invariant = invariant,
+                                    .hint = fold(prim, Element::Int64, Element::Int64, hints),
+                                    .polynomial = value});
+}
+
+Node* Builder::rebuild(const Polynomial& polynomial) {
+  Node* sum = integer(0);
+  for (const auto& [monomial, factor] : polynomial.terms()) {
+    Node* term = integer(factor);
+    for (int id : monomial) {
+      if (!program_.nodes[id].invariant) return nullptr;
+      term = mul(term, &program_.nodes[id]);
+    }
+    sum = add(sum, term);
+  }
+  return sum;
+}
+
+Node* Builder::apply(Prim prim, Nodes operands) {
+  Shape shape = common_shape(operands);
+  for (Node*& operand : operands) {
+    if (is_splat(operand)) operand = operand->operands[0];
+  }
+  const Element from = operands.back()->element;
+  const Element to = info(prim).family == Family::Predicate ? Element::Bool : from;
+  Node* result = simplify(prim, operands);
+  if (result == nullptr) {
+    Node node{.prim = prim, .element = to, .operands = operands};
+    node.invariant = std::ranges::all_of(operands, &Node::invariant);
+    if (std::ranges::any_of(operands, &Node::rank)) node.shape = shape;
+    if (node.invariant) {
+      std::vector<Word> hints;
+      for (const Node* operand : operands) hints.push_back(operand->hint);
+      node.hint = fold(prim, from, to, hints);
+    }
+    result = std::ranges::all_of(operands, &Node::is_constant) ? constant(to, node.hint) : intern(std::move(node));
+  }
+  return result->rank() == 0 ? broadcast(result, std::move(shape)) : result;
+}
+
+Node* Builder::cast(Node* x, Element element) {
+  if (x->element == element) return x;
+  if (is_splat(x)) return broadcast(cast(x->operands[0], element), x->shape);
+  if (x->prim == Prim::Cast && x->element == Element::Float64 && x->operands[0]->element == Element::Float32) {
+    return cast(x->operands[0], element);
+  }
+  const Word hint = fold(Prim::Cast, x->element, element, {&x->hint, 1});
+  if (x->is_constant()) return constant(element, hint);
+  return intern(
+      {.prim = Prim::Cast, .element = element, .shape = x->shape, .operands = {x}, .invariant = x->invariant, .hint = hint});
+}
+
+Node* Builder::product(const Shape& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), integer(1), [&](Node* a, Node* b) { return mul(a, b); });
+}
+
+Node* Builder::exact_quotient(Node* a, Node* b) {
+  if (a->polynomial.terms().size() != 1 || b->polynomial.terms().size() != 1) return div(a, b);
+  const auto& [above, a_factor] = *a->polynomial.terms().begin();
+  const auto& [below, b_factor] = *b->polynomial.terms().begin();
+  if (b_factor <= 0 || a_factor % b_factor != 0 || !std::ranges::includes(above, below)) return div(a, b);
+  Polynomial::Monomial rest;
+  std::ranges::set_difference(above, below, std::back_inserter(rest));
+  Node* quotient = integer(a_factor / b_factor);
+  for (int id : rest) quotient = mul(quotient, &program_.nodes[id]);
+  return quotient;
+}
+
+IndexMap Builder::identity_map(int rank) {
+  IndexMap map(rank, {integer(0), Nodes(rank, integer(0))});
+  for (int d = 0; d < rank; ++d) map[d].steps[d] = integer(1);
+  return map;
+}
+
+IndexMap Builder::compose(const IndexMap& outer, const IndexMap& inner, int rank) {
+  IndexMap map;
+  for (const IndexRow& row : outer) {
+    IndexRow& made = map.emplace_back(IndexRow{row.offset, Nodes(rank, integer(0))});
+    for (size_t j = 0; j < inner.size(); ++j) {
+      if (row.steps[j]->equals(0)) continue;
+      made.offset = add(made.offset, mul(row.steps[j], inner[j].offset));
+      for (int k = 0; k < rank; ++k) made.steps[k] = add(made.steps[k], mul(row.steps[j], inner[j].steps[k]));
+    }
+  }
+  return map;
+}
+
+std::optional<IndexMap> Builder::splitting_map(const Shape& from, const Shape& to) {
+  IndexMap map(from.size(), {integer(0), Nodes(to.size(), integer(0))});
+  size_t next = to.size();
+  for (size_t d = from.size(); d-- > 0;) {
+    Node* covered = integer(1);
+    while (covered != from[d]) {
+      if (covered->invariant && from[d]->invariant && covered->hint == from[d]->hint) {
+        decide(eq(covered, from[d]));
+        break;
+      }
+      if (next == 0) return std::nullopt;
+      --next;
+      if (!to[next]->equals(1)) map[d].steps[next] = covered;
+      covered = mul(covered, to[next]);
+    }
+  }
+  return map;
+}
+
+Node* Builder::view(Node* x, Shape shape, IndexMap map) {
+  const int rank = static_cast<int>(shape.size());
+  if (x->prim == Prim::View) return view(x->operands[0], std::move(shape), compose(x->map, map, rank));
+  bool whole = shape == x->shape;
+  for (size_t d = 0; d < map.size(); ++d) {
+    whole &= map[d].offset->equals(0);
+    for (int k = 0; k < rank; ++k) {
+      if (shape[k]->equals(1)) {
+        map[d].steps[k] = integer(0);
+      } else {
+        whole &= map[d].steps[k]->equals(std::cmp_equal(k, d) ? 1 : 0);
+      }
+    }
+  }
+  if (whole) return x;
+  return intern({.prim = Prim::View, .element = x->element, .shape = std::move(shape), .operands = {x}, .map = std::move(map)});
+}
+
+Node* Builder::spread(Node* x, Shape shape, const std::vector<int>& axes) {
+  IndexMap map(x->rank(), {integer(0), Nodes(shape.size(), integer(0))});
+  bool stretches = x->shape.size() != shape.size();
+  for (int d = 0; d < x->rank(); ++d) {
+    if (!x->shape[d]->equals(1)) map[d].steps[axes[d]] = integer(1);
+    stretches |= axes[d] != d || (x->shape[d]->equals(1) && !shape[d]->equals(1));
+  }
+  return stretches ? view(x, std::move(shape), std::move(map)) : x;
+}
+
+Node* Builder::broadcast(Node* x, Shape shape) {
+  std::vector<int> axes(x->rank());
+  std::iota(axes.begin(), axes.end(), static_cast<int>(shape.size()) - x->rank());
+  return spread(x, std::move(shape), axes);
+}
+
+Node* Builder::reshape(Node* x, Shape shape) {
+  if (is_splat(x)) return broadcast(x->operands[0], std::move(shape));
+  if (x->prim == Prim::Reshape) x = x->operands[0];
+  if (auto map = splitting_map(x->shape, shape)) return view(x, std::move(shape), std::move(*map));
+  require(std::ranges::all_of(x->shape, &Node::invariant), "it reshapes a tensor whose size varies in the region");
+  return intern({.prim = Prim::Reshape, .element = x->element, .shape = std::move(shape), .operands = {x}});
+}
+
+Node* Builder::gather(Node* x, Shape shape, const Nodes& indices) {
+  Nodes operands = {x};
+  for (Node* index : indices) operands.push_back(is_splat(index) ? index->operands[0] : index);
+  return intern({.prim = Prim::Gather, .element = x->element, .shape = std::move(shape), .operands = std::move(operands)});
+}
+
+Node* Builder::concat(Nodes pieces, int axis) {
+  if (pieces.size() == 1) return pieces[0];
+  Shape shape = common_shape(pieces);
+  shape[axis] = integer(0);
+  Node* limit = integer(0);
+  for (const Node* piece : pieces) {
+    shape[axis] = add(shape[axis], piece->shape[axis]);
+    limit = add(limit, bound_of(piece->shape[axis]));
+  }
+  if (!shape[axis]->invariant) shape[axis]->limit = limit;
+  const Element element = pieces[0]->element;
+  return intern({.prim = Prim::Concat, .element = element, .shape = std::move(shape), .operands = std::move(pieces), .axes = {axis}});
+}
+
+Node* Builder::update(Node* base, Node* value, IndexMap map) {
+  if (base->is_single() && value->is_single()) return reshape(value, base->shape);
+  if (value->shape == base->shape && map == identity_map(base->rank())) return value;
+  return intern({.prim = Prim::Update, .element = base->element, .shape = base->shape, .operands = {base, value}, .map = std::move(map)});
+}
+
+Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
+  // A short reduction, such as one over x, y and z, is faster as a chain that fuses with its users.
+  constexpr int64_t kLongestChain = 4;
+  Shape kept;
+  Shape folded;
+  IndexMap map;
+  const size_t rank = x->shape.size() - axes.size();
+  for (int d = 0; d < x->rank(); ++d) {
+    IndexRow& row = map.emplace_back(IndexRow{integer(0), Nodes(rank, integer(0))});
+    const bool folds = std::ranges::binary_search(axes, d);
+    if (!folds) row.steps[kept.size()] = integer(1);
+    (folds ? folded : kept).push_back(x->shape[d]);
+  }
+  const int64_t count = count_hint(folded);
+  if (!std::ranges::all_of(folded, &Node::is_constant) || count > kLongestChain) {
+    return intern({.prim = Prim::Reduce, .element = x->element, .shape = std::move(kept), .operands = {x}, .combine = combine, .axes = std::move(axes)});
+  }
+  Node* total = broadcast(constant(x->element, identity_of(combine, x->element)), kept);
+  for (int64_t flat = 0; flat < count; ++flat) {
+    int64_t rest = flat;
+    for (size_t k = axes.size(); k-- > 0; rest /= folded[k]->hint) map[axes[k]].offset = integer(rest % folded[k]->hint);
+    Node* item = view(x, kept, map);
+    // A sum starts from +0.0, so that it is never -0.0.
+    total = flat == 0 && combine != Prim::Add ? item : apply(combine, {total, item});
+  }
+  return total;
+}
+
+Node* Builder::reduce_all(Prim combine, Node* x) {
+  if (x->rank() == 0) return x;
+  std::vector<int> axes(x->rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  return reduce(combine, x, std::move(axes));
+}
+
+Node* Builder::scan(Prim combine, Node* x, int axis) {
+  if (x->shape[axis]->equals(1)) return x;
+  return intern({.prim = Prim::Scan, .element = x->element, .shape = x->shape, .operands = {x}, .combine = combine, .axes = {axis}});
+}
+
+Node* Builder::matmul(Node* a, Node* b) {
+  Shape shape = a->shape;
+  shape.back() = b->shape.back();
+  return intern({.prim = Prim::MatMul, .element = a->element, .shape = std::move(shape), .operands = {a, b}});
+}
+
+bool Builder::decide(Node* condition) {
+  require(condition->invariant, "its meaning depends on a number that is computed in the region");
+  const bool holds = condition->hint != 0;
+  Node* guard = holds ? condition : invert(condition);
+  if (!guard->is_constant() && guarded_.insert(guard).second) program_.guards.push_back(guard);
+  return holds;
+}
+
+Word Builder::fix(Node* scalar) {
+  require(decide(eq(scalar, constant(scalar->element, scalar->hint))), "it takes a NaN");
+  return scalar->hint;
+}
+
+void Builder::check(Node* condition) {
+  condition = is_splat(condition) ? condition->operands[0] : reduce_all(Prim::And, condition);
+  if (condition->invariant) {
+    require(decide(condition), "eager raises an error here, or takes a rare path");
+  } else {
+    intern({.prim = Prim::Check, .element = Element::Bool, .operands = {condition}});
+  }
+}
+
+void Builder::open(Node* owner) {
+  owner->body = &program_.bodies.emplace_back(Body{.owner = owner});
+  open_.push_back(owner->body);
+}
+
+void Builder::close() {
+  Node* owner = current().owner;
+  open_.pop_back();
+  append(owner);
+}
+
+void Builder::wrap(Node* owner, size_t first) {
+  Nodes& nodes = current().nodes;
+  open(owner);
+  for (size_t i = first; i < nodes.size(); ++i) append(nodes[i]);
+  nodes.resize(first);
+  close();
+}
+
+bool Builder::visible(const Node* node) const {
+  if (node->prim == Prim::Parameter) {
+    const bool is_result = std::ranges::find(node->target->results, node) != node->target->results.end();
+    return is_result ? visible(node->target) : std::ranges::find(open_, node->target->body) != open_.end();
+  }
+  return node->parent == &program_.prologue || std::ranges::find(open_, node->parent) != open_.end();
+}
+
+bool Builder::in_loop() const {
+  return std::any_of(open_.begin() + 1, open_.end(), [](const Body* body) { return body->owner->prim == Prim::Loop; });
+}
+
+void Builder::rewind(Mark mark) {
+  open_.resize(mark.depth);
+  for (Body* body : open_) {
+    std::erase_if(body->nodes, [&](Node* node) {
+      if (std::cmp_greater_equal(node->id, mark.nodes)) node->parent = nullptr;
+      return node->parent == nullptr;
+    });
+  }
+}
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <stdexcept>
+#include <string>
+
+#include "primitives/program.h"
+
+namespace rushlight::primitives {
+
+/// What is being lowered has to stay with the interpreter. The message says why, for `explain`.
+struct Unsupported : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+inline void require(bool condition, const char* reason) {
+  if (!condition) throw Unsupported(reason);
+}
+
+/// Adds to a program. It works out shapes, folds constants, shares equal nodes, puts invariants in the
+/// prologue, and moves what depends only on the inputs out of loops.
+class Builder {
+ public:
+  explicit Builder(Program& program);
+
+  Node* constant(Element element, Word value);
+  Node* integer(int64_t value) { return constant(Element::Int64, value); }
+  Node* real(double value) { return constant(Element::Float64, to_word(value)); }
+  Node* boolean(bool value) { return constant(Element::Bool, Word{value}); }
+  /// `value` in the element type of `other`.
+  Node* like(const Node* other, double value) { return cast(real(value), other->element); }
+  Node* argument(int word, Element element, Word hint);
+  Node* input(int word, Element element, Shape shape, Nodes strides, bool frozen);
+  Node* iota(Node* size);
+
+  /// Any pointwise primitive but Cast.
+  Node* apply(Prim prim, Nodes operands);
+  Node* cast(Node* x, Element element);
+  Node* add(Node* a, Node* b) { return apply(Prim::Add, {a, b}); }
+  Node* sub(Node* a, Node* b) { return apply(Prim::Sub, {a, b}); }
+  Node* mul(Node* a, Node* b) { return apply(Prim::Mul, {a, b}); }
+  Node* div(Node* a, Node* b) { return apply(Prim::Div, {a, b}); }
+  Node* max(Node* a, Node* b) { return apply(Prim::Max, {a, b}); }
+  Node* min(Node* a, Node* b) { return apply(Prim::Min, {a, b}); }
+  Node* eq(Node* a, Node* b) { return apply(Prim::Eq, {a, b}); }
+  Node* ne(Node* a, Node* b) { return apply(Prim::Ne, {a, b}); }
+  Node* lt(Node* a, Node* b) { return apply(Prim::Lt, {a, b}); }
+  Node* le(Node* a, Node* b) { return apply(Prim::Le, {a, b}); }
+  Node* both(Node* a, Node* b) { return apply(Prim::And, {a, b}); }
+  Node* either(Node* a, Node* b) { return apply(Prim::Or, {a, b}); }
+  Node* invert(Node* a) { return apply(Prim::Not, {a}); }
+  Node* where(Node* condition, Node* a, Node* b) { return apply(Prim::Where, {condition, a, b}); }
+  Node* product(const Shape& sizes);
+  /// `a / b` for sizes, cancelling common factors, so that (n * m) / m is n.
+  Node* exact_quotient(Node* a, Node* b);
+
+  IndexMap identity_map(int rank);
+  /// The map that applies `inner` to an index of `rank` dimensions, and then `outer`.
+  IndexMap compose(const IndexMap& outer, const IndexMap& inner, int rank);
+  /// The map from indices of `to` to those of `from`, when a reshape only splits dimensions.
+  std::optional<IndexMap> splitting_map(const Shape& from, const Shape& to);
+
+  Node* view(Node* x, Shape shape, IndexMap map);
+  /// Dimension `d` of `x` becomes dimension `axes[d]`. Sizes of 1 stretch.
+  Node* spread(Node* x, Shape shape, const std::vector<int>& axes);
+  /// The same, with the dimensions lined up at the right.
+  Node* broadcast(Node* x, Shape shape);
+  Node* reshape(Node* x, Shape shape);
+  Node* gather(Node* x, Shape shape, const Nodes& indices);
+  Node* concat(Nodes pieces, int axis);
+  Node* update(Node* base, Node* value, IndexMap map);
+  /// `axes` are ascending.
+  Node* reduce(Prim combine, Node* x, std::vector<int> axes);
+  Node* reduce_all(Prim combine, Node* x);
+  Node* scan(Prim combine, Node* x, int axis);
+  Node* matmul(Node* a, Node* b);
+
+  /// The truth of an invariant in the call being lowered. A guard keeps it so for later calls.
+  bool decide(Node* condition);
+  /// Likewise for the value of an invariant.
+  Word fix(Node* scalar);
+  /// Gives up the call unless `condition` holds for every element.
+  void check(Node* condition);
+
+  /// A node that is in no body yet.
+  Node* make(Node node);
+  /// Puts it at the end of `body`, or of the current one.
+  Node* append(Node* node, Body* body = nullptr);
+  /// Gives `owner` a body, which is the current one until `close`. Then `owner` is appended.
+  void open(Node* owner);
+  void close();
+  /// Moves the current body's nodes from `first` on into a body for `owner`, which takes their place.
+  void wrap(Node* owner, size_t first);
+  Body& current() const { return *open_.back(); }
+  bool visible(const Node* node) const;
+  bool in_loop() const;
+
+  struct Mark {
+    size_t depth;
+    size_t nodes;
+  };
+  Mark mark() const { return {open_.size(), program_.nodes.size()}; }
+  /// Forgets what was added since `mark`, but for invariants and guards.
+  void rewind(Mark mark);
+  Program& program() const { return program_; }
+
+ private:
+  Node* intern(Node node);
+  Body* place_for(const Node& node);
+  Node* simplify(Prim prim, const Nodes& operands);
+  Node* integer_arithmetic(Prim prim, Node* a, Node* b);
+  Node* rebuild(const Polynomial& polynomial);
+
+  Program& program_;
+  std::vector<Body*> open_;
+  std::map<std::vector<int64_t>, Node*> shared_;
+  std::map<Polynomial, Node*> integers_;
+  std::set<const Node*> guarded_;
+  /// The values that are the same wherever they are computed.
+  std::set<const Node*> movable_;
+};
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,64 @@
+#include "primitives/polynomial.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace rushlight::primitives {
+
+Polynomial Polynomial::variable(int id) {
+  Polynomial result;
+  result.add({id}, 1);
+  return result;
+}
+
+std::optional<int64_t> Polynomial::constant() const {
+  if (terms_.empty()) return 0;
+  if (terms_.size() == 1 && terms_.begin()->first.empty()) return terms_.begin()->second;
+  return std::nullopt;
+}
+
+bool Polynomial::mentions(int id) const {
+  return std::ranges::any_of(terms_, [&](const auto& term) { return std::ranges::binary_search(term.first, id); });
+}
+
+Polynomial Polynomial::coefficient(int id) const {
+  Polynomial result;
+  for (const auto& [monomial, factor] : terms_) {
+    Monomial rest = monomial;
+    if (std::erase(rest, id) > 0) result.add(rest, factor);
+  }
+  return result;
+}
+
+Polynomial Polynomial::without(int id) const {
+  Polynomial result = *this;
+  std::erase_if(result.terms_, [&](const auto& term) { return std::ranges::binary_search(term.first, id); });
+  return result;
+}
+
+Polynomial Polynomial::operator+(const Polynomial& other) const {
+  Polynomial result = *this;
+  for (const auto& [monomial, factor] : other.terms_) result.add(monomial, factor);
+  return result;
+}
+
+Polynomial Polynomial::operator*(const Polynomial& other) const {
+  Polynomial result;
+  for (const auto& [left, a] : terms_) {
+    for (const auto& [right, b] : other.terms_) {
+      Monomial product;
+      std::ranges::merge(left, right, std::back_inserter(product));
+      result.add(product, static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b)));
+    }
+  }
+  return result;
+}
+
+void Polynomial::add(const Monomial& monomial, int64_t factor) {
+  if (factor == 0) return;
+  int64_t& sum = terms_[monomial];
+  sum = static_cast<int64_t>(static_cast<uint64_t>(sum) + static_cast<uint64_t>(factor));
+  if (sum == 0) terms_.erase(monomial);
+}
+
+}  // namespace rushlight::primitives

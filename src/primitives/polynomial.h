@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace rushlight::primitives {
+
+/// An int64 expression in normal form, so that equal sizes and indices compare equal. Its variables
+/// are numbers whose meaning is the user's. Like the ints that it stands for, it wraps around.
+class Polynomial {
+ public:
+  /// Sorted, with a variable repeated for each power.
+  using Monomial = std::vector<int>;
+
+  Polynomial(int64_t constant = 0) { add({}, constant); }  // NOLINT(*-explicit-*)
+  static Polynomial variable(int id);
+
+  const std::map<Monomial, int64_t>& terms() const { return terms_; }
+  std::optional<int64_t> constant() const;
+  bool mentions(int id) const;
+  /// For a variable of degree one: what it is multiplied by, and the terms without it.
+  Polynomial coefficient(int id) const;
+  Polynomial without(int id) const;
+
+  Polynomial operator+(const Polynomial& other) const;
+  Polynomial operator-(const Polynomial& other) const { return *this + other * -1; }
+  Polynomial operator*(const Polynomial& other) const;
+  auto operator<=>(const Polynomial&) const = default;
+
+ private:
+  void add(const Monomial& monomial, int64_t factor);
+
+  std::map<Monomial, int64_t> terms_;
+};
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+// The vocabulary that tensor programs and loop programs share. The code generator includes this.
+
+namespace rushlight::primitives {
+
+/// In the order of type promotion.
+enum class Element : uint8_t { Bool, UInt8, Int32, Int64, Float32, Float64 };
+
+struct ElementInfo {
+  /// Torch's name for the dtype.
+  std::string_view name;
+  int bytes;
+};
+inline constexpr ElementInfo kElements[] = {{"bool", 1},  {"uint8", 1},   {"int32", 4},
+                                            {"int64", 8}, {"float32", 4}, {"float64", 8}};
+
+constexpr const ElementInfo& info(Element element) { return kElements[static_cast<int>(element)]; }
+constexpr bool is_float(Element element) { return element >= Element::Float32; }
+constexpr bool is_signed_int(Element element) { return element == Element::Int32 || element == Element::Int64; }
+
+/// A scalar in 64 bits: an int or a bool by its value, and any float as a double.
+using Word = int64_t;
+constexpr Word to_word(double value) { return std::bit_cast<Word>(value); }
+constexpr double to_real(Word word) { return std::bit_cast<double>(word); }
+
+enum class Family : uint8_t { Source, Pointwise, Predicate, Movement, Whole, Control, Effect };
+
+enum class Prim : uint8_t {
+#define PRIM(enumerator, ...) enumerator,
+#include "primitives/primitives.def"
+#undef PRIM
+};
+
+struct PrimInfo {
+  std::string_view name;
+  Family family;
+  int cost;
+};
+inline constexpr PrimInfo kPrims[] = {
+#define PRIM(enumerator, name, family, cost) {name, Family::family, cost},
+#include "primitives/primitives.def"
+#undef PRIM
+};
+
+constexpr const PrimInfo& info(Prim prim) { return kPrims[static_cast<int>(prim)]; }
+constexpr bool is_pointwise(Prim prim) {
+  return info(prim).family == Family::Pointwise || info(prim).family == Family::Predicate;
+}
+
+/// What a pointwise primitive gives for one element. `from` is the element type of the last operand.
+Word fold(Prim prim, Element from, Element to, std::span<const Word> operands);
+
+/// The value that leaves any other unchanged under `combine`.
+Word identity_of(Prim combine, Element element);
+
+}  // namespace rushlight::primitives

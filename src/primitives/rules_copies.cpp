@@ -1,0 +1,241 @@
+#include "primitives/rule.h"
+
+namespace rushlight::primitives {
+namespace {
+
+constexpr const char* kUnknownForm = "this form of the call is not decomposed";
+
+bool is_cpu(const Operand& device) { return device.is(Kind::Device | Kind::Str) && device.text == "cpu"; }
+
+Operand convert(const Call& call, Element element) {
+  if (call.tensor(0)->element == element) return call.arguments[0];
+  return call.result(call.b.cast(call.read(0), element), order_like(call.tracer, call.tensor(0)));
+}
+
+Rule cast_rule(std::string_view name, Element element) {
+  return {name, "input", Rule::kFree, [=](const Call& call) { return convert(call, element); }};
+}
+
+/// `to(dtype)`, `to(device)`, `to(device, dtype)` or `to(other)`.
+Operand to(const Call& call) {
+  const Operand& first = call.arguments[1];
+  require(!call.has(3) || (!call.has(1) && is_cpu(call.arguments[3])), "it leaves the CPU");
+  if (first.is(Kind::Dtype | Kind::Tensor)) {
+    require(!call.has(2), kUnknownForm);
+    return convert(call, first.kind == Kind::Tensor ? call.tensor(1)->element : *call.element(1));
+  }
+  require(!call.has(1) || is_cpu(first), "it leaves the CPU");
+  return convert(call, call.element(2).value_or(call.tensor(0)->element));
+}
+
+Operand contiguous(const Call& call) {
+  const TensorRef& tensor = call.tensor(0);
+  require(call.arguments[1].text != "preserve_format", kUnknownForm);
+  require(!tensor->loose && std::ranges::all_of(tensor->shape, &Node::invariant), "whether it copies depends on the path taken");
+  const Order order = call.has(1) ? order_like(call.tracer, tensor, call.arguments[1]) : row_major_order(tensor->rank());
+  return has_dense_strides(call.b, *tensor, order) ? call.arguments[0] : call.result(call.read(0), order);
+}
+
+/// Whether `suggest_memory_format` says channels last. Only the clear cases are taken.
+bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
+  Builder& b = tracer.builder;
+  if ((tensor->rank() != 4 && tensor->rank() != 5) || b.decide(b.lt(tensor->strides.back(), tensor->strides[1]))) return false;
+  const bool is_clear = std::ranges::none_of(std::span(tensor->shape).subspan(1), [](Node* size) { return size->equals(1); });
+  require(is_clear && !tensor->loose, "its memory format is ambiguous");
+  const Order order = channels_last_order(tensor->rank());
+  Node* reach = b.integer(1);
+  for (auto d = order.rbegin(); d != order.rend(); ++d) {
+    if (b.decide(b.lt(tensor->strides[*d], reach))) return false;
+    reach = b.mul(tensor->strides[*d], bound_of(tensor->shape[*d]));
+  }
+  return true;
+}
+
+Operand concatenate(const Call& call, bool stacks) {
+  Tracer& tracer = call.tracer;
+  const std::vector<Operand>& items = call.arguments[0].items;
+  require(call.arguments[0].is_sequence() && !items.empty(), kUnknownForm);
+  const int rank = tensor_of(items[0])->rank() + (stacks ? 1 : 0);
+  const int axis = call.axis(1, rank);
+  Element element = Element::Bool;
+  for (const Operand& item : items) element = std::max(element, tensor_of(item)->element);
+
+  Nodes pieces;
+  bool channels_last = true;
+  for (const Operand& item : items) {
+    require(item.tensor->rank() == items[0].tensor->rank(), "its tensors differ in rank");
+    const TensorRef piece = stacks ? unsqueeze(tracer, item.tensor, axis) : item.tensor;
+    pieces.push_back(call.b.cast(tracer.read(*piece), element));
+    for (int d = 0; d < rank; ++d) {
+      if (d != axis) tracer.unify(piece->shape[d], pieces[0]->shape[d]);
+    }
+    channels_last = channels_last && !(stacks && is_contiguous(call.b, *piece) && axis != rank - 1 && axis != 1) && is_channels_last(tracer, piece);
+  }
+  return call.result(call.b.concat(pieces, axis), channels_last ? channels_last_order(rank) : Order{});
+}
+
+Node* checked_positions(const Call& call, size_t i, Node* size) {
+  Builder& b = call.b;
+  require(is_signed_int(call.tensor(i)->element), "its indices are not ints");
+  Node* positions = b.cast(call.read(i), Element::Int64);
+  call.tracer.check(b.both(b.le(b.integer(0), positions), b.lt(positions, size)));
+  return positions;
+}
+
+/// Puts the dimensions of `positions` in the place of `axis`.
+Operand take_along(const Call& call, int axis, Node* positions) {
+  Builder& b = call.b;
+  Node* source = call.read(0);
+  Shape shape = source->shape;
+  shape.insert(shape.erase(shape.begin() + axis), positions->shape.begin(), positions->shape.end());
+  std::vector<int> places = row_major_order(positions->rank());
+  for (int& place : places) place += axis;
+  Nodes indices;
+  for (int d = 0; d < source->rank(); ++d) {
+    indices.push_back(d == axis ? b.spread(positions, shape, places)
+                                : b.spread(b.iota(source->shape[d]), shape, {d < axis ? d : d + positions->rank() - 1}));
+  }
+  return call.result(b.gather(source, shape, indices));
+}
+
+Operand index_select(const Call& call) {
+  const int axis = call.axis(1, call.tensor(0)->rank());
+  require(call.tensor(2)->rank() == 1, kUnknownForm);
+  return take_along(call, axis, checked_positions(call, 2, call.tensor(0)->shape[axis]));
+}
+
+Operand embedding(const Call& call) {
+  require(call.tensor(0)->rank() == 2, kUnknownForm);
+  return take_along(call, 0, checked_positions(call, 1, call.tensor(0)->shape[0]));
+}
+
+Operand gather(const Call& call) {
+  Builder& b = call.b;
+  Node* source = call.read(0);
+  const int axis = call.axis(1, source->rank());
+  require(call.tensor(2)->rank() == source->rank() && call.tensor(2)->element == Element::Int64, kUnknownForm);
+  Node* positions = checked_positions(call, 2, source->shape[axis]);
+  Nodes indices;
+  for (int d = 0; d < source->rank(); ++d) {
+    if (d != axis) call.tracer.check(b.le(positions->shape[d], source->shape[d]));
+    indices.push_back(d == axis ? positions : b.spread(b.iota(positions->shape[d]), positions->shape, {d}));
+  }
+  return call.result(b.gather(source, positions->shape, indices));
+}
+
+Operand flip(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read(0);
+  require(call.arguments[1].is_sequence(), kUnknownForm);
+  IndexMap map = b.identity_map(x->rank());
+  for (int axis : call.axes(1, x->rank())) {
+    map[axis].offset = b.sub(x->shape[axis], b.integer(1));
+    map[axis].steps[axis] = b.integer(-1);
+  }
+  return call.result(b.view(x, x->shape, map), order_like(call.tracer, call.tensor(0)));
+}
+
+Operand roll(const Call& call) {
+  Builder& b = call.b;
+  const TensorRef& tensor = call.tensor(0);
+  require(call.has(2) || tensor->rank() == 1, kUnknownForm);
+  const int axis = call.axis(2, tensor->rank());
+  Node* size = tensor->shape[axis];
+  Node* shift = b.apply(Prim::Rem, {b.add(b.apply(Prim::Rem, {call.integer(1), size}), size), size});
+  Node* rest = b.sub(size, shift);
+  const Operand pieces = Operand::tuple({Operand::of(narrow(call.tracer, tensor, axis, rest, call.tracer.settle(shift))),
+                                         Operand::of(narrow(call.tracer, tensor, axis, b.integer(0), call.tracer.settle(rest)))});
+  return concatenate({call.tracer, b, {pieces, Operand::of(b.integer(axis))}}, false);
+}
+
+Operand pad(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read(0);
+  const Nodes amounts = call.integers(1);
+  require((!call.has(2) || call.arguments[2].text == "constant") && amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * x->rank(), kUnknownForm);
+  Shape shape = x->shape;
+  IndexMap map = b.identity_map(x->rank());
+  bool grows = false;
+  for (size_t i = 0; i < amounts.size(); ++i) {
+    const size_t d = shape.size() - 1 - i / 2;
+    require(b.decide(b.le(b.integer(0), amounts[i])), "it crops");
+    grows = grows || b.decide(b.lt(b.integer(0), amounts[i]));
+    if (i % 2 == 0) map[d].offset = amounts[i];
+    shape[d] = call.tracer.settle(b.add(shape[d], amounts[i]));
+  }
+  require(grows, "it pads by nothing");
+  Node* background = call.has(3) ? convert_number(call.tracer, call.arguments[3], x->element) : b.like(x, 0);
+  return call.result(b.update(b.broadcast(background, shape), x, map),
+                     is_channels_last(call.tracer, call.tensor(0)) ? channels_last_order(x->rank()) : Order{});
+}
+
+Operand triangle(const Call& call, bool upper) {
+  Builder& b = call.b;
+  Node* x = call.read(0);
+  require(x->rank() >= 2, kUnknownForm);
+  const auto position = [&](int d) { return b.spread(b.iota(x->shape[d]), x->shape, {d}); };
+  Node* distance = b.sub(position(x->rank() - 1), position(x->rank() - 2));
+  Node* edge = call.has(1) ? call.integer(1) : b.integer(0);
+  return call.result(b.where(upper ? b.le(edge, distance) : b.le(distance, edge), x, b.like(x, 0)));
+}
+
+Operand dropout(const Call& call) {
+  Builder& b = call.b;
+  Node* chance = call.number(1, b.real(0), 0);
+  call.tracer.check(b.both(b.le(b.real(0), chance), b.le(chance, b.real(1))));
+  require(!call.flag(2) || b.decide(b.eq(chance, b.real(0))), "it draws random numbers");
+  return Operand::of(call.tensor(0));
+}
+
+Operand overwrite(const Call& call, const Operand& source) {
+  assign(call.tracer, call.tensor(0), source);
+  return call.arguments[0];
+}
+
+}  // namespace
+
+Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format) {
+  if (format.kind == Kind::None || format.text == "preserve_format") return pointwise_order(tracer.builder, tensor->shape, {&tensor, 1});
+  if (format.text == "contiguous_format") return row_major_order(tensor->rank());
+  require(format.text == "channels_last" && tensor->rank() == 4, kUnknownForm);
+  return channels_last_order(4);
+}
+
+Rules copy_rules() {
+  using C = const Call&;
+  constexpr auto kArithmetic = Rule::kArithmetic;
+  return {
+      {"to", "input target? dtype? * device non_blocking", Rule::kFree, to},
+      {"type_as", "input other", Rule::kFree, [](C c) { return convert(c, c.tensor(1)->element); }},
+      {"cpu", "input", Rule::kFree, [](C c) { return Operand::of(c.tensor(0)); }},
+      cast_rule("bool", Element::Bool),
+      cast_rule("byte", Element::UInt8),
+      cast_rule("int", Element::Int32),
+      cast_rule("long", Element::Int64),
+      cast_rule("float", Element::Float32),
+      cast_rule("double", Element::Float64),
+      {"contiguous", "input * memory_format", Rule::kFree, contiguous},
+      {"dropout dropout_ feature_dropout alpha_dropout", "input p train", Rule::kFree, dropout},
+
+      {"clone", "input * memory_format", kArithmetic, [](C c) { return c.result(c.read(0), order_like(c.tracer, c.tensor(0), c.arguments[1])); }},
+      {"copy_", "input other", kArithmetic, [](C c) { return overwrite(c, Operand::of(c.tensor(1))); }},
+      {"fill_", "input value", kArithmetic, [](C c) {
+         require(c.arguments[1].number != nullptr, kUnknownForm);
+         return overwrite(c, c.arguments[1]);
+       }},
+      {"zero_", "input", kArithmetic, [](C c) { return overwrite(c, Operand::of(c.b.integer(0))); }},
+
+      {"cat concat concatenate", "tensors dim?", kArithmetic, [](C c) { return concatenate(c, false); }},
+      {"stack", "tensors dim?", kArithmetic, [](C c) { return concatenate(c, true); }},
+      {"index_select", "input dim index", kArithmetic, index_select},
+      {"embedding", "weight indices padding_idx? scale_grad_by_freq? sparse?", kArithmetic, embedding},
+      {"gather", "input dim index", kArithmetic, gather},
+      {"flip", "input dims...", kArithmetic, flip},
+      {"roll", "input shifts dims?", kArithmetic, roll},
+      {"pad", "input pad mode? value?", kArithmetic, pad},
+      {"triu", "input diagonal?", Rule::kHasInPlace, [](C c) { return triangle(c, true); }},
+      {"tril", "input diagonal?", Rule::kHasInPlace, [](C c) { return triangle(c, false); }},
+  };
+}
+
+}  // namespace rushlight::primitives

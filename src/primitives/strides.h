@@ -1,0 +1,27 @@
+#pragma once
+
+#include "primitives/builder.h"
+#include "primitives/operand.h"
+
+// Eager's rules for the strides of results, on symbolic sizes. Each comparison becomes a guard.
+
+namespace rushlight::primitives {
+
+/// Dimensions, outermost first.
+using Order = std::vector<int>;
+
+Order row_major_order(int rank);
+Order channels_last_order(int rank);
+Nodes dense_strides(Builder& builder, const Shape& shape, const Order& order);
+/// Dimensions of size 1 do not count.
+bool has_dense_strides(Builder& builder, const Tensor& tensor, const Order& order);
+bool is_contiguous(Builder& builder, const Tensor& tensor);
+
+/// The order of a pointwise result of this shape, as TensorIterator picks it.
+Order pointwise_order(Builder& builder, const Shape& shape, std::span<const TensorRef> operands);
+/// Whether two of its indices may name one element.
+bool may_overlap_itself(Builder& builder, const TensorRef& tensor);
+/// The strides of `tensor.view(shape)`, if there is such a view.
+std::optional<Nodes> view_strides(Builder& builder, const Tensor& tensor, const Shape& shape);
+
+}  // namespace rushlight::primitives
