@@ -28,6 +28,7 @@ target_include_directories(rushlight_codegen SYSTEM PRIVATE ${llvm_headers})
 target_link_libraries(rushlight_codegen PRIVATE ${llvm_libraries} ${llvm_system_libraries})
 target_compile_options(rushlight_codegen PRIVATE -fno-rtti)
 target_link_options(rushlight_codegen PRIVATE
-  LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined LINKER:--strip-debug)
+  LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined LINKER:--strip-debug
+  LINKER:--wrap=__cxa_atexit)
 set_target_properties(rushlight_codegen PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 install(TARGETS rushlight_codegen LIBRARY DESTINATION rushlight/lib)

@@ -130,6 +130,11 @@ fusion::Kernel load(const std::string& object, const std::string& name, Resolver
 
 }  // namespace
 
+/// The link sends the registration of static destructors here, which drops it. LLVM's would otherwise
+/// run at exit while the background thread is still compiling.
+// NOLINTNEXTLINE(*-reserved-identifier,*-identifier-naming,cert-dcl*)
+extern "C" int __wrap___cxa_atexit(void (* /*destructor*/)(void*), void* /*object*/, void* /*library*/) { return 0; }
+
 extern "C" [[gnu::visibility("default")]] const Plugin rushlight_codegen_plugin = {describe, compile, load};
 
 }  // namespace rushlight::codegen

@@ -3,6 +3,8 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
+#include <cmath>
+
 #include "codegen/maths.h"
 
 namespace rushlight::codegen {

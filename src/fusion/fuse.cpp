@@ -148,8 +148,11 @@ class Fuser {
     for (size_t i = 0; i < values.size(); ++i) {
       if (receivers[i]->is_single()) {
         writer_.assign(variables_.at(receivers[i]), single(*values[i]));
-      } else if (!elements_.share_buffer(*values[i], *receivers[i])) {
+      } else if (values[i]->rank() > 0 && !elements_.share_buffer(*values[i], *receivers[i])) {
         moves.emplace_back(values[i], receivers[i]);
+      } else {
+        // Even with nothing written to it, the buffer is in use from here on.
+        elements_.memory.touch(elements_.layout_of(*receivers[i]).buffer);
       }
     }
     // A value that another move overwrites is read from a spare copy meanwhile.

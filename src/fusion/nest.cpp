@@ -38,7 +38,7 @@ std::vector<int> order_of(Elements& elements, const Draft& draft) {
   for (const Access& access : accesses) {
     const auto stride = [&](int d) { return std::abs(elements.hint(access.offset.coefficient(kFirstKept - d))); };
     if (!std::ranges::all_of(order, stride)) continue;
-    std::ranges::stable_sort(order, std::greater{}, stride);
+    std::ranges::sort(order, {}, [&](int d) { return std::pair(-stride(d), d); });
     break;
   }
   return order;

@@ -1,5 +1,6 @@
 #include "primitives/decompose.h"
 
+#include <cmath>
 #include <limits>
 #include <unordered_map>
 

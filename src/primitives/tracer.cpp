@@ -156,7 +156,7 @@ Node* Tracer::settle(Node* size, Node* limit) {
     check(builder.both(builder.le(builder.integer(0), size), builder.le(size, size->limit)));
     return size;
   }
-  if (builder.decide(builder.lt(one, size))) return size;
+  if (builder.decide(builder.lt(one, size))) return fixes_sizes ? builder.integer(builder.fix(size)) : size;
   require(builder.decide(builder.eq(size, one)), "a tensor is empty");
   return one;
 }

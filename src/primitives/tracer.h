@@ -83,6 +83,8 @@ class Tracer {
 
   // What depends on the call being lowered, or on the run time.
   bool grad_enabled = false;
+  /// Every size that can be is made a constant.
+  bool fixes_sizes = false;
   std::optional<Element> default_element;
   std::function<std::shared_ptr<const ir::Class>(std::string_view name)> find_class;
   /// Applies a function value to numbers that stand for each element of a tensor.

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "runtime/native/outputs.h"
+
+namespace rushlight::runtime::native {
+
+/// Where each node of a function stands, in program order, and where each value is last used.
+struct Positions {
+  explicit Positions(const ir::Function& function);
+
+  std::unordered_map<const ir::Node*, int> of;
+  std::unordered_map<const ir::Value*, int> last_use;
+  std::set<int> stored_slots;
+};
+
+struct Request {
+  const ir::Module& module;
+  const Positions& positions;
+  const ir::Node& head;
+  const Frame& frame;
+  Environment environment;
+  bool fixes_sizes = false;
+  /// Whether branches and loops on computed values may be taken in.
+  bool takes_control = true;
+};
+
+/// A stretch of a function, from a head on, lowered for calls like one that was seen.
+struct Region {
+  Environment environment;
+  std::vector<Input> inputs;
+  int word_count = 0;
+  std::vector<int> symbolic_words;
+  /// For a declined region, only the guards, and null if it needs none.
+  std::shared_ptr<const primitives::Program> program;
+  Outputs outputs;
+
+  /// Where the interpreter goes on.
+  const ir::Node* stop = nullptr;
+  /// The nodes that work on tensors, in program order.
+  std::vector<const ir::Node*> operators;
+  bool has_loop = false;
+  bool has_branch = false;
+
+  /// It is not worth machine code, so its nodes are to be interpreted.
+  bool declined = false;
+  /// The node that could not be lowered, and why. Null at the end of a function or of a turn.
+  const ir::Node* obstacle = nullptr;
+  std::string reason;
+};
+
+/// Lowers as far as it can from the request's head, with the frame's values as examples.
+Region discover(const Request& request);
+
+/// The first that the interpreter has an instruction for.
+const ir::Node* first_node(const ir::Function& function);
+/// Whether the node may compute with tensors, given the types of its values.
+bool may_use_tensors(const ir::Node& node);
+/// False for a node that is never lowered, whatever its inputs.
+bool may_lower(const ir::Node& node);
+
+}  // namespace rushlight::runtime::native
