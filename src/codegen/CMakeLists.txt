@@ -1,6 +1,6 @@
 # The code generator is a plugin, so that LLVM costs nothing until it is needed. LLVM is linked
 # statically and hidden, because hosts often carry another one. Without LLVM all is interpreted.
-find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config)
+find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config)
 if(LLVM_CONFIG)
   function(ask_llvm variable)
     execute_process(COMMAND ${LLVM_CONFIG} ${ARGN}
@@ -31,4 +31,3 @@ target_link_options(rushlight_codegen PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined LINKER:--strip-debug
   LINKER:--wrap=__cxa_atexit)
 set_target_properties(rushlight_codegen PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-install(TARGETS rushlight_codegen LIBRARY DESTINATION rushlight/lib)

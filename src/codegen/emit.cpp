@@ -60,7 +60,8 @@ class Emitter {
     std::map<int64_t, Value*> buffers;
   };
 
-  void begin_function(llvm::FunctionType* type, llvm::Function::LinkageTypes linkage, const std::string& name) {
+  void begin_function(llvm::FunctionType* type, llvm::Function::LinkageTypes linkage,
+                      const std::string& name) {
     function_ = {.code = llvm::Function::Create(type, linkage, name, module_)};
     function_.code->setDoesNotThrow();
     function_.code->addFnAttr("min-legal-vector-width", "512");
@@ -74,16 +75,21 @@ class Emitter {
     ir_.CreateBr(block);
     ir_.SetInsertPoint(block);
   }
-  llvm::IRBuilder<> at_entry() const { return llvm::IRBuilder<>(function_.code->getEntryBlock().getTerminator()); }
+  llvm::IRBuilder<> at_entry() const {
+    return llvm::IRBuilder<>(function_.code->getEntryBlock().getTerminator());
+  }
 
   llvm::Type* type(Element element, int lanes = 1) { return type_of(ir_.getContext(), element, lanes); }
   llvm::Type* stored(Element element, int lanes = 1) {
     return type(element == Element::Bool ? Element::UInt8 : element, lanes);
   }
-  Value* word_at(Value* words, size_t index) { return ir_.CreateConstGEP1_64(ir_.getInt64Ty(), words, index); }
+  Value* word_at(Value* words, size_t index) {
+    return ir_.CreateConstGEP1_64(ir_.getInt64Ty(), words, index);
+  }
 
   Value* allocate(const fusion::Buffer& buffer) {
-    llvm::AllocaInst* memory = at_entry().CreateAlloca(llvm::ArrayType::get(stored(buffer.element), buffer.count));
+    llvm::AllocaInst* memory =
+        at_entry().CreateAlloca(llvm::ArrayType::get(stored(buffer.element), buffer.count));
     memory->setAlignment(llvm::Align(program_.target.vector_bytes()));
     return memory;
   }
@@ -100,7 +106,8 @@ class Emitter {
     Value*& copy = function_.copies[value];
     if (copy == nullptr) {
       llvm::IRBuilder<> entry = at_entry();
-      Value* place = entry.CreateConstGEP1_64(ir_.getInt64Ty(), function_.code->getArg(0), function_.captured.size());
+      Value* place =
+          entry.CreateConstGEP1_64(ir_.getInt64Ty(), function_.code->getArg(0), function_.captured.size());
       copy = entry.CreateLoad(value->getType(), place);
       function_.captured.push_back(value);
     }
@@ -138,7 +145,8 @@ class Emitter {
     const int lanes = instruction.lanes;
     switch (instruction.opcode) {
       case Opcode::Constant:
-        if (!is_float(instruction.element)) return llvm::ConstantInt::get(type(instruction.element), instruction.word, instruction.word < 0);
+        if (!is_float(instruction.element))
+          return llvm::ConstantInt::get(type(instruction.element), instruction.word, instruction.word < 0);
         return llvm::ConstantFP::get(type(instruction.element), primitives::to_real(instruction.word));
       case Opcode::Argument:
       case Opcode::Yield:
@@ -146,7 +154,8 @@ class Emitter {
       case Opcode::Apply: {
         std::vector<Value*> inputs;
         for (Id operand : operands) inputs.push_back(get(operand, lanes));
-        return pointwise_.apply(instruction.prim, program_.instructions[operands.back()].element, instruction.element, inputs);
+        return pointwise_.apply(instruction.prim, program_.instructions[operands.back()].element,
+                                instruction.element, inputs);
       }
       case Opcode::Lane:
         return lane_numbers(ir_.getInt64Ty(), lanes);
@@ -190,7 +199,8 @@ class Emitter {
   void emit_control(Id id, const Instruction& instruction) {
     if (instruction.opcode == Opcode::For) return emit_for(id, instruction);
     if (instruction.opcode == Opcode::Parallel) return emit_parallel(instruction);
-    if (instruction.opcode == Opcode::When) return when(get(instruction.operands[0]), [&] { emit_body(instruction.body); });
+    if (instruction.opcode == Opcode::When)
+      return when(get(instruction.operands[0]), [&] { emit_body(instruction.body); });
     if (instruction.opcode == Opcode::Block) {
       const auto [head, after] = blocks_[id] = {new_block(), new_block()};
       continue_at(head);
@@ -222,13 +232,15 @@ class Emitter {
     const auto convert = [&](Value* value, Element from, Element to) {
       return from == to ? value : pointwise_.apply(Prim::Cast, from, to, {&value, 1});
     };
-    if (instruction.opcode == Opcode::Argument) return convert(ir_.CreateLoad(type(wide), place), wide, instruction.element);
+    if (instruction.opcode == Opcode::Argument)
+      return convert(ir_.CreateLoad(type(wide), place), wide, instruction.element);
     return ir_.CreateStore(convert(get(instruction.operands[0]), instruction.element, wide), place);
   }
 
   Value* serve(fusion::Service service, const std::vector<Value*>& arguments) {
     Value* caller = function_.code->getArg(1);
-    auto* signature = llvm::FunctionType::get(ir_.getInt64Ty(), {ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getPtrTy()}, false);
+    auto* signature =
+        llvm::FunctionType::get(ir_.getInt64Ty(), {ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getPtrTy()}, false);
     return ir_.CreateCall(signature, ir_.CreateLoad(ir_.getPtrTy(), caller),
                           {caller, ir_.getInt64(static_cast<int64_t>(service)), array_of(arguments)});
   }
@@ -249,7 +261,8 @@ class Emitter {
   Value* access(const Instruction& instruction) {
     llvm::Type* in_memory = stored(instruction.element, instruction.lanes);
     if (instruction.opcode == Opcode::Store) {
-      return transfer(instruction, ir_.CreateZExtOrBitCast(get(instruction.operands[2], instruction.lanes), in_memory));
+      return transfer(instruction,
+                      ir_.CreateZExtOrBitCast(get(instruction.operands[2], instruction.lanes), in_memory));
     }
     Value* value = transfer(instruction, nullptr);
     return instruction.element == Element::Bool ? ir_.CreateIsNotNull(value) : value;
@@ -262,30 +275,38 @@ class Emitter {
     llvm::Type* whole = stored(instruction.element, lanes);
     const llvm::Align align(info(instruction.element).bytes);
     const auto contiguous = [&](llvm::Type* type, Value* address, Value* data, Value* mask) -> Value* {
-      if (data != nullptr) return mask != nullptr ? static_cast<Value*>(ir_.CreateMaskedStore(data, address, align, mask)) : ir_.CreateAlignedStore(data, address, align);
+      if (data != nullptr)
+        return mask != nullptr ? static_cast<Value*>(ir_.CreateMaskedStore(data, address, align, mask))
+                               : ir_.CreateAlignedStore(data, address, align);
       if (mask == nullptr) return ir_.CreateAlignedLoad(type, address, align);
       return ir_.CreateMaskedLoad(type, address, align, mask, llvm::Constant::getNullValue(type));
     };
     Value* address = ir_.CreateGEP(element, base_of(instruction.word), get(instruction.operands[0]));
     if (lanes == 1) return contiguous(element, address, value, nullptr);
 
-    const int64_t stride = address->getType()->isVectorTy() ? 0 : constant_of(get(instruction.operands[1])).value_or(0);
+    const int64_t stride =
+        address->getType()->isVectorTy() ? 0 : constant_of(get(instruction.operands[1])).value_or(0);
     if (stride == 1) return contiguous(whole, address, value, mask_);
     Value* active = mask_ != nullptr ? mask_ : llvm::Constant::getAllOnesValue(type(Element::Bool, lanes));
     const bool cheap_masks = program_.target.isa == fusion::Target::Isa::Avx512;
     if (stride > 1 && stride <= kWidestShuffledStride && cheap_masks && align.value() >= 4) {
       std::vector<int> spread(lanes * stride, lanes);
       for (int lane = 0; lane < lanes; ++lane) spread[lane * stride] = lane;
-      const auto widen = [&](Value* x) { return ir_.CreateShuffleVector(x, llvm::Constant::getNullValue(x->getType()), spread); };
-      Value* wide = contiguous(llvm::FixedVectorType::get(element, spread.size()), address, value != nullptr ? widen(value) : nullptr, widen(active));
-      return value != nullptr ? wide : ir_.CreateShuffleVector(wide, llvm::createStrideMask(0, stride, lanes));
+      const auto widen = [&](Value* x) {
+        return ir_.CreateShuffleVector(x, llvm::Constant::getNullValue(x->getType()), spread);
+      };
+      Value* wide = contiguous(llvm::FixedVectorType::get(element, spread.size()), address,
+                               value != nullptr ? widen(value) : nullptr, widen(active));
+      return value != nullptr ? wide
+                              : ir_.CreateShuffleVector(wide, llvm::createStrideMask(0, stride, lanes));
     }
     Value* steps = ir_.CreateMul(lane_numbers(ir_.getInt64Ty(), lanes), get(instruction.operands[1], lanes));
     if (stride != 0 && mask_ == nullptr && lanes <= kMostScalarisedLanes) {
       Value* result = llvm::PoisonValue::get(whole);
       for (int lane = 0; lane < lanes; ++lane) {
         Value* place = ir_.CreateGEP(element, address, ir_.getInt64(lane * stride));
-        Value* item = contiguous(element, place, value != nullptr ? ir_.CreateExtractElement(value, lane) : nullptr, nullptr);
+        Value* item = contiguous(element, place,
+                                 value != nullptr ? ir_.CreateExtractElement(value, lane) : nullptr, nullptr);
         if (value == nullptr) result = ir_.CreateInsertElement(result, item, lane);
       }
       return result;
@@ -318,7 +339,8 @@ class Emitter {
     mask_ = nullptr;
   }
 
-  void count_up(Value* begin, Value* end, int64_t step, int64_t weight, llvm::function_ref<void(Value*)> turn) {
+  void count_up(Value* begin, Value* end, int64_t step, int64_t weight,
+                llvm::function_ref<void(Value*)> turn) {
     const auto first = constant_of(begin);
     const auto last = constant_of(end);
     const int64_t turns = first && last ? (*last - *first + step - 1) / step : kMostUnrolledTurns + 1;
@@ -349,14 +371,18 @@ class Emitter {
     if (loop.lanes == 1) return count_up(begin, end, loop.word, weight, whole_turn);
 
     Value* rest = ir_.CreateAnd(ir_.CreateSub(end, begin), loop.lanes - 1);
-    if (!constant_of(rest) && weight > kHeaviestDuplicatedBody && program_.target.isa == fusion::Target::Isa::Avx512) {
+    if (!constant_of(rest) && weight > kHeaviestDuplicatedBody &&
+        program_.target.isa == fusion::Target::Isa::Avx512) {
       return count_up(begin, end, loop.lanes, weight, [&](Value* index) {
-        emit_turn(id, loop, index, ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.CreateSub(end, index), ir_.getInt64(loop.lanes)));
+        emit_turn(id, loop, index,
+                  ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.CreateSub(end, index),
+                                            ir_.getInt64(loop.lanes)));
       });
     }
     Value* whole_end = ir_.CreateSub(end, rest);
     count_up(begin, whole_end, loop.lanes, weight, whole_turn);
-    if (constant_of(rest) != 0) when(ir_.CreateIsNotNull(rest), [&] { emit_turn(id, loop, whole_end, rest); });
+    if (constant_of(rest) != 0)
+      when(ir_.CreateIsNotNull(rest), [&] { emit_turn(id, loop, whole_end, rest); });
   }
 
   void emit_parallel(const Instruction& instruction) {
@@ -365,7 +391,8 @@ class Emitter {
     BasicBlock* here = ir_.GetInsertBlock();
     Function kernel = std::move(function_);
     llvm::Type* word = ir_.getInt64Ty();
-    begin_function(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word}, false), llvm::Function::InternalLinkage, "task");
+    begin_function(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word}, false),
+                   llvm::Function::InternalLinkage, "task");
     emit_body(instruction.body);
     ir_.CreateRetVoid();
     const Function task = std::exchange(function_, std::move(kernel));
@@ -375,7 +402,8 @@ class Emitter {
     Value* is_small = ir_.CreateICmpSLE(count, grain);
     when(is_small, [&] { ir_.CreateCall(task.code, {environment, ir_.getInt64(0), count}); });
     when(ir_.CreateNot(is_small), [&] {
-      serve(fusion::Service::Parallel, {ir_.CreatePtrToInt(task.code, word), ir_.CreatePtrToInt(environment, word), count, grain});
+      serve(fusion::Service::Parallel,
+            {ir_.CreatePtrToInt(task.code, word), ir_.CreatePtrToInt(environment, word), count, grain});
     });
   }
 
@@ -395,7 +423,8 @@ class Emitter {
 
 }  // namespace
 
-void emit_kernel(llvm::Module& module, const fusion::LoopProgram& program, const std::string& name, Resolver resolve) {
+void emit_kernel(llvm::Module& module, const fusion::LoopProgram& program, const std::string& name,
+                 Resolver resolve) {
   Emitter(module, program, resolve).emit(name);
 }
 

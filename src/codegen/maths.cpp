@@ -64,7 +64,8 @@ class Maths {
   Value* log(Value* x) {
     Value* subnormal = ir_.CreateFCmpOLT(x, real(std::ldexp(1.0, 1 - format_.bias)));
     Value* normal = ir_.CreateSelect(subnormal, ir_.CreateFMul(x, real(0x1p64)), x);
-    Value* power = ir_.CreateAShr(ir_.CreateSub(bits(normal), bits(real(std::numbers::sqrt2 / 2))), format_.fraction_bits);
+    Value* power = ir_.CreateAShr(ir_.CreateSub(bits(normal), bits(real(std::numbers::sqrt2 / 2))),
+                                  format_.fraction_bits);
     Value* mantissa = ir_.CreateSub(bits(normal), ir_.CreateShl(power, format_.fraction_bits));
     Value* f = ir_.CreateFSub(ir_.CreateBitCast(mantissa, type_), real(1));
     Value* k = ir_.CreateSIToFP(ir_.CreateTrunc(power, bits_type_->getWithNewBitWidth(32)), type_);
@@ -75,7 +76,8 @@ class Maths {
     std::vector<double> series;
     for (int n = 1; n <= format_.log_terms; ++n) series.push_back(2.0 / (2 * n + 1));
     Value* half_f2 = ir_.CreateFMul(ir_.CreateFMul(f, real(0.5)), f);
-    Value* small = mul_add(s, mul_add(square, polynomial(square, series), half_f2), ir_.CreateFMul(k, real(format_.ln2_low)));
+    Value* small = mul_add(s, mul_add(square, polynomial(square, series), half_f2),
+                           ir_.CreateFMul(k, real(format_.ln2_low)));
     Value* result = mul_add(k, real(format_.ln2_high), ir_.CreateFAdd(ir_.CreateFSub(small, half_f2), f));
 
     result = ir_.CreateSelect(ir_.CreateFCmpOEQ(x, real(kInfinity)), x, result);
@@ -96,13 +98,20 @@ class Maths {
   Value* bits(Value* x) { return ir_.CreateBitCast(x, bits_type_); }
   Value* abs(Value* x) { return ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
   // A NaN passes through both.
-  Value* at_most(Value* x, double limit) { return ir_.CreateSelect(ir_.CreateFCmpOLT(real(limit), x), real(limit), x); }
-  Value* at_least(Value* x, double limit) { return ir_.CreateSelect(ir_.CreateFCmpOGT(real(limit), x), real(limit), x); }
-  Value* mul_add(Value* a, Value* b, Value* c) { return ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {type_}, {a, b, c}); }
+  Value* at_most(Value* x, double limit) {
+    return ir_.CreateSelect(ir_.CreateFCmpOLT(real(limit), x), real(limit), x);
+  }
+  Value* at_least(Value* x, double limit) {
+    return ir_.CreateSelect(ir_.CreateFCmpOGT(real(limit), x), real(limit), x);
+  }
+  Value* mul_add(Value* a, Value* b, Value* c) {
+    return ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {type_}, {a, b, c});
+  }
 
   Value* polynomial(Value* x, llvm::ArrayRef<double> coefficients) {
     Value* sum = real(coefficients.back());
-    for (double coefficient : llvm::reverse(coefficients.drop_back())) sum = mul_add(sum, x, real(coefficient));
+    for (double coefficient : llvm::reverse(coefficients.drop_back()))
+      sum = mul_add(sum, x, real(coefficient));
     return sum;
   }
 
@@ -120,7 +129,8 @@ class Maths {
     Value* r = mul_add(n, real(-format_.ln2_low), mul_add(n, real(-format_.ln2_high), x));
     std::vector<double> series = {0.5};
     for (int degree = 3; degree <= format_.exp_degree; ++degree) series.push_back(series.back() / degree);
-    return {ir_.CreateSub(bits(shifted), bits(shifter)), mul_add(ir_.CreateFMul(r, r), polynomial(r, series), r)};
+    return {ir_.CreateSub(bits(shifted), bits(shifter)),
+            mul_add(ir_.CreateFMul(r, r), polynomial(r, series), r)};
   }
 
   llvm::IRBuilder<>& ir_;

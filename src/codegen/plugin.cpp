@@ -120,7 +120,10 @@ class LibraryFunctions : public orc::DefinitionGenerator {
 fusion::Kernel load(const std::string& object, const std::string& name, Resolver resolve) {
   // Never destroyed: kernels may still be running on other threads while the process exits.
   static orc::LLJIT& jit = *[&] {
-    auto made = check(orc::LLJITBuilder().setJITTargetMachineBuilder(host_machine()).setPlatformSetUp(orc::setUpInactivePlatform).create());
+    auto made = check(orc::LLJITBuilder()
+                          .setJITTargetMachineBuilder(host_machine())
+                          .setPlatformSetUp(orc::setUpInactivePlatform)
+                          .create());
     made->getMainJITDylib().addGenerator(std::make_unique<LibraryFunctions>(resolve));
     return made.release();
   }();
@@ -133,7 +136,9 @@ fusion::Kernel load(const std::string& object, const std::string& name, Resolver
 /// The link sends the registration of static destructors here, which drops it. LLVM's would otherwise
 /// run at exit while the background thread is still compiling.
 // NOLINTNEXTLINE(*-reserved-identifier,*-identifier-naming,cert-dcl*)
-extern "C" int __wrap___cxa_atexit(void (* /*destructor*/)(void*), void* /*object*/, void* /*library*/) { return 0; }
+extern "C" int __wrap___cxa_atexit(void (* /*destructor*/)(void*), void* /*object*/, void* /*library*/) {
+  return 0;
+}
 
 extern "C" [[gnu::visibility("default")]] const Plugin rushlight_codegen_plugin = {describe, compile, load};
 

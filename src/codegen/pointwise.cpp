@@ -126,7 +126,8 @@ Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
     for (Value* operand : operands) arguments.push_back(part(operand));
     const std::vector<llvm::Type*> types(arguments.size(), arguments[0]->getType());
     llvm::Module* module = ir_.GetInsertBlock()->getModule();
-    llvm::CallInst* result = ir_.CreateCall(module->getOrInsertFunction(name, llvm::FunctionType::get(types[0], types, false)), arguments);
+    llvm::CallInst* result = ir_.CreateCall(
+        module->getOrInsertFunction(name, llvm::FunctionType::get(types[0], types, false)), arguments);
     result->setDoesNotAccessMemory();
     result->setDoesNotThrow();
     result->addFnAttr(llvm::Attribute::NoBuiltin);
@@ -145,7 +146,8 @@ Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
   if (!exact || target_.isa == fusion::Target::Isa::Portable || resolve_(sleef_name.c_str()) == nullptr) {
     Value* result = llvm::PoisonValue::get(type);
     for (unsigned lane = 0; lane < lanes; ++lane) {
-      result = ir_.CreateInsertElement(result, call(c_name, [&](Value* x) { return ir_.CreateExtractElement(x, lane); }), lane);
+      result = ir_.CreateInsertElement(
+          result, call(c_name, [&](Value* x) { return ir_.CreateExtractElement(x, lane); }), lane);
     }
     return result;
   }

@@ -45,7 +45,9 @@ class Coalescer {
   }
 
   void join(const Node& first, const Node& second) {
-    if (stages_.home(first) != Home::Memory || stages_.home(second) != Home::Memory || second.prim == Prim::Input) return;
+    if (stages_.home(first) != Home::Memory || stages_.home(second) != Home::Memory ||
+        second.prim == Prim::Input)
+      return;
     const int kept = find(first.id);
     const int joined = find(second.id);
     if (kept == joined || program_.nodes[joined].prim == Prim::Output) return;
@@ -81,7 +83,8 @@ class Coalescer {
       if (node.prim != Prim::Output || other != node.operands[0]->id) conflict(node.id, other);
     }
     const bool in_place = node.prim == Prim::Update && stages_.home(*node.operands[0]) == Home::Memory;
-    for (const auto& [id, same_index] : in_place ? stages_.reads_through(*node.operands[1]) : stages_.reads(node)) {
+    for (const auto& [id, same_index] :
+         in_place ? stages_.reads_through(*node.operands[1]) : stages_.reads(node)) {
       if (in_place || !same_index) conflict(node.id, id);
     }
   }

@@ -44,7 +44,11 @@ Polynomial row_major_offset(const primitives::Shape& shape, const Index& index) 
 }
 
 Elements::Elements(const primitives::Program& program, Writer& writer)
-    : writer(writer), stages(program), memory(writer), program_(program), leaders_(coalesce_buffers(program, stages)) {
+    : writer(writer),
+      stages(program),
+      memory(writer),
+      program_(program),
+      leaders_(coalesce_buffers(program, stages)) {
   for (size_t id = 0; id < leaders_.size(); ++id) {
     if (std::cmp_not_equal(leaders_[id], id)) shared_.insert(leaders_[id]);
   }
@@ -133,7 +137,8 @@ void Elements::survey_operands(const Node& node, const Index& index, Survey& sur
   const Node& source = *node.operands[0];
   if (node.prim == Prim::View) return survey_use(source, map_index(node.map, index), survey, seen);
   if (node.prim == Prim::Reshape) {
-    return survey.accesses.push_back({.buffer = layout_of(source).buffer, .offset = row_major_offset(node.shape, index)});
+    return survey.accesses.push_back(
+        {.buffer = layout_of(source).buffer, .offset = row_major_offset(node.shape, index)});
   }
   Index picked;
   for (const Node* operand : std::span(node.operands).subspan(node.prim == Prim::Gather ? 1 : 0)) {

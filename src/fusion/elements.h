@@ -48,7 +48,9 @@ class Elements {
   bool has_layout(const Node& node) const { return layouts_.contains(leaders_[node.id]); }
   bool share_buffer(const Node& a, const Node& b) const { return leaders_[a.id] == leaders_[b.id]; }
   /// Whether no other value, and so no output, is in its buffer.
-  bool owns_buffer(const Node& node) const { return node.prim != Prim::Output && !shared_.contains(leaders_[node.id]); }
+  bool owns_buffer(const Node& node) const {
+    return node.prim != Prim::Output && !shared_.contains(leaders_[node.id]);
+  }
 
   /// The element of `node` at `index`: loaded, or computed if the node is inline.
   Id get(const Node& node, const Index& index);

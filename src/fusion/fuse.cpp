@@ -14,7 +14,11 @@ constexpr int64_t kTurnsBetweenPolls = 256;
 class Fuser {
  public:
   Fuser(const primitives::Program& program, Plan& plan)
-      : program_(program), writer_(plan.loops), elements_(program, writer_), group_(elements_), products_(elements_, plan) {}
+      : program_(program),
+        writer_(plan.loops),
+        elements_(program, writer_),
+        group_(elements_),
+        products_(elements_, plan) {}
 
   void run() {
     writer_.in_prologue([&] { emit_prologue(); });
@@ -41,13 +45,17 @@ class Fuser {
       if (node->prim == Prim::Input) {
         set_external(*node, writer_.emit({.opcode = Opcode::Argument, .word = node->index}));
       } else if (node->prim == Prim::Argument) {
-        writer_.bind(node->id, writer_.emit({.opcode = Opcode::Argument, .element = node->element, .word = node->index}));
+        writer_.bind(
+            node->id,
+            writer_.emit({.opcode = Opcode::Argument, .element = node->element, .word = node->index}));
       } else {
-        writer_.bind(node->id, node->is_constant() ? writer_.constant(node->element, node->hint) : elements_.compute(*node, {}));
+        writer_.bind(node->id, node->is_constant() ? writer_.constant(node->element, node->hint)
+                                                   : elements_.compute(*node, {}));
       }
     }
     Id holds = writer_.constant(Element::Bool, 1);
-    for (const Node* guard : program_.guards) holds = writer_.apply(Prim::And, {holds, writer_.bound(guard->id)});
+    for (const Node* guard : program_.guards)
+      holds = writer_.apply(Prim::And, {holds, writer_.bound(guard->id)});
     writer_.leave_unless(holds, Status::Mismatch);
 
     for (const Node* node : program_.main.nodes) {
@@ -61,7 +69,8 @@ class Fuser {
 
   /// The one element of a value.
   Id single(const Node& node, bool computing = false) {
-    for (const auto& [id, same_index] : computing ? elements_.stages.reads(node) : elements_.stages.reads_through(node)) {
+    for (const auto& [id, same_index] :
+         computing ? elements_.stages.reads(node) : elements_.stages.reads_through(node)) {
       if (group_.will_write(elements_.layout_of(elements_.node(id)).buffer)) group_.flush();
     }
     const Index origin(node.rank());
@@ -87,11 +96,15 @@ class Fuser {
       case Prim::Bail:
         return leave(Status::Bailed);
       case Prim::Yield:
-        writer_.emit({.opcode = Opcode::Yield, .element = node.operands[0]->element, .word = node.index, .operands = {single(*node.operands[0])}});
+        writer_.emit({.opcode = Opcode::Yield,
+                      .element = node.operands[0]->element,
+                      .word = node.index,
+                      .operands = {single(*node.operands[0])}});
         return;
       case Prim::When:
         group_.flush();
-        writer_.nest({.opcode = Opcode::When, .operands = {single(*node.operands[0])}}, [&](Id) { emit_body(*node.body); });
+        writer_.nest({.opcode = Opcode::When, .operands = {single(*node.operands[0])}},
+                     [&](Id) { emit_body(*node.body); });
         return;
       case Prim::Block:
       case Prim::Loop:
@@ -102,14 +115,16 @@ class Fuser {
       default:
         break;
     }
-    if (elements_.stages.home(node) == Home::Register && node.prim != Prim::Commit) return writer_.bind(node.id, single(node, true));
+    if (elements_.stages.home(node) == Home::Register && node.prim != Prim::Commit)
+      return writer_.bind(node.id, single(node, true));
     for (Nest& nest : plan_stage(elements_, node)) group_.add(std::move(nest));
   }
 
   void emit_block(const Node& node) {
     for (const Nodes* receivers : {&node.parameters, &node.results}) {
       for (const Node* receiver : *receivers) {
-        if (receiver->is_single()) variables_[receiver] = writer_.declare(writer_.constant(receiver->element, 0));
+        if (receiver->is_single())
+          variables_[receiver] = writer_.declare(writer_.constant(receiver->element, 0));
       }
     }
     pass(node.operands, node.parameters);
@@ -128,9 +143,11 @@ class Fuser {
     pass(node.operands, repeats ? node.target->parameters : node.target->results);
     if (repeats) {
       writer_.accumulate(turns_, Prim::Add, writer_.integer(1));
-      const Id phase = writer_.apply(Prim::And, {writer_.read(turns_), writer_.integer(kTurnsBetweenPolls - 1)});
-      writer_.nest({.opcode = Opcode::When, .operands = {writer_.apply(Prim::Eq, {phase, writer_.integer(0)})}},
-                   [&](Id) { writer_.call(Service::Poll, {}); });
+      const Id phase =
+          writer_.apply(Prim::And, {writer_.read(turns_), writer_.integer(kTurnsBetweenPolls - 1)});
+      writer_.nest(
+          {.opcode = Opcode::When, .operands = {writer_.apply(Prim::Eq, {phase, writer_.integer(0)})}},
+          [&](Id) { writer_.call(Service::Poll, {}); });
     }
     writer_.emit({.opcode = repeats ? Opcode::Repeat : Opcode::Exit, .word = blocks_.at(node.target)});
   }
@@ -160,7 +177,8 @@ class Fuser {
     for (const auto& [value, unused] : moves) {
       const auto overwrites = [&](const auto& move) { return elements_.share_buffer(*move.second, *value); };
       if (displaced.contains(value->id) || std::ranges::none_of(moves, overwrites)) continue;
-      const Layout& spare = displaced.try_emplace(value->id, value, elements_.new_layout(*value)).first->second.second;
+      const Layout& spare =
+          displaced.try_emplace(value->id, value, elements_.new_layout(*value)).first->second.second;
       copy(*value, spare);
     }
     for (const auto& [value, receiver] : moves) {

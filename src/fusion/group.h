@@ -28,10 +28,12 @@ class Group {
   void shrink_row_buffers();
 
   Dimensions merge_dimensions(Dimensions dimensions, std::span<const Run> runs);
-  void emit_loops(Dimensions dimensions, int lanes, std::optional<Polynomial> cost, const std::function<void()>& fill);
+  void emit_loops(Dimensions dimensions, int lanes, std::optional<Polynomial> cost,
+                  const std::function<void()>& fill);
   void emit_run(const Run& run, size_t depth);
   void emit_fold(const Nest& nest, const Dimensions& folded, int lanes, bool threaded);
-  Id fold_range(const Nest& nest, const Dimensions& folded, const Writer::Range& range, int lanes, Element total);
+  Id fold_range(const Nest& nest, const Dimensions& folded, const Writer::Range& range, int lanes,
+                Element total);
 
   Elements& elements_;
   Writer& writer_;

@@ -6,8 +6,9 @@ namespace rushlight::fusion {
 namespace {
 
 constexpr std::string_view kOpcodeNames[] = {
-    "constant", "argument", "yield", "apply",    "lane",       "across",   "load", "store", "address", "declare", "read",
-    "assign",   "call",     "for",   "parallel", "task_begin", "task_end", "when", "block", "exit",    "repeat",  "return"};
+    "constant", "argument", "yield", "apply",  "lane",   "across", "load",     "store",
+    "address",  "declare",  "read",  "assign", "call",   "for",    "parallel", "task_begin",
+    "task_end", "when",     "block", "exit",   "repeat", "return"};
 static_assert(std::size(kOpcodeNames) == static_cast<size_t>(Opcode::Return) + 1);
 
 void print(std::ostream& out, const LoopProgram& program, const std::vector<Id>& body, size_t depth) {

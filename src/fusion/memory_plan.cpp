@@ -82,14 +82,16 @@ void MemoryPlan::place() {
       if (slot.last < first && (best == nullptr || misfit(&slot) < misfit(best))) best = &slot;
     }
     if (best == nullptr) best = &slots.emplace_back();
-    best->bytes = writer_.combine(Prim::Max, best->bytes, temporary.count * info(buffers[buffer].element).bytes);
+    best->bytes =
+        writer_.combine(Prim::Max, best->bytes, temporary.count * info(buffers[buffer].element).bytes);
     best->bytes_hint = std::max(best->bytes_hint, temporary.bytes_hint);
     best->last = temporary.last;
     best->buffers.push_back(buffer);
   }
 
   std::vector<Polynomial> offsets = {0};
-  for (const Slot& slot : slots) offsets.push_back(offsets.back() + writer_.divide_up(slot.bytes, kAlignment) * kAlignment);
+  for (const Slot& slot : slots)
+    offsets.push_back(offsets.back() + writer_.divide_up(slot.bytes, kAlignment) * kAlignment);
   const Polynomial arena = writer_.name(writer_.call(Service::Scratch, {writer_.first_lane(offsets.back())}));
   for (size_t i = 0; i < slots.size(); ++i) {
     const Id address = writer_.first_lane(arena + offsets[i]);

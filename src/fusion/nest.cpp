@@ -34,9 +34,12 @@ std::vector<int> order_of(Elements& elements, const Draft& draft) {
   if (order.size() < 2 || !draft.place) return order;
 
   std::vector<Access> accesses = elements.survey(*draft.value, index, draft.computing).accesses;
-  if (draft.layout != nullptr) accesses.insert(accesses.begin(), {.offset = draft.layout->offset_of(draft.place(index))});
+  if (draft.layout != nullptr)
+    accesses.insert(accesses.begin(), {.offset = draft.layout->offset_of(draft.place(index))});
   for (const Access& access : accesses) {
-    const auto stride = [&](int d) { return std::abs(elements.hint(access.offset.coefficient(kFirstKept - d))); };
+    const auto stride = [&](int d) {
+      return std::abs(elements.hint(access.offset.coefficient(kFirstKept - d)));
+    };
     if (!std::ranges::all_of(order, stride)) continue;
     std::ranges::sort(order, {}, [&](int d) { return std::pair(-stride(d), d); });
     break;
@@ -52,10 +55,14 @@ int64_t count_of(const Dimensions& dimensions) {
 
 Nest plan(Elements& elements, Draft draft) {
   const Node* stage = draft.stage;
-  if (draft.layout == nullptr && (!elements.owns_buffer(*stage) || !(draft.computing || stage->prim == Prim::Reduce))) {
+  if (draft.layout == nullptr &&
+      (!elements.owns_buffer(*stage) || !(draft.computing || stage->prim == Prim::Reduce))) {
     draft.layout = &elements.layout_of(*stage);
   }
-  Nest nest{.stage = stage, .value = draft.value, .computing = draft.computing, .index = Index(draft.value->rank())};
+  Nest nest{.stage = stage,
+            .value = draft.value,
+            .computing = draft.computing,
+            .index = Index(draft.value->rank())};
   std::vector<int> stored_order;
   for (int d : order_of(elements, draft)) {
     const bool folds = std::ranges::binary_search(draft.folded_axes, d);
@@ -65,16 +72,20 @@ Nest plan(Elements& elements, Draft draft) {
     dimensions.push_back({variable, size->polynomial, bound_of(size)->hint});
     nest.index[d] = Polynomial::variable(variable);
     nest.folds_lanes = folds;
-    if (!folds) stored_order.push_back(d - static_cast<int>(std::ranges::lower_bound(draft.folded_axes, d) - draft.folded_axes.begin()));
+    if (!folds)
+      stored_order.push_back(
+          d - static_cast<int>(std::ranges::lower_bound(draft.folded_axes, d) - draft.folded_axes.begin()));
   }
-  if (count_of(nest.folded) < kShortestVectorFold && count_of(nest.kept) >= kShortestVectorFold) nest.folds_lanes = false;
+  if (count_of(nest.folded) < kShortestVectorFold && count_of(nest.kept) >= kShortestVectorFold)
+    nest.folds_lanes = false;
   nest.layout = draft.layout != nullptr ? draft.layout : &elements.layout_of(*stage, stored_order);
 
   nest.survey = elements.survey(*nest.value, nest.index, nest.computing);
   if (info(nest.value->element).bytes == 4) nest.survey.narrowest = nest.value->element;
   Access store{.buffer = nest.layout->buffer, .writes = true};
   if (draft.place) store.index = draft.place(nest.index);
-  store.offset = draft.place ? nest.layout->offset_of(store.index) : row_major_offset(nest.value->shape, nest.index);
+  store.offset =
+      draft.place ? nest.layout->offset_of(store.index) : row_major_offset(nest.value->shape, nest.index);
   nest.survey.accesses.insert(nest.survey.accesses.begin(), std::move(store));
   return nest;
 }
@@ -108,7 +119,8 @@ std::vector<Nest> plan_stage(Elements& elements, const Node& stage) {
     }
     case Prim::Reduce: {
       const auto without_axes = [&](Index index) {
-        for (auto axis = stage.axes.rbegin(); axis != stage.axes.rend(); ++axis) index.erase(index.begin() + *axis);
+        for (auto axis = stage.axes.rbegin(); axis != stage.axes.rend(); ++axis)
+          index.erase(index.begin() + *axis);
         return index;
       };
       drafts.push_back({.value = first, .folded_axes = stage.axes, .place = without_axes});

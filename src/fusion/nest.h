@@ -34,7 +34,9 @@ struct Nest {
   const Layout* layout = nullptr;
 
   const Access& store() const { return survey.accesses.front(); }
-  Polynomial store_offset() const { return store().index.empty() ? store().offset : layout->offset_of(store().index); }
+  Polynomial store_offset() const {
+    return store().index.empty() ? store().offset : layout->offset_of(store().index);
+  }
 };
 
 /// The nests that do the work of a stage or a Commit, in order. Not for MatMul.

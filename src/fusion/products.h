@@ -37,7 +37,8 @@ class Products {
     int rows = 1;
     int columns = 1;
   };
-  using TileBody = std::function<void(const Index& batch, const Index& rows, const Writer::Range& columns, const Polynomial& panel)>;
+  using TileBody = std::function<void(const Index& batch, const Index& rows, const Writer::Range& columns,
+                                      const Polynomial& panel)>;
   void for_each_tile(const Node& product, Tile tile, const TileBody& fill);
   void emit_outer_products(const Node& product, Tile tile, std::optional<int> packed);
   void emit_dot_products(const Node& product);

@@ -10,12 +10,15 @@ using primitives::Prim;
 constexpr int kCheap = 3;
 constexpr int kCostly = 1000;
 
-bool is_edge(const Node& node) { return node.prim == Prim::Loop || node.prim == Prim::Exit || node.prim == Prim::Repeat; }
+bool is_edge(const Node& node) {
+  return node.prim == Prim::Loop || node.prim == Prim::Exit || node.prim == Prim::Repeat;
+}
 
 bool can_inline(const Node& node) {
   if (node.prim == Prim::Reshape) {
     const Node& source = *node.operands[0];
-    return source.prim == Prim::MatMul || (source.prim == Prim::Input && is_row_major(source.shape, source.strides));
+    return source.prim == Prim::MatMul ||
+           (source.prim == Prim::Input && is_row_major(source.shape, source.strides));
   }
   return is_pointwise(node.prim) || node.prim == Prim::Iota || info(node.prim).family == Family::Movement;
 }
@@ -62,7 +65,8 @@ Stages::Stages(const primitives::Program& program) : facts_(program.nodes.size()
     Reads& reads = facts_[node->id].reads;
     const bool keeps_index = is_pointwise(node->prim) || node->prim == Prim::Output;
     for (const Node* operand : node->operands) {
-      for (const auto& [id, same] : reads_through(*operand)) reads.try_emplace(id, true).first->second &= same && keeps_index;
+      for (const auto& [id, same] : reads_through(*operand))
+        reads.try_emplace(id, true).first->second &= same && keeps_index;
     }
     if (home(*node) == Home::Inline) continue;
     for (const auto& [id, same] : reads) facts_[id].readers.push_back(node);
@@ -82,11 +86,13 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
     order_.push_back(node);
     if (can_inline(*node) && !node->is_single()) {
       facts.cost = info(node->prim).cost;
-      for (const Node* operand : node->operands) facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
+      for (const Node* operand : node->operands)
+        facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
     }
     if (node->prim == Prim::Update) facts_[node->operands[0]->id].overwrites.push_back(facts.position);
     const int inner_depth = loop_depth + (node->prim == Prim::Loop ? 1 : 0);
-    for (size_t i = 0; i < node->parameters.size(); ++i) facts_[node->operands[i]->id].overwrites.push_back(facts.position);
+    for (size_t i = 0; i < node->parameters.size(); ++i)
+      facts_[node->operands[i]->id].overwrites.push_back(facts.position);
     for (const primitives::Nodes* receivers : {&node->parameters, &node->results}) {
       for (const Node* receiver : *receivers) {
         facts_[receiver->id].home = receiver->is_single() ? Home::Register : Home::Memory;
@@ -100,7 +106,8 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
 /// read just where it is then written.
 void Stages::expose_commits() {
   std::vector<const Node*> commits;
-  std::ranges::copy_if(order_, std::back_inserter(commits), [](const Node* node) { return node->prim == Prim::Commit; });
+  std::ranges::copy_if(order_, std::back_inserter(commits),
+                       [](const Node* node) { return node->prim == Prim::Commit; });
   for (const Node* commit : commits) facts_[commit->operands[0]->id].exposure = Exposure::SameIndex;
   for (const Node* node : order_) {
     if (!can_inline(*node) || node->is_single()) continue;
@@ -118,15 +125,19 @@ void Stages::expose_commits() {
 Home Stages::choose(const Node& node) const {
   const Facts& facts = facts_[node.id];
   if (!can_inline(node)) {
-    const bool stored = info(node.prim).family == Family::Whole || node.prim == Prim::Reshape || node.prim == Prim::Output;
+    const bool stored =
+        info(node.prim).family == Family::Whole || node.prim == Prim::Reshape || node.prim == Prim::Output;
     return stored ? Home::Memory : Home::Register;
   }
   if (node.is_single()) return Home::Register;
   if (facts.must_store) return Home::Memory;
   if (node.prim == Prim::View) {
     // Copying a slice now is cheaper than keeping all that it is a slice of from being updated in place.
-    const auto outlives = [&](int position) { return facts.position < position && position <= facts.last_use; };
-    return std::ranges::any_of(facts_[node.operands[0]->id].overwrites, outlives) ? Home::Memory : Home::Inline;
+    const auto outlives = [&](int position) {
+      return facts.position < position && position <= facts.last_use;
+    };
+    return std::ranges::any_of(facts_[node.operands[0]->id].overwrites, outlives) ? Home::Memory
+                                                                                  : Home::Inline;
   }
   if (node.prim == Prim::Reshape) return Home::Inline;
   return facts.must_address || (facts.repeated && facts.cost > kCheap) ? Home::Memory : Home::Inline;

@@ -36,7 +36,8 @@ void Writer::finish() {
 }
 
 Id Writer::constant(Element element, Word value) {
-  const auto [place, is_new] = constants_.try_emplace({element, value}, static_cast<Id>(program_.instructions.size()));
+  const auto [place, is_new] =
+      constants_.try_emplace({element, value}, static_cast<Id>(program_.instructions.size()));
   if (is_new) {
     program_.instructions.push_back({.opcode = Opcode::Constant, .element = element, .word = value});
     program_.body.push_back(place->second);
@@ -59,32 +60,48 @@ Id Writer::apply(Prim prim, std::vector<Id> operands) {
     if (a && b) return constant(to, primitives::fold(prim, from, to, std::vector{*a, *b}));
     if (prim == Prim::Mul && (a == 0 || b == 0)) return integer(0);
     if ((prim == Prim::Mul && a == 1) || (prim == Prim::Add && a == 0)) return operands[1];
-    if (((prim == Prim::Mul || prim == Prim::Div) && b == 1) || (prim == Prim::Add && b == 0)) return operands[0];
+    if (((prim == Prim::Mul || prim == Prim::Div) && b == 1) || (prim == Prim::Add && b == 0))
+      return operands[0];
     if (prim == Prim::Rem && b == 1) return integer(0);
   }
   int lanes = 1;
   for (Id operand : operands) lanes = std::max(lanes, program_.instructions[operand].lanes);
-  return emit({.opcode = Opcode::Apply, .element = to, .lanes = lanes, .prim = prim, .operands = std::move(operands)});
+  return emit({.opcode = Opcode::Apply,
+               .element = to,
+               .lanes = lanes,
+               .prim = prim,
+               .operands = std::move(operands)});
 }
 
 Id Writer::cast(Id value, Element element) {
   const Instruction& source = program_.instructions[value];
   if (source.element == element) return value;
-  return emit({.opcode = Opcode::Apply, .element = element, .lanes = source.lanes, .prim = Prim::Cast, .operands = {value}});
+  return emit({.opcode = Opcode::Apply,
+               .element = element,
+               .lanes = source.lanes,
+               .prim = Prim::Cast,
+               .operands = {value}});
 }
 
 Id Writer::declare(Id initial, int lanes) {
-  return emit({.opcode = Opcode::Declare, .element = program_.instructions[initial].element, .lanes = lanes, .operands = {initial}});
+  return emit({.opcode = Opcode::Declare,
+               .element = program_.instructions[initial].element,
+               .lanes = lanes,
+               .operands = {initial}});
 }
 
 Id Writer::read(Id variable) {
   const Instruction& declared = program_.instructions[variable];
-  return emit({.opcode = Opcode::Read, .element = declared.element, .lanes = declared.lanes, .operands = {variable}});
+  return emit(
+      {.opcode = Opcode::Read, .element = declared.element, .lanes = declared.lanes, .operands = {variable}});
 }
 
 void Writer::assign(Id variable, Id value) {
   const Instruction& declared = program_.instructions[variable];
-  emit({.opcode = Opcode::Assign, .element = declared.element, .lanes = declared.lanes, .operands = {variable, value}});
+  emit({.opcode = Opcode::Assign,
+        .element = declared.element,
+        .lanes = declared.lanes,
+        .operands = {variable, value}});
 }
 
 Id Writer::across(Prim combine, Id vector) {
@@ -99,7 +116,8 @@ void Writer::leave_unless(Id condition, Status status) {
 }
 
 Id Writer::call(Service service, std::vector<Id> arguments) {
-  const Id result = emit({.opcode = Opcode::Call, .word = static_cast<Word>(service), .operands = std::move(arguments)});
+  const Id result =
+      emit({.opcode = Opcode::Call, .word = static_cast<Word>(service), .operands = std::move(arguments)});
   leave_unless(apply(Prim::Ne, {result, integer(0)}), Status::Bailed);
   return result;
 }
@@ -137,7 +155,11 @@ Instruction Writer::access(Opcode opcode, int buffer, const Polynomial& offset) 
   const Id first = first_lane(offset);
   const Id stride = first_lane(lanes_ == 1 ? 0 : offset.coefficient(lane_variable_));
   const bool varies = value_of(stride) != 0 || program_.instructions[first].lanes > 1;
-  return {.opcode = opcode, .element = program_.buffers[buffer].element, .lanes = varies ? lanes_ : 1, .word = buffer, .operands = {first, stride}};
+  return {.opcode = opcode,
+          .element = program_.buffers[buffer].element,
+          .lanes = varies ? lanes_ : 1,
+          .word = buffer,
+          .operands = {first, stride}};
 }
 
 Id Writer::load(int buffer, const Polynomial& offset) { return emit(access(Opcode::Load, buffer, offset)); }
@@ -154,10 +176,14 @@ Id Writer::address(int buffer, const Polynomial& offset) {
 }
 
 void Writer::loop(int variable, const Range& range, int lanes, int step, const std::function<void()>& fill) {
-  Instruction instruction{.opcode = Opcode::For, .lanes = lanes, .word = step, .operands = {first_lane(range.begin), first_lane(range.end)}};
+  Instruction instruction{.opcode = Opcode::For,
+                          .lanes = lanes,
+                          .word = step,
+                          .operands = {first_lane(range.begin), first_lane(range.end)}};
   nest(std::move(instruction), [&](Id id) {
     // A For has the lanes of its loop, but its value is the first lane's index.
-    bind(variable, lanes == 1 ? id : emit({.opcode = Opcode::Apply, .prim = Prim::Add, .operands = {id, integer(0)}}));
+    bind(variable,
+         lanes == 1 ? id : emit({.opcode = Opcode::Apply, .prim = Prim::Add, .operands = {id, integer(0)}}));
     if (lanes == 1) return fill();
     lanes_ = lanes;
     lane_variable_ = variable;
@@ -166,13 +192,17 @@ void Writer::loop(int variable, const Range& range, int lanes, int step, const s
   });
 }
 
-bool Writer::may_thread(const Polynomial& cost) { return cost.constant().value_or(kGrainCost + 1) > kGrainCost; }
+bool Writer::may_thread(const Polynomial& cost) {
+  return cost.constant().value_or(kGrainCost + 1) > kGrainCost;
+}
 
-void Writer::parallel(const Polynomial& count, const Polynomial& cost, const std::function<void(const Range&)>& fill) {
+void Writer::parallel(const Polynomial& count, const Polynomial& cost,
+                      const std::function<void(const Range&)>& fill) {
   if (count == 1 || !may_thread(count * cost)) return fill({0, count});
   const Polynomial grain = combine(Prim::Max, combine(Prim::Div, kGrainCost, cost), 1);
-  nest({.opcode = Opcode::Parallel, .operands = {first_lane(count), first_lane(grain)}},
-       [&](Id) { fill({name(emit({.opcode = Opcode::TaskBegin})), name(emit({.opcode = Opcode::TaskEnd}))}); });
+  nest({.opcode = Opcode::Parallel, .operands = {first_lane(count), first_lane(grain)}}, [&](Id) {
+    fill({name(emit({.opcode = Opcode::TaskBegin})), name(emit({.opcode = Opcode::TaskEnd}))});
+  });
 }
 
 }  // namespace rushlight::fusion

@@ -31,7 +31,9 @@ class Writer {
   Id declare(Id initial, int lanes = 1);
   Id read(Id variable);
   void assign(Id variable, Id value);
-  void accumulate(Id variable, Prim combine, Id value) { assign(variable, apply(combine, {read(variable), value})); }
+  void accumulate(Id variable, Prim combine, Id value) {
+    assign(variable, apply(combine, {read(variable), value}));
+  }
   Id across(Prim combine, Id vector);
   void leave_unless(Id condition, Status status);
   /// Bails if the service fails.
@@ -59,7 +61,8 @@ class Writer {
   /// Runs `fill` with `variable` going over `range`. With several lanes it is a vector loop.
   void loop(int variable, const Range& range, int lanes, int step, const std::function<void()>& fill);
   /// Splits [0, count) among threads if that is worthwhile, given the cost of each item.
-  void parallel(const Polynomial& count, const Polynomial& cost, const std::function<void(const Range&)>& fill);
+  void parallel(const Polynomial& count, const Polynomial& cost,
+                const std::function<void(const Range&)>& fill);
 
   /// Whether work of this cost may be worth sharing among threads.
   static bool may_thread(const Polynomial& cost);
@@ -67,7 +70,9 @@ class Writer {
   /// Of the vector loop that is being written, or 1.
   int lanes() const { return lanes_; }
   LoopProgram& program() const { return program_; }
-  int lanes_for(Element element) const { return program_.target.vector_bytes() / std::max(4, info(element).bytes); }
+  int lanes_for(Element element) const {
+    return program_.target.vector_bytes() / std::max(4, info(element).bytes);
+  }
 
   /// Variables from here down are made by `name`.
   static constexpr int kFirstNamed = -1000;

@@ -13,13 +13,15 @@ bool is_index(const Node* node) { return node->element == Element::Int64 && node
 
 bool is_small(const Polynomial& polynomial) {
   return polynomial.terms().size() <= kMostTerms &&
-         std::ranges::all_of(polynomial.terms(), [](const auto& term) { return term.first.size() <= kHighestDegree; });
+         std::ranges::all_of(polynomial.terms(),
+                             [](const auto& term) { return term.first.size() <= kHighestDegree; });
 }
 
 std::vector<int64_t> key_of(const Node& node) {
-  std::vector<int64_t> key = {static_cast<int>(node.prim), static_cast<int>(node.element),
-                              static_cast<int>(node.combine), node.index, node.is_constant() ? node.hint : 0,
-                              node.rank(), std::ssize(node.operands), std::ssize(node.axes)};
+  std::vector<int64_t> key = {static_cast<int>(node.prim),        static_cast<int>(node.element),
+                              static_cast<int>(node.combine),     node.index,
+                              node.is_constant() ? node.hint : 0, node.rank(),
+                              std::ssize(node.operands),          std::ssize(node.axes)};
   key.insert(key.end(), node.axes.begin(), node.axes.end());
   for (const Node* operand : node.operands) key.push_back(operand->id);
   for_each_extent(node, [&](const Node* extent) { key.push_back(extent->id); });
@@ -178,7 +180,8 @@ Node* Builder::apply(Prim prim, Nodes operands) {
       for (const Node* operand : operands) hints.push_back(operand->hint);
       node.hint = fold(prim, from, to, hints);
     }
-    result = std::ranges::all_of(operands, &Node::is_constant) ? constant(to, node.hint) : intern(std::move(node));
+    result =
+        std::ranges::all_of(operands, &Node::is_constant) ? constant(to, node.hint) : intern(std::move(node));
   }
   return result->rank() == 0 ? broadcast(result, std::move(shape)) : result;
 }
@@ -186,13 +189,18 @@ Node* Builder::apply(Prim prim, Nodes operands) {
 Node* Builder::cast(Node* x, Element element) {
   if (x->element == element) return x;
   if (is_splat(x)) return broadcast(cast(x->operands[0], element), x->shape);
-  if (x->prim == Prim::Cast && x->element == Element::Float64 && x->operands[0]->element == Element::Float32) {
+  if (x->prim == Prim::Cast && x->element == Element::Float64 &&
+      x->operands[0]->element == Element::Float32) {
     return cast(x->operands[0], element);
   }
   const Word hint = fold(Prim::Cast, x->element, element, {&x->hint, 1});
   if (x->is_constant()) return constant(element, hint);
-  return intern(
-      {.prim = Prim::Cast, .element = element, .shape = x->shape, .operands = {x}, .invariant = x->invariant, .hint = hint});
+  return intern({.prim = Prim::Cast,
+                 .element = element,
+                 .shape = x->shape,
+                 .operands = {x},
+                 .invariant = x->invariant,
+                 .hint = hint});
 }
 
 Node* Builder::product(const Shape& sizes) {
@@ -264,7 +272,11 @@ Node* Builder::view(Node* x, Shape shape, IndexMap map) {
     }
   }
   if (whole) return x;
-  return intern({.prim = Prim::View, .element = x->element, .shape = std::move(shape), .operands = {x}, .map = std::move(map)});
+  return intern({.prim = Prim::View,
+                 .element = x->element,
+                 .shape = std::move(shape),
+                 .operands = {x},
+                 .map = std::move(map)});
 }
 
 Node* Builder::spread(Node* x, Shape shape, const std::vector<int>& axes) {
@@ -287,14 +299,18 @@ Node* Builder::reshape(Node* x, Shape shape) {
   if (is_splat(x)) return broadcast(x->operands[0], std::move(shape));
   if (x->prim == Prim::Reshape) x = x->operands[0];
   if (auto map = splitting_map(x->shape, shape)) return view(x, std::move(shape), std::move(*map));
-  require(std::ranges::all_of(x->shape, &Node::invariant), "it reshapes a tensor whose size varies in the region");
+  require(std::ranges::all_of(x->shape, &Node::invariant),
+          "it reshapes a tensor whose size varies in the region");
   return intern({.prim = Prim::Reshape, .element = x->element, .shape = std::move(shape), .operands = {x}});
 }
 
 Node* Builder::gather(Node* x, Shape shape, const Nodes& indices) {
   Nodes operands = {x};
   for (Node* index : indices) operands.push_back(is_splat(index) ? index->operands[0] : index);
-  return intern({.prim = Prim::Gather, .element = x->element, .shape = std::move(shape), .operands = std::move(operands)});
+  return intern({.prim = Prim::Gather,
+                 .element = x->element,
+                 .shape = std::move(shape),
+                 .operands = std::move(operands)});
 }
 
 Node* Builder::concat(Nodes pieces, int axis) {
@@ -308,13 +324,21 @@ Node* Builder::concat(Nodes pieces, int axis) {
   }
   if (!shape[axis]->invariant) shape[axis]->limit = limit;
   const Element element = pieces[0]->element;
-  return intern({.prim = Prim::Concat, .element = element, .shape = std::move(shape), .operands = std::move(pieces), .axes = {axis}});
+  return intern({.prim = Prim::Concat,
+                 .element = element,
+                 .shape = std::move(shape),
+                 .operands = std::move(pieces),
+                 .axes = {axis}});
 }
 
 Node* Builder::update(Node* base, Node* value, IndexMap map) {
   if (base->is_single() && value->is_single()) return reshape(value, base->shape);
   if (value->shape == base->shape && map == identity_map(base->rank())) return value;
-  return intern({.prim = Prim::Update, .element = base->element, .shape = base->shape, .operands = {base, value}, .map = std::move(map)});
+  return intern({.prim = Prim::Update,
+                 .element = base->element,
+                 .shape = base->shape,
+                 .operands = {base, value},
+                 .map = std::move(map)});
 }
 
 Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
@@ -332,12 +356,18 @@ Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
   }
   const int64_t count = count_hint(folded);
   if (!std::ranges::all_of(folded, &Node::is_constant) || count > kLongestChain) {
-    return intern({.prim = Prim::Reduce, .element = x->element, .shape = std::move(kept), .operands = {x}, .combine = combine, .axes = std::move(axes)});
+    return intern({.prim = Prim::Reduce,
+                   .element = x->element,
+                   .shape = std::move(kept),
+                   .operands = {x},
+                   .combine = combine,
+                   .axes = std::move(axes)});
   }
   Node* total = broadcast(constant(x->element, identity_of(combine, x->element)), kept);
   for (int64_t flat = 0; flat < count; ++flat) {
     int64_t rest = flat;
-    for (size_t k = axes.size(); k-- > 0; rest /= folded[k]->hint) map[axes[k]].offset = integer(rest % folded[k]->hint);
+    for (size_t k = axes.size(); k-- > 0; rest /= folded[k]->hint)
+      map[axes[k]].offset = integer(rest % folded[k]->hint);
     Node* item = view(x, kept, map);
     // A sum starts from +0.0, so that it is never -0.0.
     total = flat == 0 && combine != Prim::Add ? item : apply(combine, {total, item});
@@ -354,7 +384,12 @@ Node* Builder::reduce_all(Prim combine, Node* x) {
 
 Node* Builder::scan(Prim combine, Node* x, int axis) {
   if (x->shape[axis]->equals(1)) return x;
-  return intern({.prim = Prim::Scan, .element = x->element, .shape = x->shape, .operands = {x}, .combine = combine, .axes = {axis}});
+  return intern({.prim = Prim::Scan,
+                 .element = x->element,
+                 .shape = x->shape,
+                 .operands = {x},
+                 .combine = combine,
+                 .axes = {axis}});
 }
 
 Node* Builder::matmul(Node* a, Node* b) {
@@ -413,7 +448,8 @@ bool Builder::visible(const Node* node) const {
 }
 
 bool Builder::in_loop() const {
-  return std::any_of(open_.begin() + 1, open_.end(), [](const Body* body) { return body->owner->prim == Prim::Loop; });
+  return std::any_of(open_.begin() + 1, open_.end(),
+                     [](const Body* body) { return body->owner->prim == Prim::Loop; });
 }
 
 void Builder::rewind(Mark mark) {

@@ -27,7 +27,8 @@ struct Found {
 Found find_rule(std::string_view name) {
   static const auto& table = *[] {
     auto* rules = new std::unordered_map<std::string_view, Rule>;
-    for (const Rules& part : {pointwise_rules(), view_rules(), copy_rules(), reduction_rules(), product_rules(), factory_rules()}) {
+    for (const Rules& part : {pointwise_rules(), view_rules(), copy_rules(), reduction_rules(),
+                              product_rules(), factory_rules()}) {
       for (const Rule& rule : part) {
         for (std::string_view each : words_of(rule.names)) rules->emplace(each, rule);
       }
@@ -36,7 +37,8 @@ Found find_rule(std::string_view name) {
   }();
   if (const auto found = table.find(name); found != table.end()) return {&found->second};
   const auto found = name.ends_with('_') ? table.find(name.substr(0, name.size() - 1)) : table.end();
-  return found != table.end() && found->second.traits == Rule::kHasInPlace ? Found{&found->second, true} : Found{};
+  return found != table.end() && found->second.traits == Rule::kHasInPlace ? Found{&found->second, true}
+                                                                           : Found{};
 }
 
 std::vector<Operand> bind_parameters(const Rule& rule, const Spelling& spelling) {
@@ -53,7 +55,8 @@ std::vector<Operand> bind_parameters(const Rule& rule, const Spelling& spelling)
     const std::string_view name = parameter.substr(0, parameter.find_first_of("?."));
     const auto keyword = std::ranges::find(spelling.keywords, name);
     if (!by_keyword && next < positional) {
-      const bool itemised = parameter.ends_with("...") && (spelling.method || bound.empty()) && spelling.arguments[next].kind == Kind::Int;
+      const bool itemised = parameter.ends_with("...") && (spelling.method || bound.empty()) &&
+                            spelling.arguments[next].kind == Kind::Int;
       const auto rest = std::span(spelling.arguments).subspan(next, itemised ? positional - next : 1);
       bound.push_back(itemised ? Operand::tuple({rest.begin(), rest.end()}) : rest[0]);
       next += rest.size();
@@ -83,12 +86,14 @@ bool is_arithmetic(std::string_view name) {
 Operand decompose(Tracer& tracer, Spelling spelling) {
   const auto [rule, in_place] = find_rule(spelling.name);
   require(rule != nullptr, "it has no decomposition");
-  const Call call{tracer, tracer.builder, bind_parameters(*rule, spelling), spelling.method, spelling.is_syntax};
+  const Call call{tracer, tracer.builder, bind_parameters(*rule, spelling), spelling.method,
+                  spelling.is_syntax};
   const Operand result = rule->apply(call);
   if (!in_place) return result;
 
   const TensorRef& self = call.tensor(0);
-  require(category_of(result.tensor->element) <= category_of(self->element), "the result does not fit the tensor's dtype");
+  require(category_of(result.tensor->element) <= category_of(self->element),
+          "the result does not fit the tensor's dtype");
   for (const Operand& argument : call.arguments) {
     if (argument.tensor) tracer.forbid_partial_overlap(*self, *argument.tensor);
   }
@@ -118,10 +123,12 @@ Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
   Node* value = number.number;
   if (element == Element::Float32 && number.kind == Kind::Float) {
     Node* size = b.apply(Prim::Abs, {value});
-    tracer.check(b.invert(b.both(b.lt(b.real(std::numeric_limits<float>::max()), size), b.lt(size, b.real(INFINITY)))));
+    tracer.check(b.invert(
+        b.both(b.lt(b.real(std::numeric_limits<float>::max()), size), b.lt(size, b.real(INFINITY)))));
   } else if (category_of(element) == 1 && element != value->element && number.kind != Kind::Bool) {
-    tracer.check(b.both(b.le(b.cast(b.constant(element, identity_of(Prim::Max, element)), value->element), value),
-                        b.lt(value, b.cast(b.constant(element, identity_of(Prim::Min, element)), value->element))));
+    tracer.check(
+        b.both(b.le(b.cast(b.constant(element, identity_of(Prim::Max, element)), value->element), value),
+               b.lt(value, b.cast(b.constant(element, identity_of(Prim::Min, element)), value->element))));
   }
   return b.cast(value, element);
 }
@@ -146,7 +153,8 @@ Element result_type(Tracer& tracer, std::span<const Operand> operands) {
     if (element && (!result || category_of(*element) > category_of(*result))) result = element;
   }
   const auto is_unsure = [](const Operand& operand) { return operand.maybe_int; };
-  require(std::ranges::none_of(operands, is_unsure) || is_float(widest[0].value_or(Element::Bool)) || is_float(widest[1].value_or(Element::Bool)),
+  require(std::ranges::none_of(operands, is_unsure) || is_float(widest[0].value_or(Element::Bool)) ||
+              is_float(widest[1].value_or(Element::Bool)),
           "a number may be an int or a float");
   return *result;
 }
@@ -169,7 +177,8 @@ Nodes Call::integers(size_t i) const {
 
 Node* Call::number(size_t i, const Node* like, double otherwise) const {
   if (!has(i)) return b.like(like, otherwise);
-  require(arguments[i].kind == Kind::Int || (arguments[i].kind == Kind::Float && is_float(like->element)), kUnknownForm);
+  require(arguments[i].kind == Kind::Int || (arguments[i].kind == Kind::Float && is_float(like->element)),
+          kUnknownForm);
   return convert_number(tracer, arguments[i], like->element);
 }
 
@@ -179,7 +188,9 @@ bool Call::flag(size_t i, bool otherwise) const {
   return b.decide(arguments[i].number);
 }
 
-int Call::axis(size_t i, int rank, int otherwise) const { return wrap_axis(has(i) ? b.fix(integer(i)) : otherwise, rank); }
+int Call::axis(size_t i, int rank, int otherwise) const {
+  return wrap_axis(has(i) ? b.fix(integer(i)) : otherwise, rank);
+}
 
 std::vector<int> Call::axes(size_t i, int rank) const {
   std::vector<int> axes;

@@ -9,7 +9,9 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   Builder& b = tracer.builder;
   Node* size = tensor->shape[axis];
   Node* zero = b.integer(0);
-  const auto part = [&](size_t i, Node* otherwise) { return index.items[i].kind == Kind::None ? otherwise : integer_of(index.items[i]); };
+  const auto part = [&](size_t i, Node* otherwise) {
+    return index.items[i].kind == Kind::None ? otherwise : integer_of(index.items[i]);
+  };
   Node* start = part(0, zero);
   Node* stop = part(1, size);
   Node* step = part(2, b.integer(1));
@@ -32,7 +34,10 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   }
   Node* distance = b.sub(stop, start);
   if (!distance->invariant) distance = b.max(distance, zero);
-  Node* length = step->equals(1) ? distance : b.add(b.div(distance, step), b.cast(b.lt(zero, b.apply(Prim::Rem, {distance, step})), Element::Int64));
+  Node* length = step->equals(1)
+                     ? distance
+                     : b.add(b.div(distance, step),
+                             b.cast(b.lt(zero, b.apply(Prim::Rem, {distance, step})), Element::Int64));
   return narrow(tracer, tensor, axis, start, tracer.settle(length, bound_of(size)), step);
 }
 
@@ -44,10 +49,13 @@ struct Indexed {
 };
 
 Indexed apply_basic_indices(Tracer& tracer, const TensorRef& tensor, const Operand& index) {
-  const std::span<const Operand> items = index.kind == Kind::Tuple ? std::span(index.items) : std::span(&index, 1);
+  const std::span<const Operand> items =
+      index.kind == Kind::Tuple ? std::span(index.items) : std::span(&index, 1);
   require(index.opaque == nullptr, index.opaque);
-  const int64_t consumed = std::ranges::count_if(items, [](const Operand& item) { return !item.is(Kind::None | Kind::Ellipsis); });
-  require(consumed <= tensor->rank() && std::ranges::count(items, Kind::Ellipsis, &Operand::kind) <= 1, "there are too many indices");
+  const int64_t consumed =
+      std::ranges::count_if(items, [](const Operand& item) { return !item.is(Kind::None | Kind::Ellipsis); });
+  require(consumed <= tensor->rank() && std::ranges::count(items, Kind::Ellipsis, &Operand::kind) <= 1,
+          "there are too many indices");
   Indexed result{tracer.alias(tensor)};
   int axis = 0;
   for (const Operand& item : items) {
@@ -105,7 +113,8 @@ Node* gather(Tracer& tracer, const Indexed& indexed) {
       indices.push_back(b.spread(b.iota(source.shape[d]), shape, {places[d]}));
       continue;
     }
-    Node* positions = wrap_index(tracer, b.cast(tracer.read(*index->second), Element::Int64), source.shape[d]);
+    Node* positions =
+        wrap_index(tracer, b.cast(tracer.read(*index->second), Element::Int64), source.shape[d]);
     std::vector<int> axes = row_major_order(positions->rank());
     for (int& axis : axes) axis += place + static_cast<int>(picked.size()) - positions->rank();
     indices.push_back(b.spread(positions, shape, axes));
@@ -122,16 +131,21 @@ Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index) 
 
 void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value) {
   Builder& b = tracer.builder;
-  if (index.tensor && index.tensor->element == Element::Bool && index.tensor->rank() > 0 && value.number != nullptr) {
-    require(index.tensor->rank() <= tensor->rank() && !tracer.may_alias(index.tensor->storage, tensor->storage), kUnknownIndex);
+  if (index.tensor && index.tensor->element == Element::Bool && index.tensor->rank() > 0 &&
+      value.number != nullptr) {
+    require(
+        index.tensor->rank() <= tensor->rank() && !tracer.may_alias(index.tensor->storage, tensor->storage),
+        kUnknownIndex);
     for (int d = 0; d < index.tensor->rank(); ++d) tracer.unify(index.tensor->shape[d], tensor->shape[d]);
     Node* mask = b.spread(tracer.read(*index.tensor), tensor->shape, row_major_order(index.tensor->rank()));
-    return tracer.write(tensor, b.where(mask, convert_number(tracer, value, tensor->element), tracer.read(*tensor)));
+    return tracer.write(tensor,
+                        b.where(mask, convert_number(tracer, value, tensor->element), tracer.read(*tensor)));
   }
   const Indexed indexed = apply_basic_indices(tracer, tensor, index);
   require(indexed.tensors.empty(), "it writes at indices that come from a tensor");
   Operand source = value;
-  while (source.tensor && source.tensor->rank() > indexed.view->rank() && source.tensor->shape[0]->equals(1)) {
+  while (source.tensor && source.tensor->rank() > indexed.view->rank() &&
+         source.tensor->shape[0]->equals(1)) {
     source = Operand::of(select(tracer, source.tensor, 0, b.integer(0)));
   }
   assign(tracer, indexed.view, source);
@@ -144,7 +158,8 @@ void assign(Tracer& tracer, const TensorRef& destination, const Operand& source)
   } else {
     const Tensor& from = *tensor_of(source);
     // `x[i] += y` ends by copying a view that has just been written onto itself.
-    const bool is_written = tracer.content_of(from.storage, tracer.state).value != tracer.storages[from.storage].initial;
+    const bool is_written =
+        tracer.content_of(from.storage, tracer.state).value != tracer.storages[from.storage].initial;
     if (from.storage == destination->storage && from.steps == destination->steps && is_written) return;
     tracer.forbid_partial_overlap(*destination, from);
     value = tracer.builder.cast(tracer.read(from), destination->element);

@@ -13,13 +13,17 @@ constexpr int64_t kLargestExactInt = int64_t{1} << 53;
 constexpr int64_t kHighestUnrolledPower = 16;
 
 constexpr std::pair<std::string_view, Prim> kMathFunctions[] = {
-    {"math.fabs", Prim::Abs},   {"math.sqrt", Prim::Sqrt},   {"math.exp", Prim::Exp},   {"math.expm1", Prim::Expm1},
-    {"math.log", Prim::Log},    {"math.log1p", Prim::Log1p}, {"math.log2", Prim::Log2}, {"math.log10", Prim::Log10},
-    {"math.sin", Prim::Sin},    {"math.cos", Prim::Cos},     {"math.tan", Prim::Tan},   {"math.asin", Prim::Asin},
-    {"math.acos", Prim::Acos},  {"math.atan", Prim::Atan},   {"math.sinh", Prim::Sinh}, {"math.cosh", Prim::Cosh},
-    {"math.tanh", Prim::Tanh},  {"math.erf", Prim::Erf}};
-constexpr std::pair<std::string_view, Prim> kRoundings[] = {
-    {"int", Prim::Trunc}, {"math.trunc", Prim::Trunc}, {"math.floor", Prim::Floor}, {"math.ceil", Prim::Ceil}, {"round", Prim::Round}};
+    {"math.fabs", Prim::Abs},    {"math.sqrt", Prim::Sqrt},   {"math.exp", Prim::Exp},
+    {"math.expm1", Prim::Expm1}, {"math.log", Prim::Log},     {"math.log1p", Prim::Log1p},
+    {"math.log2", Prim::Log2},   {"math.log10", Prim::Log10}, {"math.sin", Prim::Sin},
+    {"math.cos", Prim::Cos},     {"math.tan", Prim::Tan},     {"math.asin", Prim::Asin},
+    {"math.acos", Prim::Acos},   {"math.atan", Prim::Atan},   {"math.sinh", Prim::Sinh},
+    {"math.cosh", Prim::Cosh},   {"math.tanh", Prim::Tanh},   {"math.erf", Prim::Erf}};
+constexpr std::pair<std::string_view, Prim> kRoundings[] = {{"int", Prim::Trunc},
+                                                            {"math.trunc", Prim::Trunc},
+                                                            {"math.floor", Prim::Floor},
+                                                            {"math.ceil", Prim::Ceil},
+                                                            {"round", Prim::Round}};
 
 Node* as_real(Builder& b, const Operand& x) { return b.cast(x.number, Element::Float64); }
 Node* as_integer(Builder& b, const Operand& x) { return b.cast(x.number, Element::Int64); }
@@ -27,7 +31,9 @@ bool is_surely_float(const Operand& x) { return x.kind == Kind::Float && !x.mayb
 
 Node* checked(Tracer& tracer, Prim prim, Node* x, Node* y) {
   Builder& b = tracer.builder;
-  const Prim test = prim == Prim::Add ? Prim::AddOverflows : prim == Prim::Sub ? Prim::SubOverflows : Prim::MulOverflows;
+  const Prim test = prim == Prim::Add   ? Prim::AddOverflows
+                    : prim == Prim::Sub ? Prim::SubOverflows
+                                        : Prim::MulOverflows;
   tracer.check(b.invert(b.apply(test, {x, y})));
   return b.apply(prim, {x, y});
 }
@@ -45,18 +51,23 @@ Node* real_power(Tracer& tracer, Node* x, Node* y) {
 
 Node* compare(Builder& b, Op op, Node* x, Node* y) {
   if (op == Op::Gt || op == Op::Ge) std::swap(x, y);
-  const Prim prim = op == Op::Eq ? Prim::Eq : op == Op::Ne ? Prim::Ne : op == Op::Lt || op == Op::Gt ? Prim::Lt : Prim::Le;
+  const Prim prim = op == Op::Eq                   ? Prim::Eq
+                    : op == Op::Ne                 ? Prim::Ne
+                    : op == Op::Lt || op == Op::Gt ? Prim::Lt
+                                                   : Prim::Le;
   return b.apply(prim, {x, y});
 }
 
 Node* on_reals(Tracer& tracer, Op op, Node* x, Node* y) {
   Builder& b = tracer.builder;
-  if (op == Op::Add || op == Op::Sub || op == Op::Mul) return op == Op::Add ? b.add(x, y) : op == Op::Sub ? b.sub(x, y) : b.mul(x, y);
+  if (op == Op::Add || op == Op::Sub || op == Op::Mul)
+    return op == Op::Add ? b.add(x, y) : op == Op::Sub ? b.sub(x, y) : b.mul(x, y);
   if (op == Op::Pow) return real_power(tracer, x, y);
   require(op == Op::TrueDiv || op == Op::FloorDiv || op == Op::Mod, kNotDecomposed);
   tracer.check(b.ne(y, b.real(0)));
   if (op == Op::TrueDiv) return b.div(x, y);
-  return op == Op::FloorDiv ? floor_quotient(b, x, y) : b.apply(Prim::CopySign, {floor_remainder(b, x, y), y});
+  return op == Op::FloorDiv ? floor_quotient(b, x, y)
+                            : b.apply(Prim::CopySign, {floor_remainder(b, x, y), y});
 }
 
 Node* on_integers(Tracer& tracer, Op op, Node* x, Node* y) {
@@ -70,7 +81,8 @@ Node* on_integers(Tracer& tracer, Op op, Node* x, Node* y) {
       return checked(tracer, Prim::Mul, x, y);
     case Op::FloorDiv:
     case Op::Mod:
-      tracer.check(b.both(b.ne(y, b.integer(0)), b.either(b.ne(y, b.integer(-1)), b.ne(x, b.integer(INT64_MIN)))));
+      tracer.check(
+          b.both(b.ne(y, b.integer(0)), b.either(b.ne(y, b.integer(-1)), b.ne(x, b.integer(INT64_MIN)))));
       return op == Op::Mod ? floor_remainder(b, x, y) : floor_quotient(b, x, y);
     case Op::Pow: {
       const int64_t exponent = b.fix(y);
@@ -91,7 +103,8 @@ Node* on_integers(Tracer& tracer, Op op, Node* x, Node* y) {
 
 Operand range_length(Tracer& tracer, std::span<const Operand> arguments) {
   Builder& b = tracer.builder;
-  require(std::ranges::all_of(arguments, [](const Operand& x) { return x.kind == Kind::Int; }), kNotDecomposed);
+  require(std::ranges::all_of(arguments, [](const Operand& x) { return x.kind == Kind::Int; }),
+          kNotDecomposed);
   Node* distance = checked(tracer, Prim::Sub, arguments[1].number, arguments[0].number);
   Node* step = arguments[2].number;
   if (!b.decide(b.lt(b.integer(0), step))) {
@@ -99,7 +112,8 @@ Operand range_length(Tracer& tracer, std::span<const Operand> arguments) {
     distance = checked(tracer, Prim::Sub, b.integer(0), distance);
     step = checked(tracer, Prim::Sub, b.integer(0), step);
   }
-  return Operand::of(b.max(b.div(checked(tracer, Prim::Add, distance, b.sub(step, b.integer(1))), step), b.integer(0)));
+  return Operand::of(
+      b.max(b.div(checked(tracer, Prim::Add, distance, b.sub(step, b.integer(1))), step), b.integer(0)));
 }
 
 Operand of_one_number(Tracer& tracer, std::string_view name, const Operand& x) {
@@ -116,8 +130,10 @@ Operand of_one_number(Tracer& tracer, std::string_view name, const Operand& x) {
     tracer.check(b.lt(b.apply(Prim::Abs, {x.number}), b.real(0x1p63)));
     return Operand::of(b.cast(b.apply(prim, {x.number}), Element::Int64));
   }
-  if (name == "abs" && x.kind == Kind::Float) return {.kind = x.kind, .number = b.apply(Prim::Abs, {x.number}), .maybe_int = x.maybe_int};
-  if (name == "abs") return Operand::of(b.max(as_integer(b, x), checked(tracer, Prim::Sub, b.integer(0), as_integer(b, x))));
+  if (name == "abs" && x.kind == Kind::Float)
+    return {.kind = x.kind, .number = b.apply(Prim::Abs, {x.number}), .maybe_int = x.maybe_int};
+  if (name == "abs")
+    return Operand::of(b.max(as_integer(b, x), checked(tracer, Prim::Sub, b.integer(0), as_integer(b, x))));
   if (name == "operator.index" && x.kind != Kind::Float) return Operand::of(as_integer(b, x));
   Node* real = as_real(b, x);
   if (name == "float") return Operand::of(real);
@@ -146,12 +162,15 @@ Node* floor_quotient(Builder& b, Node* x, Node* y) {
   Node* whole = b.apply(Prim::Floor, {quotient});
   whole = b.add(whole, b.cast(b.lt(b.like(x, 0.5), b.sub(quotient, whole)), x->element));
   Node* ratio = b.div(x, y);
-  return b.where(b.eq(y, zero), ratio, b.where(b.eq(quotient, zero), b.apply(Prim::CopySign, {zero, ratio}), whole));
+  return b.where(b.eq(y, zero), ratio,
+                 b.where(b.eq(quotient, zero), b.apply(Prim::CopySign, {zero, ratio}), whole));
 }
 
 Node* exact_real(Tracer& tracer, const Operand& x) {
   Builder& b = tracer.builder;
-  if (x.kind == Kind::Int) tracer.check(b.both(b.le(b.integer(-kLargestExactInt), x.number), b.le(x.number, b.integer(kLargestExactInt))));
+  if (x.kind == Kind::Int)
+    tracer.check(
+        b.both(b.le(b.integer(-kLargestExactInt), x.number), b.le(x.number, b.integer(kLargestExactInt))));
   return as_real(b, x);
 }
 
@@ -162,8 +181,10 @@ Operand number_binary(Tracer& tracer, Op op, const Operand& left, const Operand&
     if (on_floats) return Operand::of(compare(b, op, exact_real(tracer, left), exact_real(tracer, right)));
     return Operand::of(compare(b, op, as_integer(b, left), as_integer(b, right)));
   }
-  if (is_surely_float(left) || is_surely_float(right)) return Operand::of(on_reals(tracer, op, as_real(b, left), as_real(b, right)));
-  if (op == Op::TrueDiv) return Operand::of(on_reals(tracer, op, exact_real(tracer, left), exact_real(tracer, right)));
+  if (is_surely_float(left) || is_surely_float(right))
+    return Operand::of(on_reals(tracer, op, as_real(b, left), as_real(b, right)));
+  if (op == Op::TrueDiv)
+    return Operand::of(on_reals(tracer, op, exact_real(tracer, left), exact_real(tracer, right)));
   require(!on_floats, kUnsure);
   if (op == Op::BitAnd || op == Op::BitOr || op == Op::BitXor) {
     const Element element = std::max(left.number->element, right.number->element);
@@ -180,25 +201,34 @@ Operand number_unary(Tracer& tracer, Op op, const Operand& x) {
     return op == Op::Neg ? Operand::of(b.apply(Prim::Neg, {x.number})) : x;
   }
   Node* value = as_integer(b, x);
-  return Operand::of(op == Op::Neg ? checked(tracer, Prim::Sub, b.integer(0), value) : op == Op::Pos ? value : b.invert(value));
+  return Operand::of(op == Op::Neg   ? checked(tracer, Prim::Sub, b.integer(0), value)
+                     : op == Op::Pos ? value
+                                     : b.invert(value));
 }
 
 Operand number_select(Tracer& tracer, Node* condition, const Operand& a, const Operand& b) {
   Builder& builder = tracer.builder;
-  if (a.kind == b.kind) return {.kind = a.kind, .number = builder.where(condition, a.number, b.number), .maybe_int = a.maybe_int || b.maybe_int};
+  if (a.kind == b.kind)
+    return {.kind = a.kind,
+            .number = builder.where(condition, a.number, b.number),
+            .maybe_int = a.maybe_int || b.maybe_int};
   if (condition->invariant) return builder.decide(condition) ? a : b;
   require(a.kind != Kind::Bool && b.kind != Kind::Bool, "a value may be a bool or a number");
-  return {.kind = Kind::Float, .number = builder.where(condition, exact_real(tracer, a), exact_real(tracer, b)), .maybe_int = true};
+  return {.kind = Kind::Float,
+          .number = builder.where(condition, exact_real(tracer, a), exact_real(tracer, b)),
+          .maybe_int = true};
 }
 
 Operand number_builtin(Tracer& tracer, std::string_view name, std::span<const Operand> arguments) {
   Builder& b = tracer.builder;
-  require(!arguments.empty() && std::ranges::all_of(arguments, &Operand::number), "it is decomposed for numbers only");
+  require(!arguments.empty() && std::ranges::all_of(arguments, &Operand::number),
+          "it is decomposed for numbers only");
   if (arguments.size() == 1) return of_one_number(tracer, name, arguments[0]);
   if (name == "min" || name == "max") {
     Operand best = arguments[0];
     for (const Operand& next : arguments.subspan(1)) {
-      best = number_select(tracer, number_binary(tracer, name == "min" ? Op::Lt : Op::Gt, next, best).number, next, best);
+      best = number_select(tracer, number_binary(tracer, name == "min" ? Op::Lt : Op::Gt, next, best).number,
+                           next, best);
     }
     return best;
   }
@@ -206,7 +236,8 @@ Operand number_builtin(Tracer& tracer, std::string_view name, std::span<const Op
   require(arguments.size() == 2, kNotDecomposed);
   if (name == "pow") return number_binary(tracer, Op::Pow, arguments[0], arguments[1]);
   if (name == "divmod") {
-    return Operand::tuple({number_binary(tracer, Op::FloorDiv, arguments[0], arguments[1]), number_binary(tracer, Op::Mod, arguments[0], arguments[1])});
+    return Operand::tuple({number_binary(tracer, Op::FloorDiv, arguments[0], arguments[1]),
+                           number_binary(tracer, Op::Mod, arguments[0], arguments[1])});
   }
   Node* x = as_real(b, arguments[0]);
   Node* y = as_real(b, arguments[1]);

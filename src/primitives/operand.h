@@ -61,7 +61,9 @@ struct Operand {
   static Operand of(Kind kind, std::string text = {}) { return {.kind = kind, .text = std::move(text)}; }
   static Operand of(TensorRef tensor) { return {.kind = Kind::Tensor, .tensor = std::move(tensor)}; }
   static Operand of(Node* number) {
-    const Kind kind = number->element == Element::Bool ? Kind::Bool : is_float(number->element) ? Kind::Float : Kind::Int;
+    const Kind kind = number->element == Element::Bool ? Kind::Bool
+                      : is_float(number->element)      ? Kind::Float
+                                                       : Kind::Int;
     return {.kind = kind, .number = number};
   }
   static Operand tuple(std::vector<Operand> items, std::shared_ptr<const ir::Class> type = nullptr) {

@@ -18,7 +18,8 @@ std::optional<int64_t> Polynomial::constant() const {
 }
 
 bool Polynomial::mentions(int id) const {
-  return std::ranges::any_of(terms_, [&](const auto& term) { return std::ranges::binary_search(term.first, id); });
+  return std::ranges::any_of(terms_,
+                             [&](const auto& term) { return std::ranges::binary_search(term.first, id); });
 }
 
 Polynomial Polynomial::coefficient(int id) const {

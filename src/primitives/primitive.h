@@ -22,7 +22,9 @@ inline constexpr ElementInfo kElements[] = {{"bool", 1},  {"uint8", 1},   {"int3
 
 constexpr const ElementInfo& info(Element element) { return kElements[static_cast<int>(element)]; }
 constexpr bool is_float(Element element) { return element >= Element::Float32; }
-constexpr bool is_signed_int(Element element) { return element == Element::Int32 || element == Element::Int64; }
+constexpr bool is_signed_int(Element element) {
+  return element == Element::Int32 || element == Element::Int64;
+}
 
 /// A scalar in 64 bits: an int or a bool by its value, and any float as a double.
 using Word = int64_t;

@@ -30,7 +30,9 @@ struct Call {
   std::vector<int> axes(size_t i, int rank) const;
   std::optional<Element> element(size_t i) const;
 
-  Operand result(Node* value, const Order& order = {}) const { return Operand::of(tracer.make(value, order)); }
+  Operand result(Node* value, const Order& order = {}) const {
+    return Operand::of(tracer.make(value, order));
+  }
 };
 
 struct Rule {
@@ -74,7 +76,8 @@ Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format 
 Node* wrap_index(Tracer& tracer, Node* index, Node* size);
 TensorRef select(Tracer& tracer, const TensorRef& tensor, int axis, Node* index);
 /// `length` is settled, and the range is in bounds.
-TensorRef narrow(Tracer& tracer, const TensorRef& tensor, int axis, Node* start, Node* length, Node* step = nullptr);
+TensorRef narrow(Tracer& tracer, const TensorRef& tensor, int axis, Node* start, Node* length,
+                 Node* step = nullptr);
 TensorRef unsqueeze(Tracer& tracer, const TensorRef& tensor, int axis);
 TensorRef permute(Tracer& tracer, const TensorRef& tensor, const std::vector<int>& axes);
 /// `destination.copy_(source)`, from a tensor or a number.

@@ -31,16 +31,21 @@ Operand to(const Call& call) {
 Operand contiguous(const Call& call) {
   const TensorRef& tensor = call.tensor(0);
   require(call.arguments[1].text != "preserve_format", kUnknownForm);
-  require(!tensor->loose && std::ranges::all_of(tensor->shape, &Node::invariant), "whether it copies depends on the path taken");
-  const Order order = call.has(1) ? order_like(call.tracer, tensor, call.arguments[1]) : row_major_order(tensor->rank());
+  require(!tensor->loose && std::ranges::all_of(tensor->shape, &Node::invariant),
+          "whether it copies depends on the path taken");
+  const Order order =
+      call.has(1) ? order_like(call.tracer, tensor, call.arguments[1]) : row_major_order(tensor->rank());
   return has_dense_strides(call.b, *tensor, order) ? call.arguments[0] : call.result(call.read(0), order);
 }
 
 /// Whether `suggest_memory_format` says channels last. Only the clear cases are taken.
 bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
   Builder& b = tracer.builder;
-  if ((tensor->rank() != 4 && tensor->rank() != 5) || b.decide(b.lt(tensor->strides.back(), tensor->strides[1]))) return false;
-  const bool is_clear = std::ranges::none_of(std::span(tensor->shape).subspan(1), [](Node* size) { return size->equals(1); });
+  if ((tensor->rank() != 4 && tensor->rank() != 5) ||
+      b.decide(b.lt(tensor->strides.back(), tensor->strides[1])))
+    return false;
+  const bool is_clear =
+      std::ranges::none_of(std::span(tensor->shape).subspan(1), [](Node* size) { return size->equals(1); });
   require(is_clear && !tensor->loose, "its memory format is ambiguous");
   const Order order = channels_last_order(tensor->rank());
   Node* reach = b.integer(1);
@@ -69,7 +74,9 @@ Operand concatenate(const Call& call, bool stacks) {
     for (int d = 0; d < rank; ++d) {
       if (d != axis) tracer.unify(piece->shape[d], pieces[0]->shape[d]);
     }
-    channels_last = channels_last && !(stacks && is_contiguous(call.b, *piece) && axis != rank - 1 && axis != 1) && is_channels_last(tracer, piece);
+    channels_last = channels_last &&
+                    !(stacks && is_contiguous(call.b, *piece) && axis != rank - 1 && axis != 1) &&
+                    is_channels_last(tracer, piece);
   }
   return call.result(call.b.concat(pieces, axis), channels_last ? channels_last_order(rank) : Order{});
 }
@@ -92,8 +99,9 @@ Operand take_along(const Call& call, int axis, Node* positions) {
   for (int& place : places) place += axis;
   Nodes indices;
   for (int d = 0; d < source->rank(); ++d) {
-    indices.push_back(d == axis ? b.spread(positions, shape, places)
-                                : b.spread(b.iota(source->shape[d]), shape, {d < axis ? d : d + positions->rank() - 1}));
+    indices.push_back(
+        d == axis ? b.spread(positions, shape, places)
+                  : b.spread(b.iota(source->shape[d]), shape, {d < axis ? d : d + positions->rank() - 1}));
   }
   return call.result(b.gather(source, shape, indices));
 }
@@ -113,7 +121,8 @@ Operand gather(const Call& call) {
   Builder& b = call.b;
   Node* source = call.read(0);
   const int axis = call.axis(1, source->rank());
-  require(call.tensor(2)->rank() == source->rank() && call.tensor(2)->element == Element::Int64, kUnknownForm);
+  require(call.tensor(2)->rank() == source->rank() && call.tensor(2)->element == Element::Int64,
+          kUnknownForm);
   Node* positions = checked_positions(call, 2, source->shape[axis]);
   Nodes indices;
   for (int d = 0; d < source->rank(); ++d) {
@@ -143,8 +152,9 @@ Operand roll(const Call& call) {
   Node* size = tensor->shape[axis];
   Node* shift = b.apply(Prim::Rem, {b.add(b.apply(Prim::Rem, {call.integer(1), size}), size), size});
   Node* rest = b.sub(size, shift);
-  const Operand pieces = Operand::tuple({Operand::of(narrow(call.tracer, tensor, axis, rest, call.tracer.settle(shift))),
-                                         Operand::of(narrow(call.tracer, tensor, axis, b.integer(0), call.tracer.settle(rest)))});
+  const Operand pieces = Operand::tuple(
+      {Operand::of(narrow(call.tracer, tensor, axis, rest, call.tracer.settle(shift))),
+       Operand::of(narrow(call.tracer, tensor, axis, b.integer(0), call.tracer.settle(rest)))});
   return concatenate({call.tracer, b, {pieces, Operand::of(b.integer(axis))}}, false);
 }
 
@@ -152,7 +162,9 @@ Operand pad(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read(0);
   const Nodes amounts = call.integers(1);
-  require((!call.has(2) || call.arguments[2].text == "constant") && amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * x->rank(), kUnknownForm);
+  require((!call.has(2) || call.arguments[2].text == "constant") && amounts.size() % 2 == 0 &&
+              std::ssize(amounts) <= 2 * x->rank(),
+          kUnknownForm);
   Shape shape = x->shape;
   IndexMap map = b.identity_map(x->rank());
   bool grows = false;
@@ -165,8 +177,9 @@ Operand pad(const Call& call) {
   }
   require(grows, "it pads by nothing");
   Node* background = call.has(3) ? convert_number(call.tracer, call.arguments[3], x->element) : b.like(x, 0);
-  return call.result(b.update(b.broadcast(background, shape), x, map),
-                     is_channels_last(call.tracer, call.tensor(0)) ? channels_last_order(x->rank()) : Order{});
+  return call.result(
+      b.update(b.broadcast(background, shape), x, map),
+      is_channels_last(call.tracer, call.tensor(0)) ? channels_last_order(x->rank()) : Order{});
 }
 
 Operand triangle(const Call& call, bool upper) {
@@ -195,7 +208,8 @@ Operand overwrite(const Call& call, const Operand& source) {
 }  // namespace
 
 Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format) {
-  if (format.kind == Kind::None || format.text == "preserve_format") return pointwise_order(tracer.builder, tensor->shape, {&tensor, 1});
+  if (format.kind == Kind::None || format.text == "preserve_format")
+    return pointwise_order(tracer.builder, tensor->shape, {&tensor, 1});
   if (format.text == "contiguous_format") return row_major_order(tensor->rank());
   require(format.text == "channels_last" && tensor->rank() == 4, kUnknownForm);
   return channels_last_order(4);
@@ -217,9 +231,11 @@ Rules copy_rules() {
       {"contiguous", "input * memory_format", Rule::kFree, contiguous},
       {"dropout dropout_ feature_dropout alpha_dropout", "input p train", Rule::kFree, dropout},
 
-      {"clone", "input * memory_format", kArithmetic, [](C c) { return c.result(c.read(0), order_like(c.tracer, c.tensor(0), c.arguments[1])); }},
+      {"clone", "input * memory_format", kArithmetic,
+       [](C c) { return c.result(c.read(0), order_like(c.tracer, c.tensor(0), c.arguments[1])); }},
       {"copy_", "input other", kArithmetic, [](C c) { return overwrite(c, Operand::of(c.tensor(1))); }},
-      {"fill_", "input value", kArithmetic, [](C c) {
+      {"fill_", "input value", kArithmetic,
+       [](C c) {
          require(c.arguments[1].number != nullptr, kUnknownForm);
          return overwrite(c, c.arguments[1]);
        }},

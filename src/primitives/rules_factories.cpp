@@ -8,7 +8,8 @@ constexpr const char* kUnknownForm = "this form of the call is not decomposed";
 /// Reads the three parameters `dtype device requires_grad`, from place `i` on.
 std::optional<Element> options(const Call& call, size_t i) {
   const Operand& device = call.arguments[i + 1];
-  require(!call.has(i + 1) || (device.is(Kind::Device | Kind::Str) && device.text == "cpu"), "it is not for the CPU");
+  require(!call.has(i + 1) || (device.is(Kind::Device | Kind::Str) && device.text == "cpu"),
+          "it is not for the CPU");
   require(!call.flag(i + 2), "its result requires grad");
   return call.element(i);
 }
@@ -20,22 +21,29 @@ Shape shape_at(const Call& call, size_t i) {
   return shape;
 }
 
-Operand filled(const Call& call, const Shape& shape, const Operand& value, Element element, const Order& order = {}) {
+Operand filled(const Call& call, const Shape& shape, const Operand& value, Element element,
+               const Order& order = {}) {
   return call.result(call.b.broadcast(convert_number(call.tracer, value, element), shape), order);
 }
 
 /// `empty` is `zeros`, which is one of the things that it may give.
-void add_constant_rules(Rules& rules, std::string_view plain, std::string_view like, std::string_view method, int64_t value) {
+void add_constant_rules(Rules& rules, std::string_view plain, std::string_view like, std::string_view method,
+                        int64_t value) {
   rules.push_back({plain, "size... * dtype device requires_grad", Rule::kArithmetic, [=](const Call& c) {
-                     return filled(c, shape_at(c, 0), Operand::of(c.b.integer(value)), options(c, 1).value_or(default_float(c.tracer)));
+                     return filled(c, shape_at(c, 0), Operand::of(c.b.integer(value)),
+                                   options(c, 1).value_or(default_float(c.tracer)));
                    }});
-  rules.push_back({like, "input * dtype device requires_grad memory_format", Rule::kArithmetic, [=](const Call& c) {
-                     return filled(c, c.tensor(0)->shape, Operand::of(c.b.integer(value)), options(c, 1).value_or(c.tensor(0)->element),
-                                   order_like(c.tracer, c.tensor(0), c.arguments[4]));
-                   }});
-  rules.push_back({method, "input size... * dtype device requires_grad", Rule::kArithmetic, [=](const Call& c) {
-                     return filled(c, shape_at(c, 1), Operand::of(c.b.integer(value)), options(c, 2).value_or(c.tensor(0)->element));
-                   }});
+  rules.push_back(
+      {like, "input * dtype device requires_grad memory_format", Rule::kArithmetic, [=](const Call& c) {
+         return filled(c, c.tensor(0)->shape, Operand::of(c.b.integer(value)),
+                       options(c, 1).value_or(c.tensor(0)->element),
+                       order_like(c.tracer, c.tensor(0), c.arguments[4]));
+       }});
+  rules.push_back(
+      {method, "input size... * dtype device requires_grad", Rule::kArithmetic, [=](const Call& c) {
+         return filled(c, shape_at(c, 1), Operand::of(c.b.integer(value)),
+                       options(c, 2).value_or(c.tensor(0)->element));
+       }});
 }
 
 Operand arange(const Call& call) {
@@ -53,13 +61,15 @@ Operand arange(const Call& call) {
 
 Operand eye(const Call& call) {
   Builder& b = call.b;
-  const Shape shape = {call.tracer.settle(call.integer(0)), call.tracer.settle(call.integer(call.has(1) ? 1 : 0))};
+  const Shape shape = {call.tracer.settle(call.integer(0)),
+                       call.tracer.settle(call.integer(call.has(1) ? 1 : 0))};
   Node* on_diagonal = b.eq(b.spread(b.iota(shape[0]), shape, {0}), b.spread(b.iota(shape[1]), shape, {1}));
   return call.result(b.cast(on_diagonal, options(call, 2).value_or(default_float(call.tracer))));
 }
 
 void gather_numbers(const Operand& data, std::vector<Operand>& numbers) {
-  require(data.number != nullptr || (data.is_sequence() && !data.items.empty()), "its data are not all numbers");
+  require(data.number != nullptr || (data.is_sequence() && !data.items.empty()),
+          "its data are not all numbers");
   if (data.number != nullptr) numbers.push_back(data);
   for (const Operand& item : data.items) gather_numbers(item, numbers);
 }
@@ -81,7 +91,8 @@ Operand from_numbers(const Call& call) {
   std::vector<Operand> numbers;
   gather_numbers(call.arguments[0], numbers);
   const std::optional<Element> element = options(call, 1);
-  return call.result(stack_numbers(call, call.arguments[0], element ? *element : result_type(call.tracer, numbers)));
+  return call.result(
+      stack_numbers(call, call.arguments[0], element ? *element : result_type(call.tracer, numbers)));
 }
 
 }  // namespace
@@ -89,13 +100,18 @@ Operand from_numbers(const Call& call) {
 Rules factory_rules() {
   using C = const Call&;
   Rules rules = {
-      {"full", "size fill_value * dtype device requires_grad", Rule::kArithmetic, [](C c) {
-         return filled(c, shape_at(c, 0), c.arguments[1], options(c, 2).value_or(result_type(c.tracer, {&c.arguments[1], 1})));
+      {"full", "size fill_value * dtype device requires_grad", Rule::kArithmetic,
+       [](C c) {
+         return filled(c, shape_at(c, 0), c.arguments[1],
+                       options(c, 2).value_or(result_type(c.tracer, {&c.arguments[1], 1})));
        }},
-      {"full_like", "input fill_value * dtype device requires_grad memory_format", Rule::kArithmetic, [](C c) {
-         return filled(c, c.tensor(0)->shape, c.arguments[1], options(c, 2).value_or(c.tensor(0)->element), order_like(c.tracer, c.tensor(0), c.arguments[5]));
+      {"full_like", "input fill_value * dtype device requires_grad memory_format", Rule::kArithmetic,
+       [](C c) {
+         return filled(c, c.tensor(0)->shape, c.arguments[1], options(c, 2).value_or(c.tensor(0)->element),
+                       order_like(c.tracer, c.tensor(0), c.arguments[5]));
        }},
-      {"new_full", "input size fill_value * dtype device requires_grad", Rule::kArithmetic, [](C c) {
+      {"new_full", "input size fill_value * dtype device requires_grad", Rule::kArithmetic,
+       [](C c) {
          return filled(c, shape_at(c, 1), c.arguments[2], options(c, 3).value_or(c.tensor(0)->element));
        }},
       {"arange", "first end? step? * dtype device requires_grad", Rule::kArithmetic, arange},

@@ -34,7 +34,8 @@ Element computing_type(const Call& call, std::span<const Operand> operands, Take
 }
 
 /// The first `conditions` operands are bool tensors that take no part in promotion.
-Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands, Takes takes, const Formula& formula, size_t conditions = 0) {
+Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands, Takes takes,
+                            const Formula& formula, size_t conditions = 0) {
   const Element element = computing_type(call, operands.subspan(conditions), takes);
   Shape shape;
   std::vector<TensorRef> tensors;
@@ -46,14 +47,16 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
   Nodes values;
   for (const Operand& operand : operands) {
     const Element own = values.size() < conditions ? Element::Bool : element;
-    values.push_back(operand.tensor ? call.b.broadcast(call.b.cast(call.tracer.read(*operand.tensor), own), shape)
-                                    : convert_number(call.tracer, operand, own));
+    values.push_back(operand.tensor
+                         ? call.b.broadcast(call.b.cast(call.tracer.read(*operand.tensor), own), shape)
+                         : convert_number(call.tracer, operand, own));
   }
   return call.result(call.b.broadcast(formula(call, values), shape), pointwise_order(call.b, shape, tensors));
 }
 
 /// The first `arity` parameters are the operands. Of those, the ones from `tensors` on may be numbers.
-Rule pointwise(std::string_view names, std::string_view parameters, size_t arity, size_t tensors, Takes takes, Formula formula) {
+Rule pointwise(std::string_view names, std::string_view parameters, size_t arity, size_t tensors, Takes takes,
+               Formula formula) {
   return {names, parameters, Rule::kHasInPlace, [=](const Call& call) {
             for (size_t i = 0; i < tensors && !call.is_syntax; ++i) call.tensor(i);
             return broadcast_and_apply(call, std::span(call.arguments).first(arity), takes, formula);
@@ -61,25 +64,37 @@ Rule pointwise(std::string_view names, std::string_view parameters, size_t arity
 }
 
 Rule unary(std::string_view names, Takes takes, Node* (*formula)(Builder&, Node*)) {
-  return pointwise(names, "input", 1, 1, takes, [=](const Call& call, const Nodes& x) { return formula(call.b, x[0]); });
+  return pointwise(names, "input", 1, 1, takes,
+                   [=](const Call& call, const Nodes& x) { return formula(call.b, x[0]); });
 }
 
 Rule binary(std::string_view names, size_t tensors, Takes takes, Node* (*formula)(Builder&, Node*, Node*)) {
-  return pointwise(names, "input other", 2, tensors, takes, [=](const Call& call, const Nodes& x) { return formula(call.b, x[0], x[1]); });
+  return pointwise(names, "input other", 2, tensors, takes,
+                   [=](const Call& call, const Nodes& x) { return formula(call.b, x[0], x[1]); });
 }
 
-Rule activation(std::string_view names, std::string_view parameters, Node* (*formula)(const Call&, Builder&, Node*)) {
-  return pointwise(names, parameters, 1, 1, Takes::Floats, [=](const Call& call, const Nodes& x) { return formula(call, call.b, x[0]); });
+Rule activation(std::string_view names, std::string_view parameters,
+                Node* (*formula)(const Call&, Builder&, Node*)) {
+  return pointwise(names, parameters, 1, 1, Takes::Floats,
+                   [=](const Call& call, const Nodes& x) { return formula(call, call.b, x[0]); });
 }
 
 template <Prim kPrim>
-Node* of_one(Builder& b, Node* x) { return b.apply(kPrim, {x}); }
+Node* of_one(Builder& b, Node* x) {
+  return b.apply(kPrim, {x});
+}
 template <Prim kPrim>
-Node* of_two(Builder& b, Node* x, Node* y) { return b.apply(kPrim, {x, y}); }
+Node* of_two(Builder& b, Node* x, Node* y) {
+  return b.apply(kPrim, {x, y});
+}
 template <Prim kPrim>
-Node* swapped(Builder& b, Node* x, Node* y) { return b.apply(kPrim, {y, x}); }
+Node* swapped(Builder& b, Node* x, Node* y) {
+  return b.apply(kPrim, {y, x});
+}
 template <Prim kPrim>
-Node* rounded(Builder& b, Node* x) { return is_float(x->element) ? b.apply(kPrim, {x}) : x; }
+Node* rounded(Builder& b, Node* x) {
+  return is_float(x->element) ? b.apply(kPrim, {x}) : x;
+}
 
 Node* negative(Builder& b, Node* x) { return b.apply(Prim::Neg, {x}); }
 Node* exp(Builder& b, Node* x) { return b.apply(Prim::Exp, {x}); }
@@ -88,7 +103,9 @@ Node* rsqrt(Builder& b, Node* x) { return reciprocal(b, b.apply(Prim::Sqrt, {x})
 Node* one_plus_exp_of_minus(Builder& b, Node* x) { return b.add(b.like(x, 1), exp(b, negative(b, x))); }
 Node* is_positive(Builder& b, Node* x) { return b.lt(b.like(x, 0), x); }
 Node* is_infinite(Builder& b, Node* x) { return b.eq(b.apply(Prim::Abs, {x}), b.like(x, INFINITY)); }
-Node* relu6_of_plus_3(Builder& b, Node* x) { return b.min(b.max(b.add(x, b.like(x, 3)), b.like(x, 0)), b.like(x, 6)); }
+Node* relu6_of_plus_3(Builder& b, Node* x) {
+  return b.min(b.max(b.add(x, b.like(x, 3)), b.like(x, 0)), b.like(x, 6));
+}
 
 Node* add(const Call& call, const Nodes& x) {
   if (x[0]->element != Element::Bool) return call.b.add(x[0], call.b.mul(x[1], call.number(2, x[0], 1)));
@@ -98,7 +115,8 @@ Node* add(const Call& call, const Nodes& x) {
 
 Node* subtract(const Call& call, const Nodes& x) {
   for (const Operand& operand : std::span(call.arguments).first(2)) {
-    require(operand.kind != Kind::Bool && (!operand.tensor || operand.tensor->element != Element::Bool), "it subtracts bools");
+    require(operand.kind != Kind::Bool && (!operand.tensor || operand.tensor->element != Element::Bool),
+            "it subtracts bools");
   }
   return call.b.sub(x[0], call.b.mul(x[1], call.number(2, x[0], 1)));
 }
@@ -122,7 +140,8 @@ Operand divide(const Call& call) {
   const std::string& mode = call.arguments[2].text;
   require(mode == "floor" || mode == "trunc", "its rounding mode is unknown");
   const auto truncated = [](Builder& b, Node* x, Node* y) { return rounded<Prim::Trunc>(b, b.div(x, y)); };
-  return broadcast_and_apply(call, operands, Takes::Numbers, dividing(mode == "floor" ? floor_quotient : +truncated));
+  return broadcast_and_apply(call, operands, Takes::Numbers,
+                             dividing(mode == "floor" ? floor_quotient : +truncated));
 }
 
 Node* power(const Call& call, const Nodes& operands) {
@@ -153,7 +172,8 @@ Operand clamp(const Call& call, size_t low, size_t high) {
   const bool has_high = high != 0 && call.has(high);
   if (has_low) operands.push_back(call.arguments[low]);
   if (has_high) operands.push_back(call.arguments[high]);
-  require(operands.size() > 1 && (operands[1].kind == Kind::Tensor) == (operands.back().kind == Kind::Tensor), "its bounds are of different sorts");
+  require(operands.size() > 1 && (operands[1].kind == Kind::Tensor) == (operands.back().kind == Kind::Tensor),
+          "its bounds are of different sorts");
   require(call.tensor(0)->element != Element::Bool, "it is not decomposed for this dtype");
   return broadcast_and_apply(call, operands, Takes::Numbers, [=](const Call& call, const Nodes& x) {
     Node* raised = has_low ? call.b.max(x[0], x[1]) : x[0];
@@ -174,7 +194,8 @@ Operand masked_fill(const Call& call) {
   require(call.tensor(1)->element == Element::Bool, "its mask is not of bools");
   const Shape shape = call.tracer.broadcast_shapes(call.tensor(0)->shape, call.tensor(1)->shape);
   Node* value = convert_number(call.tracer, call.arguments[2], call.tensor(0)->element);
-  return call.result(call.b.where(call.b.broadcast(call.read(1), shape), value, call.b.broadcast(call.read(0), shape)));
+  return call.result(
+      call.b.where(call.b.broadcast(call.read(1), shape), value, call.b.broadcast(call.read(0), shape)));
 }
 
 Node* gelu(const Call& call, Builder& b, Node* x) {
@@ -198,14 +219,17 @@ Node* softplus(const Call& call, Builder& b, Node* x) {
 
 Node* lerp(const Call& call, const Nodes& x) {
   Builder& b = call.b;
-  for (const Operand& operand : call.arguments) require(!operand.tensor || operand.tensor->element == x[0]->element, "its dtypes differ");
+  for (const Operand& operand : call.arguments)
+    require(!operand.tensor || operand.tensor->element == x[0]->element, "its dtypes differ");
   Node* near_start = b.lt(b.apply(Prim::Abs, {x[2]}), b.like(x[0], 0.5));
-  return b.add(b.mul(b.where(near_start, x[2], b.sub(x[2], b.like(x[0], 1))), b.sub(x[1], x[0])), b.where(near_start, x[0], x[1]));
+  return b.add(b.mul(b.where(near_start, x[2], b.sub(x[2], b.like(x[0], 1))), b.sub(x[1], x[0])),
+               b.where(near_start, x[0], x[1]));
 }
 
 Node* logaddexp(Builder& b, Node* x, Node* y) {
   Node* gap = b.apply(Prim::Abs, {b.sub(x, y)});
-  return b.where(b.both(is_infinite(b, x), b.eq(x, y)), x, b.add(b.max(x, y), b.apply(Prim::Log1p, {exp(b, negative(b, gap))})));
+  return b.where(b.both(is_infinite(b, x), b.eq(x, y)), x,
+                 b.add(b.max(x, y), b.apply(Prim::Log1p, {exp(b, negative(b, gap))})));
 }
 
 Operand glu(const Call& call) {
@@ -213,7 +237,8 @@ Operand glu(const Call& call) {
   const int axis = call.axis(1, x->rank(), -1);
   Node* half = call.tracer.settle(call.b.div(x->shape[axis], call.b.integer(2)));
   call.tracer.unify(call.b.add(half, half), x->shape[axis]);
-  const Operand halves[] = {Operand::of(narrow(call.tracer, x, axis, call.b.integer(0), half)), Operand::of(narrow(call.tracer, x, axis, half, half))};
+  const Operand halves[] = {Operand::of(narrow(call.tracer, x, axis, call.b.integer(0), half)),
+                            Operand::of(narrow(call.tracer, x, axis, half, half))};
   return broadcast_and_apply(call, halves, Takes::Floats, [](const Call& call, const Nodes& x) {
     return call.b.div(x[0], one_plus_exp_of_minus(call.b, x[1]));
   });
@@ -229,14 +254,18 @@ Operand map_elements(const Call& call) {
     require(tensor->element == self->element, "its dtypes differ");
     require(tensor->detached || !tracer.storages[tensor->storage].requires_grad, "a tensor requires grad");
     tracer.forbid_partial_overlap(*self, *tensor);
-    const Element wide = is_float(self->element) ? Element::Float64 : self->element == Element::Bool ? Element::Bool : Element::Int64;
+    const Element wide = is_float(self->element)          ? Element::Float64
+                         : self->element == Element::Bool ? Element::Bool
+                                                          : Element::Int64;
     elements.push_back(Operand::of(tracer.stretch(call.b.cast(tracer.read(*tensor), wide), self->shape)));
   }
   const Operand result = tracer.apply_to_elements(call.arguments.back(), std::move(elements));
-  require(result.number != nullptr && (is_float(self->element) || result.kind == Kind::Bool || (result.kind == Kind::Int && self->element != Element::Bool)),
+  require(result.number != nullptr && (is_float(self->element) || result.kind == Kind::Bool ||
+                                       (result.kind == Kind::Int && self->element != Element::Bool)),
           "its function gives another kind than the tensor holds");
-  Node* value = is_float(self->element) ? call.b.cast(call.b.cast(result.number, Element::Float64), self->element)
-                                        : convert_number(tracer, result, self->element);
+  Node* value = is_float(self->element)
+                    ? call.b.cast(call.b.cast(result.number, Element::Float64), self->element)
+                    : convert_number(tracer, result, self->element);
   tracer.write(self, call.b.broadcast(value, self->shape));
   return call.arguments[0];
 }
@@ -250,7 +279,8 @@ Rules pointwise_rules() {
   return {
       pointwise("add", "input other * alpha", 2, 1, Any, add),
       pointwise("sub subtract", "input other * alpha", 2, 1, Numbers, subtract),
-      binary("mul multiply", 1, Any, [](B b, Node* x, Node* y) { return x->element == Element::Bool ? b.both(x, y) : b.mul(x, y); }),
+      binary("mul multiply", 1, Any,
+             [](B b, Node* x, Node* y) { return x->element == Element::Bool ? b.both(x, y) : b.mul(x, y); }),
       {"div divide", "input other * rounding_mode", Rule::kHasInPlace, divide},
       binary("true_divide", 1, AsFloats, of_two<Prim::Div>),
       pointwise("floor_divide", "input other", 2, 1, Numbers, dividing(floor_quotient)),
@@ -262,13 +292,16 @@ Rules pointwise_rules() {
       binary("atan2 arctan2", 2, AsFloats, of_two<Prim::Atan2>),
       binary("copysign", 1, AsFloats, of_two<Prim::CopySign>),
       binary("logaddexp", 2, Floats, logaddexp),
-      binary("xlogy", 1, AsFloats, [](B b, Node* x, Node* y) {
-        return b.where(b.both(b.eq(x, b.like(x, 0)), b.eq(y, y)), b.like(x, 0), b.mul(x, b.apply(Prim::Log, {y})));
-      }),
+      binary("xlogy", 1, AsFloats,
+             [](B b, Node* x, Node* y) {
+               return b.where(b.both(b.eq(x, b.like(x, 0)), b.eq(y, y)), b.like(x, 0),
+                              b.mul(x, b.apply(Prim::Log, {y})));
+             }),
       pointwise("lerp", "input end weight", 3, 2, Floats, lerp),
-      pointwise("addcmul", "input tensor1 tensor2 * value", 3, 3, Floats, [](C c, const Nodes& x) {
-        return c.b.add(x[0], c.b.mul(c.b.mul(x[1], c.number(3, x[0], 1)), x[2]));
-      }),
+      pointwise("addcmul", "input tensor1 tensor2 * value", 3, 3, Floats,
+                [](C c, const Nodes& x) {
+                  return c.b.add(x[0], c.b.mul(c.b.mul(x[1], c.number(3, x[0], 1)), x[2]));
+                }),
       {"clamp clip", "input min? max?", Rule::kHasInPlace, [](C c) { return clamp(c, 1, 2); }},
       {"clamp_min", "input min", Rule::kHasInPlace, [](C c) { return clamp(c, 1, 0); }},
       {"clamp_max", "input max", Rule::kHasInPlace, [](C c) { return clamp(c, 0, 1); }},
@@ -295,7 +328,10 @@ Rules pointwise_rules() {
 
       unary("neg negative", Numbers, negative),
       unary("abs absolute", Numbers, of_one<Prim::Abs>),
-      unary("sign sgn", Numbers, [](B b, Node* x) { return b.sub(b.cast(is_positive(b, x), x->element), b.cast(b.lt(x, b.like(x, 0)), x->element)); }),
+      unary("sign sgn", Numbers,
+            [](B b, Node* x) {
+              return b.sub(b.cast(is_positive(b, x), x->element), b.cast(b.lt(x, b.like(x, 0)), x->element));
+            }),
       unary("square", Numbers, [](B b, Node* x) { return b.mul(x, x); }),
       unary("floor", Numbers, rounded<Prim::Floor>),
       unary("ceil", Numbers, rounded<Prim::Ceil>),
@@ -326,19 +362,27 @@ Rules pointwise_rules() {
       unary("relu", Numbers, [](B b, Node* x) { return b.max(x, b.like(x, 0)); }),
       unary("relu6", Floats, [](B b, Node* x) { return b.min(b.max(x, b.like(x, 0)), b.like(x, 6)); }),
       unary("silu", Floats, [](B b, Node* x) { return b.div(x, one_plus_exp_of_minus(b, x)); }),
-      unary("mish", Floats, [](B b, Node* x) { return b.mul(x, b.apply(Prim::Tanh, {b.apply(Prim::Log1p, {exp(b, x)})})); }),
+      unary("mish", Floats,
+            [](B b, Node* x) { return b.mul(x, b.apply(Prim::Tanh, {b.apply(Prim::Log1p, {exp(b, x)})})); }),
       unary("hardsigmoid", Floats, [](B b, Node* x) { return b.div(relu6_of_plus_3(b, x), b.like(x, 6)); }),
-      unary("hardswish", Floats, [](B b, Node* x) { return b.div(b.mul(x, relu6_of_plus_3(b, x)), b.like(x, 6)); }),
-      unary("log_sigmoid", Floats, [](B b, Node* x) {
-        return b.sub(b.min(x, b.like(x, 0)), b.apply(Prim::Log1p, {exp(b, negative(b, b.apply(Prim::Abs, {x})))}));
-      }),
+      unary("hardswish", Floats,
+            [](B b, Node* x) { return b.div(b.mul(x, relu6_of_plus_3(b, x)), b.like(x, 6)); }),
+      unary("log_sigmoid", Floats,
+            [](B b, Node* x) {
+              return b.sub(b.min(x, b.like(x, 0)),
+                           b.apply(Prim::Log1p, {exp(b, negative(b, b.apply(Prim::Abs, {x})))}));
+            }),
       activation("gelu", "input * approximate", gelu),
       activation("softplus", "input beta? threshold?", softplus),
-      activation("hardtanh", "input min_val? max_val?", [](C c, B b, Node* x) { return b.min(b.max(x, c.number(1, x, -1)), c.number(2, x, 1)); }),
-      activation("leaky_relu", "input negative_slope?", [](C c, B b, Node* x) { return b.where(is_positive(b, x), x, b.mul(x, c.number(1, x, 0.01))); }),
-      activation("elu", "input alpha?", [](C c, B b, Node* x) {
-        return b.where(is_positive(b, x), x, b.mul(b.apply(Prim::Expm1, {x}), c.number(1, x, 1)));
-      }),
+      activation("hardtanh", "input min_val? max_val?",
+                 [](C c, B b, Node* x) { return b.min(b.max(x, c.number(1, x, -1)), c.number(2, x, 1)); }),
+      activation(
+          "leaky_relu", "input negative_slope?",
+          [](C c, B b, Node* x) { return b.where(is_positive(b, x), x, b.mul(x, c.number(1, x, 0.01))); }),
+      activation("elu", "input alpha?",
+                 [](C c, B b, Node* x) {
+                   return b.where(is_positive(b, x), x, b.mul(b.apply(Prim::Expm1, {x}), c.number(1, x, 1)));
+                 }),
       {"glu", "input dim?", Rule::kArithmetic, glu},
 
       {"apply_", "input callable", Rule::kArithmetic, map_elements},

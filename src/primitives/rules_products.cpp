@@ -23,7 +23,8 @@ Node* transposed(Builder& b, Node* x) {
 /// `torch.matmul`
 Node* multiply(Tracer& tracer, Node* x, Node* y) {
   Builder& b = tracer.builder;
-  require(x->rank() > 0 && y->rank() > 0 && x->element == y->element && is_float(x->element), "it is decomposed for floats of one dtype only");
+  require(x->rank() > 0 && y->rank() > 0 && x->element == y->element && is_float(x->element),
+          "it is decomposed for floats of one dtype only");
   Node* one = b.integer(1);
   Node* terms = tracer.unify(x->shape.back(), y->shape[std::max(y->rank() - 2, 0)]);
   if (x->rank() == 1 && y->rank() == 1) return b.reduce_all(Prim::Add, b.mul(x, y));
@@ -40,8 +41,9 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
   Node* columns = right->shape.back();
   Node* work = b.cast(bound_of(terms), Element::Float64);
   for (Node* size : batched(rows, columns)) work = b.mul(work, b.cast(bound_of(size), Element::Float64));
-  require(b.decide(b.both(b.le(work, b.real(kLargestProduct)), b.le(bound_of(terms), b.integer(kLongestSum)))),
-          "a large product is left to the library");
+  require(
+      b.decide(b.both(b.le(work, b.real(kLargestProduct)), b.le(bound_of(terms), b.integer(kLongestSum)))),
+      "a large product is left to the library");
 
   Node* product = nullptr;
   if (right->rank() == 2 && std::ranges::all_of(left->shape, &Node::invariant)) {
@@ -58,7 +60,8 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
 
 Rule product_of_ranks(std::string_view name, std::string_view parameters, int left, int right) {
   return {name, parameters, Rule::kArithmetic, [=](const Call& call) {
-            require(call.tensor(0)->rank() == left && call.tensor(1)->rank() == right, "its tensors have the wrong ranks");
+            require(call.tensor(0)->rank() == left && call.tensor(1)->rank() == right,
+                    "its tensors have the wrong ranks");
             if (left == 3) call.tracer.unify(call.tensor(0)->shape[0], call.tensor(1)->shape[0]);
             return call.result(multiply(call.tracer, call.read(0), call.read(1)));
           }};
@@ -82,7 +85,8 @@ Operand addmm(const Call& call) {
 
 Operand outer(const Call& call) {
   require(call.tensor(0)->rank() == 1 && call.tensor(1)->rank() == 1, kUnknownForm);
-  return decompose(call.tracer, {"mul", {Operand::of(unsqueeze(call.tracer, call.tensor(0), 1)), call.arguments[1]}});
+  return decompose(call.tracer,
+                   {"mul", {Operand::of(unsqueeze(call.tracer, call.tensor(0), 1)), call.arguments[1]}});
 }
 
 /// The gates of a recurrent cell, from the input and from the state.
@@ -90,7 +94,8 @@ std::pair<Operand, Operand> gates_of(const Call& call, const Operand& state) {
   require(call.tensor(0)->rank() == 2 && tensor_of(state)->rank() == 2, kUnknownForm);
   call.tracer.unify(call.tensor(0)->shape[0], state.tensor->shape[0]);
   const std::vector<Operand>& given = call.arguments;
-  return {decompose(call.tracer, {"linear", {given[0], given[2], given[4]}}), decompose(call.tracer, {"linear", {state, given[3], given[5]}})};
+  return {decompose(call.tracer, {"linear", {given[0], given[2], given[4]}}),
+          decompose(call.tracer, {"linear", {state, given[3], given[5]}})};
 }
 
 /// Calls other rules by name, for operators that are written in terms of them.
@@ -116,7 +121,8 @@ Operand lstm_cell(const Call& call) {
   const auto [from_input, from_state] = gates_of(call, state[0]);
   for (int d = 0; d < 2; ++d) call.tracer.unify(state[0].tensor->shape[d], state[1].tensor->shape[d]);
   const std::vector<Operand> gate = op.split(op("add", from_state, from_input), 4, state[0]);
-  const Operand cell = op("add", op("mul", op("sigmoid", gate[1]), state[1]), op("mul", op("sigmoid", gate[0]), op("tanh", gate[2])));
+  const Operand cell = op("add", op("mul", op("sigmoid", gate[1]), state[1]),
+                          op("mul", op("sigmoid", gate[0]), op("tanh", gate[2])));
   return Operand::tuple({op("mul", op("sigmoid", gate[3]), op("tanh", cell)), cell});
 }
 
@@ -143,7 +149,8 @@ Rules product_rules() {
   constexpr auto kArithmetic = Rule::kArithmetic;
   constexpr std::string_view kCell = "input hx w_ih w_hh b_ih? b_hh?";
   return {
-      {"matmul", "input other", kArithmetic, [](C c) { return c.result(multiply(c.tracer, c.read(0), c.read(1))); }},
+      {"matmul", "input other", kArithmetic,
+       [](C c) { return c.result(multiply(c.tracer, c.read(0), c.read(1))); }},
       product_of_ranks("dot", "input tensor", 1, 1),
       product_of_ranks("mv", "input vec", 2, 1),
       product_of_ranks("mm", "input mat2", 2, 2),

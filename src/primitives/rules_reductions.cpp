@@ -11,7 +11,8 @@ constexpr const char* kUnknownForm = "this form of the call is not decomposed";
 /// Some dimensions of a shape, and the ways to fold them.
 class Folding {
  public:
-  Folding(const Call& call, Shape shape, std::vector<int> axes) : call_(call), b_(call.b), shape_(std::move(shape)), axes_(std::move(axes)) {
+  Folding(const Call& call, Shape shape, std::vector<int> axes)
+      : call_(call), b_(call.b), shape_(std::move(shape)), axes_(std::move(axes)) {
     std::ranges::sort(axes_);
     for (int d = 0; d < std::ssize(shape_); ++d) {
       if (!std::ranges::binary_search(axes_, d)) kept_.push_back(d);
@@ -40,7 +41,8 @@ class Folding {
   /// The first place, counted through all the folded dimensions, that has the extreme value or a NaN.
   Node* place_of(Node* extreme, Node* x) const {
     Node* place = b_.integer(0);
-    for (int axis : axes_) place = b_.add(b_.mul(place, shape_[axis]), b_.spread(b_.iota(shape_[axis]), shape_, {axis}));
+    for (int axis : axes_)
+      place = b_.add(b_.mul(place, shape_[axis]), b_.spread(b_.iota(shape_[axis]), shape_, {axis}));
     Node* found = b_.either(b_.eq(x, back(extreme)), b_.ne(x, x));
     return fold(Prim::Min, b_.where(found, place, b_.integer(INT64_MAX)));
   }
@@ -107,8 +109,9 @@ Operand max_or_min(const Call& call, Prim combine) {
   if (!call.has(1)) return reduce(call, combine, x);
   const Folding folding(call, x->shape, {call.axis(1, x->rank())});
   Node* extreme = folding.fold(combine, x);
-  return Operand::tuple({folding.result(extreme, call.flag(2)), folding.result(folding.place_of(extreme, x), call.flag(2))},
-                        call.tracer.find_class(is_max ? "torch.return_types.max" : "torch.return_types.min"));
+  return Operand::tuple(
+      {folding.result(extreme, call.flag(2)), folding.result(folding.place_of(extreme, x), call.flag(2))},
+      call.tracer.find_class(is_max ? "torch.return_types.max" : "torch.return_types.min"));
 }
 
 Operand arg_extreme(const Call& call, Prim combine) {
@@ -156,7 +159,8 @@ Operand linalg_norm(const Call& call) {
 }
 
 Operand distance(const Call& call) {
-  Node* gap = call.tracer.read(*decompose(call.tracer, {"sub", {call.arguments[0], Operand::of(call.tensor(1))}}).tensor);
+  Node* gap = call.tracer.read(
+      *decompose(call.tracer, {"sub", {call.arguments[0], Operand::of(call.tensor(1))}}).tensor);
   require(is_float(gap->element), "it is decomposed for floats only");
   return call.result(norm_of(call, Folding(call, gap->shape, row_major_order(gap->rank())), gap, 2));
 }
@@ -192,7 +196,8 @@ Operand cumulative(const Call& call, Prim combine) {
 /// Argument `i`, which must have the sizes of `x` at `axes`, stretched over `x`.
 Node* parameter(const Call& call, size_t i, Node* x, const std::vector<int>& axes) {
   Node* value = call.read(i);
-  require(value->element == x->element && value->shape.size() == axes.size(), "a parameter does not fit the input");
+  require(value->element == x->element && value->shape.size() == axes.size(),
+          "a parameter does not fit the input");
   for (size_t d = 0; d < axes.size(); ++d) call.tracer.unify(value->shape[d], x->shape[axes[d]]);
   return call.b.spread(value, x->shape, axes);
 }
@@ -222,7 +227,8 @@ Node* standardize(Builder& b, const Folding& folding, Node* x, Node* epsilon) {
 Operand layer_norm(const Call& call) {
   Node* x = call.read_floats(0);
   const std::vector<int> axes = normalized_axes(call, x);
-  return call.result(scale_and_shift(call, 2, standardize(call.b, Folding(call, x->shape, axes), x, call.number(4, x, 1e-5)), axes));
+  return call.result(scale_and_shift(
+      call, 2, standardize(call.b, Folding(call, x->shape, axes), x, call.number(4, x, 1e-5)), axes));
 }
 
 Operand rms_norm(const Call& call) {
@@ -231,8 +237,10 @@ Operand rms_norm(const Call& call) {
   require(is_contiguous(b, *call.tensor(0)), "its input is not contiguous");
   const std::vector<int> axes = normalized_axes(call, x);
   const Folding folding(call, x->shape, axes);
-  const double epsilon = x->element == Element::Float32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
-  Node* scaled = b.mul(x, folding.back(inverse_root(b, b.add(folding.mean(square(b, x)), call.number(3, x, epsilon)))));
+  const double epsilon = x->element == Element::Float32 ? std::numeric_limits<float>::epsilon()
+                                                        : std::numeric_limits<double>::epsilon();
+  Node* scaled =
+      b.mul(x, folding.back(inverse_root(b, b.add(folding.mean(square(b, x)), call.number(3, x, epsilon)))));
   return call.result(call.has(2) ? b.mul(scaled, parameter(call, 2, x, axes)) : scaled);
 }
 
@@ -256,12 +264,15 @@ Operand batch_norm(const Call& call) {
   require(!call.flag(5), "it updates its running statistics");
   require(x->rank() >= 2, kUnknownForm);
   const bool contiguous = is_contiguous(b, *call.tensor(0));
-  require(contiguous || (x->rank() == 4 && has_dense_strides(b, *call.tensor(0), channels_last_order(4))), "its input is not contiguous");
+  require(contiguous || (x->rank() == 4 && has_dense_strides(b, *call.tensor(0), channels_last_order(4))),
+          "its input is not contiguous");
   Node* channels = b.broadcast(b.like(x, 0), {x->shape[1]});
   Node* scale = inverse_root(b, b.add(parameter(call, 4, channels, {0}), call.number(7, x, 1e-5)));
   if (call.has(1)) scale = b.mul(scale, parameter(call, 1, channels, {0}));
-  Node* shift = b.sub(call.has(2) ? parameter(call, 2, channels, {0}) : channels, b.mul(parameter(call, 3, channels, {0}), scale));
-  return call.result(b.add(b.mul(x, b.spread(scale, x->shape, {1})), b.spread(shift, x->shape, {1})), contiguous ? Order{} : channels_last_order(4));
+  Node* shift = b.sub(call.has(2) ? parameter(call, 2, channels, {0}) : channels,
+                      b.mul(parameter(call, 3, channels, {0}), scale));
+  return call.result(b.add(b.mul(x, b.spread(scale, x->shape, {1})), b.spread(shift, x->shape, {1})),
+                     contiguous ? Order{} : channels_last_order(4));
 }
 
 }  // namespace
@@ -273,7 +284,8 @@ Rules reduction_rules() {
   constexpr std::string_view kTyped = "input dim? keepdim? * dtype";
   return {
       {"sum", kTyped, kArithmetic, [](C c) { return reduce(c, Prim::Add, accumulated(c, 3)); }},
-      {"prod", kTyped, kArithmetic, [](C c) {
+      {"prod", kTyped, kArithmetic,
+       [](C c) {
          require(!c.arguments[1].is_sequence(), kUnknownForm);
          return reduce(c, Prim::Mul, accumulated(c, 3));
        }},
@@ -286,9 +298,12 @@ Rules reduction_rules() {
       {"argmin", kPlain, kArithmetic, [](C c) { return arg_extreme(c, Prim::Min); }},
       {"any", kPlain, kArithmetic, [](C c) { return any_or_all(c, Prim::Or); }},
       {"all", kPlain, kArithmetic, [](C c) { return any_or_all(c, Prim::And); }},
-      {"var", "input dim? unbiased? keepdim? * correction", kArithmetic, [](C c) { return variance(c, false); }},
-      {"std", "input dim? unbiased? keepdim? * correction", kArithmetic, [](C c) { return variance(c, true); }},
-      {"linalg_vector_norm", "x ord? dim? keepdim? * dtype", kArithmetic, [](C c) {
+      {"var", "input dim? unbiased? keepdim? * correction", kArithmetic,
+       [](C c) { return variance(c, false); }},
+      {"std", "input dim? unbiased? keepdim? * correction", kArithmetic,
+       [](C c) { return variance(c, true); }},
+      {"linalg_vector_norm", "x ord? dim? keepdim? * dtype", kArithmetic,
+       [](C c) {
          require(!c.has(4), kUnknownForm);
          return vector_norm(c);
        }},
@@ -302,7 +317,8 @@ Rules reduction_rules() {
       {"layer_norm", "input normalized_shape weight? bias? eps? cudnn_enable?", kArithmetic, layer_norm},
       {"rms_norm", "input normalized_shape weight? eps?", kArithmetic, rms_norm},
       {"group_norm", "input num_groups weight? bias? eps? cudnn_enabled?", kArithmetic, group_norm},
-      {"batch_norm", "input weight bias running_mean running_var training momentum eps cudnn_enabled", kArithmetic, batch_norm},
+      {"batch_norm", "input weight bias running_mean running_var training momentum eps cudnn_enabled",
+       kArithmetic, batch_norm},
   };
 }
 

@@ -107,7 +107,8 @@ Operand split(const Call& call, int axis, const Nodes& lengths) {
   std::vector<Operand> pieces;
   Node* start = call.b.integer(0);
   for (Node* length : lengths) {
-    pieces.push_back(Operand::of(narrow(call.tracer, call.tensor(0), axis, start, call.tracer.settle(length))));
+    pieces.push_back(
+        Operand::of(narrow(call.tracer, call.tensor(0), axis, start, call.tracer.settle(length))));
     start = call.b.add(start, length);
   }
   call.tracer.unify(start, call.tensor(0)->shape[axis]);
@@ -137,7 +138,8 @@ Operand chunk(const Call& call) {
 
 Operand split_by_size(const Call& call) {
   const int axis = call.axis(2, call.tensor(0)->rank());
-  return call.arguments[1].is_sequence() ? split(call, axis, call.integers(1)) : split_evenly(call, axis, call.integer(1));
+  return call.arguments[1].is_sequence() ? split(call, axis, call.integers(1))
+                                         : split_evenly(call, axis, call.integer(1));
 }
 
 Operand unbind(const Call& call) {
@@ -175,7 +177,8 @@ Operand diagonal(const Call& call) {
     if (!is_diagonal) shape.push_back(tensor->shape[d]);
   }
   map[offset < 0 ? first : second].offset = b.integer(std::abs(offset));
-  shape.push_back(call.tracer.settle(b.min(b.sub(tensor->shape[first], map[first].offset), b.sub(tensor->shape[second], map[second].offset))));
+  shape.push_back(call.tracer.settle(b.min(b.sub(tensor->shape[first], map[first].offset),
+                                           b.sub(tensor->shape[second], map[second].offset))));
   return Operand::of(call.tracer.view(tensor, shape, map));
 }
 
@@ -241,7 +244,8 @@ TensorRef permute(Tracer& tracer, const TensorRef& tensor, const std::vector<int
 Operand item_of(Tracer& tracer, const TensorRef& tensor) {
   Builder& b = tracer.builder;
   for (Node* size : tensor->shape) tracer.unify(size, b.integer(1));
-  Node* value = b.view(tracer.read(*detach(tracer, tensor)), {}, IndexMap(tensor->rank(), {b.integer(0), {}}));
+  Node* value =
+      b.view(tracer.read(*detach(tracer, tensor)), {}, IndexMap(tensor->rank(), {b.integer(0), {}}));
   if (value->element == Element::Bool) return Operand::of(value);
   return Operand::of(b.cast(value, is_float(value->element) ? Element::Float64 : Element::Int64));
 }
@@ -254,7 +258,8 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
   if (name == "device") return Operand::of(Kind::Device, "cpu");
   if (name == "layout") return Operand::of(Kind::Layout, "strided");
   if (name == "is_cpu") return Operand::of(b.boolean(true));
-  for (std::string_view other : {"is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse", "is_quantized", "is_mkldnn"}) {
+  for (std::string_view other :
+       {"is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse", "is_quantized", "is_mkldnn"}) {
     if (name == other) return Operand::of(b.boolean(false));
   }
   if (name == "T" && tensor->rank() == 2) return Operand::of(matrix_transpose(tracer, tensor));
@@ -266,12 +271,15 @@ Rules view_rules() {
   using C = const Call&;
   constexpr auto kFree = Rule::kFree;
   return {
-      {"size", "input dim?", kFree, [](C c) {
-         return c.has(1) ? Operand::of(c.tensor(0)->shape[c.axis(1, c.tensor(0)->rank())]) : size_of(c.tracer, *c.tensor(0));
+      {"size", "input dim?", kFree,
+       [](C c) {
+         return c.has(1) ? Operand::of(c.tensor(0)->shape[c.axis(1, c.tensor(0)->rank())])
+                         : size_of(c.tracer, *c.tensor(0));
        }},
       {"dim ndimension", "input", kFree, [](C c) { return Operand::of(c.b.integer(c.tensor(0)->rank())); }},
       {"numel nelement", "input", kFree, [](C c) { return Operand::of(c.b.product(c.tensor(0)->shape)); }},
-      {"is_floating_point", "input", kFree, [](C c) { return Operand::of(c.b.boolean(is_float(c.tensor(0)->element))); }},
+      {"is_floating_point", "input", kFree,
+       [](C c) { return Operand::of(c.b.boolean(is_float(c.tensor(0)->element))); }},
       {"is_complex", "input", kFree, [](C c) { return Operand::of(c.b.boolean(c.tensor(0) == nullptr)); }},
       {"item", "input", kFree, [](C c) { return item_of(c.tracer, c.tensor(0)); }},
       {"detach", "input", kFree, [](C c) { return Operand::of(detach(c.tracer, c.tensor(0))); }},
@@ -283,23 +291,29 @@ Rules view_rules() {
       {"flatten", "input start_dim? end_dim?", kFree, flatten},
       {"unflatten", "input dim sizes", kFree, unflatten},
       {"squeeze", "input dim?", kFree, squeeze},
-      {"unsqueeze", "input dim", kFree, [](C c) { return Operand::of(unsqueeze(c.tracer, c.tensor(0), c.axis(1, c.tensor(0)->rank() + 1))); }},
+      {"unsqueeze", "input dim", kFree,
+       [](C c) { return Operand::of(unsqueeze(c.tracer, c.tensor(0), c.axis(1, c.tensor(0)->rank() + 1))); }},
       {"expand broadcast_to", "input size...", kFree, [](C c) { return expand(c, sizes_at(c, 1)); }},
       {"expand_as", "input other", kFree, [](C c) { return expand(c, c.tensor(1)->shape); }},
 
       {"permute", "input dims...", kFree, permute_checked},
-      {"transpose swapaxes swapdims", "input dim0 dim1", kFree, [](C c) {
+      {"transpose swapaxes swapdims", "input dim0 dim1", kFree,
+       [](C c) {
          const int rank = c.tensor(0)->rank();
          return Operand::of(transpose(c.tracer, c.tensor(0), c.axis(1, rank), c.axis(2, rank)));
        }},
       {"t", "input", kFree, [](C c) { return Operand::of(matrix_transpose(c.tracer, c.tensor(0))); }},
       {"diagonal", "input offset? dim1? dim2?", kFree, diagonal},
 
-      {"select", "input dim index", kFree, [](C c) { return Operand::of(select(c.tracer, c.tensor(0), c.axis(1, c.tensor(0)->rank()), c.integer(2))); }},
+      {"select", "input dim index", kFree,
+       [](C c) {
+         return Operand::of(select(c.tracer, c.tensor(0), c.axis(1, c.tensor(0)->rank()), c.integer(2)));
+       }},
       {"narrow", "input dim start length", kFree, narrow_checked},
       {"chunk unsafe_chunk", "input chunks dim?", kFree, chunk},
       {"split", "input split_size dim?", kFree, split_by_size},
-      {"split_with_sizes", "input split_sizes dim?", kFree, [](C c) { return split(c, c.axis(2, c.tensor(0)->rank()), sizes_at(c, 1)); }},
+      {"split_with_sizes", "input split_sizes dim?", kFree,
+       [](C c) { return split(c, c.axis(2, c.tensor(0)->rank()), sizes_at(c, 1)); }},
       {"unbind", "input dim?", kFree, unbind},
   };
 }

@@ -6,12 +6,14 @@ namespace rushlight::primitives {
 namespace {
 
 /// Positive if dimension `a` belongs outside `b`, negative if inside, and 0 if no operand says.
-int compare_dimensions(Builder& builder, const Shape& shape, std::span<const TensorRef> operands, int a, int b) {
+int compare_dimensions(Builder& builder, const Shape& shape, std::span<const TensorRef> operands, int a,
+                       int b) {
   for (const TensorRef& operand : operands) {
     const auto stride = [&](int d) -> Node* {
       const int own = d - (static_cast<int>(shape.size()) - operand->rank());
       if (own < 0 || (operand->shape[own]->equals(1) && !shape[d]->equals(1))) return nullptr;
-      return builder.decide(builder.eq(operand->strides[own], builder.integer(0))) ? nullptr : operand->strides[own];
+      return builder.decide(builder.eq(operand->strides[own], builder.integer(0))) ? nullptr
+                                                                                   : operand->strides[own];
     };
     Node* first = stride(a);
     Node* second = stride(b);
@@ -62,7 +64,9 @@ bool is_contiguous(Builder& builder, const Tensor& tensor) {
 
 Order pointwise_order(Builder& builder, const Shape& shape, std::span<const TensorRef> operands) {
   Order order = row_major_order(static_cast<int>(shape.size()));
-  if (std::ranges::all_of(operands, [&](const TensorRef& operand) { return is_contiguous(builder, *operand); })) return order;
+  if (std::ranges::all_of(operands,
+                          [&](const TensorRef& operand) { return is_contiguous(builder, *operand); }))
+    return order;
   // An insertion sort that steps over undecided pairs, innermost first.
   std::ranges::reverse(order);
   for (size_t i = 1; i < order.size(); ++i) {
@@ -83,7 +87,8 @@ bool may_overlap_itself(Builder& builder, const TensorRef& tensor) {
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
     if (tensor->shape[*d]->equals(1)) continue;
     if (!builder.decide(builder.lt(reach, tensor->strides[*d]))) return true;
-    reach = builder.add(reach, builder.mul(tensor->strides[*d], builder.sub(bound_of(tensor->shape[*d]), builder.integer(1))));
+    reach = builder.add(reach, builder.mul(tensor->strides[*d],
+                                           builder.sub(bound_of(tensor->shape[*d]), builder.integer(1))));
   }
   return false;
 }
@@ -98,7 +103,9 @@ std::optional<Nodes> view_strides(Builder& builder, const Tensor& tensor, const 
   Node* stretch = one;
   for (int d = tensor.rank() - 1; d >= 0; --d) {
     stretch = builder.mul(stretch, tensor.shape[d]);
-    if (d > 0 && (tensor.shape[d - 1]->equals(1) || builder.decide(builder.eq(tensor.strides[d - 1], builder.mul(stretch, unit))))) continue;
+    if (d > 0 && (tensor.shape[d - 1]->equals(1) ||
+                  builder.decide(builder.eq(tensor.strides[d - 1], builder.mul(stretch, unit)))))
+      continue;
     Node* covered = one;
     while (next > 0 && (shape[next - 1]->equals(1) || builder.decide(builder.lt(covered, stretch)))) {
       strides[--next] = builder.mul(covered, unit);

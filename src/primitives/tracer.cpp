@@ -14,7 +14,12 @@ Tracer::Tracer(Program& program) : builder(program) { state.clock = builder.inte
 
 TensorRef Tracer::add_input(Node* input, int place, bool requires_grad) {
   const int id = static_cast<int>(storages.size());
-  Tensor tensor{.storage = id, .element = input->element, .shape = input->shape, .strides = input->strides, .offset = builder.integer(0), .is_base = true};
+  Tensor tensor{.storage = id,
+                .element = input->element,
+                .shape = input->shape,
+                .strides = input->strides,
+                .offset = builder.integer(0),
+                .is_base = true};
   storages.push_back({std::make_shared<Tensor>(std::move(tensor)), input, place, requires_grad, {id}});
   return storages.back().base;
 }
@@ -22,8 +27,13 @@ TensorRef Tracer::add_input(Node* input, int place, bool requires_grad) {
 TensorRef Tracer::make(Node* value, const Order& order) {
   require(value->rank() <= kHighestRank, "a tensor has more than 8 dimensions");
   const int id = static_cast<int>(storages.size());
-  Tensor tensor{.storage = id, .element = value->element, .shape = value->shape, .offset = builder.integer(0), .is_base = true};
-  tensor.strides = dense_strides(builder, value->shape, order.empty() ? row_major_order(value->rank()) : order);
+  Tensor tensor{.storage = id,
+                .element = value->element,
+                .shape = value->shape,
+                .offset = builder.integer(0),
+                .is_base = true};
+  tensor.strides =
+      dense_strides(builder, value->shape, order.empty() ? row_major_order(value->rank()) : order);
   storages.push_back({.base = std::make_shared<Tensor>(std::move(tensor)), .roots = {id}});
   state.contents[id] = {value, builder.add(state.clock, builder.integer(id))};
   return storages.back().base;
@@ -31,7 +41,8 @@ TensorRef Tracer::make(Node* value, const Order& order) {
 
 TensorRef Tracer::view(const TensorRef& tensor, Shape shape, const IndexMap& map) {
   require(shape.size() <= kHighestRank, "a tensor has more than 8 dimensions");
-  require(!grad_enabled || tensor->detached || !storages[tensor->storage].requires_grad, "a tensor requires grad");
+  require(!grad_enabled || tensor->detached || !storages[tensor->storage].requires_grad,
+          "a tensor requires grad");
   const int rank = static_cast<int>(shape.size());
   auto made = std::make_shared<Tensor>(*tensor);
   IndexRow memory = builder.compose({{tensor->offset, tensor->strides}}, map, rank)[0];
@@ -40,7 +51,8 @@ TensorRef Tracer::view(const TensorRef& tensor, Shape shape, const IndexMap& map
   // A new dimension of size 1 gets the stride that `unsqueeze` gives it.
   for (int d = rank - 1; d >= 0; --d) {
     if (!shape[d]->equals(1) || !made->strides[d]->equals(0)) continue;
-    made->strides[d] = d + 1 < rank ? builder.mul(made->strides[d + 1], bound_of(shape[d + 1])) : builder.integer(1);
+    made->strides[d] =
+        d + 1 < rank ? builder.mul(made->strides[d + 1], bound_of(shape[d + 1])) : builder.integer(1);
   }
   made->is_base = false;
   made->shape = shape;
@@ -75,7 +87,8 @@ bool Tracer::may_alias(int a, int b) const {
 }
 
 Node* Tracer::follow(Node* value, std::span<const Step> steps) {
-  for (const Step& step : steps) value = step.map ? builder.view(value, step.shape, *step.map) : builder.reshape(value, step.shape);
+  for (const Step& step : steps)
+    value = step.map ? builder.view(value, step.shape, *step.map) : builder.reshape(value, step.shape);
   return value;
 }
 
@@ -88,7 +101,8 @@ Node* Tracer::try_read(const Tensor& tensor) {
 }
 
 Node* Tracer::read(const Tensor& tensor) {
-  require(!grad_enabled || tensor.detached || !storages[tensor.storage].requires_grad, "a tensor requires grad");
+  require(!grad_enabled || tensor.detached || !storages[tensor.storage].requires_grad,
+          "a tensor requires grad");
   const Content content = content_of(tensor.storage, state);
   require(content.value != nullptr, "a tensor may have been written through another name");
   require(!content.is_patched, "it reads a large tensor that the region has just written to");
@@ -105,17 +119,21 @@ Node* Tracer::replace(Node* whole, std::span<const Step> steps, Node* part) {
 void Tracer::write(const TensorRef& tensor, Node* value) {
   const Storage& storage = storages[tensor->storage];
   require(!grad_enabled || tensor->detached || !storage.requires_grad, "a tensor requires grad");
-  require(!may_overlap_itself(builder, tensor) && !may_overlap_itself(builder, storage.base), "it writes to an expanded tensor");
+  require(!may_overlap_itself(builder, tensor) && !may_overlap_itself(builder, storage.base),
+          "it writes to an expanded tensor");
   Content content = content_of(tensor->storage, state);
   require(content.value != nullptr, "a tensor may have been written through another name");
   for (int root : storage.roots) {
-    require(root == tensor->storage || storages[root].input < 0, "it writes to a tensor that may be an input or a new one");
+    require(root == tensor->storage || storages[root].input < 0,
+            "it writes to a tensor that may be an input or a new one");
   }
   content.value = replace(content.value, tensor->steps, value);
   if (storage.input >= 0 && content.value != value) {
     const int64_t limit = builder.in_loop() ? kLargestInputCopiedForLoop : kLargestCopiedInput;
-    const bool is_large = builder.decide(builder.lt(builder.integer(limit), builder.product(storage.base->shape)));
-    require(!is_large || (!builder.in_loop() && tensor->steps.size() == 1), "it writes to a part of a large input");
+    const bool is_large =
+        builder.decide(builder.lt(builder.integer(limit), builder.product(storage.base->shape)));
+    require(!is_large || (!builder.in_loop() && tensor->steps.size() == 1),
+            "it writes to a part of a large input");
     content.is_patched = is_large;
   }
   for (auto& [other, its] : state.contents) {
@@ -129,12 +147,14 @@ void Tracer::forbid_partial_overlap(const Tensor& written, const Tensor& source)
   const bool same_storage = written.storage == source.storage;
   if (same_storage && written.steps == source.steps) return;
   const auto is_simple = [](const Tensor& tensor) { return tensor.steps.size() == 1 && tensor.steps[0].map; };
-  require(same_storage && is_simple(written) && is_simple(source), "an operand may overlap the tensor that it is written to");
+  require(same_storage && is_simple(written) && is_simple(source),
+          "an operand may overlap the tensor that it is written to");
   const IndexMap& a = *written.steps[0].map;
   const IndexMap& b = *source.steps[0].map;
   const auto last_of = [&](const IndexRow& row, const Shape& shape) {
     Node* last = row.offset;
-    for (size_t k = 0; k < shape.size(); ++k) last = builder.add(last, builder.mul(row.steps[k], builder.sub(shape[k], builder.integer(1))));
+    for (size_t k = 0; k < shape.size(); ++k)
+      last = builder.add(last, builder.mul(row.steps[k], builder.sub(shape[k], builder.integer(1))));
     return last;
   };
   Node* apart = builder.boolean(false);
@@ -142,7 +162,8 @@ void Tracer::forbid_partial_overlap(const Tensor& written, const Tensor& source)
   for (size_t d = 0; d < a.size(); ++d) {
     apart = builder.either(apart, builder.lt(last_of(a[d], written.shape), b[d].offset));
     apart = builder.either(apart, builder.lt(last_of(b[d], source.shape), a[d].offset));
-    identical = builder.both(identical, a[d].steps == b[d].steps ? builder.eq(a[d].offset, b[d].offset) : builder.boolean(false));
+    identical = builder.both(
+        identical, a[d].steps == b[d].steps ? builder.eq(a[d].offset, b[d].offset) : builder.boolean(false));
   }
   check(builder.either(apart, identical));
 }

@@ -51,7 +51,9 @@ class Tracer {
   TensorRef make(Node* value, const Order& order = {});
   /// A view with `to[d] = map[d]` of its index.
   TensorRef view(const TensorRef& tensor, Shape shape, const IndexMap& map);
-  TensorRef alias(const TensorRef& tensor) { return view(tensor, tensor->shape, builder.identity_map(tensor->rank())); }
+  TensorRef alias(const TensorRef& tensor) {
+    return view(tensor, tensor->shape, builder.identity_map(tensor->rank()));
+  }
   /// Null where eager could not make it a view.
   TensorRef reshaped_view(const TensorRef& tensor, const Shape& shape);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/native/tier.h"
 #include "runtime/site.h"
 
 namespace rushlight::runtime {
@@ -24,7 +25,8 @@ struct LastUse {
 
 class Lowering {
  public:
-  Lowering(const ir::Module& module, Code& code) : module_(module), code_(code) {}
+  Lowering(const ir::Module& module, Code& code, native::Tier& tier)
+      : module_(module), code_(code), tier_(tier) {}
 
   void run(const ir::Region& body) {
     assign_registers(body.parameters);
@@ -98,6 +100,10 @@ class Lowering {
   void lower(const ir::Region& region) {
     for (const ir::Node* node : region.nodes) {
       code_.pcs[node] = pc();
+      if (const int head = tier_.add_head(*code_.function, *node); head >= 0) {
+        if (handler_ != nullptr) handler_->covered.push_back(code_.instructions.size());
+        code_.instructions.push_back({.opcode = Opcode::Native, .immediate = head, .node = node});
+      }
       if (node->regions.empty()) {
         lower_simple(*node);
       } else {
@@ -204,6 +210,7 @@ class Lowering {
 
   const ir::Module& module_;
   Code& code_;
+  native::Tier& tier_;
   Handler* handler_ = nullptr;
   std::unordered_map<const ir::Value*, LastUse> last_uses_;
   /// What dies when a node is done, and what dies as soon as a loop has taken its initial values.
@@ -215,8 +222,8 @@ class Lowering {
 
 }  // namespace
 
-Code::Code(const ir::Module& module, const ir::Function& function) : function(&function) {
-  Lowering(module, *this).run(*function.body);
+Code::Code(const ir::Module& module, const ir::Function& function, native::Tier& tier) : function(&function) {
+  Lowering(module, *this, tier).run(*function.body);
 }
 
 Code::~Code() = default;

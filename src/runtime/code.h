@@ -21,6 +21,9 @@ namespace rushlight::runtime {
 using Operand = int32_t;
 
 class Site;
+namespace native {
+class Tier;
+}
 
 enum class Opcode : uint8_t {
   /// Runs `site` on the operands: operators and most `py::` nodes.
@@ -53,6 +56,8 @@ enum class Opcode : uint8_t {
   Return,
   Raise,
   Refuse,
+  /// Lets the native tier run a region that begins with the next instruction. `immediate` is its head.
+  Native,
 };
 
 struct Instruction {
@@ -74,7 +79,7 @@ struct Instruction {
 
 /// Immutable once made, but for the caches inside its sites.
 struct Code {
-  Code(const ir::Module& module, const ir::Function& function);
+  Code(const ir::Module& module, const ir::Function& function, native::Tier& tier);
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;
   ~Code();
@@ -102,6 +107,8 @@ struct Frame {
   Value* registers;
   /// The module's slots.
   std::span<Value> state;
+  /// The pcs strictly between these are in a region that is being interpreted.
+  std::pair<int, int> interpreted = {0, 0};
 
   const Value& read(Operand operand) const {
     return operand >= 0 ? registers[operand] : code.constants[~operand];

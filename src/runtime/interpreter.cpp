@@ -249,6 +249,12 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
         raise_value(input(0));
       case Opcode::Refuse:
         throw Refusal(in.node->get("reason").text);
+      case Opcode::Native:
+        if (const int pc = static_cast<int>(&in - start);
+            pc <= frame.interpreted.first || pc >= frame.interpreted.second) {
+          next = start + executable_.tier.enter(in.immediate, pc, frame);
+        }
+        break;
     }
     for (const Operand dead : in.releases) registers[dead] = Value();
   }
@@ -277,9 +283,9 @@ Value Interpreter::make_closure(const Frame& frame, const Instruction& instructi
 
 }  // namespace
 
-Executable::Executable(std::unique_ptr<ir::Module> optimized) : module(std::move(optimized)) {
+Executable::Executable(std::unique_ptr<ir::Module> optimized) : module(std::move(optimized)), tier(*module) {
   for (const ir::Function& function : module->functions) {
-    functions.push_back(std::make_unique<Code>(*module, function));
+    functions.push_back(std::make_unique<Code>(*module, function, tier));
   }
 }
 

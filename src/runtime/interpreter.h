@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/code.h"
+#include "runtime/native/tier.h"
 
 namespace rushlight::runtime {
 
@@ -13,6 +14,7 @@ struct Executable : std::enable_shared_from_this<Executable> {
   explicit Executable(std::unique_ptr<ir::Module> optimized);
 
   std::unique_ptr<const ir::Module> module;
+  native::Tier tier;
   /// In the order of the module's functions.
   std::vector<std::unique_ptr<Code>> functions;
 };

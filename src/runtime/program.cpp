@@ -63,7 +63,7 @@ Value Program::run(const ir::Method& method, std::span<const Value> arguments, s
   throw std::invalid_argument(method.name + " is not a method of this program's source");
 }
 
-std::string Program::explain_native() const { return "Everything is interpreted.\n"; }
+std::string Program::explain_native() const { return executable_->tier.explain(); }
 
 std::vector<int> bind_positions(const ir::Method& method, size_t count,
                                 std::span<const std::string> keywords) {

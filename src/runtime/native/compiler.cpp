@@ -172,7 +172,8 @@ class Compiler {
 std::string missing_compiler() {
   const std::filesystem::path& path = Compiler::instance().path();
   std::error_code ignored;
-  return std::filesystem::exists(path, ignored) ? "" : "the code generator " + path.string() + " is not installed";
+  return std::filesystem::exists(path, ignored) ? ""
+                                                : "the code generator " + path.string() + " is not installed";
 }
 
 void compile_now(Job& job) { Compiler::instance().compile(job); }

@@ -11,7 +11,8 @@ using Phase = Variant::Phase;
 /// The user's own line, rather than one in a library that it called.
 const ir::Location* user_location(const ir::Node& node) {
   const ir::Location* location = node.location.get();
-  while (location != nullptr && location->library && location->caller != nullptr) location = location->caller.get();
+  while (location != nullptr && location->library && location->caller != nullptr)
+    location = location->caller.get();
   return location;
 }
 
@@ -21,23 +22,28 @@ std::string place_of(const ir::Node& node) {
   return std::filesystem::path(location->file).filename().string() + ":" + std::to_string(location->line);
 }
 
-std::string counted(int64_t count, const char* noun) { return std::to_string(count) + " " + noun + (count == 1 ? "" : "s"); }
+std::string counted(int64_t count, const char* noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
 
 std::string describe(const Variant& variant) {
   std::string text = variant.is_specialised ? "kernel for fixed sizes: " : "general kernel: ";
   if (!variant.job->done) return text + "being compiled";
   if (!variant.job->error.empty()) return text + "could not be compiled: " + variant.job->error;
   text += "ran " + counted(variant.runs.get(), "time");
-  if (variant.bails.get() > 0) text += ", gave " + counted(variant.bails.get(), "call") + " back to the interpreter";
+  if (variant.bails.get() > 0)
+    text += ", gave " + counted(variant.bails.get(), "call") + " back to the interpreter";
   if (variant.phase == Phase::Declined || variant.phase == Phase::Retired) text += ", and was dropped";
-  if (!variant.job->frozen_packs.empty()) text += ", with " + counted(std::ssize(variant.job->frozen_packs), "weight") + " packed ahead";
+  if (!variant.job->frozen_packs.empty())
+    text += ", with " + counted(std::ssize(variant.job->frozen_packs), "weight") + " packed ahead";
   return variant.job->from_disk ? text + ", from the cache" : text;
 }
 
 void print_region(std::ostream& out, const Head& head, const std::vector<const Variant*>& variants) {
   const Region& region = variants.front()->region;
   out << "  from " << place_of(*head.node) << ", " << counted(std::ssize(region.operators), "operator");
-  if (region.has_loop || region.has_branch) out << (region.has_loop ? ", with its loops" : ", with its branches");
+  if (region.has_loop || region.has_branch)
+    out << (region.has_loop ? ", with its loops" : ", with its branches");
   out << '\n';
   for (size_t i = 0; i < region.operators.size(); ++i) {
     const std::string place = place_of(*region.operators[i]);
@@ -58,12 +64,18 @@ class Leftovers {
 
   void add(const Head& head, const Region& region) {
     const bool head_failed = region.stop == head.node;
-    const std::string next = region.obstacle == nullptr ? "" : " before " + std::string(region.obstacle->kind());
+    const std::string next =
+        region.obstacle == nullptr ? "" : " before " + std::string(region.obstacle->kind());
     for (const ir::Node* node : region.operators) add(*node, "there is too little to fuse it with" + next);
     if (!head_failed || region.obstacle == nullptr) return;
     if (head.node->op == ir::Op::Loop) {
-      add(*head.node, (region.obstacle == head.node ? "" : std::string(region.obstacle->kind()) + " at " + place_of(*region.obstacle) + ": ") + region.reason);
-    } else if (head.node->op == ir::Op::Operator || std::ranges::count(region.inputs, Kind::Tensor, &Input::kind) > 0 || region.environment.obstacle() != nullptr) {
+      add(*head.node, (region.obstacle == head.node ? ""
+                                                    : std::string(region.obstacle->kind()) + " at " +
+                                                          place_of(*region.obstacle) + ": ") +
+                          region.reason);
+    } else if (head.node->op == ir::Op::Operator ||
+               std::ranges::count(region.inputs, Kind::Tensor, &Input::kind) > 0 ||
+               region.environment.obstacle() != nullptr) {
       add(*head.node, region.reason);
     }
   }
@@ -92,13 +104,17 @@ std::string Tier::explain() const {
         if (!variant->is_specialised) leftovers.add(head, variant->region);
         continue;
       }
-      const auto same = std::ranges::find_if(alike, [&](const auto& group) { return group[0]->region.operators == variant->region.operators; });
+      const auto same = std::ranges::find_if(
+          alike, [&](const auto& group) { return group[0]->region.operators == variant->region.operators; });
       (same != alike.end() ? *same : alike.emplace_back()).push_back(variant.get());
     }
     for (const auto& variants : alike) print_region(fused, head, variants);
   }
-  const auto section = [](const std::string& title, const std::string& lines) { return title + (lines.empty() ? ": none\n" : ":\n" + lines); };
-  return "Machine code is built in mode '" + std::string(name_of(state_->settings.mode)) + "', for " + std::string(name_of(state_->settings.target)) + " vectors.\n" +
+  const auto section = [](const std::string& title, const std::string& lines) {
+    return title + (lines.empty() ? ": none\n" : ":\n" + lines);
+  };
+  return "Machine code is built in mode '" + std::string(name_of(state_->settings.mode)) + "', for " +
+         std::string(name_of(state_->settings.target)) + " vectors.\n" +
          section("Fused regions", fused.str()) + section("Interpreted tensor operations", leftovers.text());
 }
 

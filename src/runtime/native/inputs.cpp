@@ -19,8 +19,10 @@ using primitives::require;
 constexpr size_t kLongestSequence = 16;
 constexpr int64_t kHighestRank = 8;
 /// In the order of Element.
-constexpr c10::ScalarType kDtypes[] = {c10::kBool, c10::kByte, c10::kInt, c10::kLong, c10::kFloat, c10::kDouble};
-constexpr c10::DispatchKeySet kPlainKeys({DispatchKey::CPU, DispatchKey::AutogradCPU, DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU});
+constexpr c10::ScalarType kDtypes[] = {c10::kBool, c10::kByte,  c10::kInt,
+                                       c10::kLong, c10::kFloat, c10::kDouble};
+constexpr c10::DispatchKeySet kPlainKeys({DispatchKey::CPU, DispatchKey::AutogradCPU,
+                                          DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU});
 
 c10::TensorImpl& impl_of(const Value& value) { return *value.as_tensor().unsafeGetTensorImpl(); }
 
@@ -28,7 +30,8 @@ bool in_forward_mode() { return torch::autograd::ForwardADLevel::try_get_by_idx(
 
 const char* obstacle_in(const c10::TensorImpl& tensor) {
   if (!tensor.is_cpu()) return "a tensor is not on the CPU";
-  if (!kPlainKeys.isSupersetOf(tensor.key_set()) || !tensor.has_storage()) return "a tensor is not a plain dense one";
+  if (!kPlainKeys.isSupersetOf(tensor.key_set()) || !tensor.has_storage())
+    return "a tensor is not a plain dense one";
   if (!element_of(tensor.dtype().toScalarType())) return "its dtype has no machine code";
   if (tensor.dim() > kHighestRank) return "a tensor has more than 8 dimensions";
   if (tensor.autograd_meta() != nullptr && in_forward_mode()) return "a tensor may have a forward gradient";
@@ -43,11 +46,17 @@ int length_of(const Sequence& sequence) {
 bool gather_tensor(const Input& input, const Value& value, Word* words, bool& has_autograd) {
   c10::TensorImpl& tensor = impl_of(value);
   if (input.word < 0) return obstacle_in(tensor) != nullptr;
-  if (tensor.key_set() != input.keys || tensor.dtype() != input.dtype || tensor.dim() != input.length || !tensor.has_storage()) return false;
+  if (tensor.key_set() != input.keys || tensor.dtype() != input.dtype || tensor.dim() != input.length ||
+      !tensor.has_storage())
+    return false;
   if (tensor.autograd_meta() != nullptr) has_autograd = true;
   if ((tensor.autograd_meta() != nullptr && tensor.requires_grad()) != input.requires_grad) return false;
-  const void* data = input.written ? tensor.mutable_data() : tensor.storage().data() != nullptr ? tensor.data() : nullptr;
-  if (data == nullptr || (input.frozen_data != nullptr && (data != input.frozen_data || value.identity() != input.exact.identity()))) return false;
+  const void* data = input.written                        ? tensor.mutable_data()
+                     : tensor.storage().data() != nullptr ? tensor.data()
+                                                          : nullptr;
+  if (data == nullptr || (input.frozen_data != nullptr &&
+                          (data != input.frozen_data || value.identity() != input.exact.identity())))
+    return false;
   Word* next = words + input.word;
   *next++ = reinterpret_cast<Word>(data);
   for (int64_t size : tensor.sizes()) *next++ = size;
@@ -73,12 +82,15 @@ std::optional<Element> element_of(c10::ScalarType dtype) {
 
 Environment Environment::current() {
   const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  return {keys.included_, keys.excluded_, c10::get_default_dtype_as_scalartype(), c10::GradMode::is_enabled()};
+  return {keys.included_, keys.excluded_, c10::get_default_dtype_as_scalartype(),
+          c10::GradMode::is_enabled()};
 }
 
 const char* Environment::obstacle() const {
   if (!excluded.has(DispatchKey::AutocastCPU)) return "autocast is on";
-  return c10::default_included_set.isSupersetOf(included) ? nullptr : "a dispatch mode, a tracer or a function transform is active";
+  return c10::default_included_set.isSupersetOf(included)
+             ? nullptr
+             : "a dispatch mode, a tracer or a function transform is active";
 }
 
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words) {
@@ -87,8 +99,9 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
   for (const Input& input : inputs) {
     if (input.from == Input::From::Slot && frame.state.empty()) return false;
     const Value& value = input.from == Input::From::Register ? frame.registers[input.index]
-                         : input.from == Input::From::Slot   ? frame.state[input.index]
-                                                             : found[input.parent]->as_sequence().items[input.index];
+                         : input.from == Input::From::Slot
+                             ? frame.state[input.index]
+                             : found[input.parent]->as_sequence().items[input.index];
     found.push_back(&value);
     if (value.kind() != input.kind) return false;
     if (input.kind == Kind::Tensor) {
@@ -96,7 +109,8 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
     } else if (input.word >= 0) {
       words[input.word] = input.kind == Kind::Float ? primitives::to_word(value.as_float()) : value.as_int();
     } else if (value.is(Kind::Tuple | Kind::List | Kind::Slice)) {
-      if (length_of(value.as_sequence()) != input.length || value.as_sequence().type.get() != input.type) return false;
+      if (length_of(value.as_sequence()) != input.length || value.as_sequence().type.get() != input.type)
+        return false;
     } else if (input.exact.kind() == input.kind && !value.same_as(input.exact)) {
       return false;
     }
@@ -143,10 +157,15 @@ primitives::Operand InputReader::describe(Input input, const Value& value, const
   if (value.is(Kind::Tensor)) {
     operand = describe_tensor(place, slot);
   } else if (value.is(ir::kReal)) {
-    const Element element = value.is(Kind::Float) ? Element::Float64 : value.is(Kind::Int) ? Element::Int64 : Element::Bool;
+    const Element element = value.is(Kind::Float) ? Element::Float64
+                            : value.is(Kind::Int) ? Element::Int64
+                                                  : Element::Bool;
     inputs[place].word = add_words(1);
-    operand.number = b.argument(inputs[place].word, element, value.is(Kind::Float) ? primitives::to_word(value.as_float()) : value.as_int());
-    if (slot != nullptr && slot->constant && !value.is(Kind::Float)) operand.number = b.constant(element, b.fix(operand.number));
+    operand.number =
+        b.argument(inputs[place].word, element,
+                   value.is(Kind::Float) ? primitives::to_word(value.as_float()) : value.as_int());
+    if (slot != nullptr && slot->constant && !value.is(Kind::Float))
+      operand.number = b.constant(element, b.fix(operand.number));
   } else if (value.is(Kind::Tuple | Kind::List | Kind::Slice)) {
     const Sequence& sequence = value.as_sequence();
     inputs[place].length = length_of(sequence);
@@ -156,7 +175,8 @@ primitives::Operand InputReader::describe(Input input, const Value& value, const
     operand.type = sequence.type;
     if (inputs[place].length < 0) operand.opaque = "a sequence is too long to unroll";
     for (int i = 0; i < inputs[place].length; ++i) {
-      operand.items.push_back(describe({.from = Input::From::Item, .index = i, .parent = place}, sequence.items[i], nullptr));
+      operand.items.push_back(
+          describe({.from = Input::From::Item, .index = i, .parent = place}, sequence.items[i], nullptr));
     }
   } else if (value.is(Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat)) {
     inputs[place].exact = value;
@@ -198,7 +218,8 @@ primitives::Operand InputReader::describe_tensor(int place, const ir::Slot* slot
     return symbol;
   };
   primitives::Shape shape;
-  for (int d = 0; d < rank; ++d) shape.push_back(tracer_.settle(argument(input.word + 1 + d, tensor.size(d))));
+  for (int d = 0; d < rank; ++d)
+    shape.push_back(tracer_.settle(argument(input.word + 1 + d, tensor.size(d))));
 
   // A stride that makes the tensor dense is said in sizes, so that loops over it can be merged.
   primitives::Order order = primitives::row_major_order(rank);
@@ -208,11 +229,13 @@ primitives::Operand InputReader::describe_tensor(int place, const ir::Slot* slot
   for (int d : order) {
     Node* stride = argument(input.word + 1 + rank + d, tensor.stride(d));
     if (!stride->is_constant() && stride->hint == 0) stride = b.integer(b.fix(stride));
-    if (!stride->is_constant() && stride->hint == dense->hint && b.decide(b.eq(stride, dense))) stride = dense;
+    if (!stride->is_constant() && stride->hint == dense->hint && b.decide(b.eq(stride, dense)))
+      stride = dense;
     strides[d] = stride;
     if (stride->hint != 0 && !shape[d]->equals(1)) dense = b.mul(stride, shape[d]);
   }
-  return primitives::Operand::of(tracer_.add_input(b.input(input.word, *element_of(input.dtype), shape, strides, frozen), place, input.requires_grad));
+  return primitives::Operand::of(tracer_.add_input(
+      b.input(input.word, *element_of(input.dtype), shape, strides, frozen), place, input.requires_grad));
 }
 
 void InputReader::check_writes() {
@@ -221,7 +244,8 @@ void InputReader::check_writes() {
     if (storage.input < 0 || content.value == storage.initial) continue;
     Input& input = inputs[storage.input];
     require(input.frozen_data == nullptr, "it writes to a frozen tensor");
-    require(!impl_of(*found[storage.input]).is_inference() || c10::InferenceMode::is_enabled(), "it writes to an inference tensor");
+    require(!impl_of(*found[storage.input]).is_inference() || c10::InferenceMode::is_enabled(),
+            "it writes to an inference tensor");
     input.written = true;
   }
   require(!has_overlap(inputs, found), "a tensor that is written overlaps another");

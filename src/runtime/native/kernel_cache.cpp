@@ -18,7 +18,8 @@ constexpr size_t kDigestLength = 32;
 /// Empty when there is no cache.
 std::filesystem::path path_of(const std::string& name) {
   const char* directory = std::getenv("RUSHLIGHT_CACHE_DIR");  // NOLINT(concurrency-mt-unsafe)
-  return directory == nullptr || *directory == '\0' ? std::filesystem::path() : std::filesystem::path(directory) / name;
+  return directory == nullptr || *directory == '\0' ? std::filesystem::path()
+                                                    : std::filesystem::path(directory) / name;
 }
 
 }  // namespace
@@ -37,8 +38,9 @@ std::string digest(std::string_view data) {
 std::optional<std::string> read_cached_object(const std::string& name) {
   const int file = open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return std::nullopt;
-  struct stat status {};
-  const bool trusted = fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  struct stat status{};
+  const bool trusted = fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
+                       (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
   std::string content(trusted ? status.st_size : 0, '\0');
   const bool whole = read(file, content.data(), content.size()) == std::ssize(content);
   close(file);

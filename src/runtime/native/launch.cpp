@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <dlfcn.h>
 
@@ -31,7 +32,8 @@ Arena& kept_arena() {
 /// libtorch's own OpenMP runtime. `at::parallel_for` is a header that needs OpenMP at compile time,
 /// and with another compiler than libtorch's that would bring in a second pool of threads.
 struct OpenMp {
-  void (*parallel)(void (*)(void*), void*, unsigned, unsigned) = reinterpret_cast<decltype(parallel)>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
+  void (*parallel)(void (*)(void*), void*, unsigned,
+                   unsigned) = reinterpret_cast<decltype(parallel)>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
   int (*thread)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_thread_num"));
   int (*threads)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_num_threads"));
 };
@@ -39,7 +41,8 @@ struct OpenMp {
 void run_in_parallel(fusion::Task task, const Word* environment, Word count, Word grain) {
   static const OpenMp kOpenMp;
   if (!AT_PARALLEL_OPENMP || kOpenMp.parallel == nullptr) {
-    return at::parallel_for(0, count, grain, [&](int64_t begin, int64_t end) { task(environment, begin, end); });
+    return at::parallel_for(0, count, grain,
+                            [&](int64_t begin, int64_t end) { task(environment, begin, end); });
   }
   if (at::get_num_threads() == 1 || at::in_parallel_region()) return task(environment, 0, count);
   auto share = [&] {
@@ -52,7 +55,8 @@ void run_in_parallel(fusion::Task task, const Word* environment, Word count, Wor
 
 /// One run of a kernel.
 struct Run : fusion::Caller {
-  explicit Run(const Outputs& outputs) : Caller{serve_safely}, outputs(outputs), tensors(outputs.tensors.size()) {}
+  explicit Run(const Outputs& outputs)
+      : Caller{serve_safely}, outputs(outputs), tensors(outputs.tensors.size()) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() {
@@ -76,7 +80,8 @@ struct Run : fusion::Caller {
         static constexpr c10::DispatchKeySet kCpu(c10::DispatchKey::CPU);
         const auto [dtype, rank] = outputs.tensors[arguments[0]];
         const c10::IntArrayRef sizes(arguments + 1, rank);
-        at::TensorBase tensor = at::detail::empty_strided_generic(sizes, c10::IntArrayRef(sizes.end(), rank), c10::GetCPUAllocator(), kCpu, dtype);
+        at::TensorBase tensor = at::detail::empty_strided_generic(sizes, c10::IntArrayRef(sizes.end(), rank),
+                                                                  c10::GetCPUAllocator(), kCpu, dtype);
         const Word address = reinterpret_cast<Word>(tensor.unsafeGetTensorImpl()->storage().data());
         tensors[arguments[0]] = Value::of_tensor(std::move(tensor));
         return address;
@@ -90,7 +95,8 @@ struct Run : fusion::Caller {
         }
         return reinterpret_cast<Word>(arena.memory.get());
       case Service::Parallel:
-        run_in_parallel(std::bit_cast<fusion::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]), arguments[2], arguments[3]);
+        run_in_parallel(std::bit_cast<fusion::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]),
+                        arguments[2], arguments[3]);
         return 1;
       case Service::Pack:
         pack(std::bit_cast<const void*>(arguments[0]), std::bit_cast<void*>(arguments[1]),
@@ -122,7 +128,8 @@ Value make_view(const Recipe& recipe, Value& base, const Word* words) {
   return Value::of_tensor(tensor.detach().as_strided(sizes, strides, offset).detach());
 }
 
-Value make_value(const Recipe& recipe, std::span<Value> made, Run& run, const Found& found, const Word* words) {
+Value make_value(const Recipe& recipe, std::span<Value> made, Run& run, const Found& found,
+                 const Word* words) {
   switch (recipe.make) {
     case Make::Constant:
       return recipe.constant;
@@ -130,7 +137,8 @@ Value make_value(const Recipe& recipe, std::span<Value> made, Run& run, const Fo
       return *found[recipe.index];
     case Make::Number:
       if (recipe.kind == Kind::Float) return Value::of_float(primitives::to_real(words[recipe.index]));
-      return recipe.kind == Kind::Int ? Value::of_int(words[recipe.index]) : Value::of_bool(words[recipe.index] != 0);
+      return recipe.kind == Kind::Int ? Value::of_int(words[recipe.index])
+                                      : Value::of_bool(words[recipe.index] != 0);
     case Make::NewTensor:
       return std::move(run.tensors[recipe.index]);
     case Make::View:
@@ -143,12 +151,14 @@ Value make_value(const Recipe& recipe, std::span<Value> made, Run& run, const Fo
   items.reserve(recipe.items.size());
   for (int item : recipe.items) items.push_back(made[item]);
   if (recipe.kind == Kind::Slice) return Value::of_slice(items[0], items[1], items[2]);
-  return recipe.kind == Kind::List ? Value::of_list(std::move(items), recipe.type) : Value::of_tuple(std::move(items), recipe.type);
+  return recipe.kind == Kind::List ? Value::of_list(std::move(items), recipe.type)
+                                   : Value::of_tuple(std::move(items), recipe.type);
 }
 
 }  // namespace
 
-fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& found, Word* words, Frame& frame) {
+fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& found, Word* words,
+                      Frame& frame) {
   const Outputs& outputs = region.outputs;
   Run run(outputs);
   const fusion::Status status = kernel(words, &run);
@@ -161,7 +171,8 @@ fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& 
     if (!tensor.is_inference()) tensor.bump_version();
   }
   c10::SmallVector<Value, 8> made;
-  for (const Recipe& recipe : outputs.recipes) made.push_back(make_value(recipe, {made.data(), made.size()}, run, found, words));
+  for (const Recipe& recipe : outputs.recipes)
+    made.push_back(make_value(recipe, {made.data(), made.size()}, run, found, words));
   for (const auto& [index, recipe] : outputs.registers) frame.registers[index] = made[recipe];
   for (const auto& [index, recipe] : outputs.slots) frame.state[index] = made[recipe];
   return status;

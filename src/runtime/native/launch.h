@@ -7,7 +7,8 @@ namespace rushlight::runtime::native {
 
 /// Runs the kernel of a region on what `gather` found. If it ends with Status::Done, the frame has the
 /// region's outputs; if not, nothing has changed. Throws only what an interrupt check throws.
-fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& found, Word* words, Frame& frame);
+fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& found, Word* words,
+                      Frame& frame);
 
 struct FreeMemory {
   void operator()(void* memory) const;

@@ -22,11 +22,25 @@ struct Syntax {
   std::string_view name;
   std::string_view reflected;
 };
-constexpr Syntax kSyntax[] = {
-    {Op::Add, "add", "add"},   {Op::Sub, "sub"},        {Op::Mul, "mul", "mul"},     {Op::TrueDiv, "div"},        {Op::FloorDiv, "floor_divide"},
-    {Op::Mod, "remainder"},    {Op::Pow, "pow"},        {Op::MatMul, "matmul"},      {Op::BitAnd, "bitwise_and"}, {Op::BitOr, "bitwise_or"},
-    {Op::BitXor, "bitwise_xor"}, {Op::Neg, "neg"},      {Op::Invert, "bitwise_not"}, {Op::Eq, "eq"},              {Op::Ne, "ne"},
-    {Op::Lt, "lt"},            {Op::Le, "le"},          {Op::Gt, "gt"},              {Op::Ge, "ge"}};
+constexpr Syntax kSyntax[] = {{Op::Add, "add", "add"},
+                              {Op::Sub, "sub"},
+                              {Op::Mul, "mul", "mul"},
+                              {Op::TrueDiv, "div"},
+                              {Op::FloorDiv, "floor_divide"},
+                              {Op::Mod, "remainder"},
+                              {Op::Pow, "pow"},
+                              {Op::MatMul, "matmul"},
+                              {Op::BitAnd, "bitwise_and"},
+                              {Op::BitOr, "bitwise_or"},
+                              {Op::BitXor, "bitwise_xor"},
+                              {Op::Neg, "neg"},
+                              {Op::Invert, "bitwise_not"},
+                              {Op::Eq, "eq"},
+                              {Op::Ne, "ne"},
+                              {Op::Lt, "lt"},
+                              {Op::Le, "le"},
+                              {Op::Gt, "gt"},
+                              {Op::Ge, "ge"}};
 
 bool is_arithmetic(Op op) { return op >= Op::Add && op <= Op::Ge; }
 
@@ -54,7 +68,8 @@ const primitives::TensorRef& usable_tensor(const Operand& operand) {
 size_t place_in(primitives::Builder& b, const Operand& index, size_t count) {
   require(index.kind == Kind::Int, kOtherKinds);
   const int64_t place = b.fix(index.number);
-  require(place >= -static_cast<int64_t>(count) && place < static_cast<int64_t>(count), "an index is out of range");
+  require(place >= -static_cast<int64_t>(count) && place < static_cast<int64_t>(count),
+          "an index is out of range");
   return place < 0 ? place + count : place;
 }
 
@@ -62,15 +77,18 @@ size_t place_in(primitives::Builder& b, const Operand& index, size_t count) {
 
 bool may_use_tensors(const ir::Node& node) {
   if (node.op == Op::Operator) return true;
-  const bool computes = is_arithmetic(node.op) || node.op == Op::GetItem || node.op == Op::SetItem || node.op == Op::Truth ||
-                        node.op == Op::Builtin || node.op == Op::Unpack;
-  return computes && std::ranges::any_of(node.inputs, [](const ir::Value* input) { return input->type.may_be(Kind::Tensor); });
+  const bool computes = is_arithmetic(node.op) || node.op == Op::GetItem || node.op == Op::SetItem ||
+                        node.op == Op::Truth || node.op == Op::Builtin || node.op == Op::Unpack;
+  return computes && std::ranges::any_of(node.inputs, [](const ir::Value* input) {
+           return input->type.may_be(Kind::Tensor);
+         });
 }
 
 bool may_lower(const ir::Node& node) {
-  if (node.op == Op::Operator) return node.kind().starts_with(kAten) && primitives::has_decomposition(node.kind().substr(kAten.size()));
-  constexpr Op kNever[] = {Op::Try,    Op::Call,    Op::Apply,   Op::MakeDict, Op::MakeSet, Op::MakeObject,
-                           Op::Handle, Op::DelItem, Op::SetAttr, Op::HasAttr};
+  if (node.op == Op::Operator)
+    return node.kind().starts_with(kAten) && primitives::has_decomposition(node.kind().substr(kAten.size()));
+  constexpr Op kNever[] = {Op::Try,        Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet,
+                           Op::MakeObject, Op::Handle, Op::DelItem, Op::SetAttr,  Op::HasAttr};
   return std::ranges::find(kNever, node.op) == std::end(kNever);
 }
 
@@ -81,7 +99,8 @@ Operand Lowering::get(const ir::Value& value) {
   if (op == Op::Undefined) return {.opaque = kUndefined};
   Operand operand = reader_.read(value);
   // A closure with no captures is all in its node.
-  if (op == Op::Closure && value.node->inputs.empty()) return {.kind = Kind::Function, .text = value.node->get("callee").text, .input = operand.input};
+  if (op == Op::Closure && value.node->inputs.empty())
+    return {.kind = Kind::Function, .text = value.node->get("callee").text, .input = operand.input};
   return operand;
 }
 
@@ -91,7 +110,8 @@ Operand Lowering::contents(Operand operand) {
 }
 
 Lowering::Operands& Lowering::mutable_items(const Operand& list) {
-  require(list.kind == Kind::List && list.cell >= 0, "it changes a container that is made outside the region");
+  require(list.kind == Kind::List && list.cell >= 0,
+          "it changes a container that is made outside the region");
   require(tracer_.state.cells.contains(list.cell), "a list is made on one path only");
   return tracer_.state.cells.at(list.cell).items;
 }
@@ -109,17 +129,25 @@ void Lowering::run_node(const ir::Node& node) {
   require(may_lower(node), kNotLowered);
   Operands inputs;
   for (const ir::Value* input : node.inputs) inputs.push_back(get(*input));
-  const bool has_effect = node.op == Op::Operator || node.op == Op::Store || node.op == Op::SetItem || node.op == Op::Method;
+  const bool has_effect =
+      node.op == Op::Operator || node.op == Op::Store || node.op == Op::SetItem || node.op == Op::Method;
   const bool sees_tensor = std::ranges::count(inputs, Kind::Tensor, &Operand::kind) > 0;
-  require(tracer_.predicate == nullptr || !(has_effect || sees_tensor), "its function does more than arithmetic on numbers");
+  require(tracer_.predicate == nullptr || !(has_effect || sees_tensor),
+          "its function does more than arithmetic on numbers");
 
   const int work_before = work_;
   const size_t nodes_before = program_->nodes.size();
   const Operand result = evaluate(node, std::move(inputs));
-  const bool makes_tensor = node.op == Op::Operator ? result.tensor || (!result.items.empty() && result.items[0].tensor) : sees_tensor && may_use_tensors(node);
+  const bool makes_tensor = node.op == Op::Operator
+                                ? result.tensor || (!result.items.empty() && result.items[0].tensor)
+                                : sees_tensor && may_use_tensors(node);
   if (work_ > work_before || makes_tensor) operators_.push_back(&node);
-  const auto is_whole = [](const Node& made) { return made.prim == primitives::Prim::MatMul || made.prim == primitives::Prim::Reduce; };
-  if (std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(nodes_before), program_->nodes.end(), is_whole)) ++work_;
+  const auto is_whole = [](const Node& made) {
+    return made.prim == primitives::Prim::MatMul || made.prim == primitives::Prim::Reduce;
+  };
+  if (std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(nodes_before), program_->nodes.end(),
+                  is_whole))
+    ++work_;
   bind(node.outputs, node.op == Op::Unpack ? result.items : Operands{result});
 }
 
@@ -143,7 +171,9 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
     case Op::Method:
       return call_method(node, inputs);
     case Op::MakeTuple:
-      return Operand::tuple(std::move(inputs), node.find("class") != nullptr ? request_.module.find_class(node.get("class").text) : nullptr);
+      return Operand::tuple(std::move(inputs), node.find("class") != nullptr
+                                                   ? request_.module.find_class(node.get("class").text)
+                                                   : nullptr);
     case Op::MakeList:
       require(node.find("class") == nullptr, kOtherKinds);
       return make_list(std::move(inputs));
@@ -163,12 +193,16 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
     }
     case Op::IsKind: {
       const ir::Type type = ir::Type::parse(node.get("type").text).value();
-      require(!inputs[0].maybe_int || type.may_be(Kind::Int) == type.may_be(Kind::Float), "a number may be an int or a float");
+      require(!inputs[0].maybe_int || type.may_be(Kind::Int) == type.may_be(Kind::Float),
+              "a number may be an int or a float");
       return Operand::of(b_.boolean(inputs[0].is(type)));
     }
     case Op::IsClass:
       require(inputs[0].is(Kind::Tuple | Kind::List | Kind::None | ir::kReal), kOtherKinds);
-      return Operand::of(b_.boolean(std::ranges::any_of(node.get("classes").items, [&](const ir::Literal& name) { return derives_from(inputs[0].type.get(), name.text); })));
+      return Operand::of(
+          b_.boolean(std::ranges::any_of(node.get("classes").items, [&](const ir::Literal& name) {
+            return derives_from(inputs[0].type.get(), name.text);
+          })));
     case Op::Len:
     case Op::Iterate:
       if (inputs[0].kind != Kind::Tensor) {
@@ -214,8 +248,10 @@ Operand Lowering::call_operator(const ir::Node& node, Operands inputs) {
   primitives::Spelling spelling{.name = node.kind().substr(kAten.size()), .method = node.flag("method")};
   const ir::Literal* spread = node.find("spread");
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool is_spread = spread != nullptr && std::ranges::count(spread->items, static_cast<int64_t>(i), &ir::Literal::integer) > 0;
-    for (Operand& item : is_spread ? items_of(inputs[i]) : Operands{inputs[i]}) spelling.arguments.push_back(std::move(item));
+    const bool is_spread = spread != nullptr && std::ranges::count(spread->items, static_cast<int64_t>(i),
+                                                                   &ir::Literal::integer) > 0;
+    for (Operand& item : is_spread ? items_of(inputs[i]) : Operands{inputs[i]})
+      spelling.arguments.push_back(std::move(item));
   }
   if (const ir::Literal* keywords = node.find("keywords")) {
     for (const ir::Literal& keyword : keywords->items) spelling.keywords.push_back(keyword.text);
@@ -227,7 +263,8 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
   const Operand& left = inputs.front();
   const Operand& right = inputs.back();
   if (left.number != nullptr && right.number != nullptr) {
-    return inputs.size() == 1 ? number_unary(tracer_, node.op, left) : number_binary(tracer_, node.op, left, right);
+    return inputs.size() == 1 ? number_unary(tracer_, node.op, left)
+                              : number_binary(tracer_, node.op, left, right);
   }
   if (left.kind == Kind::Tensor || right.kind == Kind::Tensor) {
     const auto* syntax = std::ranges::find(kSyntax, node.op, &Syntax::op);
@@ -237,9 +274,12 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
     const bool swaps = left.kind != Kind::Tensor && !syntax->reflected.empty();
     return decompose({.name = name, .arguments = swaps ? Operands{right, left} : inputs, .is_syntax = true});
   }
-  if (node.op == Op::Eq || node.op == Op::Ne) return Operand::of(node.op == Op::Eq ? equal(left, right) : b_.invert(equal(left, right)));
+  if (node.op == Op::Eq || node.op == Op::Ne)
+    return Operand::of(node.op == Op::Eq ? equal(left, right) : b_.invert(equal(left, right)));
 
-  require(node.op == Op::Add && left.kind == right.kind && (left.kind == Kind::Tuple || !node.flag("inplace")), kOtherKinds);
+  require(
+      node.op == Op::Add && left.kind == right.kind && (left.kind == Kind::Tuple || !node.flag("inplace")),
+      kOtherKinds);
   require(right.type == nullptr || right.type == left.type, kOtherKinds);
   require(left.type == nullptr || left.type->name == "torch.Size", kOtherKinds);
   Operands joined = visible_items(contents(left));
@@ -248,7 +288,8 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
     require(left.type == nullptr || item.kind == Kind::Int, kOtherKinds);
     joined.push_back(item);
   }
-  return left.kind == Kind::List ? make_list(std::move(joined)) : Operand::tuple(std::move(joined), left.type);
+  return left.kind == Kind::List ? make_list(std::move(joined))
+                                 : Operand::tuple(std::move(joined), left.type);
 }
 
 Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
@@ -256,17 +297,22 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
   if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.grad_enabled));
   if (name == "tuple" && inputs.size() == 1) return Operand::tuple(items_of(inputs[0]));
-  if (name == "list" && inputs.size() <= 1) return make_list(inputs.empty() ? Operands{} : items_of(inputs[0]));
+  if (name == "list" && inputs.size() <= 1)
+    return make_list(inputs.empty() ? Operands{} : items_of(inputs[0]));
   if (inputs.size() == 1 && inputs[0].kind == Kind::Tensor) {
     if (name == "abs") return decompose({"abs", inputs});
-    require(name == "float" || name == "int" || (name == "operator.index" && !is_float(usable_tensor(inputs[0])->element)), kOtherKinds);
+    require(name == "float" || name == "int" ||
+                (name == "operator.index" && !is_float(usable_tensor(inputs[0])->element)),
+            kOtherKinds);
     inputs[0] = item_of(tracer_, usable_tensor(inputs[0]));
   }
   return number_builtin(tracer_, name, inputs);
 }
 
 Operand Lowering::call_method(const ir::Node& node, const Operands& inputs) {
-  require(node.get("name").text == "append" && inputs.size() == 2 && node.find("keywords") == nullptr && node.find("spread") == nullptr, kNotLowered);
+  require(node.get("name").text == "append" && inputs.size() == 2 && node.find("keywords") == nullptr &&
+              node.find("spread") == nullptr,
+          kNotLowered);
   // Ruling out containers rules out a list that holds itself.
   require(!inputs[1].is(Kind::List | Kind::Tuple), kOtherKinds);
   mutable_items(inputs[0]).push_back(inputs[1]);
@@ -274,7 +320,8 @@ Operand Lowering::call_method(const ir::Node& node, const Operands& inputs) {
 }
 
 Lowering::Operands Lowering::items_of(const Operand& iterable) {
-  return iterable.kind == Kind::Tensor ? decompose({"unbind", {iterable}}).items : visible_items(contents(iterable));
+  return iterable.kind == Kind::Tensor ? decompose({"unbind", {iterable}}).items
+                                       : visible_items(contents(iterable));
 }
 
 Operand Lowering::get_item(const Operand& container, const Operand& index) {
@@ -285,21 +332,26 @@ Operand Lowering::get_item(const Operand& container, const Operand& index) {
   }
   const Operands& items = visible_items(container);
   if (index.kind != Kind::Slice) return items[place_in(b_, index, items.size())];
-  require(index.items[2].kind == Kind::None && (container.kind == Kind::Tuple || container.type == nullptr), kOtherKinds);
+  require(index.items[2].kind == Kind::None && (container.kind == Kind::Tuple || container.type == nullptr),
+          kOtherKinds);
   const auto bound = [&](const Operand& given, int64_t otherwise) {
     require(given.is(Kind::None | Kind::Int), kOtherKinds);
     const int64_t place = given.kind == Kind::None ? otherwise : b_.fix(given.number);
     return std::clamp<int64_t>(place < 0 ? place + std::ssize(items) : place, 0, std::ssize(items));
   };
   const int64_t start = bound(index.items[0], 0);
-  Operands part(items.begin() + start, items.begin() + std::max(start, bound(index.items[1], std::ssize(items))));
+  Operands part(items.begin() + start,
+                items.begin() + std::max(start, bound(index.items[1], std::ssize(items))));
   if (container.kind == Kind::List) return make_list(std::move(part));
-  return Operand::tuple(std::move(part), container.type != nullptr && container.type->name == "torch.Size" ? container.type : nullptr);
+  return Operand::tuple(std::move(part), container.type != nullptr && container.type->name == "torch.Size"
+                                             ? container.type
+                                             : nullptr);
 }
 
 Operand Lowering::get_attribute(const Operand& object, const std::string& name) {
   if (object.kind == Kind::Tensor) return primitives::get_attribute(tracer_, usable_tensor(object), name);
-  if (object.kind == Kind::Device && object.text == "cpu" && name == "type") return Operand::of(Kind::Str, "cpu");
+  if (object.kind == Kind::Device && object.text == "cpu" && name == "type")
+    return Operand::of(Kind::Str, "cpu");
   require(object.kind == Kind::Tuple && object.type != nullptr, kOtherKinds);
   const size_t field = std::ranges::find(object.type->fields, name) - object.type->fields.begin();
   require(field < object.type->fields.size() && field < visible_items(object).size(), kOtherKinds);
@@ -315,21 +367,26 @@ Node* Lowering::truth(const Operand& operand) {
 
 Node* Lowering::equal(const Operand& a, const Operand& b) {
   if (a.number != nullptr && b.number != nullptr) return number_binary(tracer_, Op::Eq, a, b).number;
-  require(a.kind != Kind::Tensor && b.kind != Kind::Tensor && a.opaque == nullptr && b.opaque == nullptr, kOtherKinds);
+  require(a.kind != Kind::Tensor && b.kind != Kind::Tensor && a.opaque == nullptr && b.opaque == nullptr,
+          kOtherKinds);
   if (a.kind != b.kind) return b_.boolean(false);
-  if (a.is(Kind::None | Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat)) return b_.boolean(a.text == b.text);
+  if (a.is(Kind::None | Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat))
+    return b_.boolean(a.text == b.text);
   const Operands left = visible_items(contents(a));
   const Operands right = visible_items(contents(b));
   require(a.kind == Kind::Tuple || (a.type == nullptr && b.type == nullptr), kOtherKinds);
   Node* same = b_.boolean(left.size() == right.size());
-  for (size_t i = 0; left.size() == right.size() && i < left.size(); ++i) same = b_.both(same, equal(left[i], right[i]));
+  for (size_t i = 0; left.size() == right.size() && i < left.size(); ++i)
+    same = b_.both(same, equal(left[i], right[i]));
   return same;
 }
 
 Node* Lowering::identical(const Operand& a, const Operand& b) {
-  require(!(a.maybe_int && b.number != nullptr) && !(b.maybe_int && a.number != nullptr), "a number may be an int or a float");
+  require(!(a.maybe_int && b.number != nullptr) && !(b.maybe_int && a.number != nullptr),
+          "a number may be an int or a float");
   if (a.kind != b.kind) return b_.boolean(false);
-  if (a.is(Kind::None | Kind::Unbound | Kind::Ellipsis) || (a.tensor && a.tensor == b.tensor)) return b_.boolean(true);
+  if (a.is(Kind::None | Kind::Unbound | Kind::Ellipsis) || (a.tensor && a.tensor == b.tensor))
+    return b_.boolean(true);
   require(a.is(ir::kIntegral | Kind::Dtype | Kind::Layout | Kind::MemoryFormat), kOtherKinds);
   return equal(a, b);
 }

@@ -40,7 +40,9 @@ bool jumps_to(const ir::Region& region, const ir::Node* target) {
 
 /// Such an arm need not be lowered, message and all: the interpreter will run it.
 bool only_raises(const ir::Region& arm) {
-  return !any_node(arm, [&](const ir::Node& node) { return node.op == Op::Return || (node.target != nullptr && !is_inside(*node.target, arm)); });
+  return !any_node(arm, [&](const ir::Node& node) {
+    return node.op == Op::Return || (node.target != nullptr && !is_inside(*node.target, arm));
+  });
 }
 
 }  // namespace
@@ -57,7 +59,9 @@ Lowering::Lowering(const Request& request)
   tracer_.find_class = [](std::string_view name) {
     return name == "torch.Size" ? size_class() : make_tuple_class(std::string(name), {"values", "indices"});
   };
-  tracer_.apply_to_elements = [this](const Operand& function, Operands arguments) { return apply_to_elements(function, std::move(arguments)); };
+  tracer_.apply_to_elements = [this](const Operand& function, Operands arguments) {
+    return apply_to_elements(function, std::move(arguments));
+  };
 }
 
 void Lowering::run(std::optional<int> last_step) {
@@ -67,7 +71,8 @@ void Lowering::run(std::optional<int> last_step) {
     for (const ir::Node* node = &request_.head;;) {
       const std::vector<ir::Node*>& nodes = node->parent->nodes;
       const size_t place = std::ranges::find(nodes, node) - nodes.begin();
-      const Flow flow = run_nodes(*node->parent, node == &request_.head && endings_.empty() ? place : place + 1);
+      const Flow flow =
+          run_nodes(*node->parent, node == &request_.head && endings_.empty() ? place : place + 1);
       require(flow.has_value(), "it never ends");
       node = flow->target;
       bind(node->outputs, flow->values);
@@ -106,7 +111,8 @@ Region Lowering::finish() {
   std::vector<std::pair<int, Operand>> live;
   for (const auto& [value, operand] : values_) {
     const auto use = request_.positions.last_use.find(value);
-    if (use != request_.positions.last_use.end() && use->second >= position) live.emplace_back(request_.frame.code.operand_of(*value), operand);
+    if (use != request_.positions.last_use.end() && use->second >= position)
+      live.emplace_back(request_.frame.code.operand_of(*value), operand);
   }
   std::ranges::sort(live, {}, &std::pair<int, Operand>::first);
   reader_.check_writes();
@@ -118,7 +124,8 @@ Region Lowering::finish() {
 }
 
 bool Lowering::at_ending() const {
-  return nesting_ == 0 && std::ranges::all_of(scopes_, [](const Scope& scope) { return scope.exits.empty(); });
+  return nesting_ == 0 &&
+         std::ranges::all_of(scopes_, [](const Scope& scope) { return scope.exits.empty(); });
 }
 
 Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
@@ -155,7 +162,8 @@ Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
     }
     return std::nullopt;
   }
-  require(node.op != Op::Return || tracer_.predicate != nullptr, "it returns from inside a branch on computed values");
+  require(node.op != Op::Return || tracer_.predicate != nullptr,
+          "it returns from inside a branch on computed values");
   Edge edge{.target = node.target, .repeats = node.op == Op::Repeat};
   for (const ir::Value* input : node.inputs) edge.values.push_back(get(*input));
   return edge;
@@ -164,21 +172,25 @@ Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
 Lowering::Flow Lowering::run_structure(const ir::Node& node) {
   require(node.op != Op::Try, "it catches exceptions");
   scopes_.push_back({&node});
-  return close_scope(node.op == Op::If ? run_if(node) : node.op == Op::Loop ? run_loop(node) : run_nodes(*node.regions[0]));
+  return close_scope(node.op == Op::If     ? run_if(node)
+                     : node.op == Op::Loop ? run_loop(node)
+                                           : run_nodes(*node.regions[0]));
 }
 
 void Lowering::begin_dynamic_control() {
   require(request_.takes_control, "machine code that took in this branch or loop kept giving up");
   // Every edge then has a value for each slot that may differ between them.
   for (int slot : request_.positions.stored_slots) {
-    if (!tracer_.state.stored_slots.contains(slot)) tracer_.state.stored_slots[slot] = reader_.read_slot(slot);
+    if (!tracer_.state.stored_slots.contains(slot))
+      tracer_.state.stored_slots[slot] = reader_.read_slot(slot);
   }
 }
 
 Lowering::Flow Lowering::run_if(const ir::Node& node) {
   Node* condition = truth(get(*node.inputs[0]));
   if (unrolling_ != nullptr && !condition->is_constant()) {
-    require(!jumps_to(*node.regions[0], unrolling_) && !jumps_to(*node.regions[1], unrolling_), "its turns are not certain");
+    require(!jumps_to(*node.regions[0], unrolling_) && !jumps_to(*node.regions[1], unrolling_),
+            "its turns are not certain");
   }
   if (condition->invariant) return run_nodes(*node.regions[b_.decide(condition) ? 0 : 1]);
   for (size_t arm = 0; arm < 2; ++arm) {
@@ -213,7 +225,8 @@ Lowering::Flow Lowering::run_predicated(const ir::Node& node, Node* condition) {
 
 void Lowering::keep(Flow flow) {
   if (!flow) return;
-  const auto scope = std::find_if(scopes_.rbegin(), scopes_.rend(), [&](const Scope& each) { return each.node == flow->target; });
+  const auto scope = std::find_if(scopes_.rbegin(), scopes_.rend(),
+                                  [&](const Scope& each) { return each.node == flow->target; });
   require(scope != scopes_.rend(), "a branch on computed values leaves the region");
   if (flow->repeats) {
     require(tracer_.predicate == nullptr, "its function loops on the elements");
@@ -231,8 +244,10 @@ Lowering::Operands Lowering::merge_predicated(const std::vector<Edge>& edges) {
     for (size_t i = 0; i < values.size(); ++i) {
       const Operand& value = edge->values[i];
       if (value == values[i] || value.opaque == kUndefined) continue;
-      require(values[i].opaque == kUndefined || (value.number != nullptr && values[i].number != nullptr), "its function branches on more than numbers");
-      values[i] = values[i].opaque == kUndefined ? value : number_select(tracer_, edge->predicate, value, values[i]);
+      require(values[i].opaque == kUndefined || (value.number != nullptr && values[i].number != nullptr),
+              "its function branches on more than numbers");
+      values[i] =
+          values[i].opaque == kUndefined ? value : number_select(tracer_, edge->predicate, value, values[i]);
     }
   }
   return values;
@@ -273,7 +288,8 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
   Merge merge(tracer_, exits[0], false);
   for (const Edge& edge : std::span(exits).subspan(1)) merge.absorb(edge);
   merged.values = merge.enter(block, block->results);
-  for (const Edge& edge : exits) b_.append(b_.make({.prim = Prim::Exit, .operands = merge.operands(edge), .target = block}), edge.body);
+  for (const Edge& edge : exits)
+    b_.append(b_.make({.prim = Prim::Exit, .operands = merge.operands(edge), .target = block}), edge.body);
   return merged;
 }
 
@@ -351,8 +367,12 @@ Lowering::Flow Lowering::run_turns(const ir::Node& loop, Operands values, int mo
       unrolling_ = outer;
       return flow;
     }
-    const auto stands_alone = [](const Node& node) { return info(node.prim).family == primitives::Family::Whole || node.body != nullptr; };
-    require(turn < most && !(only_to_fuse && std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(first_node), program_->nodes.end(), stands_alone)),
+    const auto stands_alone = [](const Node& node) {
+      return info(node.prim).family == primitives::Family::Whole || node.body != nullptr;
+    };
+    require(turn < most &&
+                !(only_to_fuse && std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(first_node),
+                                              program_->nodes.end(), stands_alone)),
             "it is too long to unroll");
     values = std::move(flow->values);
   }
@@ -380,7 +400,9 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
     for (const Edge& edge : repeats) merge.absorb(edge);
     if (merge.summary() == assumed) {
       head->operands = merge.operands(entry);
-      for (const Edge& edge : repeats) b_.append(b_.make({.prim = Prim::Repeat, .operands = merge.operands(edge), .target = head}), edge.body);
+      for (const Edge& edge : repeats)
+        b_.append(b_.make({.prim = Prim::Repeat, .operands = merge.operands(edge), .target = head}),
+                  edge.body);
       has_loop_ = true;
       work_ += 2;
       return;
@@ -391,7 +413,8 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
 }
 
 Lowering::Operand Lowering::apply_to_elements(const Operand& function, Operands arguments) {
-  require(function.kind == Kind::Function && function.opaque == nullptr, "its function is made outside the region");
+  require(function.kind == Kind::Function && function.opaque == nullptr,
+          "its function is made outside the region");
   const ir::Node* call = current_;
   const ir::Region& body = *request_.module.find_function(function.text)->body;
   arguments.insert(arguments.begin(), function.items.begin(), function.items.end());

@@ -11,10 +11,12 @@ using Make = Recipe::Make;
 
 class OutputWriter {
  public:
-  OutputWriter(primitives::Tracer& tracer, InputReader& reader) : tracer_(tracer), b_(tracer.builder), reader_(reader) {}
+  OutputWriter(primitives::Tracer& tracer, InputReader& reader)
+      : tracer_(tracer), b_(tracer.builder), reader_(reader) {}
 
   Outputs run(const std::vector<std::pair<int, primitives::Operand>>& registers) {
-    for (const auto& [index, operand] : registers) outputs_.registers.emplace_back(index, recipe_for(operand));
+    for (const auto& [index, operand] : registers)
+      outputs_.registers.emplace_back(index, recipe_for(operand));
     for (const auto& [slot, operand] : tracer_.state.stored_slots) {
       const Input* source = operand.input >= 0 ? &reader_.inputs[operand.input] : nullptr;
       const bool unchanged = source != nullptr && source->from == Input::From::Slot && source->index == slot;
@@ -37,7 +39,8 @@ class OutputWriter {
 
   int yield(const primitives::Nodes& scalars) {
     const int first = reader_.add_words(static_cast<int>(scalars.size()));
-    for (int word = first; Node * scalar : scalars) b_.append(b_.make({.prim = Prim::Yield, .operands = {scalar}, .index = word++}));
+    for (int word = first; Node * scalar : scalars)
+      b_.append(b_.make({.prim = Prim::Yield, .operands = {scalar}, .index = word++}));
     return first;
   }
 
@@ -54,8 +57,10 @@ class OutputWriter {
     }
     if (const auto known = lists_.find(operand.cell); known != lists_.end()) return known->second;
     Recipe recipe{.make = Make::Sequence, .kind = operand.kind, .type = operand.type};
-    require(operand.cell < 0 || tracer_.state.cells.contains(operand.cell), "a list is made on one path only");
-    for (const auto& item : operand.cell >= 0 ? tracer_.state.cells.at(operand.cell).items : operand.items) recipe.items.push_back(recipe_for(item));
+    require(operand.cell < 0 || tracer_.state.cells.contains(operand.cell),
+            "a list is made on one path only");
+    for (const auto& item : operand.cell >= 0 ? tracer_.state.cells.at(operand.cell).items : operand.items)
+      recipe.items.push_back(recipe_for(item));
     const int made = add(std::move(recipe));
     if (operand.cell >= 0) lists_[operand.cell] = made;
     return made;
@@ -65,19 +70,26 @@ class OutputWriter {
     if (const auto known = tensors_.find(&tensor); known != tensors_.end()) return known->second;
     const primitives::Storage& storage = tracer_.storages[tensor.storage];
     if (!bases_.contains(tensor.storage)) {
-      bases_[tensor.storage] = add({.make = storage.input >= 0 ? Make::Input : Make::NewTensor, .index = storage.input});
+      bases_[tensor.storage] =
+          add({.make = storage.input >= 0 ? Make::Input : Make::NewTensor, .index = storage.input});
     }
     std::vector<int>& seen = seen_through_[tensor.storage];
     if (tensor.is_base) return tensors_[&tensor] = seen.emplace_back(bases_[tensor.storage]);
     // Of a size that varied, the strides that are kept are not eager's.
-    require(std::ranges::all_of(storage.base->shape, &Node::invariant), "it hands on a tensor whose size varies in the region");
+    require(std::ranges::all_of(storage.base->shape, &Node::invariant),
+            "it hands on a tensor whose size varies in the region");
     primitives::Nodes layout = {tensor.offset};
     layout.insert(layout.end(), tensor.shape.begin(), tensor.shape.end());
     layout.insert(layout.end(), tensor.strides.begin(), tensor.strides.end());
-    return tensors_[&tensor] = seen.emplace_back(add({.make = Make::View, .index = bases_[tensor.storage], .word = yield(layout), .rank = tensor.rank(), .detached = tensor.detached}));
+    return tensors_[&tensor] = seen.emplace_back(add({.make = Make::View,
+                                                      .index = bases_[tensor.storage],
+                                                      .word = yield(layout),
+                                                      .rank = tensor.rank(),
+                                                      .detached = tensor.detached}));
   }
 
-  /// A merged tensor is handed on as a new one, so it must turn out to be neither an input nor another output.
+  /// A merged tensor is handed on as a new one, so it must turn out to be neither an input nor another
+  /// output.
   void check_origins() {
     for (const auto& [storage, recipe] : bases_) {
       if (!tracer_.storages[storage].is_merged) continue;
@@ -86,7 +98,8 @@ class OutputWriter {
       b_.check(b_.lt(b_.integer(0), origin));
       for (const auto& [other, unused] : bases_) {
         Node* its = tracer_.content_of(other, tracer_.state).origin;
-        if (other != storage && its != nullptr && tracer_.may_alias(storage, other)) b_.check(b_.ne(origin, its));
+        if (other != storage && its != nullptr && tracer_.may_alias(storage, other))
+          b_.check(b_.ne(origin, its));
       }
     }
   }
@@ -94,10 +107,16 @@ class OutputWriter {
   void write_new_tensor(int storage, int recipe) {
     if (tracer_.storages[storage].input >= 0) return;
     const Tensor& base = *tracer_.storages[storage].base;
-    require(std::ranges::all_of(base.shape, &Node::invariant), "it hands on a tensor whose size varies in the region");
+    require(std::ranges::all_of(base.shape, &Node::invariant),
+            "it hands on a tensor whose size varies in the region");
     const int index = outputs_.recipes[recipe].index = static_cast<int>(outputs_.tensors.size());
     outputs_.tensors.push_back({dtype_of(base.element), base.rank()});
-    b_.append(b_.make({.prim = Prim::Output, .element = base.element, .shape = base.shape, .operands = {tracer_.read(base)}, .index = index, .strides = base.strides}));
+    b_.append(b_.make({.prim = Prim::Output,
+                       .element = base.element,
+                       .shape = base.shape,
+                       .operands = {tracer_.read(base)},
+                       .index = index,
+                       .strides = base.strides}));
     const std::vector<int>& seen = seen_through_[storage];
     if (seen.size() == 1 && seen[0] != recipe) outputs_.recipes[seen[0]].make = Make::Restride;
   }
@@ -108,15 +127,19 @@ class OutputWriter {
     Node* rest = content;
     for (; rest->prim == Prim::Update; rest = rest->operands[0]) updates.push_back(rest);
     const auto write = [&](Node* value, const primitives::IndexMap& map) {
-      require(value->prim != Prim::Input || !is_written(value), "it copies between inputs that it also writes");
-      b_.append(b_.make({.prim = Prim::Commit, .element = input->element, .operands = {input, value}, .map = map}));
+      require(value->prim != Prim::Input || !is_written(value),
+              "it copies between inputs that it also writes");
+      b_.append(
+          b_.make({.prim = Prim::Commit, .element = input->element, .operands = {input, value}, .map = map}));
     };
     if (rest != input) return write(content, b_.identity_map(input->rank()));
-    for (auto update = updates.rbegin(); update != updates.rend(); ++update) write((*update)->operands[1], (*update)->map);
+    for (auto update = updates.rbegin(); update != updates.rend(); ++update)
+      write((*update)->operands[1], (*update)->map);
   }
 
   bool is_written(const Node* input) const {
-    return std::ranges::any_of(reader_.inputs, [&](const Input& each) { return each.word == input->index && each.written; });
+    return std::ranges::any_of(reader_.inputs,
+                               [&](const Input& each) { return each.word == input->index && each.written; });
   }
 
   primitives::Tracer& tracer_;
@@ -132,7 +155,8 @@ class OutputWriter {
 
 }  // namespace
 
-Outputs write_outputs(primitives::Tracer& tracer, InputReader& reader, const std::vector<std::pair<int, primitives::Operand>>& registers) {
+Outputs write_outputs(primitives::Tracer& tracer, InputReader& reader,
+                      const std::vector<std::pair<int, primitives::Operand>>& registers) {
   return OutputWriter(tracer, reader).run(registers);
 }
 

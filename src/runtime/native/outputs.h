@@ -47,6 +47,7 @@ struct Outputs {
 };
 
 /// Ends the program with what hands over these registers, the stored slots and the written inputs.
-Outputs write_outputs(primitives::Tracer& tracer, InputReader& reader, const std::vector<std::pair<int, primitives::Operand>>& registers);
+Outputs write_outputs(primitives::Tracer& tracer, InputReader& reader,
+                      const std::vector<std::pair<int, primitives::Operand>>& registers);
 
 }  // namespace rushlight::runtime::native

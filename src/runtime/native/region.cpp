@@ -29,7 +29,9 @@ Positions::Positions(const ir::Function& function) {
 }
 
 const ir::Node* first_node(const ir::Function& function) {
-  return *std::ranges::find_if(function.body->nodes, [](const ir::Node* node) { return node->op != ir::Op::Constant && node->op != ir::Op::Undefined; });
+  return *std::ranges::find_if(function.body->nodes, [](const ir::Node* node) {
+    return node->op != ir::Op::Constant && node->op != ir::Op::Undefined;
+  });
 }
 
 Region discover(const Request& request) {
@@ -38,13 +40,17 @@ Region discover(const Request& request) {
   trial.run(std::nullopt);
   std::vector<Lowering::Ending> endings = trial.endings();
   const Region whole = trial.describe();
-  const bool is_function = whole.obstacle == nullptr && whole.stop->op == ir::Op::Return && &request.head == first_node(*request.frame.code.function);
+  const bool is_function = whole.obstacle == nullptr && whole.stop->op == ir::Op::Return &&
+                           &request.head == first_node(*request.frame.code.function);
   const int least = is_function ? 1 : kLeastWork;
   // What follows the last work would only add guards, unless it leads to the end.
-  while (whole.obstacle != nullptr && endings.size() > 1 && endings[endings.size() - 2].operators == endings.back().operators) endings.pop_back();
+  while (whole.obstacle != nullptr && endings.size() > 1 &&
+         endings[endings.size() - 2].operators == endings.back().operators)
+    endings.pop_back();
 
   std::string failure;
-  for (int retreat = 0; retreat < kMostRetreats && !endings.empty() && endings.back().work >= least; ++retreat) {
+  for (int retreat = 0; retreat < kMostRetreats && !endings.empty() && endings.back().work >= least;
+       ++retreat) {
     try {
       const bool is_whole = whole.obstacle == nullptr && retreat == 0;
       std::optional<Lowering> again;
@@ -59,7 +65,8 @@ Region discover(const Request& request) {
     const int operators = endings.back().operators;
     do {
       endings.pop_back();
-    } while (endings.size() > 1 && (endings.back().operators == operators || endings[endings.size() - 2].operators == endings.back().operators));
+    } while (endings.size() > 1 && (endings.back().operators == operators ||
+                                    endings[endings.size() - 2].operators == endings.back().operators));
   }
   Region region = declined(trial);
   if (!failure.empty()) {

@@ -29,7 +29,9 @@ std::optional<Choice> read_choice(const char* variable, const Choices& choices) 
 
 Isa host_isa() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) return Isa::Avx512;
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq"))
+    return Isa::Avx512;
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return Isa::Avx2;
 #endif
   return Isa::Portable;
@@ -41,7 +43,8 @@ Settings Settings::from_environment() {
   const Mode mode = read_choice<Mode>("RUSHLIGHT_NATIVE", kModes).value_or(Mode::Background);
   const Isa isa = read_choice<Isa>("RUSHLIGHT_VECTORS", kVectors).value_or(host_isa());
   if (isa > host_isa()) {
-    raise("ValueError", "RUSHLIGHT_VECTORS is '" + std::string(name_of(fusion::Target{isa})) + "', which this processor lacks");
+    raise("ValueError", "RUSHLIGHT_VECTORS is '" + std::string(name_of(fusion::Target{isa})) +
+                            "', which this processor lacks");
   }
   return {mode, {isa}};
 }

@@ -16,7 +16,8 @@ constexpr int64_t kTooManyBails = 4;
 /// One arrival of the interpreter at a head.
 class Visit {
  public:
-  Visit(Tier::State& tier, Head& head, int pc, Frame& frame) : tier_(tier), head_(head), pc_(pc), frame_(frame) {}
+  Visit(Tier::State& tier, Head& head, int pc, Frame& frame)
+      : tier_(tier), head_(head), pc_(pc), frame_(frame) {}
 
   int run() {
     for (bool is_fresh = false;; is_fresh = true) {
@@ -42,12 +43,14 @@ class Visit {
  private:
   bool gather_inputs(const Variant& variant, int word_count) {
     words_.resize_for_overwrite(word_count);
-    return variant.region.environment == environment_ && gather(variant.region.inputs, frame_, found_, words_.data());
+    return variant.region.environment == environment_ &&
+           gather(variant.region.inputs, frame_, found_, words_.data());
   }
 
   bool matches(const Variant& variant) {
     const Region& region = variant.region;
-    return gather_inputs(variant, region.word_count) && (region.program == nullptr || guards_hold(*region.program, {words_.data(), words_.size()}));
+    return gather_inputs(variant, region.word_count) &&
+           (region.program == nullptr || guards_hold(*region.program, {words_.data(), words_.size()}));
   }
 
   /// No region is to begin inside this one meanwhile.
@@ -60,13 +63,15 @@ class Visit {
     const Region& region = variant.region;
     if (!gather_inputs(variant, variant.job->word_count)) return std::nullopt;
     if (variant.writes_inputs && has_overlap(region.inputs, found_)) return std::nullopt;
-    if (!variant.is_specialised && head_.specialised < Head::kMostSpecialised && has_stable_sizes(variant)) add_variant(head_.count, true);
+    if (!variant.is_specialised && head_.specialised < Head::kMostSpecialised && has_stable_sizes(variant))
+      add_variant(head_.count, true);
     for (const auto& [word, memory] : variant.packs) words_[word] = reinterpret_cast<Word>(memory.get());
 
     const fusion::Status status = launch(region, variant.job->kernel, found_, words_.data(), frame_);
     if (status == fusion::Status::Mismatch) return std::nullopt;
     if (status == fusion::Status::Bailed) {
-      if (variant.bails.add() >= kTooManyBails && 3 * variant.bails.get() > variant.runs.get()) retire(variant);
+      if (variant.bails.add() >= kTooManyBails && 3 * variant.bails.get() > variant.runs.get())
+        retire(variant);
       return interpret(variant);
     }
     variant.runs.add();
@@ -77,7 +82,8 @@ class Visit {
   bool has_stable_sizes(Variant& variant) const {
     if (variant.region.symbolic_words.empty()) return false;
     uint64_t hash = 0;
-    for (int word : variant.region.symbolic_words) hash = (hash ^ (hash >> 29) ^ words_[word]) * 0x9e3779b97f4a7c15U;
+    for (int word : variant.region.symbolic_words)
+      hash = (hash ^ (hash >> 29) ^ words_[word]) * 0x9e3779b97f4a7c15U;
     Variant::Sighting& sighting = variant.sightings[(hash >> 32) % variant.sightings.size()];
     if (sighting.hash.get() != static_cast<int64_t>(hash)) {
       sighting.hash.set(static_cast<int64_t>(hash));
@@ -98,14 +104,18 @@ class Visit {
     std::unique_lock lock = lock_tiers();
     if (head_.count != seen) return true;
     const auto variants = std::span(head_.variants).first(seen);
-    const auto declined = std::ranges::count_if(variants, [](const auto& each) { return each->region.declined && !each->is_specialised; });
-    if (specialised ? head_.specialised == Head::kMostSpecialised : declined == Head::kMostDeclined || seen - head_.specialised - declined == Head::kMostGeneral) {
+    const auto declined = std::ranges::count_if(
+        variants, [](const auto& each) { return each->region.declined && !each->is_specialised; });
+    if (specialised
+            ? head_.specialised == Head::kMostSpecialised
+            : declined == Head::kMostDeclined || seen - head_.specialised - declined == Head::kMostGeneral) {
       if (!specialised) head_.overflowed = true;
       return false;
     }
     const Positions& positions = tier_.positions.try_emplace(head_.function, *head_.function).first->second;
     auto variant = std::make_unique<Variant>();
-    variant->region = discover({tier_.module, positions, *head_.node, frame_, environment_, specialised, head_.takes_control});
+    variant->region = discover(
+        {tier_.module, positions, *head_.node, frame_, environment_, specialised, head_.takes_control});
     variant->is_specialised = specialised;
     variant->stop_pc = frame_.code.pc_of(*variant->region.stop);
     if (specialised) ++head_.specialised;
@@ -115,7 +125,8 @@ class Visit {
       variant->phase = Phase::Retired;
     }
     // Sized once, before any reader can see an element.
-    if (head_.variants.empty()) head_.variants.resize(Head::kMostGeneral + Head::kMostSpecialised + Head::kMostDeclined);
+    if (head_.variants.empty())
+      head_.variants.resize(Head::kMostGeneral + Head::kMostSpecialised + Head::kMostDeclined);
     head_.variants[seen] = std::move(variant);
     head_.count.store(seen + 1, std::memory_order_release);
     return true;
@@ -123,10 +134,13 @@ class Visit {
 
   void start_compiling(Variant& variant) {
     const Region& region = variant.region;
-    for (const Instruction& instruction : std::span(frame_.code.instructions).subspan(pc_, variant.stop_pc - pc_)) {
+    for (const Instruction& instruction :
+         std::span(frame_.code.instructions).subspan(pc_, variant.stop_pc - pc_)) {
       for (Operand dead : instruction.releases) {
         // What the region itself defines never reaches a register, unless it is handed on.
-        const auto is_read = [&](const Input& input) { return input.from == Input::From::Register && input.index == dead; };
+        const auto is_read = [&](const Input& input) {
+          return input.from == Input::From::Register && input.index == dead;
+        };
         if (std::ranges::any_of(region.inputs, is_read)) variant.releases.push_back(dead);
       }
     }
@@ -149,7 +163,8 @@ class Visit {
     variant.packs.clear();
     for (const fusion::FrozenPack& wanted : variant.job->frozen_packs) {
       const Input& input = *std::ranges::find(variant.region.inputs, wanted.input_word, &Input::word);
-      const void* source = static_cast<const char*>(input.frozen_data) + wanted.offset * wanted.packing.element_bytes;
+      const void* source =
+          static_cast<const char*>(input.frozen_data) + wanted.offset * wanted.packing.element_bytes;
       std::weak_ptr<void>& shared = tier_.packs[{source, wanted.packing}];
       std::shared_ptr<void> packed = shared.lock();
       if (packed == nullptr) shared = packed = pack_matrix(source, wanted.packing);
@@ -178,7 +193,8 @@ Tier::~Tier() = default;
 int Tier::add_head(const ir::Function& function, const ir::Node& node) {
   const bool is_entry = &node == first_node(function) && may_lower(node) && !ir::is_terminator(node.op) &&
                         std::ranges::count(state_->module.methods, function.name, &ir::Method::function) > 0;
-  const bool is_head = is_entry || node.op == ir::Op::Loop || node.op == ir::Op::Closure || may_use_tensors(node);
+  const bool is_head =
+      is_entry || node.op == ir::Op::Loop || node.op == ir::Op::Closure || may_use_tensors(node);
   if (!is_head || !state_->disabled.empty()) return -1;
   Head& head = state_->heads.emplace_back();
   head.function = &function;
