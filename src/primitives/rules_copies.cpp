@@ -38,19 +38,18 @@ Operand contiguous(const Call& call) {
   return has_dense_strides(call.b, *tensor, order) ? call.arguments[0] : call.result(call.read(0), order);
 }
 
-/// Whether `suggest_memory_format` says channels last. Only the clear cases are taken.
+/// Whether `suggest_memory_format` says channels last.
 bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
   Builder& b = tracer.builder;
   if ((tensor->rank() != 4 && tensor->rank() != 5) ||
       b.decide(b.lt(tensor->strides.back(), tensor->strides[1])))
     return false;
-  const bool is_clear =
-      std::ranges::none_of(std::span(tensor->shape).subspan(1), [](Node* size) { return size->equals(1); });
-  require(is_clear && !tensor->loose, "its memory format is ambiguous");
+  require(!tensor->loose, "its memory format depends on the path taken");
   const Order order = channels_last_order(tensor->rank());
   Node* reach = b.integer(1);
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
     if (b.decide(b.lt(tensor->strides[*d], reach))) return false;
+    if (*d == 0 && b.decide(b.eq(reach, tensor->strides[1]))) return false;
     reach = b.mul(tensor->strides[*d], bound_of(tensor->shape[*d]));
   }
   return true;
@@ -75,7 +74,7 @@ Operand concatenate(const Call& call, bool stacks) {
       if (d != axis) tracer.unify(piece->shape[d], pieces[0]->shape[d]);
     }
     channels_last = channels_last &&
-                    !(stacks && is_contiguous(call.b, *piece) && axis != rank - 1 && axis != 1) &&
+
                     is_channels_last(tracer, piece);
   }
   return call.result(call.b.concat(pieces, axis), channels_last ? channels_last_order(rank) : Order{});

@@ -45,11 +45,19 @@ void print_region(std::ostream& out, const Head& head, const std::vector<const V
   if (region.has_loop || region.has_branch)
     out << (region.has_loop ? ", with its loops" : ", with its branches");
   out << '\n';
+  // An unrolled loop would repeat its lines.
+  std::set<std::string> shown;
+  std::string line;
   for (size_t i = 0; i < region.operators.size(); ++i) {
     const std::string place = place_of(*region.operators[i]);
-    const bool starts = i == 0 || place != place_of(*region.operators[i - 1]);
-    const bool ends = i + 1 == region.operators.size() || place != place_of(*region.operators[i + 1]);
-    out << (starts ? "    " + place + ": " : ", ") << region.operators[i]->kind() << (ends ? "\n" : "");
+    line += (line.empty() ? "    " + place + ": " : ", ") + std::string(region.operators[i]->kind());
+    if (i + 1 < region.operators.size() && place == place_of(*region.operators[i + 1])) continue;
+    if (shown.insert(line).second) out << line << '\n';
+    line.clear();
+  }
+  if (region.obstacle != nullptr) {
+    out << "    ends before " << region.obstacle->kind() << " at " << place_of(*region.obstacle) << ": "
+        << region.reason << '\n';
   }
   for (const Variant* variant : variants) out << "    " << describe(*variant) << '\n';
 }

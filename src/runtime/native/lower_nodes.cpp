@@ -387,7 +387,8 @@ Node* Lowering::identical(const Operand& a, const Operand& b) {
   if (a.kind != b.kind) return b_.boolean(false);
   if (a.is(Kind::None | Kind::Unbound | Kind::Ellipsis) || (a.tensor && a.tensor == b.tensor))
     return b_.boolean(true);
-  require(a.is(ir::kIntegral | Kind::Dtype | Kind::Layout | Kind::MemoryFormat), kOtherKinds);
+  require(a.is(ir::kIntegral | Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat),
+          kOtherKinds);
   return equal(a, b);
 }
 

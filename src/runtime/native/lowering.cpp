@@ -38,10 +38,10 @@ bool jumps_to(const ir::Region& region, const ir::Node* target) {
   return any_node(region, [&](const ir::Node& node) { return node.target == target; });
 }
 
-/// Such an arm need not be lowered, message and all: the interpreter will run it.
-bool only_raises(const ir::Region& arm) {
-  return !any_node(arm, [&](const ir::Node& node) {
-    return node.op == Op::Return || (node.target != nullptr && !is_inside(*node.target, arm));
+/// Whether control may go from `inner` to somewhere outside `outer`, other than by raising.
+bool leaves(const ir::Region& inner, const ir::Region& outer) {
+  return any_node(inner, [&](const ir::Node& node) {
+    return node.op == Op::Return || (node.target != nullptr && !is_inside(*node.target, outer));
   });
 }
 
@@ -67,13 +67,21 @@ Lowering::Lowering(const Request& request)
 void Lowering::run(std::optional<int> last_step) {
   last_step_ = last_step;
   try {
-    // The head may be nested. Leaving a node that it is in goes on after that node.
-    for (const ir::Node* node = &request_.head;;) {
+    // The head may be nested. The nodes around it, up to the nearest loop, count as entered.
+    const ir::Node* node = &request_.head;
+    for (const ir::Node* outer = node->parent->owner; outer != nullptr && outer->op != Op::Loop;
+         outer = outer->parent->owner) {
+      scopes_.insert(scopes_.begin(), {outer});
+    }
+    for (size_t skipped = 0;; skipped = 1) {
       const std::vector<ir::Node*>& nodes = node->parent->nodes;
-      const size_t place = std::ranges::find(nodes, node) - nodes.begin();
-      const Flow flow =
-          run_nodes(*node->parent, node == &request_.head && endings_.empty() ? place : place + 1);
-      require(flow.has_value(), "it never ends");
+      Flow flow = run_nodes(*node->parent, std::ranges::find(nodes, node) - nodes.begin() + skipped);
+      for (bool arrived = false; !arrived && !scopes_.empty();) {
+        const ir::Node* left = scopes_.back().node;
+        flow = close_scope(std::move(flow));
+        arrived = flow && flow->target == left;
+      }
+      require(flow && !flow->repeats, "a branch on computed values leaves the region");
       node = flow->target;
       bind(node->outputs, flow->values);
     }
@@ -189,12 +197,13 @@ void Lowering::begin_dynamic_control() {
 Lowering::Flow Lowering::run_if(const ir::Node& node) {
   Node* condition = truth(get(*node.inputs[0]));
   if (unrolling_ != nullptr && !condition->is_constant()) {
-    require(!jumps_to(*node.regions[0], unrolling_) && !jumps_to(*node.regions[1], unrolling_),
-            "its turns are not certain");
+    const ir::Region& turn = *unrolling_->regions[0];
+    require(!leaves(*node.regions[0], turn) && !leaves(*node.regions[1], turn), "its turns are not certain");
   }
   if (condition->invariant) return run_nodes(*node.regions[b_.decide(condition) ? 0 : 1]);
   for (size_t arm = 0; arm < 2; ++arm) {
-    if (!only_raises(*node.regions[arm])) continue;
+    if (leaves(*node.regions[arm], *node.regions[arm])) continue;
+    // An arm that only raises need not be lowered, message and all: the interpreter will run it.
     tracer_.check(arm == 0 ? b_.invert(condition) : condition);
     return run_nodes(*node.regions[1 - arm]);
   }
