@@ -58,6 +58,18 @@ bool is_exact_scalar(PyObject* raw) {
          PyUnicode_CheckExact(raw);
 }
 
+/// Whether a class outside the standard library changes how this container is read or written.
+bool overrides_items(py::handle type) {
+  for (const py::handle base : type.attr("__mro__")) {
+    const auto module = py::str(base.attr("__module__")).cast<std::string>();
+    if (module == "builtins" || module == "collections" || module == "torch") continue;
+    for (const char* method : {"__getitem__", "__setitem__", "__missing__", "__contains__", "__iter__", "__len__"}) {
+      if (base.attr("__dict__").contains(method)) return true;
+    }
+  }
+  return false;
+}
+
 const Classes& no_classes() {
   static const auto* const classes = new Classes();
   return *classes;
@@ -162,6 +174,7 @@ Value Converter::empty_value_for(py::handle object, ir::Type expected) const {
   const bool plain =
       PyTuple_CheckExact(raw) || PyList_CheckExact(raw) || PyDict_CheckExact(raw) || PyAnySet_CheckExact(raw);
   ClassRef known = plain ? nullptr : classes_.class_for(type);
+  if (!plain && known == nullptr && overrides_items(type)) reject(object, "the code was not compiled for it");
   const auto as = [&](Form form) {
     return plain || (known != nullptr && known->form == form) ? known : describe_class(type, form);
   };

@@ -27,18 +27,18 @@ class Color(enum.Enum):
     RED = "red"
 
 
-class Problem(ValueError):
+class ProblemError(ValueError):
     def __init__(self, code, *, strict):
         super().__init__(code)
 
 
-CLASSES = {"Pair": Pair, "Point": Point, "Slotted": Slotted, "Color.RED": Color.RED, "Problem": Problem}
+CLASSES = {"Pair": Pair, "Point": Point, "Slotted": Slotted, "Color.RED": Color.RED, "ProblemError": ProblemError}
 HEADER = """
     class "Pair" tuple bases ("tuple",) fields ("left", "right")
     class "Point" instance fields ("x", "y")
     class "Slotted" instance
     class "Color.RED" enum value "red"
-    class "Problem" exception bases ("ValueError", "Exception", "BaseException")
+    class "ProblemError" exception bases ("ValueError", "Exception", "BaseException")
 """
 
 
@@ -61,7 +61,8 @@ def test_an_argument_returns_as_itself():
 def test_aliases_are_kept_and_changes_written_back_even_on_error():
     append = entry(
         ["a", "b", "i"],
-        """%0 = py::method[name="append"](%a, %a) %1 = py::getitem(%b, %i) %n = py::len(%1) core::return(%n)""",
+        """%0 = py::method[name="append"](%a, %a)
+           %1 = py::getitem(%b, %i) %n = py::len(%1) core::return(%n)""",
     )
     items = [1]
     assert append(items, {"k": items}, "k") == 2
@@ -83,7 +84,7 @@ MAKE_EACH = """
     %o = py::object[class="Point", fields=("x", "y")](%x, %x)
     %c = py::handle[class="Color.RED"]()
     %args = py::tuple(%x)
-    %e = py::object[class="Problem", fields=("args",)](%args)
+    %e = py::object[class="ProblemError", fields=("args",)](%args)
     %r = py::list(%p, %o, %c, %e, %o)
     core::return(%r)"""
 
@@ -91,7 +92,7 @@ MAKE_EACH = """
 def test_results_have_the_users_classes():
     pair, point, color, problem, again = entry(["x"], MAKE_EACH)(3)
     assert (type(pair), pair, point, color) == (Pair, (3, 3), Point(3, 3), Color.RED)
-    assert (type(problem), problem.args) == (Problem, (3,))
+    assert (type(problem), problem.args) == (ProblemError, (3,))
     assert again is point
 
 
@@ -111,6 +112,8 @@ def test_what_cannot_be_converted_is_named():
 
     with pytest.raises(TypeError, match=r"Special.*subclass of Tensor"):
         identity()([torch.ones(1).as_subclass(Special)])
+    with pytest.raises(TypeError, match="Forgiving"):
+        identity()(type("Forgiving", (dict,), {"__missing__": lambda self, key: 0})())
     with pytest.raises(TypeError, match="bytes"):
         identity()(b"")
     with pytest.raises(OverflowError):
@@ -145,6 +148,19 @@ def test_state_is_read_and_written_where_python_keeps_it():
     del attributes["step"]
     with pytest.raises(TypeError, match="'step' is missing"):
         advance()
+
+
+@pytest.mark.parametrize("swapping", [False, True])
+def test_a_changed_weight_is_seen(swapping, request):
+    request.addfinalizer(lambda: torch.__future__.set_swap_module_params_on_conversion(False))
+    torch.__future__.set_swap_module_params_on_conversion(swapping)
+    layer = torch.nn.Linear(2, 2)
+    body = "%w = core::load[slot=0] %r = py::neg(%w) core::return(%r)"
+    negated = entry([], body, slots='slot 0 "weight": Tensor', sources=[(layer._parameters, "weight")])
+    for change in (layer.reset_parameters, layer.double, lambda: layer.__setattr__("weight", layer.bias)):
+        negated()
+        change()
+        torch.testing.assert_close(negated().detach(), -layer.weight.detach())
 
 
 def test_a_dispatcher_compiles_only_on_a_miss():
