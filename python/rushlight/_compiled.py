@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from torch import nn
 
 from . import _core
+from ._function_values import explain_callees
 
 if TYPE_CHECKING:
     from ._files import Destination
@@ -118,4 +119,4 @@ def graph_of(compiled: object) -> _core.Graph:
 def explain(compiled: object) -> str:
     """What the code assumes, what has run as machine code so far, and what stayed interpreted and why."""
     compilation = compilation_of(compiled, "explain")
-    return Text(_core.explain(compilation.program, compilation.assumptions))
+    return Text(_core.explain(compilation.program, compilation.assumptions) + explain_callees(compilation.program))

@@ -16,7 +16,6 @@ from typing import Any
 from torch import Tensor
 
 from . import _core
-from ._compiled import Compiled
 
 _MOST_CALLABLES = 32
 _EMPTY = object()
@@ -115,7 +114,7 @@ def explain_callees(program: _core.Program) -> str:
 
 
 def _is_compiled(function: Any) -> bool:
-    return isinstance(function, (Compiled, _core.Dispatcher, _core.Entry))
+    return isinstance(function, (_core.Dispatcher, _core.Entry)) or hasattr(type(function), "_compilation")
 
 
 def _is_loaded(function: Any) -> bool:

@@ -12,6 +12,7 @@ void bind_errors(py::module_& module);
 void bind_program(py::module_& module);
 void bind_entry(py::module_& module);
 void bind_dispatcher(py::module_& module);
+void bind_functions(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_archive(py::module_& module);
 void bind_operators(py::module_& module);

@@ -71,11 +71,14 @@ int Classes::traverse(visitproc visit, void* arg) const {
   return 0;
 }
 
-ClassRef describe_class(py::handle type, Form form) {
+ClassRef describe_class(py::handle type, Form form, const Classes& classes) {
   ir::Class described{.name = name_of(type), .form = form};
   const py::tuple order = type.attr("__mro__");
-  for (size_t index = 1; index + 1 < order.size(); ++index) described.bases.push_back(name_of(order[index]));
-  if (form == Form::Tuple) {
+  for (size_t index = 1; index + 1 < order.size(); ++index) {
+    const ClassRef known = classes.class_for(order[index]);
+    described.bases.push_back(known != nullptr ? known->name : name_of(order[index]));
+  }
+  if (form == Form::Tuple || form == Form::Instance) {
     for (const py::handle field :
          py::getattr(type, "_fields", py::getattr(type, "__match_args__", py::tuple()))) {
       described.fields.push_back(field.cast<std::string>());

@@ -39,7 +39,8 @@ class Classes {
 };
 
 /// A class for a Python class that no module knows, with its name, bases and fields.
-runtime::ClassRef describe_class(py::handle type, ir::Class::Form form);
+/// A base that `classes` knows has the name that it has there.
+runtime::ClassRef describe_class(py::handle type, ir::Class::Form form, const Classes& classes);
 
 /// Python's or torch's own class of this name. Null if none. A name from a file is safe here.
 py::object standard_class(const std::string& name);

@@ -75,35 +75,24 @@ class Entry {
   }
 
   PyObject* call(const Call& call, bool* missed) const {
-    Converter converter(classes_);
+    Run run(*this);
     try {
-      Values arguments;
-      Values state;
-      if (!prepare(call, converter, arguments, state, missed != nullptr)) {
+      if (!prepare(call, run.converter, run.arguments, run.state, missed != nullptr)) {
         *missed = true;
         return nullptr;
       }
-      c10::SmallVector<Value, 4> before;
-      for (const size_t slot : stored_slots_) before.push_back(state[slot]);
-      const auto compute = [&] {
-        return program_.run(*method_, {arguments.data(), arguments.size()}, {state.data(), state.size()});
-      };
-      const auto store = [&] {
-        for (size_t index = 0; const size_t slot : stored_slots_) {
-          if (state[slot].same_as(before[index++])) continue;
-          sources_[slot].write(state[slot].is(Kind::Unbound) ? nullptr
-                                                             : converter.to_python(state[slot]).ptr());
-        }
-      };
-      return run_for_python(converter, /*loaded=*/guards_ == nullptr, compute, store).release().ptr();
+      for (const size_t slot : stored_slots_) run.published.push_back(run.state[slot]);
+      const auto compute = [&] { return program_.run(*method_, run.arguments, run.state); };
+      return run_for_python(run.converter, loaded(), compute, [&] { run.publish(); }).release().ptr();
     } catch (const std::exception&) {
-      set_python_error(converter, /*loaded=*/guards_ == nullptr);
+      set_python_error(run.converter, loaded());
       return nullptr;
     }
   }
 
   int traverse(visitproc visit, void* arg) const {
     Py_VISIT(guards_object_.ptr());
+    Py_VISIT(function_cache_.ptr());
     for (const Source& source : sources_) Py_VISIT(source.holder.ptr());
     return classes_.traverse(visit, arg);
   }
@@ -112,6 +101,52 @@ class Entry {
   const py::object& guards() const { return guards_object_; }
 
  private:
+  struct Run final : Caller {
+    explicit Run(const Entry& entry) : entry(entry), converter(entry.classes_, *this, /*open=*/entry.loaded()) {}
+
+    void publish() override {
+      for (size_t index = 0; index < published.size(); ++index) {
+        const size_t slot = entry.stored_slots_[index];
+        if (state[slot].same_as(published[index])) continue;
+        entry.sources_[slot].write(state[slot].is(Kind::Unbound) ? nullptr : converter.to_python(state[slot]).ptr());
+        published[index] = state[slot];
+      }
+    }
+
+    void refresh() override {
+      Values now;
+      bool follows = entry.read_state(converter, now) && (entry.loaded() || entry.guards_->hold());
+      for (size_t slot = 0, stored = 0; follows && slot < now.size(); ++slot) {
+        if (stored == published.size() || entry.stored_slots_[stored] != slot) {
+          // The code may have read such a slot once and for all.
+          follows = now[slot].same_as(state[slot]);
+        } else if (Value& before = published[stored++]; !now[slot].same_as(before)) {
+          state[slot] = before = now[slot];
+        }
+      }
+      if (follows) return;
+      throw runtime::Refusal(
+          "a function that was passed in changed an attribute or global that its caller takes as fixed; "
+          "return the new value instead");
+    }
+
+    py::object function_cache() override {
+      if (!entry.function_cache_) {
+        entry.function_cache_ = py::module_::import("rushlight._function_values").attr("Cache")(entry.program_object_);
+      }
+      return entry.function_cache_;
+    }
+
+    const Entry& entry;
+    Converter converter;
+    Values arguments;
+    Values state;
+    /// What Python has in each of `stored_slots_`.
+    c10::SmallVector<Value, 4> published;
+  };
+
+  bool loaded() const { return guards_ == nullptr; }
+
   /// Throws why the entry does not apply, or where `quiet` gives false.
   bool prepare(const Call& call, Converter& converter, Values& arguments, Values& state, bool quiet) const {
     if (guards_ != nullptr && !guards_->hold()) {
@@ -176,6 +211,7 @@ class Entry {
   frontend::Guards* guards_;
   const ir::Method* method_;
   Classes classes_;
+  mutable py::object function_cache_;
   std::vector<Source> sources_;
   std::vector<size_t> stored_slots_;
   bool all_positional_ = true;

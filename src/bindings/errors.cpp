@@ -15,25 +15,34 @@ using runtime::Value;
 PyObject* compile_error = nullptr;
 PyObject* archive_error = nullptr;
 
+/// A callable that was passed in could not be compiled. That is a CompileError in a loaded file too.
+struct CalleeRefusal : runtime::Refusal {
+  using Refusal::Refusal;
+};
+
 py::object text_object(std::string_view text) {
   return owned(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
 /// Takes the pending Python error, as an exception that `core::try` can catch and that is raised again as
 /// itself.
-Value take_python_error() {
+Value take_python_error(const Classes& classes = Classes()) {
   const py::error_already_set error;
   if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
   auto exception = c10::make_intrusive<runtime::Object>();
-  exception->type = describe_class(error.type(), ir::Class::Form::Exception);
+  exception->type = classes.class_for(error.type());
+  if (exception->type == nullptr) exception->type = describe_class(error.type(), ir::Class::Form::Exception, classes);
   exception->origin = std::shared_ptr<void>(error.value().inc_ref().ptr(), [](PyObject* object) {
     const py::gil_scoped_acquire gil;
     Py_DECREF(object);
   });
-  try {
-    exception->set("args", Converter().to_value(error.value().attr("args")));
-  } catch (const runtime::Error&) {
-    exception->set("args", Value::of_tuple({Value::of_str(py::str(error.value()))}));
+  exception->set("args", Value::of_tuple({Value::of_str(py::str(error.value()))}));
+  for (const auto& [name, field] : attributes_of(error.value())) {
+    try {
+      exception->set(name.cast<std::string>(), Converter(classes).to_value(field));
+    } catch (const runtime::Error&) {
+      continue;  // The code can still catch the exception, and raise it again whole.
+    }
   }
   return Value::of_object(std::move(exception));
 }
@@ -44,8 +53,7 @@ void call_python(const Call& call) {
   try {
     call();
   } catch (py::error_already_set& error) {
-    error.restore();
-    throw runtime::PythonError(take_python_error());
+    throw_into_program(error, Classes());
   }
 }
 
@@ -125,6 +133,12 @@ void set_error(PyObject* type, const std::string& message) {
 py::handle compile_error_class() { return compile_error; }
 py::handle archive_error_class() { return archive_error; }
 
+void throw_into_program(py::error_already_set& error, const Classes& classes) {
+  if (error.matches(compile_error)) throw CalleeRefusal(py::str(error.value()));
+  error.restore();
+  throw runtime::PythonError(take_python_error(classes));
+}
+
 void set_python_error(Converter& converter, bool loaded) {
   try {
     throw;
@@ -140,6 +154,8 @@ void set_python_error(Converter& converter, bool loaded) {
       const py::object type = standard_class(error.type().name);
       set_error(type ? type.ptr() : PyExc_RuntimeError, error.what());
     }
+  } catch (const CalleeRefusal& error) {
+    set_error(compile_error, error.what());
   } catch (const runtime::Refusal& error) {
     if (!loaded) return set_error(compile_error, error.what());
     set_error(PyExc_RuntimeError,

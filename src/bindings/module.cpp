@@ -13,6 +13,7 @@ PYBIND11_MODULE(_core, module) {
   bind_program(module);
   bind_entry(module);
   bind_dispatcher(module);
+  bind_functions(module);
   bind_graph(module);
   bind_archive(module);
   bind_operators(module);

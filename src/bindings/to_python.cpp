@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "bindings/errors.h"
+#include "bindings/functions.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
 #include "runtime/error.h"
@@ -36,16 +36,6 @@ py::object blank_instance(py::handle type, const py::tuple& arguments = py::tupl
   return owned(base->tp_new(subtype, arguments.ptr(), nullptr));
 }
 
-py::object function_to_python(const Value& function) {
-  return py::cpp_function([function](const py::args& arguments) {
-    Converter converter;
-    std::vector<Value> values;
-    for (const py::handle argument : arguments) values.push_back(converter.to_value(argument));
-    return run_for_python(
-        converter, /*loaded=*/false, [&] { return function.as_function().call(values); }, [] {});
-  });
-}
-
 }  // namespace
 
 py::object Converter::to_python(const Value& value) {
@@ -73,7 +63,7 @@ py::object Converter::to_python(const Value& value) {
     case Kind::MemoryFormat:
       return owned(torch_object(value));
     case Kind::Function:
-      return function_to_python(value);
+      return function_object(value);
     default:
       break;
   }
@@ -82,7 +72,12 @@ py::object Converter::to_python(const Value& value) {
     if (seen != memo_->by_value.end()) return memo_->pairs[seen->second].object;
   }
   const runtime::RecursionGuard guard;
-  if (value.is(Kind::Tuple | Kind::Slice)) return tuple_to_python(value);
+  if (value.is(Kind::Tuple | Kind::Slice)) {
+    py::object tuple = tuple_to_python(value);
+    // So that reading back a container that holds it finds no change.
+    if (crossed_) remember(tuple, value);
+    return tuple;
+  }
   if (value.is(Kind::Object)) {
     const runtime::Object& object = value.as_object();
     if (object.origin != nullptr)
@@ -98,8 +93,9 @@ py::object Converter::to_python(const Value& value) {
     return owned(PyFrozenSet_New(to_python(Value::of_tuple(value.as_dict().keys())).ptr()));
   }
   py::object object = empty_object_for(value);
-  remember(object, value);
+  const size_t index = remember(object, value);
   fill_object(object, value);
+  if (crossed_) memo_->pairs[index].agreed = content_of(value);
   return object;
 }
 

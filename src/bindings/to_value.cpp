@@ -4,6 +4,7 @@
 #include "bindings/values.h"
 #include "runtime/error.h"
 #include "runtime/python/python.h"
+#include "bindings/functions.h"
 #include "runtime/recursion.h"
 
 namespace rushlight::bindings {
@@ -138,6 +139,26 @@ std::optional<Value> Converter::member_for(py::handle object, ir::Type expected)
   return member != nullptr ? std::optional(runtime::make_handle(member)) : std::nullopt;
 }
 
+bool Converter::is_function(py::handle object, ir::Type expected) const {
+  PyObject* raw = object.ptr();
+  const bool asked = expected.may_be(Kind::Function) && !ir::Type::any().within(expected);
+  if (!asked && !open_) return false;
+  const bool callable = PyCallable_Check(raw) != 0;
+  if (asked && callable) return true;
+  if (asked && !expected.may_be(Kind::Object)) {
+    return !PyTuple_Check(raw) && !PyList_Check(raw) && !PyDict_Check(raw) && !PyAnySet_Check(raw) && !PySlice_Check(raw) && !is_tensor(raw) &&
+           !scalar_value(object) && !is_instance(object, "collections", "deque") && !is_instance(object, "enum", "Enum");
+  }
+  return open_ && callable && classes_.handle_for(object) == nullptr && classes_.class_for(py::type::handle_of(object)) == nullptr;
+}
+
+Value Converter::remember_function(py::handle object) {
+  if (link_ == nullptr) link_ = std::make_shared<Converter*>(this);
+  Value function = function_value(object, link_);
+  remember(object, function);
+  return function;
+}
+
 Value Converter::container_to_value(py::handle object, ir::Type expected) {
   PyObject* raw = object.ptr();
   if (memo_) {
@@ -147,6 +168,8 @@ Value Converter::container_to_value(py::handle object, ir::Type expected) {
   const runtime::RecursionGuard guard;
   if (!PyTuple_CheckExact(raw) && !PyList_CheckExact(raw) && !PyDict_CheckExact(raw)) {
     if (std::optional<Value> value = torch_value(raw)) return *value;
+    if (std::optional<Value> closure = closure_in(object)) return *closure;
+    if (is_function(object, expected)) return remember_function(object);
     if (ClassRef handle = classes_.handle_for(object)) return runtime::make_handle(std::move(handle));
     if (is_tensor(raw)) reject(object, "a subclass of Tensor can change what every operator means");
     if (PySlice_Check(raw)) {
@@ -176,7 +199,7 @@ Value Converter::empty_value_for(py::handle object, ir::Type expected) const {
   ClassRef known = plain ? nullptr : classes_.class_for(type);
   if (!plain && known == nullptr && overrides_items(type)) reject(object, "the code was not compiled for it");
   const auto as = [&](Form form) {
-    return plain || (known != nullptr && known->form == form) ? known : describe_class(type, form);
+    return plain || (known != nullptr && known->form == form) ? known : describe_class(type, form, classes_);
   };
   if (PyTuple_Check(raw)) return Value::of_tuple({}, as(Form::Tuple));
   if (PyList_Check(raw)) return Value::of_list({}, as(Form::List));
@@ -207,6 +230,7 @@ Value Converter::empty_value_for(py::handle object, ir::Type expected) const {
       deque.as_sequence().max_length = object.attr("maxlen").cast<int64_t>();
     return deque;
   }
+  if (known == nullptr && crossed_ && py::hasattr(type, "__dataclass_fields__")) known = as(Form::Instance);
   if (known == nullptr) reject(object, "the code was not compiled for it");
   auto instance = c10::make_intrusive<runtime::Object>();
   instance->type = std::move(known);

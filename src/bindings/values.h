@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -9,19 +10,52 @@
 
 namespace rushlight::bindings {
 
+/// A call in progress, whose compiled code may call out to a function that Python supplied.
+class Caller {
+ public:
+  /// Stores into Python the slots that have changed.
+  virtual void publish() = 0;
+  /// Takes in what the function changed, or throws a runtime::Refusal if the code cannot follow that.
+  virtual void refresh() = 0;
+  /// The `_function_values.Cache` for this program.
+  virtual py::object function_cache() = 0;
+
+ protected:
+  ~Caller() = default;
+};
+
 /// Converts between Python objects and values, keeping aliases: an object that it meets twice is one
 /// value, and that value converts back to the same object. Making, using and destroying one need the GIL.
 class Converter {
  public:
   /// `classes` must outlive this.
   explicit Converter(const Classes& classes) : classes_(classes) {}
+  /// An `open` one takes any callable for a function value, as it must where nothing can be compiled again.
+  Converter(const Classes& classes, Caller& caller, bool open) : classes_(classes), caller_(&caller), open_(open) {}
   /// Knows only Python's and torch's own classes.
   Converter();
   Converter(const Converter&) = delete;
   Converter& operator=(const Converter&) = delete;
+  ~Converter() {
+    if (link_ != nullptr) *link_ = nullptr;
+  }
+
+  /// A call out to Python. It starts by making Python's objects current, and `finish` reads them again.
+  class Crossing {
+   public:
+    explicit Crossing(Converter& converter);
+    void finish();
+
+   private:
+    Converter& converter_;
+  };
+
+  const Classes& classes() const { return classes_; }
+  py::object function_cache();
 
   /// Throws a runtime::ContractError for an object that compiled code cannot take. Where `expected` has
   /// Object, a mapping or an enum's value may stand for an instance of a class that a loaded file lacks.
+  /// Where it has Function, and is not Any, any object but plain data becomes a function value.
   runtime::Value to_value(py::handle object, ir::Type expected = ir::Type::any());
   py::object to_python(const runtime::Value& value);
 
@@ -46,7 +80,13 @@ class Converter {
   size_t remember(py::handle object, const runtime::Value& value);
   void write_back_changes();
 
+  // crossing.cpp
+  void read_back_changes();
+  void forget_unshared();
+
   // to_value.cpp
+  bool is_function(py::handle object, ir::Type expected) const;
+  runtime::Value remember_function(py::handle object);
   runtime::Value container_to_value(py::handle object, ir::Type expected);
   runtime::Value empty_value_for(py::handle object, ir::Type expected) const;
   void fill_value(const runtime::Value& value, py::handle object);
@@ -60,7 +100,13 @@ class Converter {
   void fill_attributes(py::handle object, const runtime::Object& source);
 
   const Classes& classes_;
+  Caller* caller_ = nullptr;
+  bool open_ = false;
+  /// From the first crossing on, Python may change the containers that `to_python` makes.
+  bool crossed_ = false;
   std::optional<Memo> memo_;
+  /// How the function values made here find this, for as long as it lives.
+  std::shared_ptr<Converter*> link_;
 };
 
 /// Takes ownership of a new reference, and throws the Python error for null.

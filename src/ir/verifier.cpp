@@ -26,6 +26,7 @@ constexpr AttributeRule kAttributeRules[] = {
     {Op::Refuse, "reason", Kind::Str, true},
     {Op::Call, "callee", Kind::Str, true},
     {Op::Closure, "callee", Kind::Str, true},
+    {Op::Apply, "keywords", Kind::Tuple},
     {Op::Load, "slot", Kind::Int, true},
     {Op::Store, "slot", Kind::Int, true},
     {Op::Operator, "keywords", Kind::Tuple},

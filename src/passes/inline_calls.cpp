@@ -103,7 +103,7 @@ class Inliner {
 
   /// An application whose arguments do not fit stays, to raise at run time.
   void resolve(ir::Node& apply) {
-    if (!is_made_by(apply.inputs[0], Op::Closure)) return;
+    if (!is_made_by(apply.inputs[0], Op::Closure) || apply.find("keywords") != nullptr) return;
     const ir::Node& closure = *apply.inputs[0]->node;
     std::vector<ir::Value*> arguments = closure.inputs;
     arguments.insert(arguments.end(), apply.inputs.begin() + 1, apply.inputs.end());

@@ -8,6 +8,7 @@
 #include "runtime/host.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
+#include "runtime/host_function.h"
 #include "runtime/site.h"
 
 namespace rushlight::runtime {
@@ -135,10 +136,19 @@ void copy_operands(const Frame& frame, std::span<const Operand> operands, Value*
   std::ranges::move(values, frame.registers + instruction.output);
 }
 
+Value apply_with_keywords(const Frame& frame, const Instruction& instruction) {
+  HostFunction* function = as_host_function(frame.read(instruction.operands[0]));
+  if (function == nullptr) throw Refusal("a function value that compiled code made takes no keywords; pass them by position");
+  std::vector<const Value*> arguments;
+  for (const Operand operand : instruction.operands.subspan(1)) arguments.push_back(&frame.read(operand));
+  return function->call_with_keywords({arguments, names_in(*instruction.node, "keywords")});
+}
+
 [[gnu::noinline]] Value apply(const Frame& frame, const Instruction& instruction) {
   const Value& function = frame.read(instruction.operands[0]);
   if (!function.is(Kind::Function))
     raise("TypeError", "'" + type_name(function) + "' object is not callable");
+  if (instruction.node->find("keywords") != nullptr) return apply_with_keywords(frame, instruction);
   c10::SmallVector<Value, 8> arguments(instruction.operands.size() - 1);
   copy_operands(frame, instruction.operands.subspan(1), arguments.data());
   return function.as_function().call({arguments.data(), arguments.size()});

@@ -8,6 +8,7 @@
 #include "runtime/evaluate.h"
 #include "runtime/python/python.h"
 #include "runtime/python/routines.h"
+#include "runtime/host_function.h"
 #include "runtime/tensors/operator_call.h"
 
 namespace rushlight::runtime {
@@ -89,6 +90,8 @@ std::unique_ptr<Site> method_site(const ir::Node& node) {
     for (const Routine* method : methods) {
       if (applies_to(*method, in[0])) return call_routine(*method, in);
     }
+    const Value bound = as_host_function(in[0]) != nullptr ? Attribute(name).get(in[0]) : Value();
+    if (HostFunction* function = as_host_function(bound)) return function->call_with_keywords({in.values.subspan(1), in.keywords});
     raise_no_attribute(in[0], name);
   });
 }

@@ -52,6 +52,7 @@ METHODS = [
         "clamp",
         [call(X, 2), call(X, None, 3), call(X, max=HALF), call(X.long(), HALF), call(X, HALF, 3), call(X)],
     ),
+    ("amax amin", [call(X, None), call(X, dim=None, keepdim=True), call(X, (0, 1))]),
     ("fill_", [call(X, 2), call(X, HALF)]),
     ("copy_", [call(X, 2), call(X, X + 1, non_blocking=True)]),
     ("chunk", [call(X, 2, 2)]),

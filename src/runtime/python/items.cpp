@@ -4,6 +4,7 @@
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/python/utf8.h"
+#include "runtime/host_function.h"
 #include "runtime/tensors/tensor.h"
 
 namespace rushlight::runtime {
@@ -107,7 +108,14 @@ void assign_slice(std::vector<Value>& items, const Value& slice, std::vector<Val
   for (int64_t turn = 0; turn < picks.count; ++turn) items[picks[turn]] = std::move(fresh[turn]);
 }
 
+/// The object behind a function value may well be a container too, as nn.Sequential is.
+void refuse_host_function(const Value& value) {
+  if (as_host_function(value) == nullptr) return;
+  throw Refusal("a callable that is passed at run time cannot be indexed or iterated; pass a list of its parts");
+}
+
 [[noreturn]] void raise_lacks(const Value& value, std::string_view what) {
+  refuse_host_function(value);
   raise("TypeError", "'" + type_name(value) + "' object " + std::string(what));
 }
 
@@ -124,6 +132,7 @@ int64_t length(const Value& value) {
   if (value.is(Kind::Tensor)) return tensor_length(value.as_tensor());
   if (value.is(Kind::Dict | Kind::Set)) return static_cast<int64_t>(value.as_dict().size());
   if (value.is(Kind::Str)) return count_code_points(value.as_str());
+  refuse_host_function(value);
   raise("TypeError", "object of type '" + type_name(value) + "' has no len()");
 }
 
@@ -134,6 +143,7 @@ bool contains(const Value& container, const Value& item) {
     return std::ranges::any_of(container.as_sequence().items,
                                [&](const Value& member) { return same_or_equal(member, item); });
   }
+  refuse_host_function(container);
   if (!container.is(Kind::Str))
     raise("TypeError", "argument of type '" + type_name(container) + "' is not iterable");
   if (!item.is(Kind::Str))
@@ -194,6 +204,7 @@ std::vector<Value> items_of(const Value& iterable) {
 Value unpack(const Value& iterable, size_t count, int64_t star) {
   if (star < 0 && iterable.is(kSequence) && iterable.as_sequence().items.size() == count) return iterable;
   if (!iterable.is(kSequence | Kind::Dict | Kind::Set | Kind::Tensor | Kind::Str)) {
+ refuse_host_function(iterable);
     raise("TypeError", "cannot unpack non-iterable " + type_name(iterable) + " object");
   }
   std::vector<Value> items = items_of(iterable);

@@ -5,6 +5,7 @@
 
 #include "runtime/error.h"
 #include "runtime/library.h"
+#include "runtime/host_function.h"
 #include "runtime/python/python.h"
 
 namespace rushlight::runtime {
@@ -146,6 +147,9 @@ const Property* Attribute::property_of(const Value& receiver) const {
 Value Attribute::get(const Value& receiver) const {
   if (const Property* property = property_of(receiver)) return property->get(receiver);
   if (const Value* field = field_of(receiver)) return *field;
+  if (HostFunction* function = as_host_function(receiver)) {
+    if (std::optional<Value> found = function->attribute(name_)) return *found;
+  }
   const ir::Class* type = class_of(receiver);
   if (type != nullptr && type->form == ir::Class::Form::Enum && name_ == "value")
     return value_of_member(receiver);
@@ -170,6 +174,7 @@ void Attribute::set(const Value& receiver, const Value& value) const {
 }
 
 bool Attribute::is_on(const Value& receiver) const {
+  if (HostFunction* function = as_host_function(receiver)) return function->attribute(name_).has_value();
   if (name_ == "maxlen" && receiver.is(Kind::List)) return is_deque(receiver);
   const ir::Class* type = class_of(receiver);
   if (type != nullptr && type->form == ir::Class::Form::Enum && name_ == "value") return true;

@@ -212,7 +212,7 @@ std::string repr(const Value& value) {
     case Kind::Tensor:
       return tensor_repr(value.as_tensor());
     case Kind::Function:
-      return "<compiled function>";
+      throw Refusal("compiled code cannot turn a function into text");
     default:
       return Printer().print(value);
   }

@@ -13,6 +13,7 @@
 #include "runtime/tensors/convert.h"
 #include "runtime/tensors/names.h"
 #include "runtime/tensors/signature.h"
+#include "runtime/host_function.h"
 #include "runtime/tensors/tensor.h"
 
 namespace rushlight::runtime {
@@ -195,7 +196,8 @@ class ElementMap {
 };
 
 Value map_elements(const Args& in) {
-  ElementMap(in).run();
+  HostFunction* function = as_host_function(in[in.size() - 1]);
+  if (function == nullptr || !function->map_elements({in.values.first(in.size() - 1)})) ElementMap(in).run();
   return in[0];
 }
 

@@ -106,16 +106,21 @@ class Matcher {
   }
 
  private:
+  /// Python spells as None a default of `[]`, and that of a factory's dtype or layout, whatever it is.
+  bool none_means_default(const Parameter& parameter) const {
+    if (!parameter.default_value) return false;
+    if (parameter.takes == Takes::Dtype || parameter.takes == Takes::Layout) return signature_.factory;
+    const Value& fallback = *parameter.default_value;
+    return parameter.takes == Takes::Ints && fallback.is(Kind::Tuple) && fallback.as_sequence().items.empty();
+  }
+
   bool bind(int index, int position) {
     const Parameter& parameter = signature_.parameters[index];
+    if ((arguments_[position] & forms(Form::None)) != 0 && none_means_default(parameter) && binding_.sources[index].count == 0) return true;
     const Forms fits = accepted(parameter, lenient_) | (parameter.allows_none ? forms(Form::None) : 0);
     if (binding_.sources[index].count > 0 || (arguments_[position] & fits) == 0) return false;
     const bool one_item = parameter.takes == Takes::Ints && (arguments_[position] & ~int_forms(true)) == 0;
-    // None for one of a factory's options means its default, which need not be None.
-    const bool is_default = signature_.factory && arguments_[position] == forms(Form::None) &&
-                            parameter.default_value &&
-                            (parameter.takes == Takes::Dtype || parameter.takes == Takes::Layout);
-    if (!is_default) binding_.sources[index] = {position, 1, one_item};
+    binding_.sources[index] = {position, 1, one_item};
     return true;
   }
 
