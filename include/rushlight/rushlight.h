@@ -17,8 +17,6 @@
 //
 //   auto cell = rushlight::load("cell.rush");
 //   auto out = cell.forward({x, h});
-//
-// An exception in the program is a std::exception whose `what()` has the Python type, message and line.
 
 namespace rushlight {
 
@@ -31,6 +29,19 @@ struct Named {
   T value;
 };
 
+/// The program raised. `what()` has the message and the Python lines that led to it.
+class ProgramError : public std::runtime_error {
+ public:
+  ProgramError(std::string type, const std::string& what)
+      : std::runtime_error(what), type_(std::move(type)) {}
+
+  /// The nearest of Python's built-in classes, such as "ValueError".
+  const std::string& type() const { return type_; }
+
+ private:
+  std::string type_;
+};
+
 class Method;
 
 /// A handle on a loaded module or one of its submodules. Copies share its state; `clone` does not.
@@ -39,6 +50,7 @@ class Method;
 /// Nothing else may run while `setattr`, `train` or `eval` does.
 class Module {
  public:
+  /// What the program does to a tensor, list or dict among the arguments, the caller sees.
   c10::IValue forward(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const;
   template <class... Arguments>
   c10::IValue run_method(const std::string& name, Arguments&&... arguments) const;

@@ -5,10 +5,12 @@
 #include <sstream>
 #include <unordered_set>
 
+#include "api/arguments.h"
 #include "api/explain.h"
 #include "archive/archive.h"
 #include "archive/tensors.h"
 #include "freezing/freeze.h"
+#include "runtime/error.h"
 #include "runtime/ivalue.h"
 #include "rushlight/rushlight.h"
 
@@ -84,6 +86,43 @@ ir::Type accepted_type(const Model& model, const Attribute& attribute) {
   return attribute.role < Role::Plain ? type & (Kind::Tensor | Kind::None) : type;
 }
 
+c10::IValue call(Model& model, const ir::Method& method, const std::vector<c10::IValue>& inputs,
+                 const Kwargs& kwargs) {
+  api::Arguments converter;
+  std::vector<Value> arguments;
+  arguments.reserve(inputs.size() + kwargs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    arguments.push_back(converter.convert(
+        inputs[index], index < method.parameters.size() ? method.parameters[index].type : ir::Type::any()));
+  }
+  std::vector<std::string> keywords;
+  for (const auto& [keyword, value] : kwargs) {
+    const auto parameter = std::ranges::find(method.parameters, keyword, &ir::Parameter::name);
+    arguments.push_back(
+        converter.convert(value, parameter != method.parameters.end() ? parameter->type : ir::Type::any()));
+    keywords.push_back(keyword);
+  }
+  const std::span slots = std::span(model.state).first(model.program->source().slots.size());
+  Value result;
+  try {
+    result = model.program->run(method, runtime::bind_arguments(method, arguments, keywords), slots);
+  } catch (const runtime::Error&) {
+    converter.write_back();
+    throw;
+  }
+  converter.write_back();
+  return runtime::to_ivalue(result);
+}
+
+std::string builtin_base(const ir::Class& type) {
+  const auto is_builtin = [](const std::string& name) {
+    return !name.starts_with("torch.") && runtime::builtin_exception(name) != nullptr;
+  };
+  if (is_builtin(type.name)) return type.name;
+  const auto base = std::ranges::find_if(type.bases, is_builtin);
+  return base != type.bases.end() ? *base : "Exception";
+}
+
 Model with_extra_files(Model model, const ExtraFilesMap& extra_files) {
   for (const auto& [name, content] : extra_files) model.extra_files[name] = content;
   return model;
@@ -127,25 +166,13 @@ std::vector<Method::Parameter> Method::parameters() const {
 
 c10::IValue Method::operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs) const {
   auto& [model, takes_turns, turn] = *owner_.shared_;
-  const ir::Method& method = model.program->source().methods[index_];
-  std::vector<Value> arguments;
-  arguments.reserve(inputs.size() + kwargs.size());
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    arguments.push_back(runtime::from_ivalue(
-        inputs[index], index < method.parameters.size() ? method.parameters[index].type : ir::Type::any()));
-  }
-  std::vector<std::string> keywords;
-  for (const auto& [keyword, value] : kwargs) {
-    const auto parameter = std::ranges::find(method.parameters, keyword, &ir::Parameter::name);
-    arguments.push_back(runtime::from_ivalue(
-        value, parameter != method.parameters.end() ? parameter->type : ir::Type::any()));
-    keywords.push_back(keyword);
-  }
-  const std::vector<Value> bound = runtime::bind_arguments(method, arguments, keywords);
   std::unique_lock lock(turn, std::defer_lock);
   if (takes_turns) lock.lock();
-  return runtime::to_ivalue(
-      model.program->run(method, bound, std::span(model.state).first(model.program->source().slots.size())));
+  try {
+    return call(model, model.program->source().methods[index_], inputs, kwargs);
+  } catch (const runtime::PythonError& error) {
+    throw ProgramError(builtin_base(error.type()), error.what());
+  }
 }
 
 c10::IValue Module::forward(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs) const {

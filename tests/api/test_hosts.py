@@ -1,16 +1,11 @@
 """Builds C++ programs against the public header and the library, and runs them."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 import torch
 from torch import nn
 
 import rushlight
-
-ROOT = Path(__file__).parents[2]
-TORCH = Path(torch.__file__).parent
+from programs import build_host, run
 
 
 class Cell(nn.Module):
@@ -33,24 +28,7 @@ def cell(tmp_path):
 
 
 def build_and_run(source, folder, *arguments):
-    mapped = Path("/proc/self/maps").read_text().splitlines()
-    library = Path(next(line.split(maxsplit=5)[5] for line in mapped if line.endswith("/librushlight.so")))
-    flags = [
-        "-std=c++20",
-        "-I",
-        ROOT / "include",
-        "-isystem",
-        TORCH / "include",
-        "-lrushlight",
-        "-ltorch_cpu",
-        "-lc10",
-    ]
-    for libraries in (library.parent, TORCH / "lib"):
-        flags += [f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
-    subprocess.run(["c++", ROOT / source, "-o", folder / "host", *flags], check=True)
-    result = subprocess.run(
-        [folder / "host", folder / "cell.rush", *arguments], capture_output=True, text=True
-    )
+    result = run(build_host(source, folder), folder / "cell.rush", *arguments)
     assert result.returncode == 0, result.stderr
     return result.stdout
 

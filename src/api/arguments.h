@@ -1,0 +1,34 @@
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/value.h"
+
+namespace rushlight::api {
+
+/// Converts a host's arguments, and afterwards repeats on its lists and dicts what the program did to them.
+class Arguments {
+ public:
+  /// A list or dict that is passed twice is one value.
+  runtime::Value convert(const c10::IValue& argument, ir::Type expected);
+
+  /// Raises TypeError where a typed list or dict cannot hold what the program put in it.
+  void write_back() const;
+
+ private:
+  struct Pair {
+    c10::IValue host;
+    runtime::Value value;
+    std::vector<runtime::Value> content;
+  };
+
+  runtime::Value pair_up(const c10::IValue& host, runtime::Value value);
+
+  std::vector<Pair> pairs_;
+  std::unordered_map<const void*, size_t> by_host_;
+};
+
+}  // namespace rushlight::api
