@@ -23,6 +23,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 import rushlight
 
@@ -36,9 +37,15 @@ OUTCOMES = ["skipped", "pass", "refused", "WRONG", "CRASH"]
 SECONDS = 600
 
 
+def copied(calls):
+    """`deepcopy` does not take tensors in a compressed layout."""
+    tensors = [leaf for leaf in tree_leaves(calls) if isinstance(leaf, torch.Tensor)]
+    return copy.deepcopy(calls, {id(t): t.clone() for t in tensors if t.layout != torch.strided})
+
+
 def observe(program, calls):
     seen = []
-    for arguments in copy.deepcopy(calls):
+    for arguments in copied(calls):
         torch.manual_seed(1)
         try:
             with torch.no_grad():
@@ -52,7 +59,7 @@ def observe(program, calls):
 def describe(error):
     """The reason alone, without the source lines or the way out."""
     lines = [line for line in str(error).splitlines() if line and not line.startswith(" ")]
-    return f"{type(error).__name__}: {lines[0] if lines else ''}"[:200]
+    return f"{type(error).__name__}: {lines[0].split('. ')[0] if lines else ''}"[:200]
 
 
 def compare(got, want):
@@ -79,7 +86,7 @@ def check(program, calls):
     with tempfile.TemporaryDirectory() as folder:
         try:
             with torch.no_grad():
-                compiled = rushlight.script(program, copy.deepcopy(calls[0]))
+                compiled = rushlight.script(program, copied(calls[0]))
             rushlight.save(compiled, Path(folder, "model.rush"))
             loaded = rushlight.load(Path(folder, "model.rush"))
         except Exception as error:

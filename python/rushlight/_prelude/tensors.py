@@ -119,3 +119,21 @@ def tensor_length(self: torch.Tensor) -> int:
 def assert_(condition: Any, message: str) -> None:
     if not condition:
         raise AssertionError(message)
+
+
+@replaces(torch.broadcast_shapes)
+def broadcast_shapes(*shapes: Any) -> torch.Size:
+    """torch's own goes through its reasoning about symbolic sizes."""
+    result: list[int] = []
+    for shape in shapes:
+        sizes = [shape] if isinstance(shape, int) else list(shape)
+        while len(result) < len(sizes):
+            result.insert(0, 1)
+        for axis in range(-len(sizes), 0):
+            if result[axis] == 1:
+                if sizes[axis] < 0:
+                    raise ValueError("Attempting to broadcast a dimension with negative length!")
+                result[axis] = sizes[axis]
+            elif sizes[axis] != 1 and sizes[axis] != result[axis]:
+                raise RuntimeError(f"Attempting to broadcast a dimension of length {sizes[axis]} at {axis}!")
+    return torch.Size(result)

@@ -1,7 +1,9 @@
 // The functions of `torch` that are not operators: its small types, and its global state.
 
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/Dispatch_v2.h>
+#include <ATen/core/Tensor.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
@@ -108,6 +110,38 @@ Value none_after(const Setter& set) {
   return {};
 }
 
+template <class Action>
+void with_generator(c10::Device device, const Action& action) {
+  at::Generator generator = at::globalContext().defaultGenerator(device);
+  const std::scoped_lock lock(generator.mutex());
+  action(generator);
+}
+
+Value manual_seed(const Args& in) {
+  const auto seed = [&](at::Generator& generator) {
+    generator.set_current_seed(static_cast<uint64_t>(in[0].as_int()));
+  };
+  if (!in[0].is(Kind::Int)) raise("TypeError", "manual_seed expected an int, but got " + type_name(in[0]));
+  with_generator(at::kCPU, seed);
+  if (const auto accelerator = at::getAccelerator(false)) {
+    for (c10::DeviceIndex index = 0; index < at::accelerator::deviceCount(); ++index)
+      with_generator({*accelerator, index}, seed);
+  }
+  return {};
+}
+
+Value get_rng_state(const Args& /*in*/) {
+  at::Tensor state;
+  with_generator(at::kCPU, [&](at::Generator& generator) { state = generator.get_state(); });
+  return Value::of_tensor(std::move(state));
+}
+
+Value set_rng_state(const Args& in) {
+  if (!in[0].is(Kind::Tensor)) raise("TypeError", "expected a torch.ByteTensor, but got " + type_name(in[0]));
+  with_generator(at::kCPU, [&](at::Generator& generator) { generator.set_state(in[0].as_tensor()); });
+  return {};
+}
+
 void holds_ints(const CallShape& /*call*/, CallSummary& summary) { summary.element = Kind::Int; }
 
 void of_finfo(const CallShape& /*call*/, CallSummary& summary) {
@@ -138,6 +172,9 @@ std::vector<Routine> torch_builtins() {
       {"torch._C._set_grad_enabled", 1, 1, kNone,
        [](const Args& in) { return none_after([&] { c10::GradMode::set_enabled(to_bool(in[0])); }); },
        kWrites},
+      {"torch.manual_seed", 1, 1, kNone, manual_seed, kWrites},
+      {"torch.get_rng_state", 0, 0, Kind::Tensor, get_rng_state, kReads | ir::kAllocates},
+      {"torch.set_rng_state", 1, 1, kNone, set_rng_state, kWrites, "new_state"},
       {"torch.is_inference_mode_enabled", 0, 0, kBool,
        [](const Args&) { return Value::of_bool(c10::InferenceMode::is_enabled()); }, kReads},
       {"torch._C._get_deterministic_algorithms", 0, 0, kBool,

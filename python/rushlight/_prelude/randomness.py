@@ -1,0 +1,23 @@
+"""Seeding, saving and restoring torch's default generator."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+import torch
+
+from .primitives import builtin, replaces, treat
+
+treat("runtime", "torch.get_rng_state", torch.get_rng_state)
+treat("runtime", "torch.set_rng_state", torch.set_rng_state)
+treat("setting", None, torch.accelerator.is_available, detail="torch.accelerator.is_available")
+treat("setting", None, torch.accelerator.current_accelerator, detail="torch.accelerator.current_accelerator")
+# Code that saves the generator's state shields it from modes and transforms, which compiled code never has.
+treat("replace", contextlib.nullcontext, torch._C._DisableTorchDispatch, torch._C._DisableFuncTorch)  # type: ignore[attr-defined]
+
+
+@replaces(torch.manual_seed)
+def manual_seed(seed: Any) -> torch.Generator:
+    builtin("torch.manual_seed", int(seed))
+    return torch.default_generator
