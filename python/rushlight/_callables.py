@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from . import _prelude
+from . import _core, _prelude
 from ._prelude.generated import stand_in
 
 __all__ = ["stand_in"]
@@ -260,6 +260,8 @@ def _treat_object(callee: Any) -> Treatment | None:
         return _treat_operator(callee._qualname, "")
     if isinstance(callee, functools.partial):
         return Treatment("replace", types.MethodType(_prelude.functional.call_partial, callee))
+    if isinstance(callee, _core.CallThrough):
+        return Treatment("replace", nn.Module.__call__)
     if isinstance(callee, weakref.ref):
         return Treatment("setting")
     if isinstance(callee, functools._lru_cache_wrapper):
@@ -290,6 +292,8 @@ def _treat_operator(name: str, overload: str) -> Treatment:
 
 def module_call(module: nn.Module) -> Callable[..., Any]:
     """The `__call__` that a compiled module had before it was compiled."""
+    if isinstance(vars(module).get("forward"), _core.Entry):
+        return _prelude.tensors.call_loaded_module
     calls = (vars(base).get("__call__") for base in type(module).__mro__)
     return next(call for call in calls if isinstance(call, types.FunctionType))
 

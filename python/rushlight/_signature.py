@@ -13,9 +13,13 @@ from typing import Any
 
 import torch
 
+from ._markers import is_interface
+
 _NUMBER = frozenset({"bool", "int", "float"})
 _SEQUENCE = frozenset({"tuple", "list"})
 _ANY = frozenset({"Any"})
+_BARE = object()
+_TENSOR = torch.empty(0, device="cpu")
 _KINDS: dict[object, frozenset[str]] = {
     type(None): frozenset({"None"}),
     # An annotation rejects nothing that eager takes, and callers mix these freely.
@@ -55,13 +59,22 @@ class Passing(enum.IntEnum):
 class Parameter:
     name: str
     passing: Passing
-    #: How the entry point hands it to the Python function.
-    by_keyword: bool
     #: The kinds that it may have besides those of its examples, in the IR's spelling.
-    kinds: str
+    kinds: frozenset[str]
     examples: tuple[object, ...]
     #: Empty, or the one default value.
-    default: tuple[object, ...] = ()
+    default: tuple[object, ...]
+
+    @property
+    def type(self) -> str:
+        return "Any" if "Any" in self.kinds else "|".join(sorted(self.kinds)) or "Never"
+
+    @property
+    def takes_functions(self) -> bool:
+        return "Function" in self.kinds
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
+        return self
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,62 +93,83 @@ class Call:
 
 
 def parameters_of(
-    function: Callable[..., Any], call: Call | None, earlier: Sequence[Parameter], *, only_given: bool
+    function: Callable[..., Any],
+    call: Call | None,
+    earlier: Sequence[Parameter],
+    *,
+    only_given: bool,
+    fixing_callables: bool,
 ) -> list[Parameter]:
     """The parameters that serve `call` and all that `earlier` served.
 
     With `only_given`, a parameter that the call leaves out is left out too, since a hook would see it.
+    With `fixing_callables`, the code is compiled for the callables in `call`, and not for any function.
     """
-    signature, annotations = _signature_of(function, follow_wrapped=call is None)
+    # A wrapper can tell an argument that was left out from its default, so it gets just those of the call.
+    signature, annotations = _signature_of(function, follow_wrapped=call is None or _is_transparent(function))
     given = signature.bind(*call.args, **call.kwargs).arguments if call else {}
     before = {parameter.name: parameter for parameter in earlier}
     parameters: list[Parameter] = []
 
-    def add(
-        name: str,
-        passing: Passing,
-        by_keyword: bool,
-        examples: tuple[object, ...],
-        default: tuple[object, ...],
-    ) -> None:
-        kinds = _kinds_of(annotations[name]) if name in annotations else frozenset()
-        if name not in annotations and any(value is None for value in (*examples, *default)):
-            kinds = _ANY if all(value is None for value in (*examples, *default)) else frozenset({"None"})
-        if not kinds and not examples and not default:
-            kinds = frozenset({"Tensor"})
-        examples = (*examples, *default, *_members_of(annotations.get(name)))
+    def add(name: str, passing: Passing, examples: tuple[object, ...], default: tuple[object, ...] = ()) -> None:
+        kinds, examples = _kinds_and_examples(annotations.get(name, _BARE), (*examples, *default), fixing_callables)
         if name in before:
-            kinds |= set(before[name].kinds.split("|")) - {"Never"}
+            kinds |= before[name].kinds - ({"Function"} if fixing_callables else set())
             examples += before[name].examples
-        spelled = "Any" if "Any" in kinds else "|".join(sorted(kinds)) or "Never"
-        parameters.append(Parameter(name, passing, by_keyword, spelled, _prototypes(examples), default))
+        parameters.append(Parameter(name, passing, kinds, _prototypes(examples), default))
 
     skipped = False
     for name, declared in signature.parameters.items():
-        default = () if declared.default is declared.empty else (declared.default,)
+        has_default = declared.default is not declared.empty
+        default = (declared.default,) if has_default and not only_given and _is_literal(declared.default) else ()
         if declared.kind is declared.VAR_POSITIONAL:
-            inner = [*_signature_of(function, follow_wrapped=True)[0].parameters.values()][len(parameters) :]
+            inner = [*inspect.signature(function).parameters.values()][len(parameters) :]
             for i, value in enumerate(given.get(name, ())):
                 named = i < len(inner) and inner[i].kind is declared.POSITIONAL_OR_KEYWORD
-                add(inner[i].name if named else f"{name}_{i}", Passing.POSITIONAL, False, (value,), ())
+                add(inner[i].name if named else f"{name}_{i}", Passing.POSITIONAL, (value,))
         elif declared.kind is declared.VAR_KEYWORD:
             for keyword, value in given.get(name, {}).items():
-                add(keyword, Passing.KEYWORD, True, (value,), ())
-        elif name not in given and default and (only_given or not _is_literal(default[0])):
+                add(keyword, Passing.KEYWORD, (value,))
+        elif name not in given and has_default and not default:
             skipped = True
         else:
-            keyword_only = skipped or declared.kind is declared.KEYWORD_ONLY
             passing = Passing.POSITIONAL if declared.kind is declared.POSITIONAL_ONLY else Passing.EITHER
-            by_keyword = keyword_only or (only_given and call is not None and name in call.kwargs)
-            usable = default if default and _is_literal(default[0]) and not only_given else ()
-            add(
-                name,
-                Passing.KEYWORD if by_keyword else passing,
-                by_keyword,
-                (given[name],) if name in given else (),
-                usable,
-            )
+            if skipped or declared.kind is declared.KEYWORD_ONLY or (only_given and call and name in call.kwargs):
+                passing = Passing.KEYWORD
+            add(name, passing, (given[name],) if name in given else (), default)
     return parameters
+
+
+def _kinds_and_examples(
+    annotation: object, values: tuple[object, ...], fixing_callables: bool
+) -> tuple[frozenset[str], tuple[object, ...]]:
+    if annotation is not _BARE:
+        kinds = _kinds_of(annotation)
+    elif values and all(value is None for value in values):
+        kinds = _ANY
+    else:
+        kinds = frozenset() if values else frozenset({"Tensor"})
+    if fixing_callables:
+        return kinds - {"Function"}, (*values, *_members_of(annotation))
+    functions = [value for value in values if _is_function(value, "Function" in kinds)]
+    others = (value for value in values if not any(value is function for function in functions))
+    # Any would make the conversion take a callable for a fixed object.
+    return (kinds - _ANY | {"Function"} if functions else kinds), (*others, *_members_of(annotation))
+
+
+def _is_function(value: object, expected: bool) -> bool:
+    if expected:
+        return not isinstance(value, (torch.Tensor, tuple, list, dict, *_LITERALS))
+    return callable(value) and not isinstance(value, type)
+
+
+def _is_transparent(function: Callable[..., Any]) -> bool:
+    """Whether all its wrappers are torch's own, such as `no_grad`, which pass their arguments straight on."""
+    while hasattr(function, "__wrapped__"):
+        if not getattr(function, "__globals__", {}).get("__name__", "").startswith("torch."):
+            return False
+        function = function.__wrapped__
+    return True
 
 
 def _signature_of(
@@ -176,6 +210,8 @@ def _kinds_of(annotation: object) -> frozenset[str]:
             kinds = kinds.union(*(_KINDS.get(type(value), _ANY) for value in typing.get_args(choice)))
         elif isinstance(origin, type) and issubclass(origin, enum.Enum):
             continue
+        elif origin is collections.abc.Callable or is_interface(origin):
+            kinds |= {"Function"}
         elif isinstance(origin, type) and origin.__module__ == "torch" and origin.__name__.endswith("Tensor"):
             kinds |= {"Tensor"}
         else:
@@ -195,8 +231,17 @@ def _is_literal(value: object) -> bool:
 
 
 def _prototypes(examples: tuple[object, ...]) -> tuple[object, ...]:
-    """The newest example of each class. A tensor's data would only be kept alive for nothing."""
-    by_class: dict[type, object] = {}
+    """The newest example of each class, and every member of an enum."""
+    by_class: dict[object, object] = {}
     for example in examples:
-        by_class.setdefault(type(example), torch.empty(0) if isinstance(example, torch.Tensor) else example)
-    return tuple(by_class.values())
+        by_class.setdefault(example if isinstance(example, enum.Enum) else type(example), example)
+    return tuple(map(_without_data, by_class.values()))
+
+
+def _without_data(value: Any) -> object:
+    """A tensor's data would only be kept alive for nothing."""
+    if type(value) is dict:
+        return {key: _without_data(item) for key, item in value.items()}
+    if type(value) in (tuple, list):
+        return type(value)(map(_without_data, value))
+    return _TENSOR if isinstance(value, torch.Tensor) else value

@@ -18,9 +18,9 @@ void bind_compile(py::module_& module) {
                         py::arg("guards") = compiled.guards, py::arg("sources") = compiled.sources,
                         py::arg("classes") = compiled.classes, py::arg("folded") = compiled.folded,
                         py::arg("assumptions") = compiled.assumptions, py::arg("refused") = refused,
-                        py::arg("returns") = compiled.returns);
+                        py::arg("stuck") = compiled.stuck);
       },
-      "Evaluates entry points into one program. Gives the fields of `_script._Result`.");
+      "Evaluates entry points into one program. Gives the fields of `_result.Result`.");
 }
 
 }  // namespace rushlight::bindings

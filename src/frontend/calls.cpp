@@ -10,6 +10,7 @@
 #include "frontend/intrinsics.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
+#include "frontend/recursion.h"
 #include "frontend/staged_attributes.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
@@ -122,16 +123,24 @@ Val call_staged(Context& cx, const Val& callee, const Arguments& arguments) {
     return call(cx, method, arguments.with_first(callee));
   if (!staged.type.kinds.may_be(Kind::Function))
     raise_error(cx, PyExc_TypeError, "this object is not callable");
-  const bool spread = std::ranges::any_of(arguments.positional,
-                                          [](const Val& value) { return as<Spread>(value) != nullptr; });
-  if (spread || !arguments.keywords.empty()) {
-    refuse(cx, "a function that is passed at run time is called with keywords or with *arguments",
-           "Pass its arguments by position");
+  if (std::ranges::any_of(arguments.positional, [](const Val& value) { return as<Spread>(value) != nullptr; })) {
+    refuse(cx, "a function that is passed at run time is given a number of arguments that is known only then",
+           "Pass them as one tuple");
   }
   Inputs inputs = {staged.value};
-  for (const Val& value : arguments.positional) inputs.push_back(lower(cx, value, Lowering::Escape));
-  return emit(cx, ir::Op::Apply, std::move(inputs), cx.knowledge.read(cx.knowledge.outside()).element,
-              ir::kAll);
+  std::vector<ir::Literal> keywords;
+  const auto pass = [&](const Val& value) {
+    const bool function = as<Closure>(value) != nullptr;
+    inputs.push_back(lower(cx, function ? make_function_value(cx, value) : value, Lowering::Escape));
+  };
+  for (const Val& value : arguments.positional) pass(value);
+  for (const auto& [name, value] : arguments.keywords) {
+    pass(value);
+    keywords.push_back(ir::Literal::of_str(text_of(name)));
+  }
+  Attributes attributes;
+  if (!keywords.empty()) attributes.emplace_back("keywords", ir::Literal::of_tuple(std::move(keywords)));
+  return emit(cx, ir::Op::Apply, std::move(inputs), cx.knowledge.read(cx.knowledge.outside()).element, ir::kAll, std::move(attributes));
 }
 
 Val call_token(Context& cx, const Val& callee, const Arguments& arguments) {

@@ -18,7 +18,7 @@ namespace {
 constexpr int kMostPasses = 10'000;
 
 Abstract type_of_parameter(Context& cx, const py::handle& parameter) {
-  Abstract type = cx.knowledge.from_outside(ir::Type::parse(text_of(parameter.attr("kinds"))).value());
+  Abstract type = cx.knowledge.from_outside(ir::Type::parse(text_of(parameter.attr("type"))).value());
   for (const py::handle example : parameter.attr("examples"))
     type.include(type_of_example(cx, borrow(example.ptr())));
   return type;
@@ -43,7 +43,7 @@ bool evaluate_entry_point(Context& cx, const py::handle& entry) {
          .type = type.kinds,
          .default_value = fallback.empty() ? std::nullopt : literal_of(fallback[0])});
     const Val staged = settle(cx, make_staged(value, type));
-    if (parameter.attr("by_keyword").cast<bool>()) {
+    if (method.parameters.back().passing == ir::Parameter::Passing::Keyword) {
       arguments.keywords.emplace_back(intern(value->name), staged);
     } else {
       arguments.positional.push_back(staged);
@@ -86,7 +86,9 @@ std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const
   Context cx(knowledge, *result.module);
   note_reached(cx, root, "");
   try {
-    for (const py::handle entry : entry_points) result.returns &= evaluate_entry_point(cx, entry);
+    for (const py::handle entry : entry_points) {
+ if (!evaluate_entry_point(cx, entry)) result.stuck.push_back(text_of(entry.attr("name")));
+}
   } catch (const Restart&) {
     return std::nullopt;
   }

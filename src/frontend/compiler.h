@@ -24,8 +24,8 @@ struct Compilation {
   py::set folded;
   std::vector<std::string> assumptions;
   std::vector<RefusedPath> refused;
-  /// Whether every method has a path that returns.
-  bool returns = true;
+  /// The methods that have no path that returns.
+  std::vector<std::string> stuck;
 };
 
 /// Evaluates entry points, each an `EntryPoint` of _signature.py, into one module.

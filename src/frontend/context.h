@@ -137,6 +137,8 @@ struct Context {
   int branches = 0;
   int refusals = 0;
   int dispatches = 0;
+  /// The refusals of objects that would have had to exist at run time.
+  int unmergeable = 0;
   /// How many run-time loops and functions the path is inside.
   int repeating = 0;
 };

@@ -195,6 +195,7 @@ bool promote(Context& cx, const Val& value) {
 
 void need_at_run_time(Context& cx, const Val& value) {
   if (promote(cx, value)) throw Restart();
+  ++cx.unmergeable;
   refuse(cx,
          describe_culprit(value) +
              " would have to be kept or changed at run time here, and that cannot be compiled",

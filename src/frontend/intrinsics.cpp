@@ -219,6 +219,7 @@ const Intrinsic kIntrinsics[] = {
     {"throw_into", 2, 2, throw_into},
     {"allocate_instance", 2, SIZE_MAX, allocate_instance},
     {"set_exception_arguments", 2, 2, set_exception_arguments},
+    {"bind", 2, 2, [](Context&, const Vals& a) { return checked(PyMethod_New(a[0].ptr(), a[1].ptr())); }},
     {"new_container", 1, 2, new_container},
     {"select", 2, 2, select},
     {"callable", 1, 1, callable},

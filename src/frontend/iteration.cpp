@@ -24,6 +24,7 @@ constexpr int64_t kMostTurnsWithCode = 256;
 constexpr int64_t kMostTurns = 100'000;
 /// An iterator is given this long to run out, before a run-time `break` makes its loop a run-time one.
 constexpr int64_t kIteratorPatience = 64;
+constexpr int kMostPeeledTurns = 1;
 
 bool made_code(const Mark& since) { return since.region->nodes.size() > since.nodes; }
 
@@ -41,7 +42,16 @@ bool unroll(Context& cx, Label& done, const Turn& turn,
 }
 
 void stage_turns(Context& cx, Label& done, const Turn& turn) {
-  staged_loop(cx, [&](Label&) { turn(done); });
+  // The first turns may set up what the rest only use, such as an iterator, so they can be peeled off.
+  for (int peeled = 0; cx.flow.alive(); ++peeled) {
+    const Mark start = cx.flow.mark();
+    const int unmergeable = cx.unmergeable;
+    staged_loop(cx, [&](Label&) { turn(done); });
+    if (cx.unmergeable == unmergeable || peeled == kMostPeeledTurns) return;
+    cx.flow.roll_back(start);
+    cx.unmergeable = unmergeable;
+    attempt([&] { turn(done); });
+  }
 }
 
 void loop_of_unknown_length(Context& cx, const Turn& turn, int64_t patience) {

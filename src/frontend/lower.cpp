@@ -6,6 +6,7 @@
 #include "frontend/emit.h"
 #include "frontend/heap.h"
 #include "frontend/iteration.h"
+#include "frontend/recursion.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
 
@@ -48,6 +49,7 @@ class Copier {
     if (as_data) {
       if (const Val plain = plain_data(value, how)) return stage(plain, how);
     }
+    if (how == Lowering::Result && as<Closure>(value) != nullptr) return make_function_value(cx_, value);
     if (as<Staged>(value) != nullptr) return value;
     if (has_parts(value) && !literal_of(value)) return stage_parts(value, inner(how));
     if (PyExceptionInstance_Check(value.ptr())) return copy_exception(value);

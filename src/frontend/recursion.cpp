@@ -144,6 +144,16 @@ Val begin_recursion(Context& cx, const Val& function, const Code& code, const Ar
   return emit_call(cx, recursion, std::move(inputs));
 }
 
+Val make_closure_node(Context& cx, const std::string& name, const Val& callable, size_t count, const Abstract& parameter) {
+  const ir::Function callee = add_function(cx.module, name);
+  build(cx, callee, [&] {
+    Arguments arguments;
+    for (size_t i = 0; i < count; ++i) arguments.positional.push_back(add_parameter(cx, callee, parameter));
+    return stage(cx, call(cx, callable, arguments), Lowering::Result);
+  });
+  return emit(cx, ir::Op::Closure, {}, {Kind::Function}, ir::kAllocates, named("callee", callee.name));
+}
+
 }  // namespace
 
 ir::Function add_function(ir::Module& module, const std::string& name) {
@@ -168,14 +178,21 @@ Val call_recursively(Context& cx, const Val& function, const Code& code, const A
 }
 
 Val make_elementwise_function(Context& cx, const Val& callable, size_t count) {
-  if (kinds_of(callable) == Kind::Function) return callable;
-  const ir::Function callee = add_function(cx.module, "element");
-  build(cx, callee, [&] {
-    Arguments numbers;
-    for (size_t i = 0; i < count; ++i) numbers.positional.push_back(add_parameter(cx, callee, {ir::kNumber}));
-    return stage(cx, call(cx, callable, numbers), Lowering::Copy);
-  });
-  return emit(cx, ir::Op::Closure, {}, {Kind::Function}, ir::kAllocates, named("callee", callee.name));
+  const ir::Type kinds = kinds_of(callable);
+  if (kinds.may_be(Kind::Function) && !needs_dispatch(callable)) return callable;
+  return make_closure_node(cx, "element", callable, count, {ir::kNumber});
+}
+
+Val make_function_value(Context& cx, const Val& closure) {
+  const Closure& function = *as<Closure>(closure);
+  if (function.code->star || py::len(function.defaults) > 0) {
+    refuse(cx, "a function with defaults or *arguments leaves the compiled code", "Give it plain positional parameters");
+  }
+  // It may run after its variables have changed, so it must share them.
+  bool marked = false;
+  for (const auto& [name, variable] : function.free) marked |= !variable->box && promote(cx, variable);
+  if (marked) throw Restart();
+  return make_closure_node(cx, function.code->name, closure, function.code->positional, cx.knowledge.anything());
 }
 
 }  // namespace rushlight::frontend

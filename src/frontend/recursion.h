@@ -12,6 +12,9 @@ Val call_recursively(Context& cx, const Val& function, const Code& code, const A
 /// A function value that calls `callable` on `count` numbers, as `Tensor.map_` does.
 Val make_elementwise_function(Context& cx, const Val& callable, size_t count);
 
+/// A function value for a closure that leaves the compiled code. It takes its arguments by position.
+Val make_function_value(Context& cx, const Val& closure);
+
 /// Adds a function with an empty body, whose name is `name` unless that is taken.
 ir::Function add_function(ir::Module& module, const std::string& name);
 

@@ -18,6 +18,7 @@ using ir::Op;
 
 /// What the built-in classes of a kind have under this name. Null when none has it.
 Val class_attribute_for(Kind kind, const Val& name) {
+  if (kind == Kind::Function) return {};
   const Val type = kind == Kind::Tuple  ? known().size
                    : kind == Kind::Dict ? known().ordered_dict
                                         : type_for(kind);
@@ -43,7 +44,8 @@ Meanings meanings_of(const Val& name, ir::Type kinds) {
 
 /// What a field of this name may hold, among the objects and named tuples of a type.
 Abstract field_type(Context& cx, const Abstract& type, const std::string& name) {
-  Abstract field;
+  // A function value that the caller passed has the attributes of its Python object.
+  Abstract field = type.kinds.may_be(Kind::Function) ? cx.knowledge.anything() : Abstract();
   for (Site* site : type.sites) {
     cx.knowledge.read(*site);
     if (const auto found = site->fields.find(name); found != site->fields.end()) field.include(found->second);
@@ -135,6 +137,7 @@ Val call_builtin_attribute(Context& cx, const Val& object, const Val& name, cons
   const Computation otherwise = [&] {
     return call(cx, get_attribute(cx, settle(cx, object), name), arguments);
   };
+  if (text_of(name) == "__call__") return call(cx, object, arguments);
   if (methods.never() || kinds_of(object) == Kind::Tensor) return otherwise();
   return choose(
       cx, has_kind(cx, object, Kind::Tensor & methods),

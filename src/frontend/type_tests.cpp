@@ -34,6 +34,12 @@ Val is_builtin_instance(Context& cx, const Val& value, const Vals& classes) {
   const Staged& staged = *as<Staged>(value);
   const bool may_be_exception = std::ranges::any_of(
       staged.type.sites, [](const Site* site) { return site->kinds.is(Kind::Object) && !site->type; });
+  if (staged.type.kinds.is(Kind::Function | Kind::None) && staged.type.kinds.may_be(Kind::Function)) {
+    for (const Val& type : classes) {
+      if (kind_for(type) != Kind::Object) continue;
+      refuse(cx, "the class of a function that is passed at run time is not known", "Pass a flag beside it");
+    }
+  }
   ir::Type mask;
   std::vector<ir::Literal> names;
   for (const Val& type : classes) {

@@ -47,9 +47,7 @@ def initialize_namespace(self: Any, /, **fields: Any) -> None:
         setattr(self, name, value)
 
 
-@replaces(types.MethodType)
-def bind(function: Any, receiver: Any) -> Any:
-    return lambda *args, **keywords: function(receiver, *args, **keywords)
+treat("intrinsic", "bind", types.MethodType)
 
 
 @replaces(vars)

@@ -110,6 +110,10 @@ def checkpoint(function: Any, *args: Any, **keywords: Any) -> Any:
     return function(*args, **keywords)
 
 
+def call_loaded_module(*args: Any, **keywords: Any) -> None:
+    unsupported("a loaded or frozen module has no source to compile again", "Use the module that it was made from")
+
+
 @replaces(torch.Tensor.__len__)
 def tensor_length(self: torch.Tensor) -> int:
     return len(self)

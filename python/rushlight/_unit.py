@@ -1,0 +1,140 @@
+"""The entry points of one function or module, which are compiled together, and again when they must be."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import _core
+from ._compiled import Compilation
+from ._markers import is_exported, unwrap_attributes
+from ._result import Result
+from ._signature import Call, EntryPoint, Parameter, parameters_of
+
+
+class Method(_core.Dispatcher):
+    """One entry point, with its compilations so far."""
+
+    def __init__(self, unit: Unit, name: str, attribute: str | None) -> None:
+        super().__init__(self._on_miss)
+        self._unit = unit
+        self._name = name
+        #: The method of the owner to call, or None to call the owner itself.
+        self._attribute = attribute
+        #: None until there has been an example.
+        self._parameters: list[Parameter] | None = None
+
+    def _on_miss(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _core.Entry:
+        self._unit.compile_for(self, Call(args, kwargs))
+        return self.entries[0]
+
+    def _stands_for(self) -> Any:
+        """What other compiled code evaluates in its place."""
+        owner = self._unit.owner
+        return owner if self._attribute is None else python_method(owner, self._attribute)
+
+    def _entry_point(self, call: Call | None, *, fixing_callables: bool = False) -> EntryPoint:
+        owner, parameters = self._unit.owner, self._parameters
+        if call is not None or parameters is None:
+            is_module = isinstance(owner, nn.Module)
+            parameters = parameters_of(
+                python_method(owner, self._attribute or "forward") if is_module else owner,
+                call,
+                parameters or (),
+                only_given=is_module and self._attribute is None and has_hooks(owner),
+                fixing_callables=fixing_callables,
+            )
+        return EntryPoint(self._name, owner, self._attribute, parameters)
+
+
+class Unit:
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+        self.methods: dict[str, Method] = {}
+        self._latest: Result | None = None
+        self._state_classes: dict[int, type] = {}
+
+    @classmethod
+    def of_module(cls, module: nn.Module) -> Unit:
+        unit = cls(module)
+        exported = list(exported_names(type(module)))
+        if not exported or inspect.unwrap(python_method(module, "forward")).__name__ != "_forward_unimplemented":
+            unit.add("forward", None)
+        for name in exported:
+            unit.add(name, name)
+        return unit
+
+    @property
+    def root(self) -> nn.Module | None:
+        module = getattr(self.owner, "__self__", None) if inspect.ismethod(self.owner) else self.owner
+        return module if isinstance(module, nn.Module) else None
+
+    def add(self, name: str, attribute: str | None) -> Method:
+        return self.methods.setdefault(name, Method(self, name, attribute))
+
+    def compile_for(self, method: Method, call: Call) -> None:
+        entry_point = method._entry_point(call)
+        try:
+            result = self._compile(entry_point)
+            result.check_example(method._name, call)
+        except _core.CompileError:
+            if not any(parameter.takes_functions for parameter in entry_point.parameters):
+                raise
+            # The code asks more of a callable than a function value can tell, so it is compiled for this one.
+            entry_point = method._entry_point(call, fixing_callables=True)
+            result = self._compile(entry_point)
+            result.check_example(method._name, call)
+        method._parameters = entry_point.parameters
+        self._adopt(result, [method])
+
+    def current(self) -> Compilation:
+        """The compilation for things as they are now, made first if there is none."""
+        result = self._latest
+        if result is None or not result.guards.hold() or result.state_classes() != self._state_classes:
+            result = self._compile()
+        result.check_whole(has_examples=any(method._parameters is not None for method in self.methods.values()))
+        if result is not self._latest:
+            self._adopt(result, [method for method in self.methods.values() if method._parameters is not None])
+        return Compilation(result.program, result.sources, result.classes, self.root, result.folded, result.assumptions)
+
+    def _compile(self, changed: EntryPoint | None = None) -> Result:
+        if self.root is not None:
+            unwrap_attributes(self.root)
+        entry_points = [
+            changed if changed is not None and changed.name == name else method._entry_point(None)
+            for name, method in self.methods.items()
+        ]
+        return Result(**_core.compile(self.root, entry_points))
+
+    def _adopt(self, result: Result, checked: list[Method]) -> None:
+        """A method that has had no example waits for its first call, unless nothing was refused."""
+        self._latest, self._state_classes = result, result.state_classes()
+        for method in self.methods.values():
+            if method in checked or not result.refused:
+                method.entries[:] = [result.entry(method._name), *method.entries[:7]]
+
+
+def has_hooks(module: nn.Module) -> bool:
+    everywhere = torch.nn.modules.module
+    own = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    return bool(own or everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks)
+
+
+def exported_names(cls: type) -> Iterator[str]:
+    names = dict.fromkeys(name for base in cls.__mro__ for name, value in vars(base).items() if is_exported(value))
+    return (name for name in names if name != "forward")
+
+
+def python_method(owner: Any, name: str) -> Callable[..., Any]:
+    """The method as it was written, whether or not its class is compiled."""
+    found = inspect.getattr_static(owner, name)
+    while hasattr(found, "bind_plain"):
+        if found.function is not None:
+            return found.function.__get__(owner)  # type: ignore[no-any-return]
+        order = type(owner).__mro__
+        found = next(vars(base)[name] for base in order[order.index(found.owner) + 1 :] if name in vars(base))
+    return found if name in vars(owner) else found.__get__(owner, type(owner))  # type: ignore[no-any-return]
