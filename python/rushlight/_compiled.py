@@ -119,4 +119,6 @@ def graph_of(compiled: object) -> _core.Graph:
 def explain(compiled: object) -> str:
     """What the code assumes, what has run as machine code so far, and what stayed interpreted and why."""
     compilation = compilation_of(compiled, "explain")
-    return Text(_core.explain(compilation.program, compilation.assumptions) + explain_callees(compilation.program))
+    return Text(
+        _core.explain(compilation.program, compilation.assumptions) + explain_callees(compilation.program)
+    )

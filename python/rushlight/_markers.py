@@ -41,13 +41,21 @@ def is_exported(member: object) -> bool:
 
 def is_interface(cls: object) -> bool:
     marks = vars(cls) if isinstance(cls, type) else {}
-    return any(marks.get(mark) for mark in ("_rushlight_interface", "__torch_script_interface__", "_is_protocol"))
+    return any(
+        marks.get(mark) for mark in ("_rushlight_interface", "__torch_script_interface__", "_is_protocol")
+    )
 
 
 def unwrap_attributes(root: nn.Module) -> None:
     for module in root.modules():
         attributes = vars(module)
         for name, value in list(attributes.items()):
-            if isinstance(value, tuple) and type(value).__name__ == "Attribute" and type(value).__module__.startswith(("torch.jit", __name__)):
+            if (
+                isinstance(value, tuple)
+                and type(value).__name__ == "Attribute"
+                and type(value).__module__.startswith(("torch.jit", __name__))
+            ):
                 attributes[name] = value[0]
-                attributes["_rushlight_attributes"] = attributes.get("_rushlight_attributes", frozenset()) | {name}
+                attributes["_rushlight_attributes"] = attributes.get("_rushlight_attributes", frozenset()) | {
+                    name
+                }

@@ -27,7 +27,11 @@ class _CompiledMethod:
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         # Reached through the class or through `super()`, it is only a step of some other Python code.
-        if instance is None or next(vars(base)[self.name] for base in type(instance).__mro__ if self.name in vars(base)) is not self:
+        if (
+            instance is None
+            or next(vars(base)[self.name] for base in type(instance).__mro__ if self.name in vars(base))
+            is not self
+        ):
             return self.bind_plain(instance, owner)
         if self.name == "forward" and has_hooks(instance):
             return instance._rushlight_unhooked
@@ -54,7 +58,9 @@ class _Lazy:
 
 
 def _call_of(module: Any) -> Any:
-    return module._rushlight_unit.methods.get("forward") or Unit(module._rushlight_unit.owner).add("forward", None)
+    return module._rushlight_unit.methods.get("forward") or Unit(module._rushlight_unit.owner).add(
+        "forward", None
+    )
 
 
 def _unhooked_forward(module: Any) -> Method:
@@ -149,7 +155,9 @@ def decorate_module_class(cls: type[nn.Module]) -> None:
     if issubclass(cls, DecoratedModule):
         return
     if cls.__module__.partition(".")[0] == "torch":
-        raise TypeError(f"{cls.__name__} is torch's own class; pass rushlight.script an instance, or a subclass")
+        raise TypeError(
+            f"{cls.__name__} is torch's own class; pass rushlight.script an instance, or a subclass"
+        )
     if cls.__call__ is not nn.Module.__call__:
         raise TypeError(f"{cls.__name__} defines its own __call__; pass rushlight.script an instance of it")
     cls.__bases__ = (DecoratedModule, *cls.__bases__)

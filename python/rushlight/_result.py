@@ -65,7 +65,9 @@ class Result:
             state, args, kwargs = copy.deepcopy(originals, {id(kept): kept for kept in given})
         copied = dataclasses.replace(self, sources=[(state, number) for number in range(len(self.sources))])
         with (
-            torch.random.fork_rng(devices=range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)),
+            torch.random.fork_rng(
+                devices=range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+            ),
             contextlib.redirect_stdout(io.StringIO()),
             warnings.catch_warnings(action="ignore"),
         ):

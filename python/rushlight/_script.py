@@ -51,13 +51,19 @@ def _decorate_plain_class(cls: type) -> None:
     def compile_methods(one: type) -> None:
         for name, member in list(vars(one).items()):
             public = name == "__call__" or not name.startswith("_")
-            if public and isinstance(member, types.FunctionType) and not inspect.isgeneratorfunction(inspect.unwrap(member)):
+            if (
+                public
+                and isinstance(member, types.FunctionType)
+                and not inspect.isgeneratorfunction(inspect.unwrap(member))
+            ):
                 setattr(one, name, ScriptFunction(member))
 
     inherited = vars(cls).get("__init_subclass__")
 
     def init_subclass(subclass: type, **options: Any) -> None:
-        (inherited.__get__(None, subclass) if inherited else super(cls, subclass).__init_subclass__)(**options)  # type: ignore[arg-type]
+        (inherited.__get__(None, subclass) if inherited else super(cls, subclass).__init_subclass__)(
+            **options
+        )  # type: ignore[arg-type]
         compile_methods(subclass)
 
     compile_methods(cls)
@@ -70,7 +76,9 @@ def _example_call(example_inputs: Any, example_kwargs: Mapping[str, Any] | None)
     if isinstance(example_inputs, torch.Tensor):
         return Call((example_inputs,), example_kwargs or {})
     if not isinstance(example_inputs, tuple):
-        raise TypeError(f"example_inputs must be a tuple of arguments or one tensor, not {type(example_inputs).__name__}")
+        raise TypeError(
+            f"example_inputs must be a tuple of arguments or one tensor, not {type(example_inputs).__name__}"
+        )
     return Call(example_inputs, example_kwargs or {})
 
 

@@ -111,8 +111,12 @@ def parameters_of(
     before = {parameter.name: parameter for parameter in earlier}
     parameters: list[Parameter] = []
 
-    def add(name: str, passing: Passing, examples: tuple[object, ...], default: tuple[object, ...] = ()) -> None:
-        kinds, examples = _kinds_and_examples(annotations.get(name, _BARE), (*examples, *default), fixing_callables)
+    def add(
+        name: str, passing: Passing, examples: tuple[object, ...], default: tuple[object, ...] = ()
+    ) -> None:
+        kinds, examples = _kinds_and_examples(
+            annotations.get(name, _BARE), (*examples, *default), fixing_callables
+        )
         if name in before:
             kinds |= before[name].kinds - ({"Function"} if fixing_callables else set())
             examples += before[name].examples
@@ -121,7 +125,9 @@ def parameters_of(
     skipped = False
     for name, declared in signature.parameters.items():
         has_default = declared.default is not declared.empty
-        default = (declared.default,) if has_default and not only_given and _is_literal(declared.default) else ()
+        default = (
+            (declared.default,) if has_default and not only_given and _is_literal(declared.default) else ()
+        )
         if declared.kind is declared.VAR_POSITIONAL:
             inner = [*inspect.signature(function).parameters.values()][len(parameters) :]
             for i, value in enumerate(given.get(name, ())):
@@ -134,7 +140,11 @@ def parameters_of(
             skipped = True
         else:
             passing = Passing.POSITIONAL if declared.kind is declared.POSITIONAL_ONLY else Passing.EITHER
-            if skipped or declared.kind is declared.KEYWORD_ONLY or (only_given and call and name in call.kwargs):
+            if (
+                skipped
+                or declared.kind is declared.KEYWORD_ONLY
+                or (only_given and call and name in call.kwargs)
+            ):
                 passing = Passing.KEYWORD
             add(name, passing, (given[name],) if name in given else (), default)
     return parameters

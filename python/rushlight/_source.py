@@ -1,7 +1,6 @@
 """Finds the syntax tree of a live function, and makes sure that it is what the function runs."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast

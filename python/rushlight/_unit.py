@@ -62,7 +62,10 @@ class Unit:
     def of_module(cls, module: nn.Module) -> Unit:
         unit = cls(module)
         exported = list(exported_names(type(module)))
-        if not exported or inspect.unwrap(python_method(module, "forward")).__name__ != "_forward_unimplemented":
+        if (
+            not exported
+            or inspect.unwrap(python_method(module, "forward")).__name__ != "_forward_unimplemented"
+        ):
             unit.add("forward", None)
         for name in exported:
             unit.add(name, name)
@@ -96,10 +99,16 @@ class Unit:
         result = self._latest
         if result is None or not result.guards.hold() or result.state_classes() != self._state_classes:
             result = self._compile()
-        result.check_whole(has_examples=any(method._parameters is not None for method in self.methods.values()))
+        result.check_whole(
+            has_examples=any(method._parameters is not None for method in self.methods.values())
+        )
         if result is not self._latest:
-            self._adopt(result, [method for method in self.methods.values() if method._parameters is not None])
-        return Compilation(result.program, result.sources, result.classes, self.root, result.folded, result.assumptions)
+            self._adopt(
+                result, [method for method in self.methods.values() if method._parameters is not None]
+            )
+        return Compilation(
+            result.program, result.sources, result.classes, self.root, result.folded, result.assumptions
+        )
 
     def _compile(self, changed: EntryPoint | None = None) -> Result:
         if self.root is not None:
@@ -120,12 +129,19 @@ class Unit:
 
 def has_hooks(module: nn.Module) -> bool:
     everywhere = torch.nn.modules.module
-    own = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    own = (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    )
     return bool(own or everywhere._global_forward_hooks or everywhere._global_forward_pre_hooks)
 
 
 def exported_names(cls: type) -> Iterator[str]:
-    names = dict.fromkeys(name for base in cls.__mro__ for name, value in vars(base).items() if is_exported(value))
+    names = dict.fromkeys(
+        name for base in cls.__mro__ for name, value in vars(base).items() if is_exported(value)
+    )
     return (name for name in names if name != "forward")
 
 

@@ -64,7 +64,8 @@ void Converter::forget_unshared() {
 }
 
 py::object Converter::function_cache() {
-  return caller_ != nullptr ? caller_->function_cache() : py::module_::import("rushlight._function_values").attr("Cache")(py::none());
+  return caller_ != nullptr ? caller_->function_cache()
+                            : py::module_::import("rushlight._function_values").attr("Cache")(py::none());
 }
 
 }  // namespace rushlight::bindings

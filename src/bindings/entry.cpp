@@ -102,13 +102,15 @@ class Entry {
 
  private:
   struct Run final : Caller {
-    explicit Run(const Entry& entry) : entry(entry), converter(entry.classes_, *this, /*open=*/entry.loaded()) {}
+    explicit Run(const Entry& entry)
+        : entry(entry), converter(entry.classes_, *this, /*open=*/entry.loaded()) {}
 
     void publish() override {
       for (size_t index = 0; index < published.size(); ++index) {
         const size_t slot = entry.stored_slots_[index];
         if (state[slot].same_as(published[index])) continue;
-        entry.sources_[slot].write(state[slot].is(Kind::Unbound) ? nullptr : converter.to_python(state[slot]).ptr());
+        entry.sources_[slot].write(state[slot].is(Kind::Unbound) ? nullptr
+                                                                 : converter.to_python(state[slot]).ptr());
         published[index] = state[slot];
       }
     }
@@ -132,7 +134,8 @@ class Entry {
 
     py::object function_cache() override {
       if (!entry.function_cache_) {
-        entry.function_cache_ = py::module_::import("rushlight._function_values").attr("Cache")(entry.program_object_);
+        entry.function_cache_ =
+            py::module_::import("rushlight._function_values").attr("Cache")(entry.program_object_);
       }
       return entry.function_cache_;
     }
@@ -216,7 +219,8 @@ class Entry {
   std::vector<size_t> stored_slots_;
   bool all_positional_ = true;
   /// `torch.utils.swap_tensors` refuses a tensor that anything else holds.
-  bool pins_ = !py::module_::import("torch.__future__").attr("get_swap_module_params_on_conversion")().cast<bool>();
+  bool pins_ =
+      !py::module_::import("torch.__future__").attr("get_swap_module_params_on_conversion")().cast<bool>();
 };
 
 struct EntryObject {

@@ -31,7 +31,8 @@ Value take_python_error(const Classes& classes = Classes()) {
   if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
   auto exception = c10::make_intrusive<runtime::Object>();
   exception->type = classes.class_for(error.type());
-  if (exception->type == nullptr) exception->type = describe_class(error.type(), ir::Class::Form::Exception, classes);
+  if (exception->type == nullptr)
+    exception->type = describe_class(error.type(), ir::Class::Form::Exception, classes);
   exception->origin = std::shared_ptr<void>(error.value().inc_ref().ptr(), [](PyObject* object) {
     const py::gil_scoped_acquire gil;
     Py_DECREF(object);

@@ -19,7 +19,8 @@ py::handle archive_error_class();
 /// a `loaded` file a RuntimeError that names the assumption.
 void set_python_error(Converter& converter, bool loaded);
 
-/// Throws a Python error as compiled code sees it: one that `core::try` can catch, unless it is a CompileError.
+/// Throws a Python error as compiled code sees it: one that `core::try` can catch, unless it is a
+/// CompileError.
 [[noreturn]] void throw_into_program(py::error_already_set& error, const Classes& classes);
 
 /// While it lives, the GIL is released, and printing, warnings and Ctrl-C go through Python.

@@ -28,7 +28,9 @@ class PythonFunction final : public runtime::HostFunction {
     return call_with_keywords(Args{borrowed});
   }
 
-  Value call_with_keywords(const Args& arguments) override { return cross("call", arguments, ir::Type::any()); }
+  Value call_with_keywords(const Args& arguments) override {
+    return cross("call", arguments, ir::Type::any());
+  }
 
   std::optional<Value> attribute(std::string_view name) override {
     const Value spelled = Value::of_str(std::string(name));
@@ -37,7 +39,9 @@ class PythonFunction final : public runtime::HostFunction {
     return found.is(ir::Kind::Unbound) ? std::nullopt : std::optional(found);
   }
 
-  bool map_elements(const Args& tensors) override { return cross("map_elements", tensors, ir::Kind::Bool).as_bool(); }
+  bool map_elements(const Args& tensors) override {
+    return cross("map_elements", tensors, ir::Kind::Bool).as_bool();
+  }
 
  private:
   /// Where `optional`, an AttributeError gives Unbound.
@@ -51,8 +55,10 @@ class PythonFunction final : public runtime::HostFunction {
     try {
       py::list positional;
       const py::dict keywords;
-      for (size_t index = 0; index < arguments.positional(); ++index) positional.append(converter.to_python(arguments[index]));
-      for (const std::string& name : arguments.keywords) keywords[name.c_str()] = converter.to_python(*arguments.keyword(name));
+      for (size_t index = 0; index < arguments.positional(); ++index)
+        positional.append(converter.to_python(arguments[index]));
+      for (const std::string& name : arguments.keywords)
+        keywords[name.c_str()] = converter.to_python(*arguments.keyword(name));
       const py::object answer = converter.function_cache().attr(method)(object_, *positional, **keywords);
       result = converter.to_value(answer, expected);
     } catch (const py::error_already_set& error) {
@@ -76,7 +82,8 @@ py::object call_closure(const Closure& closure, const py::args& arguments) {
   Converter converter;
   std::vector<Value> values;
   for (const py::handle argument : arguments) values.push_back(converter.to_value(argument));
-  return run_for_python(converter, /*loaded=*/false, [&] { return closure.function.as_function().call(values); }, [] {});
+  return run_for_python(
+      converter, /*loaded=*/false, [&] { return closure.function.as_function().call(values); }, [] {});
 }
 
 }  // namespace
@@ -91,7 +98,8 @@ py::object function_object(const Value& function) {
 }
 
 std::optional<Value> closure_in(py::handle object) {
-  return py::isinstance<Closure>(object) ? std::optional(object.cast<const Closure&>().function) : std::nullopt;
+  return py::isinstance<Closure>(object) ? std::optional(object.cast<const Closure&>().function)
+                                         : std::nullopt;
 }
 
 void bind_functions(py::module_& module) {

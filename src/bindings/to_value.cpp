@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "bindings/functions.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
 #include "runtime/error.h"
 #include "runtime/python/python.h"
-#include "bindings/functions.h"
 #include "runtime/recursion.h"
 
 namespace rushlight::bindings {
@@ -64,7 +64,8 @@ bool overrides_items(py::handle type) {
   for (const py::handle base : type.attr("__mro__")) {
     const auto module = py::str(base.attr("__module__")).cast<std::string>();
     if (module == "builtins" || module == "collections" || module == "torch") continue;
-    for (const char* method : {"__getitem__", "__setitem__", "__missing__", "__contains__", "__iter__", "__len__"}) {
+    for (const char* method :
+         {"__getitem__", "__setitem__", "__missing__", "__contains__", "__iter__", "__len__"}) {
       if (base.attr("__dict__").contains(method)) return true;
     }
   }
@@ -146,10 +147,12 @@ bool Converter::is_function(py::handle object, ir::Type expected) const {
   const bool callable = PyCallable_Check(raw) != 0;
   if (asked && callable) return true;
   if (asked && !expected.may_be(Kind::Object)) {
-    return !PyTuple_Check(raw) && !PyList_Check(raw) && !PyDict_Check(raw) && !PyAnySet_Check(raw) && !PySlice_Check(raw) && !is_tensor(raw) &&
-           !scalar_value(object) && !is_instance(object, "collections", "deque") && !is_instance(object, "enum", "Enum");
+    return !PyTuple_Check(raw) && !PyList_Check(raw) && !PyDict_Check(raw) && !PyAnySet_Check(raw) &&
+           !PySlice_Check(raw) && !is_tensor(raw) && !scalar_value(object) &&
+           !is_instance(object, "collections", "deque") && !is_instance(object, "enum", "Enum");
   }
-  return open_ && callable && classes_.handle_for(object) == nullptr && classes_.class_for(py::type::handle_of(object)) == nullptr;
+  return open_ && callable && classes_.handle_for(object) == nullptr &&
+         classes_.class_for(py::type::handle_of(object)) == nullptr;
 }
 
 Value Converter::remember_function(py::handle object) {

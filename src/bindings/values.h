@@ -31,7 +31,8 @@ class Converter {
   /// `classes` must outlive this.
   explicit Converter(const Classes& classes) : classes_(classes) {}
   /// An `open` one takes any callable for a function value, as it must where nothing can be compiled again.
-  Converter(const Classes& classes, Caller& caller, bool open) : classes_(classes), caller_(&caller), open_(open) {}
+  Converter(const Classes& classes, Caller& caller, bool open)
+      : classes_(classes), caller_(&caller), open_(open) {}
   /// Knows only Python's and torch's own classes.
   Converter();
   Converter(const Converter&) = delete;

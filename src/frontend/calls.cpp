@@ -123,7 +123,8 @@ Val call_staged(Context& cx, const Val& callee, const Arguments& arguments) {
     return call(cx, method, arguments.with_first(callee));
   if (!staged.type.kinds.may_be(Kind::Function))
     raise_error(cx, PyExc_TypeError, "this object is not callable");
-  if (std::ranges::any_of(arguments.positional, [](const Val& value) { return as<Spread>(value) != nullptr; })) {
+  if (std::ranges::any_of(arguments.positional,
+                          [](const Val& value) { return as<Spread>(value) != nullptr; })) {
     refuse(cx, "a function that is passed at run time is given a number of arguments that is known only then",
            "Pass them as one tuple");
   }
@@ -140,7 +141,8 @@ Val call_staged(Context& cx, const Val& callee, const Arguments& arguments) {
   }
   Attributes attributes;
   if (!keywords.empty()) attributes.emplace_back("keywords", ir::Literal::of_tuple(std::move(keywords)));
-  return emit(cx, ir::Op::Apply, std::move(inputs), cx.knowledge.read(cx.knowledge.outside()).element, ir::kAll, std::move(attributes));
+  return emit(cx, ir::Op::Apply, std::move(inputs), cx.knowledge.read(cx.knowledge.outside()).element,
+              ir::kAll, std::move(attributes));
 }
 
 Val call_token(Context& cx, const Val& callee, const Arguments& arguments) {

@@ -87,8 +87,8 @@ std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const
   note_reached(cx, root, "");
   try {
     for (const py::handle entry : entry_points) {
- if (!evaluate_entry_point(cx, entry)) result.stuck.push_back(text_of(entry.attr("name")));
-}
+      if (!evaluate_entry_point(cx, entry)) result.stuck.push_back(text_of(entry.attr("name")));
+    }
   } catch (const Restart&) {
     return std::nullopt;
   }

@@ -144,7 +144,8 @@ Val begin_recursion(Context& cx, const Val& function, const Code& code, const Ar
   return emit_call(cx, recursion, std::move(inputs));
 }
 
-Val make_closure_node(Context& cx, const std::string& name, const Val& callable, size_t count, const Abstract& parameter) {
+Val make_closure_node(Context& cx, const std::string& name, const Val& callable, size_t count,
+                      const Abstract& parameter) {
   const ir::Function callee = add_function(cx.module, name);
   build(cx, callee, [&] {
     Arguments arguments;
@@ -186,13 +187,15 @@ Val make_elementwise_function(Context& cx, const Val& callable, size_t count) {
 Val make_function_value(Context& cx, const Val& closure) {
   const Closure& function = *as<Closure>(closure);
   if (function.code->star || py::len(function.defaults) > 0) {
-    refuse(cx, "a function with defaults or *arguments leaves the compiled code", "Give it plain positional parameters");
+    refuse(cx, "a function with defaults or *arguments leaves the compiled code",
+           "Give it plain positional parameters");
   }
   // It may run after its variables have changed, so it must share them.
   bool marked = false;
   for (const auto& [name, variable] : function.free) marked |= !variable->box && promote(cx, variable);
   if (marked) throw Restart();
-  return make_closure_node(cx, function.code->name, closure, function.code->positional, cx.knowledge.anything());
+  return make_closure_node(cx, function.code->name, closure, function.code->positional,
+                           cx.knowledge.anything());
 }
 
 }  // namespace rushlight::frontend

@@ -97,8 +97,9 @@ Val read(Context& cx, const Val& owner, const Val& key, const Val& value) {
   const auto space = cx.world.namespaces.find(owner.ptr());
   const bool attribute = space != cx.world.namespaces.end() && space->second;
   if (value) {
-    const bool tunable = PyFloat_CheckExact(value.ptr()) ? attribute || PyCell_Check(owner.ptr())
-                                                         : attribute && PyBool_Check(value.ptr()) && key_text(key) == "training";
+    const bool tunable = PyFloat_CheckExact(value.ptr())
+                             ? attribute || PyCell_Check(owner.ptr())
+                             : attribute && PyBool_Check(value.ptr()) && key_text(key) == "training";
     if (tunable || is_tensor(value) || cx.knowledge.is_state(value) || is_marked_attribute(cx, owner, key)) {
       return read_only_slot(cx, owner, key, value);
     }

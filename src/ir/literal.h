@@ -28,7 +28,9 @@ struct Literal {
   static Literal of_int(int64_t value) { return {.kind = Kind::Int, .integer = value}; }
   static Literal of_float(double value) { return {.kind = Kind::Float, .real = value}; }
   static Literal of_str(std::string value) { return {.kind = Kind::Str, .text = std::move(value)}; }
-  static Literal of_tuple(std::vector<Literal> items) { return {.kind = Kind::Tuple, .items = std::move(items)}; }
+  static Literal of_tuple(std::vector<Literal> items) {
+    return {.kind = Kind::Tuple, .items = std::move(items)};
+  }
 
   /// Same kind and same bits, so 0.0 is not -0.0, 1 is not True, and a NaN equals itself.
   bool operator==(const Literal& other) const;

@@ -60,7 +60,8 @@ class Type {
   constexpr bool is(Type other) const { return !never() && within(other); }
   constexpr Type without(Type other) const { return from_bits(bits_ & ~other.bits_); }
   constexpr std::optional<Kind> only_kind() const {
-    return std::has_single_bit(bits_) ? std::optional(static_cast<Kind>(std::countr_zero(bits_))) : std::nullopt;
+    return std::has_single_bit(bits_) ? std::optional(static_cast<Kind>(std::countr_zero(bits_)))
+                                      : std::nullopt;
   }
   constexpr bool operator==(const Type&) const = default;
 

@@ -6,9 +6,9 @@
 
 #include "runtime/error.h"
 #include "runtime/host.h"
+#include "runtime/host_function.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
-#include "runtime/host_function.h"
 #include "runtime/site.h"
 
 namespace rushlight::runtime {
@@ -138,7 +138,8 @@ void copy_operands(const Frame& frame, std::span<const Operand> operands, Value*
 
 Value apply_with_keywords(const Frame& frame, const Instruction& instruction) {
   HostFunction* function = as_host_function(frame.read(instruction.operands[0]));
-  if (function == nullptr) throw Refusal("a function value that compiled code made takes no keywords; pass them by position");
+  if (function == nullptr)
+    throw Refusal("a function value that compiled code made takes no keywords; pass them by position");
   std::vector<const Value*> arguments;
   for (const Operand operand : instruction.operands.subspan(1)) arguments.push_back(&frame.read(operand));
   return function->call_with_keywords({arguments, names_in(*instruction.node, "keywords")});

@@ -6,9 +6,9 @@
 
 #include "runtime/error.h"
 #include "runtime/evaluate.h"
+#include "runtime/host_function.h"
 #include "runtime/python/python.h"
 #include "runtime/python/routines.h"
-#include "runtime/host_function.h"
 #include "runtime/tensors/operator_call.h"
 
 namespace rushlight::runtime {
@@ -91,7 +91,8 @@ std::unique_ptr<Site> method_site(const ir::Node& node) {
       if (applies_to(*method, in[0])) return call_routine(*method, in);
     }
     const Value bound = as_host_function(in[0]) != nullptr ? Attribute(name).get(in[0]) : Value();
-    if (HostFunction* function = as_host_function(bound)) return function->call_with_keywords({in.values.subspan(1), in.keywords});
+    if (HostFunction* function = as_host_function(bound))
+      return function->call_with_keywords({in.values.subspan(1), in.keywords});
     raise_no_attribute(in[0], name);
   });
 }

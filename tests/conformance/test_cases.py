@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from oracle import check_built
 
 import rushlight
+from oracle import check_built
 
 TAKE_DERIVATIVES = (
     "autodiff.",

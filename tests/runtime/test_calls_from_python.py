@@ -32,7 +32,13 @@ class ProblemError(ValueError):
         super().__init__(code)
 
 
-CLASSES = {"Pair": Pair, "Point": Point, "Slotted": Slotted, "Color.RED": Color.RED, "ProblemError": ProblemError}
+CLASSES = {
+    "Pair": Pair,
+    "Point": Point,
+    "Slotted": Slotted,
+    "Color.RED": Color.RED,
+    "ProblemError": ProblemError,
+}
 HEADER = """
     class "Pair" tuple bases ("tuple",) fields ("left", "right")
     class "Point" instance fields ("x", "y")

@@ -93,7 +93,7 @@ def _zip_by_index(columns: list[Any], strict: bool) -> Iterator[tuple[Any, ...]]
     known = [length for length in lengths if not is_staged(length)]
     shortest = min(lengths, default=0)
     for index in range(
-        min(known) if not is_staged(known) and 0 < len(known) and min(known) <= 32 else shortest
+        min(known) if not is_staged(known) and len(known) > 0 and min(known) <= 32 else shortest
     ):
         if index >= shortest:
             break
@@ -234,7 +234,7 @@ def count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
 
 
 @replaces(itertools.repeat)
-def repeat(object: Any, times: int | None = None) -> Iterator[Any]:  # noqa: A002
+def repeat(object: Any, times: int | None = None) -> Iterator[Any]:
     for _ in count() if times is None else range(times):
         yield object
 
@@ -281,7 +281,7 @@ def accumulate(iterable: Any, func: Function | None = None, *, initial: Any = No
 @replaces(itertools.pairwise)
 def pairwise(iterable: Any, /) -> Iterator[tuple[Any, ...]]:
     items = tuple(iterable)
-    return zip(items, items[1:])  # noqa: B905, RUF007
+    return zip(items, items[1:])  # noqa: B905
 
 
 @replaces(itertools.product)

@@ -111,7 +111,9 @@ def checkpoint(function: Any, *args: Any, **keywords: Any) -> Any:
 
 
 def call_loaded_module(*args: Any, **keywords: Any) -> None:
-    unsupported("a loaded or frozen module has no source to compile again", "Use the module that it was made from")
+    unsupported(
+        "a loaded or frozen module has no source to compile again", "Use the module that it was made from"
+    )
 
 
 @replaces(torch.Tensor.__len__)

@@ -2,9 +2,9 @@
 #include <limits>
 
 #include "runtime/error.h"
+#include "runtime/host_function.h"
 #include "runtime/python/python.h"
 #include "runtime/python/utf8.h"
-#include "runtime/host_function.h"
 #include "runtime/tensors/tensor.h"
 
 namespace rushlight::runtime {
@@ -111,7 +111,8 @@ void assign_slice(std::vector<Value>& items, const Value& slice, std::vector<Val
 /// The object behind a function value may well be a container too, as nn.Sequential is.
 void refuse_host_function(const Value& value) {
   if (as_host_function(value) == nullptr) return;
-  throw Refusal("a callable that is passed at run time cannot be indexed or iterated; pass a list of its parts");
+  throw Refusal(
+      "a callable that is passed at run time cannot be indexed or iterated; pass a list of its parts");
 }
 
 [[noreturn]] void raise_lacks(const Value& value, std::string_view what) {
@@ -204,7 +205,7 @@ std::vector<Value> items_of(const Value& iterable) {
 Value unpack(const Value& iterable, size_t count, int64_t star) {
   if (star < 0 && iterable.is(kSequence) && iterable.as_sequence().items.size() == count) return iterable;
   if (!iterable.is(kSequence | Kind::Dict | Kind::Set | Kind::Tensor | Kind::Str)) {
- refuse_host_function(iterable);
+    refuse_host_function(iterable);
     raise("TypeError", "cannot unpack non-iterable " + type_name(iterable) + " object");
   }
   std::vector<Value> items = items_of(iterable);

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "runtime/error.h"
-#include "runtime/library.h"
 #include "runtime/host_function.h"
+#include "runtime/library.h"
 #include "runtime/python/python.h"
 
 namespace rushlight::runtime {

@@ -9,11 +9,11 @@
 
 #include "runtime/error.h"
 #include "runtime/host.h"
+#include "runtime/host_function.h"
 #include "runtime/python/python.h"
 #include "runtime/tensors/convert.h"
 #include "runtime/tensors/names.h"
 #include "runtime/tensors/signature.h"
-#include "runtime/host_function.h"
 #include "runtime/tensors/tensor.h"
 
 namespace rushlight::runtime {

@@ -116,7 +116,9 @@ class Matcher {
 
   bool bind(int index, int position) {
     const Parameter& parameter = signature_.parameters[index];
-    if ((arguments_[position] & forms(Form::None)) != 0 && none_means_default(parameter) && binding_.sources[index].count == 0) return true;
+    if ((arguments_[position] & forms(Form::None)) != 0 && none_means_default(parameter) &&
+        binding_.sources[index].count == 0)
+      return true;
     const Forms fits = accepted(parameter, lenient_) | (parameter.allows_none ? forms(Form::None) : 0);
     if (binding_.sources[index].count > 0 || (arguments_[position] & fits) == 0) return false;
     const bool one_item = parameter.takes == Takes::Ints && (arguments_[position] & ~int_forms(true)) == 0;
