@@ -67,6 +67,7 @@ Model decode(const Bytes& file, std::optional<c10::Device> device) {
   model.state = decode_state(*module, manifest, container, file, device);
   model.modules = decode_modules(manifest.at("modules"), model.state);
   model.assumptions = manifest.at("assumptions");
+  if (manifest.contains("example")) model.example = manifest["example"].dump();
   for (const auto& [name, blob] : manifest.at("extra_files").items())
     model.extra_files[name] = container.blobs.at(blob).bytes;
   model.program = std::make_shared<runtime::Program>(module);
@@ -103,6 +104,7 @@ void write(const Model& model, const Sink& sink) {
                    {"modules", encode_modules(model)},
                    {"assumptions", model.assumptions},
                    {"extra_files", Json::object()}};
+  if (!model.example.empty()) manifest["example"] = parse_json(model.example);
   for (const auto& [name, content] : model.extra_files) {
     manifest["extra_files"][name] = "extra/" + name;
     container.blobs["extra/" + name] = {.shape = {std::ssize(content)}, .bytes = content};

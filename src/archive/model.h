@@ -48,6 +48,8 @@ struct Model {
   /// What the compiler relied on about Python objects, for `explain`.
   std::vector<std::string> assumptions;
   std::map<std::string, std::string> extra_files;
+  /// The dtypes and shapes of the example's arguments, as JSON. Empty when there was none.
+  std::string example;
 };
 
 /// Each module under `root` once, parents first, with the prefix of its attributes' names: "", "layer1.0.".

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "freezing/snapshot.h"
+#include "ir/opaque.h"
 
 namespace rushlight::freezing {
 namespace {
@@ -125,7 +126,13 @@ std::unordered_set<const ir::Value*> find_exposed(const ir::Module& module) {
     }
     if (node.inputs.empty() || node.op == Op::If || reads_only_metadata(node) || makes_new_tensor(node))
       return;
-    const auto reached = std::span(node.inputs).first(changes_only_first(node) ? 1 : node.inputs.size());
+    std::span<ir::Value* const> reached = node.inputs;
+    if (changes_only_first(node)) reached = reached.first(1);
+    if (ir::is_opaque(node)) {
+      // Its body reads the state from the slots, where what it does with it can be seen.
+      const ir::OpaqueInputs inputs(node);
+      reached = reached.first(inputs.captures.size() + inputs.arguments.size());
+    }
     for (const ir::Value* output : node.outputs) origins[output].assign(reached.begin(), reached.end());
     if ((node.effects & ir::kWrites) != 0 || hands_out_inputs(node.op))
       pending.insert(pending.end(), reached.begin(), reached.end());

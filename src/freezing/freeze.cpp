@@ -13,7 +13,9 @@
 #include "freezing/pack_convolutions.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
+#include "passes/remove_unused_slots.h"
 #include "runtime/evaluate.h"
+#include "runtime/overrides.h"
 
 namespace rushlight::freezing {
 namespace {
@@ -148,20 +150,14 @@ class Freezer {
   /// Keeps the slots that are still in use, and the attributes that still mean something.
   Model assemble() {
     ir::Module& module = *snapshot_.module;
-    Model frozen{
-        .modules = model_.modules, .assumptions = model_.assumptions, .extra_files = model_.extra_files};
-    const std::vector<ir::Slot> slots = std::exchange(module.slots, {});
+    Model frozen = model_;
+    frozen.state.clear();
+    const std::vector<ir::Slot> slots = module.slots;
     std::unordered_map<size_t, size_t> slot_numbers;
-    for_each_node(module, [&](ir::Node& node) {
-      if (node.op != Op::Load && node.op != Op::Store) return;
-      const int64_t slot = node.get("slot").integer;
-      const auto [number, fresh] = slot_numbers.try_emplace(slot, module.slots.size());
-      if (fresh) {
-        module.slots.push_back(slots[slot]);
-        frozen.state.push_back(snapshot_.slots[slot]);
-      }
-      node.set("slot", ir::Literal::of_int(static_cast<int64_t>(number->second)));
-    });
+    for (const size_t slot : passes::remove_unused_slots(module)) {
+      slot_numbers[slot] = frozen.state.size();
+      frozen.state.push_back(snapshot_.slots[slot]);
+    }
 
     for (archive::Submodule& submodule : frozen.modules) {
       for (Attribute attribute : std::exchange(submodule.attributes, {})) {
@@ -181,6 +177,7 @@ class Freezer {
     }
     ir::verify(module);
     frozen.program = std::make_shared<runtime::Program>(module.clone());
+    frozen.program->overrides().copy_from(model_.program->overrides());
     return frozen;
   }
 

@@ -63,34 +63,6 @@ void restart_if_endless(Context& cx, const Val& function, const Arguments& argum
   throw Restart();
 }
 
-/// Evaluates `body`, which gives the staged result, as the body of `function`.
-void build(Context& cx, const ir::Function& function, const Computation& body) {
-  const Mark outside = cx.flow.mark();
-  std::vector<Cell*> touched;
-  {
-    const Scoped recording(cx.flow.touched, &touched);
-    const Scoped handler(cx.handler, nullptr);
-    const Scoped repeating(cx.repeating, cx.repeating + 1);
-    cx.flow.continue_in(function.body);
-    attempt([&] {
-      const Val result = body();
-      emit_node(cx, ir::Op::Return, {as<Staged>(result)->value}, ir::kPure);
-    });
-  }
-  cx.flow.undo(outside);
-  cx.flow.continue_in(outside.region);
-  // What it changes outside itself must be where every run of it can see.
-  std::erase_if(touched, [&](const Cell* cell) {
-    return cell->birth > outside.time || cell->role == Cell::Role::Fact;
-  });
-  if (touched.empty()) return;
-  bool marked = false;
-  for (Cell* cell : touched) marked |= promote(cx, cell);
-  if (marked) throw Restart();
-  refuse(cx, "a function that is called at run time advances a generator from outside it",
-         "Put the generator's items in a list first");
-}
-
 Val add_parameter(Context& cx, const ir::Function& function, const Abstract& type) {
   return make_staged(cx.module.arena.add_parameter(function.body, type.kinds), type);
 }
@@ -128,7 +100,7 @@ Val begin_recursion(Context& cx, const Val& function, const Code& code, const Ar
   std::vector<Recursion> active = cx.recursions;
   active.push_back(recursion);
   const Scoped scope(cx.recursions, std::move(active));
-  build(cx, callee, [&] {
+  build_function(cx, callee, [&] {
     Arguments inside = arguments;
     const size_t positional = inside.positional.size();
     for (size_t i = 0; i < positional + inside.keywords.size(); ++i) {
@@ -147,7 +119,7 @@ Val begin_recursion(Context& cx, const Val& function, const Code& code, const Ar
 Val make_closure_node(Context& cx, const std::string& name, const Val& callable, size_t count,
                       const Abstract& parameter) {
   const ir::Function callee = add_function(cx.module, name);
-  build(cx, callee, [&] {
+  build_function(cx, callee, [&] {
     Arguments arguments;
     for (size_t i = 0; i < count; ++i) arguments.positional.push_back(add_parameter(cx, callee, parameter));
     return stage(cx, call(cx, callable, arguments), Lowering::Result);
@@ -156,6 +128,33 @@ Val make_closure_node(Context& cx, const std::string& name, const Val& callable,
 }
 
 }  // namespace
+
+void build_function(Context& cx, const ir::Function& function, const Computation& body) {
+  const Mark outside = cx.flow.mark();
+  std::vector<Cell*> touched;
+  {
+    const Scoped recording(cx.flow.touched, &touched);
+    const Scoped handler(cx.handler, nullptr);
+    const Scoped repeating(cx.repeating, cx.repeating + 1);
+    cx.flow.continue_in(function.body);
+    attempt([&] {
+      const Val result = body();
+      emit_node(cx, ir::Op::Return, {as<Staged>(result)->value}, ir::kPure);
+    });
+  }
+  cx.flow.undo(outside);
+  cx.flow.continue_in(outside.region);
+  // What it changes outside itself must be where every run of it can see.
+  std::erase_if(touched, [&](const Cell* cell) {
+    return cell->birth > outside.time || cell->role == Cell::Role::Fact;
+  });
+  if (touched.empty()) return;
+  bool marked = false;
+  for (Cell* cell : touched) marked |= promote(cx, cell);
+  if (marked) throw Restart();
+  refuse(cx, "a function that is called at run time advances a generator from outside it",
+         "Put the generator's items in a list first");
+}
 
 ir::Function add_function(ir::Module& module, const std::string& name) {
   std::string base = name;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/context.h"
+#include "frontend/control.h"
 
 // Python functions that become functions of the IR, and are not evaluated in line.
 
@@ -14,6 +14,9 @@ Val make_elementwise_function(Context& cx, const Val& callable, size_t count);
 
 /// A function value for a closure that leaves the compiled code. It takes its arguments by position.
 Val make_function_value(Context& cx, const Val& closure);
+
+/// Evaluates `body`, which gives the staged result, as the body of `function`.
+void build_function(Context& cx, const ir::Function& function, const Computation& body);
 
 /// Adds a function with an empty body, whose name is `name` unless that is taken.
 ir::Function add_function(ir::Module& module, const std::string& name);

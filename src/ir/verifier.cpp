@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/opaque.h"
 #include "ir/spelling.h"
 
 namespace rushlight::ir {
@@ -25,6 +26,10 @@ constexpr AttributeRule kAttributeRules[] = {
     {Op::Constant, "value", kSpellable, true},
     {Op::Refuse, "reason", Kind::Str, true},
     {Op::Call, "callee", Kind::Str, true},
+    {Op::Call, "opaque", Kind::Str},
+    {Op::Call, "arguments", Kind::Int},
+    {Op::Call, "names", Kind::Tuple},
+    {Op::Call, "keywords", Kind::Tuple},
     {Op::Closure, "callee", Kind::Str, true},
     {Op::Apply, "keywords", Kind::Tuple},
     {Op::Load, "slot", Kind::Int, true},
@@ -223,6 +228,17 @@ class Verifier {
     }
   }
 
+  void check_opaque(const Node& node) const {
+    for (const char* attribute : {"arguments", "names", "keywords"}) {
+      if (node.find(attribute) == nullptr) fail("needs the attribute " + quote(attribute));
+    }
+    const size_t named = node.get("names").items.size();
+    if (!is_index(node.get("arguments").integer, named + 1) ||
+        named + node.get("keywords").items.size() > node.inputs.size())
+      fail("names more inputs than it has");
+    check_count(node.outputs.size(), 1, "outputs");
+  }
+
   void check_flow(Type from, Type to) const {
     if (!from.never() && !from.may_be(to)) fail("gives " + from.str() + " where " + to.str() + " belongs");
   }
@@ -260,6 +276,7 @@ class Verifier {
       case Op::Call: {
         const auto& [body, results] = signature(node.get("callee").text);
         check_edge(node.inputs, body->parameters);
+        if (is_opaque(node)) check_opaque(node);
         return check_count(node.outputs.size(), results.value_or(node.outputs.size()), "outputs");
       }
       case Op::Closure: {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/cloner.h"
+#include "ir/opaque.h"
 #include "ir/text.h"
 #include "passes/rewriter.h"
 
@@ -92,7 +93,8 @@ class Inliner {
       if (node->op == Op::Closure) enqueue(callee_of(*node));
       if (node->op != Op::Call) continue;
       Callee& callee = callee_of(*node);
-      if (callee.recursive || callee.expanding || depth > kDepthBudget || copied_ > kNodeBudget) {
+      if (ir::is_opaque(*node) || callee.recursive || callee.expanding || depth > kDepthBudget ||
+          copied_ > kNodeBudget) {
         enqueue(callee);
       } else {
         substitute(*node, *callee.body);

@@ -4,8 +4,8 @@
 
 namespace rushlight::passes {
 
-/// Replaces each call of a function that is not recursive with its body, and each `core::apply` of a
-/// known closure with a call. Says whether anything changed.
+/// Replaces each call of a function that is neither recursive nor opaque with its body, and each
+/// `core::apply` of a known closure with a call. Says whether anything changed.
 bool inline_calls(ir::Module& module);
 
 }  // namespace rushlight::passes

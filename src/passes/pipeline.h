@@ -5,7 +5,7 @@
 
 #include "ir/module.h"
 
-// Every pass takes a verified module and leaves one. None renumbers slots or changes a method.
+// Every pass takes a verified module and leaves one. None of these renumbers slots or changes a method.
 
 namespace rushlight::passes {
 

@@ -6,6 +6,7 @@
 
 #include "runtime/code.h"
 #include "runtime/native/tier.h"
+#include "runtime/overrides.h"
 
 namespace rushlight::runtime {
 
@@ -15,6 +16,7 @@ struct Executable : std::enable_shared_from_this<Executable> {
 
   std::unique_ptr<const ir::Module> module;
   native::Tier tier;
+  Overrides overrides;
   /// In the order of the module's functions.
   std::vector<std::unique_ptr<Code>> functions;
 };

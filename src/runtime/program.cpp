@@ -7,6 +7,7 @@
 #include "runtime/error.h"
 #include "runtime/interpreter.h"
 #include "runtime/python/python.h"
+#include "runtime/thread_modes.h"
 
 namespace rushlight::runtime {
 namespace {
@@ -20,7 +21,8 @@ using Passing = ir::Parameter::Passing;
 
 }  // namespace
 
-Program::Program(std::shared_ptr<const ir::Module> source) : source_(std::move(source)) {
+Program::Program(std::shared_ptr<const ir::Module> source)
+    : source_(std::move(source)), changes_thread_modes_(changes_thread_modes(*source_)) {
   std::unique_ptr<ir::Module> module = source_->clone();
   passes::optimize(*module);
   executable_ = std::make_shared<Executable>(std::move(module));
@@ -57,13 +59,20 @@ void Program::check(const ir::Method& method, std::span<const Value> arguments,
 Value Program::run(const ir::Method& method, std::span<const Value> arguments, std::span<Value> state) {
   check(method, arguments, state);
   for (size_t index = 0; index < entries_.size(); ++index) {
-    if (&source_->methods[index] == &method)
-      return interpret(*executable_, *entries_[index], arguments, state);
+    if (&source_->methods[index] != &method) continue;
+    const auto call = [&] { return interpret(*executable_, *entries_[index], arguments, state); };
+    return changes_thread_modes_ ? restoring_thread_modes(call) : call();
   }
   throw std::invalid_argument(method.name + " is not a method of this program's source");
 }
 
 std::string Program::explain_native() const { return executable_->tier.explain(); }
+
+std::vector<std::vector<const ir::Node*>> Program::fused_regions() const {
+  return executable_->tier.fused_regions();
+}
+
+Overrides& Program::overrides() const { return executable_->overrides; }
 
 std::vector<int> bind_positions(const ir::Method& method, size_t count,
                                 std::span<const std::string> keywords) {

@@ -12,6 +12,7 @@ namespace rushlight::runtime {
 
 struct Code;
 struct Executable;
+class Overrides;
 
 /// A module made ready to run. Many threads may run one at once.
 class Program {
@@ -32,12 +33,18 @@ class Program {
 
   /// What has run as machine code so far, and what stayed interpreted and why.
   std::string explain_native() const;
+  /// The nodes of `optimized` in each region that has been fused so far.
+  std::vector<std::vector<const ir::Node*>> fused_regions() const;
+
+  /// They are no part of `source`, and so are not saved.
+  Overrides& overrides() const;
 
  private:
   std::shared_ptr<const ir::Module> source_;
   std::shared_ptr<Executable> executable_;
   /// The code of each method of `source_`.
   std::vector<const Code*> entries_;
+  bool changes_thread_modes_;
 };
 
 /// For each parameter of `method`, the position of its argument among `count`, or -1 for its default.

@@ -97,6 +97,18 @@ class Leftovers {
 
 }  // namespace
 
+std::vector<std::vector<const ir::Node*>> Tier::fused_regions() const {
+  const auto lock = lock_tiers();
+  std::vector<std::vector<const ir::Node*>> regions;
+  for (const Head& head : state_->heads) {
+    for (const auto& variant : std::span(head.variants).first(head.count)) {
+      if (variant->phase == Phase::Compiling || variant->phase == Phase::Ready)
+        regions.push_back(variant->region.operators);
+    }
+  }
+  return regions;
+}
+
 std::string Tier::explain() const {
   if (!state_->disabled.empty()) return "Everything is interpreted: " + state_->disabled + ".\n";
   const auto lock = lock_tiers();

@@ -22,6 +22,8 @@ class Tier {
 
   /// What has run as machine code so far, and what stayed interpreted and why.
   std::string explain() const;
+  /// The nodes that work on tensors in each region that has been given to the compiler.
+  std::vector<std::vector<const ir::Node*>> fused_regions() const;
 
   struct State;
 

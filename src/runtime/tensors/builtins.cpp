@@ -16,21 +16,9 @@
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/python/routines.h"
+#include "runtime/tensors/autocast.h"
 #include "runtime/tensors/convert.h"
 #include "runtime/tensors/names.h"
-
-// From ATen/autocast_mode.h, which includes every operator and takes half a minute to compile.
-namespace at::autocast {
-bool is_autocast_enabled(DeviceType device_type);
-void set_autocast_enabled(DeviceType device_type, bool enabled);
-ScalarType get_autocast_dtype(DeviceType device_type);
-void set_autocast_dtype(DeviceType device_type, ScalarType dtype);
-bool is_autocast_cache_enabled();
-void set_autocast_cache_enabled(bool enabled);
-int increment_nesting();
-int decrement_nesting();
-void clear_cache();
-}  // namespace at::autocast
 
 namespace rushlight::runtime {
 namespace {
