@@ -98,13 +98,9 @@ _UNREPEATABLE_MODULES = {
     "io",
     "_io",
 }
-_OPERATOR_HOMES = (
-    torch._C._VariableFunctions,
-    torch._C._nn,
-    torch._C._linalg,
-    torch._C._fft,
-    torch._C._special,
-)  # type: ignore[attr-defined]
+_OPERATOR_HOMES = tuple(
+    getattr(torch._C, name) for name in ("_VariableFunctions", "_nn", "_linalg", "_fft", "_special", "_sparse")
+)
 _DERIVATIVE_MODULES = ("torch.autograd.function", "torch.autograd.forward_ad", "torch._functorch")
 _NO_DERIVATIVES = Treatment(
     "refuse",
@@ -164,12 +160,21 @@ def _refused(callee: object) -> Treatment:
     )
 
 
+def _only_steers_torch_compile(function: types.FunctionType, module: str) -> bool:
+    """Whether it is a wrapper that `torch.compile` or `torch.compiler.disable` made."""
+    marks = vars(function)
+    marked = module.startswith("torch._") and "_torchdynamo_orig_callable" in marks
+    return "__wrapped__" in marks and (marked or module == "torch._compile")
+
+
 def _treat_function(function: types.FunctionType) -> Treatment | None:
     module = function.__globals__.get("__name__") or ""
     if module.startswith(_DERIVATIVE_MODULES):
         return _NO_DERIVATIVES
     if module.partition(".")[0] in _PURE_MODULES:
         return _pure(function)
+    if _only_steers_torch_compile(function, module):
+        return Treatment("replace", functools.partial(vars(function)["__wrapped__"]))
     if module in _UNREPEATABLE_MODULES:
         return _refused(function)
     if module == "logging" and function.__name__ in ("debug", "info", "warning", "error", "log"):

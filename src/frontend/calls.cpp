@@ -128,6 +128,7 @@ Val call_staged(Context& cx, const Val& callee, const Arguments& arguments) {
     refuse(cx, "a function that is passed at run time is given a number of arguments that is known only then",
            "Pass them as one tuple");
   }
+  require_no_overrides(cx);
   Inputs inputs = {staged.value};
   std::vector<ir::Literal> keywords;
   const auto pass = [&](const Val& value) {

@@ -4,6 +4,7 @@
 #include "frontend/control.h"
 #include "frontend/emit.h"
 #include "frontend/finish.h"
+#include "frontend/intrinsics.h"
 #include "frontend/lower.h"
 #include "frontend/recursion.h"
 #include "frontend/types.h"
@@ -58,6 +59,7 @@ bool evaluate_entry_point(Context& cx, const py::handle& entry) {
     const Val attribute = entry.attr("attribute");
     const Val result = attribute.is_none() ? call(cx, callee, arguments)
                                            : call_method(cx, callee, intern(text_of(attribute)), arguments);
+    require_no_overrides(cx);
     emit_node(cx, ir::Op::Return, {lower(cx, result, Lowering::Result)}, ir::kPure);
     returns = true;
   });

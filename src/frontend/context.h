@@ -123,6 +123,8 @@ struct Context {
 
   std::unordered_map<PyObject*, Fresh> fresh;
   std::unordered_map<const ir::Value*, Cell*> facts;
+  /// For each context variable: a tuple of the value that the call has set, or an empty one.
+  std::unordered_map<PyObject*, Cell*> overrides;
   /// Where each exception that was caught at compile time was first raised.
   std::unordered_map<PyObject*, std::pair<Val, ir::LocationRef>> raised_at;
   /// The name in the module's class table of each class and handle, and the reverse.

@@ -18,6 +18,28 @@ namespace {
 
 using Handler = std::function<void(const Val&)>;
 
+/// Where all that a handler did since `caught` is to pass `exception` on, nothing need be caught at run time.
+void drop_idle_catch(Context& cx, const Mark& caught, const Val& exception) {
+  const Staged* staged = as<Staged>(exception);
+  const std::vector<ir::Node*>& nodes = caught.region->nodes;
+  if (staged == nullptr || caught.nodes == 0 || nodes.size() != caught.nodes + 1) return;
+  const ir::Node* last = nodes.back();
+  const bool passes_on = cx.handler == nullptr
+                             ? last->op == ir::Op::Raise && last->inputs[0] == staged->value
+                             : !cx.handler->edges.empty() && cx.handler->edges.back().jump == last &&
+                                   cx.handler->edges.back().value.is(exception);
+  const ir::Node* block = nodes[caught.nodes - 1];
+  if (!passes_on || block->op != ir::Op::Block || block->regions[0]->nodes.empty()) return;
+  ir::Node* guarded = block->regions[0]->nodes.back();
+  if (guarded->op != ir::Op::Try) return;
+  const bool only_edge = staged->value->region == guarded->regions[1];
+  guarded->op = ir::Op::Block;
+  guarded->regions.pop_back();
+  if (!only_edge) return;
+  cx.flow.roll_back(caught);
+  cx.flow.continue_in(nullptr);
+}
+
 /// Evaluates `body`, and then each way out of it outside its reach: `on_leave` where it ends, returns,
 /// breaks or continues, and `on_exception` where it raises. The path goes on where either does.
 void protect(Context& cx, const Step& body, const Handler& on_exception, const Step& on_end,
@@ -40,12 +62,14 @@ void protect(Context& cx, const Step& body, const Handler& on_exception, const S
       body();
       if (cx.flow.alive()) cx.flow.jump(ended);
     });
+    const std::optional<Mark> caught = cx.flow.alive() ? std::optional(cx.flow.mark()) : std::nullopt;
     finish(
         [&] {
           const Scoped handling(frame.handling, exception);
           on_exception(exception);
         },
         after, {});
+    if (caught) drop_idle_catch(cx, *caught, exception);
     for (size_t i = 0; i < ways.size(); ++i) {
       if (!ways[i].edges.empty()) finish(on_leave, *outer[i], land(cx, ways[i]));
     }

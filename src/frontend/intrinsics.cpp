@@ -16,6 +16,7 @@
 #include "frontend/operators.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
+#include "frontend/world.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -192,6 +193,14 @@ Val is_indexable(Context& /*cx*/, const Vals& a) {
                    (!overridden && (staged_data || kinds_of(a[0]).is(Kind::Tuple | Kind::List | Kind::Str))));
 }
 
+Cell* override_of(Context& cx, const Val& variable) {
+  if (!is_lasting(cx, variable))
+    refuse(cx, "this context variable is not known when compiling", "Keep it in a global or an attribute");
+  Cell*& cell = cx.overrides[variable.ptr()];
+  if (cell == nullptr) cell = cx.flow.make_cell({.value = py::tuple(), .birth = 1});
+  return cell;
+}
+
 template <Kind kKind>
 Val convert(Context& cx, const Vals& a) {
   return convert_sequence(cx, a.empty() ? py::tuple() : a[0], kKind);
@@ -221,6 +230,13 @@ const Intrinsic kIntrinsics[] = {
     {"set_exception_arguments", 2, 2, set_exception_arguments},
     {"bind", 2, 2, [](Context&, const Vals& a) { return checked(PyMethod_New(a[0].ptr(), a[1].ptr())); }},
     {"new_container", 1, 2, new_container},
+    {"read_override", 1, 1,
+     [](Context& cx, const Vals& a) { return read_variable(cx, override_of(cx, a[0])); }},
+    {"write_override", 2, 2,
+     [](Context& cx, const Vals& a) -> Val {
+       cx.flow.write(override_of(cx, a[0]), a[1]);
+       return py::none();
+     }},
     {"select", 2, 2, select},
     {"callable", 1, 1, callable},
     {"is_indexable", 1, 1, is_indexable},
@@ -263,6 +279,14 @@ const Intrinsic kIntrinsics[] = {
 };
 
 }  // namespace
+
+void require_no_overrides(Context& cx) {
+  for (const auto& [variable, cell] : cx.overrides) {
+    if (PyTuple_Check(cell->value.ptr()) && py::len(cell->value) == 0) continue;
+    refuse(cx, "a context variable is still set where the compiled code is left",
+           "Reset it first, or set it outside the compiled code");
+  }
+}
 
 Val call_intrinsic(Context& cx, const std::string& name, const Arguments& arguments) {
   if (name == "instantiate") return instantiate(cx, arguments.positional.at(0), arguments.without_first());

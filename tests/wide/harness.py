@@ -2,7 +2,9 @@
 
 A suite is a file beside this one. It has a `TITLE`, a `TARGET` (the share that must pass) and `entries()`,
 which yields `(name, build)`. `build()` gives `(program, calls)`, or a list of such pairs that must all pass.
-A program is compiled for its first call. An entry runs in a process of its own, and its outcome is:
+A call is a tuple of arguments or a dict of keyword arguments, and a program is compiled for its first call.
+With `RELATIVE`, the tolerance follows each result's largest element, since a deep model's may be of any size.
+An entry runs in a process of its own, and its outcome is:
 
     pass      every call gave eager's result, mutations and exception, compiled and reloaded
     skipped   eager itself fails on every call
@@ -15,10 +17,13 @@ import argparse
 import collections
 import copy
 import importlib
+import json
 import multiprocessing
 import re
 import sys
 import tempfile
+import time
+import traceback
 import warnings
 from pathlib import Path
 
@@ -32,6 +37,7 @@ sys.path.insert(1, str(HERE.parent))
 from oracle import assert_same, snapshot  # noqa: E402
 
 COVERAGE_PAGE = HERE.parents[1] / "docs" / "coverage.md"
+RECORDS = HERE.parents[1] / "build" / "wide"
 #: From best to worst.
 OUTCOMES = ["skipped", "pass", "refused", "WRONG", "CRASH"]
 SECONDS = 600
@@ -43,13 +49,41 @@ def copied(calls):
     return copy.deepcopy(calls, {id(t): t.clone() for t in tensors if t.layout != torch.strided})
 
 
+def split(call):
+    return ((), call) if isinstance(call, dict) else (call, {})
+
+
+def as_data(value):
+    """As `snapshot`, with an object of a library's own class, such as a cache, as its attributes."""
+    value = snapshot(value)
+    if isinstance(value, dict):
+        return {key: as_data(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        return type(value)(map(as_data, value))
+    is_record = hasattr(value, "__dict__") and not isinstance(value, torch.Tensor) and not callable(value)
+    return as_data(vars(value)) if is_record else value
+
+
+def rescaled(value, model):
+    """Divides each tensor so that the largest element of its counterpart in `model` becomes 0.1."""
+    if isinstance(value, dict) and isinstance(model, dict):
+        return {key: rescaled(item, model.get(key)) for key, item in value.items()}
+    if isinstance(value, (tuple, list)) and type(model) is type(value) and len(model) == len(value):
+        return type(value)(map(rescaled, value, model))
+    if all(isinstance(one, torch.Tensor) and one.is_floating_point() for one in (value, model)):
+        largest = float(model.nan_to_num(0, 0, 0).abs().max()) if model.numel() else 0
+        return value / (10 * largest) if largest else value
+    return value
+
+
 def observe(program, calls):
     seen = []
     for arguments in copied(calls):
         torch.manual_seed(1)
         try:
             with torch.no_grad():
-                result = snapshot(program(*arguments))
+                positional, keywords = split(arguments)
+                result = as_data(program(*positional, **keywords))
         except Exception as error:
             result = error
         seen.append((result, snapshot(arguments)))
@@ -58,11 +92,13 @@ def observe(program, calls):
 
 def describe(error):
     """The reason alone, without the source lines or the way out."""
+    if "--whole-errors" in sys.argv:
+        return "".join(traceback.format_exception_only(error))
     lines = [line for line in str(error).splitlines() if line and not line.startswith(" ")]
     return f"{type(error).__name__}: {lines[0].split('. ')[0] if lines else ''}"[:200]
 
 
-def compare(got, want):
+def compare(got, want, relative):
     for (ours, our_arguments), (eager, eager_arguments) in zip(got, want, strict=True):
         if isinstance(ours, Exception):
             builtin = next(base for base in type(eager).__mro__ if base.__module__ == "builtins")
@@ -71,6 +107,8 @@ def compare(got, want):
         elif isinstance(eager, Exception):
             yield "WRONG", f"returns where eager raises {describe(eager)}"
         else:
+            if relative:
+                ours, eager = rescaled(ours, eager), rescaled(eager, eager)
             try:
                 assert_same([ours, our_arguments], [eager, eager_arguments])
                 yield "pass", ""
@@ -78,7 +116,7 @@ def compare(got, want):
                 yield "WRONG", " ".join(str(error).split())[:200]
 
 
-def check(program, calls):
+def check(program, calls, relative):
     want = observe(copy.deepcopy(program), calls)
     if all(isinstance(result, Exception) for result, _ in want):
         yield "skipped", describe(want[0][0])
@@ -86,34 +124,35 @@ def check(program, calls):
     with tempfile.TemporaryDirectory() as folder:
         try:
             with torch.no_grad():
-                compiled = rushlight.script(program, copied(calls[0]))
+                positional, keywords = split(copied(calls[0]))
+                compiled = rushlight.script(program, positional, example_kwargs=keywords)
             rushlight.save(compiled, Path(folder, "model.rush"))
             loaded = rushlight.load(Path(folder, "model.rush"))
         except Exception as error:
             yield "refused", describe(error)
             return
-    yield from compare(observe(compiled, calls), want)
-    yield from compare(observe(loaded, calls), want)
+    yield from compare(observe(compiled, calls), want, relative)
+    yield from compare(observe(loaded, calls), want, relative)
 
 
-def run_entry(build, pipe):
+def run_entry(build, relative, pipe):
     torch.manual_seed(0)
     try:
         built = build()
     except Exception as error:
         return pipe.send(("skipped", describe(error)))
     outcomes = [
-        outcome for pair in (built if isinstance(built, list) else [built]) for outcome in check(*pair)
+        outcome for pair in (built if isinstance(built, list) else [built]) for outcome in check(*pair, relative)
     ]
     pipe.send(
         max(outcomes, key=lambda outcome: OUTCOMES.index(outcome[0]), default=("skipped", "no samples"))
     )
 
 
-def isolated(build):
+def isolated(build, relative):
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=run_entry, args=(build, sender))
+    process = context.Process(target=run_entry, args=(build, relative, sender))
     process.start()
     sender.close()
     try:
@@ -146,11 +185,19 @@ def write_section(name, title, summary, results):
 def run_suite(name, options):
     suite = importlib.import_module(name)
     results = {}
+    record = RECORDS / f"{name}.json"
+    earlier = json.loads(record.read_text()) if options.again and record.exists() else {}
     for entry, build in suite.entries():
-        if re.search(options.k, entry):
-            outcome, reason = results[entry] = isolated(build)
+        if entry in earlier and earlier[entry][0] == "pass":
+            results[entry] = earlier[entry]
+        elif re.search(options.k, entry):
+            start = time.monotonic()
+            outcome, reason = results[entry] = isolated(build, getattr(suite, "RELATIVE", False))
             if outcome != "pass" or options.verbose:
-                print(f"{name}: {entry}: {outcome} {reason}", flush=True)
+                print(f"{name}: {entry}: {outcome} in {time.monotonic() - start:.0f} s {reason}", flush=True)
+    if not options.k:
+        RECORDS.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps(results))
     counts = collections.Counter(outcome for outcome, _ in results.values())
     total, grave = len(results) - counts["skipped"], counts["WRONG"] + counts["CRASH"]
     share = counts["pass"] / max(total, 1)
@@ -169,6 +216,8 @@ def main():
     )
     parser.add_argument("-k", default="", help="only the entries whose name matches this regular expression")
     parser.add_argument("-v", "--verbose", action="store_true", help="also list the entries that pass")
+    parser.add_argument("--again", action="store_true", help="only the entries that did not pass last time")
+    parser.add_argument("--whole-errors", action="store_true", help="show each error with its source lines")
     parser.add_argument("--write", action="store_true", help="put the results in docs/coverage.md")
     options = parser.parse_args()
     if options.k and options.write:

@@ -29,7 +29,10 @@ def build(info):
         )
         for sample in spread(sample for sample in samples if sample.forward_input is not None):
             made, call = sample.constructor_input, sample.forward_input
-            module = info.module_cls(*made.args, **made.kwargs).train(training)
+            module = info.module_cls(*made.args, **made.kwargs).float().train(training)
+            if isinstance(module, nn.modules.lazy.LazyModuleMixin):
+                # The dry run that torch asks for before a lazy module is saved or optimised.
+                module(*call.args, **call.kwargs)
             if call.kwargs:
                 pairs.append(
                     (WithKeywords(module, tuple(call.kwargs)), [(call.args, tuple(call.kwargs.values()))])

@@ -5,7 +5,7 @@ Nothing here is run: it is evaluated like the user's code, so it works on run-ti
 
 from __future__ import annotations
 
-from . import containers, functional, iteration, objects, randomness, tensors
+from . import containers, context_variables, functional, iteration, objects, randomness, tensors
 from .containers import (
     Keys,
     contains_by_search,
@@ -22,6 +22,27 @@ from .tensors import PER_TENSOR_GETTERS
 
 # The evaluator looks most of these up by name.
 __all__ = [
-    "PER_TENSOR_GETTERS", "TREATMENTS", "containers", "functional", "iteration", "objects", "randomness", "tensors", "Keys", "class_text", "construct_like", "contains_by_search", "dict_get", "initialize_container",
-    "is_mapping", "is_sequence", "iterate", "iterate_by_index", "range_item", "sort_list", "update_dict", "without_keys",
-]  # fmt: skip
+    "Keys",
+    "PER_TENSOR_GETTERS",
+    "TREATMENTS",
+    "class_text",
+    "construct_like",
+    "containers",
+    "contains_by_search",
+    "context_variables",
+    "dict_get",
+    "functional",
+    "initialize_container",
+    "is_mapping",
+    "is_sequence",
+    "iterate",
+    "iterate_by_index",
+    "iteration",
+    "objects",
+    "randomness",
+    "range_item",
+    "sort_list",
+    "tensors",
+    "update_dict",
+    "without_keys",
+]

@@ -42,10 +42,12 @@ is_concrete = _intrinsic("is_concrete")
 is_indexable = _intrinsic("is_indexable")
 is_staged = _intrinsic("is_staged")
 new_container = _intrinsic("new_container")
+read_override = _intrinsic("read_override")
 select = _intrinsic("select")
 sequence = _intrinsic("sequence")
 throw_into = _intrinsic("throw_into")
 unsupported = _intrinsic("unsupported")
+write_override = _intrinsic("write_override")
 
 for _function in (getattr, hasattr, setattr, super, range, next, callable, tuple, list, set, len, bool):
     treat("intrinsic", _function.__name__, _function)

@@ -17,6 +17,8 @@ using primitives::Node;
 using primitives::require;
 
 constexpr size_t kLongestSequence = 16;
+/// A list may hold itself.
+constexpr int kDeepestSequence = 8;
 constexpr int64_t kHighestRank = 8;
 /// In the order of Element.
 constexpr c10::ScalarType kDtypes[] = {c10::kBool, c10::kByte,  c10::kInt,
@@ -167,6 +169,9 @@ primitives::Operand InputReader::describe(Input input, const Value& value, const
     if (slot != nullptr && slot->constant && !value.is(Kind::Float))
       operand.number = b.constant(element, b.fix(operand.number));
   } else if (value.is(Kind::Tuple | Kind::List | Kind::Slice)) {
+    int depth = 0;
+    for (int at = place; inputs[at].from == Input::From::Item; at = inputs[at].parent) ++depth;
+    require(depth < kDeepestSequence, "sequences are nested too deeply to unroll");
     const Sequence& sequence = value.as_sequence();
     inputs[place].length = length_of(sequence);
     inputs[place].type = sequence.type.get();
