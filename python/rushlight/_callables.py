@@ -54,24 +54,14 @@ class Treatment(NamedTuple):
 
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _C_BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
-_CONTAINERS = (list, dict, set, frozenset, tuple, str, int, float, complex, torch.Size)
-_CONTAINERS += (collections.deque, collections.OrderedDict, collections.defaultdict)  # type: ignore[assignment]
-_IMMUTABLE = (
-    str,
-    bytes,
-    int,
-    float,
-    complex,
-    range,
-    slice,
-    tuple,
-    frozenset,
-    types.MappingProxyType,
-    types.MethodType,
-)
-_IMMUTABLE += (torch.dtype, torch.device, torch.finfo, torch.iinfo, re.Pattern, re.Match, types.CodeType)  # type: ignore[assignment]
-_IMMUTABLE += (fractions.Fraction, pathlib.PurePath, inspect.Signature, inspect.Parameter, BaseException)  # type: ignore[assignment]
-_IMMUTABLE += (types.GenericAlias, types.UnionType, types.BuiltinFunctionType, functools.partial)  # type: ignore[assignment]
+_SCALARS = (str, int, float, complex, frozenset)
+_CONTAINERS: tuple[type, ...] = (list, dict, set, tuple, torch.Size, *_SCALARS)
+_CONTAINERS += (collections.deque, collections.OrderedDict, collections.defaultdict)
+_IMMUTABLE: tuple[type, ...] = (*_SCALARS, bytes, range, slice, tuple, types.MappingProxyType)
+_IMMUTABLE += (torch.dtype, torch.device, torch.finfo, torch.iinfo, re.Pattern, re.Match, types.CodeType)
+_IMMUTABLE += (fractions.Fraction, pathlib.PurePath, inspect.Signature, inspect.Parameter, BaseException)
+_IMMUTABLE += (types.GenericAlias, types.UnionType, types.BuiltinFunctionType, types.MethodType)
+_IMMUTABLE += (functools.partial,)
 #: Their functions give the same result for the same constants, and change nothing.
 _PURE_MODULES = {
     "math",
@@ -99,7 +89,8 @@ _UNREPEATABLE_MODULES = {
     "_io",
 }
 _OPERATOR_HOMES = tuple(
-    getattr(torch._C, name) for name in ("_VariableFunctions", "_nn", "_linalg", "_fft", "_special", "_sparse")
+    getattr(torch._C, name)
+    for name in ("_VariableFunctions", "_nn", "_linalg", "_fft", "_special", "_sparse")
 )
 _DERIVATIVE_MODULES = ("torch.autograd.function", "torch.autograd.forward_ad", "torch._functorch")
 _NO_DERIVATIVES = Treatment(
@@ -110,7 +101,7 @@ _NO_DERIVATIVES = Treatment(
 
 
 def treatment_of(callee: Any) -> Treatment | None:
-    """None for the usual: a function is evaluated, a class is instantiated, an object's `__call__` is called."""
+    """None for the usual: a function is evaluated, a class is instantiated, an object is called."""
     listed = _listed().get(id(callee))
     if listed is not None:
         return listed[1]
@@ -155,7 +146,8 @@ def _refused(callee: object) -> Treatment:
         )
     return Treatment(
         "refuse",
-        f"{describe(callee)} is not written in Python and is no torch operator, so it cannot run without Python",
+        f"{describe(callee)} is not written in Python and is no torch operator, "
+        "so it cannot run without Python",
         "Write it with tensor operations, or call it outside the compiled code and pass its result in",
     )
 
@@ -207,13 +199,10 @@ def _treat_builtin(function: Any) -> Treatment:
     name, receiver = function.__name__, function.__self__
     if name != "__new__" and any(getattr(home, name, None) is function for home in _OPERATOR_HOMES):
         return Treatment("function", f"aten::{name}")
-    if name == "__new__" and (
-        receiver in (object, property, types.SimpleNamespace, *_CONTAINERS)
-        or issubclass(receiver, BaseException)
-    ):
-        if receiver not in (str, int, float, complex, frozenset):
-            return Treatment("replace", types.MethodType(_prelude.objects.new_object, receiver))
     if name == "__new__":
+        made = receiver in (object, property, types.SimpleNamespace, *_CONTAINERS)
+        if issubclass(receiver, BaseException) or (made and receiver not in _SCALARS):
+            return Treatment("replace", types.MethodType(_prelude.objects.new_object, receiver))
         return _refused(function)
     if receiver is not None and not isinstance(receiver, types.ModuleType):
         unbound = getattr(type(receiver), name, None)

@@ -71,7 +71,7 @@ class Parameter:
 
     @property
     def takes_functions(self) -> bool:
-        return "Function" in self.kinds
+        return "function" in self.kinds
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         return self
@@ -118,7 +118,7 @@ def parameters_of(
             annotations.get(name, _BARE), (*examples, *default), fixing_callables
         )
         if name in before:
-            kinds |= before[name].kinds - ({"Function"} if fixing_callables else set())
+            kinds |= before[name].kinds - ({"function"} if fixing_callables else set())
             examples += before[name].examples
         parameters.append(Parameter(name, passing, kinds, _prototypes(examples), default))
 
@@ -160,11 +160,11 @@ def _kinds_and_examples(
     else:
         kinds = frozenset() if values else frozenset({"Tensor"})
     if fixing_callables:
-        return kinds - {"Function"}, (*values, *_members_of(annotation))
-    functions = [value for value in values if _is_function(value, "Function" in kinds)]
+        return kinds - {"function"}, (*values, *_members_of(annotation))
+    functions = [value for value in values if _is_function(value, "function" in kinds)]
     others = (value for value in values if not any(value is function for function in functions))
     # Any would make the conversion take a callable for a fixed object.
-    return (kinds - _ANY | {"Function"} if functions else kinds), (*others, *_members_of(annotation))
+    return (kinds - _ANY | {"function"} if functions else kinds), (*others, *_members_of(annotation))
 
 
 def _is_function(value: object, expected: bool) -> bool:
@@ -221,7 +221,7 @@ def _kinds_of(annotation: object) -> frozenset[str]:
         elif isinstance(origin, type) and issubclass(origin, enum.Enum):
             continue
         elif origin is collections.abc.Callable or is_interface(origin):
-            kinds |= {"Function"}
+            kinds |= {"function"}
         elif isinstance(origin, type) and origin.__module__ == "torch" and origin.__name__.endswith("Tensor"):
             kinds |= {"Tensor"}
         else:

@@ -4,8 +4,11 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import dataclasses
 import functools
+import importlib.util
+import io
 import linecache
 import os
 import site
@@ -13,10 +16,15 @@ import sysconfig
 import types
 import warnings
 from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
 _PRELUDE_FOLDER = os.path.join(os.path.dirname(__file__), "_prelude", "")
+#: Messages leave these out, as they do the prelude.
+_PLUMBING = (nn.Module._wrapped_call_impl.__code__, nn.Module._call_impl.__code__)
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 
 
@@ -40,16 +48,13 @@ def definition_of(function: types.FunctionType) -> Definition:
         raise SourceError(f"`{code.co_qualname}` is an async function\nCall it outside the compiled code")
     path = code.co_filename
     found = False
-    # The text that Python has cached may be older than the function, or newer.
-    for _ in range(2):
-        lines = linecache.getlines(path, function.__globals__)
+    for lines in _texts(path, function.__globals__):
         found = found or bool(lines)
-        for node, owner in _definitions("".join(lines)).get(code.co_firstlineno, []):
+        # A lambda's code holds that of any lambda inside it, so the innermost is tried first.
+        for node, owner in reversed(_definitions("".join(lines)).get(code.co_firstlineno, [])):
             if _compiles_to(node, owner, code, lines):
-                return Definition(
-                    node, lines, owner.lstrip("_"), _is_library(path), path.startswith(_PRELUDE_FOLDER)
-                )
-        linecache.checkcache(path)
+                unseen = path.startswith(_PRELUDE_FOLDER) or code in _PLUMBING
+                return Definition(node, lines, owner.lstrip("_"), _is_library(path), unseen)
     if not found:
         raise SourceError(
             f"there is no source for `{code.co_qualname}`, which was defined in {path}\n"
@@ -59,6 +64,29 @@ def definition_of(function: types.FunctionType) -> Definition:
         f"the source of `{code.co_qualname}` in {path} has changed since it was imported\n"
         "Reload its module, or restart Python"
     )
+
+
+def _texts(path: str, scope: dict[str, Any]) -> Iterator[list[str]]:
+    """The text that Python has cached may be older than the function, or newer."""
+    for _ in range(2):
+        with contextlib.suppress(UnicodeDecodeError):
+            yield linecache.getlines(path, scope)
+        linecache.checkcache(path)
+    # For a zip import, `linecache` ignores the file's encoding, and breaks lines where Python does not.
+    with contextlib.suppress(AttributeError, OSError, UnicodeDecodeError, SyntaxError):
+        yield io.StringIO(importlib.util.decode_source(scope.get("__loader__").get_data(path))).readlines()  # type: ignore[union-attr]
+
+
+def is_inert_class(node: ast.ClassDef) -> bool:
+    """Whether the statement only defines methods and constants, so that it runs none of the user's code."""
+
+    def is_inert(statement: ast.stmt) -> bool:
+        if isinstance(statement, ast.FunctionDef):
+            plain = ("staticmethod", "classmethod", "property")
+            return all(isinstance(one, ast.Name) and one.id in plain for one in statement.decorator_list)
+        return not any(isinstance(part, ast.Call) for part in ast.walk(statement))
+
+    return not node.decorator_list and all(map(is_inert, node.body))
 
 
 def define(source: str, name: str, scope: dict[str, object]) -> types.FunctionType:

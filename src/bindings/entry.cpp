@@ -156,6 +156,7 @@ class Entry {
       if (quiet) return false;
       throw runtime::Refusal("an attribute, global or hook that the code was compiled for has changed");
     }
+    if (guards_ != nullptr) require_no_unforeseen_attribute(call);
     try {
       const bool fits = convert_arguments(call, converter, arguments) && read_state(converter, state);
       if (fits || quiet) return fits;
@@ -166,6 +167,16 @@ class Entry {
     } catch (const runtime::Error&) {
       if (quiet) return false;
       throw;
+    }
+  }
+
+  void require_no_unforeseen_attribute(const Call& call) const {
+    const size_t count = call.positional + (call.keywords != nullptr ? PyTuple_GET_SIZE(call.keywords) : 0);
+    for (PyObject* argument : std::span(call.arguments, count)) {
+      if (PyObject* name = guards_->unforeseen_attribute(argument)) {
+        throw runtime::Refusal("compiled code cannot see the attribute '" + std::string(py::str(name)) +
+                               "' that was set on a tensor. Pass it as an argument of its own.");
+      }
     }
   }
 

@@ -87,6 +87,10 @@ Val get_from_token(Context& cx, const Val& object, const Val& name, const Comput
     return call_builtin(cx, "type_name", {{type->value}});
   }
   if (const Closure* closure = as<Closure>(object)) {
+    if (closure->attributes && closure->attributes->contains(name.ptr())) {
+      const Val own = read_variable(cx, closure->attributes->at(name.ptr()));
+      return choose(cx, has_kind(cx, own, Kind::Unbound), missing, [&] { return settle(cx, own); });
+    }
     if (text == "__name__") return py::str(closure->code->name);
     if (!find_in_type(class_of(object), name)) return missing();
   }
@@ -246,6 +250,14 @@ void set_plain_attribute(Context& cx, const Val& object, const Val& name, const 
   const Val type = class_of(object);
   const bool staged = as<Staged>(object) != nullptr;
   if (staged && !is_custom(type)) return set_field(cx, object, name, value);
+  // A function that exists at run time stands for every one made at its site.
+  if (const Closure* closure = as<Closure>(object);
+      closure != nullptr && closure->attributes && !closure->site->runtime) {
+    Cell*& cell = (*closure->attributes)[name.ptr()];
+    cx.knowledge.keep(name);
+    if (cell == nullptr) cell = cx.flow.make_cell({.value = unbound(), .birth = closure->birth});
+    return cx.flow.write(cell, value ? value : unbound());
+  }
   if ((token_of(object) != nullptr && !staged) || PyType_Check(object.ptr())) {
     refuse(cx, "this sets an attribute of a class or a function",
            "Keep '" + text_of(name) + "' on a module instead");

@@ -17,6 +17,7 @@ namespace {
 
 /// Each pass learns something that no later one forgets, so this is only a guard against our own faults.
 constexpr int kMostPasses = 10'000;
+constexpr int kMostImportingPasses = 3;
 
 Abstract type_of_parameter(Context& cx, const py::handle& parameter) {
   Abstract type = cx.knowledge.from_outside(ir::Type::parse(text_of(parameter.attr("type"))).value());
@@ -108,10 +109,12 @@ std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const
 Compilation compile(const Val& root, const py::list& entry_points) {
   Knowledge knowledge;
   std::optional<Compilation> result;
-  while (!result) {
+  for (int imports = 0; !result;) {
     if (knowledge.pass() == kMostPasses)
       throw std::logic_error("the evaluation of this program does not settle");
     result = run_pass(knowledge, root, entry_points);
+    // An import on the way may have changed what the pass had already read.
+    if (result && !result->guards->hold() && ++imports < kMostImportingPasses) result.reset();
   }
   finish(*result->module);
   ir::verify(*result->module);

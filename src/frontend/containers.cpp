@@ -4,6 +4,7 @@
 
 #include "frontend/calls.h"
 #include "frontend/emit.h"
+#include "frontend/equality.h"
 #include "frontend/heap.h"
 #include "frontend/items.h"
 #include "frontend/library_calls.h"
@@ -100,6 +101,8 @@ Val stage_method(Context& cx, const Method& method, Arguments arguments) {
   for (size_t i = 1; i < values.size(); ++i) {
     if (as<Spread>(values[i]) != nullptr)
       refuse(cx, "the number of arguments to this method is known only at run time", "Call it in a loop");
+    if (receiver.kinds.may_be(Kind::Dict | Kind::Set) && i == 1)
+      (method.takes == Takes::Iterables ? require_plain_keys : require_plain_key)(cx, values[i]);
     const bool kept = method.takes != Takes::Nothing || (method.gives == Gives::ItemOrDefault && i == 2);
     values[i] = stage(cx, values[i],
                       method.takes == Takes::Iterables ? Lowering::Shallow
@@ -127,6 +130,15 @@ Val dict_view(Context& cx, const Val& dict, Gives part) {
   for (size_t i = 0; i < flat.size(); i += 2)
     items.push_back(part == Gives::Values ? flat[i + 1] : tuple_from({flat[i], flat[i + 1]}));
   return tuple_from(items);
+}
+
+Val note_view(Context& cx, const Val& result, const Val& receiver, const Method& method) {
+  // The empty tuple is one object, whatever it stands for.
+  const bool shared = PyTuple_CheckExact(result.ptr()) && py::len(result) == 0;
+  if (method.gives < Gives::Keys || method.gives > Gives::Pairs) return result;
+  Val view = shared ? tuple_from({}, known().prelude.attr("NoItems")) : result;
+  cx.views[view.ptr()] = {view, receiver, std::string(method.name)};
+  return view;
 }
 
 /// Null when `name` is none of the special methods that the evaluator implements itself.
@@ -163,16 +175,22 @@ Val call_builtin_method(Context& cx, const Val& method, const std::string& name,
                                      arguments.without_first().with_first(settle(cx, receiver)));
         });
   }
+  const bool searches = name == "index" || name == "count" || name == "remove";
+  if (searches && kinds.is(Kind::List | Kind::Tuple) && arguments.positional.size() > 1 &&
+      has_own_equality(cx, arguments.positional[1]) && has_own_equality(cx, receiver)) {
+    return call_prelude(cx, (name + "_compared").c_str(), arguments);
+  }
   const Method traits = method_named(name);
   Arguments given = arguments;
   for (size_t i = 1; traits.takes == Takes::Iterables && i < given.positional.size(); ++i) {
     if (!kinds_of(given.positional[i]).is(Kind::Set)) given.positional[i] = collect(cx, given.positional[i]);
   }
-  if (as<Staged>(receiver) != nullptr) return stage_method(cx, traits, given);
+  if (as<Staged>(receiver) != nullptr)
+    return note_view(cx, stage_method(cx, traits, given), receiver, traits);
   if (PyDict_Check(receiver.ptr())) {
     if (name == "get") return call_prelude(cx, "dict_get", given);
     if (traits.gives >= Gives::Keys && traits.gives <= Gives::Pairs)
-      return dict_view(cx, receiver, traits.gives);
+      return note_view(cx, dict_view(cx, receiver, traits.gives), receiver, traits);
     if (name == "copy" && find_fresh(cx, receiver) == nullptr) return allocate(cx, readable(cx, receiver));
   }
 
@@ -187,6 +205,13 @@ Val call_builtin_method(Context& cx, const Val& method, const std::string& name,
   return result ? settle(cx, adopt(cx, std::move(result))) : stage_method(cx, traits, given);
 }
 
+Val refresh_view(Context& cx, const Val& value) {
+  const auto found = cx.views.find(value.ptr());
+  if (found == cx.views.end()) return value;
+  const DictView view = found->second;
+  return call_builtin_method(cx, {}, view.method, {{settle(cx, view.dict)}});
+}
+
 void append_to(Context& cx, const Val& list, const Val& item) {
   call_builtin_method(cx, borrow(&PyList_Type).attr("append"), "append", {{list, item}});
 }
@@ -198,6 +223,7 @@ Val convert_sequence(Context& cx, const Val& iterable, Kind kind) {
     if (const Val container = try_natively(cx, [&] { return type_for(kind)(items); }))
       return allocate(cx, container);
   }
+  if (kind == Kind::Set) require_plain_keys(cx, items);
   const Val source = stage(cx, items, Lowering::Shallow);
   const Abstract elements = elements_of(cx, as<Staged>(source)->type);
   const Abstract type =

@@ -104,6 +104,12 @@ struct Recursion {
   std::string name;
 };
 
+/// What `keys`, `values` or `items` gave.
+struct DictView {
+  Val snapshot, dict;
+  std::string method;
+};
+
 /// All the state of one pass over the program.
 struct Context {
   Context(Knowledge& knowledge, ir::Module& module)
@@ -123,6 +129,7 @@ struct Context {
 
   std::unordered_map<PyObject*, Fresh> fresh;
   std::unordered_map<const ir::Value*, Cell*> facts;
+  std::unordered_map<PyObject*, DictView> views;
   /// For each context variable: a tuple of the value that the call has set, or an empty one.
   std::unordered_map<PyObject*, Cell*> overrides;
   /// Where each exception that was caught at compile time was first raised.

@@ -102,6 +102,9 @@ Val try_natively(Context& cx, const std::function<Val()>& step) {
     return step();
   } catch (const py::error_already_set& error) {
     if (error.matches(leak_error())) return {};
+    // A function that tests its argument's class rejects a token without asking it anything.
+    if (error.matches(PyExc_TypeError) && text_of(error.value()).find("rushlight.Token") != std::string::npos)
+      return {};
     if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
     exception = error.value();
   }

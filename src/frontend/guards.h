@@ -12,6 +12,8 @@ class Guards {
   virtual ~Guards() = default;
   /// Whether they all still hold. Needs the GIL, runs no Python code and raises nothing.
   virtual bool hold() = 0;
+  /// The name of an attribute that the code takes no tensor to have, and that one in `argument` has. Or null.
+  virtual PyObject* unforeseen_attribute(PyObject* argument) const = 0;
 };
 
 }  // namespace rushlight::frontend

@@ -195,6 +195,8 @@ bool promote(Context& cx, const Val& value) {
 
 void need_at_run_time(Context& cx, const Val& value) {
   if (promote(cx, value)) throw Restart();
+  if (const Pending* pending = as<Pending>(value); pending != nullptr && pending->local_class)
+    refuse(cx, "this class is defined inside the compiled code", "Define it outside the function");
   ++cx.unmergeable;
   refuse(cx,
          describe_culprit(value) +

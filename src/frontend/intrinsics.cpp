@@ -193,6 +193,14 @@ Val is_indexable(Context& /*cx*/, const Vals& a) {
                    (!overridden && (staged_data || kinds_of(a[0]).is(Kind::Tuple | Kind::List | Kind::Str))));
 }
 
+/// Only of what outlasts the call, since one object that is made here may stand for many.
+Val id(Context& cx, const Vals& a) {
+  const Staged* staged = as<Staged>(a[0]);
+  if (staged != nullptr ? !staged->pin : !is_lasting(cx, a[0]))
+    refuse(cx, "id() is known only for a module, a parameter or a global object", "Compare with `is`");
+  return checked(PyLong_FromVoidPtr(staged != nullptr ? staged->pin().ptr() : a[0].ptr()));
+}
+
 Cell* override_of(Context& cx, const Val& variable) {
   if (!is_lasting(cx, variable))
     refuse(cx, "this context variable is not known when compiling", "Keep it in a global or an attribute");
@@ -238,6 +246,7 @@ const Intrinsic kIntrinsics[] = {
        return py::none();
      }},
     {"select", 2, 2, select},
+    {"id", 1, 1, id},
     {"callable", 1, 1, callable},
     {"is_indexable", 1, 1, is_indexable},
     {"tuple", 0, 1, convert<Kind::Tuple>},
@@ -263,11 +272,19 @@ const Intrinsic kIntrinsics[] = {
        return as<Staged>(a[0]) != nullptr ? builtin_sequence(cx, a[0]) : a[0];
      }},
     {"is_concrete", 1, 1, [](Context& cx, const Vals& a) -> Val { return py::bool_(is_concrete(cx, a[0])); }},
+    {"keeps_attributes", 1, 1,
+     [](Context&, const Vals& a) -> Val {
+       const Closure* closure = as<Closure>(a[0]);
+       return py::bool_(closure != nullptr ? closure->attributes && !closure->site->runtime
+                                           : token_of(a[0]) == nullptr);
+     }},
     {"is_staged", 1, 1,
      [](Context&, const Vals& a) -> Val { return py::bool_(as<Staged>(a[0]) != nullptr); }},
     {"has_method", 2, 2,
      [](Context& cx, const Vals& a) -> Val {
-       return py::bool_(bool(python_method(cx, a[0], text_of(a[1]))));
+       return dispatch(cx, a[0], [&](const Val& one) -> Val {
+         return py::bool_(bool(python_method(cx, one, text_of(a[1]))));
+       });
      }},
     {"builtin_item", 2, 2, [](Context& cx, const Vals& a) { return get_builtin_item(cx, a[0], a[1]); }},
     {"builtin", 1, SIZE_MAX,

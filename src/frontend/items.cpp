@@ -7,6 +7,7 @@
 #include "frontend/containers.h"
 #include "frontend/control.h"
 #include "frontend/emit.h"
+#include "frontend/equality.h"
 #include "frontend/heap.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
@@ -66,6 +67,7 @@ std::optional<Val> find_in_dict(Context& cx, const Val& dict, const Val& key) {
 Val stage_get(Context& cx, const Val& container, const Val& index) {
   const Val held = stage(cx, container, Lowering::Shallow);
   const Abstract& type = as<Staged>(held)->type;
+  if (type.kinds.may_be(Kind::Dict)) require_plain_key(cx, index);
   const ir::Type index_kinds = kinds_of(index);
   Abstract result =
       items_of(cx, index_kinds == Kind::Slice ? type.only(Kind::Tensor | Kind::Str | Kind::Dict) : type,
@@ -153,6 +155,7 @@ void set_builtin_item(Context& cx, const Val& container, const Val& index, const
   }
   const Val held = stage(cx, container, Lowering::Escape);
   const Abstract& type = as<Staged>(held)->type;
+  if (type.kinds.may_be(Kind::Dict)) require_plain_key(cx, index);
   const Val key = stage(cx, index, type.kinds == Kind::Dict ? Lowering::Escape : Lowering::Copy);
   Inputs inputs = {as<Staged>(held)->value, as<Staged>(key)->value};
   if (value) {
@@ -221,6 +224,8 @@ Val builtin_contains(Context& cx, const Val& container, const Val& item) {
     }
   }
   if (kinds_of(container) == Kind::Object) return call_prelude(cx, "contains_by_search", {container, item});
+  if (has_own_equality(cx, item) && has_own_equality(cx, builtin_sequence(cx, container)))
+    return call_prelude(cx, "contains_compared", {container, item});
   const Lowering how = kinds_of(item) == Kind::Object ? Lowering::Escape : Lowering::Copy;
   return emit(cx, Op::Contains, {lower(cx, container, Lowering::Shallow), lower(cx, item, how)}, {Kind::Bool},
               ir::kReads | ir::kRaises);

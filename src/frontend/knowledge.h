@@ -59,9 +59,14 @@ struct Site {
 /// Thrown once a pass has learned that it must start again.
 struct Restart {};
 
+/// Two sites with one key would be one site, so no simple relation between the inputs may cancel out.
 inline uint64_t mix(uint64_t seed, uint64_t value) {
-  seed = (seed ^ value) * 0x9e3779b97f4a7c15ULL;
-  return seed ^ (seed >> 29);
+  const auto scramble = [](uint64_t bits) {
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ULL;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebULL;
+    return bits ^ (bits >> 31);
+  };
+  return scramble(scramble(seed + 0x9e3779b97f4a7c15ULL) ^ value);
 }
 inline uint64_t mix(uint64_t seed, const void* address) {
   return mix(seed, reinterpret_cast<uintptr_t>(address));

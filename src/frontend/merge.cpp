@@ -20,6 +20,22 @@ bool same_layout(const Val& a, const Val& b) {
          PyTuple_GET_SIZE(a.ptr()) == PyTuple_GET_SIZE(b.ptr());
 }
 
+/// Null unless the value is a range.
+Val bounds_of(const Val& value) {
+  if (const Range* range = as<Range>(value)) return tuple_from({range->start, range->stop, range->step});
+  if (!value || !PyRange_Check(value.ptr())) return {};
+  return tuple_from({value.attr("start"), value.attr("stop"), value.attr("step")});
+}
+
+Val range_from(const Val& bounds) {
+  const Vals parts = items_of_tuple(bounds);
+  Range range;
+  range.start = parts[0];
+  range.stop = parts[1];
+  range.step = parts[2];
+  return wrap(std::move(range));
+}
+
 Val widen_value(Context& cx, const Val& form, const Val& value) {
   if (same_constant(form.ptr(), value.ptr()) || as<Pending>(form) != nullptr) return form;
   if (same_layout(form, value)) {
@@ -30,6 +46,10 @@ Val widen_value(Context& cx, const Val& form, const Val& value) {
       changed |= !std::exchange(items[i], item).is(item);
     }
     return changed ? tuple_from(items, type_of(form)) : form;
+  }
+  if (const Val bounds = bounds_of(form); bounds && bounds_of(value)) {
+    const Val wider = widen_value(cx, bounds, bounds_of(value));
+    return wider.is(bounds) ? form : range_from(wider);
   }
   const Staged* first = as<Staged>(form);
   const Staged* second = as<Staged>(value);
@@ -110,6 +130,11 @@ Val widen(Context& cx, Cell* cell, const Val& form, const Val& value) {
 
 Val fill(const Val& form, const std::function<ir::Value*(ir::Type)>& make_value) {
   if (const Hole* hole = as<Hole>(form)) return make_staged(make_value(hole->type.kinds), hole->type);
+  if (as<Range>(form) != nullptr) {
+    const Val bounds = bounds_of(form);
+    const Val filled = fill(bounds, make_value);
+    return filled.is(bounds) ? form : range_from(filled);
+  }
   if (!PyTuple_Check(form.ptr())) return form;
   Vals items = items_of_tuple(form);
   bool changed = false;
@@ -123,6 +148,8 @@ Val fill(const Val& form, const std::function<ir::Value*(ir::Type)>& make_value)
 void extract(Context& cx, const Val& form, const Val& value, Inputs& parts) {
   if (as<Hole>(form) != nullptr) {
     parts.push_back(value ? lower_simple(cx, value) : floating(cx, ir::Op::Undefined, {}, {}));
+  } else if (as<Range>(form) != nullptr) {
+    extract(cx, bounds_of(form), bounds_of(value), parts);
   } else if (PyTuple_Check(form.ptr())) {
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(form.ptr()); ++i) {
       extract(cx, borrow(PyTuple_GET_ITEM(form.ptr(), i)),

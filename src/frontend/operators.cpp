@@ -6,6 +6,7 @@
 #include "frontend/calls.h"
 #include "frontend/control.h"
 #include "frontend/emit.h"
+#include "frontend/equality.h"
 #include "frontend/heap.h"
 #include "frontend/items.h"
 #include "frontend/library_calls.h"
@@ -117,6 +118,12 @@ Val stage_binary(Context& cx, Op op, const Val& left, const Val& right, bool inp
     const bool writes = inplace && op != Op::MatMul;
     return call_operator(cx, {"aten::" + std::string(entry.aten) + (writes ? "_" : ""), "", true},
                          {{left, right}});
+  }
+  const ir::Type holders = Kind::Tuple | Kind::List | Kind::Dict;
+  if ((op == Op::Eq || op == Op::Ne) && kinds_of(left).is(holders) && kinds_of(right).is(holders) &&
+      has_own_equality(cx, left) && has_own_equality(cx, right)) {
+    const Val equal = call_prelude(cx, "equal_compared", {left, right});
+    return op == Op::Eq ? equal : negate(cx, equal);
   }
   const bool writes = inplace && kinds_of(left).may_be(ir::kMutable);
   const bool formats = op == Op::Mod && kinds_of(left) == Kind::Str;

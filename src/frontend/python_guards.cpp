@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <unordered_set>
 
 namespace rushlight::frontend {
 namespace {
@@ -99,8 +100,12 @@ void PythonGuards::cell(const Val& cell, const Val& value) {
 void PythonGuards::function(const Val& function) {
   if (!first(4, function)) return;
   PyObject* object = function.ptr();
+  const Val keywords = borrow(PyFunction_GET_KW_DEFAULTS(object));
   functions_.push_back(
-      {function, borrow(PyFunction_GET_CODE(object)), borrow(PyFunction_GET_DEFAULTS(object))});
+      {function, borrow(PyFunction_GET_CODE(object)), borrow(PyFunction_GET_DEFAULTS(object)), keywords});
+  if (!keywords) return;
+  for (const auto& [name, value] : py::dict(keywords))
+    item(keywords, borrow(name.ptr()), borrow(value.ptr()));
 }
 
 void PythonGuards::result(const Val& callable, const Val& arguments, const Val& value) {
@@ -108,6 +113,32 @@ void PythonGuards::result(const Val& callable, const Val& arguments, const Val& 
     return other.callable.is(callable) && same_constant(other.arguments.ptr(), arguments.ptr());
   };
   if (std::ranges::none_of(results_, repeats)) results_.push_back({callable, arguments, value});
+}
+
+void PythonGuards::absent_from_tensors(const Val& name) {
+  if (first(5, name)) absent_from_tensors_.push_back(name);
+}
+
+PyObject* PythonGuards::unforeseen_attribute(PyObject* argument) const {
+  if (absent_from_tensors_.empty()) return nullptr;
+  Vals pending = {borrow(argument)};
+  std::unordered_set<PyObject*> seen;
+  while (!pending.empty()) {
+    const Val value = std::move(pending.back());
+    pending.pop_back();
+    if (has_type(value, known().tensor)) {
+      const Val own = checked(PyObject_GenericGetDict(value.ptr(), nullptr));
+      for (const Val& name : absent_from_tensors_) {
+        if (PyDict_GetItem(own.ptr(), name.ptr()) != nullptr) return name.ptr();
+      }
+    } else if (PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()) || PyDict_Check(value.ptr())) {
+      if (!seen.insert(value.ptr()).second) continue;
+      const Vals items =
+          current_members(PyDict_Check(value.ptr()) ? checked(PyDict_Values(value.ptr())) : value);
+      pending.insert(pending.end(), items.begin(), items.end());
+    }
+  }
+  return nullptr;
 }
 
 bool PythonGuards::hold() {
@@ -146,9 +177,10 @@ bool PythonGuards::hold() {
   for (const auto& [cell, value] : cells_) {
     if (!same_constant(PyCell_GET(cell.ptr()), value.ptr())) return false;
   }
-  for (const auto& [function, code, defaults] : functions_) {
+  for (const auto& [function, code, defaults, keyword_defaults] : functions_) {
     if (PyFunction_GET_CODE(function.ptr()) != code.ptr()) return false;
     if (PyFunction_GET_DEFAULTS(function.ptr()) != defaults.ptr()) return false;
+    if (PyFunction_GET_KW_DEFAULTS(function.ptr()) != keyword_defaults.ptr()) return false;
   }
   for (const auto& [callable, arguments, value] : results_) {
     const Val now = py::reinterpret_steal<Val>(PyObject_Call(callable.ptr(), arguments.ptr(), nullptr));

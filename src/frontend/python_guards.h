@@ -23,8 +23,11 @@ class PythonGuards final : public Guards {
   void function(const Val& function);
   /// The result of a function that is written in C and has no effect.
   void result(const Val& callable, const Val& arguments, const Val& value);
+  /// A tensor does not bring its Python attributes into compiled code.
+  void absent_from_tensors(const Val& name);
 
   bool hold() override;
+  PyObject* unforeseen_attribute(PyObject* argument) const override;
 
  private:
   /// The lookups in one dict or class, which need no repeating while its version stands.
@@ -42,7 +45,7 @@ class PythonGuards final : public Guards {
     Val object, type, dict;
   };
   struct Function {
-    Val function, code, defaults;
+    Val function, code, defaults, keyword_defaults;
   };
   struct Result {
     Val callable, arguments, value;
@@ -58,6 +61,7 @@ class PythonGuards final : public Guards {
   std::vector<std::pair<Val, Val>> cells_;
   std::vector<Function> functions_;
   std::vector<Result> results_;
+  Vals absent_from_tensors_;
   std::unordered_map<PyObject*, size_t> namespace_index_;
   std::set<std::tuple<int, PyObject*, PyObject*>> seen_;
 };

@@ -87,6 +87,7 @@ Val get_from_tensor(Context& cx, const Val& tensor, const Val& name, const Compu
   const Val own = staged.pin && py::hasattr(staged.origin, name)
                       ? read_item(cx, attributes_of_existing(cx, staged.pin()), name)
                       : Val();
+  if (!staged.origin) cx.world.guards->absent_from_tensors(name);
   return own ? own : missing();
 }
 
@@ -123,6 +124,8 @@ Val has_builtin_attribute(Context& cx, const Val& object, const Val& name) {
   const Staged& staged = *as<Staged>(object);
   const Meanings meanings = meanings_of(name, staged.type.kinds);
   if (staged.origin) return py::bool_(py::hasattr(staged.origin, name));
+  if (staged.type.kinds.without(meanings.methods | meanings.data).may_be(Kind::Tensor))
+    cx.world.guards->absent_from_tensors(name);
   const Val builtin = has_kind(cx, object, meanings.methods | meanings.data);
   if (field_type(cx, staged.type, text_of(name)).kinds.never()) return builtin;
   return choose(
@@ -174,7 +177,8 @@ Val get_field(Context& cx, const Val& object, const Val& name, const Computation
   const Val owner = class_of(object);
   const Val shadowed = find_in_type(owner, name);
   // An object from the caller is taken not to replace its class's methods.
-  const bool method = shadowed && PyFunction_Check(shadowed.ptr()) && staged.type.sites[0]->from_outside;
+  const bool method = shadowed && Py_TYPE(shadowed.ptr())->tp_descr_get != nullptr &&
+                      PyCallable_Check(shadowed.ptr()) != 0 && staged.type.sites[0]->from_outside;
   if (type.kinds.never() || method) return missing();
   return choose(cx, emit_has(cx, staged, text), [&] { return emit_get(cx, staged, text, type); }, missing);
 }

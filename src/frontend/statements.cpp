@@ -8,6 +8,7 @@
 #include "frontend/exceptions.h"
 #include "frontend/expressions.h"
 #include "frontend/functions.h"
+#include "frontend/heap.h"
 #include "frontend/items.h"
 #include "frontend/iteration.h"
 #include "frontend/names.h"
@@ -117,8 +118,19 @@ void execute_definition(Context& cx, const Syntax& statement) {
   for (const Syntax* decorator : statement.children("decorator_list"))
     decorators.push_back(evaluate(cx, *decorator));
   Val function = make_closure(cx, statement);
+  as<Closure>(function)->attributes = std::make_shared<Variables>();
+  as<Closure>(function)->birth = cx.flow.mark().time;
   for (size_t i = decorators.size(); i-- > 0;) function = call(cx, decorators[i], {{function}});
   store_name(cx, statement.object("name"), function);
+}
+
+/// Such a class cannot be used, but a path that never names it has no need of it.
+void execute_class(Context& cx, const Syntax& statement) {
+  Pending token;
+  token.local_class = true;
+  const Val unusable = wrap(std::move(token));
+  if (!statement.object("inert").cast<bool>()) need_at_run_time(cx, unusable);
+  store_name(cx, statement.object("name"), unusable);
 }
 
 void execute_statement(Context& cx, const Syntax& statement) {
@@ -162,6 +174,8 @@ void execute_statement(Context& cx, const Syntax& statement) {
       return execute_with(cx, statement);
     case Tag::FunctionDef:
       return execute_definition(cx, statement);
+    case Tag::ClassDef:
+      return execute_class(cx, statement);
     case Tag::Import:
     case Tag::ImportFrom:
       return import_names(cx, statement);

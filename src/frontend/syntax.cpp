@@ -175,6 +175,9 @@ class Reader {
     node.first_yield = code_.yield_count;
     if (node.tag == Tag::FunctionDef || node.tag == Tag::Lambda || is_comprehension(node.tag)) {
       read_inner(source, node);
+    } else if (node.tag == Tag::ClassDef) {
+      read_field(source, "name", node);
+      node.fields.push_back({"inert", {}, known().source.attr("is_inert_class")(source)});
     } else if (node.tag == Tag::NamedExpr && code_.comprehension) {
       read_named_expression(source, node);
     } else {
@@ -226,6 +229,7 @@ class Reader {
           add_once(code_.locals, intern(bound.substr(0, bound.find('.'))));
         }
         break;
+      case Tag::ClassDef:
       case Tag::FunctionDef:
       case Tag::ExceptHandler:
       case Tag::MatchAs:

@@ -46,6 +46,8 @@ struct Pending final : Token {
   Vals culprits;
   /// The variable or container that must itself become a run-time one.
   Cell* cell = nullptr;
+  /// It stands for a class that the compiled code defines, which nothing can make usable.
+  bool local_class = false;
 };
 
 /// In the common form of several values, a part in which they differ.
@@ -63,6 +65,10 @@ struct Closure final : Token {
   Val outermost;
   /// By parameter name.
   Val defaults;
+  /// For a `def`: a cell for each attribute that has been set, by its interned name.
+  std::shared_ptr<Variables> attributes;
+  /// When it was made, on the clock of Cell::birth.
+  uint64_t birth = 0;
   Site* site = nullptr;
 };
 

@@ -216,7 +216,8 @@ void add_element(Context& cx, const Abstract& container, const Abstract& element
 Abstract type_of_example(Context& cx, const Val& example) {
   Knowledge& knowledge = cx.knowledge;
   const Val type = type_of(example);
-  const Kind kind = example.is(unbound()) ? Kind::Unbound : kind_for(type);
+  if (example.is(unbound())) return {Kind::Unbound};
+  const Kind kind = kind_for(type);
   if (ir::kReal.may_be(kind)) return {ir::kReal};
   if (kind != Kind::Object && kind != Kind::Tuple && !is_container(example))
     return knowledge.from_outside(kind);

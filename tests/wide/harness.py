@@ -142,7 +142,9 @@ def run_entry(build, relative, pipe):
     except Exception as error:
         return pipe.send(("skipped", describe(error)))
     outcomes = [
-        outcome for pair in (built if isinstance(built, list) else [built]) for outcome in check(*pair, relative)
+        outcome
+        for pair in (built if isinstance(built, list) else [built])
+        for outcome in check(*pair, relative)
     ]
     pipe.send(
         max(outcomes, key=lambda outcome: OUTCOMES.index(outcome[0]), default=("skipped", "no samples"))

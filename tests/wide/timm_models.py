@@ -16,7 +16,8 @@ RELATIVE = True
 SMALL = """
     eca_halonext26ts repvgg_a0 cait_xxs24_224 coat_lite_tiny convit_tiny convmixer_768_32 convnext_atto
     cpubone_nano crossvit_tiny_240 cs3darknet_s cspnext_tiny davit_tiny deit_tiny_distilled_patch16_224
-    dla46x_c edgenext_xx_small efficientformerv2_s0 tf_efficientnet_b0 emo_1m eva02_tiny_patch14_224
+    dla46x_c sequencer2d_s legacy_seresnet18
+    edgenext_xx_small efficientformerv2_s0 tf_efficientnet_b0 emo_1m eva02_tiny_patch14_224
     fasternet_t0 fastvit_t8 focalnet_tiny_srf gcvit_xxtiny hgnetv2_b0 hiera_tiny_224 sam2_hiera_tiny
     hrnet_w18_small iformer_t inception_next_atto lcnetv2_small levit_128s mambaout_femto
     maxvit_rmlp_pico_rw_256 poolformer_s12 gmlp_ti16_224 mobilenetv3_small_050 mobilenetv5_base
@@ -26,7 +27,7 @@ SMALL = """
     tresnet_m twins_svt_small visformer_tiny vit_tiny_patch16_224 vit_tiny_r_s16_p8_224
     vit_relpos_small_patch16_224 samvit_base_patch16_224 vitamin_small_224 ese_vovnet19b_slim_dw
     xcit_nano_12_p16_224
-""".split()
+"""
 
 #: These come only in large sizes, so they are built with fewer blocks.
 SHALLOW = {"beit", "deepseek_vit", "gemma4_vit", "naflexvit", "qwen3_vit", "vision_transformer_sam"}
@@ -53,5 +54,5 @@ def build(family, name):
 def entries():
     for family in timm.list_modules():
         names = timm.list_models(module=family)
-        name = next((name for name in SMALL if name in names), names[0])
+        name = next((name for name in SMALL.split() if name in names), names[0])
         yield name, functools.partial(build, family, name)

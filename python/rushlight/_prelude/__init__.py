@@ -5,12 +5,18 @@ Nothing here is run: it is evaluated like the user's code, so it works on run-ti
 
 from __future__ import annotations
 
-from . import containers, context_variables, functional, iteration, objects, randomness, tensors
+from . import containers, context_variables, copying, functional, iteration, objects, randomness, tensors
 from .containers import (
     Keys,
+    NoItems,
     contains_by_search,
+    contains_compared,
+    count_compared,
     dict_get,
+    equal_compared,
+    index_compared,
     initialize_container,
+    remove_compared,
     sort_list,
     update_dict,
     without_keys,
@@ -23,15 +29,21 @@ from .tensors import PER_TENSOR_GETTERS
 # The evaluator looks most of these up by name.
 __all__ = [
     "Keys",
+    "NoItems",
     "PER_TENSOR_GETTERS",
     "TREATMENTS",
     "class_text",
     "construct_like",
     "containers",
     "contains_by_search",
+    "contains_compared",
     "context_variables",
+    "copying",
+    "count_compared",
     "dict_get",
+    "equal_compared",
     "functional",
+    "index_compared",
     "initialize_container",
     "is_mapping",
     "is_sequence",
@@ -41,6 +53,7 @@ __all__ = [
     "objects",
     "randomness",
     "range_item",
+    "remove_compared",
     "sort_list",
     "tensors",
     "update_dict",

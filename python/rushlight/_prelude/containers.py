@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import copy
 import heapq
 from collections.abc import Callable
 from typing import Any
@@ -37,11 +36,49 @@ class Keys(tuple[Any, ...]):
     __rand__, __ror__ = __and__, __or__
 
 
+class NoItems(tuple[Any, ...]):
+    """The values or items of an empty dict."""
+
+    __slots__ = ()
+
+
 def contains_by_search(items: Any, wanted: Any) -> bool:
     for item in items:  # noqa: SIM110
         if item is wanted or item == wanted:
             return True
     return False
+
+
+# These five stand in where the items may define `__eq__`, which the run time would not call.
+def contains_compared(container: Any, wanted: Any) -> bool:
+    if isinstance(container, str):
+        return container.find(wanted) >= 0
+    return contains_by_search(container, wanted)
+
+
+def equal_compared(left: Any, right: Any) -> bool:
+    if isinstance(left, dict) != isinstance(right, dict) or len(left) != len(right):
+        return False
+    if isinstance(left, dict):
+        return all(key in right and contains_by_search((left[key],), right[key]) for key in left)
+    if isinstance(left, tuple) != isinstance(right, tuple):
+        return False
+    return all(contains_by_search((left[index],), right[index]) for index in range(len(left)))
+
+
+def count_compared(items: Any, wanted: Any, /) -> int:
+    return sum(1 for item in items if item is wanted or item == wanted)
+
+
+def index_compared(items: Any, wanted: Any, start: int = 0, stop: int | None = None, /) -> int:
+    for index in list(range(len(items)))[start:stop]:
+        if items[index] is wanted or items[index] == wanted:
+            return index
+    raise ValueError("the item is not in the sequence")
+
+
+def remove_compared(items: Any, wanted: Any, /) -> None:
+    del items[index_compared(items, wanted)]
 
 
 def dict_get(mapping: Any, key: Any, default: Any = None, /) -> Any:
@@ -171,17 +208,3 @@ def heappop(heap: list[Any], /) -> Any:
 def heapify(heap: list[Any], /) -> None:
     for top in range(len(heap) // 2 - 1, -1, -1):
         _sink_in_heap(heap, top)
-
-
-@replaces(copy.copy)
-def shallow_copy(value: Any) -> Any:
-    if isinstance(value, (list, dict, set, collections.deque)):
-        return value.copy()
-    if value is None or isinstance(value, (tuple, str, int, float)):
-        return value
-    if hasattr(value, "__copy__"):
-        return value.__copy__()
-    twin = object.__new__(type(value))
-    for name, item in vars(value).items():
-        object.__setattr__(twin, name, item)
-    return twin

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._source import define
-from .primitives import MISSING, builtin, replaces, throw_into, treat, unsupported
+from .primitives import MISSING, builtin, keeps_attributes, replaces, throw_into, treat, unsupported
 
 Function = Callable[..., Any]
 
@@ -123,8 +123,28 @@ class Partial:
     __call__ = call_partial
 
 
+class _Compared:
+    def __init__(self, compare: Function, obj: Any) -> None:
+        self.compare, self.obj = compare, obj
+
+    def __lt__(self, other: _Compared) -> Any:
+        return self.compare(self.obj, other.obj) < 0
+
+    def __gt__(self, other: _Compared) -> Any:
+        return self.compare(self.obj, other.obj) > 0
+
+
+@replaces(functools.cmp_to_key)
+def cmp_to_key(mycmp: Function) -> Function:
+    return lambda obj: _Compared(mycmp, obj)
+
+
 @replaces(functools.update_wrapper)
 def update_wrapper(wrapper: Function, wrapped: Function, *_: Any, **__: Any) -> Function:
+    if keeps_attributes(wrapper):
+        if hasattr(wrapped, "__name__"):
+            wrapper.__name__ = wrapped.__name__
+        wrapper.__wrapped__ = wrapped  # type: ignore[attr-defined]
     return wrapper
 
 

@@ -58,9 +58,8 @@ def _body(function: types.FunctionType, owner: Any, names: list[str], scope: dic
 
     if name == "__hash__":
         return [f"return hash({key('self')})"]
-    return [
-        f"return {key('self')} {_ORDERINGS[name]} {key('other')} if type(other) is type(self) else NotImplemented"
-    ]
+    comparison = f"{key('self')} {_ORDERINGS[name]} {key('other')}"
+    return [f"return {comparison} if type(other) is type(self) else NotImplemented"]
 
 
 def _initializer(owner: Any, names: list[str], scope: dict[str, Any]) -> list[str]:

@@ -284,6 +284,24 @@ def pairwise(iterable: Any, /) -> Iterator[tuple[Any, ...]]:
     return zip(items, items[1:])  # noqa: B905
 
 
+@replaces(itertools.tee)
+def tee(iterable: Any, n: int = 2, /) -> tuple[Iterator[Any], ...]:
+    source = iter(iterable)
+    seen: list[Any] = []
+
+    def reader() -> Iterator[Any]:
+        for index in count():
+            if index == len(seen):
+                for item in source:
+                    seen.append(item)
+                    break
+                else:
+                    return
+            yield seen[index]
+
+    return tuple([reader() for _ in range(n)])
+
+
 @replaces(itertools.product)
 def product(*iterables: Any, repeat: int = 1) -> Iterator[tuple[Any, ...]]:
     return _product(tuple([tuple(iterable) for iterable in iterables]) * repeat)

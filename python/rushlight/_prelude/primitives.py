@@ -41,6 +41,7 @@ has_method = _intrinsic("has_method")
 is_concrete = _intrinsic("is_concrete")
 is_indexable = _intrinsic("is_indexable")
 is_staged = _intrinsic("is_staged")
+keeps_attributes = _intrinsic("keeps_attributes")
 new_container = _intrinsic("new_container")
 read_override = _intrinsic("read_override")
 select = _intrinsic("select")
@@ -51,7 +52,7 @@ write_override = _intrinsic("write_override")
 
 for _function in (getattr, hasattr, setattr, super, range, next, callable, tuple, list, set, len, bool):
     treat("intrinsic", _function.__name__, _function)
-for _function in (isinstance, type, slice, str, repr, format):
+for _function in (isinstance, type, slice, str, repr, format, id):
     treat("intrinsic", _function.__name__, _function)
 treat("intrinsic", "setattr", delattr)
 treat("intrinsic", "set_plain_attribute", object.__setattr__, object.__delattr__)

@@ -16,6 +16,8 @@ treat("setting", None, torch.accelerator.current_accelerator, detail="torch.acce
 # Code that saves the generator's state shields it from modes and transforms, which compiled code never has.
 treat("replace", contextlib.nullcontext, torch._C._DisableTorchDispatch, torch._C._DisableFuncTorch)  # type: ignore[attr-defined]
 
+treat("constant", 0, torch._C._len_torch_dispatch_stack)
+
 
 @replaces(torch.manual_seed)
 def manual_seed(seed: Any) -> torch.Generator:

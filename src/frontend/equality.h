@@ -1,0 +1,17 @@
+#pragma once
+
+#include "frontend/context.h"
+
+// The run time compares objects by identity, so it must never be the one to compare those of a class
+// that defines `__eq__`.
+
+namespace rushlight::frontend {
+
+/// Whether the value may be such an object, or hold one at any depth.
+bool has_own_equality(Context& cx, const Val& value);
+/// Refuses the paths on which a key of a run-time dict or set is such an object.
+void require_plain_key(Context& cx, const Val& key);
+/// The same for each item of a run-time iterable.
+void require_plain_keys(Context& cx, const Val& keys);
+
+}  // namespace rushlight::frontend
