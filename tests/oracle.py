@@ -51,7 +51,7 @@ def sharing(tensors):
 
 def gradients(results, leaves):
     terms = [
-        (r * torch.linspace(1, 2, r.numel()).view(r.shape)).sum()
+        (r * torch.linspace(1, 2, r.numel(), device=r.device).view(r.shape)).sum()
         for r in results
         if r.requires_grad and r.is_floating_point()
     ]

@@ -34,10 +34,10 @@ def folder_of(library):
     return Path(next(line.split(maxsplit=5)[5] for line in mapped if line.endswith(f"/{library}"))).parent
 
 
-def build_host(source, folder):
+def build_host(source, folder, *options):
     """Builds against the rushlight and torch that have been imported."""
     ours, torchs = folder_of("librushlight.so"), folder_of("libc10.so")
-    flags = ["-std=c++20", "-I", ROOT / "include", "-isystem", torchs.parent / "include"]
+    flags = [*options, "-std=c++20", "-I", ROOT / "include", "-isystem", torchs.parent / "include"]
     flags += [
         f"-L{ours}",
         f"-L{torchs}",

@@ -3,11 +3,14 @@
 from . import _torch_version  # noqa: F401
 
 # isort: split
+from ._check_placement import check_placement
 from ._compiled import explain, graph_of
-from ._core import ArchiveError, Block, CompileError, Graph, Node, Value, __version__
+from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
 from ._files import freeze, load, save
 from ._loaded import LoadedModule
 from ._markers import Attribute, export, interface
+from ._moving import colocate, place_like
+from ._placement import device_of, dtype_of
 from ._script import script
 
 __all__ = [
@@ -18,14 +21,20 @@ __all__ = [
     "Graph",
     "LoadedModule",
     "Node",
+    "PlacementError",
     "Value",
     "__version__",
+    "check_placement",
+    "colocate",
+    "device_of",
+    "dtype_of",
     "explain",
     "export",
     "freeze",
     "graph_of",
     "interface",
     "load",
+    "place_like",
     "save",
     "script",
 ]

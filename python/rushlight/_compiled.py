@@ -6,10 +6,12 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import torch
 from torch import nn
 
 from . import _core
 from ._function_values import explain_callees
+from ._placement import device_of, dtype_of
 
 if TYPE_CHECKING:
     from ._files import Destination
@@ -49,7 +51,7 @@ class _unless_own(Generic[T]):  # noqa: N801
             return self  # type: ignore[return-value]
         attributes = getattr(instance, "__dict__", {})
         for table in ("_parameters", "_buffers", "_modules"):
-            if self.name in attributes.get(table, ()):
+            if self.name in (attributes.get(table) or ()):
                 return attributes[table][self.name]  # type: ignore[no-any-return]
         order = type(instance).__mro__
         if any(self.name in vars(base) for base in order[order.index(Compiled) + 1 :]):
@@ -58,7 +60,7 @@ class _unless_own(Generic[T]):  # noqa: N801
 
 
 class Compiled:
-    """Gives `graph`, `inlined_graph`, `code` and `save` to a class that has `_compilation`."""
+    """Gives `graph`, `inlined_graph`, `code`, `save`, `device` and `dtype` to a class that has `_compilation`."""
 
     __slots__ = ()
 
@@ -91,6 +93,22 @@ class Compiled:
             save(self, f, extra_files)
 
         return save_this
+
+    @_unless_own
+    def device(self) -> torch.device:
+        """`rushlight.device_of(m)`."""
+        return device_of(_as_module(self, "device"))
+
+    @_unless_own
+    def dtype(self) -> torch.dtype:
+        """`rushlight.dtype_of(m)`."""
+        return dtype_of(_as_module(self, "dtype"))
+
+
+def _as_module(compiled: object, attribute: str) -> nn.Module:
+    if not isinstance(compiled, nn.Module):
+        raise AttributeError(f"a compiled function has no {attribute}")
+    return compiled
 
 
 class Text(str):

@@ -7,6 +7,7 @@ torch_version: str
 
 class ArchiveError(RuntimeError): ...
 class CompileError(Exception): ...
+class PlacementError(RuntimeError): ...
 
 # Running: program.cpp, entry.cpp and dispatcher.cpp.
 
@@ -52,6 +53,20 @@ class Closure:
 class CallThrough:
     def __new__(cls, name: str) -> CallThrough: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+# Devices: placement.cpp.
+
+def check_placement(
+    program: Program,
+    method: str,
+    arguments: tuple[Any, ...],
+    keywords: list[str],
+    state: dict[int, Any],
+    classes: dict[str, Any],
+    count_guesses: Callable[[], int],
+    loaded: bool,
+    /,
+) -> list[str]: ...
 
 # For tests: operators.cpp.
 

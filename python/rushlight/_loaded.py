@@ -124,6 +124,13 @@ class LoadedModule(Compiled, LoadedSubmodule):
             assumptions=code.assumptions,
         )
 
+    def _unnamed_slots(self, *, frozen: bool) -> list[tuple[str, Any]]:
+        """The frozen weights, or else the other state that is no attribute, by the names that they had."""
+        names, constants = self._rushlight_code.program.slot_names, set(self._rushlight_code.constant_slots)
+        return [
+            (names[slot], one) for slot, one in self._rushlight_slots.items() if (slot in constants) == frozen
+        ]
+
     def _make_entries(self) -> None:
         compilation = self._compilation()
         for name in compilation.program.method_names:
@@ -178,6 +185,9 @@ for _registrar in _HOOK_REGISTRARS:
 
 class _StandIn:
     """An object in the state, of a class that the file does not have."""
+
+    #: Its tensors move with its module.
+    _rushlight_record = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         name = type(self).__name__

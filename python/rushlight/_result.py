@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import io
 import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -31,12 +32,7 @@ class Result:
     stuck: list[str]
 
     def state(self) -> dict[int, object]:
-        """The value of each slot that has one."""
-        values = {}
-        for number, (owner, key) in enumerate(self.sources):
-            with contextlib.suppress(KeyError, ValueError):
-                values[number] = owner.cell_contents if key is None else owner[key]
-        return values
+        return state_in(self.sources)
 
     def state_classes(self) -> dict[int, type]:
         return {number: type(value) for number, value in self.state().items()}
@@ -60,14 +56,10 @@ class Result:
     def _rehearse(self, method: str, call: Call) -> None:
         """Runs the call on copies, so that it has no effect."""
         given = (*self.classes.values(), *filter(callable, (*call.args, *call.kwargs.values())))
-        with _CopyingTensors():
-            originals = (self.state(), call.args, dict(call.kwargs))
-            state, args, kwargs = copy.deepcopy(originals, {id(kept): kept for kept in given})
+        state, args, kwargs = copy_with_tensors((self.state(), call.args, dict(call.kwargs)), kept=given)
         copied = dataclasses.replace(self, sources=[(state, number) for number in range(len(self.sources))])
         with (
-            torch.random.fork_rng(
-                devices=range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
-            ),
+            forked_generators(),
             contextlib.redirect_stdout(io.StringIO()),
             warnings.catch_warnings(action="ignore"),
         ):
@@ -77,6 +69,26 @@ class Result:
                 raise
             except Exception:
                 return  # The real call will raise it too.
+
+
+def state_in(sources: Sequence[tuple[Any, Any]]) -> dict[int, object]:
+    """The value of each slot that has one."""
+    values = {}
+    for number, (owner, key) in enumerate(sources):
+        with contextlib.suppress(KeyError, ValueError):
+            values[number] = owner.cell_contents if key is None else owner[key]
+    return values
+
+
+def copy_with_tensors(value: Any, *, kept: Iterable[object]) -> Any:
+    """A deep copy that shares only the objects in `kept`."""
+    with _CopyingTensors():
+        return copy.deepcopy(value, {id(one): one for one in kept})
+
+
+def forked_generators() -> contextlib.AbstractContextManager[None]:
+    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    return torch.random.fork_rng(devices, device_type="cuda")
 
 
 class _CopyingTensors(torch.overrides.TorchFunctionMode):

@@ -58,19 +58,22 @@ def _decorate_plain_class(cls: type) -> None:
             ):
                 setattr(one, name, ScriptFunction(member))
 
-    inherited = vars(cls).get("__init_subclass__")
-
-    def init_subclass(subclass: type, **options: Any) -> None:
-        (inherited.__get__(None, subclass) if inherited else super(cls, subclass).__init_subclass__)(
-            **options
-        )  # type: ignore[arg-type]
-        compile_methods(subclass)
-
     compile_methods(cls)
-    cls.__init_subclass__ = classmethod(init_subclass)  # type: ignore[assignment,method-assign]
+    on_subclass(cls, compile_methods)
 
 
-def _example_call(example_inputs: Any, example_kwargs: Mapping[str, Any] | None) -> Call | None:
+def on_subclass(cls: Any, action: Callable[[Any], None]) -> None:
+    """Has `action` run on each class that is derived from `cls` from now on."""
+    own = vars(cls).get("__init_subclass__")
+
+    def init_subclass(subclass: Any, /, **options: Any) -> None:
+        (own.__get__(None, subclass) if own else super(cls, subclass).__init_subclass__)(**options)
+        action(subclass)
+
+    cls.__init_subclass__ = classmethod(init_subclass)
+
+
+def example_call(example_inputs: Any, example_kwargs: Mapping[str, Any] | None) -> Call | None:
     if example_inputs is None:
         return None if example_kwargs is None else Call((), example_kwargs)
     if isinstance(example_inputs, torch.Tensor):
@@ -89,7 +92,7 @@ def script(obj: Any, example_inputs: Any = None, *, example_kwargs: Mapping[str,
     effect on the example, the module's state or the random generator. Otherwise it compiles at the first
     call, or from the annotations when `save`, `freeze`, `explain`, `graph` or `code` needs it.
     """
-    example = _example_call(example_inputs, example_kwargs)
+    example = example_call(example_inputs, example_kwargs)
     if isinstance(obj, type):
         if example is not None:
             raise TypeError("a class takes no example; pass it to rushlight.script with an instance")

@@ -94,6 +94,10 @@ class Unit:
         method._parameters = entry_point.parameters
         self._adopt(result, [method])
 
+    def compile_aside(self, method: Method, call: Call) -> Result:
+        """A compilation for just this call and the callables in it, which is neither rehearsed nor kept."""
+        return self._compile(method._entry_point(call, fixing_callables=True))
+
     def current(self) -> Compilation:
         """The compilation for things as they are now, made first if there is none."""
         result = self._latest

@@ -116,7 +116,7 @@ c10::IValue call(Model& model, const ir::Method& method, const std::vector<c10::
 
 std::string builtin_base(const ir::Class& type) {
   const auto is_builtin = [](const std::string& name) {
-    return !name.starts_with("torch.") && runtime::builtin_exception(name) != nullptr;
+    return name.find('.') == std::string::npos && runtime::builtin_exception(name) != nullptr;
   };
   if (is_builtin(type.name)) return type.name;
   const auto base = std::ranges::find_if(type.bases, is_builtin);

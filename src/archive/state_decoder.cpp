@@ -36,19 +36,25 @@ class Decoder {
   Decoder(const ir::Module& module, const Json& manifest)
       : module_(module), further_classes_(ir::parse(manifest.at("classes").get<std::string>())) {}
 
-  void add_storage(const Blob& blob, const Bytes& file, c10::Device device) {
+  void add_storage(const Blob& blob, const Bytes& file, const std::string& saved_on,
+                   std::optional<c10::Device> wanted) {
     char* data = file.data.get() + (blob.bytes.data() - file.data.get());
     c10::DataPtr pointer(
         data, new Bytes(file), [](void* held) { delete static_cast<Bytes*>(held); }, c10::kCPU);
     c10::Storage storage(c10::Storage::use_byte_size_t(), blob.bytes.size(), std::move(pointer),
                          c10::GetCPUAllocator(), true);
     try {
+      // The name too may be unknown here, if a library gave it.
+      const c10::Device device = wanted ? *wanted : c10::Device(saved_on);
       storages_.push_back(device.is_cpu() ? storage : bytes_of(storage).to(device).storage());
     } catch (const c10::Error& error) {
-      const std::string reason = error.what_without_backtrace();
-      throw ArchiveError("its tensors cannot be put on " + device.str() +
-                         "; choose another device with map_location (" + reason.substr(0, reason.find('\n')) +
-                         ")");
+      const std::string_view text = error.what_without_backtrace();
+      const std::string reason = ir::printable(std::string(text.substr(0, text.find('\n'))));
+      if (wanted) throw ArchiveError("its tensors cannot be put on " + wanted->str() + ": " + reason);
+      throw ArchiveError("it was saved on " + ir::printable(saved_on) +
+                         ", which cannot be used here. Pass map_location=\"cpu\" or another device (in C++, "
+                         "load's second argument; to rushlight-run, --device). Torch says: " +
+                         reason);
     }
   }
 
@@ -146,8 +152,7 @@ std::vector<Value> decode_state(const ir::Module& module, const Json& manifest, 
   const c10::InferenceMode ordinary_tensors(false);
   Decoder decoder(module, manifest);
   for (const Json& storage : items_of(manifest.at("storages"))) {
-    decoder.add_storage(container.blobs.at(storage.at("tensor")), file,
-                        device ? *device : c10::Device(storage.at("device").get<std::string>()));
+    decoder.add_storage(container.blobs.at(storage.at("tensor")), file, storage.at("device"), device);
   }
   for (const Json& entry : items_of(manifest.at("values"))) decoder.add_value(entry);
   std::vector<Value> state;

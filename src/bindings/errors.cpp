@@ -208,6 +208,9 @@ void bind_errors(py::module_& module) {
   archive_error =
       PyErr_NewExceptionWithDoc("rushlight.ArchiveError", "The file is damaged, or is not a rushlight file.",
                                 PyExc_RuntimeError, nullptr);
+  module.attr("PlacementError") = owned(PyErr_NewExceptionWithDoc(
+      "rushlight.PlacementError", "Tensors that must share a device or dtype do not.", PyExc_RuntimeError,
+      nullptr));
   module.attr("CompileError") = compile_error_class();
   module.attr("ArchiveError") = archive_error_class();
   py::register_local_exception_translator([](std::exception_ptr failure) {

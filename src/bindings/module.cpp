@@ -16,6 +16,7 @@ PYBIND11_MODULE(_core, module) {
   bind_functions(module);
   bind_graph(module);
   bind_archive(module);
+  bind_placement(module);
   bind_operators(module);
   bind_compile(module);
 }

@@ -43,6 +43,7 @@ constexpr std::pair<const char*, const char*> kExceptions[] = {
     {"RecursionError", "RuntimeError"},
     {"torch.linalg.LinAlgError", "RuntimeError"},
     {"torch.OutOfMemoryError", "RuntimeError"},
+    {"rushlight.PlacementError", "RuntimeError"},
     {"StopIteration", "Exception"},
     {"SyntaxError", "Exception"},
     {"SystemError", "Exception"},

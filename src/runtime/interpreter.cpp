@@ -7,6 +7,7 @@
 #include "runtime/error.h"
 #include "runtime/host.h"
 #include "runtime/host_function.h"
+#include "runtime/placement/report.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
 #include "runtime/site.h"
@@ -39,6 +40,8 @@ class Interpreter {
     Registers registers(code.register_count);
     std::ranges::copy(second, std::ranges::copy(first, registers.begin()).out);
     Frame frame{code, registers.data(), state_};
+    entry_ = code.function;
+    arguments_ = first;
     Value result;
     run(frame, &result);
     return result;
@@ -58,6 +61,9 @@ class Interpreter {
 
   Executable& executable_;
   std::span<Value> state_;
+  /// For saying where a tensor came from.
+  const ir::Function* entry_ = nullptr;
+  std::span<const Value> arguments_;
   SharedState shared_state_;
   bool owns_state_ = true;
   int turns_until_poll_ = kTurnsBetweenPolls;
@@ -177,9 +183,10 @@ void Interpreter::run(Frame& frame, Value* results) {
       run_from(frame, instruction, results);
       return;
     } catch (...) {
-      if (instruction->handler < 0) rethrow_at(instruction->node->location);
+      const placement::Invocation invocation{*executable_.module, *entry_, arguments_, state_};
+      if (instruction->handler < 0) placement::rethrow_from(invocation, frame, *instruction);
       try {
-        rethrow_at(instruction->node->location);
+        placement::rethrow_from(invocation, frame, *instruction);
       } catch (const PythonError& error) {
         frame.registers[instruction->handler_register] = error.exception();
       }

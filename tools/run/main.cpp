@@ -1,10 +1,10 @@
-#include <dlfcn.h>
-
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 #include <span>
 
 #include "archive/files.h"
+#include "libraries.h"
 #include "npy.h"
 #include "runtime/host.h"
 #include "rushlight/rushlight.h"
@@ -18,7 +18,7 @@ constexpr int kFailed = 1;
 constexpr int kMisused = 2;
 
 constexpr std::string_view kHelp =
-    R"(usage: rushlight-run FILE [ARG...] -o DIR [--method NAME] [--library PATH]... [--explain]
+    R"(usage: rushlight-run FILE [ARG...] -o DIR [--method NAME] [--device DEVICE] [--library PATH]... [--explain]
 
 Runs a .rush file, with no Python.
 
@@ -30,7 +30,9 @@ program itself prints goes to standard error.
 options:
   -o, --output DIR   where to write the tensors; it is made if need be
   --method NAME      the method to run (default: forward)
-  --library PATH     a shared library of custom operators to load first
+  --device DEVICE    where to put the model and the arguments' tensors: cpu, cuda, cuda:1...
+                     (default: the model where it was saved, and the arguments on the CPU)
+  --library PATH     a shared library of custom operators or a device's backend, to load first
   --explain          afterwards, show the assumptions and what ran as machine code
   --version, --help
 
@@ -46,6 +48,7 @@ struct Options {
   std::vector<std::string> arguments;
   std::filesystem::path output;
   std::string method = "forward";
+  std::optional<std::string> device;
   std::vector<std::string> libraries;
   bool explain = false;
 };
@@ -67,6 +70,8 @@ std::optional<Options> parse_options(std::span<char*> words) {
       options.output = operand();
     } else if (word == "--method") {
       options.method = operand();
+    } else if (word == "--device") {
+      options.device = operand();
     } else if (word == "--library") {
       options.libraries.push_back(operand());
     } else if (word == "--explain") {
@@ -84,14 +89,14 @@ std::optional<Options> parse_options(std::span<char*> words) {
   return options;
 }
 
-std::vector<c10::IValue> read_arguments(const Options& options, const Method& method) {
+std::vector<c10::IValue> read_arguments(const Options& options, const Method& method, c10::Device device) {
   const std::vector<Method::Parameter> parameters = method.parameters();
   std::vector<c10::IValue> arguments;
   for (const std::string& argument : options.arguments) {
     const size_t index = arguments.size();
     const Method::Parameter parameter = index < parameters.size() ? parameters[index] : Method::Parameter();
     try {
-      arguments.push_back(run::parse_argument(argument, parameter.type));
+      arguments.push_back(run::parse_argument(argument, parameter.type, device));
     } catch (const std::exception& error) {
       const std::string name = parameter.name.empty() ? "" : " ('" + parameter.name + "')";
       throw std::runtime_error("argument " + std::to_string(index + 1) + name + ": " + error.what());
@@ -101,6 +106,8 @@ std::vector<c10::IValue> read_arguments(const Options& options, const Method& me
 }
 
 void write_tensors(const std::vector<at::Tensor>& tensors, const std::filesystem::path& directory) {
+  if (std::ranges::any_of(tensors, &at::Tensor::is_meta))
+    throw std::runtime_error("the result is on the meta device, and has no data to write");
   std::filesystem::create_directories(directory);
   for (size_t index = 0; index < tensors.size(); ++index) {
     const std::string name = std::to_string(index) + ".npy";
@@ -114,19 +121,28 @@ void write_tensors(const std::vector<at::Tensor>& tensors, const std::filesystem
   }
 }
 
-void run_file(const Options& options) {
-  for (const std::string& library : options.libraries) {
-    if (dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW) == nullptr)
-      throw std::runtime_error(dlerror());
+c10::Device parse_device(const std::string& name) {
+  try {
+    return {name};
+  } catch (const c10::Error& error) {
+    throw UsageError(std::string("--device: ") + error.what_without_backtrace());
   }
+}
+
+void run_file(const Options& options) {
+  for (const std::string& library : options.libraries) run::load_library(library);
+  // Parsed only now, since a library may name a device.
+  const auto device = options.device ? std::optional(parse_device(*options.device)) : std::nullopt;
+  if (device) run::load_backend(device->type());
   runtime::Host host = runtime::default_host();
   host.print = [](std::string_view text, bool /*flush*/) { std::cerr << text; };
   const runtime::HostScope scope(host);
 
-  const Module module = load(options.file);
+  const Module module = load(options.file, device);
   const Method method = module.get_method(options.method);
   std::vector<at::Tensor> tensors;
-  const std::string json = run::describe_result(method(read_arguments(options, method)), tensors);
+  const std::string json =
+      run::describe_result(method(read_arguments(options, method, device.value_or(c10::kCPU))), tensors);
   write_tensors(tensors, options.output);
   if (!(std::cout << json << '\n' << std::flush)) throw std::runtime_error("cannot write to standard output");
   if (options.explain) std::cerr << explain(module) << '\n';

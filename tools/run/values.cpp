@@ -14,9 +14,9 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kDeepestArgument = 100;
 
-at::Tensor read_tensor(const std::string& path) {
+at::Tensor read_tensor(const std::string& path, c10::Device device) {
   try {
-    return npy::parse(archive::read_file(path).view());
+    return npy::parse(archive::read_file(path).view()).to(device);
   } catch (const std::filesystem::filesystem_error& error) {
     throw std::runtime_error("cannot read " + path + ": " + error.code().message());
   } catch (const std::runtime_error& error) {
@@ -24,7 +24,7 @@ at::Tensor read_tensor(const std::string& path) {
   }
 }
 
-c10::IValue from_json(const Json& json, int depth) {
+c10::IValue from_json(const Json& json, c10::Device device, int depth) {
   if (depth > kDeepestArgument) throw std::runtime_error("it nests too deep");
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned() && !std::in_range<int64_t>(json.get<uint64_t>()))
@@ -33,16 +33,16 @@ c10::IValue from_json(const Json& json, int depth) {
   if (json.is_number()) return json.get<double>();
   if (json.is_string()) {
     const std::string text = json;
-    return text.ends_with(".npy") ? c10::IValue(read_tensor(text)) : c10::IValue(text);
+    return text.ends_with(".npy") ? c10::IValue(read_tensor(text, device)) : c10::IValue(text);
   }
   if (json.is_array()) {
     c10::impl::GenericList list(c10::AnyType::get());
-    for (const Json& item : json) list.push_back(from_json(item, depth + 1));
+    for (const Json& item : json) list.push_back(from_json(item, device, depth + 1));
     return list;
   }
   if (json.is_object()) {
     c10::impl::GenericDict dict(c10::StringType::get(), c10::AnyType::get());
-    for (const auto& [key, item] : json.items()) dict.insert(key, from_json(item, depth + 1));
+    for (const auto& [key, item] : json.items()) dict.insert(key, from_json(item, device, depth + 1));
     return dict;
   }
   return {};
@@ -61,8 +61,8 @@ std::string spell(double number) {
 
 }  // namespace
 
-c10::IValue parse_argument(const std::string& argument, const std::string& type) {
-  if (argument.ends_with(".npy")) return read_tensor(argument);
+c10::IValue parse_argument(const std::string& argument, const std::string& type, c10::Device device) {
+  if (argument.ends_with(".npy")) return read_tensor(argument, device);
   if (argument == "NaN" || argument == "Infinity" || argument == "-Infinity") return std::stod(argument);
   const Json json = Json::parse(argument, nullptr, false);
   if (json.is_discarded())
@@ -76,7 +76,7 @@ c10::IValue parse_argument(const std::string& argument, const std::string& type)
     if (json.is_string() && accepted.may_be(kind) && !accepted.may_be(ir::Kind::Str))
       return runtime::to_ivalue(runtime::Value::of_literal({.kind = kind, .text = json}));
   }
-  return from_json(json, 0);
+  return from_json(json, device, 0);
 }
 
 std::string describe_result(const c10::IValue& result, std::vector<at::Tensor>& tensors) {

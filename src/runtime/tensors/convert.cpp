@@ -183,7 +183,11 @@ at::Tensor tensor_from_data(const Value& data, std::optional<c10::ScalarType> dt
                               /*non_blocking=*/false, /*copy=*/true);
   }
   const std::vector<int64_t> sizes = sizes_of(data);
-  const at::Tensor tensor = at::empty(sizes, at::dtype(dtype ? *dtype : infer_dtype(data, 0)));
+  const at::Tensor tensor = [&] {
+    // A dispatch mode might give a tensor with no memory to fill.
+    const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
+    return at::empty(sizes, at::dtype(dtype ? *dtype : infer_dtype(data, 0)));
+  }();
   auto* next = static_cast<char*>(tensor.mutable_data_ptr());
   if (tensor.numel() > 0) store_data(data, tensor, 0, next);
   return device && !device->is_cpu() ? tensor.to(*device) : tensor;
