@@ -104,12 +104,12 @@ def explain_callees(program: _core.Program) -> str:
     """What has run as machine code in the callables that `program` was given."""
     return "".join(
         f"\nIn {getattr(callee.function, '__qualname__', type(callee.function).__name__)}, "
-        f"which was passed at run time:\n{form.entries[0].program.explain_native()}"
+        f"which was passed at run time:\n{entry.program.explain_native()}"
         for cache in list(_caches)
         if cache._program is program
         for callee in list(cache._callees.values())
         for form in callee.forms
-        if form.entries
+        for entry in form.entries
     )
 
 

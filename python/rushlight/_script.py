@@ -39,7 +39,7 @@ class ScriptFunction(Method, Compiled):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where it has taken its function's name, as a decorator's result does."""
         named = vars(inspect.getmodule(self._unit.owner) or types).get(getattr(self, "__qualname__", ""))
-        return self.__qualname__ if named is self else (ScriptFunction, (self._unit.owner,))  # type: ignore[attr-defined]
+        return self.__qualname__ if named is self else (ScriptFunction, (self._unit.owner,))
 
     def _compilation(self) -> Compilation:
         return self._unit.current()

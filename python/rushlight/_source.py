@@ -68,6 +68,8 @@ def definition_of(function: types.FunctionType) -> Definition:
 
 def _texts(path: str, scope: dict[str, Any]) -> Iterator[list[str]]:
     """The text that Python has cached may be older than the function, or newer."""
+    if path.startswith("<frozen "):
+        path = scope.get("__file__") or path
     for _ in range(2):
         with contextlib.suppress(UnicodeDecodeError):
             yield linecache.getlines(path, scope)

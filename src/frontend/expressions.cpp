@@ -236,7 +236,7 @@ Val evaluate_node(Context& cx, const Syntax& node) {
     case Tag::GeneratorExp:
       return evaluate_comprehension(cx, node);
     case Tag::Lambda:
-      return make_closure(cx, node);
+      return make_nested_function(cx, node);
     case Tag::JoinedStr:
       return evaluate_joined(cx, node);
     case Tag::FormattedValue:
@@ -279,6 +279,15 @@ Op operation_for(Tag tag) {
                                                 {Tag::Gt, Op::Gt},
                                                 {Tag::GtE, Op::Ge}};
   return std::ranges::find(kOperations, tag, &std::pair<Tag, Op>::first)->second;
+}
+
+Val make_nested_function(Context& cx, const Syntax& node) {
+  const Val function = make_closure(cx, node);
+  Closure& closure = *as<Closure>(function);
+  closure.attributes = std::make_shared<Variables>();
+  closure.birth = cx.flow.mark().time;
+  return cx.knowledge.find_site(mix(13, closure.site)) != nullptr ? stage(cx, function, Lowering::Escape)
+                                                                  : function;
 }
 
 Val evaluate(Context& cx, const Syntax& expression) {

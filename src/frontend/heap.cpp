@@ -180,6 +180,11 @@ bool promote(Context& cx, const Val& value) {
   if (const Pending* pending = as<Pending>(value)) {
     if (pending->cell != nullptr) return promote(cx, pending->cell);
     promote_all(pending->culprits);
+    for (const Val& culprit : pending->culprits) {
+      // See make_nested_function.
+      if (const Closure* closure = as<Closure>(culprit))
+        marked |= mark(cx.knowledge.site(mix(13, closure->site), {}));
+    }
   } else if (const Closure* closure = as<Closure>(value)) {
     marked = mark(*closure->site);
     for (const auto& [name, variable] : closure->free) marked |= promote(cx, variable);

@@ -4,6 +4,7 @@
 
 #include "frontend/control.h"
 #include "frontend/emit.h"
+#include "frontend/functions.h"
 #include "frontend/heap.h"
 #include "frontend/iteration.h"
 #include "frontend/recursion.h"
@@ -50,7 +51,10 @@ class Copier {
       if (const Val plain = plain_data(value, how)) return stage(plain, how);
     }
     if (how == Lowering::Result && as<Closure>(value) != nullptr) return make_function_value(cx_, value);
-    if (as<Staged>(value) != nullptr) return value;
+    if (const Staged* staged = as<Staged>(value))
+      return how == Lowering::Result && std::ranges::any_of(staged->type.sites, makes_closures)
+                 ? callable_outside(value)
+                 : value;
     if (has_parts(value) && !literal_of(value)) return stage_parts(value, inner(how));
     if (PyExceptionInstance_Check(value.ptr())) return copy_exception(value);
     if (is_simple(cx_, value)) return make_staged(lower_simple(cx_, value), type_of_simple(cx_, value));
@@ -75,6 +79,20 @@ class Copier {
 
  private:
   static Lowering inner(Lowering how) { return how == Lowering::Shallow ? Lowering::Escape : how; }
+
+  static bool makes_closures(const Site* site) {
+    return site->type && as_type(site->type) == &PyFunction_Type;
+  }
+
+  /// A run-time closure is an object that only this program can call, so a function value leaves in its
+  /// place.
+  Val callable_outside(const Val& value) {
+    return dispatch(cx_, value, [&](const Val& one) {
+      const Staged* staged = as<Staged>(one);
+      const bool closure = staged != nullptr && std::ranges::any_of(staged->type.sites, makes_closures);
+      return closure ? make_function_value(cx_, open_closure(cx_, *staged)) : one;
+    });
+  }
 
   /// What an operator or a built-in should see in place of this. Null where that is the value itself.
   Val plain_data(const Val& value, Lowering how) {

@@ -117,9 +117,7 @@ void execute_definition(Context& cx, const Syntax& statement) {
   Vals decorators;
   for (const Syntax* decorator : statement.children("decorator_list"))
     decorators.push_back(evaluate(cx, *decorator));
-  Val function = make_closure(cx, statement);
-  as<Closure>(function)->attributes = std::make_shared<Variables>();
-  as<Closure>(function)->birth = cx.flow.mark().time;
+  Val function = make_nested_function(cx, statement);
   for (size_t i = decorators.size(); i-- > 0;) function = call(cx, decorators[i], {{function}});
   store_name(cx, statement.object("name"), function);
 }

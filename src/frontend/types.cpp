@@ -97,7 +97,8 @@ Val class_of(const Val& value) {
   if (staged == nullptr || !staged->type.handles.empty()) return {};
   if (staged->origin) return type_of(staged->origin);
   const std::optional<Kind> kind = staged->type.kinds.only_kind();
-  if (!kind) return {};
+  // A function value may be any object that the caller passed.
+  if (!kind || *kind == Kind::Function) return {};
   Val found;
   for (const Site* site : staged->type.sites) {
     // What comes from outside may be of a subclass, and so may the tuple that an operator gives.

@@ -19,7 +19,7 @@ _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
 
 
 def _require_plain_state(value: Any) -> None:
-    cls = type(value)
+    cls: Any = type(value)
     custom = cls.__reduce_ex__ is not object.__reduce_ex__ or cls.__reduce__ is not object.__reduce__
     if custom or hasattr(value, "__setstate__") or isinstance(value, (nn.Module, dict, list, set, tuple)):
         unsupported(

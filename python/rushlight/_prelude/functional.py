@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import math
 import operator
+import os
 import typing
 import warnings
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from .primitives import MISSING, builtin, keeps_attributes, replaces, throw_into
 
 Function = Callable[..., Any]
 
+_function: Any
 for _function in (abs, round, divmod, pow, int, float, complex):
     treat("pure", _function.__name__, _function, detail=f"__{_function.__name__}__")
 for _function in (ord, chr, ascii, bin, hex, oct, hash, issubclass, dir):
@@ -92,6 +95,45 @@ def warn(message: Any, category: Any = None, stacklevel: int = 1, source: Any = 
     builtin("warnings.warn", str(message), _builtin_base(kind))
 
 
+@replaces(warnings.catch_warnings)
+def catch_warnings(*, record: bool = False, action: str | None = None, **_: Any) -> Any:
+    if record:
+        unsupported("compiled code cannot record warnings", "Record them around the call")
+    filter_warnings(action or "default")
+    return contextlib.nullcontext()
+
+
+@replaces(warnings.simplefilter, warnings.filterwarnings)
+def filter_warnings(action: str, *_: Any, **__: Any) -> None:
+    """The host filters warnings. Only turning them into errors would change a result."""
+    if action == "error":
+        unsupported("compiled code cannot turn warnings into errors", "Set the filter around the call")
+
+
+treat("pure", "logging.getLogger", logging.getLogger)
+
+
+@replaces(type(os.environ).__getitem__)
+def environment_variable(environment: Any, name: str) -> Any:
+    """It steers evaluation behind a guard, as a global does."""
+    value = environment._data.get(_recoded(environment.encodekey, name))
+    if value is None:
+        raise KeyError(name)
+    return _recoded(environment.decodevalue, value)
+
+
+def _recoded(function: Function, text: Any) -> Any:
+    return function(text)
+
+
+treat("pure", "os.environ", _recoded)
+
+
+@replaces(os.getenv)
+def getenv(key: str, default: Any = None) -> Any:
+    return os.environ.get(key, default)
+
+
 def _builtin_base(cls: type) -> str:
     return next(base.__name__ for base in cls.__mro__ if base.__module__ == "builtins")
 
@@ -117,6 +159,8 @@ def call_partial(partial: Any, /, *args: Any, **keywords: Any) -> Any:
 
 @replaces(functools.partial)
 class Partial:
+    __class__: Any = functools.partial
+
     def __init__(self, func: Function, /, *args: Any, **keywords: Any) -> None:
         self.func, self.args, self.keywords = func, args, keywords
 
@@ -206,3 +250,34 @@ def exit_context(self: Any, typ: Any, value: Any, traceback: Any) -> bool:
 @replaces(contextlib.suppress.__exit__)
 def exit_suppress(self: Any, exctype: Any, excinst: Any, exctb: Any) -> bool:
     return isinstance(excinst, self._exceptions)
+
+
+@replaces(contextlib.ExitStack.__exit__)
+def exit_stack(self: Any, typ: Any, value: Any, traceback: Any) -> bool:
+    """CPython's own also chains the exceptions, which compiled code does not record."""
+    replaced = False
+    for _ in range(len(self._exit_callbacks)):
+        _, callback = self._exit_callbacks.pop()
+        try:
+            swallowed = callback(None if value is None else type(value), value, None)
+        except BaseException as error:
+            value, replaced = error, True
+        else:
+            if swallowed:
+                value, replaced = None, False
+    if replaced:
+        raise value
+    return value is None
+
+
+def dispatch_on_class(dispatch: Function, registry: dict[type, Function], cls: type) -> Any:
+    """The `dispatch` of a `singledispatch` function. Reading the registry makes a change to it count."""
+    registry.copy()
+    return _dispatch_now(dispatch, cls)
+
+
+def _dispatch_now(dispatch: Function, cls: type) -> Any:
+    return dispatch(cls)
+
+
+treat("pure", "functools.singledispatch", _dispatch_now)

@@ -8,6 +8,8 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
+
 from .primitives import (
     MISSING,
     has_method,
@@ -118,7 +120,7 @@ def _zip_by_pulling(iterators: list[Any], strict: bool) -> Iterator[tuple[Any, .
 
 @replaces(reversed)
 def reversed_(items: Any, /) -> Any:
-    if has_method(items, "__reversed__"):
+    if has_method(items, "__reversed__") or isinstance(items, torch.Tensor):
         return items.__reversed__()
     return _backwards(list(items) if isinstance(items, dict) else items)
 

@@ -81,9 +81,8 @@ treat("pure", "enum.Flag", _flag, _members)
 
 @replaces(dataclasses.fields)
 def fields(value: Any) -> tuple[Any, ...]:
-    return tuple(
-        [field for field in value.__dataclass_fields__.values() if field._field_type is dataclasses._FIELD]
-    )  # type: ignore[attr-defined]
+    plain = dataclasses._FIELD  # type: ignore[attr-defined]
+    return tuple([field for field in value.__dataclass_fields__.values() if field._field_type is plain])
 
 
 @replaces(dataclasses.is_dataclass)

@@ -14,9 +14,7 @@ treat("runtime", "torch.set_rng_state", torch.set_rng_state)
 treat("setting", None, torch.accelerator.is_available, detail="torch.accelerator.is_available")
 treat("setting", None, torch.accelerator.current_accelerator, detail="torch.accelerator.current_accelerator")
 # Code that saves the generator's state shields it from modes and transforms, which compiled code never has.
-treat("replace", contextlib.nullcontext, torch._C._DisableTorchDispatch, torch._C._DisableFuncTorch)  # type: ignore[attr-defined]
-
-treat("constant", 0, torch._C._len_torch_dispatch_stack)
+treat("replace", contextlib.nullcontext, torch._C._DisableTorchDispatch, torch._C._DisableFuncTorch)
 
 
 @replaces(torch.manual_seed)

@@ -5,35 +5,20 @@
 #include <ATen/Dispatch_v2.h>
 #include <ATen/core/Tensor.h>
 #include <c10/core/DefaultDtype.h>
-#include <c10/core/GradMode.h>
-#include <c10/core/InferenceMode.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/python/routines.h"
-#include "runtime/tensors/autocast.h"
 #include "runtime/tensors/convert.h"
+#include "runtime/tensors/modes.h"
 #include "runtime/tensors/names.h"
 
 namespace rushlight::runtime {
 namespace {
-
-namespace autocast = at::autocast;
-
-bool to_bool(const Value& value) {
-  if (!value.is(Kind::Bool)) raise("TypeError", "expected a bool, but got " + type_name(value));
-  return value.as_bool();
-}
-
-c10::ScalarType to_dtype(const Value& value) {
-  if (!value.is(Kind::Dtype)) raise("TypeError", "expected a torch.dtype, but got " + type_name(value));
-  return value.as_dtype();
-}
 
 Value make_size(const Args& in) {
   return of_ints(in.size() > 0 ? to_ints(Value::of_tuple(items_of(in[0]))) : std::vector<int64_t>(),
@@ -86,18 +71,6 @@ Value iinfo(const Args& in) {
                          type);
 }
 
-/// The device type of an autocast function, which is CUDA's when the call has no more than `others`
-/// arguments.
-c10::DeviceType autocast_device(const Args& in, size_t others) {
-  return in.size() > others ? to_device(*in.find(0, "device_type")).type() : at::kCUDA;
-}
-
-template <class Setter>
-Value none_after(const Setter& set) {
-  set();
-  return {};
-}
-
 template <class Action>
 void with_generator(c10::Device device, const Action& action) {
   at::Generator generator = at::globalContext().defaultGenerator(device);
@@ -148,65 +121,21 @@ std::vector<Routine> torch_builtins() {
   using ir::kWrites;
   constexpr Kind kBool = Kind::Bool;
   constexpr Kind kNone = Kind::None;
-  return {
+  std::vector<Routine> routines = {
       {"torch.Size", 0, 1, Kind::Tuple, make_size, ir::kPure, "", holds_ints},
       {"torch.device", 0, 2, Kind::Device, make_device, ir::kPure, "type index"},
       {"torch.finfo", 0, 1, Kind::Tuple, finfo, kReads, "", of_finfo},
       {"torch.iinfo", 1, 1, Kind::Tuple, iinfo, ir::kPure, "", of_iinfo},
       {"torch.get_default_dtype", 0, 0, Kind::Dtype,
        [](const Args&) { return Value::of_dtype(c10::get_default_dtype_as_scalartype()); }, kReads},
-      {"torch.is_grad_enabled", 0, 0, kBool,
-       [](const Args&) { return Value::of_bool(c10::GradMode::is_enabled()); }, kReads},
-      {"torch._C._set_grad_enabled", 1, 1, kNone,
-       [](const Args& in) { return none_after([&] { c10::GradMode::set_enabled(to_bool(in[0])); }); },
-       kWrites},
       {"torch.manual_seed", 1, 1, kNone, manual_seed, kWrites},
       {"torch.get_rng_state", 0, 0, Kind::Tensor, get_rng_state, kReads | ir::kAllocates},
       {"torch.set_rng_state", 1, 1, kNone, set_rng_state, kWrites, "new_state"},
-      {"torch.is_inference_mode_enabled", 0, 0, kBool,
-       [](const Args&) { return Value::of_bool(c10::InferenceMode::is_enabled()); }, kReads},
       {"torch._C._get_deterministic_algorithms", 0, 0, kBool,
        [](const Args&) { return Value::of_bool(at::globalContext().deterministicAlgorithms()); }, kReads},
-      {"torch.is_autocast_enabled", 0, 1, kBool,
-       [](const Args& in) { return Value::of_bool(autocast::is_autocast_enabled(autocast_device(in, 0))); },
-       kReads, "device_type"},
-      {"torch.is_autocast_cpu_enabled", 0, 0, kBool,
-       [](const Args&) { return Value::of_bool(autocast::is_autocast_enabled(at::kCPU)); }, kReads},
-      {"torch._C._is_any_autocast_enabled", 0, 0, kBool,
-       [](const Args&) {
-         constexpr std::array kDevices = {at::kCPU, at::kCUDA, at::kXPU,        at::kIPU,
-                                          at::kXLA, at::kHPU,  at::kPrivateUse1};
-         return Value::of_bool(std::ranges::any_of(kDevices, autocast::is_autocast_enabled));
-       },
-       kReads},
-      {"torch.set_autocast_enabled", 1, 2, kNone,
-       [](const Args& in) {
-         return none_after(
-             [&] { autocast::set_autocast_enabled(autocast_device(in, 1), to_bool(in[in.size() - 1])); });
-       },
-       kWrites},
-      {"torch.get_autocast_dtype", 1, 1, Kind::Dtype,
-       [](const Args& in) { return Value::of_dtype(autocast::get_autocast_dtype(autocast_device(in, 0))); },
-       kReads},
-      {"torch.set_autocast_dtype", 2, 2, kNone,
-       [](const Args& in) {
-         return none_after([&] { autocast::set_autocast_dtype(autocast_device(in, 1), to_dtype(in[1])); });
-       },
-       kWrites},
-      {"torch.is_autocast_cache_enabled", 0, 0, kBool,
-       [](const Args&) { return Value::of_bool(autocast::is_autocast_cache_enabled()); }, kReads},
-      {"torch.set_autocast_cache_enabled", 1, 1, kNone,
-       [](const Args& in) {
-         return none_after([&] { autocast::set_autocast_cache_enabled(to_bool(in[0])); });
-       },
-       kWrites},
-      {"torch.autocast_increment_nesting", 0, 0, Kind::Int,
-       [](const Args&) { return Value::of_int(autocast::increment_nesting()); }, kWrites},
-      {"torch.autocast_decrement_nesting", 0, 0, Kind::Int,
-       [](const Args&) { return Value::of_int(autocast::decrement_nesting()); }, kWrites},
-      {"torch.clear_autocast_cache", 0, 0, kNone,
-       [](const Args&) { return none_after(autocast::clear_cache); }, kWrites},
   };
+  std::ranges::copy(mode_builtins(), std::back_inserter(routines));
+  return routines;
 }
 
 }  // namespace rushlight::runtime
