@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
+#include <functional>
 #include <iosfwd>
 #include <memory>
 #include <optional>
@@ -136,6 +137,15 @@ Module load(std::istream& stream, std::optional<c10::Device> device, ExtraFilesM
 
 /// A snapshot of a model in eval mode, in which weights are constants unless `preserved_attrs` names them.
 Module freeze(const Module& module, const std::vector<std::string>& preserved_attrs = {});
+
+/// Takes an opaque node's inputs: its arguments, then its parameters, then its buffers. A container is a
+/// copy.
+using Override = std::function<c10::IValue(const std::vector<c10::IValue>& inputs, const Kwargs& attributes)>;
+
+/// Runs `implementation` in place of each node `opaque::<name>`, in the whole model that `module` is part of.
+/// An empty one brings their bodies back. `clone` and `freeze` keep it, and `save` does not. Throws
+/// std::invalid_argument if there is no such node.
+void override(Module& module, const std::string& name, Override implementation);
 
 /// What the code assumes, what has run as machine code so far, and what stayed interpreted and why.
 std::string explain(const Module& module);

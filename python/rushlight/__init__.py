@@ -6,12 +6,15 @@ from . import _torch_version  # noqa: F401
 from ._check_placement import check_placement
 from ._compiled import explain, graph_of
 from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
+from ._exports import to_fx, to_onnx
 from ._files import freeze, load, save
 from ._loaded import LoadedModule
 from ._markers import Attribute, export, interface
 from ._moving import colocate, place_like
+from ._opaque import opaque, override
 from ._placement import device_of, dtype_of
 from ._script import script
+from ._trace import trace
 
 __all__ = [
     "ArchiveError",
@@ -35,6 +38,11 @@ __all__ = [
     "interface",
     "load",
     "place_like",
+    "opaque",
+    "override",
     "save",
     "script",
+    "to_fx",
+    "to_onnx",
+    "trace",
 ]

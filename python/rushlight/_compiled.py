@@ -15,6 +15,7 @@ from ._placement import device_of, dtype_of
 
 if TYPE_CHECKING:
     from ._files import Destination
+    from ._opaque import Opaque
 
 T = TypeVar("T")
 
@@ -34,6 +35,29 @@ class Compilation:
     folded: set[tuple[int, Any]]
     #: What the code relies on about Python objects, a sentence each.
     assumptions: list[str]
+    #: The dtypes and shapes of the example's arguments, as _graphs/examples.py writes them.
+    example: str = ""
+    #: None for a loaded file.
+    opaque: Opaque | None = None
+    #: For a trace: the whole program, which is what a call from Python runs.
+    running: _core.Program | None = None
+
+    def slot(self, number: int, missing: Any) -> Any:
+        """Its present value."""
+        holder, key = self.sources[number]
+        try:
+            return holder.cell_contents if key is None else holder[key]
+        except (KeyError, ValueError):
+            return missing
+
+    def whole(self) -> Compilation:
+        """With every path, where this is a trace that still has them."""
+        return dataclasses.replace(self, program=self.running or self.program, running=None)
+
+    def graph(self, *, inlined: bool) -> _core.Graph:
+        from ._graphs.context import Context
+
+        return Context(self, inlined=inlined).graph()
 
 
 class _unless_own(Generic[T]):  # noqa: N801
@@ -76,7 +100,7 @@ class Compiled:
     @_unless_own
     def inlined_graph(self) -> _core.Graph:
         """The graph of `forward` as it runs: inlined and simplified."""
-        return _core.graph(self._compilation().program, inlined=True)
+        return self._compilation().graph(inlined=True)
 
     @_unless_own
     def code(self) -> str:
@@ -123,7 +147,7 @@ class Text(str):
 def compilation_of(compiled: object, verb: str) -> Compilation:
     if not isinstance(compiled, Compiled):
         raise TypeError(
-            f"rushlight.{verb} takes the result of rushlight.script, load or freeze, "
+            f"rushlight.{verb} takes the result of rushlight.script, trace, load or freeze, "
             f"not {type(compiled).__name__}; call rushlight.script on it first"
         )
     return compiled._compilation()
@@ -131,12 +155,12 @@ def compilation_of(compiled: object, verb: str) -> Compilation:
 
 def graph_of(compiled: object) -> _core.Graph:
     """`compiled.graph`, even where the module has a `graph` of its own."""
-    return _core.graph(compilation_of(compiled, "graph_of").program, inlined=False)
+    return compilation_of(compiled, "graph_of").graph(inlined=False)
 
 
 def explain(compiled: object) -> str:
     """What the code assumes, what has run as machine code so far, and what stayed interpreted and why."""
     compilation = compilation_of(compiled, "explain")
-    return Text(
-        _core.explain(compilation.program, compilation.assumptions) + explain_callees(compilation.program)
-    )
+    running = compilation.whole().program
+    assumptions = _core.explain_assumptions(compilation.program, compilation.assumptions)
+    return Text(assumptions + running.explain_native() + explain_callees(running))

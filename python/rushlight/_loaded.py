@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
@@ -94,9 +95,16 @@ class _Code:
     opaque_classes: dict[str, bool]
     assumptions: list[str]
     extra_files: dict[str, bytes]
+    example: str
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "program": self.program.text()}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> _Code:
+        twin = memo[id(self)] = object.__new__(_Code)
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        _core.copy_overrides(self.program, twin.program)
+        return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, program=_core.Program.parse(state["program"]))
@@ -122,6 +130,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
                 (id(vars(m)), name) for m in self.modules() for name in vars(m).get("_rushlight_folded", ())
             },
             assumptions=code.assumptions,
+            example=code.example,
         )
 
     def _unnamed_slots(self, *, frozen: bool) -> list[tuple[str, Any]]:
@@ -153,7 +162,8 @@ class LoadedModule(Compiled, LoadedSubmodule):
         if any(tensor is not slots[slot] for slot, tensor in moved.items()):
             slots.update(moved)
             # The old program may have built on the old constants.
-            code.program = _core.Program.parse(code.program.text())
+            old, code.program = code.program, _core.Program.parse(code.program.text())
+            _core.copy_overrides(old, code.program)
             self._make_entries()
         return self
 
@@ -258,6 +268,7 @@ def rebuild(model: _core.Model) -> LoadedModule:
         opaque_classes,
         model.assumptions,
         model.extra_files(),
+        model.example,
     )
     unnamed = {slot: state[slot] for slot in slots if slot in state and slot not in places}
     vars(root).update(_rushlight_code=code, _rushlight_slots=unnamed)

@@ -87,6 +87,8 @@ def gather(compilation: Compilation, name: str) -> _core.Model:
     gatherer = _Gatherer(compilation)
     root = compilation.root
     modules = gatherer.tree(root) if root is not None else [_core.SavedModule(name, [], [])]
-    return _core.Model(
+    model = _core.Model(
         compilation.program, gatherer.state, compilation.classes, modules, compilation.assumptions
     )
+    model.example = compilation.example
+    return model

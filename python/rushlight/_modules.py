@@ -58,13 +58,13 @@ class _Lazy:
 
 
 def _call_of(module: Any) -> Any:
-    return module._rushlight_unit.methods.get("forward") or Unit(module._rushlight_unit.owner).add(
-        "forward", None
-    )
+    unit = module._rushlight_unit
+    return unit.methods.get("forward") or Unit(unit.owner, unit.opaque).add("forward", None)
 
 
 def _unhooked_forward(module: Any) -> Method:
-    return Unit(module._rushlight_unit.owner).add("forward", "forward")
+    unit = module._rushlight_unit
+    return Unit(unit.owner, unit.opaque).add("forward", "forward")
 
 
 _PER_INSTANCE = ("_rushlight_unit", "_rushlight_call", "_rushlight_unhooked")
@@ -91,7 +91,8 @@ class ModuleView(Compiled):
         return self._rushlight_unit.current()
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return view_of, (self._rushlight_unit.owner, _examples_of(self._rushlight_unit))
+        unit = self._rushlight_unit
+        return view_of, (unit.owner, _examples_of(unit), unit.options())
 
 
 @functools.lru_cache(maxsize=256)
@@ -103,10 +104,15 @@ def _view_class(cls: type[nn.Module]) -> type:
     return view
 
 
-def view_of(module: nn.Module, examples: dict[str, list[Parameter] | None] | None = None) -> Any:
+def view_of(
+    module: nn.Module,
+    examples: dict[str, list[Parameter] | None] | None = None,
+    options: dict[str, Any] | None = None,
+) -> Any:
     view: Any = object.__new__(_view_class(type(module)))
     object.__setattr__(view, "__dict__", module.__dict__)
     object.__setattr__(view, "_rushlight_unit", Unit.of_module(module))
+    view._rushlight_unit.restore(options or {})
     object.__setattr__(view, "_rushlight_call", _call_of(view))
     object.__setattr__(view, "_rushlight_unhooked", _unhooked_forward(view))
     _restore_examples(view._rushlight_unit, examples or {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -39,7 +39,14 @@ class ScriptFunction(Method, Compiled):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where it has taken its function's name, as a decorator's result does."""
         named = vars(inspect.getmodule(self._unit.owner) or types).get(getattr(self, "__qualname__", ""))
-        return self.__qualname__ if named is self else (ScriptFunction, (self._unit.owner,))
+        return (
+            self.__qualname__
+            if named is self
+            else (ScriptFunction, (self._unit.owner,), self._unit.options())
+        )
+
+    def __setstate__(self, options: dict[str, Any]) -> None:
+        self._unit.restore(options)
 
     def _compilation(self) -> Compilation:
         return self._unit.current()
@@ -85,17 +92,27 @@ def example_call(example_inputs: Any, example_kwargs: Mapping[str, Any] | None) 
     return Call(example_inputs, example_kwargs or {})
 
 
-def script(obj: Any, example_inputs: Any = None, *, example_kwargs: Mapping[str, Any] | None = None) -> Any:
+def script(
+    obj: Any,
+    example_inputs: Any = None,
+    *,
+    example_kwargs: Mapping[str, Any] | None = None,
+    opaque: Iterable[Any] = (),
+) -> Any:
     """Compiles a function or a module. As a decorator, it also takes a module class or a plain class.
 
     With `example_inputs` (a tuple, or one tensor) or `example_kwargs`, it compiles at once, and has no
     effect on the example, the module's state or the random generator. Otherwise it compiles at the first
     call, or from the annotations when `save`, `freeze`, `explain`, `graph` or `code` needs it.
+
+    `opaque` lists module classes, modules, dotted paths of modules or functions that each stay one node.
     """
     example = example_call(example_inputs, example_kwargs)
     if isinstance(obj, type):
         if example is not None:
             raise TypeError("a class takes no example; pass it to rushlight.script with an instance")
+        if opaque:
+            raise TypeError("a class takes no opaque=; pass it to rushlight.script with an instance")
         (decorate_module_class if issubclass(obj, nn.Module) else _decorate_plain_class)(obj)
         return obj
     if not callable(obj):
@@ -103,6 +120,10 @@ def script(obj: Any, example_inputs: Any = None, *, example_kwargs: Mapping[str,
     if not isinstance(obj, Compiled):
         obj = view_of(obj) if isinstance(obj, nn.Module) else ScriptFunction(obj)
     method = obj if isinstance(obj, ScriptFunction) else getattr(obj, "_rushlight_call", None)
+    if isinstance(method, Method):
+        method._unit.make_opaque(opaque)
+    elif opaque:
+        raise ValueError("a loaded or frozen module has no source in which to make anything opaque")
     if example is not None and isinstance(method, Method):
         method._unit.compile_for(method, example)
     return obj

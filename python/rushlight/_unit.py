@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -11,7 +11,10 @@ from torch import nn
 
 from . import _core
 from ._compiled import Compilation
+from ._graphs.examples import summarize
 from ._markers import is_exported, unwrap_attributes
+from ._opaque import Opaque, Selection
+from ._path import Path
 from ._result import Result
 from ._signature import Call, EntryPoint, Parameter, parameters_of
 
@@ -52,8 +55,13 @@ class Method(_core.Dispatcher):
 
 
 class Unit:
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: Any, opaque: Opaque | None = None) -> None:
         self.owner = owner
+        self.opaque = opaque or Opaque()
+        #: The dtypes and shapes of the latest example of `forward`.
+        self.example = ""
+        #: Set by `trace`.
+        self.path: Path | None = None
         self.methods: dict[str, Method] = {}
         self._latest: Result | None = None
         self._state_classes: dict[int, type] = {}
@@ -92,6 +100,8 @@ class Unit:
             result = self._compile(entry_point)
             result.check_example(method._name, call)
         method._parameters = entry_point.parameters
+        if method._name == "forward" and self.path is None:
+            self.example = summarize([parameter.name for parameter in entry_point.parameters], call)
         self._adopt(result, [method])
 
     def compile_aside(self, method: Method, call: Call) -> Result:
@@ -110,9 +120,30 @@ class Unit:
             self._adopt(
                 result, [method for method in self.methods.values() if method._parameters is not None]
             )
-        return Compilation(
-            result.program, result.sources, result.classes, self.root, result.folded, result.assumptions
+        whole = Compilation(
+            result.program,
+            result.sources,
+            result.classes,
+            self.root,
+            result.folded,
+            result.assumptions,
+            self.example,
+            self.opaque,
         )
+        return whole if self.path is None else self.path.follow(whole)
+
+    def options(self) -> dict[str, Any]:
+        """What a copy needs besides the owner."""
+        return {"opaque": self.opaque, "example": self.example, "path": self.path}
+
+    def restore(self, options: dict[str, Any]) -> None:
+        vars(self).update(options)
+
+    def make_opaque(self, chosen: Iterable[Any]) -> None:
+        if self.opaque.choose(chosen, self.root):
+            self._latest = None
+            for method in self.methods.values():
+                method.entries.clear()
 
     def _compile(self, changed: EntryPoint | None = None) -> Result:
         if self.root is not None:
@@ -121,11 +152,12 @@ class Unit:
             changed if changed is not None and changed.name == name else method._entry_point(None)
             for name, method in self.methods.items()
         ]
-        return Result(**_core.compile(self.root, entry_points))
+        return Result(**_core.compile(self.root, entry_points, Selection(self.root, self.opaque.chosen)))
 
     def _adopt(self, result: Result, checked: list[Method]) -> None:
         """A method that has had no example waits for its first call, unless nothing was refused."""
         self._latest, self._state_classes = result, result.state_classes()
+        self.opaque.adopt(result.program, result.classes)
         for method in self.methods.values():
             if method in checked or not result.refused:
                 method.entries[:] = [result.entry(method._name), *method.entries[:7]]

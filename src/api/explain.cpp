@@ -17,7 +17,8 @@ std::string describe_place(const ir::Location& innermost) {
 
 }  // namespace
 
-std::string explain(const runtime::Program& program, std::span<const std::string> further_assumptions) {
+std::string explain_assumptions(const runtime::Program& program,
+                                std::span<const std::string> further_assumptions) {
   std::vector<std::string> lines;
   for (const ir::Method& method : program.source().methods) {
     for (const ir::Parameter& parameter : method.parameters) {
@@ -30,7 +31,8 @@ std::string explain(const runtime::Program& program, std::span<const std::string
     ir::walk(*function.body, [&](const ir::Node& node) {
       if (node.op != ir::Op::Refuse) return;
       lines.push_back((node.location ? describe_place(*node.location) : "a branch") +
-                      " is not reached: " + ir::printable(node.get("reason").text));
+                      (node.flag("traced") ? ": " : " is not reached: ") +
+                      ir::printable(node.get("reason").text));
     });
   }
   for (const std::string& assumption : further_assumptions) lines.push_back(ir::printable(assumption));
@@ -40,7 +42,7 @@ std::string explain(const runtime::Program& program, std::span<const std::string
   for (const std::string& line : lines) {
     if (seen.insert(line).second) text += "  " + line + "\n";
   }
-  return text + "\n" + program.explain_native();
+  return text + "\n";
 }
 
 }  // namespace rushlight::api

@@ -7,7 +7,8 @@
 
 namespace rushlight::api {
 
-/// The program's assumptions, then `further_assumptions`, then what the native tier has done.
-std::string explain(const runtime::Program& program, std::span<const std::string> further_assumptions);
+/// The program's assumptions, then `further_assumptions`.
+std::string explain_assumptions(const runtime::Program& program,
+                                std::span<const std::string> further_assumptions);
 
 }  // namespace rushlight::api

@@ -12,6 +12,7 @@
 #include "freezing/freeze.h"
 #include "runtime/error.h"
 #include "runtime/ivalue.h"
+#include "runtime/overrides.h"
 #include "rushlight/rushlight.h"
 
 namespace rushlight {
@@ -277,6 +278,7 @@ Module Module::clone() const {
   Model copy = shared_->model;
   copy.state = archive::deep_copy(copy.state);
   copy.program = std::make_shared<runtime::Program>(copy.program->source().clone());
+  copy.program->overrides().copy_from(shared_->model.program->overrides());
   return {std::make_shared<Shared>(std::move(copy)), index_};
 }
 
@@ -317,9 +319,25 @@ Module freeze(const Module& module, const std::vector<std::string>& preserved_at
   return ModuleAccess::wrap(freezing::freeze(ModuleAccess::model(module), preserved_attrs));
 }
 
+void override(Module& module, const std::string& name, Override implementation) {
+  const runtime::Program& program = *ModuleAccess::model(module).program;
+  runtime::require_opaque_name(program.source(), name);
+  if (!implementation) return program.overrides().set(name, {});
+  program.overrides().set(name, [run = std::move(implementation)](const runtime::Args& arguments) {
+    std::vector<c10::IValue> inputs;
+    inputs.reserve(arguments.positional());
+    for (size_t index = 0; index < arguments.positional(); ++index)
+      inputs.push_back(runtime::to_ivalue(arguments[index]));
+    Kwargs attributes;
+    for (const std::string& keyword : arguments.keywords)
+      attributes[keyword] = runtime::to_ivalue(*arguments.keyword(keyword));
+    return runtime::from_ivalue(run(inputs, attributes));
+  });
+}
+
 std::string explain(const Module& module) {
   const Model& model = ModuleAccess::model(module);
-  return api::explain(*model.program, model.assumptions);
+  return api::explain_assumptions(*model.program, model.assumptions) + model.program->explain_native();
 }
 
 }  // namespace rushlight

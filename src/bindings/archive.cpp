@@ -169,6 +169,7 @@ void bind_archive(py::module_& module) {
       .def_readonly("program", &Model::program)
       .def_readonly("modules", &Model::modules)
       .def_readonly("assumptions", &Model::assumptions)
+      .def_readwrite("example", &Model::example)
       .def("state", state_of)
       .def("opaque_classes", opaque_classes)
       .def("constant_slots", constant_slots)

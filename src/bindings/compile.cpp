@@ -9,8 +9,8 @@ namespace rushlight::bindings {
 void bind_compile(py::module_& module) {
   module.def(
       "compile",
-      [](const py::object& root, const py::list& entry_points) {
-        frontend::Compilation compiled = frontend::compile(root, entry_points);
+      [](const py::object& root, const py::list& entry_points, const py::object& opaque) {
+        frontend::Compilation compiled = frontend::compile(root, entry_points, opaque);
         py::list refused;
         for (const frontend::RefusedPath& path : compiled.refused)
           refused.append(py::make_tuple(path.message, path.library));

@@ -15,6 +15,7 @@ PYBIND11_MODULE(_core, module) {
   bind_dispatcher(module);
   bind_functions(module);
   bind_graph(module);
+  bind_opaque(module);
   bind_archive(module);
   bind_placement(module);
   bind_operators(module);

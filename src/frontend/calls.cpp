@@ -10,6 +10,7 @@
 #include "frontend/intrinsics.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
+#include "frontend/opaque.h"
 #include "frontend/recursion.h"
 #include "frontend/staged_attributes.h"
 #include "frontend/type_tests.h"
@@ -46,6 +47,7 @@ Val call_module(Context& cx, const Val& module, const Val& method, const Argumen
   }
   const bool in_place = cx.flow.region() == start.region && start.region->nodes.size() > start.nodes;
   if (!in_place || cx.frame->code == nullptr || cx.flow.jumped_past(start)) return result;
+  if (is_opaque_module(cx, module)) return result;
   ir::Node* block = cx.module.arena.make_node(ir::Op::Block);
   block->location = current_location(cx);
   block->attributes = named("callee", path.empty() ? "self" : path);

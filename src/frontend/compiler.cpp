@@ -10,6 +10,7 @@
 #include "frontend/types.h"
 #include "frontend/world.h"
 #include "ir/verifier.h"
+#include "passes/close_opaque_bodies.h"
 #include "passes/pipeline.h"
 
 namespace rushlight::frontend {
@@ -82,11 +83,13 @@ std::vector<RefusedPath> refused_paths(const ir::Module& module) {
 }
 
 /// Empty when the pass has learned something that calls for another.
-std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const py::list& entry_points) {
+std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const py::list& entry_points,
+                                    const Val& opaque) {
   knowledge.begin_pass();
   Compilation result;
   result.module = std::make_unique<ir::Module>();
   Context cx(knowledge, *result.module);
+  cx.opaque = opaque;
   note_reached(cx, root, "");
   try {
     for (const py::handle entry : entry_points) {
@@ -106,18 +109,19 @@ std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const
 
 }  // namespace
 
-Compilation compile(const Val& root, const py::list& entry_points) {
+Compilation compile(const Val& root, const py::list& entry_points, const Val& opaque) {
   Knowledge knowledge;
   std::optional<Compilation> result;
   for (int imports = 0; !result;) {
     if (knowledge.pass() == kMostPasses)
       throw std::logic_error("the evaluation of this program does not settle");
-    result = run_pass(knowledge, root, entry_points);
+    result = run_pass(knowledge, root, entry_points, opaque);
     // An import on the way may have changed what the pass had already read.
     if (result && !result->guards->hold() && ++imports < kMostImportingPasses) result.reset();
   }
   finish(*result->module);
   ir::verify(*result->module);
+  passes::close_opaque_bodies(*result->module);
   passes::tidy(*result->module);
   result->refused = refused_paths(*result->module);
   return std::move(*result);

@@ -29,7 +29,7 @@ struct Compilation {
 };
 
 /// Evaluates entry points, each an `EntryPoint` of _signature.py, into one module.
-/// `root` is the module that names them and their state, or None.
-Compilation compile(const Val& root, const py::list& entry_points);
+/// `root` is the module that names them and their state, or None. `opaque` is a `Selection` of _opaque.py.
+Compilation compile(const Val& root, const py::list& entry_points, const Val& opaque);
 
 }  // namespace rushlight::frontend

@@ -119,6 +119,8 @@ struct Context {
   ir::Module& module;
   Flow flow;
   World world;
+  /// A `Selection` of _opaque.py.
+  Val opaque;
 
   std::deque<Frame> frames;
   Frame* frame = nullptr;

@@ -9,6 +9,7 @@
 #include "frontend/items.h"
 #include "frontend/iteration.h"
 #include "frontend/lower.h"
+#include "frontend/opaque.h"
 #include "frontend/operators.h"
 #include "frontend/recursion.h"
 #include "frontend/statements.h"
@@ -123,6 +124,11 @@ Val call_with_spread(Context& cx, const Val& function, const Code& code, const A
 }  // namespace
 
 Val call_function(Context& cx, const Val& function, const Arguments& arguments) {
+  if (Val result = call_opaque(cx, function, arguments)) return result;
+  return call_transparently(cx, function, arguments);
+}
+
+Val call_transparently(Context& cx, const Val& function, const Arguments& arguments) {
   const Code& code = code_for(cx, function);
   const auto spread = static_cast<size_t>(std::ranges::find_if(arguments.positional, is_spread) -
                                           arguments.positional.begin());

@@ -2,6 +2,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "ir/opaque.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
 
@@ -49,8 +50,9 @@ class Printer {
     return head.empty() && !code_.empty() ? code_.substr(1) : head + code_;
   }
 
-  std::string excerpt(const Module& module, const Function& function) {
+  std::string excerpt(const Module& module, const Function& function, const Annotate& annotate) {
     slots_ = module.slots;
+    annotate_ = &annotate;
     define(function);
     return code_.substr(1);
   }
@@ -97,6 +99,8 @@ class Printer {
 
   std::string definitions(const std::vector<Value*>& values) {
     return join(values, [&](const Value* value) {
+      if (const std::string note = annotate_ != nullptr ? (*annotate_)(*value) : ""; !note.empty())
+        return name(value) + ": " + note;
       return value->type == implied_type(*value) ? name(value) : name(value) + ": " + value->type.str();
     });
   }
@@ -107,9 +111,34 @@ class Printer {
     return " ^" + std::string(kind.substr(kind.find("::") + 2)) + std::to_string(number);
   }
 
+  std::string uses(std::span<Value* const> values) {
+    return "(" + join(values, [&](const Value* value) { return name(value); }) + ")";
+  }
+
+  void show_opaque(const Node& node) {
+    const OpaqueInputs inputs(node);
+    const std::vector<Literal>& keywords = node.get("keywords").items;
+    const std::string settings = join(keywords, [&](const Literal& keyword) {
+      const Value* value = inputs.settings[&keyword - keywords.data()];
+      const bool constant = value->node != nullptr && value->node->op == Op::Constant;
+      return spell_name(keyword.text) + "=" + (constant ? value->node->get("value").str() : name(value));
+    });
+    code_ += printable(shown_kind(node)) + (settings.empty() ? "" : "[" + settings + "]");
+    code_ += uses({inputs.arguments.data(), inputs.arguments.size() + inputs.state.size()});
+    const std::string path = node.location ? node.location->module_path : "";
+    code_ += path.empty() ? "\n" : "  // " + printable(path) + "\n";
+  }
+
+  void show_assumption(const Node& node) {
+    code_ += shown_kind(node) + "[is=" + Literal::of_bool(assumed_truth(node)).str() + "]" +
+             uses(node.inputs) + "\n";
+  }
+
   void node(const Node& node, size_t depth) {
     code_.append(2 * depth, ' ');
     if (!node.outputs.empty()) code_ += definitions(node.outputs) + " = ";
+    if (annotate_ != nullptr && is_opaque(node)) return show_opaque(node);
+    if (annotate_ != nullptr && is_assumption(node)) return show_assumption(node);
     code_ += node.kind();
     if (!node.attributes.empty()) {
       code_ += "[" +
@@ -117,8 +146,7 @@ class Printer {
                     [](const auto& pair) { return spell_name(pair.first) + "=" + pair.second.str(); }) +
                "]";
     }
-    if (!node.inputs.empty())
-      code_ += "(" + join(node.inputs, [&](const Value* value) { return name(value); }) + ")";
+    if (!node.inputs.empty()) code_ += uses(node.inputs);
     if (node.target != nullptr) code_ += label(node.target);
     if (!node.regions.empty()) code_ += label(&node);
     if (node.effects != info(node.op).effects) code_ += " !" + spell_effects(node.effects);
@@ -158,6 +186,8 @@ class Printer {
   bool with_locations_;
   /// For comments, where no table of slots is printed.
   std::span<const Slot> slots_;
+  /// Null unless the text is only for reading.
+  const Annotate* annotate_ = nullptr;
   std::string code_;
   std::string location_table_;
   std::unordered_map<const Value*, std::string> names_;
@@ -181,8 +211,8 @@ std::string print(const Module& module, bool with_locations) {
   return Printer(with_locations).module(module);
 }
 
-std::string print(const Module& module, const Function& function) {
-  return Printer(false).excerpt(module, function);
+std::string print(const Module& module, const Function& function, const Annotate& annotate) {
+  return Printer(false).excerpt(module, function, annotate);
 }
 
 }  // namespace rushlight::ir

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -23,8 +24,11 @@ Type implied_type(const Value& value);
 /// The text form. With locations, `parse` gives back the same module.
 std::string print(const Module& module, bool with_locations = true);
 
-/// One function, for reading: no tables, and each slot named in a comment.
-std::string print(const Module& module, const Function& function);
+/// What to show in place of a value's type, or else nothing.
+using Annotate = std::function<std::string(const Value&)>;
+
+/// One function, for reading: no tables, each slot named in a comment, and nodes as opaque.h shows them.
+std::string print(const Module& module, const Function& function, const Annotate& annotate);
 
 /// Throws a ParseError that names the line and column. The result is not verified.
 std::unique_ptr<Module> parse(std::string_view text);

@@ -284,6 +284,11 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
   const Code& code = *executable_.functions[instruction.immediate];
   Registers registers(code.register_count);
   copy_operands(caller, instruction.operands, registers.data());
+  if (const auto other = executable_.overrides.find(*instruction.node)) {
+    caller.registers[instruction.output] = run_override(*other, *instruction.node, *code.function->body,
+                                                        {registers.data(), instruction.operands.size()});
+    return;
+  }
   Frame frame{code, registers.data(), state_};
   run(frame, instruction.output >= 0 ? caller.registers + instruction.output : nullptr);
 }

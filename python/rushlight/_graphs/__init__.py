@@ -1,0 +1,1 @@
+"""Reads graphs for other tools: dtypes and shapes, FX, ONNX and Graphviz."""

@@ -1,0 +1,481 @@
+"""Runs a graph under `torch.export`, which records the operators that torch's ONNX exporter translates."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch.fx import traceback as fx_traceback
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
+
+from .. import _core
+from .._compiled import Compilation
+from .._core import Block, Graph, Node, Value
+from .exporter import TRACE_IT, Exporter, slots_used
+from .operations import MUTABLE, Operation, map_leaves, parts_of
+from .walker import Jump, Walker, nodes_under, only, ways_out
+
+_SYMBOLIC = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Hole:
+    position: int
+
+
+class Template:
+    """A value with its tensors and run-time numbers taken out."""
+
+    def __init__(self, value: Any, also: type | None = None) -> None:
+        self._also = also
+        self.leaves: list[Any] = []
+        self.form = map_leaves(value, self._take)
+
+    def _take(self, leaf: Any) -> Any:
+        if not isinstance(leaf, _SYMBOLIC) and type(leaf) is not self._also:
+            return leaf
+        self.leaves.append(leaf)
+        return _Hole(len(self.leaves) - 1)
+
+    def fill(self, leaves: Sequence[Any]) -> Any:
+        return map_leaves(self.form, lambda leaf: leaves[leaf.position] if isinstance(leaf, _Hole) else leaf)
+
+
+@dataclasses.dataclass
+class OpaqueCall:
+    """One opaque node, as the export met it."""
+
+    compilation: Compilation
+    handles: dict[str, Any]
+    node: Node
+    #: Of the node's inputs, and of the slots that its body reads.
+    inputs: Template
+    #: For each of the ONNX node's inputs, which of those leaves it is; and the reverse.
+    passed: list[int]
+    places: list[int]
+    results: Template | None = None
+    #: The slots that its body reads as they were, and the assignments that it makes.
+    reads: set[int] = dataclasses.field(default_factory=set)
+    stores: dict[int, Node] = dataclasses.field(default_factory=dict)
+    #: The pairs of an input and an output that share memory.
+    aliases: list[tuple[int, int]] = dataclasses.field(default_factory=list)
+
+    def run(self, calls: Calls, operands: Sequence[Any]) -> list[torch.Tensor]:
+        """The body, as a function of the ONNX node's inputs."""
+        inputs, slots = self.inputs.fill([operands[place] for place in self.places])
+        walker = OnnxWalker(self.compilation, calls)
+        walker.state.update(slots)
+        walker._handles = self.handles
+        walker.protect(self.node, [inputs, slots], "its argument or state")
+        self.results = Template(walker.result_of(self.node.callee(), inputs))  # type: ignore[arg-type]
+        walker.finish()
+        self.reads, self.stores = walker._read, walker.stores | walker._hidden
+        outputs = self.results.leaves
+        if not all(isinstance(output, torch.Tensor) for output in outputs):
+            walker.fail(self.node, "an opaque node that returns a run-time number", "Return a tensor")
+        pairs = itertools.product(enumerate(operands), enumerate(outputs))
+        self.aliases = [(i, j) for (i, given), (j, made) in pairs if _shares_memory(given, made)]
+        return outputs
+
+
+class Calls:
+    """The opaque calls of one export, which its operators name by number."""
+
+    _all: dict[int, tuple[Calls, OpaqueCall]] = {}
+    _numbers = itertools.count()
+
+    def __init__(self) -> None:
+        self.by_number: dict[int, OpaqueCall] = {}
+
+    def __enter__(self) -> Calls:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number in self.by_number:
+            del Calls._all[number]
+
+    def add(self, call: OpaqueCall) -> int:
+        number = next(Calls._numbers)
+        self.by_number[number], Calls._all[number] = call, (self, call)
+        return number
+
+
+_library = torch.library.Library("rushlight_onnx", "DEF")
+_library.define("opaque(Tensor[] tensors, SymInt[] numbers, int call) -> Tensor[]")
+OPAQUE = torch.ops.rushlight_onnx.opaque.default
+
+
+@torch.library.register_fake(OPAQUE, lib=_library)
+def _opaque_results(tensors: list[torch.Tensor], numbers: list[int], call: int) -> list[torch.Tensor]:
+    calls, found = Calls._all[call]
+    return [output.new_empty(output.shape) for output in found.run(calls, [*tensors, *numbers])]
+
+
+def _shares_memory(a: Any, b: Any) -> bool:
+    both = isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor)
+    return both and a.untyped_storage()._cdata == b.untyped_storage()._cdata
+
+
+def _decide(condition: Any) -> bool | None:
+    if isinstance(condition, torch.Tensor):
+        return None
+    if statically_known_true(condition):
+        return True
+    return False if statically_known_true(torch.sym_not(condition)) else None
+
+
+def _truth(value: Any) -> Any:
+    """A tensor with no dimensions stands for a bool that depends on data."""
+    if isinstance(value, torch.Tensor):
+        return value.reshape(()).to(torch.bool)
+    return (
+        value != 0
+        if isinstance(value, (torch.SymInt, torch.SymFloat))
+        else value
+        if isinstance(value, torch.SymBool)
+        else bool(value)
+    )
+
+
+def _negation(value: Any) -> Any:
+    return value.logical_not() if isinstance(value, torch.Tensor) else torch.sym_not(value)
+
+
+def _length(value: Any) -> Any:
+    return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() > 0 else len(value)
+
+
+def _to_number(symbolic: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda value, *more: symbolic(value.item() if isinstance(value, torch.Tensor) else value, *more)
+
+
+def _extreme(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def pick(*args: Any, **kwargs: Any) -> Any:
+        is_pair = len(args) == 2 and any(isinstance(one, (torch.SymInt, torch.SymFloat)) for one in args)
+        return symbolic(*args) if is_pair else plain(*args, **kwargs)
+
+    return pick
+
+
+#: Python's own would ask for the example's value.
+_SYMBOLIC_TWINS: dict[Any, Callable[..., Any]] = {
+    operator.truth: _truth,
+    operator.not_: _negation,
+    len: _length,
+    int: _to_number(torch.sym_int),
+    float: _to_number(torch.sym_float),
+    min: _extreme(min, torch.sym_min),
+    max: _extreme(max, torch.sym_max),
+}
+
+
+class OnnxWalker(Exporter):
+    product = "ONNX"
+
+    def __init__(
+        self, compilation: Compilation, calls: Calls, tensors: Callable[[Any], Any] | None = None
+    ) -> None:
+        super().__init__(compilation)
+        #: The assignments made inside opaque nodes.
+        self._hidden: dict[int, Node] = {}
+        #: The conditions that must turn out to fix the sizes in them.
+        self._assumed: list[tuple[Node, Any]] = []
+        self._calls = calls
+        #: Gives the exporter's stand-in for a tensor of the state.
+        self._tensors = tensors or (lambda tensor: tensor)
+        #: What must not change, each with its version and a name for messages.
+        self._protected: list[tuple[Any, int, str]] = []
+        self._aliased: list[tuple[Node, torch.Tensor, int]] = []
+
+    def load(self, node: Node, slot: int) -> Any:
+        if slot in self._hidden:
+            self._fail_across(self._hidden[slot])
+        return super().load(node, slot)
+
+    def _fail_across(self, store: Node) -> NoReturn:
+        name = store._attributes()["name"]
+        self.fail(store, f"an assignment to '{name}' that is seen across an opaque node's edge")
+
+    def protect(self, node: Node, value: Any, what: str) -> None:
+        for part in parts_of(value):
+            if isinstance(part, (torch.Tensor, *MUTABLE)):
+                self._protected.append((part, getattr(part, "_version", 0), what))
+
+    def finish(self) -> None:
+        for node, condition in self._assumed:
+            if not isinstance(condition, torch.SymBool) or condition.node.expr.free_symbols:
+                self.fail(node, "an assumption about run-time values, as it has no way to check one")
+        for node, tensor, version in self._aliased:
+            if tensor._version != version:
+                self.fail(
+                    node,
+                    "an opaque node whose result shares memory with an input, and is then changed",
+                    "Clone it",
+                )
+
+    def stand_in(self, node: Node, value: Any) -> Any:
+        value = map_leaves(
+            value, lambda leaf: self._tensors(leaf) if isinstance(leaf, torch.Tensor) else leaf
+        )
+        self.protect(node, value, f"'{node._attributes()['name']}'")
+        return value
+
+    def compute(self, node: Node, operation: Operation) -> Any:
+        self.refuse_changes_to_state(node, operation)
+        target, args, kwargs = operation
+        name = node._attributes().get("name", "") if node.kind() == "py::builtin" else ""
+        if name and node._writes():
+            if name in ("print", "warnings.warn", "torch._C._set_grad_enabled"):
+                return None  # None of them changes a result.
+            if "autocast" not in name or (name == "torch.set_autocast_enabled" and args[-1]):
+                self.fail(node, f"`{name}`")
+        fx_traceback.set_stack_trace([node.source()])
+        try:
+            result = Operation(_SYMBOLIC_TWINS.get(target, target), args, kwargs).run()
+        except _core.CompileError:
+            raise
+        except Exception as error:
+            self.fail(
+                node,
+                f"{node.kind()} here ({type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''})",
+            )
+        if node._writes():
+            changed = (
+                args[0] if args and node.kind().startswith("py::") and isinstance(args[0], MUTABLE) else None
+            )
+            for part, version, what in self._protected:
+                if part is changed or getattr(part, "_version", 0) != version:
+                    self.fail(node, f"a change to {what}", "Call eval() if only training does that")
+        return result
+
+    def no_operation(self, node: Node, what: str) -> Any:
+        return None if what == "`warnings.warn`" else super().no_operation(node, what)
+
+    def unpack(self, node: Node, value: Any) -> Sequence[Any]:
+        return self.compute(node, Operation(tuple, (value,), {}))  # type: ignore[no-any-return]
+
+    def assume(self, node: Node, condition: Any, truth: bool) -> None:
+        """What would only have raised needs no check. One that fixes sizes is checked as the inputs' shapes."""
+        if isinstance(condition, torch.SymBool) and not has_free_unbacked_symbols(condition):
+            if bool(condition) != truth:
+                self.fail(node, "a path that the example does not take")
+        raises = (
+            only(node.blocks()[truth], "core::raise") if node.blocks() else node._attributes().get("raises")
+        )
+        if not raises:
+            self._assumed.append((node, condition))
+
+    def run(self, block: Block | Graph, arguments: Sequence[Any] = ()) -> Jump:
+        self.bind(block.inputs(), arguments)
+        return self._run_nodes(block.nodes())
+
+    def _run_nodes(self, nodes: list[Node]) -> Jump:
+        for index, node in enumerate(nodes):
+            inputs = [self.read(value) for value in node._inputs()]
+            if node.kind() == "core::if" and type(inputs[0]) is not bool:
+                inputs = [inputs[0] if (decided := _decide(inputs[0])) is None else decided]
+                fails = any(only(arm, "core::raise", "core::refuse") for arm in node.blocks())
+                stays = all(
+                    one._target() == node for arm in node.blocks() for one in _returning_ways_out(arm)
+                )
+                if decided is None and not fails and not stays:
+                    return self._fork(node, inputs[0], nodes[index + 1 :])
+            outcome = self.step(node, inputs)
+            if isinstance(outcome, Jump):
+                return outcome
+            self.bind(node.outputs(), outcome)
+        raise AssertionError("a block ends with a terminator")
+
+    def branch(self, node: Node, condition: Any) -> Jump:
+        return self.as_check(node, condition) or self._fork(node, condition, [])
+
+    def _fork(self, node: Node, condition: Any, rest: list[Node]) -> Jump:
+        """An ONNX `If`. Where an arm jumps further than the node, `rest` joins the arms."""
+        captured = _Captured(self, [node, *rest])
+        ends: list[tuple[Jump, Template]] = []
+
+        def arm(block: Block) -> Callable[..., tuple[Any, ...]]:
+            def run(*operands: Any) -> tuple[Any, ...]:
+                inner = captured.walker(node, operands)
+                jump = inner.run(block)
+                if rest and jump.goes_to(node):
+                    inner.bind(node.outputs(), jump.values)
+                    jump = inner._run_nodes(rest)
+                self._absorb(node, inner)
+                results = Template(jump.values)
+                ends.append((jump, results))
+                first, form = ends[0][0].node, ends[0][1].form
+                same_way = (first.kind(), first._target()) == (jump.node.kind(), jump.node._target())
+                if not same_way or form != results.form or jump.fails:
+                    self.fail(
+                        node,
+                        "a run-time branch or loop whose paths differ in more than their tensors",
+                        TRACE_IT,
+                    )
+                return _fresh(results.leaves)
+
+            return run
+
+        results = self._control(
+            node, torch.ops.higher_order.cond, condition, *map(arm, node.blocks()), tuple(captured.operands)
+        )
+        return Jump(ends[0][0].node, ends[0][1].fill(results))
+
+    def turn(self, node: Node, inputs: list[Any]) -> Jump:
+        """From the first turn whose test is undecided, the loop is an ONNX `Loop`."""
+        (body,) = node.blocks()
+        nodes = body.nodes()
+        place = _test_of(node)
+        if place is None:
+            return self.run(body, inputs)
+        head, test, rest = nodes[:place], nodes[place], nodes[place + 1 :]
+        goes_on = ways_out(test.blocks()[0])[0]._target() == test
+
+        def ask(walker: OnnxWalker, values: list[Any]) -> Any:
+            walker.bind(body.inputs(), values)
+            for one in head:
+                walker.bind(one.outputs(), walker.step(one, [walker.read(value) for value in one._inputs()]))
+            return walker.read(test.inputs()[0])
+
+        if _decide(ask(self, inputs)) is not None:
+            return self._run_nodes([test, *rest])
+        captured = _Captured(self, nodes, body.inputs())
+        carried = Template(inputs, also=int)
+        count = len(carried.leaves)
+
+        def condition(*operands: Any) -> Any:
+            answer = ask(captured.walker(node, operands[count:]), carried.fill(operands))
+            return answer if goes_on else _negation(answer)
+
+        def one_turn(*operands: Any) -> tuple[Any, ...]:
+            inner = captured.walker(node, operands[count:])
+            inner.protect(node, operands[:count], "a tensor that a run-time loop carries")
+            ask(inner, carried.fill(operands))
+            jump = inner._run_nodes(rest)
+            self._absorb(node, inner)
+            results = Template(jump.values, also=int)
+            if not jump.goes_to(node, "core::repeat") or results.form != carried.form:
+                self.fail(node, "a run-time loop that carries more than tensors and ints", TRACE_IT)
+            return _fresh(results.leaves)
+
+        arguments = (condition, one_turn, _fresh(carried.leaves), tuple(captured.operands))
+        ask(self, carried.fill(self._control(node, torch.ops.higher_order.while_loop, *arguments)))
+        return self.run(test.blocks()[goes_on])
+
+    def _absorb(self, node: Node, inner: OnnxWalker) -> None:
+        inner.finish()
+        for store in (inner.stores | inner._hidden).values():
+            self.fail(store, "an assignment to an attribute under a run-time branch or loop", TRACE_IT)
+        for slot in inner._read:
+            self.load(node, slot)
+
+    def _control(self, node: Node, operator: Any, *arguments: Any) -> Any:
+        fx_traceback.set_stack_trace([node.source()])
+        try:
+            return operator(*arguments)
+        except _core.CompileError:
+            raise
+        except Exception as error:
+            self.fail(node, f"this run-time branch or loop ({str(error).splitlines()[0]})", TRACE_IT)
+
+    def slots_for(self, nodes: list[Node]) -> dict[int, Any]:
+        """What the nodes may load, without counting it as read."""
+        return {slot: Walker.load(self, load, slot) for slot, load in slots_used(nodes, "core::load").items()}
+
+    def opaque(self, node: Node, inputs: list[Any]) -> Any:
+        slots = self.slots_for([node])
+        template = Template((tuple(inputs), slots))
+        leaves, declared = template.leaves, len(Template(inputs).leaves)
+        # A slot's tensor is passed only if it is not already among the inputs.
+        firsts = [
+            i if i < declared else next(j for j, one in enumerate(leaves) if one is leaf)
+            for i, leaf in enumerate(leaves)
+        ]
+        passed = sorted(set(firsts), key=lambda i: (not isinstance(leaves[i], torch.Tensor), i))
+        operands = [leaves[i] for i in passed]
+        tensors = [one for one in operands if isinstance(one, torch.Tensor)]
+        if not tensors or not all(isinstance(one, torch.SymInt) for one in operands[len(tensors) :]):
+            self.fail(
+                node, "an opaque node that takes no tensor, or a run-time float or bool", "Pass tensors"
+            )
+        call = OpaqueCall(
+            self.compilation, self._handles, node, template, passed, [passed.index(first) for first in firsts]
+        )
+        fx_traceback.set_stack_trace([node.source()])
+        outputs = OPAQUE(tensors, operands[len(tensors) :], self._calls.add(call))
+        for i, j in call.aliases:
+            self._aliased += [(node, one, one._version) for one in (operands[i], outputs[j])]
+        for slot in call.reads:
+            self.load(node, slot)
+        for slot, store in call.stores.items():
+            if slot in self._read:
+                self._fail_across(store)
+            self._hidden[slot] = store
+        assert call.results is not None
+        return call.results.fill(outputs)
+
+
+def _fresh(leaves: list[Any]) -> tuple[Any, ...]:
+    """torch's control flow wants results that are no views, and have like strides."""
+    contiguous = torch.contiguous_format
+    return tuple(
+        one.clone(memory_format=contiguous) if isinstance(one, torch.Tensor) else one for one in leaves
+    )
+
+
+def _test_of(loop: Node) -> int | None:
+    """The place of the `while` test: a branch that only leaves the loop or goes on, with no effect before it."""
+    for place, node in enumerate(loop.blocks()[0].nodes()):
+        if node.kind() == "core::if":
+            ends = {(one.kind(), one._target()) for arm in node.blocks() for one in ways_out(arm)}
+            is_test = ends == {("core::exit", node), ("core::exit", loop)} and not node.outputs()
+            return (
+                place
+                if is_test
+                and any(len(arm.nodes()) == 1 and arm.nodes()[0]._target() == node for arm in node.blocks())
+                else None
+            )
+        if node._writes() or node.blocks():
+            break
+    return None
+
+
+def _returning_ways_out(block: Block) -> list[Node]:
+    return [node for node in ways_out(block) if node.kind() not in ("core::raise", "core::refuse")]
+
+
+class _Captured:
+    """What some nodes need from outside them, for a function of its own to take as operands."""
+
+    def __init__(self, outer: OnnxWalker, nodes: list[Node], own: Sequence[Value] = ()) -> None:
+        self._outer = outer
+        inside = [
+            one
+            for node in nodes
+            for one in (node, *(n for block in node.blocks() for n in nodes_under(block)))
+        ]
+        made: set[Value] = {*own, *(value for node in inside for value in node.outputs())}
+        made.update(value for node in inside for block in node.blocks() for value in block.inputs())
+        self._values = list(
+            dict.fromkeys(one for node in inside for one in node._inputs() if one not in made)
+        )
+        slots = outer.slots_for(nodes)
+        self._template = Template((tuple(map(outer.read, self._values)), slots))
+        passable = (leaf for leaf in self._template.leaves if isinstance(leaf, (torch.Tensor, torch.SymInt)))
+        self.operands = list({id(leaf): leaf for leaf in passable}.values())
+
+    def walker(self, node: Node, operands: Sequence[Any]) -> OnnxWalker:
+        given = dict(zip(map(id, self.operands), operands, strict=True))
+        values, slots = self._template.fill([given.get(id(leaf), leaf) for leaf in self._template.leaves])
+        inner = OnnxWalker(self._outer.compilation, self._outer._calls)
+        inner._handles = self._outer._handles
+        inner.state.update(slots)
+        inner.bind(self._values, values)
+        inner.protect(
+            node, (values, tuple(slots.values())), "what was made outside a run-time branch or loop"
+        )
+        return inner

@@ -1,0 +1,95 @@
+"""`rushlight.trace`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from ._graphs.examples import summarize
+from ._loaded import LoadedModule, rebuild
+from ._model import gather
+from ._modules import ModuleView, view_of
+from ._path import Path
+from ._script import ScriptFunction, script
+from ._signature import Call
+
+
+def trace(
+    obj: Any,
+    example_inputs: Any = None,
+    optimize: bool | None = None,
+    check_trace: bool = True,
+    check_inputs: Sequence[Any] | None = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    *,
+    example_kwarg_inputs: Mapping[str, Any] | None = None,
+    example_kwargs: Mapping[str, Any] | None = None,
+    opaque: Iterable[Any] = (),
+) -> Any:
+    """Compiles a function or a module, whose graph and file are then flat: the example's path alone.
+
+    Sizes stay run-time values, and each branch on the path becomes an assumption. A call that breaks one is
+    an error in a loaded file, and in Python it runs the other path. Tracing has no effect on the example,
+    the module's state or the random generator.
+
+    `check_trace` runs the flat graph on the example and on each of `check_inputs`, and compares it with the
+    whole program. `optimize` and `strict` are `torch.jit.trace`'s, and change nothing.
+    """
+    if isinstance(obj, type) or not callable(obj):
+        what = "a class" if isinstance(obj, type) else f"a {type(obj).__name__}"
+        raise TypeError(f"rushlight.trace takes a function or a module, not {what}")
+    keywords = {**(example_kwarg_inputs or {}), **(example_kwargs or {})}
+    if example_inputs is None and example_kwarg_inputs is None and example_kwargs is None:
+        raise TypeError("rushlight.trace needs example_inputs or example_kwarg_inputs")
+    example = Call(_as_arguments(example_inputs), keywords)
+    by_keyword = example_inputs is None
+    others = [
+        Call((), one) if by_keyword else Call(_as_arguments(one), keywords) for one in check_inputs or ()
+    ]
+
+    if isinstance(obj, LoadedModule):
+        whole = script(obj, opaque=opaque)._compilation()
+        whole.example = summarize([value.name() for value in whole.graph(inlined=False).inputs()], example)
+    else:
+        traced = script(_another_view(obj), example.args, example_kwargs=example.kwargs, opaque=opaque)
+        unit = traced._unit if isinstance(traced, ScriptFunction) else traced._rushlight_unit
+        if "forward" not in unit.methods:
+            raise TypeError(f"{type(obj).__name__} has no forward to trace")
+        whole = unit.current()
+    path = Path(example, whole)
+    flat = path.follow(whole)
+    for call in [path.example, *others] if check_trace else ():
+        path.check(whole, flat, call, check_tolerance)
+    if isinstance(obj, LoadedModule):
+        return rebuild(gather(flat, obj._get_name()))
+    unit.path = path
+    return traced
+
+
+def _as_arguments(inputs: Any) -> tuple[Any, ...]:
+    """As `torch.jit.trace` reads them: a tuple or list holds the arguments, and anything else is the one."""
+    if inputs is None:
+        return ()
+    return (
+        tuple(inputs)
+        if isinstance(inputs, (tuple, list)) and not isinstance(inputs, torch.Size)
+        else (inputs,)
+    )
+
+
+def _another_view(obj: Any) -> Any:
+    """So that what was scripted already stays as it is."""
+    if isinstance(obj, ScriptFunction):
+        again, unit = ScriptFunction(obj._unit.owner), obj._unit
+        again._unit.make_opaque(unit.opaque.chosen)
+        return again
+    if not isinstance(obj, nn.Module):
+        return obj
+    unit = getattr(obj, "_rushlight_unit", None)
+    view = view_of(unit.owner if isinstance(obj, ModuleView) else obj)
+    view._rushlight_unit.make_opaque(unit.opaque.chosen if unit is not None else ())
+    return view
