@@ -1,0 +1,106 @@
+// What passes/batch_rows.h turns a loop over rows into. Any error here makes the loop run turn by turn.
+
+#include <ATen/MemoryOverlap.h>
+
+#include "runtime/derivatives/levels.h"
+#include "runtime/derivatives/routines.h"
+#include "runtime/derivatives/rows.h"
+
+namespace rushlight::runtime {
+namespace {
+
+using at::Tensor;
+
+constexpr int kDeepest = 2;
+
+void demand(bool condition) {
+  if (!condition) raise("RuntimeError", "these rows cannot be batched");
+}
+
+bool shares_memory(const Value& value, const Tensor& written, int depth = 0) {
+  if (value.is(Kind::Tensor)) return !value.as_tensor().has_storage() || value.as_tensor().is_alias_of(written);
+  if (!value.is(kSequence)) return value.is(ir::kMutable | Kind::Function);
+  return depth > kDeepest || std::ranges::any_of(value.as_sequence().items, [&](const Value& item) {
+           return shares_memory(item, written, depth + 1);
+         });
+}
+
+int64_t largest_in(const Value& value, int depth = 0) {
+  int64_t largest = value.is(Kind::Tensor) ? value.as_tensor().numel() : 1;
+  if (value.is(kSequence) && depth <= kDeepest) {
+    for (const Value& item : value.as_sequence().items) largest = std::max(largest, largest_in(item, depth + 1));
+  }
+  return std::max<int64_t>(largest, 1);
+}
+
+/// functorch warns when it has no rule and loops, and a turn's own warnings would be too few.
+struct NoWarnings final : c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override { demand(false); }
+};
+
+/// (start, end, indexed, written, read). Gives where this batch stops.
+Value enter(const Args& in) {
+  const int64_t start = to_index(in[0]);
+  const int64_t end = to_index(in[1]);
+  const Tensors indexed = tensors_in(in[2]);
+  const Tensors written = tensors_in(in[3]);
+  demand(start >= 0 && end > start);
+  int64_t row_elements = 1;
+  for (const Tensors* tensors : {&indexed, &written}) {
+    for (const Tensor& tensor : *tensors) {
+      demand(tensor.defined() && tensor.dim() > 0 && tensor.size(0) >= end && tensor.has_storage());
+      row_elements = std::max(row_elements, tensor.numel() / tensor.size(0));
+    }
+  }
+  for (const Tensor& target : written) {
+    const auto is_target = [&](const Tensor& other) { return other.is_alias_of(target); };
+    demand(at::has_internal_overlap(target) == at::MemOverlap::No && std::ranges::count_if(written, is_target) == 1);
+    demand(!shares_memory(in[2], target) && !shares_memory(in[4], target));
+  }
+  const int64_t most = std::min(kBatchElements / row_elements, kBroadcastElements / largest_in(in[4]));
+  demand(most > 1);
+  const int64_t count = std::min(end - start, most);
+  static NoWarnings no_warnings;
+  enter_level(Transform::Rows, count);
+  handle_warnings_in_level(no_warnings);
+  return Value::of_int(start + count);
+}
+
+/// (tensor, start, stop)
+Value row_of(const Args& in) {
+  demand(in_rows());
+  return Value::of_tensor(add_batch(tensor_in(in[0]).slice(0, to_index(in[1]), to_index(in[2]))));
+}
+
+/// (value, target). Every row's value, fit to be assigned to those rows of the target, if there is one.
+Value collect(const Args& in) {
+  demand(in_rows() && (in[0].is(Kind::Tensor) || (in[0].is(ir::kNumber) && !in[1].is(Kind::None))));
+  if (!in[0].is(Kind::Tensor)) return in[0];
+  Tensor each = in[0].as_tensor();
+  if (!in[1].is(Kind::None)) {
+    const c10::IntArrayRef sizes = tensor_in(in[1]).sizes().slice(1);
+    while (each.dim() > std::ssize(sizes) && each.size(0) == 1) each = each.squeeze(0);
+    each = each.expand(sizes);
+  }
+  return Value::of_tensor(remove_batch(each));
+}
+
+/// Takes the count of levels to leave open.
+Value leave(const Args& in) {
+  unwind_levels(to_index(in[0]));
+  return {};
+}
+
+}  // namespace
+
+std::vector<Routine> row_builtins() {
+  return {
+      {"rows.depth", 0, 0, Kind::Int, [](const Args&) { return Value::of_int(static_cast<int64_t>(level_count())); }, ir::kAll},
+      {"rows.enter", 5, 5, Kind::Int, enter, ir::kAll},
+      {"rows.get", 3, 3, Kind::Tensor, row_of, ir::kAll},
+      {"rows.collect", 2, 2, Kind::Tensor | ir::kNumber, collect, ir::kAll},
+      {"rows.exit", 1, 1, Kind::None, leave, ir::kAll},
+  };
+}
+
+}  // namespace rushlight::runtime
