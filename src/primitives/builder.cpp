@@ -24,6 +24,7 @@ std::vector<int64_t> key_of(const Node& node) {
                               std::ssize(node.operands),          std::ssize(node.axes)};
   key.insert(key.end(), node.axes.begin(), node.axes.end());
   for (const Node* operand : node.operands) key.push_back(operand->id);
+  if (node.summary != nullptr) key.push_back(node.summary->id);
   for_each_extent(node, [&](const Node* extent) { key.push_back(extent->id); });
   return key;
 }
@@ -49,6 +50,7 @@ Builder::Builder(Program& program) : program_(program), open_{&program.main} {}
 
 Node* Builder::make(Node node) {
   node.id = static_cast<int>(program_.nodes.size());
+  for (const Node* operand : node.operands) node.batches |= operand->batches;
   Node* made = &program_.nodes.emplace_back(std::move(node));
   if (is_index(made) && made->polynomial.terms().empty()) {
     made->polynomial = made->is_constant() ? Polynomial(made->hint) : Polynomial::variable(made->id);
@@ -79,12 +81,11 @@ Body* Builder::place_for(const Node& node) {
 }
 
 Node* Builder::intern(Node node) {
-  Node*& known = shared_[key_of(node)];
-  if (known == nullptr || !visible(known)) {
-    known = make(std::move(node));
-    append(known, place_for(*known));
-  }
-  return known;
+  const std::vector<int64_t> key = key_of(node);
+  if (const auto known = shared_.find(key); known != shared_.end() && visible(known->second)) return known->second;
+  if (std::ranges::any_of(node.operands, &Node::is_tracked)) return shared_[key] = intern_tracked(std::move(node));
+  Node* made = make(std::move(node));
+  return shared_[key] = append(made, place_for(*made));
 }
 
 Node* Builder::constant(Element element, Word value) {
@@ -114,7 +115,12 @@ Node* Builder::simplify(Prim prim, const Nodes& operands) {
     return operands[1] == b ? b : nullptr;
   }
   if (prim == Prim::Not && a->prim == Prim::Not) return a->operands[0];
-  if (is_float(a->element)) return prim == Prim::Mul && b->equals(to_word(1.0)) ? a : nullptr;
+  if ((prim == Prim::Logistic || prim == Prim::Softplus) && !a->is_tracked()) return spell_out(prim, a);
+  if (is_float(a->element)) {
+    if (prim == Prim::Add) return add_by_summary(a, b);
+    if (prim == Prim::Mul && a->equals(to_word(1.0))) return b;
+    return (prim == Prim::Mul || prim == Prim::Div) && b->equals(to_word(1.0)) ? a : nullptr;
+  }
   if (a->element == Element::Bool && (prim == Prim::And || prim == Prim::Or)) {
     if (a->is_constant()) std::swap(a, b);
     if (b->is_constant()) return (b->hint != 0) == (prim == Prim::And) ? a : b;
@@ -259,7 +265,8 @@ std::optional<IndexMap> Builder::splitting_map(const Shape& from, const Shape& t
 
 Node* Builder::view(Node* x, Shape shape, IndexMap map) {
   const int rank = static_cast<int>(shape.size());
-  if (x->prim == Prim::View) return view(x->operands[0], std::move(shape), compose(x->map, map, rank));
+  if (x->prim == Prim::View && x->summary == nullptr)
+    return view(x->operands[0], std::move(shape), compose(x->map, map, rank));
   bool whole = shape == x->shape;
   for (size_t d = 0; d < map.size(); ++d) {
     whole &= map[d].offset->equals(0);
@@ -272,6 +279,8 @@ Node* Builder::view(Node* x, Shape shape, IndexMap map) {
     }
   }
   if (whole) return x;
+  if (x->summary != nullptr && x->index == 2 && map.back() == map[map.size() - 2])
+    return view(x->summary, std::move(shape), {map.begin(), map.end() - 1});
   return intern({.prim = Prim::View,
                  .element = x->element,
                  .shape = std::move(shape),
@@ -297,7 +306,10 @@ Node* Builder::broadcast(Node* x, Shape shape) {
 
 Node* Builder::reshape(Node* x, Shape shape) {
   if (is_splat(x)) return broadcast(x->operands[0], std::move(shape));
-  if (x->prim == Prim::Reshape) x = x->operands[0];
+  const bool only_splits = x->prim == Prim::View && x->summary == nullptr &&
+                           product(x->shape) == product(x->operands[0]->shape) &&
+                           splitting_map(x->operands[0]->shape, x->shape) == x->map;
+  if (only_splits || x->prim == Prim::Reshape) return reshape(x->operands[0], std::move(shape));
   if (auto map = splitting_map(x->shape, shape)) return view(x, std::move(shape), std::move(*map));
   require(std::ranges::all_of(x->shape, &Node::invariant),
           "it reshapes a tensor whose size varies in the region");
@@ -341,7 +353,18 @@ Node* Builder::update(Node* base, Node* value, IndexMap map) {
                  .map = std::move(map)});
 }
 
+Node* Builder::scatter(Prim combine, Node* base, Node* value, const Nodes& indices) {
+  Nodes operands = {base, value};
+  for (Node* index : indices) operands.push_back(is_splat(index) ? index->operands[0] : index);
+  return intern({.prim = Prim::Scatter,
+                 .element = base->element,
+                 .shape = base->shape,
+                 .operands = std::move(operands),
+                 .combine = combine});
+}
+
 Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
+  if (Node* summed = combine == Prim::Add ? reduce_by_summary(x, axes) : nullptr) return summed;
   // A short reduction, such as one over x, y and z, is faster as a chain that fuses with its users.
   constexpr int64_t kLongestChain = 4;
   Shape kept;
@@ -355,7 +378,9 @@ Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
     (folds ? folded : kept).push_back(x->shape[d]);
   }
   const int64_t count = count_hint(folded);
-  if (!std::ranges::all_of(folded, &Node::is_constant) || count > kLongestChain) {
+  // A chain would not share a derivative evenly among equal extremes.
+  const bool shares = x->is_tracked() && (combine == Prim::Max || combine == Prim::Min);
+  if (!std::ranges::all_of(folded, &Node::is_constant) || count > kLongestChain || shares) {
     return intern({.prim = Prim::Reduce,
                    .element = x->element,
                    .shape = std::move(kept),
@@ -395,7 +420,49 @@ Node* Builder::scan(Prim combine, Node* x, int axis) {
 Node* Builder::matmul(Node* a, Node* b) {
   Shape shape = a->shape;
   shape.back() = b->shape.back();
+  if (a->shape.back()->equals(1)) return mul(broadcast(a, shape), broadcast(b, shape));
   return intern({.prim = Prim::MatMul, .element = a->element, .shape = std::move(shape), .operands = {a, b}});
+}
+
+Node* Builder::transpose(Node* x) {
+  Shape shape = x->shape;
+  std::vector<int> axes(x->rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(shape[x->rank() - 2], shape.back());
+  std::swap(axes[x->rank() - 2], axes.back());
+  return spread(x, shape, axes);
+}
+
+Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change) {
+  Nodes in;
+  for (Node* operand : node.operands) in.push_back(change(operand));
+  switch (node.prim) {
+    case Prim::Cast:
+      return cast(in[0], node.element);
+    case Prim::View:
+      return node.summary != nullptr ? summarize(in[0], node.index, change(node.summary))
+                                     : view(in[0], node.shape, node.map);
+    case Prim::Reshape:
+      return reshape(in[0], node.shape);
+    case Prim::Gather:
+      return gather(in[0], node.shape, {in.begin() + 1, in.end()});
+    case Prim::Concat:
+      return concat(in, node.axes[0]);
+    case Prim::Update:
+      return update(in[0], in[1], node.map);
+    case Prim::Scatter:
+      return scatter(node.combine, in[0], in[1], {in.begin() + 2, in.end()});
+    case Prim::Reduce:
+      return reduce(node.combine, in[0], node.axes);
+    case Prim::Scan:
+      return scan(node.combine, in[0], node.axes[0]);
+    case Prim::MatMul:
+      return matmul(in[0], in[1]);
+    case Prim::Row:
+      return row(in[0], node.index);
+    default:
+      return broadcast(apply(node.prim, std::move(in)), node.shape);
+  }
 }
 
 bool Builder::decide(Node* condition) {
@@ -413,6 +480,7 @@ Word Builder::fix(Node* scalar) {
 
 void Builder::check(Node* condition) {
   condition = is_splat(condition) ? condition->operands[0] : reduce_all(Prim::And, condition);
+  if (condition->batches != 0) return check(for_every_row(condition));
   if (condition->invariant) {
     require(decide(condition), "eager raises an error here, or takes a rare path");
   } else {
@@ -440,6 +508,7 @@ void Builder::wrap(Node* owner, size_t first) {
 }
 
 bool Builder::visible(const Node* node) const {
+  if (node->is_tracked()) return visible(node->plain);
   if (node->prim == Prim::Parameter) {
     const bool is_result = std::ranges::find(node->target->results, node) != node->target->results.end();
     return is_result ? visible(node->target) : std::ranges::find(open_, node->target->body) != open_.end();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <stdexcept>
@@ -70,11 +71,29 @@ class Builder {
   Node* gather(Node* x, Shape shape, const Nodes& indices);
   Node* concat(Nodes pieces, int axis);
   Node* update(Node* base, Node* value, IndexMap map);
+  Node* scatter(Prim combine, Node* base, Node* value, const Nodes& indices);
   /// `axes` are ascending.
   Node* reduce(Prim combine, Node* x, std::vector<int> axes);
   Node* reduce_all(Prim combine, Node* x);
   Node* scan(Prim combine, Node* x, int axis);
   Node* matmul(Node* a, Node* b);
+  /// With its last two dimensions swapped.
+  Node* transpose(Node* x);
+  Node* zeros_like(const Node* x) { return broadcast(constant(x->element, 0), x->shape); }
+  /// `node`, made again of what `change` gives for its operands. Not for a Track.
+  Node* copy(const Node& node, const std::function<Node*(Node*)>& change);
+
+  // For derivatives and batches: tracking.cpp.
+  Node* track(Node* x, const Nodes& others = {});
+  /// `value`, with the derivatives of `formula`.
+  Node* differentiate_as(Node* value, Node* formula, bool kinked = false);
+  /// `value`, whose derivative by `x` is 1 where `passes` holds, and 0 elsewhere.
+  Node* gate(Node* value, Node* x, Node* passes, bool kinked = false);
+  Node* row(Node* x, int batch);
+  /// See Node::summary.
+  Node* summarize(Node* x, int dimensions, Node* summary);
+  /// Makes a condition on each row of the open batches into one on them all.
+  std::function<Node*(Node*)> for_every_row;
 
   /// The truth of an invariant in the call being lowered. A guard keeps it so for later calls.
   bool decide(Node* condition);
@@ -111,6 +130,11 @@ class Builder {
   Node* simplify(Prim prim, const Nodes& operands);
   Node* integer_arithmetic(Prim prim, Node* a, Node* b);
   Node* rebuild(const Polynomial& polynomial);
+  Node* intern_tracked(Node node);
+  Node* spell_out(Prim prim, Node* x);
+  /// These give null where no summary helps.
+  Node* reduce_by_summary(Node* x, const std::vector<int>& axes);
+  Node* add_by_summary(Node* a, Node* b);
 
   Program& program_;
   std::vector<Body*> open_;

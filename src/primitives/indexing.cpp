@@ -1,8 +1,11 @@
+#include <ranges>
+
 #include "primitives/rule.h"
 
 namespace rushlight::primitives {
 namespace {
 
+constexpr int64_t kMostCopiedPerWrite = 32;
 constexpr const char* kUnknownIndex = "this kind of index is not decomposed";
 
 TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand& index) {
@@ -86,7 +89,8 @@ bool is_in_order(Tracer& tracer, const TensorRef& tensor) {
   return std::ranges::is_sorted(order);
 }
 
-Node* gather(Tracer& tracer, const Indexed& indexed) {
+/// One index for each dimension of the view, all in the shape of the result.
+Nodes indices_of(Tracer& tracer, const Indexed& indexed) {
   Builder& b = tracer.builder;
   const Tensor& source = *indexed.view;
   Shape picked;
@@ -119,14 +123,16 @@ Node* gather(Tracer& tracer, const Indexed& indexed) {
     for (int& axis : axes) axis += place + static_cast<int>(picked.size()) - positions->rank();
     indices.push_back(b.spread(positions, shape, axes));
   }
-  return b.gather(tracer.read(source), shape, indices);
+  return indices;
 }
 
 }  // namespace
 
 Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index) {
   const Indexed indexed = apply_basic_indices(tracer, tensor, index);
-  return Operand::of(indexed.tensors.empty() ? indexed.view : tracer.make(gather(tracer, indexed)));
+  if (indexed.tensors.empty()) return Operand::of(indexed.view);
+  const Nodes indices = indices_of(tracer, indexed);
+  return Operand::of(tracer.make(tracer.builder.gather(tracer.read(*indexed.view), indices[0]->shape, indices)));
 }
 
 void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value) {
@@ -142,7 +148,20 @@ void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, con
                         b.where(mask, convert_number(tracer, value, tensor->element), tracer.read(*tensor)));
   }
   const Indexed indexed = apply_basic_indices(tracer, tensor, index);
-  require(indexed.tensors.empty(), "it writes at indices that come from a tensor");
+  if (!indexed.tensors.empty()) {
+    require(value.number != nullptr || tensor_of(value)->element == tensor->element, "its dtypes differ");
+    const auto overlaps = [&](const TensorRef& other) { return other && tracer.may_alias(other->storage, tensor->storage); };
+    require(!overlaps(value.tensor) && std::ranges::none_of(std::views::values(indexed.tensors), overlaps),
+            "an operand may overlap the tensor that it is written to");
+    const Nodes indices = indices_of(tracer, indexed);
+    Node* written = value.tensor ? tracer.read(*value.tensor) : convert_number(tracer, value, tensor->element);
+    // Writing a few places of a large input must not cost a copy of it all.
+    require(tracer.storages[tensor->storage].input < 0 ||
+                b.decide(b.le(b.product(tensor->shape), b.mul(b.product(indices[0]->shape), b.integer(kMostCopiedPerWrite)))),
+            "it writes to a part of a large input");
+    return tracer.write(indexed.view, b.scatter(Prim::Update, tracer.read(*indexed.view),
+                                                tracer.stretch(written, indices[0]->shape), indices));
+  }
   Operand source = value;
   while (source.tensor && source.tensor->rank() > indexed.view->rank() &&
          source.tensor->shape[0]->equals(1)) {

@@ -32,6 +32,8 @@ struct Tensor {
   /// It is that tensor, not a view of it.
   bool is_base = false;
   bool detached = false;
+  /// A view that was made while grad was off, of a tensor that requires it.
+  bool unrecorded = false;
   /// Only the order of its strides is known.
   bool loose = false;
 

@@ -31,7 +31,7 @@ using Word = int64_t;
 constexpr Word to_word(double value) { return std::bit_cast<Word>(value); }
 constexpr double to_real(Word word) { return std::bit_cast<double>(word); }
 
-enum class Family : uint8_t { Source, Pointwise, Predicate, Movement, Whole, Control, Effect };
+enum class Family : uint8_t { Source, Pointwise, Predicate, Movement, Whole, Transform, Control, Effect };
 
 enum class Prim : uint8_t {
 #define PRIM(enumerator, ...) enumerator,

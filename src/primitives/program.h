@@ -51,6 +51,17 @@ struct Node {
   /// An Input whose memory is the same on every call.
   bool frozen = false;
 
+  /// A *tracked* node has a Track among its ancestors, and is in no body. It records how its value can be
+  /// differentiated, and this is the node that computes it. Null for any other.
+  Node* plain = nullptr;
+  /// For a Track: its slope is flat or a step, but autograd takes that to depend on it.
+  bool kinked = false;
+  /// A bit for each batch of which it depends on a Row.
+  uint64_t batches = 0;
+  /// For a View that changes nothing: a cheaper way to a part of it. With `index` 2 this is the diagonal of
+  /// its last two dimensions, and with 1 the sum along its last.
+  Node* summary = nullptr;
+
   /// Its place in Program::nodes.
   int id = 0;
   Body* parent = nullptr;
@@ -64,6 +75,7 @@ struct Node {
   Polynomial polynomial;
 
   int rank() const { return static_cast<int>(shape.size()); }
+  bool is_tracked() const { return plain != nullptr; }
   bool is_constant() const { return prim == Prim::Constant; }
   bool equals(Word value) const { return is_constant() && hint == value; }
   /// Known to have exactly one element.
@@ -72,6 +84,7 @@ struct Node {
   }
 };
 
+inline Node* plain_of(Node* node) { return node->is_tracked() ? node->plain : node; }
 inline Node* bound_of(Node* size) { return size->invariant ? size : size->limit; }
 /// How many elements a shape has in the call being lowered, at most.
 int64_t count_hint(const Shape& shape);

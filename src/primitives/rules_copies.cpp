@@ -73,9 +73,7 @@ Operand concatenate(const Call& call, bool stacks) {
     for (int d = 0; d < rank; ++d) {
       if (d != axis) tracer.unify(piece->shape[d], pieces[0]->shape[d]);
     }
-    channels_last = channels_last &&
-
-                    is_channels_last(tracer, piece);
+    channels_last = channels_last && is_channels_last(tracer, piece);
   }
   return call.result(call.b.concat(pieces, axis), channels_last ? channels_last_order(rank) : Order{});
 }
@@ -88,10 +86,8 @@ Node* checked_positions(const Call& call, size_t i, Node* size) {
   return positions;
 }
 
-/// Puts the dimensions of `positions` in the place of `axis`.
-Operand take_along(const Call& call, int axis, Node* positions) {
-  Builder& b = call.b;
-  Node* source = call.read(0);
+/// Indices that put the dimensions of `positions` in the place of `axis`. They all have one shape.
+Nodes indices_along(Builder& b, const Node* source, int axis, Node* positions) {
   Shape shape = source->shape;
   shape.insert(shape.erase(shape.begin() + axis), positions->shape.begin(), positions->shape.end());
   std::vector<int> places = row_major_order(positions->rank());
@@ -102,7 +98,28 @@ Operand take_along(const Call& call, int axis, Node* positions) {
         d == axis ? b.spread(positions, shape, places)
                   : b.spread(b.iota(source->shape[d]), shape, {d < axis ? d : d + positions->rank() - 1}));
   }
-  return call.result(b.gather(source, shape, indices));
+  return indices;
+}
+
+Operand take_along(const Call& call, int axis, Node* positions) {
+  const Nodes indices = indices_along(call.b, call.read(0), axis, positions);
+  return call.result(call.b.gather(call.read(0), indices[0]->shape, indices));
+}
+
+/// The first argument, with `value` added at `indices`.
+Operand add_at(const Call& call, Node* value, const Nodes& indices) {
+  require(value->element == call.tensor(0)->element && value->element != Element::Bool, kUnknownForm);
+  return call.result(call.b.scatter(Prim::Add, call.read(0), value, indices), order_like(call.tracer, call.tensor(0)));
+}
+
+Operand index_add(const Call& call) {
+  Node* base = call.read(0);
+  Node* source = call.read(3);
+  const int axis = call.axis(1, base->rank());
+  require(call.tensor(2)->rank() == 1 && source->rank() == base->rank(), kUnknownForm);
+  const Nodes indices = indices_along(call.b, base, axis, checked_positions(call, 2, base->shape[axis]));
+  for (int d = 0; d < base->rank(); ++d) call.tracer.unify(source->shape[d], indices[0]->shape[d]);
+  return add_at(call, call.b.mul(source, call.number(4, source, 1)), indices);
 }
 
 Operand index_select(const Call& call) {
@@ -113,10 +130,13 @@ Operand index_select(const Call& call) {
 
 Operand embedding(const Call& call) {
   require(call.tensor(0)->rank() == 2, kUnknownForm);
+  const bool is_plain = (!call.has(2) || call.integer(2)->equals(-1)) && !call.flag(3) && !call.flag(4);
+  require(is_plain || !call.read(0)->is_tracked(), "its derivative is not decomposed");
   return take_along(call, 0, checked_positions(call, 1, call.tensor(0)->shape[0]));
 }
 
-Operand gather(const Call& call) {
+/// Those of `gather` and `scatter`, whose parameters begin `input dim index`.
+Nodes element_indices(const Call& call) {
   Builder& b = call.b;
   Node* source = call.read(0);
   const int axis = call.axis(1, source->rank());
@@ -128,7 +148,25 @@ Operand gather(const Call& call) {
     if (d != axis) call.tracer.check(b.le(positions->shape[d], source->shape[d]));
     indices.push_back(d == axis ? positions : b.spread(b.iota(positions->shape[d]), positions->shape, {d}));
   }
-  return call.result(b.gather(source, positions->shape, indices));
+  return indices;
+}
+
+Operand gather(const Call& call) {
+  return call.result(call.b.gather(call.read(0), call.tensor(2)->shape, element_indices(call)));
+}
+
+Operand scatter_add(const Call& call) {
+  const Nodes indices = element_indices(call);
+  Node* source = call.read(3);
+  const Shape& shape = call.tensor(2)->shape;
+  require(source->shape.size() == shape.size(), kUnknownForm);
+  for (size_t d = 0; d < shape.size(); ++d) call.tracer.check(call.b.le(shape[d], source->shape[d]));
+  return add_at(call, call.b.view(source, shape, call.b.identity_map(source->rank())), indices);
+}
+
+Operand diag(const Call& call) {
+  require(call.tensor(0)->rank() == 2, kUnknownForm);
+  return call.result(call.tracer.read(*decompose(call.tracer, {"diagonal", call.arguments}).tensor));
 }
 
 Operand flip(const Call& call) {
@@ -245,6 +283,9 @@ Rules copy_rules() {
       {"index_select", "input dim index", kArithmetic, index_select},
       {"embedding", "weight indices padding_idx? scale_grad_by_freq? sparse?", kArithmetic, embedding},
       {"gather", "input dim index", kArithmetic, gather},
+      {"index_add", "input dim index source * alpha", Rule::kHasInPlace, index_add},
+      {"scatter_add", "input dim index src", Rule::kHasInPlace, scatter_add},
+      {"diag", "input diagonal?", kArithmetic, diag},
       {"flip", "input dims...", kArithmetic, flip},
       {"roll", "input shifts dims?", kArithmetic, roll},
       {"pad", "input pad mode? value?", kArithmetic, pad},

@@ -5,12 +5,11 @@ namespace {
 
 constexpr const char* kUnknownForm = "this form of the call is not decomposed";
 
-/// Reads the three parameters `dtype device requires_grad`, from place `i` on.
+/// Reads the parameters `dtype device`, from place `i` on.
 std::optional<Element> options(const Call& call, size_t i) {
   const Operand& device = call.arguments[i + 1];
   require(!call.has(i + 1) || (device.is(Kind::Device | Kind::Str) && device.text == "cpu"),
           "it is not for the CPU");
-  require(!call.flag(i + 2), "its result requires grad");
   return call.element(i);
 }
 
@@ -120,6 +119,14 @@ Rules factory_rules() {
   };
   add_constant_rules(rules, "zeros empty", "zeros_like empty_like", "new_zeros new_empty", 0);
   add_constant_rules(rules, "ones", "ones_like", "new_ones", 1);
+  for (Rule& rule : rules) {
+    const size_t from_end = rule.parameters.ends_with("requires_grad") ? 1 : 2;
+    rule.apply = [from_end, make = rule.apply](C c) {
+      Operand made = make(c);
+      if (c.flag(c.arguments.size() - from_end)) c.tracer.require_grad(made.tensor);
+      return made;
+    };
+  }
   return rules;
 }
 

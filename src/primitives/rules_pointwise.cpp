@@ -100,11 +100,26 @@ Node* negative(Builder& b, Node* x) { return b.apply(Prim::Neg, {x}); }
 Node* exp(Builder& b, Node* x) { return b.apply(Prim::Exp, {x}); }
 Node* reciprocal(Builder& b, Node* x) { return b.div(b.like(x, 1), x); }
 Node* rsqrt(Builder& b, Node* x) { return reciprocal(b, b.apply(Prim::Sqrt, {x})); }
-Node* one_plus_exp_of_minus(Builder& b, Node* x) { return b.add(b.like(x, 1), exp(b, negative(b, x))); }
+/// x * sigmoid(gate)
+Node* gated(Builder& b, Node* x, Node* gate) {
+  Node* value = b.div(plain_of(x), b.add(b.like(x, 1), exp(b, negative(b, plain_of(gate)))));
+  if (!x->is_tracked() && !gate->is_tracked()) return value;
+  return b.differentiate_as(value, b.mul(x, b.apply(Prim::Logistic, {gate})));
+}
+/// Its slope is 0 at the bounds.
+Node* between(Builder& b, Node* x, Node* low, Node* high) {
+  Node* value = b.min(b.max(plain_of(x), low), high);
+  return x->is_tracked() ? b.gate(value, x, b.invert(b.either(b.le(x, low), b.le(high, x))), true) : value;
+}
+Node* relu(Builder& b, Node* x) {
+  Node* value = b.max(plain_of(x), b.like(x, 0));
+  return x->is_tracked() ? b.gate(value, x, b.invert(b.le(x, b.like(x, 0))), true) : value;
+}
+Node* kinked(Builder& b, Node* x) { return x->is_tracked() ? b.differentiate_as(x, x, true) : x; }
 Node* is_positive(Builder& b, Node* x) { return b.lt(b.like(x, 0), x); }
 Node* is_infinite(Builder& b, Node* x) { return b.eq(b.apply(Prim::Abs, {x}), b.like(x, INFINITY)); }
 Node* relu6_of_plus_3(Builder& b, Node* x) {
-  return b.min(b.max(b.add(x, b.like(x, 3)), b.like(x, 0)), b.like(x, 6));
+  return between(b, b.add(x, b.like(x, 3)), b.like(x, 0), b.like(x, 6));
 }
 
 Node* add(const Call& call, const Nodes& x) {
@@ -123,6 +138,7 @@ Node* subtract(const Call& call, const Nodes& x) {
 
 Formula dividing(Node* (*formula)(Builder&, Node*, Node*)) {
   return [=](const Call& call, const Nodes& x) {
+    require(!x[0]->is_tracked() && !x[1]->is_tracked(), "its derivative is not decomposed");
     if (!is_float(x[0]->element)) call.tracer.check(call.b.ne(x[1], call.b.like(x[1], 0)));
     return formula(call.b, x[0], x[1]);
   };
@@ -176,8 +192,11 @@ Operand clamp(const Call& call, size_t low, size_t high) {
           "its bounds are of different sorts");
   require(call.tensor(0)->element != Element::Bool, "it is not decomposed for this dtype");
   return broadcast_and_apply(call, operands, Takes::Numbers, [=](const Call& call, const Nodes& x) {
-    Node* raised = has_low ? call.b.max(x[0], x[1]) : x[0];
-    return has_high ? call.b.min(raised, x.back()) : raised;
+    Builder& b = call.b;
+    require(!x[1]->is_tracked() && !x.back()->is_tracked(), "its bounds require grad");
+    Node* value = has_low ? b.max(plain_of(x[0]), x[1]) : plain_of(x[0]);
+    if (has_high) value = b.min(value, x.back());
+    return x[0]->is_tracked() ? b.gate(value, x[0], b.eq(value, x[0])) : value;
   });
 }
 
@@ -214,7 +233,7 @@ Node* gelu(const Call& call, Builder& b, Node* x) {
 Node* softplus(const Call& call, Builder& b, Node* x) {
   Node* beta = call.number(1, x, 1);
   Node* scaled = b.mul(x, beta);
-  return b.where(b.lt(call.number(2, x, 20), scaled), x, b.div(b.apply(Prim::Log1p, {exp(b, scaled)}), beta));
+  return b.where(b.lt(call.number(2, x, 20), scaled), x, b.div(b.apply(Prim::Softplus, {scaled}), beta));
 }
 
 Node* lerp(const Call& call, const Nodes& x) {
@@ -227,9 +246,19 @@ Node* lerp(const Call& call, const Nodes& x) {
 }
 
 Node* logaddexp(Builder& b, Node* x, Node* y) {
+  if (x->is_tracked() || y->is_tracked()) {
+    return b.differentiate_as(logaddexp(b, plain_of(x), plain_of(y)),
+                              b.add(y, b.apply(Prim::Softplus, {b.sub(x, y)})));
+  }
   Node* gap = b.apply(Prim::Abs, {b.sub(x, y)});
   return b.where(b.both(is_infinite(b, x), b.eq(x, y)), x,
                  b.add(b.max(x, y), b.apply(Prim::Log1p, {exp(b, negative(b, gap))})));
+}
+
+Node* log_sigmoid(Builder& b, Node* x) {
+  if (x->is_tracked())
+    return b.differentiate_as(log_sigmoid(b, x->plain), negative(b, b.apply(Prim::Softplus, {negative(b, x)})));
+  return b.sub(b.min(x, b.like(x, 0)), b.apply(Prim::Softplus, {negative(b, b.apply(Prim::Abs, {x}))}));
 }
 
 Operand glu(const Call& call) {
@@ -240,7 +269,7 @@ Operand glu(const Call& call) {
   const Operand halves[] = {Operand::of(narrow(call.tracer, x, axis, call.b.integer(0), half)),
                             Operand::of(narrow(call.tracer, x, axis, half, half))};
   return broadcast_and_apply(call, halves, Takes::Floats, [](const Call& call, const Nodes& x) {
-    return call.b.div(x[0], one_plus_exp_of_minus(call.b, x[1]));
+    return gated(call.b, x[0], x[1]);
   });
 }
 
@@ -252,7 +281,7 @@ Operand map_elements(const Call& call) {
   for (const Operand& operand : std::span(call.arguments).first(call.arguments.size() - 1)) {
     const TensorRef& tensor = tensor_of(operand);
     require(tensor->element == self->element, "its dtypes differ");
-    require(tensor->detached || !tracer.storages[tensor->storage].requires_grad, "a tensor requires grad");
+    require(!tracer.requires_grad(*tensor), "a tensor requires grad");
     tracer.forbid_partial_overlap(*self, *tensor);
     const Element wide = is_float(self->element)          ? Element::Float64
                          : self->element == Element::Bool ? Element::Bool
@@ -294,6 +323,7 @@ Rules pointwise_rules() {
       binary("logaddexp", 2, Floats, logaddexp),
       binary("xlogy", 1, AsFloats,
              [](B b, Node* x, Node* y) {
+               require(!x->is_tracked() && !y->is_tracked(), "its derivative is not decomposed");
                return b.where(b.both(b.eq(x, b.like(x, 0)), b.eq(y, y)), b.like(x, 0),
                               b.mul(x, b.apply(Prim::Log, {y})));
              }),
@@ -327,7 +357,7 @@ Rules pointwise_rules() {
       unary("isfinite", Floats, is_finite),
 
       unary("neg negative", Numbers, negative),
-      unary("abs absolute", Numbers, of_one<Prim::Abs>),
+      unary("abs absolute", Numbers, [](B b, Node* x) { return kinked(b, b.apply(Prim::Abs, {x})); }),
       unary("sign sgn", Numbers,
             [](B b, Node* x) {
               return b.sub(b.cast(is_positive(b, x), x->element), b.cast(b.lt(x, b.like(x, 0)), x->element));
@@ -358,30 +388,28 @@ Rules pointwise_rules() {
       unary("cosh", AsFloats, of_one<Prim::Cosh>),
       unary("tanh", AsFloats, of_one<Prim::Tanh>),
 
-      unary("sigmoid", AsFloats, [](B b, Node* x) { return reciprocal(b, one_plus_exp_of_minus(b, x)); }),
-      unary("relu", Numbers, [](B b, Node* x) { return b.max(x, b.like(x, 0)); }),
-      unary("relu6", Floats, [](B b, Node* x) { return b.min(b.max(x, b.like(x, 0)), b.like(x, 6)); }),
-      unary("silu", Floats, [](B b, Node* x) { return b.div(x, one_plus_exp_of_minus(b, x)); }),
+      unary("sigmoid", AsFloats, of_one<Prim::Logistic>),
+      unary("relu", Numbers, relu),
+      unary("relu6", Floats, [](B b, Node* x) { return between(b, x, b.like(x, 0), b.like(x, 6)); }),
+      unary("silu", Floats, [](B b, Node* x) { return gated(b, x, x); }),
       unary("mish", Floats,
-            [](B b, Node* x) { return b.mul(x, b.apply(Prim::Tanh, {b.apply(Prim::Log1p, {exp(b, x)})})); }),
+            [](B b, Node* x) { return b.mul(x, b.apply(Prim::Tanh, {b.apply(Prim::Softplus, {x})})); }),
       unary("hardsigmoid", Floats, [](B b, Node* x) { return b.div(relu6_of_plus_3(b, x), b.like(x, 6)); }),
       unary("hardswish", Floats,
             [](B b, Node* x) { return b.div(b.mul(x, relu6_of_plus_3(b, x)), b.like(x, 6)); }),
-      unary("log_sigmoid", Floats,
-            [](B b, Node* x) {
-              return b.sub(b.min(x, b.like(x, 0)),
-                           b.apply(Prim::Log1p, {exp(b, negative(b, b.apply(Prim::Abs, {x})))}));
-            }),
+      unary("log_sigmoid", Floats, log_sigmoid),
       activation("gelu", "input * approximate", gelu),
       activation("softplus", "input beta? threshold?", softplus),
       activation("hardtanh", "input min_val? max_val?",
-                 [](C c, B b, Node* x) { return b.min(b.max(x, c.number(1, x, -1)), c.number(2, x, 1)); }),
+                 [](C c, B b, Node* x) { return between(b, x, c.number(1, x, -1), c.number(2, x, 1)); }),
       activation(
           "leaky_relu", "input negative_slope?",
-          [](C c, B b, Node* x) { return b.where(is_positive(b, x), x, b.mul(x, c.number(1, x, 0.01))); }),
+          [](C c, B b, Node* x) { return kinked(b, b.where(is_positive(b, x), x, b.mul(x, c.number(1, x, 0.01)))); }),
       activation("elu", "input alpha?",
                  [](C c, B b, Node* x) {
-                   return b.where(is_positive(b, x), x, b.mul(b.apply(Prim::Expm1, {x}), c.number(1, x, 1)));
+                   // The arm that is not taken must have a finite slope.
+                   Node* low = x->is_tracked() ? b.where(is_positive(b, x), b.like(x, 0), x) : x;
+                   return b.where(is_positive(b, x), x, b.mul(b.apply(Prim::Expm1, {low}), c.number(1, x, 1)));
                  }),
       {"glu", "input dim?", Rule::kArithmetic, glu},
 

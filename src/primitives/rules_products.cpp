@@ -1,3 +1,4 @@
+#include <cctype>
 #include <cmath>
 
 #include "primitives/rule.h"
@@ -11,14 +12,6 @@ constexpr double kLargestProduct = 1 << 27;
 constexpr int64_t kLongestSum = 1 << 13;
 
 Shape without_last(const Shape& shape, int count) { return {shape.begin(), shape.end() - count}; }
-
-Node* transposed(Builder& b, Node* x) {
-  Shape shape = x->shape;
-  std::vector<int> axes = row_major_order(x->rank());
-  std::swap(shape[x->rank() - 2], shape.back());
-  std::swap(axes[x->rank() - 2], axes.back());
-  return b.spread(x, shape, axes);
-}
 
 /// `torch.matmul`
 Node* multiply(Tracer& tracer, Node* x, Node* y) {
@@ -74,7 +67,7 @@ Node* plus(const Call& call, Node* product, size_t i) {
 
 Operand linear(const Call& call) {
   require(call.tensor(1)->rank() == 2 && (!call.has(2) || call.tensor(2)->rank() == 1), kUnknownForm);
-  Node* product = multiply(call.tracer, call.read(0), transposed(call.b, call.read(1)));
+  Node* product = multiply(call.tracer, call.read(0), call.b.transpose(call.read(1)));
   return call.result(call.has(2) ? plus(call, product, 2) : product);
 }
 
@@ -87,6 +80,81 @@ Operand outer(const Call& call) {
   require(call.tensor(0)->rank() == 1 && call.tensor(1)->rank() == 1, kUnknownForm);
   return decompose(call.tracer,
                    {"mul", {Operand::of(unsqueeze(call.tracer, call.tensor(0), 1)), call.arguments[1]}});
+}
+
+/// The operand of an einsum, with one dimension for each of `wanted`. The labels that it has besides are
+/// summed over, and those that it repeats are diagonals.
+Node* arrange(Builder& b, Node* x, const std::string& own, std::string wanted, const std::map<char, Node*>& sizes) {
+  std::vector<int> summed;
+  for (char label : own) {
+    if (wanted.find(label) != std::string::npos) continue;
+    summed.push_back(static_cast<int>(wanted.size()));
+    wanted += label;
+  }
+  Shape shape;
+  std::vector<int> axes;
+  for (char label : wanted) shape.push_back(sizes.at(label));
+  for (char label : own) axes.push_back(static_cast<int>(wanted.find(label)));
+  return b.reduce(Prim::Add, b.spread(x, shape, axes), summed);
+}
+
+Node* contract(Tracer& tracer, const Nodes& x, const std::vector<std::string>& labels, const std::string& result,
+               const std::map<char, Node*>& sizes) {
+  Builder& b = tracer.builder;
+  std::string batch, rows, columns, terms;
+  const auto has = [](const std::string& text, char label) { return text.find(label) != std::string::npos; };
+  for (char label : result) (!has(labels[1], label) ? rows : has(labels[0], label) ? batch : columns) += label;
+  for (const auto& [label, size] : sizes) {
+    if (!has(result, label) && has(labels[0], label) && has(labels[1], label)) terms += label;
+  }
+  const auto shape_of = [&](const std::string& some) {
+    Shape shape;
+    for (char label : some) shape.push_back(sizes.at(label));
+    return shape;
+  };
+  const auto matrices = [&](size_t i, const std::string& down, const std::string& across) {
+    Shape shape = shape_of(batch);
+    shape.insert(shape.end(), {b.product(shape_of(down)), b.product(shape_of(across))});
+    return b.reshape(arrange(b, x[i], labels[i], batch + down + across, sizes), shape);
+  };
+  const std::string made = batch + rows + columns;
+  if (terms.empty() || (rows.empty() && columns.empty())) {
+    Node* products = b.mul(arrange(b, x[0], labels[0], made + terms, sizes), arrange(b, x[1], labels[1], made + terms, sizes));
+    return arrange(b, products, made + terms, result, sizes);
+  }
+  Node* product = multiply(tracer, matrices(0, rows, terms), matrices(1, terms, columns));
+  return arrange(b, b.reshape(product, shape_of(made)), made, result, sizes);
+}
+
+Operand einsum(const Call& call) {
+  const std::vector<Operand>& tensors = call.arguments[1].items;
+  require(call.arguments[1].is_sequence() && (tensors.size() == 1 || tensors.size() == 2), kUnknownForm);
+  std::string equation = call.arguments[0].text;
+  std::erase(equation, ' ');
+  const size_t arrow = equation.find("->");
+  const std::string given = equation.substr(0, arrow);
+  const size_t comma = given.find(',');
+  require((comma != std::string::npos) == (tensors.size() == 2), kUnknownForm);
+  const std::vector<std::string> labels = {given.substr(0, comma), given.substr(comma + 1)};
+  Nodes x;
+  std::map<char, Node*> sizes;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    x.push_back(call.tracer.read(*tensor_of(tensors[i])));
+    require(is_float(x[i]->element) && x[i]->element == x[0]->element && std::ssize(labels[i]) == x[i]->rank(), kUnknownForm);
+    for (int d = 0; d < x[i]->rank(); ++d) {
+      require(std::isalpha(labels[i][d]) != 0, kUnknownForm);
+      Node*& size = sizes[labels[i][d]];
+      size = size == nullptr ? x[i]->shape[d] : call.tracer.unify(size, x[i]->shape[d]);
+    }
+  }
+  std::string result = arrow == std::string::npos ? "" : equation.substr(arrow + 2);
+  for (const auto& [label, size] : sizes) {
+    if (arrow == std::string::npos && std::ranges::count(given, label) == 1) result += label;
+  }
+  for (char label : result) require(sizes.contains(label) && std::ranges::count(result, label) == 1, kUnknownForm);
+  if (x.size() == 2) return call.result(contract(call.tracer, x, labels, result, sizes));
+  require(result.size() < sizes.size(), "it gives a view");
+  return call.result(arrange(call.b, x[0], labels[0], result, sizes));
 }
 
 /// The gates of a recurrent cell, from the input and from the state.
@@ -157,6 +225,7 @@ Rules product_rules() {
       product_of_ranks("bmm", "input mat2", 3, 3),
       {"linear", "input weight bias?", kArithmetic, linear},
       {"addmm", "input mat1 mat2", kArithmetic, addmm},
+      {"einsum", "equation tensors", kArithmetic, einsum},
       {"outer", "input vec2", kArithmetic, outer},
       {"lstm_cell", kCell, kArithmetic, lstm_cell},
       {"gru_cell", kCell, kArithmetic, gru_cell},

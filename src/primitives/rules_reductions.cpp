@@ -38,13 +38,18 @@ class Folding {
   Node* back(Node* folded) const { return b_.spread(folded, shape_, kept_); }
   Node* centred(Node* x) const { return b_.sub(x, back(mean(x))); }
 
-  /// The first place, counted through all the folded dimensions, that has the extreme value or a NaN.
-  Node* place_of(Node* extreme, Node* x) const {
+  /// Each element's place, counted through all the folded dimensions.
+  Node* places() const {
     Node* place = b_.integer(0);
     for (int axis : axes_)
       place = b_.add(b_.mul(place, shape_[axis]), b_.spread(b_.iota(shape_[axis]), shape_, {axis}));
+    return place;
+  }
+
+  /// The first place that has the extreme value or a NaN.
+  Node* place_of(Node* extreme, Node* x) const {
     Node* found = b_.either(b_.eq(x, back(extreme)), b_.ne(x, x));
-    return fold(Prim::Min, b_.where(found, place, b_.integer(INT64_MAX)));
+    return fold(Prim::Min, b_.where(found, places(), b_.integer(INT64_MAX)));
   }
 
   Operand result(Node* folded, bool keep_dimensions) const {
@@ -70,6 +75,12 @@ class Folding {
 };
 
 Node* square(Builder& b, Node* x) { return b.mul(x, x); }
+/// Eager takes the slope at zero to be zero.
+Node* root_of_sum(Builder& b, Node* x) {
+  Node* value = b.apply(Prim::Sqrt, {plain_of(x)});
+  if (!x->is_tracked()) return value;
+  return b.differentiate_as(value, b.apply(Prim::Sqrt, {b.where(b.eq(x, b.like(x, 0)), b.like(x, 1), x)}));
+}
 Node* inverse_root(Builder& b, Node* x) { return b.div(b.like(x, 1), b.apply(Prim::Sqrt, {x})); }
 
 /// The first argument in the type that sums and products use, given the `dtype` at place `i`.
@@ -108,9 +119,13 @@ Operand max_or_min(const Call& call, Prim combine) {
   Node* x = call.read(0);
   if (!call.has(1)) return reduce(call, combine, x);
   const Folding folding(call, x->shape, {call.axis(1, x->rank())});
-  Node* extreme = folding.fold(combine, x);
+  Builder& b = call.b;
+  Node* extreme = folding.fold(combine, plain_of(x));
+  Node* place = folding.place_of(extreme, x);
+  if (x->is_tracked())
+    extreme = b.differentiate_as(extreme, folding.sum(b.where(b.eq(folding.places(), folding.back(place)), x, b.like(x, 0))));
   return Operand::tuple(
-      {folding.result(extreme, call.flag(2)), folding.result(folding.place_of(extreme, x), call.flag(2))},
+      {folding.result(extreme, call.flag(2)), folding.result(place, call.flag(2))},
       call.tracer.find_class(is_max ? "torch.return_types.max" : "torch.return_types.min"));
 }
 
@@ -132,7 +147,7 @@ Operand variance(const Call& call, bool root) {
   call.tracer.check(b.lt(b.real(0), freedom));
   // Eager works in doubles, so a large mean costs it no digits.
   Node* spread = b.div(folding.sum(square(b, folding.centred(b.cast(x, Element::Float64)))), freedom);
-  return folding.result(b.cast(root ? b.apply(Prim::Sqrt, {spread}) : spread, x->element), call.flag(3));
+  return folding.result(b.cast(root ? root_of_sum(b, spread) : spread, x->element), call.flag(3));
 }
 
 Node* norm_of(const Call& call, const Folding& folding, Node* x, size_t order) {
@@ -141,7 +156,7 @@ Node* norm_of(const Call& call, const Folding& folding, Node* x, size_t order) {
   Node* size = b.apply(Prim::Abs, {x});
   // Eager does not square a lone element, which might overflow.
   if (p == 1 || (p == 2 && folding.count(Element::Int64)->equals(1))) return folding.sum(size);
-  if (p == 2) return b.apply(Prim::Sqrt, {folding.sum(square(b, x))});
+  if (p == 2) return root_of_sum(b, folding.sum(square(b, x)));
   require(p == INFINITY, "this norm is not decomposed");
   return folding.fold(Prim::Max, size);
 }
@@ -170,7 +185,7 @@ Operand logsumexp(const Call& call) {
   Node* x = call.read_floats(0);
   require(call.has(1), kUnknownForm);
   const Folding folding(call, 1);
-  Node* peak = folding.fold(Prim::Max, x);
+  Node* peak = folding.fold(Prim::Max, plain_of(x));
   peak = b.where(b.eq(b.apply(Prim::Abs, {peak}), b.like(x, INFINITY)), b.like(x, 0), peak);
   Node* total = folding.sum(b.apply(Prim::Exp, {b.sub(x, folding.back(peak))}));
   return folding.result(b.add(b.apply(Prim::Log, {total}), peak), call.flag(2));
@@ -181,11 +196,26 @@ Operand softmax(const Call& call, bool logarithm) {
   Node* x = b.cast(call.read(0), call.element(2).value_or(call.tensor(0)->element));
   require(is_float(x->element) && call.has(1), kUnknownForm);
   const Folding folding(call, x->shape, {call.axis(1, x->rank())});
-  Node* shifted = b.sub(x, folding.back(folding.fold(Prim::Max, x)));
+  Node* shifted = b.sub(x, folding.back(folding.fold(Prim::Max, plain_of(x))));
   Node* weights = b.apply(Prim::Exp, {shifted});
   Node* total = folding.sum(weights);
   if (logarithm) return call.result(b.sub(shifted, folding.back(b.apply(Prim::Log, {total}))));
   return call.result(b.mul(weights, folding.back(b.div(b.like(x, 1), total))));
+}
+
+/// The last argument is 0, 1 or 2, for no reduction, the mean or the sum.
+Operand mse_loss(const Call& call) {
+  Node* x = call.read_floats(0);
+  require(call.tensor(1)->element == x->element && is_contiguous(call.b, *call.tensor(0)), kUnknownForm);
+  Node* errors = square(call.b, call.b.sub(x, call.tracer.stretch(call.read(1), x->shape)));
+  const int64_t reduction = call.has(2) ? call.b.fix(call.integer(2)) : 1;
+  const Folding folding(call, x->shape, row_major_order(x->rank()));
+  return call.result(reduction == 0 ? errors : reduction == 1 ? folding.mean(errors) : folding.sum(errors));
+}
+
+Operand trace(const Call& call) {
+  require(call.tensor(0)->rank() == 2 && call.tensor(0)->element != Element::Bool, kUnknownForm);
+  return decompose(call.tracer, {"sum", {decompose(call.tracer, {"diagonal", call.arguments})}});
 }
 
 Operand cumulative(const Call& call, Prim combine) {
@@ -309,6 +339,8 @@ Rules reduction_rules() {
        }},
       {"linalg_norm", "input ord? dim? keepdim?", kArithmetic, linalg_norm},
       {"dist", "input other p?", kArithmetic, distance},
+      {"mse_loss", "input target reduction?", kArithmetic, mse_loss},
+      {"trace", "input", kArithmetic, trace},
       {"logsumexp", "input dim keepdim?", kArithmetic, logsumexp},
       {"softmax", "input dim dtype?", kArithmetic, [](C c) { return softmax(c, false); }},
       {"log_softmax", "input dim dtype?", kArithmetic, [](C c) { return softmax(c, true); }},

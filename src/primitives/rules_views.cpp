@@ -103,6 +103,19 @@ Operand expand(const Call& call, Nodes shape) {
   return Operand::of(call.tracer.view(tensor, shape, map));
 }
 
+Operand broadcast_tensors(const Call& call) {
+  require(call.arguments[0].is_sequence(), "it is given no tensors");
+  std::vector<Operand> tensors = call.arguments[0].items;
+  Shape shape;
+  for (const Operand& each : tensors) shape = call.tracer.broadcast_shapes(shape, tensor_of(each)->shape);
+  for (Operand& each : tensors) {
+    const bool fits = std::ranges::equal(each.tensor->shape, shape, {}, [](Node* size) { return size->equals(1); },
+                                         [](Node* size) { return size->equals(1); });
+    if (!fits) each = expand({call.tracer, call.b, {each}}, shape);
+  }
+  return Operand::tuple(std::move(tensors));
+}
+
 Operand split(const Call& call, int axis, const Nodes& lengths) {
   std::vector<Operand> pieces;
   Node* start = call.b.integer(0);
@@ -246,6 +259,7 @@ Operand item_of(Tracer& tracer, const TensorRef& tensor) {
   for (Node* size : tensor->shape) tracer.unify(size, b.integer(1));
   Node* value =
       b.view(tracer.read(*detach(tracer, tensor)), {}, IndexMap(tensor->rank(), {b.integer(0), {}}));
+  require(value->batches == 0, "each row of a batch has a number of its own");
   if (value->element == Element::Bool) return Operand::of(value);
   return Operand::of(b.cast(value, is_float(value->element) ? Element::Float64 : Element::Int64));
 }
@@ -257,6 +271,11 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
   if (name == "dtype") return Operand::of(Kind::Dtype, std::string(info(tensor->element).name));
   if (name == "device") return Operand::of(Kind::Device, "cpu");
   if (name == "layout") return Operand::of(Kind::Layout, "strided");
+  if (name == "requires_grad") {
+    require(tracer.state.levels.empty() && !tensor->unrecorded && !tracer.storages[tensor->storage].lost_history,
+            "whether a tensor requires grad is not known here");
+    return Operand::of(b.boolean(tracer.requires_grad(*tensor)));
+  }
   if (name == "is_cpu") return Operand::of(b.boolean(true));
   for (std::string_view other :
        {"is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse", "is_quantized", "is_mkldnn"}) {
@@ -284,6 +303,13 @@ Rules view_rules() {
       {"item", "input", kFree, [](C c) { return item_of(c.tracer, c.tensor(0)); }},
       {"detach", "input", kFree, [](C c) { return Operand::of(detach(c.tracer, c.tensor(0))); }},
 
+      {"requires_grad_", "input requires_grad?", kFree,
+       [](C c) {
+         if (c.flag(1, true)) c.tracer.require_grad(c.tensor(0));
+         require(c.flag(1, true) || !c.tracer.requires_grad(*c.tensor(0)), "it stops a tensor requiring grad");
+         return c.arguments[0];
+       }},
+      {"broadcast_tensors", "tensors", kFree, broadcast_tensors},
       {"view", "input size...", kFree, [](C c) { return reshape(c, sizes_at(c, 1), false); }},
       {"view_as", "input other", kFree, [](C c) { return reshape(c, c.tensor(1)->shape, false); }},
       {"reshape", "input shape...", kFree, [](C c) { return reshape(c, sizes_at(c, 1), true); }},

@@ -8,6 +8,10 @@ constexpr int kHighestRank = 8;
 constexpr int64_t kLargestCopiedInput = 1 << 12;
 constexpr int64_t kLargestInputCopiedForLoop = 1 << 18;
 
+constexpr const char* kUnknownHistory = "a tensor requires grad, and its history cannot be followed";
+
+bool is_tracked_read(const std::pair<int, Node*>& read) { return read.second->is_tracked(); }
+
 }  // namespace
 
 Tracer::Tracer(Program& program) : builder(program) { state.clock = builder.integer(1); }
@@ -21,6 +25,7 @@ TensorRef Tracer::add_input(Node* input, int place, bool requires_grad) {
                 .offset = builder.integer(0),
                 .is_base = true};
   storages.push_back({std::make_shared<Tensor>(std::move(tensor)), input, place, requires_grad, {id}});
+  if (requires_grad) storages.back().leaf = builder.track(input);
   return storages.back().base;
 }
 
@@ -35,16 +40,15 @@ TensorRef Tracer::make(Node* value, const Order& order) {
   tensor.strides =
       dense_strides(builder, value->shape, order.empty() ? row_major_order(value->rank()) : order);
   storages.push_back({.base = std::make_shared<Tensor>(std::move(tensor)), .roots = {id}});
-  state.contents[id] = {value, builder.add(state.clock, builder.integer(id))};
+  state.contents[id] = {record(value), builder.add(state.clock, builder.integer(id))};
   return storages.back().base;
 }
 
 TensorRef Tracer::view(const TensorRef& tensor, Shape shape, const IndexMap& map) {
   require(shape.size() <= kHighestRank, "a tensor has more than 8 dimensions");
-  require(!grad_enabled || tensor->detached || !storages[tensor->storage].requires_grad,
-          "a tensor requires grad");
   const int rank = static_cast<int>(shape.size());
   auto made = std::make_shared<Tensor>(*tensor);
+  made->unrecorded = requires_grad(*tensor) && (tensor->unrecorded || !records(*tensor));
   IndexRow memory = builder.compose({{tensor->offset, tensor->strides}}, map, rank)[0];
   made->offset = memory.offset;
   made->strides = std::move(memory.steps);
@@ -86,6 +90,59 @@ bool Tracer::may_alias(int a, int b) const {
   return std::ranges::any_of(storages[a].roots, [&](int root) { return storages[b].roots.contains(root); });
 }
 
+bool Tracer::is_inside(Level::Transform transform) const {
+  return std::ranges::count(state.levels, transform, &Level::transform) > 0;
+}
+
+bool Tracer::records(const Tensor& tensor) const {
+  return !tensor.detached && (state.grad_enabled || is_inside(Level::Transform::Jvp));
+}
+
+bool Tracer::requires_grad(const Tensor& tensor) const {
+  const Storage& storage = storages[tensor.storage];
+  const Node* value = content_of(tensor.storage, state).value;
+  return !tensor.detached && (storage.requires_grad || storage.lost_history || (value != nullptr && value->is_tracked()));
+}
+
+Node* Tracer::record(Node* value) {
+  Nodes sources;
+  for (const auto& [storage, read] : reads) {
+    if (read->is_tracked()) sources.push_back(read);
+  }
+  return sources.empty() || !is_float(value->element) ? value : builder.track(value, sources);
+}
+
+TensorRef Tracer::make_variable(const Tensor& tensor, Node* value) {
+  const int id = static_cast<int>(storages.size());
+  auto variable = std::make_shared<Tensor>(Tensor{.storage = id,
+                                                  .element = tensor.element,
+                                                  .shape = tensor.shape,
+                                                  .strides = tensor.strides,
+                                                  .offset = builder.integer(0),
+                                                  .is_base = true,
+                                                  .loose = tensor.loose});
+  std::set<int> roots = storages[tensor.storage].roots;
+  roots.insert(id);
+  storages.push_back({.base = variable, .roots = std::move(roots), .is_variable = true});
+  state.contents[id] = {value};
+  return variable;
+}
+
+void Tracer::require_grad(const TensorRef& tensor) {
+  require(state.levels.empty() || state.levels.back().transform == Level::Transform::Rows,
+          "it changes requires_grad inside a transform");
+  require(!tensor->unrecorded && !storages[tensor->storage].lost_history, kUnknownHistory);
+  if (requires_grad(*tensor)) return;
+  require(is_float(tensor->element), "only floats can require grad");
+  Storage& storage = storages[tensor->storage];
+  require(storage.input < 0 || !tensor->is_base, "it changes a tensor that is made outside the region");
+  // Whatever holds this object sees the change, as in eager. A path that goes back to before it finds
+  // no content for the new storage, and so is refused.
+  if (storage.base == tensor) storage.base = std::make_shared<Tensor>(*tensor);
+  const TensorRef variable = make_variable(*tensor, builder.track(read(*tensor)));
+  *std::const_pointer_cast<Tensor>(tensor) = *variable;
+}
+
 Node* Tracer::follow(Node* value, std::span<const Step> steps) {
   for (const Step& step : steps)
     value = step.map ? builder.view(value, step.shape, *step.map) : builder.reshape(value, step.shape);
@@ -101,12 +158,18 @@ Node* Tracer::try_read(const Tensor& tensor) {
 }
 
 Node* Tracer::read(const Tensor& tensor) {
-  require(!grad_enabled || tensor.detached || !storages[tensor.storage].requires_grad,
-          "a tensor requires grad");
+  const Storage& storage = storages[tensor.storage];
   const Content content = content_of(tensor.storage, state);
   require(content.value != nullptr, "a tensor may have been written through another name");
   require(!content.is_patched, "it reads a large tensor that the region has just written to");
-  return follow(content.value, tensor.steps);
+  Node* value = plain_of(content.value);
+  if (records(tensor) && requires_grad(tensor)) {
+    require(may_record && !tensor.unrecorded && !storage.lost_history, kUnknownHistory);
+    require(storage.leaf == nullptr || value == storage.initial, kUnknownHistory);
+    value = storage.leaf != nullptr ? storage.leaf : content.value;
+  }
+  reads.emplace_back(tensor.storage, value);
+  return follow(value, tensor.steps);
 }
 
 Node* Tracer::replace(Node* whole, std::span<const Step> steps, Node* part) {
@@ -118,7 +181,13 @@ Node* Tracer::replace(Node* whole, std::span<const Step> steps, Node* part) {
 
 void Tracer::write(const TensorRef& tensor, Node* value) {
   const Storage& storage = storages[tensor->storage];
-  require(!grad_enabled || tensor->detached || !storage.requires_grad, "a tensor requires grad");
+  const bool has_history = requires_grad(*storage.base);
+  const bool is_recorded = records(*tensor) && (has_history || std::ranges::any_of(reads, is_tracked_read));
+  require(is_recorded ? storage.input < 0 && !storage.is_variable && !storage.lost_history && !tensor->unrecorded
+                      : (storage.input >= 0 || !has_history) && !value->is_tracked(),
+          "it writes in place to a tensor that autograd follows");
+  require(state.levels.empty() || *storage.roots.begin() >= state.levels.back().first_storage,
+          "a transformed function writes to a tensor from outside it");
   require(!may_overlap_itself(builder, tensor) && !may_overlap_itself(builder, storage.base),
           "it writes to an expanded tensor");
   Content content = content_of(tensor->storage, state);
@@ -127,7 +196,11 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
     require(root == tensor->storage || storages[root].input < 0,
             "it writes to a tensor that may be an input or a new one");
   }
+  require((value->batches & ~content.value->batches) == 0, "it writes each row's value to one tensor");
+  spoiled |= std::ranges::any_of(storage.roots, [&](int root) { return saved.contains(root); });
+  if (is_recorded) reads.emplace_back(tensor->storage, content.value);
   content.value = replace(content.value, tensor->steps, value);
+  if (is_recorded) content.value = record(content.value);
   if (storage.input >= 0 && content.value != value) {
     const int64_t limit = builder.in_loop() ? kLargestInputCopiedForLoop : kLargestCopiedInput;
     const bool is_large =

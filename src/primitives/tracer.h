@@ -18,6 +18,14 @@ struct Storage {
   /// may be the same memory if they have a root in common.
   std::set<int> roots;
   bool is_merged = false;
+  /// For an input that requires grad, its first content as a leaf.
+  Node* leaf = nullptr;
+  /// It is another storage's memory, with a place of its own in autograd's graph.
+  bool is_variable = false;
+  /// It was merged from tensors of which one requires grad.
+  bool lost_history = false;
+  /// For an input: a derivative has been taken on the assumption that it is a leaf with no hooks.
+  bool differentiated = false;
 };
 
 struct Content {
@@ -31,6 +39,18 @@ struct Content {
   bool operator==(const Content&) const = default;
 };
 
+/// A function transform that has been entered.
+struct Level {
+  enum class Transform : uint8_t { Grad, Jvp, Vmap, Rows };
+  Transform transform = Transform::Grad;
+  /// Unique in the region.
+  int id = 0;
+  int first_storage = 0;
+  bool grad_was_enabled = false;
+  /// Of a batch.
+  Node* size = nullptr;
+};
+
 /// All that can differ between two paths of control.
 struct State {
   std::map<int, Content> contents;
@@ -39,6 +59,8 @@ struct State {
   std::map<int, Operand> stored_slots;
   /// Goes up with each turn of a loop, so that the tensors made in different turns differ in origin.
   Node* clock = nullptr;
+  bool grad_enabled = false;
+  std::vector<Level> levels;
 };
 
 /// Gives functional primitives the behaviour of eager's tensors: views, writes in place and strides.
@@ -64,6 +86,15 @@ class Tracer {
   void write(const TensorRef& tensor, Node* value);
   /// Eager's answer is an error, or is undefined, when a source partly overlaps what it is written to.
   void forbid_partial_overlap(const Tensor& written, const Tensor& source);
+  /// Whether autograd would now record what is done with the tensor, were it to require grad.
+  bool records(const Tensor& tensor) const;
+  bool requires_grad(const Tensor& tensor) const;
+  bool is_inside(Level::Transform transform) const;
+  /// The same memory under a new name, whose content is `value`.
+  TensorRef make_variable(const Tensor& tensor, Node* value);
+  /// `tensor.requires_grad_()`, which changes the tensor object itself.
+  void require_grad(const TensorRef& tensor);
+
   Content content_of(int storage, const State& in) const;
   bool may_alias(int a, int b) const;
 
@@ -83,8 +114,16 @@ class Tracer {
   /// Inside the function of a `map_`: the elements that take the path being lowered.
   Node* predicate = nullptr;
 
+  /// What the operator being lowered has read: the storages, and their contents as autograd sees them.
+  std::vector<std::pair<int, Node*>> reads;
+  /// The roots of the storages that eager would have saved for a backward pass.
+  std::set<int> saved;
+  /// One of those has been written since, so that eager's backward pass may be an error.
+  bool spoiled = false;
+
   // What depends on the call being lowered, or on the run time.
-  bool grad_enabled = false;
+  /// False in inference mode, and where saved tensors go through hooks.
+  bool may_record = true;
   /// Every size that can be is made a constant.
   bool fixes_sizes = false;
   std::optional<Element> default_element;
@@ -93,6 +132,8 @@ class Tracer {
   std::function<Operand(const Operand& function, std::vector<Operand> arguments)> apply_to_elements;
 
  private:
+  /// Gives the result of the operator being lowered its place in autograd's graph.
+  Node* record(Node* value);
   Node* follow(Node* value, std::span<const Step> steps);
   Node* replace(Node* whole, std::span<const Step> steps, Node* part);
 };

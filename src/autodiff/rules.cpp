@@ -1,0 +1,233 @@
+#include "autodiff/rules.h"
+
+#include <numbers>
+
+namespace rushlight::autodiff {
+namespace {
+
+using primitives::IndexMap;
+using primitives::IndexRow;
+using primitives::require;
+
+constexpr const char* kNoRule = "its derivative is not decomposed";
+
+bool is_extreme(const Node* node) { return node->combine == Prim::Max || node->combine == Prim::Min; }
+
+Node* sign(Builder& b, Node* x) {
+  return b.sub(b.cast(b.lt(b.like(x, 0), x), x->element), b.cast(b.lt(x, b.like(x, 0)), x->element));
+}
+
+}  // namespace
+
+Node* add_changes(Builder& b, Node* x, Node* y) { return x == nullptr ? y : y == nullptr ? x : b.add(x, y); }
+
+// clang-format off
+Node* Rules::slope_of_unary(Prim prim, Node* x, Node* y) {
+  Builder& b = b_;
+  Node* one = b.like(x, 1);
+  const auto inverse_root = [&](Node* of) { return b.div(one, b.apply(Prim::Sqrt, {of})); };
+  switch (prim) {
+    case Prim::Abs: return sign(b, x);
+    case Prim::Sqrt: return b.div(b.like(x, 0.5), y);
+    case Prim::Exp: return y;
+    case Prim::Expm1: return b.add(y, one);
+    case Prim::Log: return b.div(one, x);
+    case Prim::Log1p: return b.div(one, b.add(x, one));
+    case Prim::Log2: return b.div(b.like(x, std::numbers::log2e), x);
+    case Prim::Log10: return b.div(b.like(x, std::numbers::log10e), x);
+    case Prim::Erf: return b.mul(b.apply(Prim::Exp, {b.apply(Prim::Neg, {b.mul(x, x)})}), b.like(x, 2 * std::numbers::inv_sqrtpi));
+    case Prim::Sin: return b.apply(Prim::Cos, {x});
+    case Prim::Cos: return b.apply(Prim::Neg, {b.apply(Prim::Sin, {x})});
+    case Prim::Tan: return b.add(one, b.mul(y, y));
+    case Prim::Asin: return inverse_root(b.sub(one, b.mul(x, x)));
+    case Prim::Acos: return b.apply(Prim::Neg, {inverse_root(b.sub(one, b.mul(x, x)))});
+    case Prim::Atan: return b.div(one, b.add(one, b.mul(x, x)));
+    case Prim::Sinh: return b.apply(Prim::Cosh, {x});
+    case Prim::Cosh: return b.apply(Prim::Sinh, {x});
+    case Prim::Tanh: return b.sub(one, b.mul(y, y));
+    case Prim::Logistic: return b.mul(y, b.sub(one, y));
+    case Prim::Softplus: return b.apply(Prim::Logistic, {x});
+    default: throw primitives::Unsupported(kNoRule);
+  }
+}
+// clang-format on
+
+Node* Rules::scale(Node* node, size_t i, Node* change) {
+  Builder& b = b_;
+  Node* x = value(node->operands.front());
+  Node* other = value(node->operands.back());
+  Node* y = value(node);
+  Node* zero = b.like(change, 0);
+  const auto minus = [&](Node* of) { return b.apply(Prim::Neg, {of}); };
+  switch (node->prim) {
+    case Prim::Floor:
+    case Prim::Ceil:
+    case Prim::Trunc:
+    case Prim::Round:
+      return nullptr;
+    case Prim::Add:
+      return change;
+    case Prim::Sub:
+    case Prim::Neg:
+      return i + 1 == node->operands.size() ? minus(change) : change;
+    case Prim::Where:
+      return i == 1 ? b.where(x, change, zero) : b.where(x, zero, change);
+    case Prim::Mul:
+      return b.mul(change, i == 0 ? other : x);
+    case Prim::Div:
+      return b.div(i == 0 ? change : b.mul(change, minus(y)), other);
+    case Prim::Max:
+    case Prim::Min: {
+      Node* loses = (i == 0) == (node->prim == Prim::Max) ? b.lt(x, other) : b.lt(other, x);
+      return b.where(loses, zero, b.mul(change, b.where(b.eq(x, other), b.like(x, 0.5), b.like(x, 1))));
+    }
+    case Prim::CopySign:
+      return i == 0 ? b.mul(change, b.mul(sign(b, x), sign(b, y))) : nullptr;
+    case Prim::Pow: {
+      if (i == 1) {
+        Node* is_flat = b.both(b.eq(x, zero), b.le(zero, other));
+        return b.mul(change, b.mul(y, b.apply(Prim::Log, {b.where(is_flat, b.like(x, 1), x)})));
+      }
+      Node* lower = b.apply(Prim::Pow, {x, b.sub(other, b.like(x, 1))});
+      return b.where(b.eq(other, zero), zero, b.mul(change, b.mul(other, lower)));
+    }
+    case Prim::Atan2: {
+      Node* radius = b.add(b.mul(x, x), b.mul(other, other));
+      return b.mul(change, b.div(i == 0 ? other : minus(x), b.where(b.eq(radius, zero), b.like(x, 1), radius)));
+    }
+    default:
+      return b.mul(change, slope_of_unary(node->prim, x, y));
+  }
+}
+
+Node* Rules::stretch_back(const Node* reduction, Node* folded) {
+  std::vector<int> kept;
+  for (int d = 0; d < reduction->operands[0]->rank(); ++d) {
+    if (!std::ranges::binary_search(reduction->axes, d)) kept.push_back(d);
+  }
+  return b_.spread(folded, reduction->operands[0]->shape, kept);
+}
+
+Node* Rules::shares_in_extreme(Node* node) {
+  Node* x = plain_of(node->operands[0]);
+  Node* wins = b_.cast(b_.either(b_.eq(x, stretch_back(node, node->plain)), b_.ne(x, x)), x->element);
+  return b_.div(wins, stretch_back(node, b_.reduce(Prim::Add, wins, node->axes)));
+}
+
+Node* Rules::flip(Node* x, int axis) {
+  IndexMap map = b_.identity_map(x->rank());
+  map[axis].offset = b_.sub(x->shape[axis], b_.integer(1));
+  map[axis].steps[axis] = b_.integer(-1);
+  return b_.view(x, x->shape, map);
+}
+
+Node* Rules::push(Node* node, const Nodes& tangents) {
+  const Nodes& in = node->operands;
+  if (node->prim == Prim::Track) return tangents[0];
+  if (std::ranges::count(tangents, nullptr) == std::ssize(tangents)) return nullptr;
+  if (node->prim == Prim::Cast) return b_.cast(tangents[0], node->element);
+  if (node->prim == Prim::Mul && in[0] == in[1]) return b_.mul(tangents[0], b_.add(value(in[0]), value(in[0])));
+  if (is_pointwise(node->prim) && node->prim != Prim::Where) {
+    Node* sum = nullptr;
+    for (size_t i = 0; i < in.size(); ++i) {
+      if (tangents[i] != nullptr) sum = add_changes(b_, sum, scale(node, i, tangents[i]));
+    }
+    return sum != nullptr ? b_.broadcast(sum, node->shape) : nullptr;
+  }
+  if (node->prim == Prim::MatMul) {
+    return add_changes(b_, tangents[0] != nullptr ? b_.matmul(tangents[0], value(in[1])) : nullptr,
+                       tangents[1] != nullptr ? b_.matmul(value(in[0]), tangents[1]) : nullptr);
+  }
+  if (node->prim == Prim::Reduce && is_extreme(node))
+    return b_.reduce(Prim::Add, b_.mul(tangents[0], shares_in_extreme(node)), node->axes);
+  require(node->combine != Prim::Mul, kNoRule);
+  if (node->summary != nullptr) return tangents[0];
+  // The rest are linear in their floats.
+  size_t next = 0;
+  return b_.copy(*node, [&](Node* operand) {
+    Node* tangent = tangents[next++];
+    return tangent != nullptr ? tangent : is_float(operand->element) ? b_.zeros_like(operand) : operand;
+  });
+}
+
+Node* Rules::pull_view(const Node* node, Node* cotangent) {
+  const Node* source = node->operands[0];
+  // What the view stretches over is summed. What is left names each element at most once.
+  std::vector<int> stretched;
+  IndexMap map = node->map;
+  for (int k = node->rank(); k-- > 0;) {
+    if (!std::ranges::all_of(map, [&](const IndexRow& row) { return row.steps[k]->equals(0); })) continue;
+    stretched.insert(stretched.begin(), k);
+    for (IndexRow& row : map) row.steps.erase(row.steps.begin() + k);
+  }
+  Node* part = stretched.empty() ? cotangent : b_.reduce(Prim::Add, cotangent, stretched);
+  if (b_.product(part->shape) == b_.product(source->shape) && b_.splitting_map(source->shape, part->shape) == map)
+    return b_.reshape(part, source->shape);
+  // Where it only permutes and selects, a mask fuses better than an update.
+  std::vector<int> axes(part->rank(), -1);
+  Node* selected = b_.boolean(true);
+  for (int d = 0; d < source->rank(); ++d) {
+    const Nodes& steps = map[d].steps;
+    const auto moves = [](const Node* step) { return !step->equals(0); };
+    const auto k = std::ranges::find_if(steps, moves) - steps.begin();
+    if (k == part->rank()) {
+      if (source->shape[d]->equals(1)) continue;
+      selected = b_.both(selected, b_.eq(b_.spread(b_.iota(source->shape[d]), source->shape, {d}), map[d].offset));
+    } else if (map[d] == b_.identity_map(part->rank())[k] && part->shape[k] == source->shape[d] && axes[k] < 0) {
+      axes[k] = d;
+    } else {
+      return b_.update(b_.zeros_like(source), part, map);
+    }
+  }
+  return b_.where(selected, b_.spread(part, source->shape, axes), b_.like(part, 0));
+}
+
+Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
+  Builder& b = b_;
+  const Nodes& in = node->operands;
+  switch (node->prim) {
+    case Prim::Track:
+      if (i > 0) return nullptr;
+      return node->kinked && keeps_graph_ ? b.track(cotangent, {node}) : cotangent;
+    case Prim::Cast:
+      return b.cast(cotangent, in[0]->element);
+    case Prim::View:
+      return pull_view(node, cotangent);
+    case Prim::Reshape:
+      return b.reshape(cotangent, in[0]->shape);
+    case Prim::Gather:
+      return b.scatter(Prim::Add, b.zeros_like(in[0]), cotangent, {in.begin() + 1, in.end()});
+    case Prim::Scatter: {
+      const Nodes indices(in.begin() + 2, in.end());
+      if (i == 1) return b.gather(cotangent, in[1]->shape, indices);
+      return node->combine == Prim::Add ? cotangent : b.scatter(Prim::Update, cotangent, b.zeros_like(in[1]), indices);
+    }
+    case Prim::Concat: {
+      IndexMap map = b.identity_map(node->rank());
+      Node*& start = map[node->axes[0]].offset;
+      for (size_t piece = 0; piece < i; ++piece) start = b.add(start, in[piece]->shape[node->axes[0]]);
+      return b.view(cotangent, in[i]->shape, map);
+    }
+    case Prim::Update:
+      return i == 0 ? b.update(cotangent, b.zeros_like(in[1]), node->map) : b.view(cotangent, in[1]->shape, node->map);
+    case Prim::Reduce:
+      require(node->combine != Prim::Mul, kNoRule);
+      return is_extreme(node) ? b.mul(stretch_back(node, cotangent), shares_in_extreme(node)) : stretch_back(node, cotangent);
+    case Prim::Scan:
+      require(node->combine == Prim::Add, kNoRule);
+      return flip(b.scan(Prim::Add, flip(cotangent, node->axes[0]), node->axes[0]), node->axes[0]);
+    case Prim::MatMul:
+      return i == 0 ? b.matmul(cotangent, b.transpose(value(in[1]))) : b.matmul(b.transpose(value(in[0])), cotangent);
+    default:
+      break;
+  }
+  require(is_pointwise(node->prim), kNoRule);
+  if (node->prim == Prim::Div && i == 1 && in[1]->rank() == 0) {
+    // One division serves the whole sum.
+    return b.div(b.apply(Prim::Neg, {b.reduce_all(Prim::Add, b.mul(cotangent, value(node)))}), value(in[1]));
+  }
+  Node* change = scale(node, i, cotangent);
+  return change != nullptr && in[i]->rank() == 0 ? b.reduce_all(Prim::Add, change) : change;
+}
+
+}  // namespace rushlight::autodiff
