@@ -31,7 +31,7 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # The library that hosts link. It holds everything but the frontend and LLVM.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
-  src/primitives/*.cpp src/fusion/*.cpp src/runtime/*.cpp
+  src/primitives/*.cpp src/autodiff/*.cpp src/fusion/*.cpp src/runtime/*.cpp
   src/archive/*.cpp src/freezing/*.cpp src/api/*.cpp)
 add_library(rushlight SHARED ${library_sources})
 target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE rushlight_ir nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

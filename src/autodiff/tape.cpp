@@ -258,7 +258,7 @@ Operand Tape::unwrap(Arguments in) {
     require(!batches_.at(level.id).varies(value), kRaises);
     return in[0];
   }
-  require(*tracer_.storages[in[0].tensor->storage].roots.begin() >= level.first_storage,
+  require(tracer_.is_local(*in[0].tensor),
           "a transformed function returns a tensor from outside it");
   if (!is_batch) return Operand::of(tracer_.make(leave_level(value), order_like(tracer_, in[0].tensor)));
   const int axis = primitives::wrap_axis(b_.fix(integer_of(in[1])), value->rank() + 1);

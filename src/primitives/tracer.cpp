@@ -94,6 +94,12 @@ bool Tracer::is_inside(Level::Transform transform) const {
   return std::ranges::count(state.levels, transform, &Level::transform) > 0;
 }
 
+bool Tracer::is_local(const Tensor& tensor) const {
+  return state.levels.empty() || std::ranges::all_of(storages[tensor.storage].roots, [&](int root) {
+           return storages[root].input < 0 && root >= state.levels.back().first_storage;
+         });
+}
+
 bool Tracer::records(const Tensor& tensor) const {
   return !tensor.detached && (state.grad_enabled || is_inside(Level::Transform::Jvp));
 }
@@ -186,7 +192,7 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
   require(is_recorded ? storage.input < 0 && !storage.is_variable && !storage.lost_history && !tensor->unrecorded
                       : (storage.input >= 0 || !has_history) && !value->is_tracked(),
           "it writes in place to a tensor that autograd follows");
-  require(state.levels.empty() || *storage.roots.begin() >= state.levels.back().first_storage,
+  require(is_local(*tensor),
           "a transformed function writes to a tensor from outside it");
   require(!may_overlap_itself(builder, tensor) && !may_overlap_itself(builder, storage.base),
           "it writes to an expanded tensor");

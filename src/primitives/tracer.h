@@ -90,6 +90,8 @@ class Tracer {
   bool records(const Tensor& tensor) const;
   bool requires_grad(const Tensor& tensor) const;
   bool is_inside(Level::Transform transform) const;
+  /// Whether its memory was made inside the innermost transform, if there is one.
+  bool is_local(const Tensor& tensor) const;
   /// The same memory under a new name, whose content is `value`.
   TensorRef make_variable(const Tensor& tensor, Node* value);
   /// `tensor.requires_grad_()`, which changes the tensor object itself.

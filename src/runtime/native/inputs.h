@@ -18,10 +18,13 @@ struct Environment {
   c10::DispatchKeySet excluded;
   c10::ScalarType default_dtype = c10::ScalarType::Float;
   bool grad_enabled = false;
+  bool hooks_saved_tensors = false;
 
   static Environment current();
   /// Why operators do not have their plain meaning, or null.
   const char* obstacle() const;
+  /// Whether autograd works as it does by default.
+  bool may_record() const;
   bool operator==(const Environment&) const = default;
 };
 
@@ -43,6 +46,8 @@ struct Input {
   c10::ScalarType dtype = c10::ScalarType::Undefined;
   bool requires_grad = false;
   bool written = false;
+  /// It must be a leaf with no hooks, and no other input may be the same tensor.
+  bool differentiated = false;
   /// The value itself, where that is what the region was lowered for: a str, a dtype, a frozen tensor.
   Value exact;
   const void* frozen_data = nullptr;
@@ -68,8 +73,10 @@ class InputReader {
 
   /// A value that the interpreter has computed.
   primitives::Operand read(const ir::Value& value);
+  primitives::Operand read_register(int index, const ir::Slot* slot = nullptr);
   primitives::Operand read_slot(int slot);
-  /// Throws Unsupported unless the inputs written so far can be written when the region ends.
+  /// Throws Unsupported unless the inputs written so far can be written when the region ends, and
+  /// those that were differentiated are as that assumed.
   void check_writes();
   int add_words(int count) { return std::exchange(word_count, word_count + count); }
 

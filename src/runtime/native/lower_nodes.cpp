@@ -1,3 +1,4 @@
+#include "autodiff/saving.h"
 #include "primitives/numbers.h"
 #include "runtime/native/lowering.h"
 
@@ -77,6 +78,8 @@ size_t place_in(primitives::Builder& b, const Operand& index, size_t count) {
 
 bool may_use_tensors(const ir::Node& node) {
   if (node.op == Op::Operator) return true;
+  // A region must take in the whole of a transform.
+  if (node.op == Op::Builtin && (node.get("name").text == "func.enter" || node.get("name").text == "rows.depth")) return true;
   const bool computes = is_arithmetic(node.op) || node.op == Op::GetItem || node.op == Op::SetItem ||
                         node.op == Op::Truth || node.op == Op::Builtin || node.op == Op::Unpack;
   return computes && std::ranges::any_of(node.inputs, [](const ir::Value* input) {
@@ -87,7 +90,7 @@ bool may_use_tensors(const ir::Node& node) {
 bool may_lower(const ir::Node& node) {
   if (node.op == Op::Operator)
     return node.kind().starts_with(kAten) && primitives::has_decomposition(node.kind().substr(kAten.size()));
-  constexpr Op kNever[] = {Op::Try,        Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet,
+  constexpr Op kNever[] = {Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet,
                            Op::MakeObject, Op::Handle, Op::DelItem, Op::SetAttr,  Op::HasAttr};
   return std::ranges::find(kNever, node.op) == std::end(kNever);
 }
@@ -135,6 +138,7 @@ void Lowering::run_node(const ir::Node& node) {
   require(tracer_.predicate == nullptr || !(has_effect || sees_tensor),
           "its function does more than arithmetic on numbers");
 
+  tracer_.reads.clear();
   const int work_before = work_;
   const size_t nodes_before = program_->nodes.size();
   const Operand result = evaluate(node, std::move(inputs));
@@ -223,6 +227,7 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
     case Op::SetItem:
       if (inputs[0].kind == Kind::Tensor) {
         primitives::set_item(tracer_, usable_tensor(inputs[0]), inputs[1], inputs[2]);
+        autodiff::note_saved(tracer_, "setitem", {});
         ++work_;
       } else {
         Operands& items = mutable_items(inputs[0]);
@@ -240,7 +245,10 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
 Operand Lowering::decompose(primitives::Spelling spelling) {
   for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
   if (primitives::is_arithmetic(spelling.name)) ++work_;
-  return primitives::decompose(tracer_, std::move(spelling));
+  const std::string_view name = spelling.name;
+  Operand result = primitives::decompose(tracer_, std::move(spelling));
+  autodiff::note_saved(tracer_, name, result);
+  return result;
 }
 
 Operand Lowering::call_operator(const ir::Node& node, Operands inputs) {
@@ -295,7 +303,14 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
 Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   const std::string& name = node.get("name").text;
   require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
-  if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.grad_enabled));
+  if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.state.grad_enabled));
+  if (autodiff::Tape::has_builtin(name)) {
+    require(name != "rows.enter" || !std::ranges::count(operators_, &node), "its rows take several batches");
+    if (name == "rows.enter") operators_.push_back(&node);
+    if (name == "autograd.grad" || name == "autograd.jacobian" || name == "autograd.hessian") ++work_;
+    for (Operand& input : inputs) input = contents(std::move(input));
+    return tape_.call(name, inputs);
+  }
   if (name == "tuple" && inputs.size() == 1) return Operand::tuple(items_of(inputs[0]));
   if (name == "list" && inputs.size() <= 1)
     return make_list(inputs.empty() ? Operands{} : items_of(inputs[0]));
@@ -328,6 +343,7 @@ Operand Lowering::get_item(const Operand& container, const Operand& index) {
   if (container.kind == Kind::Tensor) {
     const Operand item = primitives::get_item(tracer_, usable_tensor(container), index);
     if (item.tensor->is_base) ++work_;
+    autodiff::note_saved(tracer_, "getitem", item);
     return item;
   }
   const Operands& items = visible_items(container);

@@ -52,8 +52,10 @@ Lowering::Lowering(const Request& request)
       program_(std::make_shared<primitives::Program>()),
       tracer_(*program_),
       b_(tracer_.builder),
+      tape_(tracer_),
       reader_(tracer_, request.frame, request.module, request.fixes_sizes) {
-  tracer_.grad_enabled = request.environment.grad_enabled;
+  tracer_.state.grad_enabled = request.environment.grad_enabled;
+  tracer_.may_record = request.environment.may_record();
   tracer_.default_element = element_of(request.environment.default_dtype);
   tracer_.fixes_sizes = request.fixes_sizes;
   tracer_.find_class = [](std::string_view name) {
@@ -113,7 +115,7 @@ Region Lowering::describe() {
           .reason = reason_};
 }
 
-Region Lowering::finish() {
+std::vector<std::pair<int, primitives::Operand>> Lowering::live_registers() {
   if (obstacle_ != nullptr) throw Unsupported(reason_);
   const int position = request_.positions.of.at(endings_.back().node);
   std::vector<std::pair<int, Operand>> live;
@@ -123,16 +125,24 @@ Region Lowering::finish() {
       live.emplace_back(request_.frame.code.operand_of(*value), operand);
   }
   std::ranges::sort(live, {}, &std::pair<int, Operand>::first);
+  return live;
+}
+
+Region Lowering::finish() {
+  const std::vector<std::pair<int, Operand>> live = live_registers();
   reader_.check_writes();
+  History history = plan_history(live);
   Outputs outputs = write_outputs(tracer_, reader_, live);
   remove_dead_code(*program_);
   Region region = describe();
+  region.history = std::move(history);
   region.outputs = std::move(outputs);
   return region;
 }
 
 bool Lowering::at_ending() const {
-  return nesting_ == 0 &&
+  return nesting_ == 0 && tracer_.state.levels.empty() &&
+         tracer_.state.grad_enabled == request_.environment.grad_enabled &&
          std::ranges::all_of(scopes_, [](const Scope& scope) { return scope.exits.empty(); });
 }
 
@@ -142,7 +152,7 @@ Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
     if (at_ending()) {
       if (!endings_.empty()) reader_.check_writes();
       const int step = static_cast<int>(endings_.size());
-      endings_.push_back({step, node, static_cast<int>(operators_.size()), work_});
+      endings_.push_back({step, node, static_cast<int>(operators_.size()), work_, static_cast<int>(program_->nodes.size())});
       if (step == last_step_ || node->op == Op::Return || node->op == Op::Repeat) throw Reached{};
     }
     current_ = node;
@@ -162,7 +172,8 @@ Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
 
 Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
   if (node.op == Op::Raise || node.op == Op::Refuse) {
-    require(!at_ending(), "it raises");
+    require(nesting_ > 0 || std::ranges::any_of(scopes_, [](const Scope& scope) { return !scope.exits.empty(); }),
+            "it raises");
     if (tracer_.predicate != nullptr) {
       tracer_.check(b_.boolean(false));
     } else {
@@ -178,7 +189,7 @@ Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
 }
 
 Lowering::Flow Lowering::run_structure(const ir::Node& node) {
-  require(node.op != Op::Try, "it catches exceptions");
+  // A kernel gives the whole call back rather than raise, so a Try is only its first region.
   scopes_.push_back({&node});
   return close_scope(node.op == Op::If     ? run_if(node)
                      : node.op == Op::Loop ? run_loop(node)

@@ -1,10 +1,17 @@
 #pragma once
 
+#include "autodiff/tape.h"
 #include "primitives/decompose.h"
 #include "runtime/native/merge.h"
 #include "runtime/native/region.h"
 
 namespace rushlight::runtime::native {
+
+/// The region cannot end there, but may do before the program had this many nodes.
+struct EndsSooner : primitives::Unsupported {
+  EndsSooner(const char* reason, int before) : Unsupported(reason), before(before) {}
+  int before;
+};
 
 /// An abstract interpreter. It runs a function's nodes on operands and so builds a tensor program.
 /// A branch on what is known, or follows from the sizes and numbers passed in, is simply taken.
@@ -18,6 +25,7 @@ class Lowering {
     const ir::Node* node = nullptr;
     int operators = 0;
     int work = 0;
+    int nodes = 0;
   };
 
   /// Goes on until it cannot, or until the ending with this step.
@@ -26,6 +34,8 @@ class Lowering {
   Region describe();
   /// Ends the program where `run` was told to stop, or met the end. Throws Unsupported.
   Region finish();
+  /// The same, but that the program ends with the gradients. See `discover_backward`.
+  Region finish_backward(const Region& forward);
 
   const std::vector<Ending>& endings() const { return endings_; }
   bool depends_on_sizes() const { return !reader_.saw_unusable_tensor; }
@@ -71,6 +81,16 @@ class Lowering {
   Checkpoint checkpoint() const;
   void restore(const Checkpoint& checkpoint);
 
+  std::vector<std::pair<int, Operand>> live_registers();
+
+  // Outputs that require grad: lower_history.cpp.
+  primitives::Nodes recorded_values(const std::vector<std::pair<int, Operand>>& live);
+  History plan_history(const std::vector<std::pair<int, Operand>>& live);
+  void check_independence(const primitives::Nodes& outputs) const;
+  std::vector<History::Keeping> plan_keeping(const primitives::Nodes& outputs);
+  /// The leaf of each input, or null.
+  primitives::Nodes input_leaves() const;
+
   // The other nodes: lower_nodes.cpp.
   Operand get(const ir::Value& value);
   /// With the items of a list that the region made filled in.
@@ -96,6 +116,7 @@ class Lowering {
   std::shared_ptr<primitives::Program> program_;
   primitives::Tracer tracer_;
   primitives::Builder& b_;
+  autodiff::Tape tape_;
   InputReader reader_;
   std::unordered_map<const ir::Value*, Operand> values_;
   int cell_count_ = 0;

@@ -30,7 +30,11 @@ primitives::Order order_without_units(primitives::Order order, const primitives:
 
 void Edge::seal(primitives::Tracer& tracer) {
   const std::function<void(const Operand&)> read = [&](const Operand& operand) {
-    if (operand.tensor) reads[operand.tensor.get()] = tracer.try_read(*operand.tensor);
+    if (operand.tensor) {
+      Node* value = tracer.try_read(*operand.tensor);
+      reads[operand.tensor.get()] = value != nullptr && value->batches == 0 ? plain_of(value) : nullptr;
+      if (tracer.requires_grad(*operand.tensor)) with_history.insert(operand.tensor.get());
+    }
     std::ranges::for_each(operand.items, read);
   };
   state = tracer.state;
@@ -58,6 +62,8 @@ Merge::Merge(primitives::Tracer& tracer, const Edge& first, bool is_loop)
 }
 
 void Merge::absorb(const Edge& edge) {
+  require(edge.state.grad_enabled == first_.grad_enabled && edge.state.levels.size() == first_.levels.size(),
+          "the grad mode differs between paths");
   for (size_t i = 0; i < values_.size(); ++i) absorb(values_[i], edge.values[i], edge);
   std::erase_if(cells_, [&](const auto& cell) { return !edge.state.cells.contains(cell.first); });
   for (auto& [cell, pattern] : cells_) absorb(pattern, edge.state.cells.at(cell), edge);
@@ -77,6 +83,8 @@ void Merge::absorb_contents(const Edge& edge) {
     const primitives::Storage& described = tracer_.storages[storage];
     stored.varies |= now.value != before.value || (now.value != nullptr && !b_.visible(now.value));
     stored.origin_varies |= now.origin != nullptr && !b_.visible(now.origin);
+    const auto is_transformed = [](const Node* value) { return value != nullptr && (value->is_tracked() || value->batches != 0); };
+    stored.unreadable |= stored.varies && (is_transformed(now.value) || is_transformed(before.value));
     stored.unreadable |= now.value == nullptr ||
                          (stored.varies && !std::ranges::all_of(described.base->shape, &Node::invariant));
     if (stored.varies && described.input >= 0) {
@@ -144,7 +152,9 @@ void Merge::absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge&
     // The storages that a turn makes are new in each.
     if (root < storage_count_ || tracer_.storages[root].input >= 0) pattern.roots.insert(root);
   }
+  pattern.has_history |= edge.with_history.contains(tensor.get());
   if (!pattern.varies) return;
+  require(!pattern.has_history || !first_.grad_enabled, "a tensor that requires grad differs between paths");
 
   require(tensor->element == sample->element && tensor->rank() == sample->rank(), kDiffers);
   for (int d = 0; d < tensor->rank(); ++d) {
@@ -170,7 +180,7 @@ std::vector<int64_t> Merge::summary() const {
     const int64_t twin =
         pattern.varies ? histories.try_emplace(pattern.history, std::ssize(histories)).first->second : -1;
     summary.insert(summary.end(), {pattern.sample.has_value(), pattern.varies, pattern.maybe_int,
-                                   pattern.loose, pattern.unreadable, std::ssize(pattern.roots), twin});
+                                   pattern.loose, pattern.unreadable, pattern.has_history, std::ssize(pattern.roots), twin});
     std::ranges::for_each(pattern.items, add);
   };
   std::ranges::for_each(values_, add);
@@ -194,7 +204,8 @@ std::vector<Operand> Merge::enter(Node* owner, Nodes& receivers) {
   receivers_ = &receivers;
   sources_.clear();
   merged_tensors_.clear();
-  primitives::State& state = tracer_.state = {.clock = first_.clock};
+  primitives::State& state = tracer_.state = {.clock = first_.clock, .grad_enabled = first_.grad_enabled, .levels = first_.levels};
+  tracer_.reads.clear();
   if (clock_varies_)
     state.clock = add_parameter(Element::Int64, {}, [](const Edge& edge) { return edge.state.clock; });
 
@@ -279,6 +290,7 @@ Operand Merge::enter_tensor(const Pattern& pattern, const Finder& find) {
   primitives::Storage& storage = tracer_.storages[tensor->storage];
   storage.base = tensor;
   storage.is_merged = true;
+  storage.lost_history = pattern.has_history;
   storage.roots.insert(pattern.roots.begin(), pattern.roots.end());
   tracer_.state.contents[tensor->storage] = {pattern.unreadable ? nullptr : value, origin};
   return merged_tensors_[pattern.history] = Operand::of(tensor);

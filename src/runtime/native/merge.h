@@ -14,6 +14,8 @@ struct Edge {
   // Set by `seal`.
   primitives::State state;
   std::map<const primitives::Tensor*, primitives::Node*> reads;
+  /// Those of them that require grad.
+  std::set<const primitives::Tensor*> with_history;
   primitives::Body* body = nullptr;
   primitives::Node* predicate = nullptr;
 
@@ -54,6 +56,7 @@ class Merge {
     primitives::Order order;
     bool loose = false;
     bool unreadable = false;
+    bool has_history = false;
     std::set<int> roots;
   };
   struct Stored {

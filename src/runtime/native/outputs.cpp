@@ -22,6 +22,10 @@ class OutputWriter {
       const bool unchanged = source != nullptr && source->from == Input::From::Slot && source->index == slot;
       if (!unchanged) outputs_.slots.emplace_back(slot, recipe_for(operand));
     }
+    for (const primitives::TensorRef& tensor : recorded_tensors(tracer_, registers)) {
+      require(seen_through_[tensor->storage].size() == 1, "it hands on several views of a tensor that requires grad");
+      outputs_.recorded.push_back(tensors_.at(tensor.get()));
+    }
     check_origins();
     for (const auto& [storage, recipe] : bases_) write_new_tensor(storage, recipe);
     for (const auto& [storage, content] : tracer_.state.contents) {
@@ -69,6 +73,9 @@ class OutputWriter {
   int recipe_for(const Tensor& tensor) {
     if (const auto known = tensors_.find(&tensor); known != tensors_.end()) return known->second;
     const primitives::Storage& storage = tracer_.storages[tensor.storage];
+    require(!storage.is_variable, "it hands on a tensor that a derivative is taken by");
+    require(!tracer_.requires_grad(tensor) || tensor.is_base || tensor.unrecorded != tracer_.state.grad_enabled,
+            "it hands on a view that was made in another grad mode");
     if (!bases_.contains(tensor.storage)) {
       bases_[tensor.storage] =
           add({.make = storage.input >= 0 ? Make::Input : Make::NewTensor, .index = storage.input});
@@ -111,10 +118,14 @@ class OutputWriter {
             "it hands on a tensor whose size varies in the region");
     const int index = outputs_.recipes[recipe].index = static_cast<int>(outputs_.tensors.size());
     outputs_.tensors.push_back({dtype_of(base.element), base.rank()});
+    Tensor detached = base;
+    detached.detached = true;
+    Node* value = tracer_.read(detached);
+    require(value->batches == 0, "it hands on a row of a batch");
     b_.append(b_.make({.prim = Prim::Output,
                        .element = base.element,
                        .shape = base.shape,
-                       .operands = {tracer_.read(base)},
+                       .operands = {value},
                        .index = index,
                        .strides = base.strides}));
     const std::vector<int>& seen = seen_through_[storage];
@@ -154,6 +165,22 @@ class OutputWriter {
 };
 
 }  // namespace
+
+std::vector<primitives::TensorRef> recorded_tensors(const primitives::Tracer& tracer,
+                                                    const std::vector<std::pair<int, primitives::Operand>>& registers) {
+  std::vector<primitives::TensorRef> found;
+  const std::function<void(const primitives::Operand&)> visit = [&](const primitives::Operand& operand) {
+    const primitives::TensorRef& tensor = operand.tensor;
+    if (tensor && tracer.storages[tensor->storage].input < 0 && tracer.requires_grad(*tensor) &&
+        std::ranges::find(found, tensor) == found.end())
+      found.push_back(tensor);
+    const auto cell = tracer.state.cells.find(operand.cell);
+    std::ranges::for_each(cell != tracer.state.cells.end() ? cell->second.items : operand.items, visit);
+  };
+  for (const auto& [index, operand] : registers) visit(operand);
+  for (const auto& [slot, operand] : tracer.state.stored_slots) visit(operand);
+  return found;
+}
 
 Outputs write_outputs(primitives::Tracer& tracer, InputReader& reader,
                       const std::vector<std::pair<int, primitives::Operand>>& registers) {

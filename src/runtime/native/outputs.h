@@ -44,7 +44,13 @@ struct Outputs {
   /// Pairs of a register or a slot, and a recipe.
   std::vector<std::pair<int, int>> registers;
   std::vector<std::pair<int, int>> slots;
+  /// The recipes of the new tensors that require grad.
+  std::vector<int> recorded;
 };
+
+/// The new tensors among these values and the stored slots that require grad, each once.
+std::vector<primitives::TensorRef> recorded_tensors(const primitives::Tracer& tracer,
+                                                    const std::vector<std::pair<int, primitives::Operand>>& registers);
 
 /// Ends the program with what hands over these registers, the stored slots and the written inputs.
 Outputs write_outputs(primitives::Tracer& tracer, InputReader& reader,

@@ -34,6 +34,18 @@ const ir::Node* first_node(const ir::Function& function) {
   });
 }
 
+Region discover_backward(const Request& request, const Region& forward) {
+  Lowering lowering(request);
+  lowering.run(forward.history.last_step);
+  try {
+    return lowering.finish_backward(forward);
+  } catch (const primitives::Unsupported& error) {
+    Region region = declined(lowering);
+    region.reason = error.what();
+    return region;
+  }
+}
+
 Region discover(const Request& request) {
   // A trial finds the places where the region could end. It is then lowered again, up to one of them.
   Lowering trial(request);
@@ -59,6 +71,12 @@ Region discover(const Request& request) {
       region.obstacle = failure.empty() ? whole.obstacle : region.stop;
       region.reason = failure.empty() ? whole.reason : failure;
       return region;
+    } catch (const EndsSooner& error) {
+      failure = error.what();
+      if (endings.back().nodes > error.before) {
+        while (endings.size() > 1 && endings.back().nodes > error.before) endings.pop_back();
+        continue;
+      }
     } catch (const primitives::Unsupported& error) {
       failure = error.what();
     }

@@ -26,6 +26,34 @@ struct Request {
   bool takes_control = true;
 };
 
+/// What autograd needs to go backwards through a region whose outputs require grad.
+struct History {
+  /// How an input is kept for the backward pass, which computes the region again.
+  enum class Keeping : uint8_t {
+    /// Its elements do not matter.
+    Loosely,
+    /// Eager would save it too, so that changing it meanwhile is an error.
+    Checked,
+    /// It may be changed, so a copy is kept unless nothing else can reach it.
+    Copied,
+  };
+  /// Outputs that share a part of the graph get one node of autograd's.
+  struct Part {
+    /// Places in Outputs::recorded, and among the region's inputs.
+    std::vector<int> outputs;
+    std::vector<int> inputs;
+  };
+
+  std::vector<Keeping> keepings;
+  std::vector<Part> parts;
+  /// For each recorded output: whether eager has freed a part of its graph.
+  std::vector<bool> freed;
+  /// To lower the region again.
+  int last_step = 0;
+  bool fixes_sizes = false;
+  bool takes_control = true;
+};
+
 /// A stretch of a function, from a head on, lowered for calls like one that was seen.
 struct Region {
   Environment environment;
@@ -35,6 +63,7 @@ struct Region {
   /// For a declined region, only the guards, and null if it needs none.
   std::shared_ptr<const primitives::Program> program;
   Outputs outputs;
+  History history;
 
   /// Where the interpreter goes on.
   const ir::Node* stop = nullptr;
@@ -52,6 +81,10 @@ struct Region {
 
 /// Lowers as far as it can from the request's head, with the frame's values as examples.
 Region discover(const Request& request);
+
+/// The backward pass of `forward`. After the function's own registers, the request's frame has one for the
+/// cotangent of each recorded output, or None, and then one for the gradient of each input.
+Region discover_backward(const Request& request, const Region& forward);
 
 /// The first that the interpreter has an instruction for.
 const ir::Node* first_node(const ir::Function& function);
