@@ -316,6 +316,7 @@ Operand Tape::get_row(Arguments in) {
 }
 
 Operand Tape::collect_rows(Arguments in) {
+  require(tracer_.state.grad_enabled == innermost().grad_was_enabled, "a turn changes the grad mode");
   if (in[0].number != nullptr && in[1].kind != Kind::None) return in[0];
   Node* value = history_of(in[0]);
   if (in[1].kind != Kind::None) {

@@ -25,10 +25,10 @@ class Coalescer {
 
   std::vector<int> run() {
     // In order of what a copy would cost: updates and next turns are inside loops.
-    for (Prim prim : {Prim::Update, Prim::Repeat, Prim::Exit, Prim::Loop, Prim::Output}) {
+    for (Prim prim : {Prim::Update, Prim::Scatter, Prim::Repeat, Prim::Exit, Prim::Loop, Prim::Output}) {
       walk(program_.main, [&](const Node& node) {
         if (node.prim != prim) return;
-        if (prim == Prim::Update || prim == Prim::Output) return join(node, *node.operands[0]);
+        if (prim == Prim::Update || prim == Prim::Scatter || prim == Prim::Output) return join(node, *node.operands[0]);
         const Node& target = prim == Prim::Loop ? node : *node.target;
         const Nodes& receivers = prim == Prim::Exit ? target.results : target.parameters;
         for (size_t i = 0; i < receivers.size(); ++i) join(*receivers[i], *node.operands[i]);
@@ -82,10 +82,15 @@ class Coalescer {
     for (int other : live) {
       if (node.prim != Prim::Output || other != node.operands[0]->id) conflict(node.id, other);
     }
-    const bool in_place = node.prim == Prim::Update && stages_.home(*node.operands[0]) == Home::Memory;
-    for (const auto& [id, same_index] :
-         in_place ? stages_.reads_through(*node.operands[1]) : stages_.reads(node)) {
-      if (in_place || !same_index) conflict(node.id, id);
+    const bool in_place = (node.prim == Prim::Update || node.prim == Prim::Scatter) && stages_.home(*node.operands[0]) == Home::Memory;
+    if (!in_place) {
+      for (const auto& [id, same_index] : stages_.reads(node)) {
+        if (!same_index) conflict(node.id, id);
+      }
+      return;
+    }
+    for (const Node* operand : std::span(node.operands).subspan(1)) {
+      for (const auto& [id, same_index] : stages_.reads_through(*operand)) conflict(node.id, id);
     }
   }
 

@@ -11,7 +11,9 @@ constexpr int64_t kAccessCost = 4;
 /// Stands for any index that comes out of a tensor.
 constexpr int kUnknownIndex = Writer::kFirstNamed + 1;
 
-/// An index tensor that only counts stays a polynomial, so that whole rows are loaded at once.
+
+}  // namespace
+
 std::optional<Polynomial> counting_index(const Node& node, const Index& index) {
   if (node.prim == Prim::Iota) return index[0];
   if (node.prim == Prim::View && node.operands[0]->prim == Prim::Iota) return map_index(node.map, index)[0];
@@ -19,8 +21,6 @@ std::optional<Polynomial> counting_index(const Node& node, const Index& index) {
 }
 
 Index index_for(const Node& operand, const Index& index) { return operand.rank() == 0 ? Index{} : index; }
-
-}  // namespace
 
 Polynomial Layout::offset_of(const Index& index) const {
   Polynomial offset;
@@ -93,19 +93,21 @@ Id Elements::get(const Node& node, const Index& index) {
   return known_[key] = load(layout.buffer, layout.offset_of(index));
 }
 
+Index Elements::pick(std::span<Node* const> indices, const Index& index) {
+  Index picked;
+  for (const Node* operand : indices) {
+    const auto counted = counting_index(*operand, index);
+    picked.push_back(counted ? *counted : writer.name(get(*operand, index_for(*operand, index))));
+  }
+  return picked;
+}
+
 Id Elements::compute(const Node& node, const Index& index) {
   if (node.prim == Prim::Iota) return writer.every_lane(index[0]);
   const Node& source = *node.operands[0];
   if (node.prim == Prim::View) return get(source, map_index(node.map, index));
   if (node.prim == Prim::Reshape) return load(layout_of(source).buffer, row_major_offset(node.shape, index));
-  if (node.prim == Prim::Gather) {
-    Index picked;
-    for (const Node* operand : std::span(node.operands).subspan(1)) {
-      const auto counted = counting_index(*operand, index);
-      picked.push_back(counted ? *counted : writer.name(get(*operand, index_for(*operand, index))));
-    }
-    return get(source, picked);
-  }
+  if (node.prim == Prim::Gather) return get(source, pick(std::span(node.operands).subspan(1), index));
   std::vector<Id> operands;
   for (const Node* operand : node.operands) operands.push_back(get(*operand, index_for(*operand, index)));
   return node.prim == Prim::Cast ? writer.cast(operands[0], node.element) : writer.apply(node.prim, operands);

@@ -56,6 +56,8 @@ class Elements {
   Id get(const Node& node, const Index& index);
   /// The same, computed from its operands wherever it lives.
   Id compute(const Node& node, const Index& index);
+  /// The place that the indices of a gather or a scatter name.
+  Index pick(std::span<Node* const> indices, const Index& index);
   /// What `get` or `compute` would do.
   Survey survey(const Node& node, const Index& index, bool computing);
 
@@ -92,6 +94,10 @@ class Elements {
   std::map<int, Id> forwarded_;
 };
 
+/// An index tensor that only counts stays a polynomial, so that whole rows are moved at once.
+std::optional<Polynomial> counting_index(const Node& node, const Index& index);
+/// An operand may be a scalar.
+Index index_for(const Node& operand, const Index& index);
 Index map_index(const primitives::IndexMap& map, const Index& index);
 Polynomial row_major_offset(const primitives::Shape& shape, const Index& index);
 

@@ -2,6 +2,7 @@
 
 #include "fusion/group.h"
 #include "fusion/products.h"
+#include "fusion/scatter.h"
 
 namespace rushlight::fusion {
 namespace {
@@ -118,6 +119,9 @@ class Fuser {
     if (elements_.stages.home(node) == Home::Register && node.prim != Prim::Commit)
       return writer_.bind(node.id, single(node, true));
     for (Nest& nest : plan_stage(elements_, node)) group_.add(std::move(nest));
+    if (node.prim != Prim::Scatter) return;
+    group_.flush();
+    emit_scatter(elements_, node);
   }
 
   void emit_block(const Node& node) {

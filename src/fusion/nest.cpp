@@ -98,6 +98,7 @@ std::vector<Nest> plan_stage(Elements& elements, const Node& stage) {
   std::vector<Draft> drafts;
   switch (stage.prim) {
     case Prim::Output:
+    case Prim::Scatter:
     case Prim::Update:
       if (!elements.share_buffer(stage, *first)) drafts.push_back({.value = first});
       if (stage.prim == Prim::Update) drafts.push_back({.value = stage.operands[1], .place = mapped});

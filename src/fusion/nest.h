@@ -39,7 +39,8 @@ struct Nest {
   }
 };
 
-/// The nests that do the work of a stage or a Commit, in order. Not for MatMul.
+/// The nests that do the work of a stage or a Commit, in order. Not for MatMul, and for a Scatter
+/// only those that copy its base.
 std::vector<Nest> plan_stage(Elements& elements, const Node& stage);
 
 /// The nest that copies `value`, which is in memory, into `layout`.

@@ -89,7 +89,7 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
       for (const Node* operand : node->operands)
         facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
     }
-    if (node->prim == Prim::Update) facts_[node->operands[0]->id].overwrites.push_back(facts.position);
+    if (node->prim == Prim::Update || node->prim == Prim::Scatter) facts_[node->operands[0]->id].overwrites.push_back(facts.position);
     const int inner_depth = loop_depth + (node->prim == Prim::Loop ? 1 : 0);
     for (size_t i = 0; i < node->parameters.size(); ++i)
       facts_[node->operands[i]->id].overwrites.push_back(facts.position);
@@ -156,6 +156,7 @@ void Stages::pass_down(const Node& node) {
     operand.last_use = std::max(operand.last_use, fused ? own.last_use : own.position);
     operand.must_store |= is_edge(node);
     operand.must_address |= node.prim == Prim::MatMul || (node.prim == Prim::Gather && i == 0) ||
+                            (node.prim == Prim::Scatter && i == 1 && operand.cost > kCheap) ||
                             (node.prim == Prim::View && fused && own.must_address);
   }
 }

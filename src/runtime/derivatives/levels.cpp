@@ -140,6 +140,8 @@ void unwind_levels(size_t count) {
   while (level_count() > count) exit_level();
 }
 
+bool keeps_grad_mode() { return innermost().modes.get_grad_mode() == c10::GradMode::is_enabled(); }
+
 bool in_rows() {
   return !levels().empty() && levels().back().transform == Transform::Rows &&
          !functorch::getDynamicLayerStack().empty() && innermost_layer().layerId() == levels().back().id;

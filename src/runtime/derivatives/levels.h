@@ -35,6 +35,9 @@ void unwind_levels(size_t count);
 /// Whether the innermost transform is Rows.
 bool in_rows();
 
+/// Whether the grad mode is what it was when the innermost level began.
+bool keeps_grad_mode();
+
 /// A level that lasts to the end of a scope.
 class LevelScope {
  public:

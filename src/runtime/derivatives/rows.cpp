@@ -74,7 +74,7 @@ Value row_of(const Args& in) {
 
 /// (value, target). Every row's value, fit to be assigned to those rows of the target, if there is one.
 Value collect(const Args& in) {
-  demand(in_rows() && (in[0].is(Kind::Tensor) || (in[0].is(ir::kNumber) && !in[1].is(Kind::None))));
+  demand(in_rows() && keeps_grad_mode() && (in[0].is(Kind::Tensor) || (in[0].is(ir::kNumber) && !in[1].is(Kind::None))));
   if (!in[0].is(Kind::Tensor)) return in[0];
   Tensor each = in[0].as_tensor();
   if (!in[1].is(Kind::None)) {

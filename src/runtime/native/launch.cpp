@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 #include "runtime/host.h"
+#include "runtime/native/variants.h"
 #include "runtime/native/packing.h"
 
 namespace rushlight::runtime::native {
@@ -157,11 +158,13 @@ Value make_value(const Recipe& recipe, std::span<Value> made, Run& run, const Fo
 
 }  // namespace
 
-fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& found, Word* words,
-                      Frame& frame) {
+fusion::Status launch(const Variant& variant, const Found& found, Word* words, Frame& frame,
+                      c10::function_ref<void(std::span<const Value>)> record) {
+  const Region& region = variant.region;
+  for (const auto& [word, memory] : variant.packs) words[word] = reinterpret_cast<Word>(memory.get());
   const Outputs& outputs = region.outputs;
   Run run(outputs);
-  const fusion::Status status = kernel(words, &run);
+  const fusion::Status status = variant.job->kernel(words, &run);
   if (run.interrupt) std::rethrow_exception(run.interrupt);
   if (status != fusion::Status::Done) return status;
 
@@ -173,6 +176,7 @@ fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& 
   c10::SmallVector<Value, 8> made;
   for (const Recipe& recipe : outputs.recipes)
     made.push_back(make_value(recipe, {made.data(), made.size()}, run, found, words));
+  if (!outputs.recorded.empty()) record({made.data(), made.size()});
   for (const auto& [index, recipe] : outputs.registers) frame.registers[index] = made[recipe];
   for (const auto& [index, recipe] : outputs.slots) frame.state[index] = made[recipe];
   return status;

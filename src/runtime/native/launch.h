@@ -1,14 +1,19 @@
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include "fusion/fuse.h"
 #include "runtime/native/region.h"
 
 namespace rushlight::runtime::native {
 
-/// Runs the kernel of a region on what `gather` found. If it ends with Status::Done, the frame has the
+struct Variant;
+
+/// Runs the kernel of a variant on what `gather` found. If it ends with Status::Done, the frame has the
 /// region's outputs; if not, nothing has changed. Throws only what an interrupt check throws.
-fusion::Status launch(const Region& region, fusion::Kernel kernel, const Found& found, Word* words,
-                      Frame& frame);
+/// Where outputs require grad, `record` is given what each recipe has made, before the frame changes.
+fusion::Status launch(const Variant& variant, const Found& found, Word* words, Frame& frame,
+                      c10::function_ref<void(std::span<const Value>)> record = {});
 
 struct FreeMemory {
   void operator()(void* memory) const;

@@ -1,12 +1,11 @@
 #include "runtime/native/tier.h"
 
-#include "runtime/native/variants.h"
+#include "runtime/native/backward.h"
 
 namespace rushlight::runtime::native {
 namespace {
 
 using Phase = Variant::Phase;
-using Words = c10::SmallVector<Word, 96>;
 
 /// Sizes that a general kernel has seen this often get a kernel of their own.
 constexpr int64_t kStableSightings = 4;
@@ -25,13 +24,13 @@ class Visit {
       // The newest first, so that a specialised kernel comes before the general one that it came from.
       for (int i = count; i-- > 0;) {
         Variant& variant = *head_.variants[i];
-        if (variant.phase == Phase::Compiling && variant.job->done) activate(variant);
+        if (variant.phase == Phase::Compiling && variant.job->done) activate(tier_, variant);
         if (variant.phase != Phase::Ready) continue;
         if (const std::optional<int> next = try_kernel(variant)) return *next;
       }
       for (int i = count; i-- > 0;) {
         const Variant& variant = *head_.variants[i];
-        if (variant.phase == Phase::Retired || !matches(variant)) continue;
+        if (variant.phase == Phase::Retired || variant.region.environment != environment_ || !matches(variant, frame_, found_, words_)) continue;
         if (variant.phase == Phase::Compiling) resume_compiling();
         // One that is ready has only just become so.
         return interpret(variant);
@@ -41,18 +40,6 @@ class Visit {
   }
 
  private:
-  bool gather_inputs(const Variant& variant, int word_count) {
-    words_.resize_for_overwrite(word_count);
-    return variant.region.environment == environment_ &&
-           gather(variant.region.inputs, frame_, found_, words_.data());
-  }
-
-  bool matches(const Variant& variant) {
-    const Region& region = variant.region;
-    return gather_inputs(variant, region.word_count) &&
-           (region.program == nullptr || guards_hold(*region.program, {words_.data(), words_.size()}));
-  }
-
   /// No region is to begin inside this one meanwhile.
   int interpret(const Variant& variant) {
     frame_.interpreted = {pc_, variant.stop_pc};
@@ -61,13 +48,14 @@ class Visit {
 
   std::optional<int> try_kernel(Variant& variant) {
     const Region& region = variant.region;
-    if (!gather_inputs(variant, variant.job->word_count)) return std::nullopt;
+    words_.resize_for_overwrite(variant.job->word_count);
+    if (region.environment != environment_ || !gather(region.inputs, frame_, found_, words_.data())) return std::nullopt;
     if (variant.writes_inputs && has_overlap(region.inputs, found_)) return std::nullopt;
     if (!variant.is_specialised && head_.specialised < Head::kMostSpecialised && has_stable_sizes(variant))
       add_variant(head_.count, true);
-    for (const auto& [word, memory] : variant.packs) words_[word] = reinterpret_cast<Word>(memory.get());
-
-    const fusion::Status status = launch(region, variant.job->kernel, found_, words_.data(), frame_);
+    const fusion::Status status = launch(variant, found_, words_.data(), frame_, [&](std::span<const Value> made) {
+      record_history(tier_, head_, variant, frame_, found_, made);
+    });
     if (status == fusion::Status::Mismatch) return std::nullopt;
     if (status == fusion::Status::Bailed) {
       if (variant.bails.add() >= kTooManyBails && 3 * variant.bails.get() > variant.runs.get())
@@ -120,7 +108,7 @@ class Visit {
     variant->stop_pc = frame_.code.pc_of(*variant->region.stop);
     if (specialised) ++head_.specialised;
     if (!variant->region.declined) {
-      start_compiling(*variant);
+      prepare(*variant);
     } else if (specialised) {
       variant->phase = Phase::Retired;
     }
@@ -132,7 +120,7 @@ class Visit {
     return true;
   }
 
-  void start_compiling(Variant& variant) {
+  void prepare(Variant& variant) {
     const Region& region = variant.region;
     for (const Instruction& instruction :
          std::span(frame_.code.instructions).subspan(pc_, variant.stop_pc - pc_)) {
@@ -145,32 +133,7 @@ class Visit {
       }
     }
     variant.writes_inputs = std::ranges::any_of(region.inputs, &Input::written);
-    variant.job = std::make_shared<Job>();
-    variant.job->program = region.program;
-    variant.job->word_count = region.word_count;
-    variant.job->target = tier_.settings.target;
-    variant.phase = Phase::Compiling;
-    if (tier_.settings.mode == Mode::Always) {
-      compile_now(*variant.job);
-    } else {
-      compile_later(variant.job);
-    }
-  }
-
-  void activate(Variant& variant) {
-    const auto lock = lock_tiers();
-    if (variant.phase != Phase::Compiling) return;
-    variant.packs.clear();
-    for (const fusion::FrozenPack& wanted : variant.job->frozen_packs) {
-      const Input& input = *std::ranges::find(variant.region.inputs, wanted.input_word, &Input::word);
-      const void* source =
-          static_cast<const char*>(input.frozen_data) + wanted.offset * wanted.packing.element_bytes;
-      std::weak_ptr<void>& shared = tier_.packs[{source, wanted.packing}];
-      std::shared_ptr<void> packed = shared.lock();
-      if (packed == nullptr) shared = packed = pack_matrix(source, wanted.packing);
-      variant.packs.emplace_back(wanted.word, std::move(packed));
-    }
-    variant.phase = variant.job->kernel != nullptr ? Phase::Ready : Phase::Declined;
+    start_compiling(tier_, variant);
   }
 
   Tier::State& tier_;

@@ -48,6 +48,9 @@ struct Variant {
   /// Frozen weights, each with the word that takes its address.
   std::vector<std::pair<int, std::shared_ptr<void>>> packs;
 
+  /// The backward passes that have been asked for. Guarded by `lock_tiers`.
+  std::vector<std::unique_ptr<Variant>> backwards;
+
   Tally runs;
   Tally bails;
   /// How often some sizes have been seen, by their hash.
@@ -88,5 +91,14 @@ struct Tier::State {
   /// So that variants share their packed weights. The key's address is kept alive by those that do.
   std::map<std::pair<const void*, fusion::Packing>, std::weak_ptr<void>> packs;
 };
+
+using Words = c10::SmallVector<Word, 96>;
+
+/// The caller holds `lock_tiers`.
+void start_compiling(Tier::State& tier, Variant& variant);
+/// Makes it ready to run, or declines it, once its job is done.
+void activate(Tier::State& tier, Variant& variant);
+/// Whether it is for the values in this frame, which are then in `found` and `words`.
+bool matches(const Variant& variant, const Frame& frame, Found& found, Words& words);
 
 }  // namespace rushlight::runtime::native
