@@ -41,7 +41,7 @@ def explain(compiled):
     return text
 
 
-def kernel_runs(compiled, sort=""):
+def kernel_runs(compiled, sort="(?:kernel|sizes)"):
     return sum(int(count) for count in re.findall(rf"{sort}: ran (\d+) time", explain(compiled)))
 
 
@@ -109,3 +109,7 @@ def check(program, *calls, whole=True, vectors="", freeze=False, **tolerance):
     else:
         assert kernel_runs(compiled) > 0, explain(compiled)
     return compiled
+
+
+def backward_runs(compiled):
+    return kernel_runs(compiled, "its backward pass")

@@ -127,6 +127,25 @@ Val make_closure_node(Context& cx, const std::string& name, const Val& callable,
   return emit(cx, ir::Op::Closure, {}, {Kind::Function}, ir::kAllocates, named("callee", callee.name));
 }
 
+/// It may run after its variables have changed.
+void share_variables(Context& cx, const Closure& function) {
+  bool marked = false;
+  for (const auto& [name, variable] : function.free) marked |= !variable->box && promote(cx, variable);
+  if (marked) throw Restart();
+}
+
+/// `value`, with each tensor or number of the module's state in it loaded here and now. A container is left
+/// to fail when it is loaded too late, since nothing would see a change to it.
+ir::Value* load_now(Context& cx, ir::Value* value) {
+  const ir::Node* node = value->node;
+  if (node == nullptr || node->parent != nullptr) return value;
+  if (node->op == ir::Op::Load && !value->type.may_be(ir::kMutable.without(Kind::Tensor)))
+    return cx.module.arena.add_output(emit_node(cx, ir::Op::Load, {}, ir::kPure, node->attributes), value->type);
+  Inputs inputs;
+  for (ir::Value* input : node->inputs) inputs.push_back(load_now(cx, input));
+  return inputs == node->inputs ? value : floating(cx, node->op, inputs, value->type, node->attributes);
+}
+
 }  // namespace
 
 void build_function(Context& cx, const ir::Function& function, const Computation& body) {
@@ -189,12 +208,22 @@ Val make_function_value(Context& cx, const Val& closure) {
     refuse(cx, "a function with defaults or *arguments leaves the compiled code",
            "Give it plain positional parameters");
   }
-  // It may run after its variables have changed, so it must share them.
-  bool marked = false;
-  for (const auto& [name, variable] : function.free) marked |= !variable->box && promote(cx, variable);
-  if (marked) throw Restart();
+  share_variables(cx, function);
   return make_closure_node(cx, function.code->name, closure, function.code->positional,
                            cx.knowledge.anything());
+}
+
+Val make_callback(Context& cx, const Val& closure, size_t count, bool shares_variables) {
+  const Closure& function = *as<Closure>(closure);
+  if (shares_variables) share_variables(cx, function);
+  Val made = make_closure_node(cx, function.code->name, closure, count, cx.knowledge.anything());
+  ir::Node* node = as<Staged>(made)->value->node;
+  node->parent->nodes.pop_back();
+  ir::walk(*cx.module.find_function(node->get("callee").text)->body, [&](ir::Node& inner) {
+    for (ir::Value*& input : inner.inputs) input = load_now(cx, input);
+  });
+  cx.flow.append(node);
+  return made;
 }
 
 }  // namespace rushlight::frontend

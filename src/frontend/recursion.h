@@ -18,6 +18,10 @@ Val make_function_value(Context& cx, const Val& closure);
 /// Evaluates `body`, which gives the staged result, as the body of `function`.
 void build_function(Context& cx, const ir::Function& function, const Computation& body);
 
+/// A function value of `count` arguments for autograd to call, perhaps after the call that made it has
+/// returned. Unless `shares_variables`, nothing assigns to the closure's variables any more.
+Val make_callback(Context& cx, const Val& closure, size_t count, bool shares_variables);
+
 /// Adds a function with an empty body, whose name is `name` unless that is taken.
 ir::Function add_function(ir::Module& module, const std::string& name);
 

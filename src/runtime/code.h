@@ -21,6 +21,7 @@ namespace rushlight::runtime {
 using Operand = int32_t;
 
 class Site;
+struct Executable;
 namespace native {
 class Tier;
 }
@@ -107,6 +108,7 @@ struct Frame {
   Value* registers;
   /// The module's slots.
   std::span<Value> state;
+  Executable* executable = nullptr;
   /// The pcs strictly between these are in a region that is being interpreted.
   std::pair<int, int> interpreted = {0, 0};
 

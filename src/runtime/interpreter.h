@@ -25,4 +25,7 @@ struct Executable : std::enable_shared_from_this<Executable> {
 Value interpret(Executable& executable, const Code& code, std::span<const Value> arguments,
                 std::span<Value> state);
 
+/// Runs a frame from one pc until it comes to another, with no machine code.
+void interpret_part(Frame& frame, int pc, int stop_pc);
+
 }  // namespace rushlight::runtime

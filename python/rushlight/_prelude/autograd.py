@@ -1,6 +1,5 @@
 """`torch.autograd`: derivatives of the tape, custom functions and hooks."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -287,19 +286,15 @@ treat("replace", apply_function, getattr(torch.autograd.Function.apply, "__func_
 
 def once_differentiable(backward: Function, /, *args: Any) -> Any:
     """Its results are cut off from the graph. A second derivative through them must fail, and not be zero."""
-    if torch.is_grad_enabled() and any(isinstance(one, Tensor) and one.requires_grad for one in args):
+
+    def fail(*_: Any) -> None:
         raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
     with torch.no_grad():
-        return backward(*args)
-
-
-def is_once_differentiable(function: Function) -> bool:
-    return function.__code__ is _once_differentiable_code()
-
-
-@functools.cache
-def _once_differentiable_code() -> object:
-    return torch.autograd.function.once_differentiable(print).__code__  # type: ignore[arg-type]
+        result = backward(*args)
+    outputs = _tensors_or_none(result if isinstance(result, tuple) else (result,))
+    roles = (1,) * len(outputs)
+    return builtin("autograd.attach", _tensors_or_none(args), outputs, (), roles, False, function_value(fail, 3))
 
 
 class HookHandle:

@@ -27,10 +27,9 @@ std::string counted(int64_t count, const char* noun) {
 }
 
 std::string describe(const Variant& variant) {
-  std::string text = variant.is_specialised ? "kernel for fixed sizes: " : "general kernel: ";
-  if (!variant.job->done) return text + "being compiled";
-  if (!variant.job->error.empty()) return text + "could not be compiled: " + variant.job->error;
-  text += "ran " + counted(variant.runs.get(), "time");
+  if (!variant.job->done) return "being compiled";
+  if (!variant.job->error.empty()) return "could not be compiled: " + variant.job->error;
+  std::string text = "ran " + counted(variant.runs.get(), "time");
   if (variant.bails.get() > 0)
     text += ", gave " + counted(variant.bails.get(), "call") + " back to the interpreter";
   if (variant.phase == Phase::Declined || variant.phase == Phase::Retired) text += ", and was dropped";
@@ -59,7 +58,13 @@ void print_region(std::ostream& out, const Head& head, const std::vector<const V
     out << "    ends before " << region.obstacle->kind() << " at " << place_of(*region.obstacle) << ": "
         << region.reason << '\n';
   }
-  for (const Variant* variant : variants) out << "    " << describe(*variant) << '\n';
+  for (const Variant* variant : variants) {
+    out << "    " << (variant->is_specialised ? "kernel for fixed sizes: " : "general kernel: ") << describe(*variant) << '\n';
+    for (const auto& backward : variant->backwards) {
+      out << "      its backward pass"
+          << (backward->job != nullptr ? ": " + describe(*backward) : " is interpreted: " + backward->region.reason) << '\n';
+    }
+  }
 }
 
 /// One line for each node that was interpreted, each once.

@@ -48,6 +48,10 @@ std::vector<Routine> methods_of(ir::Type receiver, std::vector<Routine> routines
 std::vector<Routine> core_builtins();
 std::vector<Routine> math_builtins();
 std::vector<Routine> torch_builtins();
+std::vector<Routine> tape_builtins();
+std::vector<Routine> callback_builtins();
+std::vector<Routine> transform_builtins();
+std::vector<Routine> row_builtins();
 std::vector<Routine> number_methods();
 std::vector<Routine> str_methods();
 std::vector<Routine> list_methods();
