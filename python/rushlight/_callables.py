@@ -92,12 +92,6 @@ _OPERATOR_HOMES = tuple(
     getattr(torch._C, name)
     for name in ("_VariableFunctions", "_nn", "_linalg", "_fft", "_special", "_sparse")
 )
-_DERIVATIVE_MODULES = ("torch.autograd.function", "torch.autograd.forward_ad", "torch._functorch")
-_NO_DERIVATIVES = Treatment(
-    "refuse",
-    "derivatives that are taken or redefined inside compiled code are not supported yet",
-    "Differentiate the compiled module from outside",
-)
 
 
 def treatment_of(callee: Any) -> Treatment | None:
@@ -161,8 +155,13 @@ def _only_steers_torch_compile(function: types.FunctionType, module: str) -> boo
 
 def _treat_function(function: types.FunctionType) -> Treatment | None:
     module = function.__globals__.get("__name__") or ""
-    if module.startswith(_DERIVATIVE_MODULES):
-        return _NO_DERIVATIVES
+    if module == "torch.autograd.forward_ad":
+        return Treatment("refuse", "dual tensors cannot be made in compiled code", "Use torch.func.jvp")
+    if module == "torch.autograd.function" and "once_differentiable" in function.__code__.co_qualname:
+        backward = vars(function)["__wrapped__"]
+        return Treatment("replace", types.MethodType(_prelude.autograd.once_differentiable, backward))
+    if module == "torch._functorch.eager_transforms" and (remade := _prelude.transforms.remade(function)):
+        return Treatment("replace", remade)
     if module.partition(".")[0] in _PURE_MODULES:
         return _pure(function)
     if _only_steers_torch_compile(function, module):
@@ -209,7 +208,7 @@ def _treat_builtin(function: Any) -> Treatment:
         if isinstance(unbound, _C_METHODS) and not isinstance(receiver, type):
             return Treatment("replace", types.MethodType(unbound, receiver))
         if isinstance(receiver, type) and issubclass(receiver, torch.autograd.Function):
-            return _NO_DERIVATIVES
+            return Treatment("replace", types.MethodType(_prelude.autograd.apply_function, receiver))
         if receiver is itertools.chain:
             return Treatment("replace", _prelude.iteration.chain_from)
         if isinstance(receiver, type) and name == "fromkeys":
@@ -279,7 +278,11 @@ def _treat_operator(name: str, overload: str) -> Treatment:
     if defined is None:
         return Treatment("function", name, overload)
     if defined._backward_fn is not None:
-        return _NO_DERIVATIVES
+        return Treatment(
+            "refuse",
+            f"the operator {name} has a backward that is registered from Python",
+            "Write it as a torch.autograd.Function",
+        )
     # Its kernel is Python, which a saved file could not run.
     return Treatment("replace", defined._init_fn)
 

@@ -14,6 +14,7 @@
 #include "frontend/lower.h"
 #include "frontend/names.h"
 #include "frontend/operators.h"
+#include "frontend/recursion.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
@@ -246,6 +247,10 @@ const Intrinsic kIntrinsics[] = {
        return py::none();
      }},
     {"select", 2, 2, select},
+    {"function_value", 2, 3,
+     [](Context& cx, const Vals& a) { return make_callback(cx, a[0], a[1].cast<size_t>(), a.size() == 3); }},
+    {"call_with_items", 2, 2,
+     [](Context& cx, const Vals& a) { return with_items(cx, items_of_tuple(a[0]), [&] { return call(cx, a[1], {}); }); }},
     {"id", 1, 1, id},
     {"callable", 1, 1, callable},
     {"is_indexable", 1, 1, is_indexable},

@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "passes/batch_rows.h"
 #include "passes/fold_constants.h"
 #include "passes/inline_calls.h"
 #include "passes/remove_dead_code.h"
@@ -23,6 +24,7 @@ constexpr NamedPass kPasses[] = {
     {"control", "dissolve needless blocks and drop unreachable code", run_once<simplify_control>},
     {"cse", "share common subexpressions", run_once<share_subexpressions>},
     {"dce", "remove dead code", run_once<remove_dead_code>},
+    {"rows", "take the turns of a loop over rows all at once", run_once<batch_rows>},
     {"tidy", "all but inlining, until nothing changes", tidy},
     {"optimize", "inline, then tidy", optimize},
 };

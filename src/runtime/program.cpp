@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "passes/batch_rows.h"
 #include "passes/pipeline.h"
+#include "runtime/derivatives/levels.h"
 #include "runtime/error.h"
 #include "runtime/interpreter.h"
 #include "runtime/python/python.h"
@@ -25,6 +27,7 @@ Program::Program(std::shared_ptr<const ir::Module> source)
     : source_(std::move(source)), changes_thread_modes_(changes_thread_modes(*source_)) {
   std::unique_ptr<ir::Module> module = source_->clone();
   passes::optimize(*module);
+  passes::batch_rows(*module);
   executable_ = std::make_shared<Executable>(std::move(module));
   for (const ir::Method& method : source_->methods) {
     const ir::Function* function = optimized().find_function(optimized().find_method(method.name)->function);
@@ -60,7 +63,16 @@ Value Program::run(const ir::Method& method, std::span<const Value> arguments, s
   check(method, arguments, state);
   for (size_t index = 0; index < entries_.size(); ++index) {
     if (&source_->methods[index] != &method) continue;
-    const auto call = [&] { return interpret(*executable_, *entries_[index], arguments, state); };
+    const auto call = [&] {
+      const size_t levels = level_count();
+      try {
+        return interpret(*executable_, *entries_[index], arguments, state);
+      } catch (...) {
+        // A refusal or an interrupt passes by the handlers that would have left them.
+        unwind_levels(levels);
+        throw;
+      }
+    };
     return changes_thread_modes_ ? restoring_thread_modes(call) : call();
   }
   throw std::invalid_argument(method.name + " is not a method of this program's source");

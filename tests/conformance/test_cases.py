@@ -6,15 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import rushlight
 from oracle import check_built
-
-TAKE_DERIVATIVES = (
-    "autodiff.",
-    "laplacian_by_hessian_rows",
-    "interatomic_potential_with_forces",
-    "physics_informed_residual",
-)
 
 
 def find_cases():
@@ -28,19 +20,11 @@ def find_cases():
 
 
 CASES = dict(find_cases())
-REFUSED = [name for name in CASES if any(part in name for part in TAKE_DERIVATIVES)]
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("native", ["off", "always"])
-@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED])
+@pytest.mark.parametrize("name", CASES)
 def test_case_matches_eager(name, native, monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_NATIVE", native)
     check_built(CASES[name])
-
-
-@pytest.mark.parametrize("name", REFUSED)
-def test_case_that_takes_derivatives_is_refused(name):
-    program, calls = CASES[name]()
-    with pytest.raises(rushlight.CompileError, match="derivatives"):
-        rushlight.script(program, calls[0])

@@ -11,11 +11,10 @@ import pytest
 import torch
 
 import rushlight
-from conformance.test_cases import CASES, REFUSED
+from conformance.test_cases import CASES
 from oracle import assert_same, observe
 from programs import build_host
 
-NAMES = [name for name in CASES if name not in REFUSED]
 
 
 def encode(value):
@@ -65,7 +64,7 @@ def host(tmp_path_factory):
 def saved(tmp_path_factory):
     """Each case's folder, and what eager does on its calls."""
     cases = {}
-    for name in NAMES:
+    for name in CASES:
         folder = tmp_path_factory.mktemp("case")
         with warnings.catch_warnings(action="ignore"):
             torch.manual_seed(0)
@@ -91,7 +90,7 @@ def test_the_host_loads_no_python(host):
     assert not [line for line in libraries.splitlines() if "python" in line.split()[0]]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", CASES)
 def test_case_matches_eager(name, reports, saved):
     assert "failure" not in reports[name], reports[name]["failure"]
     for number, (ours, eager) in enumerate(zip(reports[name]["calls"], saved[name][1], strict=True)):

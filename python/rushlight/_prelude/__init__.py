@@ -5,7 +5,7 @@ Nothing here is run: it is evaluated like the user's code, so it works on run-ti
 
 from __future__ import annotations
 
-from . import containers, context_variables, copying, functional, iteration, objects, randomness, tensors
+from . import autograd, transforms, containers, context_variables, copying, functional, iteration, objects, randomness, tensors
 from .containers import (
     Keys,
     NoItems,
@@ -32,6 +32,7 @@ __all__ = [
     "NoItems",
     "PER_TENSOR_GETTERS",
     "TREATMENTS",
+    "autograd",
     "class_text",
     "construct_like",
     "containers",
@@ -56,6 +57,7 @@ __all__ = [
     "remove_compared",
     "sort_list",
     "tensors",
+    "transforms",
     "update_dict",
     "without_keys",
 ]

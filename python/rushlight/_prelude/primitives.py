@@ -37,6 +37,8 @@ def _intrinsic(name: str) -> Callable[..., Any]:
 allocate_instance = _intrinsic("allocate_instance")
 builtin = _intrinsic("builtin")
 builtin_item = _intrinsic("builtin_item")
+call_with_items = _intrinsic("call_with_items")
+function_value = _intrinsic("function_value")
 has_method = _intrinsic("has_method")
 is_concrete = _intrinsic("is_concrete")
 is_indexable = _intrinsic("is_indexable")

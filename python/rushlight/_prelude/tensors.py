@@ -61,13 +61,9 @@ treat("setting", None, torch.distributed.is_available, detail="torch.distributed
 
 treat(
     "refuse",
-    "derivatives that are taken or redefined inside compiled code are not supported yet",
-    torch.autograd.grad,
-    torch.autograd.backward,
-    torch.Tensor.backward,
-    torch.Tensor.register_hook,
+    "a module inside compiled code has a backward hook",
     torch.utils.hooks.BackwardHook,
-    detail="Differentiate the compiled module from outside",
+    detail="Register it on a tensor in forward, or on the compiled module as a whole",
 )
 
 

@@ -1,10 +1,12 @@
 #include "runtime/native/inputs.h"
 
+#include <ATen/SavedTensorHooks.h>
 #include <ATen/core/Tensor.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 #include <torch/csrc/autograd/forward_grad.h>
+#include <torch/csrc/autograd/variable.h>
 
 #include "runtime/evaluate.h"
 
@@ -43,6 +45,19 @@ const char* obstacle_in(const c10::TensorImpl& tensor) {
 
 int length_of(const Sequence& sequence) {
   return sequence.items.size() > kLongestSequence ? -1 : static_cast<int>(sequence.items.size());
+}
+
+/// Whether the differentiated inputs are leaves with no hooks, each of which is no other input.
+bool are_plain_leaves(std::span<const Input> inputs, const Found& found) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].differentiated) continue;
+    const at::Tensor& tensor = found[i]->as_tensor();
+    const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
+    if (meta != nullptr && (tensor.grad_fn() != nullptr || !meta->hooks_.empty())) return false;
+    for (size_t j = 0; j < inputs.size(); ++j)
+      if (j != i && inputs[j].kind == Kind::Tensor && found[j]->identity() == found[i]->identity()) return false;
+  }
+  return true;
 }
 
 bool gather_tensor(const Input& input, const Value& value, Word* words, bool& has_autograd) {
@@ -84,8 +99,13 @@ std::optional<Element> element_of(c10::ScalarType dtype) {
 
 Environment Environment::current() {
   const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  return {keys.included_, keys.excluded_, c10::get_default_dtype_as_scalartype(),
-          c10::GradMode::is_enabled()};
+  const bool grad_enabled = c10::GradMode::is_enabled();
+  return {keys.included_, keys.excluded_, c10::get_default_dtype_as_scalartype(), grad_enabled,
+          grad_enabled && at::SavedTensorDefaultHooks::get_hooks().has_value()};
+}
+
+bool Environment::may_record() const {
+  return !hooks_saved_tensors && !excluded.has(DispatchKey::AutogradOther);
 }
 
 const char* Environment::obstacle() const {
@@ -117,7 +137,7 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
       return false;
     }
   }
-  return !has_autograd || !in_forward_mode();
+  return !has_autograd || (!in_forward_mode() && are_plain_leaves(inputs, found));
 }
 
 bool has_overlap(std::span<const Input> inputs, const Found& found) {
@@ -134,11 +154,14 @@ bool has_overlap(std::span<const Input> inputs, const Found& found) {
 }
 
 primitives::Operand InputReader::read(const ir::Value& value) {
-  const int index = frame_.code.operand_of(value);
+  const bool is_loaded = value.node != nullptr && value.node->op == ir::Op::Load;
+  return read_register(frame_.code.operand_of(value),
+                       is_loaded ? &module_.slots[value.node->get("slot").integer] : nullptr);
+}
+
+primitives::Operand InputReader::read_register(int index, const ir::Slot* slot) {
   const std::pair key(Input::From::Register, index);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
-  const bool is_loaded = value.node != nullptr && value.node->op == ir::Op::Load;
-  const ir::Slot* slot = is_loaded ? &module_.slots[value.node->get("slot").integer] : nullptr;
   return known_[key] = describe({.from = key.first, .index = index}, frame_.registers[index], slot);
 }
 
@@ -207,7 +230,6 @@ primitives::Operand InputReader::describe_tensor(int place, const ir::Slot* slot
   input.keys = tensor.key_set();
   input.dtype = tensor.dtype().toScalarType();
   input.requires_grad = tensor.requires_grad();
-  saw_unusable_tensor |= input.requires_grad && tracer_.grad_enabled;
   const bool frozen = slot != nullptr && slot->constant;
   if (frozen) {
     input.exact = *found[place];
@@ -254,6 +276,9 @@ void InputReader::check_writes() {
     input.written = true;
   }
   require(!has_overlap(inputs, found), "a tensor that is written overlaps another");
+  for (const primitives::Storage& storage : tracer_.storages)
+    if (storage.input >= 0 && storage.differentiated) inputs[storage.input].differentiated = true;
+  require(are_plain_leaves(inputs, found), "it differentiates by a tensor that has a history or a hook");
 }
 
 }  // namespace rushlight::runtime::native
