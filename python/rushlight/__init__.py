@@ -8,6 +8,7 @@ from ._compiled import explain, graph_of
 from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
 from ._exports import to_fx, to_onnx
 from ._files import freeze, load, save
+from ._laplacian import laplacian
 from ._loaded import LoadedModule
 from ._markers import Attribute, export, interface
 from ._moving import colocate, place_like
@@ -36,6 +37,7 @@ __all__ = [
     "freeze",
     "graph_of",
     "interface",
+    "laplacian",
     "load",
     "place_like",
     "opaque",

@@ -21,7 +21,8 @@ Node* Batch::unit_vector(const Node* like) {
 
 Node* Batch::stack(Node* node) {
   if (!varies(node)) return b_.broadcast(node, stacked_shape(node->shape));
-  if (const auto known = stacks_.find(node); known != stacks_.end() && b_.visible(known->second)) return known->second;
+  if (const auto known = stacks_.find(node); known != stacks_.end() && b_.visible(known->second))
+    return known->second;
   return stacks_[node] = stack_varying(node);
 }
 
@@ -83,7 +84,8 @@ Node* Batch::stack_varying(Node* node) {
       return b_.gather(varies(in[0]) ? stack(in[0]) : in[0], stacked_shape(node->shape),
                        stack_indices(std::span(in).subspan(1), node->shape, varies(in[0])));
     case Prim::Scatter:
-      return b_.scatter(node->combine, stack(in[0]), stack(in[1]), stack_indices(std::span(in).subspan(2), in[1]->shape, true));
+      return b_.scatter(node->combine, stack(in[0]), stack(in[1]),
+                        stack_indices(std::span(in).subspan(2), in[1]->shape, true));
     case Prim::Concat:
       for (Node* piece : in) stacked.push_back(stack(piece));
       return b_.concat(stacked, axes[0]);
@@ -132,14 +134,16 @@ Node* Batch::total_of_product(Node* node) {
       varying.push_back(factor);
     }
   }
-  Node* sum = varying.size() == 1 ? total(varying[0]) : b_.reduce(Prim::Add, stack(b_.mul(varying[0], varying[1])), {0});
+  Node* sum = varying.size() == 1 ? total(varying[0])
+                                  : b_.reduce(Prim::Add, stack(b_.mul(varying[0], varying[1])), {0});
   return b_.broadcast(b_.mul(sum, fixed), node->shape);
 }
 
 Node* Batch::total_of_varying(Node* node) {
   const Nodes& in = node->operands;
   const auto varying = [&](size_t first) {
-    return std::count_if(in.begin() + static_cast<ptrdiff_t>(first), in.end(), [&](const Node* one) { return varies(one); });
+    return std::count_if(in.begin() + static_cast<ptrdiff_t>(first), in.end(),
+                         [&](const Node* one) { return varies(one); });
   };
   const auto of_floats = [&](Node* operand) { return is_float(operand->element) ? total(operand) : operand; };
   switch (node->prim) {

@@ -22,7 +22,8 @@ Nodes jacobian(Builder& b, Node* output, const Nodes& inputs, bool keeps_graph, 
   Batch elements(b, batch, count_of(b, output));
   Nodes blocks = pull_back(b, {{output, elements.unit_vector(output)}}, inputs, keeps_graph);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (blocks[i] != nullptr) blocks[i] = b.reshape(elements.stack(blocks[i]), joined(output->shape, inputs[i]->shape));
+    if (blocks[i] != nullptr)
+      blocks[i] = b.reshape(elements.stack(blocks[i]), joined(output->shape, inputs[i]->shape));
   }
   return blocks;
 }

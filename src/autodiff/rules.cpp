@@ -93,7 +93,8 @@ Node* Rules::scale(Node* node, size_t i, Node* change) {
     }
     case Prim::Atan2: {
       Node* radius = b.add(b.mul(x, x), b.mul(other, other));
-      return b.mul(change, b.div(i == 0 ? other : minus(x), b.where(b.eq(radius, zero), b.like(x, 1), radius)));
+      return b.mul(change,
+                   b.div(i == 0 ? other : minus(x), b.where(b.eq(radius, zero), b.like(x, 1), radius)));
     }
     default:
       return b.mul(change, slope_of_unary(node->prim, x, y));
@@ -126,7 +127,8 @@ Node* Rules::push(Node* node, const Nodes& tangents) {
   if (node->prim == Prim::Track) return tangents[0];
   if (std::ranges::count(tangents, nullptr) == std::ssize(tangents)) return nullptr;
   if (node->prim == Prim::Cast) return b_.cast(tangents[0], node->element);
-  if (node->prim == Prim::Mul && in[0] == in[1]) return b_.mul(tangents[0], b_.add(value(in[0]), value(in[0])));
+  if (node->prim == Prim::Mul && in[0] == in[1])
+    return b_.mul(tangents[0], b_.add(value(in[0]), value(in[0])));
   if (is_pointwise(node->prim) && node->prim != Prim::Where) {
     Node* sum = nullptr;
     for (size_t i = 0; i < in.size(); ++i) {
@@ -161,7 +163,8 @@ Node* Rules::pull_view(const Node* node, Node* cotangent) {
     for (IndexRow& row : map) row.steps.erase(row.steps.begin() + k);
   }
   Node* part = stretched.empty() ? cotangent : b_.reduce(Prim::Add, cotangent, stretched);
-  if (b_.product(part->shape) == b_.product(source->shape) && b_.splitting_map(source->shape, part->shape) == map)
+  if (b_.product(part->shape) == b_.product(source->shape) &&
+      b_.splitting_map(source->shape, part->shape) == map)
     return b_.reshape(part, source->shape);
   // Where it only permutes and selects, a mask fuses better than an update.
   std::vector<int> axes(part->rank(), -1);
@@ -172,8 +175,10 @@ Node* Rules::pull_view(const Node* node, Node* cotangent) {
     const auto k = std::ranges::find_if(steps, moves) - steps.begin();
     if (k == part->rank()) {
       if (source->shape[d]->equals(1)) continue;
-      selected = b_.both(selected, b_.eq(b_.spread(b_.iota(source->shape[d]), source->shape, {d}), map[d].offset));
-    } else if (map[d] == b_.identity_map(part->rank())[k] && part->shape[k] == source->shape[d] && axes[k] < 0) {
+      selected =
+          b_.both(selected, b_.eq(b_.spread(b_.iota(source->shape[d]), source->shape, {d}), map[d].offset));
+    } else if (map[d] == b_.identity_map(part->rank())[k] && part->shape[k] == source->shape[d] &&
+               axes[k] < 0) {
       axes[k] = d;
     } else {
       return b_.update(b_.zeros_like(source), part, map);
@@ -200,7 +205,8 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
     case Prim::Scatter: {
       const Nodes indices(in.begin() + 2, in.end());
       if (i == 1) return b.gather(cotangent, in[1]->shape, indices);
-      return node->combine == Prim::Add ? cotangent : b.scatter(Prim::Update, cotangent, b.zeros_like(in[1]), indices);
+      return node->combine == Prim::Add ? cotangent
+                                        : b.scatter(Prim::Update, cotangent, b.zeros_like(in[1]), indices);
     }
     case Prim::Concat: {
       IndexMap map = b.identity_map(node->rank());
@@ -209,15 +215,18 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
       return b.view(cotangent, in[i]->shape, map);
     }
     case Prim::Update:
-      return i == 0 ? b.update(cotangent, b.zeros_like(in[1]), node->map) : b.view(cotangent, in[1]->shape, node->map);
+      return i == 0 ? b.update(cotangent, b.zeros_like(in[1]), node->map)
+                    : b.view(cotangent, in[1]->shape, node->map);
     case Prim::Reduce:
       require(node->combine != Prim::Mul, kNoRule);
-      return is_extreme(node) ? b.mul(stretch_back(node, cotangent), shares_in_extreme(node)) : stretch_back(node, cotangent);
+      return is_extreme(node) ? b.mul(stretch_back(node, cotangent), shares_in_extreme(node))
+                              : stretch_back(node, cotangent);
     case Prim::Scan:
       require(node->combine == Prim::Add, kNoRule);
       return flip(b.scan(Prim::Add, flip(cotangent, node->axes[0]), node->axes[0]), node->axes[0]);
     case Prim::MatMul:
-      return i == 0 ? b.matmul(cotangent, b.transpose(value(in[1]))) : b.matmul(b.transpose(value(in[0])), cotangent);
+      return i == 0 ? b.matmul(cotangent, b.transpose(value(in[1])))
+                    : b.matmul(b.transpose(value(in[0])), cotangent);
     default:
       break;
   }

@@ -67,13 +67,16 @@ Nodes pull_back(Builder& b, const Seeds& cotangents, const Nodes& inputs, bool k
   for (Node* node : std::views::reverse(path)) {
     for (size_t i = 0; i < node->operands.size() && known[node] != nullptr; ++i) {
       const auto total = known.find(node->operands[i]);
-      if (total != known.end()) total->second = add_changes(b, total->second, rules.pull(node, i, known[node]));
+      if (total != known.end())
+        total->second = add_changes(b, total->second, rules.pull(node, i, known[node]));
     }
   }
   Nodes gradients;
   for (const Node* input : inputs) {
     const auto total = known.find(input);
-    gradients.push_back(total == known.end() ? nullptr : total->second != nullptr ? total->second : b.zeros_like(input));
+    gradients.push_back(total == known.end()       ? nullptr
+                        : total->second != nullptr ? total->second
+                                                   : b.zeros_like(input));
   }
   return gradients;
 }

@@ -83,7 +83,9 @@ Operand (Tape::* Tape::find(std::string_view name))(Arguments) {
 
 bool Tape::has_builtin(std::string_view name) { return find(name) != nullptr; }
 
-Operand Tape::call(std::string_view name, std::span<const Operand> arguments) { return (this->*find(name))(arguments); }
+Operand Tape::call(std::string_view name, std::span<const Operand> arguments) {
+  return (this->*find(name))(arguments);
+}
 
 bool Tape::flag(const Operand& operand) {
   require(operand.kind == Kind::Bool, "an option is not a bool");
@@ -114,7 +116,8 @@ Operand Tape::records(Arguments in) {
 
 Operand Tape::fork(Arguments in) {
   require(is_float(tensor_of(in[0])->element) && tracer_.may_record, kRaises);
-  require(!tracer_.is_inside(Transform::Grad) && !tracer_.is_inside(Transform::Jvp) && !tracer_.is_inside(Transform::Vmap),
+  require(!tracer_.is_inside(Transform::Grad) && !tracer_.is_inside(Transform::Jvp) &&
+              !tracer_.is_inside(Transform::Vmap),
           "it changes requires_grad inside a transform");
   Node* value = history_of(in[0]);
   return Operand::of(tracer_.make_variable(*in[0].tensor, b_.track(flag(in[1]) ? value : plain_of(value))));
@@ -134,8 +137,10 @@ Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
   // Any other input that is no leaf might depend on that one, by a path outside the region.
   const Nodes reached = has_input ? ancestors(outputs) : Nodes();
   for (primitives::Storage& storage : tracer_.storages)
-    storage.differentiated |= std::ranges::count(reached, storage.leaf) + std::ranges::count(variables, storage.leaf) > 0;
-  require(std::ranges::none_of(between(variables, outputs), [&](const Node* node) { return freed_.contains(node); }),
+    storage.differentiated |=
+        std::ranges::count(reached, storage.leaf) + std::ranges::count(variables, storage.leaf) > 0;
+  require(std::ranges::none_of(between(variables, outputs),
+                               [&](const Node* node) { return freed_.contains(node); }),
           "it goes through a graph that has been freed");
   return variables;
 }
@@ -157,9 +162,12 @@ Operand Tape::grad(Arguments in) {
   for (size_t i = 0; i < in[0].items.size(); ++i) {
     Node* output = history_of(in[0].items[i]);
     if (!output->is_tracked() && lenient) continue;
-    require(output->is_tracked() && (lenient || output->batches == 0 || innermost().transform == Transform::Rows), kRaises);
+    require(
+        output->is_tracked() && (lenient || output->batches == 0 || innermost().transform == Transform::Rows),
+        kRaises);
     const Operand& given = in[2].items[i];
-    Node* cotangent = given.kind == Kind::None ? b_.broadcast(b_.like(output, 1), output->shape) : history_of(given);
+    Node* cotangent =
+        given.kind == Kind::None ? b_.broadcast(b_.like(output, 1), output->shape) : history_of(given);
     require(cotangent->rank() == output->rank() && cotangent->element == output->element, kRaises);
     for (int d = 0; d < output->rank(); ++d)
       tracer_.unify(output->shape[d], given.kind == Kind::None ? b_.integer(1) : cotangent->shape[d]);
@@ -197,8 +205,8 @@ void Tape::open(Transform transform, Node* size) {
   constexpr int kMostLevels = 32;
   require(free_batch() < kMostLevels && tracer_.may_record, "transforms cannot be followed here");
   if (size != nullptr) batches_.try_emplace(level_count_, b_, free_batch(), size);
-  tracer_.state.levels.push_back(
-      {transform, level_count_++, static_cast<int>(tracer_.storages.size()), tracer_.state.grad_enabled, size});
+  tracer_.state.levels.push_back({transform, level_count_++, static_cast<int>(tracer_.storages.size()),
+                                  tracer_.state.grad_enabled, size});
   tracer_.state.grad_enabled |= transform == Transform::Grad;
 }
 
@@ -232,13 +240,16 @@ Operand Tape::wrap(Arguments in) {
     const int axis = primitives::wrap_axis(b_.fix(integer_of(in[1])), value->rank());
     tracer_.unify(value->shape[axis], level.size);
     const TensorRef first = select(tracer_, tensor, axis, b_.integer(0));
-    return Operand::of(tracer_.make_variable(*first, batches_.at(level.id).row(move_dimension(b_, value, axis, 0))));
+    return Operand::of(
+        tracer_.make_variable(*first, batches_.at(level.id).row(move_dimension(b_, value, axis, 0))));
   }
   if (level.transform == Transform::Grad && !flag(in[1])) return in[0];
   Node* tangent = level.transform == Transform::Jvp ? history_of(in[1]) : value;
-  require(is_float(value->element) && tangent->element == value->element && tangent->rank() == value->rank(), kRaises);
+  require(is_float(value->element) && tangent->element == value->element && tangent->rank() == value->rank(),
+          kRaises);
   for (int d = 0; d < value->rank(); ++d) tracer_.unify(value->shape[d], tangent->shape[d]);
-  return Operand::of(tracer_.make_variable(*tensor, variables_[level.id].emplace_back(b_.track(value), tangent).first));
+  return Operand::of(
+      tracer_.make_variable(*tensor, variables_[level.id].emplace_back(b_.track(value), tangent).first));
 }
 
 /// With grad off around a level, nothing outside it records, but for a forward-mode derivative.
@@ -258,8 +269,7 @@ Operand Tape::unwrap(Arguments in) {
     require(!batches_.at(level.id).varies(value), kRaises);
     return in[0];
   }
-  require(tracer_.is_local(*in[0].tensor),
-          "a transformed function returns a tensor from outside it");
+  require(tracer_.is_local(*in[0].tensor), "a transformed function returns a tensor from outside it");
   if (!is_batch) return Operand::of(tracer_.make(leave_level(value), order_like(tracer_, in[0].tensor)));
   const int axis = primitives::wrap_axis(b_.fix(integer_of(in[1])), value->rank() + 1);
   return Operand::of(tracer_.make(move_dimension(b_, batches_.at(level.id).stack(value), 0, axis)));
@@ -278,7 +288,8 @@ Operand Tape::depth(Arguments /*in*/) { return Operand::of(b_.integer(free_batch
 Operand Tape::enter_rows(Arguments in) {
   Node* start = integer_of(in[0]);
   Node* end = integer_of(in[1]);
-  require(start->invariant && end->invariant && tracer_.state.levels.empty(), "its rows take several batches");
+  require(start->invariant && end->invariant && tracer_.state.levels.empty(),
+          "its rows take several batches");
   std::vector<TensorRef> indexed, written, read;
   tensors_under(in[2], indexed);
   tensors_under(in[3], written);
@@ -297,7 +308,9 @@ Operand Tape::enter_rows(Arguments in) {
   }
   read.insert(read.end(), indexed.begin(), indexed.end());
   for (const TensorRef& target : written) {
-    const auto overlaps = [&](const TensorRef& other) { return tracer_.may_alias(other->storage, target->storage); };
+    const auto overlaps = [&](const TensorRef& other) {
+      return tracer_.may_alias(other->storage, target->storage);
+    };
     require(std::ranges::none_of(read, overlaps) && std::ranges::count_if(written, overlaps) == 1,
             "its rows depend on each other");
   }

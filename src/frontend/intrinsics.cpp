@@ -250,7 +250,9 @@ const Intrinsic kIntrinsics[] = {
     {"function_value", 2, 3,
      [](Context& cx, const Vals& a) { return make_callback(cx, a[0], a[1].cast<size_t>(), a.size() == 3); }},
     {"call_with_items", 2, 2,
-     [](Context& cx, const Vals& a) { return with_items(cx, items_of_tuple(a[0]), [&] { return call(cx, a[1], {}); }); }},
+     [](Context& cx, const Vals& a) {
+       return with_items(cx, items_of_tuple(a[0]), [&] { return call(cx, a[1], {}); });
+     }},
     {"id", 1, 1, id},
     {"callable", 1, 1, callable},
     {"is_indexable", 1, 1, is_indexable},

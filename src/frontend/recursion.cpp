@@ -140,7 +140,8 @@ ir::Value* load_now(Context& cx, ir::Value* value) {
   const ir::Node* node = value->node;
   if (node == nullptr || node->parent != nullptr) return value;
   if (node->op == ir::Op::Load && !value->type.may_be(ir::kMutable.without(Kind::Tensor)))
-    return cx.module.arena.add_output(emit_node(cx, ir::Op::Load, {}, ir::kPure, node->attributes), value->type);
+    return cx.module.arena.add_output(emit_node(cx, ir::Op::Load, {}, ir::kPure, node->attributes),
+                                      value->type);
   Inputs inputs;
   for (ir::Value* input : node->inputs) inputs.push_back(load_now(cx, input));
   return inputs == node->inputs ? value : floating(cx, node->op, inputs, value->type, node->attributes);

@@ -1,5 +1,9 @@
 #include "frontend/world.h"
 
+#include <c10/util/ScopeExit.h>
+
+#include <ranges>
+
 #include "frontend/emit.h"
 #include "frontend/lower.h"
 #include "frontend/types.h"
@@ -89,6 +93,14 @@ bool is_marked_attribute(Context& cx, const Val& owner, const Val& key) {
          known().callables.attr("is_marked")(object->second, key).cast<bool>();
 }
 
+Val replacement_of(Context& cx, const Val& dict, const Val& key) {
+  for (const Val& item : std::views::reverse(cx.knowledge.replaced_items)) {
+    const Vals parts = items_of_tuple(item);
+    if (parts[0].is(dict) && parts[1].equal(key)) return parts[2];
+  }
+  return {};
+}
+
 Val read(Context& cx, const Val& owner, const Val& key, const Val& value) {
   if (Site* site = cx.knowledge.find_site(store_key(owner, key))) {
     const int number = stored_slot(cx, *site, owner, key, value);
@@ -159,7 +171,15 @@ void note_globals(Context& cx, const Val& globals) {
 
 bool is_namespace(Context& cx, const Val& dict) { return cx.world.namespaces.contains(dict.ptr()); }
 
+Val with_items(Context& cx, const Vals& items, const Computation& body) {
+  Vals& replaced = cx.knowledge.replaced_items;
+  const auto restore = c10::make_scope_exit([&, count = replaced.size()] { replaced.resize(count); });
+  replaced.insert(replaced.end(), items.begin(), items.end());
+  return body();
+}
+
 Val read_item(Context& cx, const Val& dict, const Val& key) {
+  if (Val replacement = replacement_of(cx, dict, key)) return replacement;
   const Val value = borrow(PyDict_GetItemWithError(dict.ptr(), key.ptr()));
   if (PyErr_Occurred() != nullptr) throw py::error_already_set();
   if (literal_of(key)) return read(cx, dict, key, value);
@@ -174,6 +194,10 @@ Val read_cell(Context& cx, const Val& cell, const Val& name) {
 }
 
 void write_existing(Context& cx, const Val& owner, const Val& key, const Val& value) {
+  if (replacement_of(cx, owner, key)) {
+    refuse(cx, "this assigns to '" + key_text(key) + "' while functional_call replaces it",
+           "Change it in place, or return the new value");
+  }
   Site* site = cx.knowledge.find_site(store_key(owner, key));
   if (site == nullptr) {
     cx.knowledge.keep(owner);

@@ -28,7 +28,8 @@ class Coalescer {
     for (Prim prim : {Prim::Update, Prim::Scatter, Prim::Repeat, Prim::Exit, Prim::Loop, Prim::Output}) {
       walk(program_.main, [&](const Node& node) {
         if (node.prim != prim) return;
-        if (prim == Prim::Update || prim == Prim::Scatter || prim == Prim::Output) return join(node, *node.operands[0]);
+        if (prim == Prim::Update || prim == Prim::Scatter || prim == Prim::Output)
+          return join(node, *node.operands[0]);
         const Node& target = prim == Prim::Loop ? node : *node.target;
         const Nodes& receivers = prim == Prim::Exit ? target.results : target.parameters;
         for (size_t i = 0; i < receivers.size(); ++i) join(*receivers[i], *node.operands[i]);
@@ -82,7 +83,8 @@ class Coalescer {
     for (int other : live) {
       if (node.prim != Prim::Output || other != node.operands[0]->id) conflict(node.id, other);
     }
-    const bool in_place = (node.prim == Prim::Update || node.prim == Prim::Scatter) && stages_.home(*node.operands[0]) == Home::Memory;
+    const bool in_place = (node.prim == Prim::Update || node.prim == Prim::Scatter) &&
+                          stages_.home(*node.operands[0]) == Home::Memory;
     if (!in_place) {
       for (const auto& [id, same_index] : stages_.reads(node)) {
         if (!same_index) conflict(node.id, id);

@@ -11,7 +11,6 @@ constexpr int64_t kAccessCost = 4;
 /// Stands for any index that comes out of a tensor.
 constexpr int kUnknownIndex = Writer::kFirstNamed + 1;
 
-
 }  // namespace
 
 std::optional<Polynomial> counting_index(const Node& node, const Index& index) {

@@ -39,7 +39,8 @@ void emit_scatter(Elements& elements, const Node& scatter) {
     }
     const Polynomial offset = layout.offset_of(elements.pick(indices, index));
     Id element = elements.get(value, index);
-    if (scatter.combine == Prim::Add) element = writer.apply(Prim::Add, {elements.load(layout.buffer, offset), element});
+    if (scatter.combine == Prim::Add)
+      element = writer.apply(Prim::Add, {elements.load(layout.buffer, offset), element});
     elements.store(layout.buffer, offset, element);
     elements.forget();
   };

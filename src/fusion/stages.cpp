@@ -89,7 +89,8 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
       for (const Node* operand : node->operands)
         facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
     }
-    if (node->prim == Prim::Update || node->prim == Prim::Scatter) facts_[node->operands[0]->id].overwrites.push_back(facts.position);
+    if (node->prim == Prim::Update || node->prim == Prim::Scatter)
+      facts_[node->operands[0]->id].overwrites.push_back(facts.position);
     const int inner_depth = loop_depth + (node->prim == Prim::Loop ? 1 : 0);
     for (size_t i = 0; i < node->parameters.size(); ++i)
       facts_[node->operands[i]->id].overwrites.push_back(facts.position);

@@ -106,7 +106,9 @@ class Batcher {
     for (const Node* write : found_.writes) {
       if (write->op == Op::SetItem) written.push_back(write->inputs[0]);
     }
-    Value* stop = call_builtin(b, "rows.enter", {start, end_, tuple_of(b, indexed), tuple_of(b, written), tuple_of(b, found_.others)}, Kind::Int);
+    Value* stop = call_builtin(
+        b, "rows.enter",
+        {start, end_, tuple_of(b, indexed), tuple_of(b, written), tuple_of(b, found_.others)}, Kind::Int);
     Value* none = b.constant({});
     // Only reads use the index, and those are replaced.
     cloner_.bind(found_.index, start);
@@ -143,9 +145,11 @@ class Batcher {
     replace_node(arena_, read, [&](Builder b, ir::Region& region) {
       const Value* index = read.inputs[1];
       Values rest;
-      if (is_made_by(index, Op::MakeTuple)) rest.assign(index->node->inputs.begin() + 1, index->node->inputs.end());
+      if (is_made_by(index, Op::MakeTuple))
+        rest.assign(index->node->inputs.begin() + 1, index->node->inputs.end());
       if (is_made_by(index, Op::MakeSlice)) rest = {b.constant({})};
-      read.inputs = {call_builtin(b, "rows.get", {read.inputs[0], start, stop}, Kind::Tensor), b.value(Op::MakeTuple, rest, Kind::Tuple)};
+      read.inputs = {call_builtin(b, "rows.get", {read.inputs[0], start, stop}, Kind::Tensor),
+                     b.value(Op::MakeTuple, rest, Kind::Tuple)};
       ir::append(&region, &read);
     });
   }

@@ -14,7 +14,8 @@ using ir::Value;
 
 /// Their effects end with the turn.
 constexpr std::string_view kContained =
-    " torch._C._set_grad_enabled autograd.fork autograd.grad autograd.jacobian autograd.hessian func.enter func.exit "
+    " torch._C._set_grad_enabled autograd.fork autograd.grad autograd.jacobian autograd.hessian func.enter "
+    "func.exit "
     "func.wrap func.unwrap func.tangent ";
 /// A row of a batch answers these otherwise than a tensor of its own, or not at all.
 constexpr std::string_view kUnbatchable =
@@ -50,7 +51,8 @@ bool does_nothing(const ir::Region& arm) {
 /// Whether control goes straight from here to a `raise`.
 bool only_raises(const ir::Region& region, const Node* after = nullptr) {
   const auto first = after != nullptr ? std::ranges::find(region.nodes, after) + 1 : region.nodes.begin();
-  if (std::any_of(first, region.nodes.end(), [](const Node* node) { return !node->regions.empty(); })) return false;
+  if (std::any_of(first, region.nodes.end(), [](const Node* node) { return !node->regions.empty(); }))
+    return false;
   const Node& last = *region.terminator();
   return last.op == Op::Raise || (last.op == Op::Exit && only_raises(*last.target->parent, last.target));
 }
@@ -62,11 +64,13 @@ class Matcher {
   std::optional<RowLoop> run() {
     const ir::Region& body = *loop_.regions[0];
     const Node& repeat = *body.terminator();
-    if (body.parameters.size() != 1 || body.parameters[0]->type != Kind::Int || repeat.op != Op::Repeat || repeat.target != &loop_)
+    if (body.parameters.size() != 1 || body.parameters[0]->type != Kind::Int || repeat.op != Op::Repeat ||
+        repeat.target != &loop_)
       return std::nullopt;
     found_ = {.loop = &loop_, .index = body.parameters[0]};
     next_ = repeat.inputs[0];
-    if (!is_made_by(next_, Op::Add) || next_->node->inputs[0] != found_.index || !is_int(next_->node->inputs[1], 1))
+    if (!is_made_by(next_, Op::Add) || next_->node->inputs[0] != found_.index ||
+        !is_int(next_->node->inputs[1], 1))
       return std::nullopt;
     for (Node* node : body.nodes) {
       if (node == &repeat || node == next_->node || is_counting(*node)) continue;
@@ -74,15 +78,19 @@ class Matcher {
       found_.work.push_back(node);
       if (!accepts(*node)) return std::nullopt;
     }
-    if (found_.exit == nullptr || found_.reads.empty() || found_.writes.empty() || !computes_) return std::nullopt;
+    if (found_.exit == nullptr || found_.reads.empty() || found_.writes.empty() || !computes_)
+      return std::nullopt;
     return std::move(found_);
   }
 
  private:
   bool is_fixed(const Node& node) const {
-    const auto is_known = [&](const Value* input) { return !is_inside(input, loop_) || (input->node != nullptr && is_fixed(*input->node)); };
+    const auto is_known = [&](const Value* input) {
+      return !is_inside(input, loop_) || (input->node != nullptr && is_fixed(*input->node));
+    };
     return node.op == Op::Constant || node.op == Op::Load ||
-           ((node.op == Op::Len || node.op == Op::Iterate) && node.inputs[0]->type == Kind::Tensor && is_known(node.inputs[0]));
+           ((node.op == Op::Len || node.op == Op::Iterate) && node.inputs[0]->type == Kind::Tensor &&
+            is_known(node.inputs[0]));
   }
 
   /// Whether the batches can have the value before they begin.
@@ -95,7 +103,8 @@ class Matcher {
   }
 
   bool compares_index(const Value* test, Op op) const {
-    return is_made_by(test, op) && test->node->inputs[0] == found_.index && test->node->inputs[1]->type == Kind::Int;
+    return is_made_by(test, op) && test->node->inputs[0] == found_.index &&
+           test->node->inputs[1]->type == Kind::Int;
   }
 
   /// The test for the end, and the second one that `zip` makes.
@@ -107,7 +116,8 @@ class Matcher {
     if (node.op != Op::If) return false;
     const Value* test = node.inputs[0];
     if (found_.exit != nullptr)
-      return compares_index(test, Op::Ge) && test->node->inputs[1] == found_.end && does_nothing(*node.regions[1]);
+      return compares_index(test, Op::Ge) && test->node->inputs[1] == found_.end &&
+             does_nothing(*node.regions[1]);
     Node* jump = node.regions[1]->nodes.front();
     if (!compares_index(test, Op::Lt) || !does_nothing(*node.regions[0]) || jump->op != Op::Exit ||
         jump->target == &node || jump->target == &loop_ || !bring_ahead(test->node->inputs[1]) ||
@@ -119,7 +129,8 @@ class Matcher {
   }
 
   bool picks_row(const Value* index) const {
-    if (is_made_by(index, Op::MakeTuple)) return !index->node->inputs.empty() && index->node->inputs[0] == found_.index;
+    if (is_made_by(index, Op::MakeTuple))
+      return !index->node->inputs.empty() && index->node->inputs[0] == found_.index;
     if (!is_made_by(index, Op::MakeSlice)) return index == found_.index;
     const std::vector<Value*>& parts = index->node->inputs;
     return parts[0] == found_.index && parts[1] == next_ && parts[2]->type == Kind::None;
@@ -134,9 +145,11 @@ class Matcher {
     if (node.target != nullptr) return is_inside(node.target->parent, loop_);
     if (node.op == Op::Try) return only_raises(*node.regions[1]);
     if (node.op == Op::Return || is_among(name, kUnbatchable)) return false;
-    const bool takes_number = node.op == Op::Truth || (node.op == Op::Builtin && (name == "float" || name == "int"));
+    const bool takes_number =
+        node.op == Op::Truth || (node.op == Op::Builtin && (name == "float" || name == "int"));
     if (takes_number && !node.inputs.empty() && node.inputs[0]->type == Kind::Tensor) return false;
-    if ((node.effects & ir::kWrites) == 0 || (node.op == Op::Builtin && is_among(name, kContained))) return true;
+    if ((node.effects & ir::kWrites) == 0 || (node.op == Op::Builtin && is_among(name, kContained)))
+      return true;
     if (name == "aten::requires_grad_") return is_fresh(node.inputs[0], " aten::detach aten::clone ");
     return node.op == Op::Method && name == "append" && is_fresh(node.inputs[0], " py::list ");
   }
@@ -156,7 +169,9 @@ class Matcher {
       found_.writes.push_back(&node);
       inputs = inputs.subspan(1);
     } else if (node.outputs.size() == 1 && picks_row(node.output())) {
-      if (std::ranges::any_of(users_.at(node.output()), [](const Node* user) { return user->op != Op::GetItem; })) return false;
+      if (std::ranges::any_of(users_.at(node.output()),
+                              [](const Node* user) { return user->op != Op::GetItem; }))
+        return false;
       if (node.op == Op::MakeSlice) return true;
       inputs = inputs.subspan(1);
     } else if (!is_harmless(node)) {
@@ -175,13 +190,14 @@ class Matcher {
 
   bool is_only_indexed(const Value* value) const {
     return std::ranges::all_of(users_.at(value), [&](const Node* user) {
-      return (user->op == Op::GetItem || user->op == Op::SetItem) && user->inputs[0] == value && picks_row(user->inputs[1]) &&
-             user->inputs.back() != value;
+      return (user->op == Op::GetItem || user->op == Op::SetItem) && user->inputs[0] == value &&
+             picks_row(user->inputs[1]) && user->inputs.back() != value;
     });
   }
 
   void note_other(Value* value) {
-    if (value->type.may_be(ir::kMutable | Kind::Tuple | Kind::Function) && std::ranges::count(found_.others, value) == 0 && bring_ahead(value))
+    if (value->type.may_be(ir::kMutable | Kind::Tuple | Kind::Function) &&
+        std::ranges::count(found_.others, value) == 0 && bring_ahead(value))
       found_.others.push_back(value);
   }
 
@@ -196,13 +212,16 @@ class Matcher {
 }  // namespace
 
 Node* joiner_of(const Node& append, const Users& users) {
-  if (append.op != Op::Method || name_of(append) != "append" || append.inputs.size() != 2 || append.inputs[1]->type != Kind::Tensor)
+  if (append.op != Op::Method || name_of(append) != "append" || append.inputs.size() != 2 ||
+      append.inputs[1]->type != Kind::Tensor)
     return nullptr;
   const Value* list = append.inputs[0];
-  if (!is_made_by(list, Op::MakeList) || !list->node->inputs.empty() || users.at(list).size() != 2) return nullptr;
+  if (!is_made_by(list, Op::MakeList) || !list->node->inputs.empty() || users.at(list).size() != 2)
+    return nullptr;
   Node* joiner = users.at(list)[1];
-  const bool is_plain = joiner->find("spread") == nullptr && joiner->inputs[0] == list &&
-                        (joiner->inputs.size() == 1 || (joiner->inputs.size() == 2 && is_int(joiner->inputs[1], 0)));
+  const bool is_plain =
+      joiner->find("spread") == nullptr && joiner->inputs[0] == list &&
+      (joiner->inputs.size() == 1 || (joiner->inputs.size() == 2 && is_int(joiner->inputs[1], 0)));
   return is_plain && is_among(joiner->kind(), " aten::stack aten::cat ") ? joiner : nullptr;
 }
 

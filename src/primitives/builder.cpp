@@ -82,8 +82,10 @@ Body* Builder::place_for(const Node& node) {
 
 Node* Builder::intern(Node node) {
   const std::vector<int64_t> key = key_of(node);
-  if (const auto known = shared_.find(key); known != shared_.end() && visible(known->second)) return known->second;
-  if (std::ranges::any_of(node.operands, &Node::is_tracked)) return shared_[key] = intern_tracked(std::move(node));
+  if (const auto known = shared_.find(key); known != shared_.end() && visible(known->second))
+    return known->second;
+  if (std::ranges::any_of(node.operands, &Node::is_tracked))
+    return shared_[key] = intern_tracked(std::move(node));
   Node* made = make(std::move(node));
   return shared_[key] = append(made, place_for(*made));
 }

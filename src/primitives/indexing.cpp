@@ -132,7 +132,8 @@ Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index) 
   const Indexed indexed = apply_basic_indices(tracer, tensor, index);
   if (indexed.tensors.empty()) return Operand::of(indexed.view);
   const Nodes indices = indices_of(tracer, indexed);
-  return Operand::of(tracer.make(tracer.builder.gather(tracer.read(*indexed.view), indices[0]->shape, indices)));
+  return Operand::of(
+      tracer.make(tracer.builder.gather(tracer.read(*indexed.view), indices[0]->shape, indices)));
 }
 
 void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value) {
@@ -150,14 +151,18 @@ void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, con
   const Indexed indexed = apply_basic_indices(tracer, tensor, index);
   if (!indexed.tensors.empty()) {
     require(value.number != nullptr || tensor_of(value)->element == tensor->element, "its dtypes differ");
-    const auto overlaps = [&](const TensorRef& other) { return other && tracer.may_alias(other->storage, tensor->storage); };
+    const auto overlaps = [&](const TensorRef& other) {
+      return other && tracer.may_alias(other->storage, tensor->storage);
+    };
     require(!overlaps(value.tensor) && std::ranges::none_of(std::views::values(indexed.tensors), overlaps),
             "an operand may overlap the tensor that it is written to");
     const Nodes indices = indices_of(tracer, indexed);
-    Node* written = value.tensor ? tracer.read(*value.tensor) : convert_number(tracer, value, tensor->element);
+    Node* written =
+        value.tensor ? tracer.read(*value.tensor) : convert_number(tracer, value, tensor->element);
     // Writing a few places of a large input must not cost a copy of it all.
     require(tracer.storages[tensor->storage].input < 0 ||
-                b.decide(b.le(b.product(tensor->shape), b.mul(b.product(indices[0]->shape), b.integer(kMostCopiedPerWrite)))),
+                b.decide(b.le(b.product(tensor->shape),
+                              b.mul(b.product(indices[0]->shape), b.integer(kMostCopiedPerWrite)))),
             "it writes to a part of a large input");
     return tracer.write(indexed.view, b.scatter(Prim::Update, tracer.read(*indexed.view),
                                                 tracer.stretch(written, indices[0]->shape), indices));

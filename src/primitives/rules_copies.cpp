@@ -109,7 +109,8 @@ Operand take_along(const Call& call, int axis, Node* positions) {
 /// The first argument, with `value` added at `indices`.
 Operand add_at(const Call& call, Node* value, const Nodes& indices) {
   require(value->element == call.tensor(0)->element && value->element != Element::Bool, kUnknownForm);
-  return call.result(call.b.scatter(Prim::Add, call.read(0), value, indices), order_like(call.tracer, call.tensor(0)));
+  return call.result(call.b.scatter(Prim::Add, call.read(0), value, indices),
+                     order_like(call.tracer, call.tensor(0)));
 }
 
 Operand index_add(const Call& call) {

@@ -257,7 +257,8 @@ Node* logaddexp(Builder& b, Node* x, Node* y) {
 
 Node* log_sigmoid(Builder& b, Node* x) {
   if (x->is_tracked())
-    return b.differentiate_as(log_sigmoid(b, x->plain), negative(b, b.apply(Prim::Softplus, {negative(b, x)})));
+    return b.differentiate_as(log_sigmoid(b, x->plain),
+                              negative(b, b.apply(Prim::Softplus, {negative(b, x)})));
   return b.sub(b.min(x, b.like(x, 0)), b.apply(Prim::Softplus, {negative(b, b.apply(Prim::Abs, {x}))}));
 }
 
@@ -268,9 +269,8 @@ Operand glu(const Call& call) {
   call.tracer.unify(call.b.add(half, half), x->shape[axis]);
   const Operand halves[] = {Operand::of(narrow(call.tracer, x, axis, call.b.integer(0), half)),
                             Operand::of(narrow(call.tracer, x, axis, half, half))};
-  return broadcast_and_apply(call, halves, Takes::Floats, [](const Call& call, const Nodes& x) {
-    return gated(call.b, x[0], x[1]);
-  });
+  return broadcast_and_apply(call, halves, Takes::Floats,
+                             [](const Call& call, const Nodes& x) { return gated(call.b, x[0], x[1]); });
 }
 
 /// `map_`, `map2_` and `apply_`. The function sees Python numbers.
@@ -402,14 +402,16 @@ Rules pointwise_rules() {
       activation("softplus", "input beta? threshold?", softplus),
       activation("hardtanh", "input min_val? max_val?",
                  [](C c, B b, Node* x) { return between(b, x, c.number(1, x, -1), c.number(2, x, 1)); }),
-      activation(
-          "leaky_relu", "input negative_slope?",
-          [](C c, B b, Node* x) { return kinked(b, b.where(is_positive(b, x), x, b.mul(x, c.number(1, x, 0.01)))); }),
+      activation("leaky_relu", "input negative_slope?",
+                 [](C c, B b, Node* x) {
+                   return kinked(b, b.where(is_positive(b, x), x, b.mul(x, c.number(1, x, 0.01))));
+                 }),
       activation("elu", "input alpha?",
                  [](C c, B b, Node* x) {
                    // The arm that is not taken must have a finite slope.
                    Node* low = x->is_tracked() ? b.where(is_positive(b, x), b.like(x, 0), x) : x;
-                   return b.where(is_positive(b, x), x, b.mul(b.apply(Prim::Expm1, {low}), c.number(1, x, 1)));
+                   return b.where(is_positive(b, x), x,
+                                  b.mul(b.apply(Prim::Expm1, {low}), c.number(1, x, 1)));
                  }),
       {"glu", "input dim?", Rule::kArithmetic, glu},
 

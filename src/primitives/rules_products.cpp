@@ -84,7 +84,8 @@ Operand outer(const Call& call) {
 
 /// The operand of an einsum, with one dimension for each of `wanted`. The labels that it has besides are
 /// summed over, and those that it repeats are diagonals.
-Node* arrange(Builder& b, Node* x, const std::string& own, std::string wanted, const std::map<char, Node*>& sizes) {
+Node* arrange(Builder& b, Node* x, const std::string& own, std::string wanted,
+              const std::map<char, Node*>& sizes) {
   std::vector<int> summed;
   for (char label : own) {
     if (wanted.find(label) != std::string::npos) continue;
@@ -98,12 +99,13 @@ Node* arrange(Builder& b, Node* x, const std::string& own, std::string wanted, c
   return b.reduce(Prim::Add, b.spread(x, shape, axes), summed);
 }
 
-Node* contract(Tracer& tracer, const Nodes& x, const std::vector<std::string>& labels, const std::string& result,
-               const std::map<char, Node*>& sizes) {
+Node* contract(Tracer& tracer, const Nodes& x, const std::vector<std::string>& labels,
+               const std::string& result, const std::map<char, Node*>& sizes) {
   Builder& b = tracer.builder;
   std::string batch, rows, columns, terms;
   const auto has = [](const std::string& text, char label) { return text.find(label) != std::string::npos; };
-  for (char label : result) (!has(labels[1], label) ? rows : has(labels[0], label) ? batch : columns) += label;
+  for (char label : result)
+    (!has(labels[1], label) ? rows : has(labels[0], label) ? batch : columns) += label;
   for (const auto& [label, size] : sizes) {
     if (!has(result, label) && has(labels[0], label) && has(labels[1], label)) terms += label;
   }
@@ -119,7 +121,8 @@ Node* contract(Tracer& tracer, const Nodes& x, const std::vector<std::string>& l
   };
   const std::string made = batch + rows + columns;
   if (terms.empty() || (rows.empty() && columns.empty())) {
-    Node* products = b.mul(arrange(b, x[0], labels[0], made + terms, sizes), arrange(b, x[1], labels[1], made + terms, sizes));
+    Node* products = b.mul(arrange(b, x[0], labels[0], made + terms, sizes),
+                           arrange(b, x[1], labels[1], made + terms, sizes));
     return arrange(b, products, made + terms, result, sizes);
   }
   Node* product = multiply(tracer, matrices(0, rows, terms), matrices(1, terms, columns));
@@ -140,7 +143,9 @@ Operand einsum(const Call& call) {
   std::map<char, Node*> sizes;
   for (size_t i = 0; i < tensors.size(); ++i) {
     x.push_back(call.tracer.read(*tensor_of(tensors[i])));
-    require(is_float(x[i]->element) && x[i]->element == x[0]->element && std::ssize(labels[i]) == x[i]->rank(), kUnknownForm);
+    require(
+        is_float(x[i]->element) && x[i]->element == x[0]->element && std::ssize(labels[i]) == x[i]->rank(),
+        kUnknownForm);
     for (int d = 0; d < x[i]->rank(); ++d) {
       require(std::isalpha(labels[i][d]) != 0, kUnknownForm);
       Node*& size = sizes[labels[i][d]];
@@ -151,7 +156,8 @@ Operand einsum(const Call& call) {
   for (const auto& [label, size] : sizes) {
     if (arrow == std::string::npos && std::ranges::count(given, label) == 1) result += label;
   }
-  for (char label : result) require(sizes.contains(label) && std::ranges::count(result, label) == 1, kUnknownForm);
+  for (char label : result)
+    require(sizes.contains(label) && std::ranges::count(result, label) == 1, kUnknownForm);
   if (x.size() == 2) return call.result(contract(call.tracer, x, labels, result, sizes));
   require(result.size() < sizes.size(), "it gives a view");
   return call.result(arrange(call.b, x[0], labels[0], result, sizes));

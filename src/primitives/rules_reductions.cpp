@@ -123,10 +123,10 @@ Operand max_or_min(const Call& call, Prim combine) {
   Node* extreme = folding.fold(combine, plain_of(x));
   Node* place = folding.place_of(extreme, x);
   if (x->is_tracked())
-    extreme = b.differentiate_as(extreme, folding.sum(b.where(b.eq(folding.places(), folding.back(place)), x, b.like(x, 0))));
-  return Operand::tuple(
-      {folding.result(extreme, call.flag(2)), folding.result(place, call.flag(2))},
-      call.tracer.find_class(is_max ? "torch.return_types.max" : "torch.return_types.min"));
+    extreme = b.differentiate_as(
+        extreme, folding.sum(b.where(b.eq(folding.places(), folding.back(place)), x, b.like(x, 0))));
+  return Operand::tuple({folding.result(extreme, call.flag(2)), folding.result(place, call.flag(2))},
+                        call.tracer.find_class(is_max ? "torch.return_types.max" : "torch.return_types.min"));
 }
 
 Operand arg_extreme(const Call& call, Prim combine) {

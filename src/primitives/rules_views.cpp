@@ -109,8 +109,9 @@ Operand broadcast_tensors(const Call& call) {
   Shape shape;
   for (const Operand& each : tensors) shape = call.tracer.broadcast_shapes(shape, tensor_of(each)->shape);
   for (Operand& each : tensors) {
-    const bool fits = std::ranges::equal(each.tensor->shape, shape, {}, [](Node* size) { return size->equals(1); },
-                                         [](Node* size) { return size->equals(1); });
+    const bool fits = std::ranges::equal(
+        each.tensor->shape, shape, {}, [](Node* size) { return size->equals(1); },
+        [](Node* size) { return size->equals(1); });
     if (!fits) each = expand({call.tracer, call.b, {each}}, shape);
   }
   return Operand::tuple(std::move(tensors));
@@ -272,8 +273,9 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
   if (name == "device") return Operand::of(Kind::Device, "cpu");
   if (name == "layout") return Operand::of(Kind::Layout, "strided");
   if (name == "requires_grad") {
-    require(tracer.state.levels.empty() && !tensor->unrecorded && !tracer.storages[tensor->storage].lost_history,
-            "whether a tensor requires grad is not known here");
+    require(
+        tracer.state.levels.empty() && !tensor->unrecorded && !tracer.storages[tensor->storage].lost_history,
+        "whether a tensor requires grad is not known here");
     return Operand::of(b.boolean(tracer.requires_grad(*tensor)));
   }
   if (name == "is_cpu") return Operand::of(b.boolean(true));
@@ -306,7 +308,8 @@ Rules view_rules() {
       {"requires_grad_", "input requires_grad?", kFree,
        [](C c) {
          if (c.flag(1, true)) c.tracer.require_grad(c.tensor(0));
-         require(c.flag(1, true) || !c.tracer.requires_grad(*c.tensor(0)), "it stops a tensor requiring grad");
+         require(c.flag(1, true) || !c.tracer.requires_grad(*c.tensor(0)),
+                 "it stops a tensor requiring grad");
          return c.arguments[0];
        }},
       {"broadcast_tensors", "tensors", kFree, broadcast_tensors},

@@ -107,7 +107,8 @@ bool Tracer::records(const Tensor& tensor) const {
 bool Tracer::requires_grad(const Tensor& tensor) const {
   const Storage& storage = storages[tensor.storage];
   const Node* value = content_of(tensor.storage, state).value;
-  return !tensor.detached && (storage.requires_grad || storage.lost_history || (value != nullptr && value->is_tracked()));
+  return !tensor.detached &&
+         (storage.requires_grad || storage.lost_history || (value != nullptr && value->is_tracked()));
 }
 
 Node* Tracer::record(Node* value) {
@@ -189,11 +190,11 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
   const Storage& storage = storages[tensor->storage];
   const bool has_history = requires_grad(*storage.base);
   const bool is_recorded = records(*tensor) && (has_history || std::ranges::any_of(reads, is_tracked_read));
-  require(is_recorded ? storage.input < 0 && !storage.is_variable && !storage.lost_history && !tensor->unrecorded
-                      : (storage.input >= 0 || !has_history) && !value->is_tracked(),
+  require(is_recorded
+              ? storage.input < 0 && !storage.is_variable && !storage.lost_history && !tensor->unrecorded
+              : (storage.input >= 0 || !has_history) && !value->is_tracked(),
           "it writes in place to a tensor that autograd follows");
-  require(is_local(*tensor),
-          "a transformed function writes to a tensor from outside it");
+  require(is_local(*tensor), "a transformed function writes to a tensor from outside it");
   require(!may_overlap_itself(builder, tensor) && !may_overlap_itself(builder, storage.base),
           "it writes to an expanded tensor");
   Content content = content_of(tensor->storage, state);

@@ -34,7 +34,8 @@ Node* Builder::spell_out(Prim prim, Node* x) {
 }
 
 Node* Builder::track(Node* x, const Nodes& others) {
-  Node node{.prim = Prim::Track, .element = x->element, .shape = x->shape, .operands = {x}, .plain = plain_of(x)};
+  Node node{
+      .prim = Prim::Track, .element = x->element, .shape = x->shape, .operands = {x}, .plain = plain_of(x)};
   node.operands.insert(node.operands.end(), others.begin(), others.end());
   Node* made = make(std::move(node));
   made->batches = x->batches;
@@ -103,8 +104,9 @@ Node* Builder::add_by_summary(Node* a, Node* b) {
   std::erase_if(terms, [&](const Node* term) {
     const auto is_zero = [](const Node* step) { return step->equals(0); };
     return summed_source(term) == source && term->shape == b->shape &&
-           std::equal(leading.begin(), leading.end(), term->map.begin()) && term->map.back().offset->is_constant() &&
-           std::ranges::all_of(term->map.back().steps, is_zero) && places.insert(term->map.back().offset->hint).second;
+           std::equal(leading.begin(), leading.end(), term->map.begin()) &&
+           term->map.back().offset->is_constant() && std::ranges::all_of(term->map.back().steps, is_zero) &&
+           places.insert(term->map.back().offset->hint).second;
   });
   Node* size = source->shape.back();
   if (std::ssize(places) != size->hint) return nullptr;

@@ -3,6 +3,7 @@
 #include <c10/util/SmallVector.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "runtime/error.h"
 #include "runtime/host.h"
@@ -39,7 +40,7 @@ class Interpreter {
   Value call(const Code& code, std::span<const Value> first, std::span<const Value> second = {}) {
     Registers registers(code.register_count);
     std::ranges::copy(second, std::ranges::copy(first, registers.begin()).out);
-    Frame frame{code, registers.data(), state_};
+    Frame frame{code, registers.data(), state_, &executable_};
     entry_ = code.function;
     arguments_ = first;
     Value result;
@@ -47,8 +48,17 @@ class Interpreter {
     return result;
   }
 
+  void run_part(Frame& frame, int pc, int stop_pc) {
+    entry_ = frame.code.function;
+    stop_ = &frame.code.instructions[stop_pc];
+    frame.interpreted = {-1, INT_MAX};
+    run</*kStops=*/true>(frame, nullptr, pc);
+  }
+
  private:
-  void run(Frame& frame, Value* results);
+  template <bool kStops = false>
+  void run(Frame& frame, Value* results, int pc = 0);
+  template <bool kStops>
   void run_from(Frame& frame, const Instruction*& instruction, Value* results);
   void call_function(const Frame& caller, const Instruction& instruction);
   Value make_closure(const Frame& frame, const Instruction& instruction);
@@ -65,6 +75,7 @@ class Interpreter {
   const ir::Function* entry_ = nullptr;
   std::span<const Value> arguments_;
   SharedState shared_state_;
+  const Instruction* stop_ = nullptr;
   bool owns_state_ = true;
   int turns_until_poll_ = kTurnsBetweenPolls;
 };
@@ -176,11 +187,12 @@ Value& slot(const Frame& frame, const Instruction& instruction) {
   return frame.state[instruction.immediate];
 }
 
-void Interpreter::run(Frame& frame, Value* results) {
-  const Instruction* instruction = frame.code.instructions.data();
+template <bool kStops>
+void Interpreter::run(Frame& frame, Value* results, int pc) {
+  const Instruction* instruction = &frame.code.instructions[pc];
   while (true) {
     try {
-      run_from(frame, instruction, results);
+      run_from<kStops>(frame, instruction, results);
       return;
     } catch (...) {
       const placement::Invocation invocation{*executable_.module, *entry_, arguments_, state_};
@@ -196,10 +208,12 @@ void Interpreter::run(Frame& frame, Value* results) {
 }
 
 /// Runs until the function returns. When it throws, `instruction` is the one that did.
+template <bool kStops>
 void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value* results) {
   const Instruction* const start = frame.code.instructions.data();
   Value* const registers = frame.registers;
   for (const Instruction* next = instruction;;) {
+    if (kStops && next == stop_) return;
     instruction = next++;
     const Instruction& in = *instruction;
     const auto input = [&](size_t index) -> const Value& { return frame.read(in.operands[index]); };
@@ -289,7 +303,7 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
                                                         {registers.data(), instruction.operands.size()});
     return;
   }
-  Frame frame{code, registers.data(), state_};
+  Frame frame{code, registers.data(), state_, &executable_};
   run(frame, instruction.output >= 0 ? caller.registers + instruction.output : nullptr);
 }
 
@@ -315,6 +329,10 @@ Executable::Executable(std::unique_ptr<ir::Module> optimized) : module(std::move
 Value interpret(Executable& executable, const Code& code, std::span<const Value> arguments,
                 std::span<Value> state) {
   return Interpreter(executable, state).call(code, arguments);
+}
+
+void interpret_part(Frame& frame, int pc, int stop_pc) {
+  Interpreter(*frame.executable, frame.state).run_part(frame, pc, stop_pc);
 }
 
 }  // namespace rushlight::runtime

@@ -56,8 +56,9 @@ struct CustomBackward : autograd::Node {
     for (const autograd::Edge& edge : next_edges()) needed.push_back(Value::of_bool(edge.is_valid()));
     Tensors results = backward(unpacked, gradients, Value::of_tuple(std::move(needed)));
     while (results.size() > num_outputs() && !results.back().defined()) results.pop_back();
-    TORCH_CHECK(results.size() == num_outputs(), "a backward returned an incorrect number of gradients (expected ",
-                num_outputs(), ", got ", results.size(), ")");
+    TORCH_CHECK(results.size() == num_outputs(),
+                "a backward returned an incorrect number of gradients (expected ", num_outputs(), ", got ",
+                results.size(), ")");
     return results;
   }
 
@@ -118,7 +119,9 @@ class Beneath {
 Tensors attach(const Application& call);
 
 Tensors attach_under_batch(const Application& call, int64_t size) {
-  const auto whole = [](const Tensor& each, size_t) { return physical(each).second ? remove_batch(each) : each; };
+  const auto whole = [](const Tensor& each, size_t) {
+    return physical(each).second ? remove_batch(each) : each;
+  };
   const auto which_are_batched = [](const Tensors& tensors) {
     std::vector<bool> batched;
     for (const Tensor& each : tensors) batched.push_back(each.defined() && physical(each).second);
@@ -132,9 +135,9 @@ Tensors attach_under_batch(const Application& call, int64_t size) {
                     kept = which_are_batched(call.saved)](const Tensors& saved, const Tensors& gradients,
                                                           const Value& needed) {
     const LevelScope level(Transform::Vmap, size);
-    const Tensors results =
-        backward(each_defined(saved, [&](const Tensor& all, size_t i) { return kept[i] ? add_batch(all) : all; }),
-                 each_defined(gradients, [](const Tensor& all, size_t) { return add_batch(all); }), needed);
+    const Tensors results = backward(
+        each_defined(saved, [&](const Tensor& all, size_t i) { return kept[i] ? add_batch(all) : all; }),
+        each_defined(gradients, [](const Tensor& all, size_t) { return add_batch(all); }), needed);
     return each_defined(results, [&](const Tensor& each, size_t i) {
       return i < inputs.size() && inputs[i] ? remove_batch(each) : remove_batch(each).sum(0);
     });
@@ -149,22 +152,27 @@ Tensors attach(const Application& call) {
     throw Refusal("a custom autograd.Function is differentiated in forward mode; use reverse mode");
   const std::optional<functorch::DynamicLayer> layer = functorch::maybeCurrentDynamicLayer();
   if (!layer) return record(call);
-  if (layer->key() == functorch::TransformType::Vmap) return attach_under_batch(call, layer->batchSize().expect_int());
+  if (layer->key() == functorch::TransformType::Vmap)
+    return attach_under_batch(call, layer->batchSize().expect_int());
   const auto unwrap = [&](const Tensor& tensor, size_t) {
     const functorch::TensorWrapper* wrapper = functorch::maybeGetTensorWrapper(tensor);
     return wrapper != nullptr && wrapper->level() == layer->layerId() ? wrapper->value() : tensor;
   };
   Application lower = call;
-  for (Tensors* tensors : {&lower.inputs, &lower.outputs, &lower.saved}) *tensors = each_defined(*tensors, unwrap);
-  const bool records_outside = layer->key() != functorch::TransformType::Grad ||
-                               std::get<functorch::GradInterpreterMeta>(layer->interpreter().meta()).prevGradMode_;
-  const Tensors results = (Beneath(), c10::AutoGradMode(c10::GradMode::is_enabled() && records_outside), attach(lower));
+  for (Tensors* tensors : {&lower.inputs, &lower.outputs, &lower.saved})
+    *tensors = each_defined(*tensors, unwrap);
+  const bool records_outside =
+      layer->key() != functorch::TransformType::Grad ||
+      std::get<functorch::GradInterpreterMeta>(layer->interpreter().meta()).prevGradMode_;
+  const Tensors results =
+      (Beneath(), c10::AutoGradMode(c10::GradMode::is_enabled() && records_outside), attach(lower));
   Application upper = call;
   upper.outputs = each_defined(results, [&](const Tensor& result, size_t i) {
     return call.roles[i] == 2 ? call.outputs[i] : functorch::makeTensorWrapper(result, layer->layerId());
   });
   upper.saved = each_defined(call.saved, [&](const Tensor& tensor, size_t) {
-    const auto same = std::ranges::find_if(call.outputs, [&](const Tensor& other) { return other.is_same(tensor); });
+    const auto same =
+        std::ranges::find_if(call.outputs, [&](const Tensor& other) { return other.is_same(tensor); });
     return same == call.outputs.end() ? tensor : upper.outputs[same - call.outputs.begin()];
   });
   return record(upper);
@@ -172,11 +180,13 @@ Tensors attach(const Application& call) {
 
 Value run_attach(const Args& in) {
   function_in(in[5]);
-  const auto backward = [function = in[5]](const Tensors& saved, const Tensors& gradients, const Value& needed) {
+  const auto backward = [function = in[5]](const Tensors& saved, const Tensors& gradients,
+                                           const Value& needed) {
     const Value arguments[] = {tuple_of(saved), tuple_of(gradients), needed};
     return tensors_in(function.as_function().call(arguments));
   };
-  const Application call{tensors_in(in[0]), tensors_in(in[1]), tensors_in(in[2]), to_ints(in[3]), truth(in[4]), backward};
+  const Application call{tensors_in(in[0]), tensors_in(in[1]), tensors_in(in[2]),
+                         to_ints(in[3]),    truth(in[4]),      backward};
   if (call.roles.size() != call.outputs.size()) raise("TypeError", "each output needs a role");
   return tuple_of(attach(call));
 }
@@ -186,7 +196,8 @@ Value records(const Args& in) {
   const auto matters = [](const Tensor& tensor) {
     return (c10::GradMode::is_enabled() && needs_gradient(tensor)) || autograd::isFwGradDefined(tensor);
   };
-  return Value::of_bool(functorch::maybeCurrentDynamicLayer() || std::ranges::any_of(tensors_in(in[0]), matters));
+  return Value::of_bool(functorch::maybeCurrentDynamicLayer() ||
+                        std::ranges::any_of(tensors_in(in[0]), matters));
 }
 
 /// Calling it removes the hook.
@@ -220,7 +231,8 @@ struct Hook final : autograd::FunctionPreHook {
 Value register_hook(const Args& in) {
   const Tensor& tensor = tensor_in(in[0]);
   function_in(in[1]);
-  if (!tensor.requires_grad()) raise("RuntimeError", "cannot register a hook on a tensor that doesn't require gradient");
+  if (!tensor.requires_grad())
+    raise("RuntimeError", "cannot register a hook on a tensor that doesn't require gradient");
   auto hook = std::make_unique<Hook>();
   hook->function = in[1];
   Value remover = Value::of_function(hook->remover);

@@ -29,7 +29,8 @@ Stack softmax_backward(Arguments in) {
 
 Stack log_softmax_backward(Arguments in) {
   const Tensor& gradient = in[0].toTensor();
-  return {gradient.sub(in[1].toTensor().exp().mul(gradient.sum(in[2].toInt(), true))).to(in[3].toScalarType())};
+  return {
+      gradient.sub(in[1].toTensor().exp().mul(gradient.sum(in[2].toInt(), true))).to(in[3].toScalarType())};
 }
 
 /// (grad, input, target, weight, reduction, ignore_index, total_weight)
@@ -38,7 +39,8 @@ Stack nll_loss_backward(Arguments in) {
   const int64_t classes = input.dim() < 2 ? 0 : 1;
   const Tensor counts = in[2].toTensor().ne(in[5].toInt());
   const Tensor target = in[2].toTensor().mul(counts);
-  Tensor gradient = in[4].toInt() == at::Reduction::Mean ? in[0].toTensor().div(in[6].toTensor()) : in[0].toTensor();
+  Tensor gradient =
+      in[4].toInt() == at::Reduction::Mean ? in[0].toTensor().div(in[6].toTensor()) : in[0].toTensor();
   if (const Tensor weight = optional_tensor(in[3]); weight.defined())
     gradient = gradient.mul(weight.index_select(0, target.reshape(-1)).view(target.sizes()));
   const Tensor places = at::zeros_like(input).scatter(classes, target.unsqueeze(classes), -1.0);
@@ -58,7 +60,9 @@ Stack norm_backward(const Tensor& gradient, const Tensor& standard, const Tensor
           mask[2] ? total(gradient) : Tensor()};
 }
 
-Tensor variance_of(const Tensor& centred, at::IntArrayRef folded) { return centred.square().mean(folded, true); }
+Tensor variance_of(const Tensor& centred, at::IntArrayRef folded) {
+  return centred.square().mean(folded, true);
+}
 
 /// (grad, input, normalized_shape, mean, rstd, weight, bias, mask)
 Stack layer_norm_backward(Arguments in) {
@@ -71,7 +75,8 @@ Stack layer_norm_backward(Arguments in) {
   const Tensor centred = input.sub(input.mean(folded, true));
   const Tensor variance = variance_of(centred, folded);
   const Tensor scale = variance.add(in[4].toTensor().pow(-2).sub(variance).detach()).rsqrt();
-  return norm_backward(in[0].toTensor(), centred.mul(scale), scale, optional_tensor(in[5]), folded, shared, in[7]);
+  return norm_backward(in[0].toTensor(), centred.mul(scale), scale, optional_tensor(in[5]), folded, shared,
+                       in[7]);
 }
 
 /// (grad, input, weight, running_mean, running_var, save_mean, save_invstd, train, eps, mask)
@@ -86,7 +91,8 @@ Stack batch_norm_backward(Arguments in) {
   const Tensor variance = trains ? variance_of(centred, shared) : in[4].toTensor().view(per_channel);
   const Tensor scale = variance.add(in[8].toDouble()).rsqrt();
   const Tensor weight = optional_tensor(in[2]);
-  return norm_backward(in[0].toTensor(), centred.mul(scale), scale, weight.defined() ? weight.view(per_channel) : weight,
+  return norm_backward(in[0].toTensor(), centred.mul(scale), scale,
+                       weight.defined() ? weight.view(per_channel) : weight,
                        trains ? at::IntArrayRef(shared) : at::IntArrayRef(), shared, in[9]);
 }
 

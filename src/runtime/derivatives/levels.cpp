@@ -75,7 +75,8 @@ Value wrap(const Args& in) {
   const Tensor& tensor = tensor_in(in[0]);
   const Value& detail = in[1];
   if (innermost().transform >= Transform::Vmap) return Value::of_tensor(add_batch(tensor, to_index(detail)));
-  if (detail.is(Kind::Tensor)) return Value::of_tensor(at::_make_dual(tensor, detail.as_tensor(), kDualLevel));
+  if (detail.is(Kind::Tensor))
+    return Value::of_tensor(at::_make_dual(tensor, detail.as_tensor(), kDualLevel));
   const Tensor wrapped = functorch::makeTensorWrapper(functorch::unwrapIfDead(tensor), innermost().id);
   if (truth(detail)) set_requires_grad(wrapped, true);
   return Value::of_tensor(wrapped);
@@ -88,7 +89,8 @@ Value leave(const Args& in) {
   if (innermost().transform == Transform::Jvp)
     return Value::of_tensor(unwrap(std::get<0>(at::_unpack_dual(tensor, kDualLevel))));
   if (!in[1].is(Kind::None)) return Value::of_tensor(remove_batch(tensor, to_index(in[1])));
-  if (physical(tensor).second) raise("ValueError", "vmap: a function can not return a BatchedTensor when out_dim is None");
+  if (physical(tensor).second)
+    raise("ValueError", "vmap: a function can not return a BatchedTensor when out_dim is None");
   return in[0];
 }
 
@@ -117,7 +119,8 @@ void enter_level(Transform transform, int64_t size, std::string_view randomness)
     return;
   }
   install_forward_rules();
-  level.id = functorch::initAndPushDynamicLayer(TransformType::Jvp, {}, {}, {}, level.modes.get_fw_grad_mode());
+  level.id =
+      functorch::initAndPushDynamicLayer(TransformType::Jvp, {}, {}, {}, level.modes.get_fw_grad_mode());
   c10::GradMode::set_enabled(level.modes.get_grad_mode());
   c10::AutogradState::get_tls_state().set_fw_grad_mode(true);
   level.owns_dual_level = ForwardADLevel::try_get_by_idx(kDualLevel) == nullptr;

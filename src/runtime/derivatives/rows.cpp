@@ -18,7 +18,8 @@ void demand(bool condition) {
 }
 
 bool shares_memory(const Value& value, const Tensor& written, int depth = 0) {
-  if (value.is(Kind::Tensor)) return !value.as_tensor().has_storage() || value.as_tensor().is_alias_of(written);
+  if (value.is(Kind::Tensor))
+    return !value.as_tensor().has_storage() || value.as_tensor().is_alias_of(written);
   if (!value.is(kSequence)) return value.is(ir::kMutable | Kind::Function);
   return depth > kDeepest || std::ranges::any_of(value.as_sequence().items, [&](const Value& item) {
            return shares_memory(item, written, depth + 1);
@@ -28,7 +29,8 @@ bool shares_memory(const Value& value, const Tensor& written, int depth = 0) {
 int64_t largest_in(const Value& value, int depth = 0) {
   int64_t largest = value.is(Kind::Tensor) ? value.as_tensor().numel() : 1;
   if (value.is(kSequence) && depth <= kDeepest) {
-    for (const Value& item : value.as_sequence().items) largest = std::max(largest, largest_in(item, depth + 1));
+    for (const Value& item : value.as_sequence().items)
+      largest = std::max(largest, largest_in(item, depth + 1));
   }
   return std::max<int64_t>(largest, 1);
 }
@@ -54,7 +56,8 @@ Value enter(const Args& in) {
   }
   for (const Tensor& target : written) {
     const auto is_target = [&](const Tensor& other) { return other.is_alias_of(target); };
-    demand(at::has_internal_overlap(target) == at::MemOverlap::No && std::ranges::count_if(written, is_target) == 1);
+    demand(at::has_internal_overlap(target) == at::MemOverlap::No &&
+           std::ranges::count_if(written, is_target) == 1);
     demand(!shares_memory(in[2], target) && !shares_memory(in[4], target));
   }
   const int64_t most = std::min(kBatchElements / row_elements, kBroadcastElements / largest_in(in[4]));
@@ -74,7 +77,8 @@ Value row_of(const Args& in) {
 
 /// (value, target). Every row's value, fit to be assigned to those rows of the target, if there is one.
 Value collect(const Args& in) {
-  demand(in_rows() && keeps_grad_mode() && (in[0].is(Kind::Tensor) || (in[0].is(ir::kNumber) && !in[1].is(Kind::None))));
+  demand(in_rows() && keeps_grad_mode() &&
+         (in[0].is(Kind::Tensor) || (in[0].is(ir::kNumber) && !in[1].is(Kind::None))));
   if (!in[0].is(Kind::Tensor)) return in[0];
   Tensor each = in[0].as_tensor();
   if (!in[1].is(Kind::None)) {
@@ -95,7 +99,8 @@ Value leave(const Args& in) {
 
 std::vector<Routine> row_builtins() {
   return {
-      {"rows.depth", 0, 0, Kind::Int, [](const Args&) { return Value::of_int(static_cast<int64_t>(level_count())); }, ir::kAll},
+      {"rows.depth", 0, 0, Kind::Int,
+       [](const Args&) { return Value::of_int(static_cast<int64_t>(level_count())); }, ir::kAll},
       {"rows.enter", 5, 5, Kind::Int, enter, ir::kAll},
       {"rows.get", 3, 3, Kind::Tensor, row_of, ir::kAll},
       {"rows.collect", 2, 2, Kind::Tensor | ir::kNumber, collect, ir::kAll},

@@ -55,9 +55,11 @@ Tensors pull_back_rows(Tensors outputs, const Tensors& inputs, Tensors cotangent
     if (!physical(input).second) raise("RuntimeError", "the rows share the tensor that is differentiated");
     wholes.push_back(physical(input).first);
   }
-  Tensors gradients = torch::autograd::grad(outputs, wholes, cotangents, sweep.retain_graph, sweep.create_graph, true);
+  Tensors gradients =
+      torch::autograd::grad(outputs, wholes, cotangents, sweep.retain_graph, sweep.create_graph, true);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (gradients[i].defined()) gradients[i] = add_batch(gradients[i], physical(inputs[i]).second.value_or(0));
+    if (gradients[i].defined())
+      gradients[i] = add_batch(gradients[i], physical(inputs[i]).second.value_or(0));
   }
   return gradients;
 }
@@ -71,7 +73,8 @@ Tensors pull_back(const Tensors& all_outputs, const Tensors& inputs, const Tenso
   for (size_t i = 0; i < given.size(); ++i) {
     if (!all_outputs[i].defined() || !requires_grad(all_outputs[i])) {
       if (sweep.lenient) continue;
-      raise("RuntimeError", c10::str("element ", i, " of tensors does not require grad and does not have a grad_fn"));
+      raise("RuntimeError",
+            c10::str("element ", i, " of tensors does not require grad and does not have a grad_fn"));
     }
     outputs.push_back(all_outputs[i]);
     cotangents.push_back(cotangent_for(all_outputs[i], given[i]));
@@ -145,7 +148,8 @@ Value run_jacobian(const Args& in) {
 Value run_hessian(const Args& in) {
   const Tensor& input = tensor_in(in[1]);
   const Tensor gradient = pull_back({tensor_in(in[0])}, {input}, {Tensor()}, {true, true, true})[0];
-  return gradient.defined() ? Value::of_tensor(jacobian(gradient, {input}, truth(in[2]), truth(in[3]))[0]) : Value();
+  return gradient.defined() ? Value::of_tensor(jacobian(gradient, {input}, truth(in[2]), truth(in[3]))[0])
+                            : Value();
 }
 
 /// A tensor of its own to differentiate by. It keeps its history if the second argument says so.

@@ -27,8 +27,10 @@ class Restored {
       const Input& input = region.inputs[place];
       Value& value = inputs[place];
       std::ranges::reverse(items[place]);
-      if (input.kind == Kind::List && input.length >= 0) value = Value::of_list(items[place], value.as_sequence().type);
-      if (input.kind == Kind::Tuple && input.length >= 0) value = Value::of_tuple(items[place], value.as_sequence().type);
+      if (input.kind == Kind::List && input.length >= 0)
+        value = Value::of_list(items[place], value.as_sequence().type);
+      if (input.kind == Kind::Tuple && input.length >= 0)
+        value = Value::of_tuple(items[place], value.as_sequence().type);
       if (input.from == Input::From::Item) {
         items[input.parent].push_back(value);
       } else {
@@ -50,7 +52,8 @@ class Restored {
 void match_recipes(const Outputs& outputs, int recipe, const Value& value, std::vector<Value>& found) {
   found[recipe] = value;
   const std::vector<int>& items = outputs.recipes[recipe].items;
-  for (size_t i = 0; i < items.size(); ++i) match_recipes(outputs, items[i], value.as_sequence().items[i], found);
+  for (size_t i = 0; i < items.size(); ++i)
+    match_recipes(outputs, items[i], value.as_sequence().items[i], found);
 }
 
 class RegionBackward : public autograd::Node {
@@ -102,16 +105,18 @@ class RegionBackward : public autograd::Node {
     }
     if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
     Variant& variant = *forward->backwards.emplace_back(std::make_unique<Variant>());
-    variant.region = discover_backward({tier->module, tier->positions.at(head->function), *head->node, frame, region().environment,
-                                        region().history.fixes_sizes, region().history.takes_control},
-                                       region());
+    variant.region = discover_backward(
+        {tier->module, tier->positions.at(head->function), *head->node, frame, region().environment,
+         region().history.fixes_sizes, region().history.takes_control},
+        region());
     if (!variant.region.declined) start_compiling(*tier, variant);
     return matches(variant, frame, found, words) ? &variant : nullptr;
   }
 
   std::optional<Tensors> run_kernel(const std::vector<Value>& values, const Tensors& cotangents) {
     Restored restored(*executable, *code, region(), values);
-    for (size_t i = 0; i < cotangents.size(); ++i) restored.spare()[part->outputs[i]] = Value::of_tensor(cotangents[i]);
+    for (size_t i = 0; i < cotangents.size(); ++i)
+      restored.spare()[part->outputs[i]] = Value::of_tensor(cotangents[i]);
     Found found;
     Words words;
     Variant* variant = variant_for(restored.frame(), found, words);
@@ -133,7 +138,8 @@ class RegionBackward : public autograd::Node {
     const bool keeps_graph = c10::GradMode::is_enabled();
     const c10::AutoGradMode recording(true);
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-    // Each input gets a name of its own, so that the gradients are partial ones even if it depends on another.
+    // Each input gets a name of its own, so that the gradients are partial ones even if it depends on
+    // another.
     Tensors variables;
     for (int place : part->inputs) {
       const Tensor& input = values[place].as_tensor();
@@ -145,8 +151,10 @@ class RegionBackward : public autograd::Node {
 
     const Outputs& outputs = region().outputs;
     std::vector<Value> made(outputs.recipes.size());
-    for (const auto& [index, recipe] : outputs.registers) match_recipes(outputs, recipe, frame.registers[index], made);
-    for (const auto& [index, recipe] : outputs.slots) match_recipes(outputs, recipe, frame.state[index], made);
+    for (const auto& [index, recipe] : outputs.registers)
+      match_recipes(outputs, recipe, frame.registers[index], made);
+    for (const auto& [index, recipe] : outputs.slots)
+      match_recipes(outputs, recipe, frame.state[index], made);
     Tensors results;
     Tensors seeds;
     for (size_t i = 0; i < cotangents.size(); ++i) {
@@ -164,14 +172,14 @@ class RegionBackward : public autograd::Node {
 
 /// Whether the run is the last that can reach the tensor's memory.
 bool is_last_use(const Variant& variant, const Input& input, const Tensor& tensor) {
-  return input.from == Input::From::Register && tensor.use_count() == 1 && tensor.storage().use_count() == 1 &&
-         std::ranges::count(variant.releases, input.index) > 0;
+  return input.from == Input::From::Register && tensor.use_count() == 1 &&
+         tensor.storage().use_count() == 1 && std::ranges::count(variant.releases, input.index) > 0;
 }
 
 }  // namespace
 
-void record_history(Tier::State& tier, const Head& head, Variant& variant, const Frame& frame, const Found& found,
-                    std::span<const Value> made) {
+void record_history(Tier::State& tier, const Head& head, Variant& variant, const Frame& frame,
+                    const Found& found, std::span<const Value> made) {
   const Region& region = variant.region;
   std::vector<Value> inputs;
   for (size_t place = 0; place < found.size(); ++place) {
@@ -191,10 +199,13 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
     node->inputs = inputs;
     for (size_t place = 0; place < inputs.size(); ++place) {
       if (region.history.keepings[place] == Keeping::Checked)
-        node->checked.emplace_back(place, autograd::SavedVariable(std::exchange(node->inputs[place], {}).as_tensor(), false));
+        node->checked.emplace_back(
+            place, autograd::SavedVariable(std::exchange(node->inputs[place], {}).as_tensor(), false));
     }
-    for (int place : part.inputs) node->add_next_edge(autograd::impl::gradient_edge(inputs[place].as_tensor()));
-    for (int output : part.outputs) autograd::set_history(made[region.outputs.recorded[output]].as_tensor(), node);
+    for (int place : part.inputs)
+      node->add_next_edge(autograd::impl::gradient_edge(inputs[place].as_tensor()));
+    for (int output : part.outputs)
+      autograd::set_history(made[region.outputs.recorded[output]].as_tensor(), node);
   }
 }
 

@@ -59,10 +59,13 @@ void print_region(std::ostream& out, const Head& head, const std::vector<const V
         << region.reason << '\n';
   }
   for (const Variant* variant : variants) {
-    out << "    " << (variant->is_specialised ? "kernel for fixed sizes: " : "general kernel: ") << describe(*variant) << '\n';
+    out << "    " << (variant->is_specialised ? "kernel for fixed sizes: " : "general kernel: ")
+        << describe(*variant) << '\n';
     for (const auto& backward : variant->backwards) {
       out << "      its backward pass"
-          << (backward->job != nullptr ? ": " + describe(*backward) : " is interpreted: " + backward->region.reason) << '\n';
+          << (backward->job != nullptr ? ": " + describe(*backward)
+                                       : " is interpreted: " + backward->region.reason)
+          << '\n';
     }
   }
 }

@@ -55,7 +55,8 @@ bool are_plain_leaves(std::span<const Input> inputs, const Found& found) {
     const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
     if (meta != nullptr && (tensor.grad_fn() != nullptr || !meta->hooks_.empty())) return false;
     for (size_t j = 0; j < inputs.size(); ++j)
-      if (j != i && inputs[j].kind == Kind::Tensor && found[j]->identity() == found[i]->identity()) return false;
+      if (j != i && inputs[j].kind == Kind::Tensor && found[j]->identity() == found[i]->identity())
+        return false;
   }
   return true;
 }

@@ -8,8 +8,8 @@
 #include <dlfcn.h>
 
 #include "runtime/host.h"
-#include "runtime/native/variants.h"
 #include "runtime/native/packing.h"
+#include "runtime/native/variants.h"
 
 namespace rushlight::runtime::native {
 namespace {

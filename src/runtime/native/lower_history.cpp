@@ -1,4 +1,5 @@
-// A region whose outputs require grad is one node of autograd's, and has a second program for going backwards.
+// A region whose outputs require grad is one node of autograd's, and has a second program for going
+// backwards.
 
 #include <ATen/core/Tensor.h>
 
@@ -17,13 +18,15 @@ using primitives::Prim;
 using primitives::require;
 using Keeping = History::Keeping;
 
-/// The backward pass computes the region again. Past this many multiply-adds, that costs more than fusing saves.
+/// The backward pass computes the region again. Past this many multiply-adds, that costs more than fusing
+/// saves.
 constexpr int64_t kLargestRepeatedProduct = 1 << 20;
 /// A copy of an input costs about as much as this many operators.
 constexpr int kCostOfCopy = 2;
 
 Node* without_views(Node* node) {
-  while ((node->prim == Prim::View || node->prim == Prim::Reshape) && node->summary == nullptr) node = node->operands[0];
+  while ((node->prim == Prim::View || node->prim == Prim::Reshape) && node->summary == nullptr)
+    node = node->operands[0];
   return node;
 }
 
@@ -103,14 +106,16 @@ void Lowering::check_independence(const Nodes& outputs) const {
     if (path.empty()) continue;
     const auto is_next = [&](const Node* node) { return node != source && node->prim == Prim::Track; };
     const auto next = std::ranges::find_if(path, is_next);
-    throw EndsSooner("one of its results that require grad depends on another", (next != path.end() ? *next : source)->id);
+    throw EndsSooner("one of its results that require grad depends on another",
+                     (next != path.end() ? *next : source)->id);
   }
 }
 
 std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
   // A trial sweep shows which inputs the gradients read, and that there are rules for them all.
   autodiff::Seeds cotangents;
-  for (Node* output : outputs) cotangents.emplace_back(output, b_.broadcast(b_.like(output, 2), output->shape));
+  for (Node* output : outputs)
+    cotangents.emplace_back(output, b_.broadcast(b_.like(output, 2), output->shape));
   Nodes roots = autodiff::pull_back(b_, cotangents, present(input_leaves()), false);
   walk(program_->main, [&](Node& node) {
     if (info(node.prim).family >= primitives::Family::Control) roots.push_back(&node);
@@ -122,7 +127,8 @@ std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
     if (storage.input < 0 || !needed.contains(storage.initial->index)) continue;
     const at::Tensor& tensor = reader_.found[storage.input]->as_tensor();
     const bool is_weight = tensor.requires_grad() && tensor.is_leaf();
-    keepings[storage.input] = is_weight || tracer_.saved.contains(static_cast<int>(id)) ? Keeping::Checked : Keeping::Copied;
+    keepings[storage.input] =
+        is_weight || tracer_.saved.contains(static_cast<int>(id)) ? Keeping::Checked : Keeping::Copied;
   }
   return keepings;
 }
@@ -130,7 +136,8 @@ std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
 History Lowering::plan_history(const std::vector<std::pair<int, Operand>>& live) {
   const Nodes outputs = recorded_values(live);
   if (outputs.empty()) return {};
-  require(std::ranges::none_of(reader_.inputs, &Input::written), "it writes to an input, and its results require grad");
+  require(std::ranges::none_of(reader_.inputs, &Input::written),
+          "it writes to an input, and its results require grad");
   tape_.check_for_export(outputs);
   check_independence(outputs);
   for (const Node* node : tape_.has_differentiated() ? Nodes() : autodiff::ancestors(outputs)) {
@@ -146,7 +153,8 @@ History Lowering::plan_history(const std::vector<std::pair<int, Operand>>& live)
                   .takes_control = request_.takes_control};
   int cost = 1;
   for (size_t place = 0; place < history.keepings.size(); ++place) {
-    if (history.keepings[place] == Keeping::Copied && reader_.found[place]->as_tensor().use_count() > 1) cost += kCostOfCopy;
+    if (history.keepings[place] == Keeping::Copied && reader_.found[place]->as_tensor().use_count() > 1)
+      cost += kCostOfCopy;
   }
   require(work_ > cost, "its results require grad, and there is too little to fuse");
   for (Node* output : outputs) history.freed.push_back(tape_.is_freed(output));
@@ -170,7 +178,8 @@ Region Lowering::finish_backward(const Region& forward) {
     const Operand given = reader_.read_register(next_register++);
     if (given.kind == Kind::None) continue;
     Node* cotangent = tracer_.read(*primitives::tensor_of(given));
-    require(cotangent->element == output->element && cotangent->rank() == output->rank(), "a gradient does not fit");
+    require(cotangent->element == output->element && cotangent->rank() == output->rank(),
+            "a gradient does not fit");
     for (int d = 0; d < output->rank(); ++d) tracer_.unify(output->shape[d], cotangent->shape[d]);
     cotangents.emplace_back(output, cotangent);
   }
@@ -180,9 +189,11 @@ Region Lowering::finish_backward(const Region& forward) {
   for (size_t id = 0, count = tracer_.storages.size(); id < count; ++id) {
     const primitives::Storage storage = tracer_.storages[id];
     if (storage.leaf == nullptr || storage.input >= std::ssize(leaves)) continue;
-    Node* gradient = gradients[std::count_if(leaves.begin(), leaves.begin() + storage.input, std::identity())];
+    Node* gradient =
+        gradients[std::count_if(leaves.begin(), leaves.begin() + storage.input, std::identity())];
     if (gradient != nullptr)
-      results.emplace_back(next_register + storage.input, Operand::of(tracer_.make(gradient, order_like(tracer_, storage.base))));
+      results.emplace_back(next_register + storage.input,
+                           Operand::of(tracer_.make(gradient, order_like(tracer_, storage.base))));
   }
   Outputs made = write_outputs(tracer_, reader_, results);
   remove_dead_code(*program_);

@@ -79,7 +79,9 @@ size_t place_in(primitives::Builder& b, const Operand& index, size_t count) {
 bool may_use_tensors(const ir::Node& node) {
   if (node.op == Op::Operator) return true;
   // A region must take in the whole of a transform.
-  if (node.op == Op::Builtin && (node.get("name").text == "func.enter" || node.get("name").text == "rows.depth")) return true;
+  if (node.op == Op::Builtin &&
+      (node.get("name").text == "func.enter" || node.get("name").text == "rows.depth"))
+    return true;
   const bool computes = is_arithmetic(node.op) || node.op == Op::GetItem || node.op == Op::SetItem ||
                         node.op == Op::Truth || node.op == Op::Builtin || node.op == Op::Unpack;
   return computes && std::ranges::any_of(node.inputs, [](const ir::Value* input) {
@@ -90,8 +92,8 @@ bool may_use_tensors(const ir::Node& node) {
 bool may_lower(const ir::Node& node) {
   if (node.op == Op::Operator)
     return node.kind().starts_with(kAten) && primitives::has_decomposition(node.kind().substr(kAten.size()));
-  constexpr Op kNever[] = {Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet,
-                           Op::MakeObject, Op::Handle, Op::DelItem, Op::SetAttr,  Op::HasAttr};
+  constexpr Op kNever[] = {Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet, Op::MakeObject,
+                           Op::Handle, Op::DelItem, Op::SetAttr,  Op::HasAttr};
   return std::ranges::find(kNever, node.op) == std::end(kNever);
 }
 

@@ -152,7 +152,8 @@ Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
     if (at_ending()) {
       if (!endings_.empty()) reader_.check_writes();
       const int step = static_cast<int>(endings_.size());
-      endings_.push_back({step, node, static_cast<int>(operators_.size()), work_, static_cast<int>(program_->nodes.size())});
+      endings_.push_back(
+          {step, node, static_cast<int>(operators_.size()), work_, static_cast<int>(program_->nodes.size())});
       if (step == last_step_ || node->op == Op::Return || node->op == Op::Repeat) throw Reached{};
     }
     current_ = node;
@@ -172,8 +173,9 @@ Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
 
 Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
   if (node.op == Op::Raise || node.op == Op::Refuse) {
-    require(nesting_ > 0 || std::ranges::any_of(scopes_, [](const Scope& scope) { return !scope.exits.empty(); }),
-            "it raises");
+    require(
+        nesting_ > 0 || std::ranges::any_of(scopes_, [](const Scope& scope) { return !scope.exits.empty(); }),
+        "it raises");
     if (tracer_.predicate != nullptr) {
       tracer_.check(b_.boolean(false));
     } else {

@@ -83,7 +83,9 @@ void Merge::absorb_contents(const Edge& edge) {
     const primitives::Storage& described = tracer_.storages[storage];
     stored.varies |= now.value != before.value || (now.value != nullptr && !b_.visible(now.value));
     stored.origin_varies |= now.origin != nullptr && !b_.visible(now.origin);
-    const auto is_transformed = [](const Node* value) { return value != nullptr && (value->is_tracked() || value->batches != 0); };
+    const auto is_transformed = [](const Node* value) {
+      return value != nullptr && (value->is_tracked() || value->batches != 0);
+    };
     stored.unreadable |= stored.varies && (is_transformed(now.value) || is_transformed(before.value));
     stored.unreadable |= now.value == nullptr ||
                          (stored.varies && !std::ranges::all_of(described.base->shape, &Node::invariant));
@@ -179,8 +181,9 @@ std::vector<int64_t> Merge::summary() const {
   const std::function<void(const Pattern&)> add = [&](const Pattern& pattern) {
     const int64_t twin =
         pattern.varies ? histories.try_emplace(pattern.history, std::ssize(histories)).first->second : -1;
-    summary.insert(summary.end(), {pattern.sample.has_value(), pattern.varies, pattern.maybe_int,
-                                   pattern.loose, pattern.unreadable, pattern.has_history, std::ssize(pattern.roots), twin});
+    summary.insert(summary.end(),
+                   {pattern.sample.has_value(), pattern.varies, pattern.maybe_int, pattern.loose,
+                    pattern.unreadable, pattern.has_history, std::ssize(pattern.roots), twin});
     std::ranges::for_each(pattern.items, add);
   };
   std::ranges::for_each(values_, add);
@@ -204,7 +207,8 @@ std::vector<Operand> Merge::enter(Node* owner, Nodes& receivers) {
   receivers_ = &receivers;
   sources_.clear();
   merged_tensors_.clear();
-  primitives::State& state = tracer_.state = {.clock = first_.clock, .grad_enabled = first_.grad_enabled, .levels = first_.levels};
+  primitives::State& state =
+      tracer_.state = {.clock = first_.clock, .grad_enabled = first_.grad_enabled, .levels = first_.levels};
   tracer_.reads.clear();
   if (clock_varies_)
     state.clock = add_parameter(Element::Int64, {}, [](const Edge& edge) { return edge.state.clock; });

@@ -23,7 +23,8 @@ class OutputWriter {
       if (!unchanged) outputs_.slots.emplace_back(slot, recipe_for(operand));
     }
     for (const primitives::TensorRef& tensor : recorded_tensors(tracer_, registers)) {
-      require(seen_through_[tensor->storage].size() == 1, "it hands on several views of a tensor that requires grad");
+      require(seen_through_[tensor->storage].size() == 1,
+              "it hands on several views of a tensor that requires grad");
       outputs_.recorded.push_back(tensors_.at(tensor.get()));
     }
     check_origins();
@@ -74,8 +75,9 @@ class OutputWriter {
     if (const auto known = tensors_.find(&tensor); known != tensors_.end()) return known->second;
     const primitives::Storage& storage = tracer_.storages[tensor.storage];
     require(!storage.is_variable, "it hands on a tensor that a derivative is taken by");
-    require(!tracer_.requires_grad(tensor) || tensor.is_base || tensor.unrecorded != tracer_.state.grad_enabled,
-            "it hands on a view that was made in another grad mode");
+    require(
+        !tracer_.requires_grad(tensor) || tensor.is_base || tensor.unrecorded != tracer_.state.grad_enabled,
+        "it hands on a view that was made in another grad mode");
     if (!bases_.contains(tensor.storage)) {
       bases_[tensor.storage] =
           add({.make = storage.input >= 0 ? Make::Input : Make::NewTensor, .index = storage.input});
@@ -166,8 +168,8 @@ class OutputWriter {
 
 }  // namespace
 
-std::vector<primitives::TensorRef> recorded_tensors(const primitives::Tracer& tracer,
-                                                    const std::vector<std::pair<int, primitives::Operand>>& registers) {
+std::vector<primitives::TensorRef> recorded_tensors(
+    const primitives::Tracer& tracer, const std::vector<std::pair<int, primitives::Operand>>& registers) {
   std::vector<primitives::TensorRef> found;
   const std::function<void(const primitives::Operand&)> visit = [&](const primitives::Operand& operand) {
     const primitives::TensorRef& tensor = operand.tensor;

@@ -49,8 +49,8 @@ struct Outputs {
 };
 
 /// The new tensors among these values and the stored slots that require grad, each once.
-std::vector<primitives::TensorRef> recorded_tensors(const primitives::Tracer& tracer,
-                                                    const std::vector<std::pair<int, primitives::Operand>>& registers);
+std::vector<primitives::TensorRef> recorded_tensors(
+    const primitives::Tracer& tracer, const std::vector<std::pair<int, primitives::Operand>>& registers);
 
 /// Ends the program with what hands over these registers, the stored slots and the written inputs.
 Outputs write_outputs(primitives::Tracer& tracer, InputReader& reader,

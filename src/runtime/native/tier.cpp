@@ -30,7 +30,9 @@ class Visit {
       }
       for (int i = count; i-- > 0;) {
         const Variant& variant = *head_.variants[i];
-        if (variant.phase == Phase::Retired || variant.region.environment != environment_ || !matches(variant, frame_, found_, words_)) continue;
+        if (variant.phase == Phase::Retired || variant.region.environment != environment_ ||
+            !matches(variant, frame_, found_, words_))
+          continue;
         if (variant.phase == Phase::Compiling) resume_compiling();
         // One that is ready has only just become so.
         return interpret(variant);
@@ -49,13 +51,14 @@ class Visit {
   std::optional<int> try_kernel(Variant& variant) {
     const Region& region = variant.region;
     words_.resize_for_overwrite(variant.job->word_count);
-    if (region.environment != environment_ || !gather(region.inputs, frame_, found_, words_.data())) return std::nullopt;
+    if (region.environment != environment_ || !gather(region.inputs, frame_, found_, words_.data()))
+      return std::nullopt;
     if (variant.writes_inputs && has_overlap(region.inputs, found_)) return std::nullopt;
     if (!variant.is_specialised && head_.specialised < Head::kMostSpecialised && has_stable_sizes(variant))
       add_variant(head_.count, true);
-    const fusion::Status status = launch(variant, found_, words_.data(), frame_, [&](std::span<const Value> made) {
-      record_history(tier_, head_, variant, frame_, found_, made);
-    });
+    const fusion::Status status = launch(
+        variant, found_, words_.data(), frame_,
+        [&](std::span<const Value> made) { record_history(tier_, head_, variant, frame_, found_, made); });
     if (status == fusion::Status::Mismatch) return std::nullopt;
     if (status == fusion::Status::Bailed) {
       if (variant.bails.add() >= kTooManyBails && 3 * variant.bails.get() > variant.runs.get())

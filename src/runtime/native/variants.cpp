@@ -21,7 +21,8 @@ void activate(Tier::State& tier, Variant& variant) {
   variant.packs.clear();
   for (const fusion::FrozenPack& wanted : variant.job->frozen_packs) {
     const Input& input = *std::ranges::find(variant.region.inputs, wanted.input_word, &Input::word);
-    const void* source = static_cast<const char*>(input.frozen_data) + wanted.offset * wanted.packing.element_bytes;
+    const void* source =
+        static_cast<const char*>(input.frozen_data) + wanted.offset * wanted.packing.element_bytes;
     std::weak_ptr<void>& shared = tier.packs[{source, wanted.packing}];
     std::shared_ptr<void> packed = shared.lock();
     if (packed == nullptr) shared = packed = pack_matrix(source, wanted.packing);

@@ -7,6 +7,7 @@
 #include <c10/util/Load.h>
 #include <c10/util/TypeCast.h>
 
+#include "runtime/derivatives/levels.h"
 #include "runtime/error.h"
 #include "runtime/overloads.h"
 #include "runtime/python/python.h"
@@ -211,7 +212,7 @@ void set_requires_grad(const at::Tensor& tensor, bool wanted) {
   if (wanted && !tensor.is_floating_point() && !tensor.is_complex()) {
     raise("RuntimeError", "only Tensors of floating point and complex dtype can require gradients");
   }
-  tensor.set_requires_grad(wanted);
+  (in_rows() ? physical(tensor).first : tensor).set_requires_grad(wanted);
 }
 
 }  // namespace rushlight::runtime
