@@ -8,7 +8,7 @@ constexpr std::string_view kSavesNoFloats =
     "to "
     "type_as float double contiguous reshape flatten flip roll pad triu tril diag where masked_fill getitem "
     "setitem "
-    "index_select embedding scatter_add floor ceil trunc round sign ";
+    "index_select embedding scatter scatter_add repeat take_along_dim floor ceil trunc round sign ";
 constexpr std::string_view kSavesResult =
     " relu tanh sigmoid exp expm1 sqrt rsqrt reciprocal tan softmax log_softmax ";
 /// Each operand is saved for the derivative by another.

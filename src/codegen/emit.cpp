@@ -81,7 +81,9 @@ class Emitter {
 
   llvm::Type* type(Element element, int lanes = 1) { return type_of(ir_.getContext(), element, lanes); }
   llvm::Type* stored(Element element, int lanes = 1) {
-    return type(element == Element::Bool ? Element::UInt8 : element, lanes);
+    llvm::Type* value = type(element, lanes);
+    if (element == Element::BFloat16) return value->getWithNewType(ir_.getInt16Ty());
+    return element == Element::Bool ? value->getWithNewType(ir_.getInt8Ty()) : value;
   }
   Value* word_at(Value* words, size_t index) {
     return ir_.CreateConstGEP1_64(ir_.getInt64Ty(), words, index);
@@ -260,11 +262,19 @@ class Emitter {
 
   Value* access(const Instruction& instruction) {
     llvm::Type* in_memory = stored(instruction.element, instruction.lanes);
+    // A bfloat16 is the upper half of the float that stands for it.
+    const bool is_half = instruction.element == Element::BFloat16;
+    llvm::Type* bits = type(Element::Int32, instruction.lanes);
     if (instruction.opcode == Opcode::Store) {
+      Value* value = get(instruction.operands[2], instruction.lanes);
       return transfer(instruction,
-                      ir_.CreateZExtOrBitCast(get(instruction.operands[2], instruction.lanes), in_memory));
+                      is_half ? ir_.CreateTrunc(ir_.CreateLShr(ir_.CreateBitCast(value, bits), 16), in_memory)
+                              : ir_.CreateZExtOrBitCast(value, in_memory));
     }
     Value* value = transfer(instruction, nullptr);
+    if (is_half)
+      return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateZExt(value, bits), 16),
+                               type(Element::Float32, instruction.lanes));
     return instruction.element == Element::Bool ? ir_.CreateIsNotNull(value) : value;
   }
 

@@ -14,16 +14,27 @@ namespace intrinsic = llvm::Intrinsic;
 
 llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes) {
   llvm::Type* type = llvm::Type::getIntNTy(context, element == Element::Bool ? 1 : 8 * info(element).bytes);
-  if (element == Element::Float32) type = llvm::Type::getFloatTy(context);
+  if (working_type(element) == Element::Float32) type = llvm::Type::getFloatTy(context);
   if (element == Element::Float64) type = llvm::Type::getDoubleTy(context);
   return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
 }
 
 Value* Pointwise::apply(Prim prim, Element from, Element to, std::span<Value* const> operands) {
-  if (prim == Prim::Cast) return cast(operands[0], from, to);
   if (prim == Prim::Where) return ir_.CreateSelect(operands[0], operands[1], operands[2]);
+  if (to == Element::BFloat16) return round_to_bfloat16(apply(prim, from, Element::Float32, operands));
+  if (prim == Prim::Cast) return cast(operands[0], from, to);
   if (is_float(from)) return on_floats(prim, operands);
   return on_integers(prim, is_signed_int(from), operands.front(), operands.back());
+}
+
+/// To the nearest, and a half to the even neighbour.
+Value* Pointwise::round_to_bfloat16(Value* x) {
+  llvm::Type* type = x->getType()->getWithNewType(ir_.getInt32Ty());
+  Value* bits = ir_.CreateBitCast(x, type);
+  Value* half =
+      ir_.CreateAdd(ir_.CreateAnd(ir_.CreateLShr(bits, 16), 1), llvm::ConstantInt::get(type, 0x7fff));
+  Value* rounded = ir_.CreateBitCast(ir_.CreateAnd(ir_.CreateAdd(bits, half), 0xffff0000), x->getType());
+  return ir_.CreateSelect(ir_.CreateFCmpUNO(x, x), llvm::ConstantFP::getNaN(x->getType()), rounded);
 }
 
 Value* Pointwise::cast(Value* x, Element from, Element to) {

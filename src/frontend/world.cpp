@@ -171,7 +171,7 @@ void note_globals(Context& cx, const Val& globals) {
 
 bool is_namespace(Context& cx, const Val& dict) { return cx.world.namespaces.contains(dict.ptr()); }
 
-Val with_items(Context& cx, const Vals& items, const Computation& body) {
+Val with_items(Context& cx, const Vals& items, const std::function<Val()>& body) {
   Vals& replaced = cx.knowledge.replaced_items;
   const auto restore = c10::make_scope_exit([&, count = replaced.size()] { replaced.resize(count); });
   replaced.insert(replaced.end(), items.begin(), items.end());

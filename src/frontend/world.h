@@ -21,7 +21,7 @@ bool is_namespace(Context& cx, const Val& dict);
 /// Null when the key is absent. For a slot that is stored to, the result may be Unbound.
 Val read_item(Context& cx, const Val& dict, const Val& key);
 /// Evaluates `body` as if each `(dict, key, value)` of `items` had been stored.
-Val with_items(Context& cx, const Vals& items, const Computation& body);
+Val with_items(Context& cx, const Vals& items, const std::function<Val()>& body);
 Val read_cell(Context& cx, const Val& cell, const Val& name);
 /// `owner` is a namespace or a closure's cell.
 void write_existing(Context& cx, const Val& owner, const Val& key, const Val& value);

@@ -125,7 +125,8 @@ Survey Elements::survey(const Node& node, const Index& index, bool computing) {
 
 void Elements::survey_use(const Node& node, const Index& index, Survey& survey, Seen& seen) {
   if (stages.home(node) == Home::Register || !seen.emplace(node.id, index).second) return;
-  if (node.element == Element::Float32 || node.element == Element::Int32) survey.narrowest = node.element;
+  if (working_type(node.element) == Element::Float32 || node.element == Element::Int32)
+    survey.narrowest = node.element;
   if (stages.home(node) == Home::Inline) return survey_operands(node, index, survey, seen);
   const Layout& layout = layout_of(node);
   survey.accesses.push_back({layout.buffer, index, layout.offset_of(index)});

@@ -1,36 +1,14 @@
 #include "fusion/group.h"
 
-#include <bit>
-
 namespace rushlight::fusion {
 namespace {
 
-constexpr size_t kMostNests = 24;
+constexpr size_t kMostNests = 96;
 /// Sharing rows pays when they are long enough for vectors, and the whole would leave the first cache.
 constexpr int64_t kShortestRow = 64;
 constexpr int64_t kFewestRowElements = 8192;
 constexpr int64_t kLongestRowOnStack = 4096;
-/// Threads divide a vector loop at multiples of this.
-constexpr int64_t kVectorChunk = 256;
 constexpr int64_t kEnoughTasks = 16;
-/// A float32 total takes this many terms in each lane. Longer sums are kept in float64.
-constexpr int64_t kLongestSingleSum = 32;
-/// A reduction to one number is summed in blocks, which do not depend on the number of threads.
-constexpr int64_t kMostBlocks = 64;
-constexpr int64_t kSmallestBlock = 16384;
-constexpr int kBlockVariable = -201;
-
-struct Count {
-  Polynomial exact = 1;
-  int64_t hint = 1;
-};
-
-Count count_of(std::span<const Dimension> dimensions) {
-  Count count;
-  for (const Dimension& dimension : dimensions)
-    count = {count.exact * dimension.extent, count.hint * dimension.hint};
-  return count;
-}
 
 /// The elements that a nest visits for each turn of its first `depth` loops.
 Count row_of(const Nest& nest, size_t depth) {
@@ -69,18 +47,6 @@ bool is_pointwise_over(const Nest& nest, size_t depth) {
   return nest.folded.empty() && nest.kept.size() == depth;
 }
 
-int fit_lanes(int lanes, const Dimension& dimension) {
-  const auto extent = static_cast<uint64_t>(dimension.extent.constant().value_or(lanes));
-  return static_cast<int>(std::min<uint64_t>(lanes, std::bit_ceil(extent)));
-}
-
-/// The innermost dimension, unless it is as short as a point's coordinates.
-size_t vector_dimension(const Dimensions& dimensions) {
-  const size_t last = dimensions.size() - 1;
-  const bool is_tiny = dimensions[last].extent.constant().value_or(5) <= 4;
-  return is_tiny && last > 0 && dimensions[last - 1].hint >= 16 ? last - 1 : last;
-}
-
 }  // namespace
 
 void Group::add(Nest nest) {
@@ -94,17 +60,21 @@ bool Group::join(Nest& nest) {
   size_t depth = depth_;
   size_t count = 0;
   bool continues_run = !nest.kept.empty();
+  bool has_total = nest.totals;
   for (const Run& run : runs_) {
     for (const Nest& earlier : run) {
       const size_t shared = shareable_depth(earlier, nest);
       depth = std::min(depth, shared);
       if (&run == &runs_.back())
         continues_run &= is_pointwise_over(earlier, shared) && is_pointwise_over(nest, shared);
+      has_total |= earlier.totals;
       ++count;
     }
   }
   if (count == 0 || count == kMostNests || depth == 0) return false;
-  if (!(continues_run && depth == depth_) && !worth_sharing_rows(nest, depth)) return false;
+  const bool shares_all = continues_run && depth == depth_;
+  if (has_total ? !shares_all || runs_.size() > 1 : !shares_all && !worth_sharing_rows(nest, depth))
+    return false;
   if (!continues_run) runs_.emplace_back();
   runs_.back().push_back(std::move(nest));
   depth_ = depth;
@@ -247,91 +217,67 @@ void Group::emit_run(const Run& run, size_t depth) {
   }
   const auto threaded_cost = depth == 0 ? std::optional(cost) : std::nullopt;
 
-  if (first.folded.empty()) {
-    return emit_loops(kept, lanes, threaded_cost, [&] {
-      for (const Nest& nest : run) {
-        const Id value = nest.computing ? elements_.compute(*nest.value, nest.index)
-                                        : elements_.get(*nest.value, nest.index);
-        if (!read_only_by(nest, {&run, 1})) elements_.store(nest.store().buffer, nest.store_offset(), value);
-        elements_.forward(nest.store().buffer, value);
-        elements_.forget_elements();
-      }
-      elements_.forget();
-    });
-  }
+  if (std::ranges::any_of(run, &Nest::totals)) return emit_totals(run, kept, lanes, cost);
+  if (first.folded.empty()) return emit_loops(kept, lanes, threaded_cost, [&] { emit_elements(run); });
   const Dimensions folded = merge_dimensions(first.folded, {&run, 1});
-  if (first.folds_lanes || kept.empty()) {
-    const int width = first.stage->prim == Prim::Scan ? 1 : lanes;
-    return emit_loops(kept, 1, threaded_cost,
-                      [&] { emit_fold(first, folded, width, depth == 0 && kept.empty()); });
-  }
+  if (first.folds_lanes || kept.empty())
+    return emit_loops(kept, 1, threaded_cost, [&] { emit_fold(first, folded, lanes); });
   // Wider vectors read more of each row before they move down to the next.
   if (kept.back().hint >= 4 * lanes) lanes *= 2;
-  emit_loops(kept, lanes, threaded_cost, [&] { emit_fold(first, folded, 1, false); });
+  emit_loops(kept, lanes, threaded_cost, [&] { emit_fold(first, folded, 1); });
 }
 
-/// Folds the dimensions in `folded`, with `lanes` along the last, and stores the result.
-void Group::emit_fold(const Nest& nest, const Dimensions& folded, int lanes, bool threaded) {
-  const Node& stage = *nest.stage;
-  const Count count = count_of(folded);
-  // Several totals at once hide the latency of adding.
-  if (lanes > 1)
-    lanes = fit_lanes(folded.back().hint >= 8 * lanes && nest.survey.cost < 20 ? 2 * lanes : lanes,
-                      folded.back());
-  const bool is_short = count.exact.constant() && count.hint <= kLongestSingleSum * lanes;
-  const bool widens = stage.element == Element::Float32 &&
-                      (stage.prim == Prim::Scan || (stage.combine == Prim::Add && !is_short));
-  const Element total = widens ? Element::Float64 : stage.element;
-  const Polynomial& extent = folded[0].extent;
-  if (stage.prim == Prim::Scan) return void(fold_range(nest, folded, {0, extent}, 1, total));
-
-  Id result = 0;
-  if (!threaded || count.exact.constant().value_or(kSmallestBlock + 1) <= kSmallestBlock) {
-    result = fold_range(nest, folded, {0, extent}, lanes, total);
-  } else {
-    const Polynomial inner = count_of(std::span(folded).subspan(1)).exact;
-    const Polynomial fewest = writer_.divide_up(kSmallestBlock, writer_.combine(Prim::Max, inner, 1));
-    const int64_t unit = folded.size() == 1 ? kVectorChunk : 1;
-    const Polynomial length =
-        writer_.divide_up(writer_.combine(Prim::Max, writer_.divide_up(extent, kMostBlocks), fewest), unit) *
-        unit;
-    const Polynomial blocks = writer_.divide_up(extent, length);
-    const Polynomial block = Polynomial::variable(kBlockVariable);
-    const int partials = elements_.memory.add_temporary(total, kMostBlocks, kMostBlocks);
-    writer_.parallel(blocks, length * inner * nest.survey.cost, [&](const Writer::Range& range) {
-      writer_.loop(kBlockVariable, range, 1, 1, [&] {
-        const Writer::Range part = {block * length, writer_.minimum((block + 1) * length, extent)};
-        elements_.store(partials, block, fold_range(nest, folded, part, lanes, total));
-      });
-    });
-    const Id sum = writer_.declare(writer_.constant(total, primitives::identity_of(stage.combine, total)));
-    writer_.loop(kBlockVariable, {0, blocks}, 1, 1,
-                 [&] { writer_.accumulate(sum, stage.combine, elements_.load(partials, block)); });
-    result = writer_.read(sum);
-  }
-  elements_.store(nest.store().buffer, nest.store_offset(), writer_.cast(result, stage.element));
-}
-
-Id Group::fold_range(const Nest& nest, const Dimensions& folded, const Writer::Range& range, int lanes,
-                     Element total) {
-  const Node& stage = *nest.stage;
-  const Id start = writer_.constant(total, primitives::identity_of(stage.combine, total));
-  const Id running = writer_.declare(start, std::max(lanes, writer_.lanes()));
-  const std::function<void(size_t)> descend = [&](size_t level) {
-    if (level == folded.size()) {
-      writer_.accumulate(running, stage.combine, writer_.cast(elements_.get(*nest.value, nest.index), total));
-      if (stage.prim == Prim::Scan)
-        elements_.store(nest.store().buffer, nest.store_offset(),
-                        writer_.cast(writer_.read(running), stage.element));
-      return elements_.forget();
+void Group::emit_elements(const Run& run, const Folder::Take& take) {
+  for (const Nest& nest : run) {
+    const Id value =
+        nest.computing ? elements_.compute(*nest.value, nest.index) : elements_.get(*nest.value, nest.index);
+    if (nest.totals) {
+      take(value);
+      continue;
     }
-    const int width = level + 1 == folded.size() ? lanes : 1;
-    const Writer::Range whole = {0, folded[level].extent};
-    writer_.loop(folded[level].variable, level == 0 ? range : whole, width, width,
-                 [&] { descend(level + 1); });
-  };
-  descend(0);
-  return lanes > 1 ? writer_.across(stage.combine, writer_.read(running)) : writer_.read(running);
+    if (!read_only_by(nest, {&run, 1})) elements_.store(nest.store().buffer, nest.store_offset(), value);
+    elements_.forward(nest.store().buffer, value);
+    elements_.forget_elements();
+  }
+  elements_.forget();
+}
+
+void Group::emit_totals(const Run& run, const Dimensions& kept, int lanes, const Polynomial& cost) {
+  std::vector<const Node*> stages;
+  for (const Nest& nest : run) {
+    if (nest.totals) stages.push_back(nest.stage);
+  }
+  Folder folder(elements_, stages, kept, lanes, cost.constant().value_or(0),
+                [&](const Folder::Take& take) { emit_elements(run, take); });
+  const std::vector<Id> results = folder.fold_in_blocks();
+  auto result = results.begin();
+  for (const Nest& nest : run) {
+    if (nest.totals) elements_.store(nest.store().buffer, nest.store_offset(), *result++);
+  }
+}
+
+/// Folds the dimensions in `folded`, with `lanes` along them, and stores the result.
+void Group::emit_fold(const Nest& nest, const Dimensions& folded, int lanes) {
+  if (nest.stage->prim == Prim::Scan) return emit_scan(nest, folded);
+  Folder folder(elements_, {nest.stage}, folded, lanes, nest.survey.cost, [&](const Folder::Take& take) {
+    take(elements_.get(*nest.value, nest.index));
+    elements_.forget();
+  });
+  const Id result = folder.fold()[0];
+  elements_.store(nest.store().buffer, nest.store_offset(), result);
+}
+
+void Group::emit_scan(const Nest& nest, const Dimensions& folded) {
+  const Node& stage = *nest.stage;
+  const Element total = stage.element == Element::Float32 ? Element::Float64 : stage.element;
+  const Id running = writer_.declare(writer_.constant(total, primitives::identity_of(stage.combine, total)),
+                                     writer_.lanes());
+  writer_.loop(folded[0].variable, {0, folded[0].extent}, 1, 1, [&] {
+    writer_.accumulate(running, stage.combine, writer_.cast(elements_.get(*nest.value, nest.index), total));
+    elements_.store(nest.store().buffer, nest.store_offset(),
+                    writer_.cast(writer_.read(running), stage.element));
+    elements_.forget();
+  });
 }
 
 }  // namespace rushlight::fusion

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "fusion/nest.h"
+#include "fusion/folder.h"
 
 namespace rushlight::fusion {
 
 /// Gathers consecutive nests that can share loops, and emits them.
 ///
-/// Pointwise nests over one shape make a run: they share all their loops, and pass values in registers.
+/// Pointwise nests and totals over one shape make a run: they share all their loops, and pass values in
+/// registers.
 /// Runs and reductions that keep to the same row share the loops over rows, so that a norm or a softmax
 /// passes over memory once.
 class Group {
@@ -31,9 +32,11 @@ class Group {
   void emit_loops(Dimensions dimensions, int lanes, std::optional<Polynomial> cost,
                   const std::function<void()>& fill);
   void emit_run(const Run& run, size_t depth);
-  void emit_fold(const Nest& nest, const Dimensions& folded, int lanes, bool threaded);
-  Id fold_range(const Nest& nest, const Dimensions& folded, const Writer::Range& range, int lanes,
-                Element total);
+  /// `take` is given the element of each total.
+  void emit_elements(const Run& run, const Folder::Take& take = {});
+  void emit_totals(const Run& run, const Dimensions& kept, int lanes, const Polynomial& cost);
+  void emit_fold(const Nest& nest, const Dimensions& folded, int lanes);
+  void emit_scan(const Nest& nest, const Dimensions& folded);
 
   Elements& elements_;
   Writer& writer_;

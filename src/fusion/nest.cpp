@@ -1,6 +1,6 @@
 #include "fusion/nest.h"
 
-#include <numeric>
+#include <bit>
 
 namespace rushlight::fusion {
 namespace {
@@ -47,12 +47,6 @@ std::vector<int> order_of(Elements& elements, const Draft& draft) {
   return order;
 }
 
-int64_t count_of(const Dimensions& dimensions) {
-  int64_t count = 1;
-  for (const Dimension& dimension : dimensions) count *= dimension.hint;
-  return count;
-}
-
 Nest plan(Elements& elements, Draft draft) {
   const Node* stage = draft.stage;
   if (draft.layout == nullptr &&
@@ -63,20 +57,21 @@ Nest plan(Elements& elements, Draft draft) {
             .value = draft.value,
             .computing = draft.computing,
             .index = Index(draft.value->rank())};
+  nest.totals = stage != nullptr && stage->prim == Prim::Reduce && stage->is_single();
   std::vector<int> stored_order;
   for (int d : order_of(elements, draft)) {
-    const bool folds = std::ranges::binary_search(draft.folded_axes, d);
+    const bool folds = !nest.totals && std::ranges::binary_search(draft.folded_axes, d);
     Dimensions& dimensions = folds ? nest.folded : nest.kept;
     const int variable = (folds ? kFirstFolded : kFirstKept) - static_cast<int>(dimensions.size());
     Node* size = draft.value->shape[d];
     dimensions.push_back({variable, size->polynomial, bound_of(size)->hint});
     nest.index[d] = Polynomial::variable(variable);
     nest.folds_lanes = folds;
-    if (!folds)
+    if (!folds && !nest.totals)
       stored_order.push_back(
           d - static_cast<int>(std::ranges::lower_bound(draft.folded_axes, d) - draft.folded_axes.begin()));
   }
-  if (count_of(nest.folded) < kShortestVectorFold && count_of(nest.kept) >= kShortestVectorFold)
+  if (count_of(nest.folded).hint < kShortestVectorFold && count_of(nest.kept).hint >= kShortestVectorFold)
     nest.folds_lanes = false;
   nest.layout = draft.layout != nullptr ? draft.layout : &elements.layout_of(*stage, stored_order);
 
@@ -91,6 +86,24 @@ Nest plan(Elements& elements, Draft draft) {
 }
 
 }  // namespace
+
+Count count_of(std::span<const Dimension> dimensions) {
+  Count count;
+  for (const Dimension& dimension : dimensions)
+    count = {count.exact * dimension.extent, count.hint * dimension.hint};
+  return count;
+}
+
+int fit_lanes(int lanes, const Dimension& dimension) {
+  const auto extent = static_cast<uint64_t>(dimension.extent.constant().value_or(lanes));
+  return static_cast<int>(std::min<uint64_t>(lanes, std::bit_ceil(extent)));
+}
+
+size_t vector_dimension(const Dimensions& dimensions) {
+  const size_t last = dimensions.size() - 1;
+  const bool is_tiny = dimensions[last].extent.constant().value_or(5) <= 4;
+  return is_tiny && last > 0 && dimensions[last - 1].hint >= 16 ? last - 1 : last;
+}
 
 std::vector<Nest> plan_stage(Elements& elements, const Node& stage) {
   const Node* first = stage.operands.empty() ? nullptr : stage.operands[0];

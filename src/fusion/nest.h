@@ -13,6 +13,19 @@ struct Dimension {
 };
 using Dimensions = std::vector<Dimension>;
 
+/// Threads divide a vector loop at multiples of this.
+inline constexpr int64_t kVectorChunk = 256;
+
+struct Count {
+  Polynomial exact = 1;
+  int64_t hint = 1;
+};
+Count count_of(std::span<const Dimension> dimensions);
+/// No more lanes than the dimension can fill.
+int fit_lanes(int lanes, const Dimension& dimension);
+/// The innermost dimension, unless it is as short as a point's coordinates.
+size_t vector_dimension(const Dimensions& dimensions);
+
 /// The loops that fill one buffer, or a part of one. Dimensions of size 1 have none.
 struct Nest {
   /// The node that this is the work of, and whether it ends that work.
@@ -28,6 +41,8 @@ struct Nest {
   Dimensions folded;
   /// With folded dimensions: whether vectors run along them rather than along the kept ones.
   bool folds_lanes = false;
+  /// It folds all its elements into one. Its dimensions count as kept, so that it can be part of a run.
+  bool totals = false;
 
   /// `survey.accesses.front()` is the store.
   Survey survey;

@@ -197,10 +197,8 @@ Node* Builder::apply(Prim prim, Nodes operands) {
 Node* Builder::cast(Node* x, Element element) {
   if (x->element == element) return x;
   if (is_splat(x)) return broadcast(cast(x->operands[0], element), x->shape);
-  if (x->prim == Prim::Cast && x->element == Element::Float64 &&
-      x->operands[0]->element == Element::Float32) {
+  if (x->prim == Prim::Cast && is_float(x->operands[0]->element) && x->element > x->operands[0]->element)
     return cast(x->operands[0], element);
-  }
   const Word hint = fold(Prim::Cast, x->element, element, {&x->hint, 1});
   if (x->is_constant()) return constant(element, hint);
   return intern({.prim = Prim::Cast,
@@ -366,6 +364,8 @@ Node* Builder::scatter(Prim combine, Node* base, Node* value, const Nodes& indic
 }
 
 Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
+  if (x->element == Element::BFloat16)
+    return cast(reduce(combine, cast(x, Element::Float32), std::move(axes)), x->element);
   if (Node* summed = combine == Prim::Add ? reduce_by_summary(x, axes) : nullptr) return summed;
   // A short reduction, such as one over x, y and z, is faster as a chain that fuses with its users.
   constexpr int64_t kLongestChain = 4;
@@ -411,6 +411,8 @@ Node* Builder::reduce_all(Prim combine, Node* x) {
 
 Node* Builder::scan(Prim combine, Node* x, int axis) {
   if (x->shape[axis]->equals(1)) return x;
+  if (x->element == Element::BFloat16)
+    return cast(scan(combine, cast(x, Element::Float32), axis), x->element);
   return intern({.prim = Prim::Scan,
                  .element = x->element,
                  .shape = x->shape,

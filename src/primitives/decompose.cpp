@@ -28,7 +28,7 @@ Found find_rule(std::string_view name) {
   static const auto& table = *[] {
     auto* rules = new std::unordered_map<std::string_view, Rule>;
     for (const Rules& part : {pointwise_rules(), view_rules(), copy_rules(), reduction_rules(),
-                              product_rules(), factory_rules()}) {
+                              product_rules(), attention_rules(), factory_rules()}) {
       for (const Rule& rule : part) {
         for (std::string_view each : words_of(rule.names)) rules->emplace(each, rule);
       }
@@ -121,10 +121,10 @@ Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
   require(number.number != nullptr, number.opaque != nullptr ? number.opaque : kUnknownForm);
   Builder& b = tracer.builder;
   Node* value = number.number;
-  if (element == Element::Float32 && number.kind == Kind::Float) {
+  if (is_float(element) && element != Element::Float64 && number.kind == Kind::Float) {
+    const double largest = element == Element::Float32 ? std::numeric_limits<float>::max() : 0x1.fep127;
     Node* size = b.apply(Prim::Abs, {value});
-    tracer.check(b.invert(
-        b.both(b.lt(b.real(std::numeric_limits<float>::max()), size), b.lt(size, b.real(INFINITY)))));
+    tracer.check(b.invert(b.both(b.lt(b.real(largest), size), b.lt(size, b.real(INFINITY)))));
   } else if (category_of(element) == 1 && element != value->element && number.kind != Kind::Bool) {
     tracer.check(
         b.both(b.le(b.cast(b.constant(element, identity_of(Prim::Max, element)), value->element), value),
@@ -134,7 +134,7 @@ Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
 }
 
 Element default_float(const Tracer& tracer) {
-  require(tracer.default_element.has_value(), "the default dtype is not float32 or float64");
+  require(tracer.default_element >= Element::Float32, "the default dtype is not float32 or float64");
   return *tracer.default_element;
 }
 

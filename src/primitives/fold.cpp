@@ -20,13 +20,16 @@ Word narrow(Word value, Element element) {
 }
 
 Word narrow(double value, Element element) {
-  return to_word(element == Element::Float32 ? static_cast<float>(value) : value);
+  if (element == Element::Float64 || std::isnan(value)) return to_word(value);
+  auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
+  if (element == Element::BFloat16) bits = (bits + 0x7fff + ((bits >> 16) & 1)) & 0xffff0000;
+  return to_word(std::bit_cast<float>(bits));
 }
 
 Word cast(Word value, Element from, Element to) {
   if (!is_float(from)) {
-    if (to == Element::Float32) return to_word(static_cast<float>(value));
     if (to == Element::Float64) return to_word(static_cast<double>(value));
+    if (is_float(to)) return narrow(static_cast<float>(value), to);
     return to == Element::Bool ? Word{value != 0} : narrow(value, to);
   }
   const double real = to_real(value);

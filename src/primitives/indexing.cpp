@@ -70,6 +70,11 @@ Indexed apply_basic_indices(Tracer& tracer, const TensorRef& tensor, const Opera
       result.view = unsqueeze(tracer, result.view, axis++);
     } else if (item.kind == Kind::Ellipsis) {
       axis += tensor->rank() - static_cast<int>(consumed);
+    } else if (item.kind == Kind::List) {
+      require(!item.items.empty() &&
+                  std::ranges::count(item.items, Kind::Int, &Operand::kind) == std::ssize(item.items),
+              kUnknownIndex);
+      result.tensors[axis++] = decompose(tracer, {"tensor", {item}}).tensor;
     } else {
       require(item.kind == Kind::Tensor, kUnknownIndex);
       require(is_signed_int(tensor_of(item)->element), "the size of a masked selection depends on the data");

@@ -9,19 +9,23 @@
 
 namespace rushlight::primitives {
 
-/// In the order of type promotion.
-enum class Element : uint8_t { Bool, UInt8, Int32, Int64, Float32, Float64 };
+/// In the order of type promotion. A BFloat16 is computed as a Float32, and then rounded.
+enum class Element : uint8_t { Bool, UInt8, Int32, Int64, BFloat16, Float32, Float64 };
 
 struct ElementInfo {
   /// Torch's name for the dtype.
   std::string_view name;
   int bytes;
 };
-inline constexpr ElementInfo kElements[] = {{"bool", 1},  {"uint8", 1},   {"int32", 4},
-                                            {"int64", 8}, {"float32", 4}, {"float64", 8}};
+inline constexpr ElementInfo kElements[] = {{"bool", 1},     {"uint8", 1},   {"int32", 4},  {"int64", 8},
+                                            {"bfloat16", 2}, {"float32", 4}, {"float64", 8}};
 
 constexpr const ElementInfo& info(Element element) { return kElements[static_cast<int>(element)]; }
-constexpr bool is_float(Element element) { return element >= Element::Float32; }
+constexpr bool is_float(Element element) { return element >= Element::BFloat16; }
+/// The type that sums and formulas of several steps are worked out in.
+constexpr Element working_type(Element element) {
+  return element == Element::BFloat16 ? Element::Float32 : element;
+}
 constexpr bool is_signed_int(Element element) {
   return element == Element::Int32 || element == Element::Int64;
 }

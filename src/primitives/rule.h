@@ -59,6 +59,7 @@ Rules view_rules();
 Rules copy_rules();
 Rules reduction_rules();
 Rules product_rules();
+Rules attention_rules();
 Rules factory_rules();
 
 // Parts that several tables use.

@@ -106,10 +106,13 @@ Operand take_along(const Call& call, int axis, Node* positions) {
   return call.result(call.b.gather(call.read(0), indices[0]->shape, indices));
 }
 
-/// The first argument, with `value` added at `indices`.
-Operand add_at(const Call& call, Node* value, const Nodes& indices) {
-  require(value->element == call.tensor(0)->element && value->element != Element::Bool, kUnknownForm);
-  return call.result(call.b.scatter(Prim::Add, call.read(0), value, indices),
+/// The first argument, with `value` taken in at `indices`.
+Operand put(const Call& call, Prim combine, Node* value, const Nodes& indices) {
+  require(value->element == call.tensor(0)->element &&
+              (combine == Prim::Update ||
+               (value->element != Element::Bool && value->element != Element::BFloat16)),
+          kUnknownForm);
+  return call.result(call.b.scatter(combine, call.read(0), value, indices),
                      order_like(call.tracer, call.tensor(0)));
 }
 
@@ -120,7 +123,7 @@ Operand index_add(const Call& call) {
   require(call.tensor(2)->rank() == 1 && source->rank() == base->rank(), kUnknownForm);
   const Nodes indices = indices_along(call.b, base, axis, checked_positions(call, 2, base->shape[axis]));
   for (int d = 0; d < base->rank(); ++d) call.tracer.unify(source->shape[d], indices[0]->shape[d]);
-  return add_at(call, call.b.mul(source, call.number(4, source, 1)), indices);
+  return put(call, Prim::Add, call.b.mul(source, call.number(4, source, 1)), indices);
 }
 
 Operand index_select(const Call& call) {
@@ -156,13 +159,65 @@ Operand gather(const Call& call) {
   return call.result(call.b.gather(call.read(0), call.tensor(2)->shape, element_indices(call)));
 }
 
-Operand scatter_add(const Call& call) {
+Operand take_along_dim(const Call& call) {
+  const int axis = call.axis(2, call.tensor(0)->rank());
+  require(call.tensor(1)->rank() == call.tensor(0)->rank(), kUnknownForm);
+  for (int d = 0; d < call.tensor(0)->rank(); ++d) {
+    if (d != axis)
+      require(call.b.decide(call.b.eq(call.tensor(0)->shape[d], call.tensor(1)->shape[d])), kUnknownForm);
+  }
+  return gather({call.tracer, call.b, {call.arguments[0], call.arguments[2], call.arguments[1]}});
+}
+
+Operand scatter(const Call& call, Prim combine) {
   const Nodes indices = element_indices(call);
-  Node* source = call.read(3);
   const Shape& shape = call.tensor(2)->shape;
+  if (call.arguments[3].number != nullptr && combine == Prim::Update) {
+    Node* value = convert_number(call.tracer, call.arguments[3], call.tensor(0)->element);
+    return put(call, combine, call.b.broadcast(value, shape), indices);
+  }
+  Node* source = call.read(3);
   require(source->shape.size() == shape.size(), kUnknownForm);
   for (size_t d = 0; d < shape.size(); ++d) call.tracer.check(call.b.le(shape[d], source->shape[d]));
-  return add_at(call, call.b.view(source, shape, call.b.identity_map(source->rank())), indices);
+  return put(call, combine, call.b.view(source, shape, call.b.identity_map(source->rank())), indices);
+}
+
+Operand repeat(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read(0);
+  const Nodes counts = call.integers(1);
+  require(call.arguments[1].is_sequence() && std::ssize(counts) >= x->rank(), kUnknownForm);
+  Shape split;
+  Shape shape;
+  std::vector<int> axes;
+  for (Node* count : counts) {
+    const int d = static_cast<int>(shape.size() - counts.size()) + x->rank();
+    split.insert(split.end(), {call.tracer.settle(count), d < 0 ? b.integer(1) : x->shape[d]});
+    shape.push_back(b.mul(split.end()[-2], split.back()));
+    if (d >= 0) axes.push_back(static_cast<int>(split.size()) - 1);
+  }
+  return call.result(b.reshape(b.spread(x, split, axes), shape));
+}
+
+Operand cross(const Call& call) {
+  Builder& b = call.b;
+  const TensorRef& first = call.tensor(0);
+  require(first->element >= Element::Float32 && call.tensor(1)->element == first->element &&
+              call.tensor(1)->rank() == first->rank(),
+          kUnknownForm);
+  const int axis = call.axis(2, first->rank(), -1);
+  const Shape shape = call.tracer.broadcast_shapes(first->shape, call.tensor(1)->shape);
+  Shape slim = shape;
+  slim[axis] = b.integer(1);
+  const auto part = [&](size_t i, int place) {
+    call.tracer.unify(call.tensor(i)->shape[axis], b.integer(3));
+    const TensorRef one = narrow(call.tracer, call.tensor(i), axis, b.integer(place % 3), b.integer(1));
+    return b.broadcast(call.tracer.read(*one), slim);
+  };
+  Nodes pieces;
+  for (int k = 0; k < 3; ++k)
+    pieces.push_back(b.sub(b.mul(part(0, k + 1), part(1, k + 2)), b.mul(part(0, k + 2), part(1, k + 1))));
+  return call.result(b.concat(pieces, axis));
 }
 
 Operand diag(const Call& call) {
@@ -285,7 +340,12 @@ Rules copy_rules() {
       {"embedding", "weight indices padding_idx? scale_grad_by_freq? sparse?", kArithmetic, embedding},
       {"gather", "input dim index", kArithmetic, gather},
       {"index_add", "input dim index source * alpha", Rule::kHasInPlace, index_add},
-      {"scatter_add", "input dim index src", Rule::kHasInPlace, scatter_add},
+      {"take_along_dim", "input indices dim", kArithmetic, take_along_dim},
+      {"scatter", "input dim index src", Rule::kHasInPlace, [](C c) { return scatter(c, Prim::Update); }},
+      {"scatter_add", "input dim index src", Rule::kHasInPlace, [](C c) { return scatter(c, Prim::Add); }},
+      {"repeat", "input repeats...", kArithmetic, repeat},
+      {"cross", "input other dim", kArithmetic, cross},
+      {"linalg_cross", "input other * dim", kArithmetic, cross},
       {"diag", "input diagonal?", kArithmetic, diag},
       {"flip", "input dims...", kArithmetic, flip},
       {"roll", "input shifts dims?", kArithmetic, roll},

@@ -54,7 +54,7 @@ Operand arange(const Call& call) {
   call.tracer.check(b.both(b.lt(start, end), b.invert(b.apply(Prim::SubOverflows, {end, start}))));
   Node* count = call.tracer.settle(b.add(b.div(b.sub(b.sub(end, start), b.integer(1)), step), b.integer(1)));
   const Element element = options(call, 3).value_or(Element::Int64);
-  require(element != Element::Bool, kUnknownForm);
+  require(element != Element::Bool && element != Element::BFloat16, kUnknownForm);
   return call.result(b.cast(b.add(b.mul(b.iota(count), step), start), element));
 }
 

@@ -44,14 +44,23 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
     tensors.push_back(tensor_of(operand));
     shape = call.tracer.broadcast_shapes(shape, operand.tensor->shape);
   }
-  Nodes values;
-  for (const Operand& operand : operands) {
-    const Element own = values.size() < conditions ? Element::Bool : element;
-    values.push_back(operand.tensor
-                         ? call.b.broadcast(call.b.cast(call.tracer.read(*operand.tensor), own), shape)
-                         : convert_number(call.tracer, operand, own));
-  }
-  return call.result(call.b.broadcast(formula(call, values), shape), pointwise_order(call.b, shape, tensors));
+  Builder& b = call.b;
+  const auto evaluate = [&](Element of_numbers) {
+    Nodes values;
+    for (const Operand& operand : operands) {
+      const Element own = values.size() < conditions ? Element::Bool : element;
+      Node* value = operand.tensor ? b.cast(call.tracer.read(*operand.tensor), own)
+                                   : convert_number(call.tracer, operand, of_numbers);
+      value = b.cast(value, working_type(own));
+      values.push_back(operand.tensor ? b.broadcast(value, shape) : value);
+    }
+    return formula(call, values);
+  };
+  // With bfloat16, eager keeps a number's digits in arithmetic, but compares with it rounded.
+  Node* result = evaluate(working_type(element));
+  if (element == Element::BFloat16)
+    result = is_float(result->element) ? b.cast(result, element) : evaluate(element);
+  return call.result(b.broadcast(result, shape), pointwise_order(b, shape, tensors));
 }
 
 /// The first `arity` parameters are the operands. Of those, the ones from `tensors` on may be numbers.
@@ -139,6 +148,8 @@ Node* subtract(const Call& call, const Nodes& x) {
 Formula dividing(Node* (*formula)(Builder&, Node*, Node*)) {
   return [=](const Call& call, const Nodes& x) {
     require(!x[0]->is_tracked() && !x[1]->is_tracked(), "its derivative is not decomposed");
+    require(result_type(call.tracer, std::span(call.arguments).first(2)) != Element::BFloat16,
+            "it is not decomposed for this dtype");
     if (!is_float(x[0]->element)) call.tracer.check(call.b.ne(x[1], call.b.like(x[1], 0)));
     return formula(call.b, x[0], x[1]);
   };
@@ -239,7 +250,7 @@ Node* softplus(const Call& call, Builder& b, Node* x) {
 Node* lerp(const Call& call, const Nodes& x) {
   Builder& b = call.b;
   for (const Operand& operand : call.arguments)
-    require(!operand.tensor || operand.tensor->element == x[0]->element, "its dtypes differ");
+    require(!operand.tensor || operand.tensor->element == call.tensor(0)->element, "its dtypes differ");
   Node* near_start = b.lt(b.apply(Prim::Abs, {x[2]}), b.like(x[0], 0.5));
   return b.add(b.mul(b.where(near_start, x[2], b.sub(x[2], b.like(x[0], 1))), b.sub(x[1], x[0])),
                b.where(near_start, x[0], x[1]));
@@ -253,6 +264,16 @@ Node* logaddexp(Builder& b, Node* x, Node* y) {
   Node* gap = b.apply(Prim::Abs, {b.sub(x, y)});
   return b.where(b.both(is_infinite(b, x), b.eq(x, y)), x,
                  b.add(b.max(x, y), b.apply(Prim::Log1p, {exp(b, negative(b, gap))})));
+}
+
+/// In doubles, in which the squares of floats neither overflow nor vanish.
+Node* hypotenuse(Builder& b, Node* x, Node* y) {
+  require(x->element == Element::Float32, "it is not decomposed for this dtype");
+  const auto square = [&](Node* side) {
+    return b.mul(b.cast(side, Element::Float64), b.cast(side, Element::Float64));
+  };
+  return b.where(b.either(is_infinite(b, x), is_infinite(b, y)), b.like(x, INFINITY),
+                 b.cast(b.apply(Prim::Sqrt, {b.add(square(x), square(y))}), x->element));
 }
 
 Node* log_sigmoid(Builder& b, Node* x) {
@@ -319,6 +340,7 @@ Rules pointwise_rules() {
       binary("maximum", 2, Any, of_two<Prim::Max>),
       binary("minimum", 2, Any, of_two<Prim::Min>),
       binary("atan2 arctan2", 2, AsFloats, of_two<Prim::Atan2>),
+      binary("hypot", 2, Floats, hypotenuse),
       binary("copysign", 1, AsFloats, of_two<Prim::CopySign>),
       binary("logaddexp", 2, Floats, logaddexp),
       binary("xlogy", 1, AsFloats,

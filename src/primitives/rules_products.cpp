@@ -18,6 +18,7 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
   Builder& b = tracer.builder;
   require(x->rank() > 0 && y->rank() > 0 && x->element == y->element && is_float(x->element),
           "it is decomposed for floats of one dtype only");
+  require(x->element != Element::BFloat16, "a product of bfloat16 is left to the library");
   Node* one = b.integer(1);
   Node* terms = tracer.unify(x->shape.back(), y->shape[std::max(y->rank() - 2, 0)]);
   if (x->rank() == 1 && y->rank() == 1) return b.reduce_all(Prim::Add, b.mul(x, y));
@@ -143,9 +144,9 @@ Operand einsum(const Call& call) {
   std::map<char, Node*> sizes;
   for (size_t i = 0; i < tensors.size(); ++i) {
     x.push_back(call.tracer.read(*tensor_of(tensors[i])));
-    require(
-        is_float(x[i]->element) && x[i]->element == x[0]->element && std::ssize(labels[i]) == x[i]->rank(),
-        kUnknownForm);
+    require(x[i]->element >= Element::Float32 && x[i]->element == x[0]->element &&
+                std::ssize(labels[i]) == x[i]->rank(),
+            kUnknownForm);
     for (int d = 0; d < x[i]->rank(); ++d) {
       require(std::isalpha(labels[i][d]) != 0, kUnknownForm);
       Node*& size = sizes[labels[i][d]];

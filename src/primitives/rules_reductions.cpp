@@ -288,6 +288,16 @@ Operand group_norm(const Call& call) {
   return call.result(scale_and_shift(call, 2, b.reshape(normal, x->shape), {1}));
 }
 
+Operand instance_norm(const Call& call) {
+  Node* x = call.read_floats(0);
+  require(!call.has(3) && !call.has(4) && call.flag(5), "it has running statistics");
+  require(x->rank() > 2 && is_contiguous(call.b, *call.tensor(0)), "its input is not contiguous");
+  std::vector<int> axes = row_major_order(x->rank());
+  axes.erase(axes.begin(), axes.begin() + 2);
+  Node* normal = standardize(call.b, Folding(call, x->shape, axes), x, call.number(7, x, 1e-5));
+  return call.result(scale_and_shift(call, 1, normal, {1}));
+}
+
 Operand batch_norm(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read_floats(0);
@@ -305,6 +315,31 @@ Operand batch_norm(const Call& call) {
                      contiguous ? Order{} : channels_last_order(4));
 }
 
+Operand narrowed(Tracer& tracer, Operand result) {
+  for (Operand& item : result.items) item = narrowed(tracer, item);
+  if (!result.tensor || !is_float(result.tensor->element)) return result;
+  return Operand::of(tracer.make(tracer.builder.cast(tracer.read(*result.tensor), Element::BFloat16),
+                                 order_like(tracer, result.tensor)));
+}
+
+/// Eager works these operators out in float32, and rounds once at the end.
+Operand in_working_type(const Rule& rule, Call call) {
+  const auto is_narrow = [](const Operand& one) {
+    return one.tensor && one.tensor->element == Element::BFloat16;
+  };
+  require(std::ranges::count(call.arguments, "bfloat16", &Operand::text) == 0, kUnknownForm);
+  if (std::ranges::none_of(call.arguments, is_narrow)) return rule.apply(call);
+  for (Operand& argument : call.arguments) {
+    if (!argument.tensor) continue;
+    require(is_narrow(argument), "its dtypes differ");
+    argument = Operand::of(call.tracer.make(call.b.cast(call.tracer.read(*argument.tensor), Element::Float32),
+                                            order_like(call.tracer, argument.tensor)));
+  }
+  const Operand result = rule.apply(call);
+  return std::ranges::count(call.arguments, Kind::Dtype, &Operand::kind) > 0 ? result
+                                                                             : narrowed(call.tracer, result);
+}
+
 }  // namespace
 
 Rules reduction_rules() {
@@ -312,7 +347,7 @@ Rules reduction_rules() {
   constexpr auto kArithmetic = Rule::kArithmetic;
   constexpr std::string_view kPlain = "input dim? keepdim?";
   constexpr std::string_view kTyped = "input dim? keepdim? * dtype";
-  return {
+  Rules rules = {
       {"sum", kTyped, kArithmetic, [](C c) { return reduce(c, Prim::Add, accumulated(c, 3)); }},
       {"prod", kTyped, kArithmetic,
        [](C c) {
@@ -351,7 +386,12 @@ Rules reduction_rules() {
       {"group_norm", "input num_groups weight? bias? eps? cudnn_enabled?", kArithmetic, group_norm},
       {"batch_norm", "input weight bias running_mean running_var training momentum eps cudnn_enabled",
        kArithmetic, batch_norm},
+      {"instance_norm",
+       "input weight bias running_mean running_var use_input_stats momentum eps cudnn_enabled", kArithmetic,
+       instance_norm},
   };
+  for (Rule& rule : rules) rule.apply = [plain = rule](C c) { return in_working_type(plain, c); };
+  return rules;
 }
 
 }  // namespace rushlight::primitives

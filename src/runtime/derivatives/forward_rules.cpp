@@ -3,6 +3,7 @@
 
 #define AT_PER_OPERATOR_HEADERS
 #include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/stack.h>
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/jit_decomp_interface.h>

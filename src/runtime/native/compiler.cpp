@@ -139,7 +139,7 @@ class Compiler {
 
   fusion::Kernel kernel_for(const fusion::LoopProgram& loops, bool& from_disk) {
     if (plugin_ == nullptr) load_plugin();
-    const std::string name = "kernel_" + digest(maker_ + "\n" + to_text(loops));
+    const std::string name = std::string(kKernelPrefix) + digest(maker_ + "\n" + to_text(loops));
     fusion::Kernel& kernel = kernels_[name];
     if (kernel != nullptr) return kernel;
     std::optional<std::string> object = read_cached_object(name);

@@ -23,8 +23,8 @@ constexpr size_t kLongestSequence = 16;
 constexpr int kDeepestSequence = 8;
 constexpr int64_t kHighestRank = 8;
 /// In the order of Element.
-constexpr c10::ScalarType kDtypes[] = {c10::kBool, c10::kByte,  c10::kInt,
-                                       c10::kLong, c10::kFloat, c10::kDouble};
+constexpr c10::ScalarType kDtypes[] = {c10::kBool,     c10::kByte,  c10::kInt,   c10::kLong,
+                                       c10::kBFloat16, c10::kFloat, c10::kDouble};
 constexpr c10::DispatchKeySet kPlainKeys({DispatchKey::CPU, DispatchKey::AutogradCPU,
                                           DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU});
 

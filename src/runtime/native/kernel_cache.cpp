@@ -4,8 +4,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
+#include <regex>
+#include <vector>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -13,13 +17,44 @@
 namespace rushlight::runtime::native {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr size_t kDigestLength = 32;
+constexpr uintmax_t kMostBytes = uintmax_t{128} << 20;
+constexpr int kWritesBetweenTrims = 256;
 
 /// Empty when there is no cache.
-std::filesystem::path path_of(const std::string& name) {
-  const char* directory = std::getenv("RUSHLIGHT_CACHE_DIR");  // NOLINT(concurrency-mt-unsafe)
-  return directory == nullptr || *directory == '\0' ? std::filesystem::path()
-                                                    : std::filesystem::path(directory) / name;
+fs::path directory() {
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  if (const char* chosen = std::getenv("RUSHLIGHT_CACHE_DIR")) return chosen;
+  for (const auto& [variable, below] :
+       {std::pair("XDG_CACHE_HOME", "rushlight"), {"HOME", ".cache/rushlight"}}) {
+    const char* root = std::getenv(variable);
+    if (root != nullptr && *root == '/') return fs::path(root) / below;
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+  return {};
+}
+
+fs::path path_of(const std::string& name) { return directory().empty() ? fs::path() : directory() / name; }
+
+/// Removes the kernels that were used longest ago, and never another file.
+void trim(const fs::path& folder) {
+  static const auto& ours = *new std::regex(std::string(kKernelPrefix) + R"([0-9a-f]{32}(\.\w{6})?)");
+  std::vector<std::tuple<time_t, uintmax_t, fs::path>> kernels;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    struct stat status{};
+    if (std::regex_match(entry->path().filename().string(), ours) &&
+        lstat(entry->path().c_str(), &status) == 0)
+      kernels.emplace_back(status.st_mtime, status.st_size, entry->path());
+  }
+  std::ranges::sort(kernels, std::greater());
+  uintmax_t total = 0;
+  for (const auto& [used, bytes, path] : kernels) {
+    total += bytes;
+    if (total > kMostBytes) unlink(path.c_str());
+  }
 }
 
 }  // namespace
@@ -43,6 +78,7 @@ std::optional<std::string> read_cached_object(const std::string& name) {
                        (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
   std::string content(trusted ? status.st_size : 0, '\0');
   const bool whole = read(file, content.data(), content.size()) == std::ssize(content);
+  if (trusted) futimens(file, nullptr);
   close(file);
   if (!whole || content.size() <= kDigestLength) return std::nullopt;
   std::string object = content.substr(kDigestLength);
@@ -50,10 +86,13 @@ std::optional<std::string> read_cached_object(const std::string& name) {
 }
 
 void write_cached_object(const std::string& name, std::string_view object) {
-  const std::filesystem::path path = path_of(name);
+  const fs::path path = path_of(name);
   if (path.empty()) return;
   std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
+  if (fs::create_directories(path.parent_path(), ignored))
+    fs::permissions(path.parent_path(), fs::perms::owner_all, ignored);
+  static std::atomic<unsigned> writes = 0;
+  if (writes++ % kWritesBetweenTrims == 0) trim(path.parent_path());
   std::string temporary = path.string() + ".XXXXXX";
   const int file = mkostemp(temporary.data(), O_CLOEXEC);
   if (file < 0) return;

@@ -5,9 +5,12 @@
 #include <string_view>
 
 // Object files on disk, so that a second process starts warm. They are kept in RUSHLIGHT_CACHE_DIR,
-// and nowhere if that is not set. A cache that cannot be used is never an error.
+// or else in the user's cache folder. A cache that cannot be used is never an error.
 
 namespace rushlight::runtime::native {
+
+/// A kernel's name is this and a digest.
+inline constexpr std::string_view kKernelPrefix = "kernel_";
 
 /// 32 hexadecimal digits.
 std::string digest(std::string_view data);

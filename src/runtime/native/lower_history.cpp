@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "primitives/rule.h"
+#include "primitives/schedule.h"
 #include "runtime/native/lowering.h"
 
 namespace rushlight::runtime::native {
@@ -197,6 +198,7 @@ Region Lowering::finish_backward(const Region& forward) {
   }
   Outputs made = write_outputs(tracer_, reader_, results);
   remove_dead_code(*program_);
+  schedule(*program_);
   Region region = describe();
   region.outputs = std::move(made);
   return region;

@@ -111,6 +111,9 @@ Operand Lowering::get(const ir::Value& value) {
 
 Operand Lowering::contents(Operand operand) {
   if (operand.cell >= 0) operand.items = mutable_items(operand);
+  for (Operand& item : operand.items) {
+    if (item.cell >= 0 && tracer_.state.cells.contains(item.cell)) item.items = mutable_items(item);
+  }
   return operand;
 }
 
@@ -225,10 +228,10 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
       return Operand::tuple(std::move(items));
     }
     case Op::GetItem:
-      return get_item(contents(inputs[0]), inputs[1]);
+      return get_item(contents(inputs[0]), contents(inputs[1]));
     case Op::SetItem:
       if (inputs[0].kind == Kind::Tensor) {
-        primitives::set_item(tracer_, usable_tensor(inputs[0]), inputs[1], inputs[2]);
+        primitives::set_item(tracer_, usable_tensor(inputs[0]), contents(inputs[1]), inputs[2]);
         autodiff::note_saved(tracer_, "setitem", {});
         ++work_;
       } else {

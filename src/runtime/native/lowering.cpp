@@ -1,6 +1,7 @@
 #include "runtime/native/lowering.h"
 
 #include "primitives/numbers.h"
+#include "primitives/schedule.h"
 
 namespace rushlight::runtime::native {
 
@@ -134,6 +135,7 @@ Region Lowering::finish() {
   History history = plan_history(live);
   Outputs outputs = write_outputs(tracer_, reader_, live);
   remove_dead_code(*program_);
+  schedule(*program_);
   Region region = describe();
   region.history = std::move(history);
   region.outputs = std::move(outputs);

@@ -1,0 +1,36 @@
+#include "primitives/schedule.h"
+
+namespace rushlight::primitives {
+namespace {
+
+bool is_total(const Node& node) { return node.prim == Prim::Reduce && node.is_single(); }
+
+/// `waves` has, by id, how many totals or fixed nodes each node must wait for in a row.
+void schedule(Body& body, std::vector<int>& waves) {
+  int floor = 0;
+  int highest = 0;
+  for (Node* node : body.nodes) {
+    int& wave = waves[node->id] = floor;
+    const auto wait_for = [&](const Node* other) {
+      if (other->parent == &body) wave = std::max(wave, waves[other->id] + (is_total(*other) ? 1 : 0));
+    };
+    std::ranges::for_each(node->operands, wait_for);
+    for_each_extent(*node, wait_for);
+    if (info(node->prim).family >= Family::Control) {
+      wave = highest + 1;
+      floor = wave + 1;
+    }
+    highest = std::max(highest, wave);
+    if (node->body != nullptr) schedule(*node->body, waves);
+  }
+  std::ranges::stable_sort(body.nodes, {}, [&](const Node* node) { return waves[node->id]; });
+}
+
+}  // namespace
+
+void schedule(Program& program) {
+  std::vector<int> waves(program.nodes.size());
+  schedule(program.main, waves);
+}
+
+}  // namespace rushlight::primitives
