@@ -1,6 +1,7 @@
 #include "passes/row_loops.h"
 
 #include <algorithm>
+#include <span>
 
 #include "passes/rewriter.h"
 
