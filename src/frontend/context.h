@@ -84,6 +84,8 @@ struct World {
   std::unordered_map<PyObject*, bool> namespaces;
   /// The instance dicts of objects that have attributes marked `Attribute`, with those objects.
   std::unordered_map<PyObject*, Val> owners;
+  /// `(dict, key, value)` of what `functional_call` replaces for now, the innermost last.
+  Vals replaced_items;
 };
 
 /// An object that evaluation made, and may therefore change.

@@ -79,7 +79,6 @@ inline uint64_t mix(uint64_t seed, const void* address) {
 /// program is evaluated again. What is recorded only grows, so the passes end.
 class Knowledge {
  public:
-  Vals replaced_items;
   Knowledge();
 
   void begin_pass();

@@ -1,7 +1,5 @@
 #include "frontend/world.h"
 
-#include <c10/util/ScopeExit.h>
-
 #include <ranges>
 
 #include "frontend/emit.h"
@@ -94,7 +92,7 @@ bool is_marked_attribute(Context& cx, const Val& owner, const Val& key) {
 }
 
 Val replacement_of(Context& cx, const Val& dict, const Val& key) {
-  for (const Val& item : std::views::reverse(cx.knowledge.replaced_items)) {
+  for (const Val& item : std::views::reverse(cx.world.replaced_items)) {
     const Vals parts = items_of_tuple(item);
     if (parts[0].is(dict) && parts[1].equal(key)) return parts[2];
   }
@@ -172,10 +170,17 @@ void note_globals(Context& cx, const Val& globals) {
 bool is_namespace(Context& cx, const Val& dict) { return cx.world.namespaces.contains(dict.ptr()); }
 
 Val with_items(Context& cx, const Vals& items, const std::function<Val()>& body) {
-  Vals& replaced = cx.knowledge.replaced_items;
-  const auto restore = c10::make_scope_exit([&, count = replaced.size()] { replaced.resize(count); });
+  Vals& replaced = cx.world.replaced_items;
+  const size_t count = replaced.size();
   replaced.insert(replaced.end(), items.begin(), items.end());
-  return body();
+  try {
+    Val result = body();
+    replaced.resize(count);
+    return result;
+  } catch (...) {
+    replaced.resize(count);
+    throw;
+  }
 }
 
 Val read_item(Context& cx, const Val& dict, const Val& key) {
