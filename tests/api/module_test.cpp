@@ -82,6 +82,25 @@ void check_threads(const rushlight::Module& cell) {
   EXPECT(cell.attr("calls").toInt() == 800);
 }
 
+void check_overriding(rushlight::Module cell) {
+  const at::Tensor own = step(cell);
+  rushlight::override(cell, "Linear",
+                      [](const std::vector<c10::IValue>& inputs, const rushlight::Kwargs& settings) {
+                        const at::Tensor zero = inputs.at(2).toTensor().mul(0);
+                        return inputs.at(0).toTensor().mul(settings.at("in_features").toInt()).add(zero);
+                      });
+  const at::Tensor expected = at::ones({1, 4}).mul(5).tanh();
+  EXPECT(step(cell).allclose(expected) && step(cell.clone()).allclose(expected));
+  std::stringstream stream;
+  cell.save(stream);
+  EXPECT(step(rushlight::load(stream)).allclose(own));
+  EXPECT(throws<std::invalid_argument>("has Linear", [&] { rushlight::override(cell, "Conv2d", {}); }));
+  rushlight::override(cell, "Linear", [](const auto&, const auto&) { return c10::IValue(1); });
+  EXPECT(throws<rushlight::ProgramError>("returned int", [&] { step(cell); }));
+  rushlight::override(cell, "Linear", {});
+  EXPECT(step(cell).allclose(own));
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
@@ -89,5 +108,6 @@ int main(int /*argc*/, char** argv) {
   check_attributes(rushlight::load(argv[1]));
   check_freezing_and_saving(rushlight::load(argv[1]));
   check_threads(rushlight::load(argv[1]));
+  check_overriding(rushlight::load(argv[2]));
   return failures;
 }

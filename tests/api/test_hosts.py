@@ -50,4 +50,5 @@ def test_the_example_trains_as_eager_does(cell, tmp_path):
 
 
 def test_the_module_interface(cell, tmp_path):
-    assert build_and_run("tests/api/module_test.cpp", tmp_path) == ""
+    rushlight.script(cell, opaque=[nn.Linear]).save(tmp_path / "opaque.rush")
+    assert build_and_run("tests/api/module_test.cpp", tmp_path, tmp_path / "opaque.rush") == ""

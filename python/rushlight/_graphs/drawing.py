@@ -107,11 +107,11 @@ class _Picture:
         self._shown: set[Node] = set()
         self._is_shaded = False
 
-        used = {value for node in nodes_under(graph) for value in node.inputs()}
+        used = {value for node in nodes_under(graph.nodes()) for value in node.inputs()}
         for value in graph.inputs():
             if value in used and value.type() not in ("bool", "int", "float", "str", "None"):
                 self._sources[value] = [self._end(value.name())]
-        self._shown = {node for node in nodes_under(graph) if self._computes(node)}
+        self._shown = {node for node in nodes_under(graph.nodes()) if self._computes(node)}
         self._draw_nodes(self.dot, graph.nodes(), "")
         if self._is_shaded:
             self.dot.attr(
@@ -152,7 +152,7 @@ class _Picture:
 
     def _is_visible(self, node: Node) -> bool:
         return node in self._shown or any(
-            not self._shown.isdisjoint(nodes_under(one)) for one in node.blocks()
+            not self._shown.isdisjoint(nodes_under(one.nodes())) for one in node.blocks()
         )
 
     def _draw_nodes(self, canvas: Any, nodes: list[Node], path: str) -> None:
@@ -247,7 +247,7 @@ class _Picture:
                 self._draw_nodes(canvas, block.nodes(), path)
             return
         for title, block in zip(titles, node.blocks(), strict=True):
-            if self._shown.isdisjoint(nodes_under(block)):
+            if self._shown.isdisjoint(nodes_under(block.nodes())):
                 self._draw_nodes(canvas, block.nodes(), path)
                 continue
             line = _line_of(node) if title != "try" and title != "except" else ""
@@ -258,7 +258,7 @@ class _Picture:
     def _draw_block(self, canvas: Any, node: Node, block: Block, path: str) -> None:
         tests = node.kind() == "core::if" and self._sources.get(node.inputs()[0])
         if tests and block == next(
-            one for one in node.blocks() if not self._shown.isdisjoint(nodes_under(one))
+            one for one in node.blocks() if not self._shown.isdisjoint(nodes_under(one.nodes()))
         ):
             name = self._name()
             canvas.node(name, "if", shape="diamond", style="filled", margin="0.02")

@@ -8,7 +8,7 @@ from typing import Any
 from .._compiled import Compilation
 from .._core import Graph, Node, Value
 from .operations import MUTABLE, Operation, parts_of
-from .walker import Jump, Walker, nodes_under, only
+from .walker import Jump, Walker, nodes_under
 
 TRACE_IT = "rushlight.trace keeps the example's path alone"
 
@@ -40,7 +40,7 @@ def fingerprint(body: Graph, slot_key: Callable[[int], Hashable]) -> str:
     graphs = [body]
     for graph in graphs:
         lines.append(number(graph, *graph.inputs()))
-        for node in nodes_under(graph):
+        for node in nodes_under(graph.nodes()):
             attributes, callee = node._attributes(), node.callee()
             attributes.pop("callee", None)
             if "slot" in attributes:
@@ -96,7 +96,7 @@ class Exporter(Walker):
     def as_check(self, node: Node, condition: Any) -> Jump | None:
         """Takes a branch with an arm that cannot return for an assumption."""
         for truth, (taken, other) in ((True, node.blocks()), (False, reversed(node.blocks()))):
-            if only(other, "core::raise", "core::refuse"):
+            if self.cannot_return(other.nodes()):
                 self.assume(node, condition, truth)
                 return self.run(taken)
         return None

@@ -18,7 +18,17 @@ from .._core import Node
 from .._loaded import rebuild
 from .._model import gather
 from .exporter import TRACE_IT, Exporter, fingerprint, nodes_reached, slots_used
-from .operations import MUTABLE, Operation, Record, is_kind, kind_of, kinds_in, map_leaves, parts_of
+from .operations import (
+    MUTABLE,
+    Operation,
+    Record,
+    is_kind,
+    kind_of,
+    kinds_in,
+    map_leaves,
+    named_tuple,
+    parts_of,
+)
 from .shapes import Shapes
 from .walker import Jump
 
@@ -105,9 +115,7 @@ class _Writer(Exporter):
         return made
 
     def _example_of(self, value: Any) -> Any:
-        return map_leaves(
-            self.argument(value), lambda one: self._examples[one] if isinstance(one, fx.Node) else one
-        )
+        return map_leaves(value, lambda one: self._examples[self.argument(one)] if _is_symbolic(one) else one)
 
     def _add_attribute(self, wanted: str, value: Any) -> str:
         def is_free(name: str) -> bool:
@@ -125,7 +133,16 @@ class _Writer(Exporter):
         return name
 
     def argument(self, value: Any) -> Any:
-        return map_leaves(value, lambda leaf: self._fetch(leaf) if isinstance(leaf, torch.Tensor) else leaf)
+        return map_leaves(
+            value,
+            lambda leaf: self._fetch(leaf) if isinstance(leaf, torch.Tensor) else leaf,
+            named=self._make_named,
+        )
+
+    def _make_named(self, value: Any) -> fx.Node:
+        """FX's own spelling of a named tuple needs its class."""
+        made = self.graph.call_function(named_tuple, (type(value).__name__, value._fields, *value))
+        return self.note(made, value._make(map(self._example_of, value)), "tuple")
 
     def _fetch(self, tensor: torch.Tensor) -> fx.Node:
         if id(tensor) not in self._fetched:
@@ -230,7 +247,7 @@ class _Writer(Exporter):
         )
 
     def branch(self, node: Node, condition: Any) -> Jump:
-        """A library's questions about sizes, and any about kinds, are answered as for the example, and checked."""
+        """Questions about kinds, and a library's about sizes, get the example's answer and a check."""
         if (jump := self.as_check(node, condition)) is not None:
             return jump
         truth = self._examples[condition]

@@ -18,6 +18,7 @@ import onnx
 import onnx_ir as ir
 import torch
 from torch import fx, nn
+from torch.fx import traceback as fx_traceback
 from torch.fx.experimental import _config as symbolic_config
 from torch.onnx._internal.exporter._torchlib.ops.hop import call_op
 
@@ -25,8 +26,9 @@ from .. import _core
 from .._compiled import Compilation
 from . import examples
 from .exporter import fingerprint
-from .onnx_walker import OPAQUE, Calls, OnnxWalker, OpaqueCall, Template
-from .operations import map_leaves, parts_of
+from .onnx_walker import OPAQUE, Calls, OnnxWalker, OpaqueCall, first_line
+from .operations import parts_of
+from .symbolic import Template
 
 DOMAIN = "rushlight.opaque"
 #: Protobuf holds 2 GiB. Past this, the weights go in a file beside the model.
@@ -87,7 +89,8 @@ class _Function(nn.Module):
         return getattr(self, self._names[id(tensor)]) if id(tensor) in self._names else tensor
 
     def forward(self, *operands: Any) -> tuple[Any, ...]:
-        return tuple(self._run(self, operands))
+        with fx_traceback.preserve_node_meta():
+            return tuple(self._run(self, operands))
 
 
 class _Converter:
@@ -113,12 +116,7 @@ class _Converter:
             walker = OnnxWalker(compilation, self._calls, module.stand_in)
             result = walker.result_of(graph, inputs.fill(operands))
             walker.finish()
-            leaves = parts_of(map_leaves(result, lambda leaf: leaf))
-            outputs = [
-                leaf
-                for leaf in leaves
-                if isinstance(leaf, (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool))
-            ]
+            outputs = Template(result).leaves
             if not outputs:
                 walker.fail(graph.nodes()[-1], "a result that has no tensors")
             return outputs
@@ -316,8 +314,11 @@ def _name_ends(graph: ir.Graph, arguments: dict[str, Any]) -> None:
                 symbols.setdefault(size.value, re.sub(r"\W", "_", f"{value.name}_{axis}"))
 
     def rename(size: Any) -> Any:
-        is_named = isinstance(size, ir.SymbolicDim) and size.value
-        return re.sub(r"\w+", lambda word: symbols.get(word[0], word[0]), size.value) if is_named else size
+        if not isinstance(size, ir.SymbolicDim) or not size.value:
+            return size
+        # The exporter spells a size that turned out to be fixed as a name, which no run time would check.
+        text = re.sub(r"\w+", lambda word: symbols.get(word[0], word[0]), size.value)
+        return int(text) if text.isdigit() else text
 
     for value in _values_of(graph):
         value.metadata_props.clear()
@@ -338,7 +339,6 @@ def _explain(error: BaseException) -> _core.CompileError:
             break
         cause = cause.__cause__
     what = f"`{culprit.target}`" if culprit is not None else "this program"
-    reason = (str(cause).splitlines() or [""])[0]
     return _core.CompileError(
-        f"ONNX cannot express {what} ({reason})\n{culprit.stack_trace if culprit else ''}".rstrip()
+        f"ONNX cannot express {what} ({first_line(cause)})\n{culprit.stack_trace if culprit else ''}".rstrip()
     )

@@ -3,46 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
 from torch.fx import traceback as fx_traceback
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from .. import _core
 from .._compiled import Compilation
-from .._core import Block, Graph, Node, Value
+from .._core import Block, Node, Value
 from .exporter import TRACE_IT, Exporter, slots_used
 from .operations import MUTABLE, Operation, map_leaves, parts_of
-from .walker import Jump, Walker, nodes_under, only, ways_out
-
-_SYMBOLIC = (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Hole:
-    position: int
-
-
-class Template:
-    """A value with its tensors and run-time numbers taken out."""
-
-    def __init__(self, value: Any, also: type | None = None) -> None:
-        self._also = also
-        self.leaves: list[Any] = []
-        self.form = map_leaves(value, self._take)
-
-    def _take(self, leaf: Any) -> Any:
-        if not isinstance(leaf, _SYMBOLIC) and type(leaf) is not self._also:
-            return leaf
-        self.leaves.append(leaf)
-        return _Hole(len(self.leaves) - 1)
-
-    def fill(self, leaves: Sequence[Any]) -> Any:
-        return map_leaves(self.form, lambda leaf: leaves[leaf.position] if isinstance(leaf, _Hole) else leaf)
+from .symbolic import TWINS, Template, decide, negation, shape_environment
+from .walker import Jump, Walker, nodes_under, ways_out
 
 
 @dataclasses.dataclass
@@ -70,7 +46,7 @@ class OpaqueCall:
         walker = OnnxWalker(self.compilation, calls)
         walker.state.update(slots)
         walker._handles = self.handles
-        walker.protect(self.node, [inputs, slots], "its argument or state")
+        walker.protect([inputs, slots], "its argument or state")
         self.results = Template(walker.result_of(self.node.callee(), inputs))  # type: ignore[arg-type]
         walker.finish()
         self.reads, self.stores = walker._read, walker.stores | walker._hidden
@@ -115,62 +91,13 @@ def _opaque_results(tensors: list[torch.Tensor], numbers: list[int], call: int) 
     return [output.new_empty(output.shape) for output in found.run(calls, [*tensors, *numbers])]
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
+
+
 def _shares_memory(a: Any, b: Any) -> bool:
     both = isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor)
     return both and a.untyped_storage()._cdata == b.untyped_storage()._cdata
-
-
-def _decide(condition: Any) -> bool | None:
-    if isinstance(condition, torch.Tensor):
-        return None
-    if statically_known_true(condition):
-        return True
-    return False if statically_known_true(torch.sym_not(condition)) else None
-
-
-def _truth(value: Any) -> Any:
-    """A tensor with no dimensions stands for a bool that depends on data."""
-    if isinstance(value, torch.Tensor):
-        return value.reshape(()).to(torch.bool)
-    return (
-        value != 0
-        if isinstance(value, (torch.SymInt, torch.SymFloat))
-        else value
-        if isinstance(value, torch.SymBool)
-        else bool(value)
-    )
-
-
-def _negation(value: Any) -> Any:
-    return value.logical_not() if isinstance(value, torch.Tensor) else torch.sym_not(value)
-
-
-def _length(value: Any) -> Any:
-    return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() > 0 else len(value)
-
-
-def _to_number(symbolic: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda value, *more: symbolic(value.item() if isinstance(value, torch.Tensor) else value, *more)
-
-
-def _extreme(plain: Callable[..., Any], symbolic: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def pick(*args: Any, **kwargs: Any) -> Any:
-        is_pair = len(args) == 2 and any(isinstance(one, (torch.SymInt, torch.SymFloat)) for one in args)
-        return symbolic(*args) if is_pair else plain(*args, **kwargs)
-
-    return pick
-
-
-#: Python's own would ask for the example's value.
-_SYMBOLIC_TWINS: dict[Any, Callable[..., Any]] = {
-    operator.truth: _truth,
-    operator.not_: _negation,
-    len: _length,
-    int: _to_number(torch.sym_int),
-    float: _to_number(torch.sym_float),
-    min: _extreme(min, torch.sym_min),
-    max: _extreme(max, torch.sym_max),
-}
 
 
 class OnnxWalker(Exporter):
@@ -183,7 +110,7 @@ class OnnxWalker(Exporter):
         #: The assignments made inside opaque nodes.
         self._hidden: dict[int, Node] = {}
         #: The conditions that must turn out to fix the sizes in them.
-        self._assumed: list[tuple[Node, Any]] = []
+        self._assumed: list[tuple[Node, Callable[[], Any] | None]] = []
         self._calls = calls
         #: Gives the exporter's stand-in for a tensor of the state.
         self._tensors = tensors or (lambda tensor: tensor)
@@ -200,14 +127,14 @@ class OnnxWalker(Exporter):
         name = store._attributes()["name"]
         self.fail(store, f"an assignment to '{name}' that is seen across an opaque node's edge")
 
-    def protect(self, node: Node, value: Any, what: str) -> None:
+    def protect(self, value: Any, what: str) -> None:
         for part in parts_of(value):
             if isinstance(part, (torch.Tensor, *MUTABLE)):
                 self._protected.append((part, getattr(part, "_version", 0), what))
 
     def finish(self) -> None:
         for node, condition in self._assumed:
-            if not isinstance(condition, torch.SymBool) or condition.node.expr.free_symbols:
+            if condition is None or condition().free_symbols:
                 self.fail(node, "an assumption about run-time values, as it has no way to check one")
         for node, tensor, version in self._aliased:
             if tensor._version != version:
@@ -221,7 +148,7 @@ class OnnxWalker(Exporter):
         value = map_leaves(
             value, lambda leaf: self._tensors(leaf) if isinstance(leaf, torch.Tensor) else leaf
         )
-        self.protect(node, value, f"'{node._attributes()['name']}'")
+        self.protect(value, f"'{node._attributes()['name']}'")
         return value
 
     def compute(self, node: Node, operation: Operation) -> Any:
@@ -234,22 +161,28 @@ class OnnxWalker(Exporter):
             if "autocast" not in name or (name == "torch.set_autocast_enabled" and args[-1]):
                 self.fail(node, f"`{name}`")
         fx_traceback.set_stack_trace([node.source()])
+        sizes = shape_environment(args) if node.kind().startswith("py::") else None
+        known = len(sizes.guards) if sizes is not None else 0
         try:
-            result = Operation(_SYMBOLIC_TWINS.get(target, target), args, kwargs).run()
-        except _core.CompileError:
-            raise
+            result = Operation(TWINS.get(target, target), args, kwargs).run()
         except Exception as error:
-            self.fail(
-                node,
-                f"{node.kind()} here ({type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''})",
-            )
+            self.fail(node, f"{node.kind()} here ({type(error).__name__}: {first_line(error)})")
+        if sizes is not None:
+            # Python asked for the example's answer to a question about sizes.
+            self._assumed += [
+                (node, functools.partial(sizes.replace, one.expr)) for one in sizes.guards[known:]
+            ]
         if node._writes():
             changed = (
                 args[0] if args and node.kind().startswith("py::") and isinstance(args[0], MUTABLE) else None
             )
             for part, version, what in self._protected:
                 if part is changed or getattr(part, "_version", 0) != version:
-                    self.fail(node, f"a change to {what}", "Call eval() if only training does that")
+                    self.fail(
+                        node,
+                        f"a change to {what}",
+                        "Call eval() if only training does that, or else change a copy",
+                    )
         return result
 
     def no_operation(self, node: Node, what: str) -> Any:
@@ -259,36 +192,35 @@ class OnnxWalker(Exporter):
         return self.compute(node, Operation(tuple, (value,), {}))  # type: ignore[no-any-return]
 
     def assume(self, node: Node, condition: Any, truth: bool) -> None:
-        """What would only have raised needs no check. One that fixes sizes is checked as the inputs' shapes."""
-        if isinstance(condition, torch.SymBool) and not has_free_unbacked_symbols(condition):
-            if bool(condition) != truth:
-                self.fail(node, "a path that the example does not take")
+        """What would only have raised needs no check, and the inputs' shapes check what fixes sizes."""
+        has_example = isinstance(condition, torch.SymBool) and not has_free_unbacked_symbols(condition)
+        if has_example and bool(condition) != truth:
+            self.fail(node, "a path that the example does not take")
         raises = (
-            only(node.blocks()[truth], "core::raise") if node.blocks() else node._attributes().get("raises")
+            self.ends_in(node.blocks()[truth].nodes(), "core::raise")
+            if node.blocks()
+            else node._attributes().get("raises")
         )
         if not raises:
-            self._assumed.append((node, condition))
+            is_size = isinstance(condition, torch.SymBool)
+            self._assumed.append((node, (lambda: condition.node.expr) if is_size else None))
 
-    def run(self, block: Block | Graph, arguments: Sequence[Any] = ()) -> Jump:
-        self.bind(block.inputs(), arguments)
-        return self._run_nodes(block.nodes())
+    def step(self, node: Node, inputs: list[Any]) -> Jump | list[Any]:
+        if node.kind() in ("core::if", "core::assume") and (decided := decide(inputs[0])) is not None:
+            inputs = [decided]
+        return super().step(node, inputs)
 
-    def _run_nodes(self, nodes: list[Node]) -> Jump:
-        for index, node in enumerate(nodes):
-            inputs = [self.read(value) for value in node._inputs()]
-            if node.kind() == "core::if" and type(inputs[0]) is not bool:
-                inputs = [inputs[0] if (decided := _decide(inputs[0])) is None else decided]
-                fails = any(only(arm, "core::raise", "core::refuse") for arm in node.blocks())
-                stays = all(
-                    one._target() == node for arm in node.blocks() for one in _returning_ways_out(arm)
-                )
-                if decided is None and not fails and not stays:
-                    return self._fork(node, inputs[0], nodes[index + 1 :])
-            outcome = self.step(node, inputs)
-            if isinstance(outcome, Jump):
-                return outcome
-            self.bind(node.outputs(), outcome)
-        raise AssertionError("a block ends with a terminator")
+    def divert(self, nodes: list[Node], index: int, inputs: list[Any]) -> Jump | None:
+        node = nodes[index]
+        if node.kind() != "core::if" or decide(inputs[0]) is not None:
+            return None
+        arms = [arm.nodes() for arm in node.blocks()]
+        stays = all(
+            way._target() == node or self.cannot_return([way]) for arm in arms for way in ways_out(arm)
+        )
+        if stays or any(map(self.cannot_return, arms)):
+            return None
+        return self._fork(node, inputs[0], nodes[index + 1 :])
 
     def branch(self, node: Node, condition: Any) -> Jump:
         return self.as_check(node, condition) or self._fork(node, condition, [])
@@ -300,11 +232,11 @@ class OnnxWalker(Exporter):
 
         def arm(block: Block) -> Callable[..., tuple[Any, ...]]:
             def run(*operands: Any) -> tuple[Any, ...]:
-                inner = captured.walker(node, operands)
+                inner = captured.walker(operands)
                 jump = inner.run(block)
                 if rest and jump.goes_to(node):
                     inner.bind(node.outputs(), jump.values)
-                    jump = inner._run_nodes(rest)
+                    jump = inner.run_nodes(rest)
                 self._absorb(node, inner)
                 results = Template(jump.values)
                 ends.append((jump, results))
@@ -329,11 +261,10 @@ class OnnxWalker(Exporter):
         """From the first turn whose test is undecided, the loop is an ONNX `Loop`."""
         (body,) = node.blocks()
         nodes = body.nodes()
-        place = _test_of(node)
-        if place is None:
+        if (found := _test_of(node)) is None:
             return self.run(body, inputs)
+        place, goes_on = found
         head, test, rest = nodes[:place], nodes[place], nodes[place + 1 :]
-        goes_on = ways_out(test.blocks()[0])[0]._target() == test
 
         def ask(walker: OnnxWalker, values: list[Any]) -> Any:
             walker.bind(body.inputs(), values)
@@ -341,21 +272,21 @@ class OnnxWalker(Exporter):
                 walker.bind(one.outputs(), walker.step(one, [walker.read(value) for value in one._inputs()]))
             return walker.read(test.inputs()[0])
 
-        if _decide(ask(self, inputs)) is not None:
-            return self._run_nodes([test, *rest])
+        if decide(ask(self, inputs)) is not None:
+            return self.run_nodes([test, *rest])
         captured = _Captured(self, nodes, body.inputs())
         carried = Template(inputs, also=int)
         count = len(carried.leaves)
 
         def condition(*operands: Any) -> Any:
-            answer = ask(captured.walker(node, operands[count:]), carried.fill(operands))
-            return answer if goes_on else _negation(answer)
+            answer = ask(captured.walker(operands[count:]), carried.fill(operands))
+            return answer if goes_on else negation(answer)
 
         def one_turn(*operands: Any) -> tuple[Any, ...]:
-            inner = captured.walker(node, operands[count:])
-            inner.protect(node, operands[:count], "a tensor that a run-time loop carries")
+            inner = captured.walker(operands[count:])
+            inner.protect(operands[:count], "a tensor that a run-time loop carries")
             ask(inner, carried.fill(operands))
-            jump = inner._run_nodes(rest)
+            jump = inner.run_nodes(rest)
             self._absorb(node, inner)
             results = Template(jump.values, also=int)
             if not jump.goes_to(node, "core::repeat") or results.form != carried.form:
@@ -380,7 +311,7 @@ class OnnxWalker(Exporter):
         except _core.CompileError:
             raise
         except Exception as error:
-            self.fail(node, f"this run-time branch or loop ({str(error).splitlines()[0]})", TRACE_IT)
+            self.fail(node, f"this run-time branch or loop ({first_line(error)})", TRACE_IT)
 
     def slots_for(self, nodes: list[Node]) -> dict[int, Any]:
         """What the nodes may load, without counting it as read."""
@@ -427,25 +358,20 @@ def _fresh(leaves: list[Any]) -> tuple[Any, ...]:
     )
 
 
-def _test_of(loop: Node) -> int | None:
-    """The place of the `while` test: a branch that only leaves the loop or goes on, with no effect before it."""
+def _test_of(loop: Node) -> tuple[int, bool] | None:
+    """The place of the `while` test, with no effect before it, and the answer on which the loop goes on."""
     for place, node in enumerate(loop.blocks()[0].nodes()):
-        if node.kind() == "core::if":
-            ends = {(one.kind(), one._target()) for arm in node.blocks() for one in ways_out(arm)}
-            is_test = ends == {("core::exit", node), ("core::exit", loop)} and not node.outputs()
-            return (
-                place
-                if is_test
-                and any(len(arm.nodes()) == 1 and arm.nodes()[0]._target() == node for arm in node.blocks())
-                else None
-            )
+        if node.kind() == "core::if" and not node.outputs():
+            yes, no = (arm.nodes() for arm in node.blocks())
+            for truth, stay, leave in ((True, yes, no), (False, no, yes)):
+                leaves = all(
+                    way.kind() != "core::repeat" and way._target() != node for way in ways_out(leave)
+                )
+                if stay[0]._target() == node and leaves:
+                    return place, truth
         if node._writes() or node.blocks():
             break
     return None
-
-
-def _returning_ways_out(block: Block) -> list[Node]:
-    return [node for node in ways_out(block) if node.kind() not in ("core::raise", "core::refuse")]
 
 
 class _Captured:
@@ -453,11 +379,7 @@ class _Captured:
 
     def __init__(self, outer: OnnxWalker, nodes: list[Node], own: Sequence[Value] = ()) -> None:
         self._outer = outer
-        inside = [
-            one
-            for node in nodes
-            for one in (node, *(n for block in node.blocks() for n in nodes_under(block)))
-        ]
+        inside = list(nodes_under(nodes))
         made: set[Value] = {*own, *(value for node in inside for value in node.outputs())}
         made.update(value for node in inside for block in node.blocks() for value in block.inputs())
         self._values = list(
@@ -468,14 +390,12 @@ class _Captured:
         passable = (leaf for leaf in self._template.leaves if isinstance(leaf, (torch.Tensor, torch.SymInt)))
         self.operands = list({id(leaf): leaf for leaf in passable}.values())
 
-    def walker(self, node: Node, operands: Sequence[Any]) -> OnnxWalker:
+    def walker(self, operands: Sequence[Any]) -> OnnxWalker:
         given = dict(zip(map(id, self.operands), operands, strict=True))
         values, slots = self._template.fill([given.get(id(leaf), leaf) for leaf in self._template.leaves])
         inner = OnnxWalker(self._outer.compilation, self._outer._calls)
-        inner._handles = self._outer._handles
+        inner._handles, inner._after = self._outer._handles, self._outer._after
         inner.state.update(slots)
         inner.bind(self._values, values)
-        inner.protect(
-            node, (values, tuple(slots.values())), "what was made outside a run-time branch or loop"
-        )
+        inner.protect((values, tuple(slots.values())), "what was made outside a run-time branch or loop")
         return inner

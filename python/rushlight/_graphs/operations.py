@@ -89,8 +89,17 @@ def parts_of(value: Any) -> Iterator[Any]:
             pending += reversed([*items, *items.values()] if isinstance(items, dict) else [*items])
 
 
-def map_leaves(value: Any, change: Callable[[Any], Any], *, as_loaded: bool = False) -> Any:
-    """A copy of the containers. `as_loaded` makes an object a dict and an enum its value, as a file does."""
+def map_leaves(
+    value: Any,
+    change: Callable[[Any], Any],
+    *,
+    as_loaded: bool = False,
+    named: Callable[[Any], Any] = lambda made: made,
+) -> Any:
+    """A copy of the containers, in which `named` changes each named tuple.
+
+    `as_loaded` makes an object a dict and an enum its value, as a file does.
+    """
 
     def copy(part: Any) -> Any:
         if isinstance(part, Handle):
@@ -103,7 +112,7 @@ def map_leaves(value: Any, change: Callable[[Any], Any], *, as_loaded: bool = Fa
         if isinstance(part, (list, collections.deque)):
             return [copy(item) for item in part]
         if isinstance(part, tuple):
-            return getattr(part, "_make", tuple)(copy(item) for item in part)
+            return named(part._make(map(copy, part))) if hasattr(part, "_make") else tuple(map(copy, part))
         if isinstance(part, slice):
             return slice(copy(part.start), copy(part.stop), copy(part.step))
         return change(part)
@@ -121,7 +130,7 @@ def kinds_in(spelling: str) -> frozenset[str]:
     return kinds - {"Any"} | {*_KIND_CLASSES, "function", "object"} if "Any" in kinds else kinds
 
 
-# An FX graph may call the next five.
+# An FX graph may call the next six.
 
 
 def is_kind(value: Any, spelling: str) -> bool:
@@ -139,6 +148,10 @@ def iterate(value: Any) -> Any:
 
 def range_length(start: int, stop: int, step: int) -> int:
     return len(range(start, stop, step))
+
+
+def named_tuple(name: str, fields: Sequence[str], *items: Any) -> Any:
+    return _tuple_class(name, tuple(fields))(*items)
 
 
 def call_spread(kind: str, attributes: Mapping[str, Any], inputs: Sequence[Any]) -> Any:
@@ -196,7 +209,7 @@ def _make(node: Node, name: str, attributes: Mapping[str, Any], *items: Any) -> 
         pairs = zip(attributes["fields"], items, strict=True)
         return Record([named, *bases], **{field: item for field, item in pairs if item is not UNBOUND})
     if name == "tuple":
-        return _tuple_class(named, tuple(fields))(*items) if fields else items
+        return named_tuple(named, fields, *items) if fields else items
     if name == "dict":
         return (collections.OrderedDict if named else dict)(zip(items[::2], items[1::2], strict=True))
     return (

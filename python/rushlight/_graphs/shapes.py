@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +16,7 @@ from .._core import Graph, Node, Value
 from . import examples
 from .examples import UNKNOWN
 from .operations import MUTABLE, Operation, parts_of
-from .walker import Jump, Walker, can_catch
+from .walker import Jump, Walker
 
 #: A loop is followed turn by turn this far, and then to a fixed point.
 _PATIENCE = 32
@@ -74,7 +74,7 @@ class Shapes(Walker):
         self._mode = FakeTensorMode()
         #: The paths that were put aside at a branch, until their target is reached.
         self._waiting: list[Jump] = []
-        self._has_forked = False
+        self._guesses = 0
         #: The containers whose content is no longer known, by identity.
         self._spoiled: dict[int, Any] = {}
         self._running: list[Graph] = []
@@ -118,7 +118,7 @@ class Shapes(Walker):
         return value if value is None or isinstance(value, (int, float, str, torch.dtype)) else UNKNOWN
 
     def store(self, node: Node, slot: int, value: Any) -> None:
-        self.state[slot] = _join(self.load(node, slot), value) if self._has_forked else value
+        self.state[slot] = _join(self.load(node, slot), value) if self._is_unsure else value
 
     def compute(self, node: Node, operation: Operation) -> Any:
         kind = node.kind()
@@ -131,7 +131,7 @@ class Shapes(Walker):
         changes = node._writes() and isinstance(first, MUTABLE)
         picks = kind == "py::getitem" and type(first) is tuple and type(operation.args[1]) is int
         known = picks or not any(part is UNKNOWN or id(part) in self._spoiled for part in parts)
-        if known and not (changes and self._has_forked):
+        if known and not (changes and self._is_unsure):
             with contextlib.suppress(Exception):  # It needs data, or it would raise.
                 return operation.run()
         if node._writes():
@@ -167,29 +167,49 @@ class Shapes(Walker):
         # What was found in a function that recurses holds only at its first level.
         self._spoil(inputs)
         if self._running.count(callee) == 1:
-            self._has_forked = True
-            self.call(callee, [UNKNOWN] * len(inputs))
+            with self._guessing():
+                self.call(callee, [UNKNOWN] * len(inputs))
         return [UNKNOWN] * len(node.outputs())
 
     def call(self, graph: Graph, arguments: Sequence[Any]) -> Jump:
         outer, self._waiting = self._waiting, []
         self._running.append(graph)
-        jumps = [super().call(graph, arguments), *self._waiting]
+        with self._guessing(bool(outer)):
+            jumps = [super().call(graph, arguments), *self._waiting]
         self._running.pop()
         self._waiting = outer
         return _join_jumps([jump for jump in jumps if not jump.fails] or jumps[:1])
 
+    @property
+    def _is_unsure(self) -> bool:
+        """Whether what runs now may not run at all, or may run again."""
+        return self._guesses > 0 or bool(self._waiting)
+
+    @contextlib.contextmanager
+    def _guessing(self, guessing: bool = True) -> Iterator[None]:
+        self._guesses += guessing
+        yield
+        self._guesses -= guessing
+
+    def _either(self, first: Jump, second: Callable[[], Jump]) -> Jump:
+        if not first.fails:
+            self._waiting.append(first)
+        return second()
+
     def branch(self, node: Node, condition: Any) -> Jump:
-        self._has_forked = True
-        self._waiting.append(self.run(node.blocks()[0]))
-        return self.run(node.blocks()[1])
+        yes, no = node.blocks()
+        for taken, other in ((yes, no), (no, yes)):
+            if self.cannot_return(other.nodes()):
+                return self.run(taken)
+        with self._guessing():
+            return self._either(self.run(yes), lambda: self.run(no))
 
     def attempt(self, node: Node) -> Jump:
-        jump = self.run(node.blocks()[0])
-        if can_catch(node):
-            self._has_forked = True
-            self._waiting.append(self.run(node.blocks()[1], [UNKNOWN]))
-        return jump
+        body, handler = node.blocks()
+        if not self.can_catch(node):
+            return self.run(body)
+        with self._guessing():
+            return self._either(self.run(body), lambda: self.run(handler, [UNKNOWN]))
 
     def run_blocks(self, node: Node, inputs: list[Any]) -> Jump:
         return self._gather(super().run_blocks(node, inputs), node, "core::exit")
@@ -205,14 +225,14 @@ class Shapes(Walker):
     def loop(self, node: Node, inputs: list[Any]) -> Jump:
         turns = 0
         while True:
-            jump = self._gather(self.run(node.blocks()[0], inputs), node, "core::repeat")
+            with self._guessing(turns >= _PATIENCE):
+                jump = self._gather(self.turn(node, inputs), node, "core::repeat")
             if not jump.goes_to(node, "core::repeat"):
                 return jump
             turns += 1
             if turns < _PATIENCE:
                 inputs = jump.values
                 continue
-            self._has_forked = True
             joined = list(map(_join, inputs, jump.values))
             if turns > _PATIENCE and all(a is b for a, b in zip(inputs, joined, strict=True)):
                 # No further turn can differ, so the ways out are all among those put aside.

@@ -30,27 +30,18 @@ class Jump(NamedTuple):
         return self.node.kind() in ("core::raise", "core::refuse")
 
 
-def nodes_under(block: Block | Graph) -> Iterator[Node]:
-    for node in block.nodes():
+def nodes_under(nodes: Sequence[Node]) -> Iterator[Node]:
+    for node in nodes:
         yield node
         for inner in node.blocks():
-            yield from nodes_under(inner)
+            yield from nodes_under(inner.nodes())
 
 
-def ways_out(block: Block) -> list[Node]:
-    """The terminators by which a block can be left. A `raise` counts even if the block catches it."""
-    nodes = list(nodes_under(block))
-    inside = set(nodes)
-    return [node for node in nodes if node.kind() in _TERMINATORS and node._target() not in inside]
-
-
-def only(block: Block, *kinds: str) -> bool:
-    return all(node.kind() in kinds for node in ways_out(block))
-
-
-def can_catch(node: Node) -> bool:
-    """Whether a `core::try` around the node can go on after an exception."""
-    return node.kind() == "core::try" and not only(node.blocks()[1], "core::raise", "core::refuse")
+def ways_out(nodes: Sequence[Node]) -> list[Node]:
+    """The terminators by which these nodes can be left. A `raise` counts even if they catch it."""
+    every = list(nodes_under(nodes))
+    inside = set(every)
+    return [node for node in every if node.kind() in _TERMINATORS and node._target() not in inside]
 
 
 class Walker:
@@ -63,6 +54,8 @@ class Walker:
         self.state: dict[int, Any] = {}
         self._values: dict[Value, Any] = {}
         self._handles: dict[str, Any] = {}
+        #: What follows each `core::block` that has been entered.
+        self._after: dict[Node | None, list[Node]] = {}
 
     def fail(self, node: Node, problem: str, way_out: str = "") -> NoReturn:
         message = f"{self.product} cannot express {problem}." + (f" {way_out}." if way_out else "")
@@ -120,12 +113,38 @@ class Walker:
 
     def run(self, block: Block | Graph, arguments: Sequence[Any] = ()) -> Jump:
         self.bind(block.inputs(), arguments)
-        for node in block.nodes():
-            outcome = self.step(node, [self.read(value) for value in node._inputs()])
+        return self.run_nodes(block.nodes())
+
+    def run_nodes(self, nodes: list[Node]) -> Jump:
+        for index, node in enumerate(nodes):
+            if node.kind() == "core::block":
+                self._after[node] = nodes[index + 1 :]
+            inputs = [self.read(value) for value in node._inputs()]
+            outcome = self.divert(nodes, index, inputs) or self.step(node, inputs)
             if isinstance(outcome, Jump):
                 return outcome
             self.bind(node.outputs(), outcome)
         raise AssertionError("a block ends with a terminator")
+
+    def divert(self, nodes: list[Node], index: int, inputs: list[Any]) -> Jump | None:
+        """Lets a subclass run the nodes from `index` on in a way of its own."""
+        return None
+
+    def ends_in(self, nodes: Sequence[Node], *kinds: str) -> bool:
+        """Whether every path from these nodes ends so, perhaps after leaving a `with` block."""
+
+        def ends(way: Node) -> bool:
+            after = self._after.get(way._target()) if way.kind() == "core::exit" else None
+            return way.kind() in kinds or (after is not None and self.ends_in(after, *kinds))
+
+        return ends(nodes[-1]) and all(map(ends, ways_out(nodes)))
+
+    def cannot_return(self, nodes: Sequence[Node]) -> bool:
+        return self.ends_in(nodes, "core::raise", "core::refuse")
+
+    def can_catch(self, node: Node) -> bool:
+        """Whether the program can go on after a `core::try` has caught an exception."""
+        return not self.cannot_return(node.blocks()[1].nodes())
 
     def step(self, node: Node, inputs: list[Any]) -> Jump | list[Any]:
         """The node's outputs, unless it jumps."""
@@ -172,7 +191,7 @@ class Walker:
         return self.run(node.blocks()[0], inputs)
 
     def attempt(self, node: Node) -> Jump:
-        if can_catch(node):
+        if self.can_catch(node):
             self.fail(node, "catching an exception", "Use rushlight.trace to keep the example's path")
         return self.run(node.blocks()[0])
 

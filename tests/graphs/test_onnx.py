@@ -1,0 +1,125 @@
+import copy
+
+import onnx
+import onnxruntime
+import pytest
+import torch
+import torchvision
+from torch import nn
+
+import rushlight
+from oracle import reloaded
+from quantized import Quantizer, opaque_nodes, quantize_convolutions
+
+X = torch.randn(2, 3)
+
+
+def assert_runs_alike(proto, program, *calls):
+    onnx.checker.check_model(proto, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
+    for x in calls:
+        got = [torch.as_tensor(one) for one in session.run(None, {session.get_inputs()[0].name: x.numpy()})]
+        want = program(x)
+        torch.testing.assert_close(
+            got, list(want) if isinstance(want, tuple) else [want], rtol=1e-4, atol=1e-5
+        )
+
+
+def test_a_quantized_resnet(tmp_path):
+    torch.manual_seed(0)
+    eager = quantize_convolutions(torchvision.models.resnet18(num_classes=10)).eval()
+    x = torch.randn(1, 3, 32, 32)
+    traced = rushlight.trace(copy.deepcopy(eager), x, opaque=[Quantizer])
+    loaded = reloaded(traced)
+    larger = torch.randn(3, 3, 40, 32)
+    want = eager(larger)
+    for compiled in (traced, loaded):
+        kinds = [node.kind() for node in compiled.graph.nodes()]
+        assert kinds.count("opaque::Quantizer") == kinds.count("aten::conv2d") == 20
+        assert not {"aten::sigmoid", "aten::zeros_like", "core::if", "core::call"} & set(kinds)
+        got = compiled(larger)
+        torch.testing.assert_close(got, want)
+        gradients = [
+            torch.autograd.grad(y.square().sum(), list(model.parameters()), retain_graph=True)
+            for y, model in ((got, compiled), (want, eager))
+        ]
+        torch.testing.assert_close(*gradients)
+
+    rushlight.to_onnx(loaded, tmp_path / "model.onnx")
+    proto = onnx.load(tmp_path / "model.onnx")
+    nodes = [node for node in proto.graph.node if node.op_type == "Quantizer"]
+    assert len(nodes) == len(opaque_nodes(loaded.graph)) and [f.name for f in proto.functions] == [
+        "Quantizer"
+    ]
+    sizes = [size.dim_param or size.dim_value for size in proto.graph.input[0].type.tensor_type.shape.dim]
+    assert sizes == ["x_0", 3, "x_2", "x_3"]
+    assert "Sigmoid" not in {node.op_type for node in proto.graph.node}
+    assert_runs_alike(proto, eager, x, larger)
+
+
+@rushlight.opaque
+class Both(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.offset = Quantizer(1), torch.tensor(0.25)
+
+    def forward(self, pair, rows):
+        return self.inner(pair[0]) + self.offset, pair[1].reshape(rows, -1, 1)
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.both, self.fine = Both(), Quantizer(3)
+
+    def forward(self, x):
+        y, z = self.both((x, x.cos()), x.shape[0])
+        if y.sum() > 3:
+            return self.fine(y), z
+        return (y - 1).relu_(), z * 2 if x.shape[0] > 2 else z
+
+
+def test_settings_nesting_several_results_and_branches():
+    model = Model()
+    proto = rushlight.to_onnx(rushlight.script(model, X, opaque=[Quantizer]))
+    assert sorted(function.name for function in proto.functions) == ["Both", "Quantizer", "Quantizer"]
+    assert [size.dim_param for size in proto.graph.input[0].type.tensor_type.shape.dim] == ["x_0", "x_1"]
+    (both,) = (function for function in proto.functions if function.name == "Both")
+    (inner,) = (node for node in both.node if node.op_type == "Quantizer")
+    assert {one.name: onnx.helper.get_attribute_value(one) for one in inner.attribute} == {
+        "bits": 1,
+        "slope": 4.0,
+    }
+    assert_runs_alike(proto, model, X + 9, X - 9, torch.randn(3, 1) - 9)
+
+
+def test_loops():
+    def program(x):
+        for _ in range(x.shape[0]):
+            x = x * 2
+        while x.abs().sum() > 1:
+            x = x / 3
+        return x
+
+    assert_runs_alike(rushlight.to_onnx(rushlight.script(program, X)), program, X, torch.randn(4, 2), X * 0)
+
+
+def test_what_onnx_cannot_express_names_the_line(tmp_path):
+    def special(x):
+        return torch.special.zeta(x, x) + 1
+
+    def either(x):
+        return x if x.sum() > 0 else -x
+
+    for compiled, message in (
+        (rushlight.script(special, X), r"zeta.*torch.special.zeta\(x, x\)"),
+        (rushlight.script(nn.BatchNorm1d(3), X), r"change to 'num_batches_tracked'.*eval\(\).*add_\(1\)"),
+        (reloaded(rushlight.trace(either, X)), r"assumption.*x if x.sum\(\) > 0"),
+    ):
+        with pytest.raises(rushlight.CompileError, match=f"(?s)ONNX cannot express.*{message}"):
+            rushlight.to_onnx(compiled, tmp_path / "model.onnx")
+    with pytest.raises(ValueError, match="example_inputs"):
+        rushlight.to_onnx(rushlight.script(special), tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
