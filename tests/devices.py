@@ -20,6 +20,7 @@ if LIBRARY:
             is_available=lambda: True,
             current_device=lambda: 0,
             device_count=lambda: 2,
+            get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
             manual_seed_all=lambda seed: None,
             _is_in_bad_fork=lambda: False,
         ),

@@ -13,22 +13,23 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from . import _core
+from ._compiled import Compilation
 from ._loaded import LoadedModule
-from ._result import state_in
+from ._result import Result, state_in
 from ._script import example_call, script
 from ._unit import Method
 
 #: For a size that depends on elements. A size of 1 would broadcast, and could be squeezed away.
 _GUESSED_SIZE = 2
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
-_READS_ELEMENTS = torch.Tag.data_dependent_output
 
 
 class _Guessing(TorchDispatchMode):
     """Makes up the numbers and sizes that fake tensors leave open, and counts how often."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, needs_elements: tuple[type[Exception], ...]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.needs_elements = needs_elements
         self.count = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -36,10 +37,13 @@ class _Guessing(TorchDispatchMode):
             self.count += 1
             dtype = args[0].dtype
             return 1j if dtype.is_complex else 1.0 if dtype.is_floating_point else dtype is torch.bool or 1
-        if _READS_ELEMENTS in func.tags and [str(result.type) for result in func._schema.returns] == ["bool"]:
+        try:
+            result = func(*args, **(kwargs or {}))
+        except self.needs_elements:
             self.count += 1
-            return True
-        result = func(*args, **(kwargs or {}))
+            if [str(returned.type) for returned in func._schema.returns] == ["bool"]:
+                return True
+            raise NotImplementedError(f"{func} cannot run on tensors that have no elements") from None
         if not any(map(_is_open, tree_leaves(result))):
             return result
         self.count += 1
@@ -62,15 +66,22 @@ def _guess(value: Any) -> Any:
 @contextlib.contextmanager
 def _simulating() -> Iterator[_Guessing]:
     # These take seconds to import.
-    from torch._subclasses.fake_tensor import FakeTensorMode
+    from torch._subclasses import fake_tensor
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-    fake = FakeTensorMode(allow_fallback_kernels=False, allow_non_fake_inputs=True, shape_env=ShapeEnv())
+    needs_elements = (
+        fake_tensor.DataDependentOutputException,
+        fake_tensor.DynamicOutputShapeException,
+        fake_tensor.UnsupportedOperatorException,
+    )
+    fake = fake_tensor.FakeTensorMode(
+        allow_fallback_kernels=False, allow_non_fake_inputs=True, shape_env=ShapeEnv()
+    )
     # It would log each error that it raises.
-    log = logging.getLogger(FakeTensorMode.__module__)
+    log = logging.getLogger(fake_tensor.__name__)
     was_disabled, log.disabled = log.disabled, True
     try:
-        with fake, _Guessing() as guessing:
+        with fake, _Guessing(needs_elements) as guessing:
             yield guessing
     finally:
         log.disabled = was_disabled
@@ -81,13 +92,14 @@ def check_placement(
 ) -> None:
     """Raises a PlacementError at the first operation that would mix devices, and runs no kernel.
 
-    `m` is a module or a function, compiled or not, or an exported method. Only the devices, dtypes and sizes of
-    the example count: both arms of a branch on elements are examined. It warns of what it could not examine.
+    `m` is a module or a function, compiled or not, or an exported method. The example's elements do not
+    count: both arms of a branch on elements are examined. It warns of what it could not examine.
     """
     call = example_call(example_inputs, example_kwargs or {})
     assert call is not None
     if isinstance(m, type) or not callable(m):
         raise TypeError(f"rushlight.check_placement takes a module or a function, not {m!r}")
+    compiled: Compilation | Result
     if isinstance(m, LoadedModule):
         name, compiled = "forward", m._compilation()
     else:

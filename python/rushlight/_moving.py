@@ -129,7 +129,7 @@ class _Move:
 
 
 def _output_of(base: nn.Module, example_inputs: Any) -> Named:
-    """Calls a copy that shares the weights, so that running statistics, caches and the example stay as they are."""
+    """Calls a copy that shares the weights, so that statistics, caches and the example stay as they are."""
     call = example_call(example_inputs, None)
     assert call is not None
     buffers = {id(buffer) for buffer in base.buffers()}
@@ -172,7 +172,7 @@ def _placement_of(base: nn.Module | Tensor, example_inputs: Any) -> tuple[torch.
 def place_like(new: M, base: nn.Module | Tensor, example_inputs: Any = None) -> M:
     """Moves the module `new` to the device and floating dtype of `base`, and returns it.
 
-    With `example_inputs`, the device is that of the base's output, and so is the dtype if the base has several.
+    With `example_inputs`, the device is that of the base's output, as is the dtype if it has several.
     Unlike `to`, it moves plain tensor attributes too, and keeps tied weights tied.
     """
     if not isinstance(new, nn.Module):
@@ -217,7 +217,7 @@ def colocate(model: ModuleOrClass) -> ModuleOrClass:
     others = [device for device in groups if device.type != "cpu"]
     if len(others) > 1:
         raise PlacementError(
-            f"cannot colocate {model._get_name()}, which is on more than one device beside the CPU:"
+            f"cannot colocate {type(model).__name__}, which is on more than one device beside the CPU:"
             f"{describe_groups(groups)}\nPlace each new part with rushlight.place_like."
         )
     if others:

@@ -59,7 +59,7 @@ def registered_tensors(root: nn.Module) -> Named:
     for path, module in root.named_modules():
         tables: list[Any] = [module._parameters.items(), module._buffers.items()]
         if hasattr(type(module), "_unnamed_slots"):
-            tables.append(module._unnamed_slots(frozen=True))  # type: ignore[operator]
+            tables.append(module._unnamed_slots(frozen=True))
         for table in tables:
             found += [(_join(path, name), tensor) for name, tensor in table if tensor is not None]
     return found
@@ -70,7 +70,7 @@ def plain_tensors(root: nn.Module) -> Named:
     for path, module in root.named_modules():
         attributes = [(name, value) for name, value in plain_attributes(module) if name != "_rushlight_slots"]
         if hasattr(type(module), "_unnamed_slots"):
-            attributes += module._unnamed_slots(frozen=False)  # type: ignore[operator]
+            attributes += module._unnamed_slots(frozen=False)
         for name, value in attributes:
             found += tensors_in(value, _join(path, name))
     return found
@@ -81,7 +81,7 @@ def _join(path: str, name: str) -> str:
 
 
 def describe_groups(groups: dict[Any, list[str]]) -> str:
-    """A line for each group of dotted names. A submodule whose tensors are all in one group stands for them."""
+    """A line for each group of dotted names. A submodule that is all in one group is named as a whole."""
     owners: dict[str, int] = {}
     for names in groups.values():
         for prefix in {prefix for name in names for prefix in _prefixes(name)}:

@@ -84,6 +84,8 @@ MIXED = [
     (lambda x, y: F.linear(x, y), "`linear` cannot"),
     (lambda x, y: F.conv1d(x, y[..., None]), "`conv1d` cannot"),
     (lambda x, y: F.embedding(y.long(), x), "`embedding` cannot"),
+    (lambda x, y: F.embedding(torch.tensor(1), x), "`embedding` cannot"),
+    (lambda x, y: torch.stack([x.sum(), y.sum()]), "`stack` cannot"),
     (lambda x, y: y[x.long()], "`getitem` cannot"),
     (lambda x, y: y * x.sum(), "`mul` cannot"),
     (lambda x, y: x.masked_fill(y > 0, 0), "`masked_fill` cannot"),
@@ -180,9 +182,22 @@ def at_the_bottom_of_a_recursion(x, y):
     return at_the_bottom_of_a_recursion(x / 2, y) if x.sum() > 1 else x + y
 
 
+def when_they_differ(x, y):
+    return x if torch.equal(x, x * 2) else x + y
+
+
+def after_many_assertions(x, y):
+    for _ in range(x.shape[0] * 5):
+        assert not x.isnan().any()
+        assert x.isfinite().all()
+    return x + y
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        when_they_differ,
+        after_many_assertions,
         in_the_first_arm,
         in_the_second_arm,
         only_on_one_path,
@@ -252,6 +267,21 @@ def test_it_says_what_it_could_not_examine():
         check_placement(lambda x: x[x > 0].view(7) + x.view(7), there(7))
     with pytest.raises(TypeError, match="module or a function"):
         check_placement(Stacked, there(2))
+
+
+def test_each_module_that_a_tensor_may_pick():
+    class Routed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.experts = nn.ModuleList(nn.Linear(2, 2, device=DEVICE) for _ in range(4))
+
+        def forward(self, x):
+            return self.experts[int(x.argmax())](x).relu()
+
+    m = Routed()
+    check_placement(m, there(2))
+    m.experts[2].to_empty(device="cpu")
+    assert "attribute 'experts.2.weight'" in complaint(check_placement, m, there(2))
 
 
 def test_whole_models_and_callable_arguments():

@@ -19,6 +19,26 @@ Host silent_host() {
   return silent;
 }
 
+bool is_interrupt(const Error& error) {
+  const auto* raised = dynamic_cast<const PythonError*>(&error);
+  return raised != nullptr ? derives_from(&raised->type(), "KeyboardInterrupt")
+                           : dynamic_cast<const Interrupted*>(&error) != nullptr;
+}
+
+/// Whether the runs that ended at `node` left its result, or an operation that would have come next,
+/// unexamined.
+bool hides_work(const ir::Node& node, const Exploration& exploration) {
+  bool hides = node.op == ir::Op::Refuse || node.op == ir::Op::Operator;
+  ir::walk(*node.parent, [&](const ir::Node& other) {
+    hides = hides || (exploration.lifetimes.position(other) > exploration.lifetimes.position(node) &&
+                      !exploration.visited.contains(&other) && other.target == nullptr &&
+                      std::ranges::any_of(other.inputs, [](const ir::Value* input) {
+                        return input->type.may_be(Kind::Tensor);
+                      }));
+  });
+  return hides;
+}
+
 }  // namespace
 
 std::vector<std::string> check(const Program& program, const ir::Method& method,
@@ -27,18 +47,12 @@ std::vector<std::string> check(const Program& program, const ir::Method& method,
   const ir::Function& entry = *module.find_function(module.find_method(method.name)->function);
   const Host silent = silent_host();
   const HostScope scope(silent);
-  const Lifetimes lifetimes(module);
-  Paths paths;
+  Exploration exploration{simulation, Lifetimes(module)};
   std::optional<Clash> first;
-  std::vector<std::string> gaps;
-  const auto note_gap = [&](const std::string& gap) {
-    if (std::ranges::find(gaps, gap) == gaps.end()) gaps.push_back(gap);
-  };
-  for (int runs = 0; paths.next(); ++runs) {
-    if (runs == kMostRuns) {
-      note_gap("it stopped after " + std::to_string(kMostRuns) + " paths");
-      break;
-    }
+  std::vector<std::pair<const ir::Node*, std::string>> failures;
+  bool returned = false;
+  int runs = 0;
+  while (exploration.paths.next() && ++runs <= kMostRuns) {
     // A path may end inside `no_grad` or `autocast`.
     const at::ThreadLocalStateGuard modes{at::ThreadLocalState()};
     const int64_t guesses = simulation.count_guesses();
@@ -48,21 +62,24 @@ std::vector<std::string> check(const Program& program, const ir::Method& method,
     program.check(method, arguments, state);
     bool failed = false;
     try {
-      dry_run({module, entry, arguments, state}, state, lifetimes, simulation, paths);
+      dry_run({module, entry, arguments, state}, state, exploration);
+      returned = true;
     } catch (const Clash& clash) {
       if (!first || clash.position < first->position) first = clash;
     } catch (const Error& error) {
+      if (is_interrupt(error) || simulation.count_guesses() == guesses) throw;
       failed = true;
-      const auto* raised = dynamic_cast<const PythonError*>(&error);
-      const bool interrupted = raised != nullptr ? derives_from(&raised->type(), "KeyboardInterrupt")
-                                                 : dynamic_cast<const Interrupted*>(&error) != nullptr;
-      if (interrupted || simulation.count_guesses() == guesses) throw;
-      if (raised == nullptr || !raised->from_raise())
-        note_gap(std::string("a path ended at ") + error.what());
+      if (std::ranges::none_of(failures, [&](const auto& one) { return one.first == exploration.failed_at; }))
+        failures.emplace_back(exploration.failed_at, error.what());
     }
-    paths.finish(failed);
+    exploration.paths.finish(failed);
   }
   if (first) throw PythonError(first->exception);
+  std::vector<std::string> gaps;
+  if (runs > kMostRuns) gaps.push_back("it stopped after " + std::to_string(kMostRuns) + " paths");
+  for (const auto& [node, message] : failures) {
+    if (!returned || hides_work(*node, exploration)) gaps.push_back("a path ended at " + message);
+  }
   return gaps;
 }
 

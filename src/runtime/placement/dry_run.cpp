@@ -79,14 +79,8 @@ std::optional<Value> stand_in(const ir::Node& node, std::span<const Value> input
 /// Walks the IR itself, since the interpreter's flat code has no room to record what is a guess.
 class DryRun {
  public:
-  DryRun(const Invocation& invocation, std::span<Value> state, const Lifetimes& lifetimes,
-         const Simulation& simulation, Paths& paths)
-      : invocation_(invocation),
-        state_(state),
-        guessed_slots_(state.size()),
-        lifetimes_(lifetimes),
-        simulation_(simulation),
-        paths_(paths) {}
+  DryRun(const Invocation& invocation, std::span<Value> state, Exploration& exploration)
+      : invocation_(invocation), state_(state), guessed_slots_(state.size()), exploration_(exploration) {}
 
   Helds call(const ir::Function& function, Helds arguments) {
     const RecursionGuard guard;
@@ -139,6 +133,7 @@ class DryRun {
   Jump run(const ir::Region& region) {
     for (const ir::Node* node : region.nodes) {
       frames_.back().current = node;
+      exploration_.visited.insert(node);
       Helds inputs;
       for (const ir::Value* input : node->inputs) inputs.push_back(frames_.back().values.at(input));
       if (node->target != nullptr || node->op == Op::Return) return {node, std::move(inputs)};
@@ -146,7 +141,7 @@ class DryRun {
         try {
           assign(node->outputs, step(*node, std::move(inputs)));
         } catch (const std::exception&) {
-          rethrow_at(node->location);
+          rethrow_from(*node);
         }
         continue;
       }
@@ -155,6 +150,17 @@ class DryRun {
       assign(node->outputs, std::move(jump.values));
     }
     throw std::logic_error("a region has no terminator");
+  }
+
+  [[noreturn]] void rethrow_from(const ir::Node& node) {
+    try {
+      rethrow_at(node.location);
+    } catch (const Error& error) {
+      // One that a call passes on, or that a handler raises again, has its first location.
+      if (error.location() == node.location || exploration_.failed_at == nullptr)
+        exploration_.failed_at = &node;
+      throw;
+    }
   }
 
   Jump enter(const ir::Node& node, Helds inputs) {
@@ -220,12 +226,13 @@ class DryRun {
       guessed = guessed || input.guessed || guessed_.contains(input.value.identity());
     }
     if (const std::optional<Mismatch> mismatch = find_mismatch(node, inputs))
-      throw Clash{report(invocation_, node, *mismatch).exception(), lifetimes_.position(node)};
-    const int64_t guesses = simulation_.count_guesses();
+      throw Clash{report(invocation_, node, *mismatch).exception(), exploration_.lifetimes.position(node)};
+    const int64_t guesses = exploration_.simulation.count_guesses();
     const std::optional<Value> substitute = stand_in(node, inputs);
     std::vector<Value> results =
         substitute ? std::vector{*substitute} : evaluate(invocation_.module, node, inputs);
-    guessed = (guessed && !ignores_elements(node, inputs)) || simulation_.count_guesses() != guesses;
+    guessed =
+        (guessed && !ignores_elements(node, inputs)) || exploration_.simulation.count_guesses() != guesses;
 
     const bool stores = node.op == Op::Method || node.op == Op::SetItem || node.op == Op::SetAttr;
     if (guessed && stores && !inputs[0].is(Kind::Tensor)) mark(inputs[0]);
@@ -233,7 +240,7 @@ class DryRun {
     for (Value& result : results) {
       if (guessed && result.is(Kind::Bool)) {
         // Settled here and not at the branch, so that all the branches on one flag agree.
-        outputs.push_back({Value::of_bool(paths_.decide(node, situation()))});
+        outputs.push_back({Value::of_bool(exploration_.paths.decide(node, situation()))});
       } else {
         if (guessed) mark(result);
         outputs.push_back({std::move(result), guessed});
@@ -250,7 +257,7 @@ class DryRun {
     size_t hash = 0;
     for (const Activation& frame : frames_ | std::views::reverse | std::views::take(kFramesThatMatter)) {
       hash = c10::get_hash(hash, frame.current);
-      for (const ir::Value* value : lifetimes_.live_after(*frame.current))
+      for (const ir::Value* value : exploration_.lifetimes.live_after(*frame.current))
         hash = c10::get_hash(hash, summarize(frame.values.at(value).value));
     }
     for (const Value& slot : state_) hash = c10::get_hash(hash, summarize(slot));
@@ -260,9 +267,7 @@ class DryRun {
   const Invocation& invocation_;
   std::span<Value> state_;
   std::vector<bool> guessed_slots_;
-  const Lifetimes& lifetimes_;
-  const Simulation& simulation_;
-  Paths& paths_;
+  Exploration& exploration_;
   std::deque<Activation> frames_;
   /// By identity: the containers whose items, and the tensors whose sizes, may be guesses.
   std::unordered_map<const void*, Value> guessed_;
@@ -270,11 +275,10 @@ class DryRun {
 
 }  // namespace
 
-void dry_run(const Invocation& invocation, std::span<Value> state, const Lifetimes& lifetimes,
-             const Simulation& simulation, Paths& paths) {
+void dry_run(const Invocation& invocation, std::span<Value> state, Exploration& exploration) {
   Helds arguments;
   for (const Value& argument : invocation.arguments) arguments.push_back({argument});
-  DryRun(invocation, state, lifetimes, simulation, paths).call(invocation.entry, std::move(arguments));
+  DryRun(invocation, state, exploration).call(invocation.entry, std::move(arguments));
 }
 
 }  // namespace rushlight::runtime::placement

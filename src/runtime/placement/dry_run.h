@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "runtime/placement/check.h"
 #include "runtime/placement/lifetimes.h"
 #include "runtime/placement/paths.h"
@@ -15,9 +17,19 @@ struct Clash {
   int position;
 };
 
+/// What the dry runs of one call share.
+struct Exploration {
+  const Simulation& simulation;
+  const Lifetimes lifetimes;
+  Paths paths;
+  /// The nodes that any run has begun.
+  std::unordered_set<const ir::Node*> visited;
+  /// Where the latest error began.
+  const ir::Node* failed_at = nullptr;
+};
+
 /// Runs a call once on simulated tensors, with `paths` deciding each test that depends on their elements.
 /// `state` is the invocation's, and receives the stores. Throws a Clash, or what the program raises.
-void dry_run(const Invocation& invocation, std::span<Value> state, const Lifetimes& lifetimes,
-             const Simulation& simulation, Paths& paths);
+void dry_run(const Invocation& invocation, std::span<Value> state, Exploration& exploration);
 
 }  // namespace rushlight::runtime::placement

@@ -16,7 +16,6 @@ using Names = std::initializer_list<std::string_view>;
 
 /// What may differ from the device of the other tensors.
 enum class Leeway : uint8_t {
-  /// The operation writes to it.
   None,
   /// A CPU tensor with no dimensions.
   CpuScalar,
@@ -48,6 +47,11 @@ Leeway leeway_of(const Signature& signature, const Parameter& parameter) {
   const bool in_place = (name.ends_with('_') && !name.ends_with("__")) || name.starts_with("aten::__i");
   if (parameter.is_out || (in_place && &parameter == signature.parameters.data())) return Leeway::None;
   if (is_among(parameter.name, {"start", "value", "values"})) return Leeway::Scalar;
+  // Only kernels that go element by element take a CPU scalar.
+  if (parameter.takes == Takes::Tensors
+          ? name != "aten::einsum"
+          : parameter.takes == Takes::Tensor && is_among(parameter.name, {"index", "indices", "target"}))
+    return Leeway::None;
   const bool read_by_host = is_among(parameter.name, {"batch_sizes", "lengths", "input_lengths",
                                                       "target_lengths", "tensor_indices_or_sections"}) ||
                             (parameter.name == "targets" && name == "aten::ctc_loss");

@@ -1,0 +1,27 @@
+"""Runs this folder's tests again on the device of host_device.cpp, in a process of their own."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from devices import HAS_DATA
+from programs import build_host
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.skipif(HAS_DATA, reason="this is that process, or one on a GPU")
+def test_everything_holds_on_a_device_with_values(tmp_path):
+    library = build_host(HERE / "host_device.cpp", tmp_path, "-shared", "-fPIC").rename(
+        tmp_path / "device.so"
+    )
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", HERE],
+        env={**os.environ, "RUSHLIGHT_TEST_DEVICE": str(library)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
