@@ -14,6 +14,7 @@ from ._core import PlacementError
 from ._placement import (
     Named,
     common_device,
+    common_dtype,
     describe_groups,
     device_of,
     dtype_of,
@@ -52,7 +53,6 @@ class _Move:
         self.root, self.device, self.dtype = root, device, dtype
         # Holding the originals keeps their ids and storages' addresses from being used again.
         self.originals = {id(tensor): tensor for _, tensor in registered_tensors(root) + plain_tensors(root)}
-        self.bases = {key: one._base for key, one in self.originals.items() if one.grad_fn is not None}
         memories = {key: _memory_of(tensor) for key, tensor in self.originals.items()}
         sharers = collections.Counter(memories.values())
         # Everything is copied before anything is replaced, in case the device runs out of memory.
@@ -97,13 +97,11 @@ class _Move:
 
     def restore_gradient(self, key: int, tensor: Tensor) -> None:
         """A view of a parameter passes gradients to it again. Any other history is left behind."""
-        moved, base = (
-            self.moved[key],
-            self.moved.get(id(self.bases[key])) if self.bases.get(key) is not None else None,
-        )
-        if key not in self.bases:
+        moved = self.moved[key]
+        base = self.moved.get(id(tensor._base))
+        if tensor.is_leaf:
             moved.requires_grad_()
-        elif base is not None and _memory_of(base) == _memory_of(moved) is not None:
+        elif base is not None and _memory_of(base) is not None and _memory_of(base) == _memory_of(moved):
             with torch.enable_grad():
                 self.moved[key] = _laid_out_like(moved, base)
 
@@ -160,13 +158,9 @@ def _placement_of(base: nn.Module | Tensor, example_inputs: Any) -> tuple[torch.
                 f"{problem}\nPass place_like example_inputs=, to go by its output."
             ) from None
     output = _output_of(base, example_inputs)
-    dtypes = group_by_dtype(registered_tensors(base))
-    if len(dtypes) != 1:
-        dtypes = group_by_dtype(output)
+    dtypes = list(group_by_dtype(registered_tensors(base)))
     subject = f"the output of {base._get_name()}"
-    if len(dtypes) > 1:
-        raise PlacementError(f"{subject} has more than one floating dtype:{describe_groups(dtypes)}")
-    return common_device(output, subject), next(iter(dtypes), None)
+    return common_device(output, subject), dtypes[0] if len(dtypes) == 1 else common_dtype(output, subject)
 
 
 def place_like(new: M, base: nn.Module | Tensor, example_inputs: Any = None) -> M:

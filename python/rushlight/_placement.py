@@ -125,7 +125,7 @@ def common_device(tensors: Named, subject: str) -> torch.device:
     groups = group_by_device(tensors)
     if len(groups) > 1:
         raise PlacementError(f"{subject} is on more than one device:{describe_groups(groups)}")
-    return list(groups)[0]
+    return next(iter(groups))
 
 
 def group_by_dtype(tensors: Named) -> dict[torch.dtype, list[str]]:
@@ -134,6 +134,22 @@ def group_by_dtype(tensors: Named) -> dict[torch.dtype, list[str]]:
         if tensor.dtype.is_floating_point:
             groups.setdefault(tensor.dtype, []).append(name)
     return groups
+
+
+def common_dtype(tensors: Named, subject: str) -> torch.dtype | None:
+    """None if no tensor is floating."""
+    if not tensors:
+        return None
+    first = tensors[0][1].dtype
+    agree = tensors[0][1].is_floating_point()
+    for _, tensor in tensors:
+        agree &= (tensor.dtype == first) | (not tensor.is_floating_point())
+    if agree:
+        return first
+    groups = group_by_dtype(tensors)
+    if len(groups) > 1:
+        raise PlacementError(f"{subject} has more than one floating dtype:{describe_groups(groups)}")
+    return next(iter(groups), None)
 
 
 def _name_of(module: nn.Module, verb: str) -> str:
@@ -170,13 +186,11 @@ def dtype_of(module: nn.Module, *, default: Any = _NO_DEFAULT) -> Any:
     Raises a PlacementError if they have several, or if there are none and no `default` is given.
     """
     name = _name_of(module, "dtype_of")
-    groups = group_by_dtype(registered_tensors(module))
-    if not groups:
-        groups = group_by_dtype(plain_tensors(module))
-    if len(groups) > 1:
-        raise PlacementError(f"{name} has more than one floating dtype:{describe_groups(groups)}")
-    if groups:
-        return list(groups)[0]
+    dtype = common_dtype(registered_tensors(module), name)
+    if dtype is None:
+        dtype = common_dtype(plain_tensors(module), name)
+    if dtype is not None:
+        return dtype
     if default is _NO_DEFAULT:
         raise PlacementError(f"{name} has no floating tensors, so it has no dtype; pass dtype_of a default=")
     return default

@@ -228,7 +228,9 @@ class DryRun {
     if (const std::optional<Mismatch> mismatch = find_mismatch(node, inputs))
       throw Clash{report(invocation_, node, *mismatch).exception(), exploration_.lifetimes.position(node)};
     const int64_t guesses = exploration_.simulation.count_guesses();
-    const std::optional<Value> substitute = stand_in(node, inputs);
+    const bool picks = node.op == Op::GetItem && inputs[0].is(kSequence | Kind::Dict) &&
+                       !inputs[1].is(Kind::Slice) && (held[1].guessed || inputs[1].is(Kind::Tensor));
+    const std::optional<Value> substitute = picks ? pick(node, inputs[0]) : stand_in(node, inputs);
     std::vector<Value> results =
         substitute ? std::vector{*substitute} : evaluate(invocation_.module, node, inputs);
     guessed =
@@ -247,6 +249,22 @@ class DryRun {
       }
     }
     return outputs;
+  }
+
+  /// Any item may be the one that a guess picks. Each submodule is tried, and one of each sort of data.
+  std::optional<Value> pick(const ir::Node& node, const Value& container) {
+    std::vector<Value> items = container.is(kSequence) ? container.as_sequence().items : std::vector<Value>();
+    if (container.is(Kind::Dict)) {
+      for (const auto& [key, item] : container.as_dict().items()) items.push_back(item);
+    }
+    std::set<std::pair<const ir::Class*, uint64_t>> sorts;
+    std::erase_if(items,
+                  [&](const Value& item) { return !sorts.emplace(class_of(item), summarize(item)).second; });
+    for (size_t index = 0; index < items.size(); ++index) {
+      if (index + 1 == items.size() || exploration_.paths.decide(node, c10::get_hash(situation(), index)))
+        return items[index];
+    }
+    return std::nullopt;
   }
 
   void mark(const Value& value) {
