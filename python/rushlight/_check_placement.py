@@ -88,24 +88,31 @@ def _simulating() -> Iterator[_Guessing]:
 
 
 def check_placement(
-    m: Any, example_inputs: Any = (), *, example_kwargs: Mapping[str, Any] | None = None
+    m: Any,
+    example_inputs: Any = (),
+    *,
+    example_kwargs: Mapping[str, Any] | None = None,
+    method: str = "forward",
 ) -> None:
     """Raises a PlacementError at the first operation that would mix devices, and runs no kernel.
 
-    `m` is a module or a function, compiled or not, or an exported method. The example's elements do not
-    count: both arms of a branch on elements are examined. It warns of what it could not examine.
+    `m` is a module or a function, compiled or not, and `method` may name another of a module's entry points.
+    Both arms of a branch on a tensor's elements are examined. It warns of what it could not examine.
     """
     call = example_call(example_inputs, example_kwargs or {})
     assert call is not None
+    if isinstance(m, _core.Entry):
+        raise TypeError("pass rushlight.check_placement the loaded module, and the method's name as method=")
     if isinstance(m, type) or not callable(m):
         raise TypeError(f"rushlight.check_placement takes a module or a function, not {m!r}")
     compiled: Compilation | Result
     if isinstance(m, LoadedModule):
-        name, compiled = "forward", m._compilation()
+        name, compiled = method, m._compilation()
     else:
-        method = m if isinstance(m, Method) else script(m)
-        method = method if isinstance(method, Method) else method._rushlight_call
-        name, compiled = method._name, method._unit.compile_aside(method, call)
+        entry = m if method == "forward" else getattr(m, method)
+        entry = entry if isinstance(entry, Method) else script(entry)
+        entry = entry if isinstance(entry, Method) else entry._rushlight_call
+        name, compiled = entry._name, entry._unit.compile_aside(entry, call)
     state, arguments = state_in(compiled.sources), (*call.args, *call.kwargs.values())
     with _simulating() as guessing:
         gaps = _core.check_placement(

@@ -6,7 +6,7 @@ from torch import nn
 
 import rushlight
 from conformance.test_cases import CASES, REFUSED
-from devices import DEVICE, HAS_DATA
+from devices import DEVICE, HAS_DATA, LIBRARY
 from oracle import check_built, observe
 
 # It retries after any RuntimeError, and makes a tensor on the CPU, so on another device eager never returns.
@@ -28,4 +28,4 @@ if HAS_DATA:
         outcomes = observe(*moved(CASES[name]), grad=None)
         if not any("result" in outcome for outcome in outcomes):
             pytest.skip(f"eager fails on {DEVICE}: {str(outcomes[0]['error'])[:100]}")
-        check_built(lambda: moved(CASES[name]), modes=(None, True))
+        check_built(lambda: moved(CASES[name]), modes=(None,) if LIBRARY else (None, False, True))

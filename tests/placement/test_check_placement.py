@@ -284,6 +284,18 @@ def test_each_module_that_a_tensor_may_pick():
     assert "attribute 'experts.2.weight'" in complaint(check_placement, m, there(2))
 
 
+def test_another_entry_point():
+    class Codec(nn.Linear):
+        @rushlight.export
+        def shift(self, x):
+            return x - self.bias
+
+    compiled = rushlight.script(Codec(2, 2))
+    for m in (Codec(2, 2), compiled, reloaded(compiled)):
+        with pytest.raises(PlacementError, match="`sub` cannot"):
+            check_placement(m, there(2), method="shift")
+
+
 def test_whole_models_and_callable_arguments():
     layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).to(DEVICE)
     check_placement(layer, there(1, 3, 4))
