@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import rushlight
-from conformance.test_cases import CASES, REFUSED
+from conformance.test_cases import CASES
 from devices import DEVICE, HAS_DATA, LIBRARY
 from oracle import check_built, observe
 
@@ -23,7 +23,7 @@ def moved(build):
 if HAS_DATA:
 
     @pytest.mark.filterwarnings("ignore")
-    @pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED + ENDLESS])
+    @pytest.mark.parametrize("name", [name for name in CASES if name not in ENDLESS])
     def test_case_matches_eager(name):
         outcomes = observe(*moved(CASES[name]), grad=None)
         if not any("result" in outcome for outcome in outcomes):
