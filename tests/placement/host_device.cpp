@@ -3,6 +3,7 @@
 
 #define AT_PER_OPERATOR_HEADERS
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/CPUAllocator.h>
@@ -100,6 +101,9 @@ class Call {
   }
 
   Tensor adopt(const Tensor& result) {
+    // Forward mode makes zeros that have no memory.
+    if (result._is_zerotensor())
+      return adopt(Tensor(at::detail::empty_cpu(result.sizes(), result.scalar_type())).zero_());
     for (const auto& [alias, tensor] : tensors_) {
       if (alias.is_same(result)) return tensor;
     }

@@ -25,7 +25,7 @@ if HAS_DATA:
     @pytest.mark.filterwarnings("ignore")
     @pytest.mark.parametrize("name", [name for name in CASES if name not in ENDLESS])
     def test_case_matches_eager(name):
-        outcomes = observe(*moved(CASES[name]), grad=None)
+        outcomes = observe(*moved(CASES[name]), grad=False)
         if not any("result" in outcome for outcome in outcomes):
             pytest.skip(f"eager fails on {DEVICE}: {str(outcomes[0]['error'])[:100]}")
-        check_built(lambda: moved(CASES[name]), modes=(None,) if LIBRARY else (None, False, True))
+        check_built(lambda: moved(CASES[name]), modes=(False,) if LIBRARY else (False, True))

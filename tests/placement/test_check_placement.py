@@ -284,6 +284,20 @@ def test_each_module_that_a_tensor_may_pick():
     assert "attribute 'experts.2.weight'" in complaint(check_placement, m, there(2))
 
 
+def test_code_that_takes_derivatives():
+    def forces(x, y):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad((x * x).sum(), x)[0] + y
+
+    def slopes(x, y):
+        return torch.func.jvp(lambda point: point * y, (x,), (x,))[1]
+
+    for function in (forces, slopes):
+        assert "argument 'y'" in complaint(check_placement, function, (there(2), torch.ones(2)))
+        check_placement(function, (there(2), there(2)))
+    assert slopes(torch.ones(1), 3) == 3
+
+
 def test_another_entry_point():
     class Codec(nn.Linear):
         @rushlight.export

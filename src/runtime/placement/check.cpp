@@ -1,9 +1,11 @@
 #include "runtime/placement/check.h"
 
 #include <ATen/ThreadLocalState.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
+#include "runtime/derivatives/levels.h"
 #include "runtime/host.h"
 #include "runtime/placement/dry_run.h"
 
@@ -53,8 +55,9 @@ std::vector<std::string> check(const Program& program, const ir::Method& method,
   bool returned = false;
   int runs = 0;
   while (exploration.paths.next() && ++runs <= kMostRuns) {
-    // A path may end inside `no_grad` or `autocast`.
+    // A path may end inside `no_grad`, `autocast` or a transform.
     const at::ThreadLocalStateGuard modes{at::ThreadLocalState()};
+    const auto unwind = c10::make_scope_exit([levels = level_count()] { unwind_levels(levels); });
     const int64_t guesses = simulation.count_guesses();
     std::vector<Value> inputs = simulation.make_inputs();
     const std::span arguments = std::span(inputs).first(method.parameters.size());
