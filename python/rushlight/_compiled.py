@@ -84,7 +84,7 @@ class _unless_own(Generic[T]):  # noqa: N801
 
 
 class Compiled:
-    """Gives `graph`, `inlined_graph`, `code`, `save`, `device` and `dtype` to a class that has `_compilation`."""
+    """Gives `graph`, `code`, `save`, `device` and their kin to a class that has `_compilation`."""
 
     __slots__ = ()
 
