@@ -137,7 +137,8 @@ def check_built(build, *, saved=True, modes=(None, False, True)):
 
         program, calls = fresh()
         want = observe(program, calls, grad=grad)
-        assert grad is not None or any("result" in call for call in want), want[0]["error"]
+        # A program that differentiates inside may need grad.
+        assert grad is not False or any("result" in call for call in want), want[0]["error"]
         program, calls = fresh()
         compiled = rushlight.script(program, copy.deepcopy(calls[0]))
         loaded = reloaded(compiled) if saved else None

@@ -313,6 +313,7 @@ Operand Tape::enter_rows(Arguments in) {
     };
     require(std::ranges::none_of(read, overlaps) && std::ranges::count_if(written, overlaps) == 1,
             "its rows depend on each other");
+    for (int root : tracer_.storages[target->storage].roots) tracer_.storages[root].stands_apart = true;
   }
   require(b_.decide(b_.lt(b_.integer(1), most)), "its rows are too large to batch");
   Node* rest = b_.sub(end, start);

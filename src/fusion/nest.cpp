@@ -153,7 +153,7 @@ std::vector<Nest> plan_stage(Elements& elements, const Node& stage) {
   for (Draft& draft : drafts) {
     draft.stage = &stage;
     nests.push_back(plan(elements, draft));
-    nests.back().last = nests.size() == drafts.size();
+    nests.back().last = nests.size() == drafts.size() && stage.prim != Prim::Scatter;
   }
   return nests;
 }

@@ -202,12 +202,20 @@ Operand clamp(const Call& call, size_t low, size_t high) {
   require(operands.size() > 1 && (operands[1].kind == Kind::Tensor) == (operands.back().kind == Kind::Tensor),
           "its bounds are of different sorts");
   require(call.tensor(0)->element != Element::Bool, "it is not decomposed for this dtype");
-  return broadcast_and_apply(call, operands, Takes::Numbers, [=](const Call& call, const Nodes& x) {
+  return broadcast_and_apply(call, operands, Takes::Numbers, [&](const Call& call, const Nodes& x) {
     Builder& b = call.b;
     require(!x[1]->is_tracked() && !x.back()->is_tracked(), "its bounds require grad");
     Node* value = has_low ? b.max(plain_of(x[0]), x[1]) : plain_of(x[0]);
     if (has_high) value = b.min(value, x.back());
-    return x[0]->is_tracked() ? b.gate(value, x[0], b.eq(value, x[0])) : value;
+    if (!x[0]->is_tracked()) return value;
+    const double slope = call.tracer.clamp_slope_at_bound(operands[1].kind == Kind::Tensor);
+    if (slope == 1) return b.gate(value, x[0], b.eq(value, x[0]));
+    Node* inside = b.both(has_low ? b.lt(x[1], x[0]) : b.boolean(true),
+                          has_high ? b.lt(x[0], x.back()) : b.boolean(true));
+    if (slope == 0) return b.gate(value, x[0], inside);
+    if (has_low && has_high) call.tracer.check(b.lt(x[1], x[2]));
+    Node* at_bound = b.where(b.eq(value, x[0]), b.mul(x[0], b.like(value, slope)), value);
+    return b.differentiate_as(value, b.where(inside, x[0], at_bound));
   });
 }
 

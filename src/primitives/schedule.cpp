@@ -1,5 +1,8 @@
 #include "primitives/schedule.h"
 
+#include <map>
+#include <ranges>
+
 namespace rushlight::primitives {
 namespace {
 
@@ -23,7 +26,9 @@ void schedule(Body& body, std::vector<int>& waves) {
     highest = std::max(highest, wave);
     if (node->body != nullptr) schedule(*node->body, waves);
   }
-  std::ranges::stable_sort(body.nodes, {}, [&](const Node* node) { return waves[node->id]; });
+  std::multimap<int, Node*> sorted;
+  for (Node* node : body.nodes) sorted.emplace(waves[node->id], node);
+  std::ranges::copy(std::views::values(sorted), body.nodes.begin());
 }
 
 }  // namespace

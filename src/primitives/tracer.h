@@ -26,6 +26,8 @@ struct Storage {
   bool lost_history = false;
   /// For an input: a derivative has been taken on the assumption that it is a leaf with no hooks.
   bool differentiated = false;
+  /// For an input: rows have been batched on the assumption that it overlaps no other.
+  bool stands_apart = false;
 };
 
 struct Content {
@@ -129,6 +131,7 @@ class Tracer {
   /// Every size that can be is made a constant.
   bool fixes_sizes = false;
   std::optional<Element> default_element;
+  double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
   std::function<std::shared_ptr<const ir::Class>(std::string_view name)> find_class;
   /// Applies a function value to numbers that stand for each element of a tensor.
   std::function<Operand(const Operand& function, std::vector<Operand> arguments)> apply_to_elements;

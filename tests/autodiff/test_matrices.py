@@ -72,7 +72,7 @@ def eager_laplacian(f, points):
 @pytest.mark.parametrize("native", ["off", "always"])
 def test_laplacian_trains(native, monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_NATIVE", native)
-    net = nn.Sequential(nn.Linear(3, 8), nn.SiLU(), nn.LayerNorm(8), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1))
+    net = nn.Sequential(nn.Linear(3, 8), nn.SiLU(), nn.Softmax(-1), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1))
     points = torch.randn(9, 3, requires_grad=True)
     laplacian = rushlight.laplacian(net)
 

@@ -3,7 +3,6 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty.h>
-#include <c10/core/GradMode.h>
 #include <rushlight/rushlight.h>
 
 #include <filesystem>
@@ -110,7 +109,6 @@ Json run_calls(const std::filesystem::path& folder) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const c10::NoGradGuard no_grad;
   for (const std::filesystem::path folder : std::span(argv, argc).subspan(1)) {
     Json report;
     try {

@@ -68,7 +68,7 @@ def saved(tmp_path_factory):
         folder = tmp_path_factory.mktemp("case")
         with warnings.catch_warnings(action="ignore"):
             torch.manual_seed(0)
-            cases[name] = folder, observe(*CASES[name](), grad=None)
+            cases[name] = folder, observe(*CASES[name](), grad=False)
             torch.manual_seed(0)
             program, calls = CASES[name]()
             rushlight.save(rushlight.script(program, copy.deepcopy(calls[0])), folder / "model.rush")

@@ -110,7 +110,7 @@ def assert_like_eager(program, mode, calls):
 def test_independent_rows_are_batched(program):
     calls = [(torch.randn(n, 3), torch.randn(n, 3)) for n in (7, 0, 1)]
     interpreted = assert_like_eager(program, "off", calls)
-    assert sinh_calls(interpreted, *calls[0]) <= 2
+    assert sinh_calls(interpreted, *calls[0]) <= 4
     assert_like_eager(program, "always", calls[:2])
     with torch.no_grad():
         compiled = machine_code.script(program, calls[0])

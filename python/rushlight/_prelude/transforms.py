@@ -226,7 +226,7 @@ def hessian(func: Function, argnums: Any = 0) -> Function:
         def second(output: Tensor, _: None) -> Tensor:
             if output.numel() == 1:
                 whole = block_or_zeros(builtin("autograd.hessian", output, x, True, True), x, x)
-                return tensor(_unwrap(whole)).view(output.shape + whole.shape)
+                return tensor(_unwrap(whole.view(output.shape + whole.shape)))
             first = block_or_zeros(builtin("autograd.jacobian", output, (x,), True, True)[0], output, x)
             return tensor(_unwrap(block_or_zeros(builtin("autograd.jacobian", first, (x,), True, True)[0], first, x)))
 

@@ -30,6 +30,8 @@ struct Application {
   std::vector<int64_t> roles;
   bool materializes = true;
   Backward backward;
+  /// Nothing else holds the outputs. To detach them would cut the graphs of the levels beneath.
+  bool has_new_outputs = false;
 };
 
 bool needs_gradient(const Tensor& tensor) { return tensor.defined() && tensor.requires_grad(); }
@@ -92,7 +94,8 @@ Tensors record(const Application& call) {
                   "a leaf Variable that requires grad has been used in an in-place operation.");
       autograd::impl::rebase_history(result, {node, node->add_input_metadata(result)});
     } else {
-      autograd::set_history(result = result.detach(), node);
+      if (!call.has_new_outputs) result = result.detach();
+      autograd::set_history(result, node);
     }
   }
   for (const Tensor& tensor : call.saved) {
@@ -167,6 +170,7 @@ Tensors attach(const Application& call) {
   const Tensors results =
       (Beneath(), c10::AutoGradMode(c10::GradMode::is_enabled() && records_outside), attach(lower));
   Application upper = call;
+  upper.has_new_outputs = true;
   upper.outputs = each_defined(results, [&](const Tensor& result, size_t i) {
     return call.roles[i] == 2 ? call.outputs[i] : functorch::makeTensorWrapper(result, layer->layerId());
   });

@@ -143,7 +143,7 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
 
 bool has_overlap(std::span<const Input> inputs, const Found& found) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].written) continue;
+    if (!inputs[i].stands_apart) continue;
     const auto [first, last] = extent_of(impl_of(*found[i]));
     for (size_t j = 0; j < inputs.size(); ++j) {
       if (j == i || inputs[j].kind != Kind::Tensor || inputs[j].word < 0) continue;
@@ -274,11 +274,14 @@ void InputReader::check_writes() {
     require(input.frozen_data == nullptr, "it writes to a frozen tensor");
     require(!impl_of(*found[storage.input]).is_inference() || c10::InferenceMode::is_enabled(),
             "it writes to an inference tensor");
-    input.written = true;
+    input.written = input.stands_apart = true;
+  }
+  for (const primitives::Storage& storage : tracer_.storages) {
+    if (storage.input < 0) continue;
+    inputs[storage.input].differentiated |= storage.differentiated;
+    inputs[storage.input].stands_apart |= storage.stands_apart;
   }
   require(!has_overlap(inputs, found), "a tensor that is written overlaps another");
-  for (const primitives::Storage& storage : tracer_.storages)
-    if (storage.input >= 0 && storage.differentiated) inputs[storage.input].differentiated = true;
   require(are_plain_leaves(inputs, found), "it differentiates by a tensor that has a history or a hook");
 }
 

@@ -46,6 +46,8 @@ struct Input {
   c10::ScalarType dtype = c10::ScalarType::Undefined;
   bool requires_grad = false;
   bool written = false;
+  /// It must overlap no other input.
+  bool stands_apart = false;
   /// It must be a leaf with no hooks, and no other input may be the same tensor.
   bool differentiated = false;
   /// The value itself, where that is what the region was lowered for: a str, a dtype, a frozen tensor.
@@ -58,7 +60,7 @@ using Found = c10::SmallVector<const Value*, 32>;
 
 /// Whether the frame's values are as `inputs` describe. If so they are in `found` and `words`.
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words);
-/// Whether a tensor that is written shares memory with another.
+/// Whether a tensor that must stand apart shares memory with another.
 bool has_overlap(std::span<const Input> inputs, const Found& found);
 
 c10::ScalarType dtype_of(primitives::Element element);

@@ -2,6 +2,7 @@
 
 #include "primitives/numbers.h"
 #include "primitives/schedule.h"
+#include "runtime/native/conventions.h"
 
 namespace rushlight::runtime::native {
 
@@ -58,6 +59,7 @@ Lowering::Lowering(const Request& request)
   tracer_.state.grad_enabled = request.environment.grad_enabled;
   tracer_.may_record = request.environment.may_record();
   tracer_.default_element = element_of(request.environment.default_dtype);
+  tracer_.clamp_slope_at_bound = clamp_slope_at_bound;
   tracer_.fixes_sizes = request.fixes_sizes;
   tracer_.find_class = [](std::string_view name) {
     return name == "torch.Size" ? size_class() : make_tuple_class(std::string(name), {"values", "indices"});

@@ -135,7 +135,7 @@ class Visit {
         if (std::ranges::any_of(region.inputs, is_read)) variant.releases.push_back(dead);
       }
     }
-    variant.writes_inputs = std::ranges::any_of(region.inputs, &Input::written);
+    variant.writes_inputs = std::ranges::any_of(region.inputs, &Input::stands_apart);
     start_compiling(tier_, variant);
   }
 

@@ -16,11 +16,11 @@ def losses(x):
     weight = x[0].detach().exp()
     return [
         lambda a: (a.softmax(1) * x).square().sum(),
-        lambda a: (F.layer_norm(a, (4,), a[0], a[1]) * x).square().sum(),
+        lambda a: (F.layer_norm(a, (4,), x[0], x[1]) * x).square().sum(),
         lambda a: F.cross_entropy(a, target),
         lambda a: F.cross_entropy(a, target, weight, reduction="none").square().sum(),
         lambda a: F.cross_entropy(a.view(1, 4, 3, 1), target.view(1, 3, 1), weight).square(),
-        lambda a: (F.batch_norm(a, None, None, a[0], a[1], training=True) * x).square().sum(),
+        lambda a: (F.batch_norm(a, None, None, x[0], x[1], training=True) * x).square().sum(),
         lambda a: (F.batch_norm(a, weight, weight, a[0], a[1]) * x).square().sum(),
         lambda a: F.logsigmoid(a).sum() * a.trace(),
     ]

@@ -190,10 +190,10 @@ def test_matches_eager(name, native, monkeypatch):
 
 
 @pytest.mark.parametrize("name", FUSED)
-@torch.no_grad()
 def test_is_one_kernel(name):
     compiled = machine_code.script(Takes(FUSED[name]), (torch.randn(3, 3),))
-    compiled(torch.randn(3, 3))
+    with torch.set_grad_enabled(name in ("forces", "third order", "jacobian of two", "hessian")):
+        compiled(torch.randn(3, 3))
     machine_code.assert_wholly_native(compiled, 1)
 
 
