@@ -11,6 +11,7 @@ import importlib.util
 import io
 import linecache
 import os
+import re
 import site
 import sysconfig
 import types
@@ -50,9 +51,8 @@ def definition_of(function: types.FunctionType) -> Definition:
     found = False
     for lines in _texts(path, function.__globals__):
         found = found or bool(lines)
-        # A lambda's code holds that of any lambda inside it, so the innermost is tried first.
-        for node, owner in reversed(_definitions("".join(lines)).get(code.co_firstlineno, [])):
-            if _compiles_to(node, owner, code, lines):
+        for node, owner in _candidates(code, lines):
+            if _compiles_to(node, owner, function, lines):
                 unseen = path.startswith(_PRELUDE_FOLDER) or code in _PLUMBING
                 return Definition(node, lines, owner.lstrip("_"), _is_library(path), unseen)
     if not found:
@@ -111,7 +111,27 @@ def _is_library(path: str) -> bool:
     return path.startswith((*_library_folders(), "<frozen ")) or "site-packages" in path
 
 
-@functools.lru_cache(maxsize=128)
+def _candidates(code: types.CodeType, lines: list[str]) -> Iterator[tuple[FunctionNode, str]]:
+    """Parsing is most of the time that compiling takes, so the function's own lines are tried first."""
+    if code.co_name != "<lambda>" and code.co_firstlineno <= len(lines):
+        first = code.co_firstlineno - 1
+        last = max(end or 0 for one in (code, *_nested(code)) for _, end, _, _ in one.co_positions())
+        margin = _margin(lines[first])
+        # What follows the last instruction may be a docstring, a closing bracket or dead code.
+        while last < len(lines) and (not lines[last].strip() or _margin(lines[last]) > margin):
+            last += 1
+        head = "\n" * (first - 1) + "if 1:\n" if margin and first else "\n" * first
+        scopes = re.sub(r"[^.]+\.<locals>\.", "", code.co_qualname).split(".")
+        for node, _ in _definitions(head + "".join(lines[first:last])).get(code.co_firstlineno, [])[:1]:
+            yield node, scopes[-2] if len(scopes) > 1 else ""
+    # A lambda's code holds that of any lambda inside it, so the innermost is tried first.
+    yield from reversed(_file_definitions("".join(lines)).get(code.co_firstlineno, []))
+
+
+def _margin(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 def _definitions(text: str) -> dict[int, list[tuple[FunctionNode, str]]]:
     """The functions of a file, each with its enclosing class, by the line on which each begins."""
     try:
@@ -134,31 +154,39 @@ def _definitions(text: str) -> dict[int, list[tuple[FunctionNode, str]]]:
     return found
 
 
+_file_definitions = functools.lru_cache(maxsize=128)(_definitions)
+
+
 def _spans_any(node: ast.expr, lines: list[int]) -> bool:
     return any(node.lineno <= line <= (node.end_lineno or line) for line in lines)
 
 
-def _compiles_to(node: FunctionNode, owner: str, code: types.CodeType, lines: list[str]) -> bool:
+def _compiles_to(node: FunctionNode, owner: str, function: types.FunctionType, lines: list[str]) -> bool:
+    code = function.__code__
     if isinstance(node, ast.Lambda) != (code.co_name == "<lambda>"):
         return False
     # pytest rewrites the asserts of a test file, so that its code is not its source's.
     if "@pytest_ar" in _all_names(code):
         return True
     wanted = _essence(code)
-    return any(_essence(candidate) == wanted for candidate in _recompile(node, owner, code, lines))
+    return any(_essence(candidate) == wanted for candidate in _recompile(node, owner, function, lines))
 
 
 def _recompile(
-    node: FunctionNode, owner: str, code: types.CodeType, lines: list[str]
+    node: FunctionNode, owner: str, function: types.FunctionType, lines: list[str]
 ) -> Iterator[types.CodeType]:
     """The code that `node` gives among the same free variables, and failing that in its whole file."""
+    code = function.__code__
     names = [name for name in code.co_freevars if name != "__class__"]
     scope = ast.parse(f"def outer():\n class {owner or '_'}:\n  def inner({', '.join(names)}): pass")
     inner = scope.body[0].body[0].body[0]  # type: ignore[attr-defined]
     inner.body = [node if isinstance(node, ast.stmt) else ast.copy_location(ast.Expr(node), node)]
     if isinstance(node, ast.FunctionDef) and node.name not in names:
         inner.body.insert(0, ast.copy_location(ast.Global([node.name]), node))
-    for unit in (scope, "".join(lines)):
+    # CPython calls a method of an imported name with other instructions.
+    imported = [name for name in _all_names(code) if _seems_imported(name, function.__globals__)]
+    imports = ast.parse("".join(f"import {name}\n" for name in imported)).body
+    for unit in (ast.Module([*scope.body, *imports], []), scope, "".join(lines)):
         try:
             with warnings.catch_warnings(action="ignore"):
                 compiled = compile(
@@ -166,11 +194,17 @@ def _recompile(
                 )
         except SyntaxError:
             continue
-        if unit is not scope and isinstance(node, ast.Lambda):
+        if isinstance(unit, str) and isinstance(node, ast.Lambda):
             # Lambdas can share a line, and only their columns tell them apart.
             yield from (one for one in _nested(compiled) if _lies_in(one, node) and _lies_in(code, node))
         else:
             yield from (one for one in _nested(compiled) if one.co_firstlineno == code.co_firstlineno)
+
+
+def _seems_imported(name: str, scope: dict[str, Any]) -> bool:
+    value = scope.get(name)
+    is_foreign = isinstance(value, (type, types.FunctionType)) and value.__module__ != scope.get("__name__")
+    return is_foreign or isinstance(value, types.ModuleType)
 
 
 def _lies_in(code: types.CodeType, node: ast.Lambda) -> bool:

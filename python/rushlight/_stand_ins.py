@@ -1,5 +1,6 @@
 """What a loaded file returns in place of the user's own classes, which it does not have."""
 
+import dataclasses
 import functools
 from collections import OrderedDict, namedtuple
 from typing import Any
@@ -8,11 +9,24 @@ from typing import Any
 class Record(OrderedDict[Any, Any]):
     """A dataclass, object or mapping: an ordered dict whose keys are attributes too."""
 
+    #: For an object, its class in the file, which it has again if it is passed back.
+    original_class_ = ""
+
     def __getattr__(self, name: str) -> Any:
         try:
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
+
+
+@dataclasses.dataclass(frozen=True)
+class Handle:
+    """A function, class or other fixed object of the program. It can only be passed back."""
+
+    original_class_: str
+
+
+handle = functools.cache(Handle)
 
 
 @functools.cache

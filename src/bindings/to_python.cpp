@@ -85,8 +85,7 @@ py::object Converter::to_python(const Value& value) {
     if (object.type->form == Form::Handle || object.type->form == Form::Enum) {
       if (py::object paired = classes_.python_for(*object.type)) return paired;
       if (object.type->form == Form::Enum) return to_python(runtime::value_of_member(value));
-      runtime::raise("TypeError",
-                     object.type->name + " stands for a Python object, which a loaded file does not have");
+      return stand_ins().attr("handle")(object.type->name);
     }
   }
   if (value.is(Kind::Set) && value.as_dict().type != nullptr) {
@@ -136,7 +135,10 @@ py::object Converter::empty_object_for(const Value& value) {
     return blank_instance(python ? py::handle(python) : PyExc_Exception);
   }
   if (python) return blank_instance(python);
-  return value.is(Kind::List) ? py::list() : stand_ins().attr("Record")();
+  if (value.is(Kind::List)) return py::list();
+  py::object record = stand_ins().attr("Record")();
+  if (value.is(Kind::Object)) record.attr("original_class_") = type->name;
+  return record;
 }
 
 void Converter::fill_object(py::handle object, const Value& value) {

@@ -72,6 +72,14 @@ bool overrides_items(py::handle type) {
   return false;
 }
 
+/// The class of the program that a stand-in was made from. Null for any other object.
+ClassRef original_class(py::handle object, Form form, const Classes& classes) {
+  if (!is_instance(object, "rushlight._stand_ins", form == Form::Handle ? "Handle" : "Record"))
+    return nullptr;
+  const auto name = py::getattr(object, "original_class_", py::str()).cast<std::string>();
+  return classes.unpaired(form, [&](const ir::Class& type) { return type.name == name; });
+}
+
 const Classes& no_classes() {
   static const auto* const classes = new Classes();
   return *classes;
@@ -174,6 +182,8 @@ Value Converter::container_to_value(py::handle object, ir::Type expected) {
     if (std::optional<Value> closure = closure_in(object)) return *closure;
     if (is_function(object, expected)) return remember_function(object);
     if (ClassRef handle = classes_.handle_for(object)) return runtime::make_handle(std::move(handle));
+    if (ClassRef handle = original_class(object, Form::Handle, classes_))
+      return runtime::make_handle(std::move(handle));
     if (is_tensor(raw)) reject(object, "a subclass of Tensor can change what every operator means");
     if (PySlice_Check(raw)) {
       return Value::of_slice(to_value(object.attr("start")), to_value(object.attr("stop")),
@@ -217,8 +227,10 @@ Value Converter::empty_value_for(py::handle object, ir::Type expected) const {
              std::ranges::all_of(record.fields,
                                  [&](const std::string& field) { return object.contains(field); });
     };
-    const ClassRef record =
-        expected.may_be(Kind::Dict) ? nullptr : classes_.unpaired(Form::Instance, same_fields);
+    ClassRef record =
+        !plain && expected.may_be(Kind::Object) ? original_class(object, Form::Instance, classes_) : nullptr;
+    if (record == nullptr && !expected.may_be(Kind::Dict))
+      record = classes_.unpaired(Form::Instance, same_fields);
     if (record == nullptr) {
       auto dict = c10::make_intrusive<runtime::Dict>();
       dict->type = as(Form::Dict);

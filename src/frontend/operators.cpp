@@ -306,7 +306,9 @@ Val identical(Context& cx, const Val& left, const Val& right) {
     const auto is_it = [&](const Val& handle) { return handle.is(right); };
     if (std::ranges::none_of(first->type.handles, is_it)) return py::bool_(false);
   }
-  return emit(cx, Op::Is, {first->value, lower(cx, right, Lowering::Copy)}, {Kind::Bool}, ir::kPure);
+  // A copy of an IntEnum's member would be its number.
+  ir::Value* other = is_simple(cx, right) ? lower_simple(cx, right) : lower(cx, right, Lowering::Copy);
+  return emit(cx, Op::Is, {first->value, other}, {Kind::Bool}, ir::kPure);
 }
 
 Val call_operator_method(Context& cx, const std::string& name, const Vals& operands) {

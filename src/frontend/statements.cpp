@@ -22,8 +22,13 @@ namespace {
 Val evaluate_or_yield(Context& cx, const Syntax& expression) {
   if (expression.tag != Tag::Yield) return evaluate(cx, expression);
   Frame& frame = *cx.frame;
-  if (std::exchange(frame.resuming, -1) >= 0) return frame.on_resume ? frame.on_resume() : py::none();
   const Syntax* value = expression.child("value");
+  if (std::exchange(frame.resuming, -1) >= 0) {
+    if (!frame.on_resume) return py::none();
+    if (expression.class_name == "YieldFrom" && !frame.code->file->prelude)
+      refuse(cx, "a value or an exception is sent through `yield from`", "Send it to the inner generator");
+    return frame.on_resume();
+  }
   frame.on_yield(value != nullptr ? evaluate(cx, *value) : py::none(), expression.end_yield - 1);
   return cx.flow.alive() ? py::none() : Val();
 }
@@ -98,6 +103,18 @@ void execute_while(Context& cx, const Syntax& statement) {
   });
 }
 
+/// A view is a snapshot, so a loop that may assign to the dict looks each value up in its turn.
+Val evaluate_iterable(Context& cx, const Syntax& statement) {
+  Val iterable = evaluate(cx, *statement.child("iter"));
+  const auto found = cx.views.find(iterable.ptr());
+  if (found == cx.views.end() || cx.frame->code->comprehension || cx.frame->code->file->prelude)
+    return iterable;
+  const DictView view = found->second;
+  if (view.method == "keys" || (token_of(view.dict) == nullptr && find_fresh(cx, view.dict) == nullptr))
+    return iterable;
+  return call(cx, known().prelude.attr("containers").attr("walk_dict"), {{view.dict, py::str(view.method)}});
+}
+
 void execute_for(Context& cx, const Syntax& statement) {
   const bool resumed = cx.frame->resuming >= 0;
   execute_loop(cx, statement, [&](const Step& body) {
@@ -106,7 +123,7 @@ void execute_for(Context& cx, const Syntax& statement) {
       body();
     };
     if (!cx.frame->suspends || !statement.yields())
-      return for_each(cx, evaluate(cx, *statement.child("iter")), turn);
+      return for_each(cx, evaluate_iterable(cx, statement), turn);
     const Cursor cursor{hidden_cell(cx, statement, 0), hidden_cell(cx, statement, 1)};
     if (!resumed) open_cursor(cx, cursor, evaluate(cx, *statement.child("iter")));
     run_cursor(cx, cursor, turn);
@@ -148,6 +165,8 @@ void execute_statement(Context& cx, const Syntax& statement) {
     case Tag::Return: {
       const Syntax* value = statement.child("value");
       const Val result = value != nullptr ? evaluate(cx, *value) : py::none();
+      if (cx.frame->suspends && !result.is_none())
+        refuse(cx, "a generator that is advanced step by step returns a value", "Yield the value instead");
       return cx.flow.jump(*cx.frame->targets.on_return, result);
     }
     case Tag::Break:

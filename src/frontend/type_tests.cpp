@@ -76,6 +76,8 @@ Val is_builtin_instance(Context& cx, const Val& value, const Vals& classes) {
 Val is_instance(Context& cx, const Val& value, const Val& classes) {
   if (const StagedType* type = as<StagedType>(classes))
     return has_exact_type(cx, value, type_of_value(type->value));
+  if (const auto view = cx.views.find(value.ptr()); view != cx.views.end())
+    return is_instance(cx, py::dict().attr(view->second.method.c_str())(), classes);
   if (needs_dispatch(classes))
     return dispatch(cx, classes, [&](const Val& one) { return is_instance(cx, value, one); });
   return dispatch(cx, value, [&](const Val& one) -> Val {

@@ -287,3 +287,17 @@ def test_objects_with_their_own_equality_as_keys():
     check(search, 4, 1, 2)
     with pytest.raises(rushlight.CompileError, match="__eq__"):
         rushlight.script(distinct, (4,))
+
+
+def test_a_loaded_file_takes_back_the_objects_that_it_made():
+    class Keeper(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.shape = None
+
+        def forward(self, size):
+            if self.shape is None:
+                self.shape = Square(size)
+            return self.shape.grow(size).area()
+
+    check(Keeper(), 2.0, 4.0, 1.0)

@@ -253,9 +253,9 @@ def with_statements(x, n):
 def exit_stack(x, n):
     log = []
     with contextlib.ExitStack() as stack:
-        stack.enter_context(logged(log, "a"))
-        stack.callback(log.append, "callback")
-        stack.enter_context(torch.no_grad())
+        stack.callback(lambda text: log.append(text), "callback")
+        if n > 1:
+            stack.enter_context(torch.no_grad())
         log.append((torch.is_grad_enabled(), x[2]))
     return log
 

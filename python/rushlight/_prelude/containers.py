@@ -85,6 +85,11 @@ def dict_get(mapping: Any, key: Any, default: Any = None, /) -> Any:
     return builtin_item(mapping, key) if dict.__contains__(mapping, key) else default
 
 
+def walk_dict(mapping: Any, part: str) -> Any:
+    for key in dict.keys(mapping):
+        yield builtin_item(mapping, key) if part == "values" else (key, builtin_item(mapping, key))
+
+
 def update_dict(mapping: Any, source: Any = MISSING, /, **more: Any) -> None:
     # Only an OrderedDict goes through a subclass's own __setitem__.
     ordered = isinstance(mapping, collections.OrderedDict)

@@ -252,6 +252,25 @@ def exit_suppress(self: Any, exctype: Any, excinst: Any, exctb: Any) -> bool:
     return isinstance(excinst, self._exceptions)
 
 
+@replaces(contextlib.ExitStack._create_exit_wrapper)  # type: ignore[attr-defined]
+def bind_exit(manager: Any, leave: Function) -> Function:
+    """Unlike a bound method, a closure can be kept at run time."""
+    return lambda typ, value, traceback: leave(manager, typ, value, traceback)
+
+
+@replaces(contextlib.ExitStack.callback)
+def push_callback(self: Any, callback: Function, /, *args: Any, **keywords: Any) -> Function:
+    self._push_exit_callback(_leaving(Partial(callback, **keywords) if keywords else callback, args))
+    return callback
+
+
+def _leaving(callback: Function, args: tuple[Any, ...]) -> Function:
+    def leave(typ: Any, value: Any, traceback: Any) -> None:
+        callback(*args)
+
+    return leave
+
+
 @replaces(contextlib.ExitStack.__exit__)
 def exit_stack(self: Any, typ: Any, value: Any, traceback: Any) -> bool:
     """CPython's own also chains the exceptions, which compiled code does not record."""
@@ -259,7 +278,7 @@ def exit_stack(self: Any, typ: Any, value: Any, traceback: Any) -> bool:
     for _ in range(len(self._exit_callbacks)):
         _, callback = self._exit_callbacks.pop()
         try:
-            swallowed = callback(None if value is None else type(value), value, None)
+            swallowed = callback(None, None, None) if value is None else callback(type(value), value, None)
         except BaseException as error:
             value, replaced = error, True
         else:
