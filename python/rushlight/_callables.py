@@ -168,6 +168,11 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return Treatment("replace", functools.partial(vars(function)["__wrapped__"]))
     if module in _UNREPEATABLE_MODULES:
         return _refused(function)
+    if module == "functools" and function.__code__.co_qualname == "singledispatch.<locals>.dispatch":
+        registry = inspect.getclosurevars(function).nonlocals["registry"]
+        return Treatment(
+            "replace", functools.partial(_prelude.functional.dispatch_on_class, function, registry)
+        )
     if module == "logging" and function.__name__ in ("debug", "info", "warning", "error", "log"):
         return Treatment("constant")
     if function.__code__.co_filename == "<string>" and (
@@ -249,7 +254,7 @@ def _treat_object(callee: Any) -> Treatment | None:
         return _treat_operator(callee._qualified_op_name, "")
     if isinstance(callee, torch._ops.OpOverload):
         return _treat_operator(callee._schema.name, callee._schema.overload_name)
-    if isinstance(callee, torch.library.CustomOpDef):
+    if isinstance(callee, torch._library.custom_ops.CustomOpDef):
         return _treat_operator(callee._qualname, "")
     if isinstance(callee, functools.partial):
         return Treatment("replace", types.MethodType(_prelude.functional.call_partial, callee))
@@ -260,7 +265,7 @@ def _treat_object(callee: Any) -> Treatment | None:
     if isinstance(callee, functools._lru_cache_wrapper):
         return Treatment("pure", callee.__wrapped__)
     if isinstance(callee, (operator.itemgetter, operator.attrgetter)):
-        maker, arguments = callee.__reduce__()[:2]
+        maker, arguments = tuple(callee.__reduce__())[:2]
         return Treatment("replace", types.MethodType(_prelude.functional.call_getter, (maker, arguments)))
     if hasattr(type(callee), "_stands_for"):
         return Treatment("replace", callee._stands_for())
@@ -311,7 +316,7 @@ def describe(value: object) -> str:
 def class_name(cls: type) -> str:
     if cls.__module__ == "builtins":
         return cls.__name__
-    if cls is torch.linalg.LinAlgError:
+    if cls is torch._C._LinAlgError:
         return "torch.linalg.LinAlgError"
     return (
         f"{cls.__module__}.{cls.__name__}" if _package_of(cls) in ("torch", "collections") else cls.__name__
@@ -326,6 +331,17 @@ def fields_of(cls: type) -> tuple[str, ...]:
         if issubclass(cls, tuple)
         else ()
     )
+
+
+def has_own_equality(cls: type) -> bool:
+    """Whether its `==` is other than by identity or, for a dataclass, by all of its fields."""
+    method = inspect.getattr_static(cls, "__eq__")
+    written = isinstance(method, types.FunctionType) and not issubclass(cls, torch.Tensor)
+    if not dataclasses.is_dataclass(cls):
+        return written
+    fields = dataclasses.fields(cls)
+    generated = written and method.__code__.co_filename == "<string>" and "__eq__" in vars(cls)
+    return not (generated and fields and all(field.compare for field in fields))
 
 
 def is_immutable(value: object) -> bool:
@@ -370,13 +386,17 @@ def plain_scalar(value: Any) -> object:
         and not hasattr(value, "__len__")
     ):
         return value.item()
-    for base, convert in ((int, int.__int__), (float, float.__float__), (str, str.__str__)):
+    plain: dict[type, Callable[..., object]] = {int: int.__int__, float: float.__float__, str: str.__str__}
+    for base, convert in plain.items():
         if isinstance(value, base):
-            return convert(value)  # type: ignore[operator]
+            return convert(value)
     return None
 
 
-def dtype_for(cls: type) -> torch.dtype | None:
+def dtype_for(cls: type) -> torch.dtype | str | None:
+    """What stands for a class among an operator's arguments. `Tensor.type` takes a typed tensor's name."""
+    if isinstance(cls, type(torch.FloatTensor)):
+        return f"{cls.__module__}.{cls.__name__}"
     return {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}.get(cls)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
@@ -109,7 +109,7 @@ def view_of(
     examples: dict[str, list[Parameter] | None] | None = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
-    view: Any = object.__new__(_view_class(type(module)))
+    view: Any = object.__new__(_view_class(cast(Any, type(module))))
     object.__setattr__(view, "__dict__", module.__dict__)
     object.__setattr__(view, "_rushlight_unit", Unit.of_module(module))
     view._rushlight_unit.restore(options or {})
@@ -136,16 +136,17 @@ class DecoratedModule(nn.Module, Compiled):
         return self._rushlight_unit.current()  # type: ignore[no-any-return]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in _PER_INSTANCE}
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name not in _PER_INSTANCE}
 
     def _replicate_for_data_parallel(self) -> Any:
-        replica = super()._replicate_for_data_parallel()
+        replica = super()._replicate_for_data_parallel()  # type: ignore[no-untyped-call]
         for name in _PER_INSTANCE:
             vars(replica).pop(name, None)
         return replica
 
 
-DecoratedModule.forward = _CompiledMethod(DecoratedModule, "forward")
+DecoratedModule.forward = _CompiledMethod(DecoratedModule, "forward")  # type: ignore[assignment]
 
 
 def _compile_methods(cls: type) -> None:

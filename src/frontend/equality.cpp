@@ -20,7 +20,12 @@ class Search {
   bool finds(const Val& value) {
     if (const Staged* staged = as<Staged>(value)) return finds(staged->type);
     if (token_of(value) != nullptr || !seen_.insert(value.ptr()).second) return false;
-    if (defines_equality(type_of(value))) return true;
+    // One that was there before the call becomes a handle, which has no fields to compare.
+    if (defines_equality(type_of(value)) ||
+        (is_dataclass(type_of(value)) && find_fresh(cx_, value) == nullptr))
+      return true;
+    if (find_fresh(cx_, value) != nullptr && is_dataclass(type_of(value)))
+      return finds(attributes_of(cx_, value));
     if (!PyTuple_Check(value.ptr()) && !is_container(value)) return false;
     if (cx_.knowledge.is_state(value)) return finds(settle(cx_, value));
     return std::ranges::any_of(items_of_tuple(PyTuple_Check(value.ptr()) ? value : content(cx_, value)),
@@ -28,17 +33,27 @@ class Search {
   }
 
   bool finds(const Abstract& type) {
-    const auto in_handle = [&](const Val& handle) { return defines_equality(type_of(handle)); };
+    const auto in_handle = [&](const Val& handle) {
+      return defines_equality(type_of(handle)) || is_dataclass(type_of(handle));
+    };
     return std::ranges::any_of(type.handles, in_handle) || std::ranges::any_of(type.sites, [&](Site* site) {
              if (!seen_.insert(site).second) return false;
              if (site->type && defines_equality(site->type)) return true;
-             return !site->kinds.is(Kind::Object) && finds(cx_.knowledge.read(*site).element);
+             cx_.knowledge.read(*site);
+             if (!site->kinds.is(Kind::Object)) return finds(site->element);
+             return is_dataclass(site->type) &&
+                    std::ranges::any_of(site->fields, [&](const auto& field) { return finds(field.second); });
            });
   }
 
  private:
+  static bool is_dataclass(const Val& type) {
+    return type && find_in_type(type, intern("__dataclass_fields__"));
+  }
+
   bool defines_equality(const Val& type) const {
-    if (kind_for(type) == Kind::Tensor || !PyFunction_Check(find_in_type(type, intern("__eq__")).ptr()))
+    if (PyType_HasFeature(as_type(type), Py_TPFLAGS_IMMUTABLETYPE) ||
+        !known().callables.attr("has_own_equality")(type).cast<bool>())
       return false;
     return !as_key_ || !find_in_type(type, intern("__hash__")).is_none();
   }

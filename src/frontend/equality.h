@@ -2,8 +2,8 @@
 
 #include "frontend/context.h"
 
-// The run time compares objects by identity, so it must never be the one to compare those of a class
-// that defines `__eq__`.
+// The run time compares dataclasses by their fields and other objects by identity, so it must never be the
+// one to compare those of a class with any other `__eq__`.
 
 namespace rushlight::frontend {
 

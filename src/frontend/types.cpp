@@ -275,6 +275,10 @@ std::string handle_name(Context& cx, const Val& object) {
   if (has_type(object, known().enumeration)) {
     entry.name = name_of_type(type_of(object)) + "." + text_of(object.attr("_name_"));
     entry.form = Form::Enum;
+    // With one of these bases, the run time lets a member act as its value.
+    for (const Kind kind : {Kind::Int, Kind::Float, Kind::Str}) {
+      if (has_type(object, type_for(kind))) entry.bases.push_back(name_of_type(type_for(kind)));
+    }
     entry.value = literal_of(object.attr("_value_")).value_or(ir::Literal::of_str(entry.name));
   }
   return add_class(cx, identity, std::move(entry), object);

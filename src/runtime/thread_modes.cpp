@@ -3,6 +3,7 @@
 #include <c10/core/GradMode.h>
 
 #include "runtime/tensors/autocast.h"
+#include "runtime/tensors/modes.h"
 
 namespace rushlight::runtime {
 namespace {
@@ -36,7 +37,8 @@ bool changes_thread_modes(const ir::Module& module) {
     ir::walk(*function.body, [&](const ir::Node& node) {
       if (node.op != ir::Op::Builtin) return;
       const std::string& name = node.get("name").text;
-      found = found || name == "torch._C._set_grad_enabled" || name == "torch.set_autocast_enabled";
+      found = found || name == "torch._C._set_grad_enabled" || name == "torch.set_autocast_enabled" ||
+              name == "torch.inference_mode.enter";
     });
   }
   return found;
@@ -46,11 +48,13 @@ Value restoring_thread_modes(const std::function<Value()>& call) {
   const bool grad_enabled = c10::GradMode::is_enabled();
   const bool cache_enabled = autocast::is_autocast_cache_enabled();
   const int nesting = autocast_nesting();
+  const size_t inference_depth = inference_mode_depth();
   const DeviceAutocast devices[] = {DeviceAutocast(c10::kCPU), DeviceAutocast(c10::kCUDA),
                                     DeviceAutocast(c10::kMPS), DeviceAutocast(c10::kXPU)};
   try {
     return call();
   } catch (...) {
+    unwind_inference_modes(inference_depth);
     c10::GradMode::set_enabled(grad_enabled);
     autocast::set_autocast_cache_enabled(cache_enabled);
     for (const DeviceAutocast& device : devices) device.restore();

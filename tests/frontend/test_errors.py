@@ -45,6 +45,27 @@ async def asynchronous(x):
     return x
 
 
+def sends_through(x):
+    def inner():
+        received = yield x
+        yield received
+
+    def outer():
+        yield from inner()
+
+    source = outer()
+    next(source)
+    return source.send(1)
+
+
+def returns_from_a_generator(x):
+    def source():
+        return x
+        yield
+
+    return next(source())
+
+
 @pytest.mark.parametrize(
     "function, reason",
     [
@@ -55,6 +76,8 @@ async def asynchronous(x):
         (lambda x: open("file"), "open"),
         (lambda x: eval("x"), "eval"),
         (defines_a_class, "class is defined inside"),
+        (sends_through, "yield from"),
+        (returns_from_a_generator, "returns a value"),
         (asynchronous, "async"),
     ],
 )

@@ -359,6 +359,33 @@ def enums(x, n):
 
 
 @program
+def members_of_an_int_enum_act_as_numbers(x, n):
+    counts, seen = {}, []
+    for i in range(n):
+        level = Level.LOW if i % 2 else Level.HIGH
+        counts[level] = counts.get(level, 0) + 1
+        seen.append(level)
+    level = Level.LOW if n > 1 else Level.HIGH
+    return level is Level.LOW, counts.get(3), Level.LOW in counts, seen.count(1), seen == [3], sum(seen)
+
+
+@dataclasses.dataclass(frozen=True)
+class Spot:
+    row: int
+
+
+@dataclasses.dataclass(eq=False)
+class Ticket:
+    number: int
+
+
+@program
+def dataclasses_compare_as_they_were_declared(x, n):
+    spots, tickets = {Spot(i % 2) for i in range(n)}, [Ticket(0) for _ in range(n)]
+    return len(spots), Spot(1) in spots, Ticket(0) in tickets, [tickets.index(one) for one in tickets]
+
+
+@program
 def sets(x, n):
     seen = set(range(n)) | {10}
     seen.discard(1)
@@ -471,7 +498,11 @@ def dict_views_are_live(x, n):
     table = {"a": n}
     keys, values = table.keys(), table.values()
     table["b"] = 2
-    return len(keys), list(values), "b" in keys
+    seen = []
+    for value in table.values():
+        table["b"] = n + 10
+        seen.append(value)
+    return len(keys), list(values), "b" in keys, seen, isinstance(values, tuple)
 
 
 @program
@@ -499,6 +530,126 @@ def names_that_may_be_unbound(x, n):
 @program
 def equal_keys_are_one_key(x, n):
     return {1: "int", 1.0: "float", True: "bool", n: "n"}, {n, float(n)} == {n}  # noqa: F601
+
+
+@program
+def a_mutable_default_is_shared(x, n):
+    def f(v, acc=[]):
+        acc.append(v)
+        return len(acc)
+
+    return [f(i) for i in range(n)], f(0)
+
+
+@program
+def order_of_evaluation(x, n):
+    log = []
+
+    def t(v):
+        log.append(v)
+        return v
+
+    d = {t(1): t(2), t(3): t(n)}
+    a = [0, 0, 0, 0]
+    a[t(0)], a[t(1)] = t(5), t(6)
+    t(x).add(t(7))
+    i = 0
+    i, a[i] = 2, 9
+    return log[:8], a
+
+
+@program
+def augmented_assignment_keeps_aliases(x, n):
+    y = x.clone()
+    z = y
+    k = n
+    m = k
+    y += 1
+    k += 1
+    t = (y,)
+    items = [y]
+    items[0] *= 2
+    s = {1}
+    u = s
+    s |= {n}
+    return z, m, t, sorted(u)
+
+
+@program
+def bools_are_ints(x, n):
+    b = n > 1
+    return (
+        b + b,
+        b & True,
+        b | 2,
+        -b,
+        isinstance(b, int),
+        type(b) is int,
+        sum([b, b]),
+        [1, 2][b],
+        x * b,
+        abs(b),
+        max(b, 0),
+        b is True,
+    )
+
+
+@program
+def extremes_of_ties_and_nan(x, n):
+    nan = float("nan") * n
+    return (
+        max(nan, 1),
+        max(1, nan),
+        min(n, float(n)),
+        min(float(n), n),
+        sorted([n, 1.0, True]),
+        max([(n, "a"), (1, "b")]),
+        nan == nan,
+        nan in [nan],
+    )
+
+
+@program
+def iterators_are_used_up(x, n):
+    it = iter(range(n + 3))
+    pairs = list(zip(it, it))
+    it2 = iter([1, 2, 3, 4])
+    for v in it2:
+        if v > n:
+            break
+    return pairs, list(it2)
+
+
+@program
+def generator_expressions_bind_late(x, n):
+    k = 1
+    g = (i * k for i in range(n))
+    k = 5
+    items = [1, 2]
+    m = map(lambda v: v + n, items)
+    items.append(3)
+    return list(g), list(m), list(m)
+
+
+@program
+def identity_of_tensors(x, n):
+    items = [x, x + 1]
+    return x in items, items.index(x), {x: 1}[x], x is x.contiguous(), x is x.float(), x is x[:]
+
+
+@program
+def sizes_keep_their_class(x, n):
+    s = x[None].shape
+    return (
+        type(s[1:]) is torch.Size,
+        type(s + (1,)) is torch.Size,
+        type((1,) + s) is torch.Size,
+        s == (1, n),
+        s == [1, n],
+        list(s * 2),
+        str(s[1:]),
+        isinstance(tuple(s), torch.Size),
+    )
 
 
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)

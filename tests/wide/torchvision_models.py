@@ -74,7 +74,7 @@ MODELS = {
     "r3d_18": (lambda: videos((1, 4, 32), (2, 2, 48)), {}),
     "s3d": (lambda: videos((1, 14, 224), (1, 16, 224)), {}),
     "swin3d_t": (lambda: videos((1, 4, 32), (2, 2, 48)), {}),
-    "mvit_v2_s": (lambda: videos((1, 16, 224)), {}),
+    "mvit_v2_s": (lambda: videos((1, 16, 224), (2, 16, 224)), {}),
     "raft_small": (frame_pairs, {}),
 }
 

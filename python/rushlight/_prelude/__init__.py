@@ -5,7 +5,20 @@ Nothing here is run: it is evaluated like the user's code, so it works on run-ti
 
 from __future__ import annotations
 
-from . import autograd, transforms, containers, context_variables, copying, functional, iteration, objects, randomness, tensors
+from . import (
+    autograd,
+    containers,
+    context_variables,
+    copying,
+    functional,
+    iteration,
+    modes,
+    objects,
+    old_habits,
+    randomness,
+    tensors,
+    transforms,
+)
 from .containers import (
     Keys,
     NoItems,
@@ -51,7 +64,9 @@ __all__ = [
     "iterate",
     "iterate_by_index",
     "iteration",
+    "modes",
     "objects",
+    "old_habits",
     "randomness",
     "range_item",
     "remove_compared",

@@ -52,6 +52,7 @@ throw_into = _intrinsic("throw_into")
 unsupported = _intrinsic("unsupported")
 write_override = _intrinsic("write_override")
 
+_function: Any
 for _function in (getattr, hasattr, setattr, super, range, next, callable, tuple, list, set, len, bool):
     treat("intrinsic", _function.__name__, _function)
 for _function in (isinstance, type, slice, str, repr, format, id):

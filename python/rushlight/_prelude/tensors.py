@@ -22,7 +22,7 @@ def _named(owner: object, names: str) -> list[object]:
 
 
 # Only these answers give eager's results. No tensor subclass or torch function mode is let in.
-treat("constant", False, torch.jit.is_scripting, torch.jit.is_tracing, torch.onnx.is_in_onnx_export)
+treat("constant", False, *_named(torch.jit, "is_scripting is_tracing"), torch.onnx.is_in_onnx_export)
 treat("constant", False, *_named(torch.compiler, "is_compiling is_dynamo_compiling is_exporting"))
 treat(
     "constant",

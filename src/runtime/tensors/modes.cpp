@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
 #include "runtime/error.h"
 #include "runtime/python/python.h"
@@ -17,9 +18,6 @@ namespace {
 
 namespace autocast = at::autocast;
 
-constexpr std::array kCastingDevices = {at::kCPU, at::kCUDA, at::kXPU, at::kMPS};
-
-thread_local ModeKeeper* innermost_keeper = nullptr;
 thread_local std::vector<std::unique_ptr<c10::InferenceMode>> inference_modes;
 
 bool to_bool(const Value& value) {
@@ -34,24 +32,18 @@ c10::DeviceType autocast_device(const Args& in, size_t others) {
 }
 
 template <class Setter>
-Value changing(const Setter& set) {
-  ModeKeeper::remember();
+Value none_after(const Setter& set) {
   set();
   return {};
 }
 
 Value enter_inference_mode(const Args& in) {
-  return changing([&] { inference_modes.push_back(std::make_unique<c10::InferenceMode>(to_bool(in[0]))); });
+  return none_after([&] { inference_modes.push_back(std::make_unique<c10::InferenceMode>(to_bool(in[0]))); });
 }
 
 Value exit_inference_mode(const Args& /*in*/) {
   if (inference_modes.empty()) raise("RuntimeError", "inference mode is left without having been entered");
-  return changing([] { inference_modes.pop_back(); });
-}
-
-int autocast_nesting() {
-  autocast::increment_nesting();
-  return autocast::decrement_nesting();
+  return none_after([] { inference_modes.pop_back(); });
 }
 
 }  // namespace
@@ -61,38 +53,10 @@ c10::ScalarType to_dtype(const Value& value) {
   return value.as_dtype();
 }
 
-struct ModeKeeper::Modes {
-  c10::AutogradState autograd = c10::AutogradState::get_tls_state();
-  /// These say where autocast is on.
-  c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  size_t inference_depth = inference_modes.size();
-  int nesting = autocast_nesting();
-  bool caches_casts = autocast::is_autocast_cache_enabled();
-  std::array<c10::ScalarType, kCastingDevices.size()> dtypes{};
-};
+size_t inference_mode_depth() { return inference_modes.size(); }
 
-ModeKeeper::ModeKeeper() : outer_(std::exchange(innermost_keeper, this)) {}
-
-ModeKeeper::~ModeKeeper() { innermost_keeper = outer_; }
-
-void ModeKeeper::remember() {
-  for (ModeKeeper* keeper = innermost_keeper; keeper != nullptr && !keeper->before_;
-       keeper = keeper->outer_) {
-    keeper->before_ = std::make_unique<Modes>();
-    std::ranges::transform(kCastingDevices, keeper->before_->dtypes.begin(), autocast::get_autocast_dtype);
-  }
-}
-
-void ModeKeeper::restore() const {
-  if (!before_) return;
-  while (inference_modes.size() > before_->inference_depth) inference_modes.pop_back();
-  c10::AutogradState::set_tls_state(before_->autograd);
-  c10::impl::_force_tls_local_dispatch_key_set(before_->keys);
-  while (autocast_nesting() > before_->nesting) autocast::decrement_nesting();
-  if (before_->nesting == 0) autocast::clear_cache();
-  autocast::set_autocast_cache_enabled(before_->caches_casts);
-  for (size_t index = 0; index < kCastingDevices.size(); ++index)
-    autocast::set_autocast_dtype(kCastingDevices[index], before_->dtypes[index]);
+void unwind_inference_modes(size_t depth) {
+  while (inference_modes.size() > depth) inference_modes.pop_back();
 }
 
 std::vector<Routine> mode_builtins() {
@@ -106,7 +70,8 @@ std::vector<Routine> mode_builtins() {
       {"torch.is_grad_enabled", 0, 0, kBool,
        [](const Args&) { return Value::of_bool(c10::GradMode::is_enabled()); }, kReads},
       {"torch._C._set_grad_enabled", 1, 1, kNone,
-       [](const Args& in) { return changing([&] { c10::GradMode::set_enabled(to_bool(in[0])); }); }, kWrites},
+       [](const Args& in) { return none_after([&] { c10::GradMode::set_enabled(to_bool(in[0])); }); },
+       kWrites},
       {"torch.is_inference_mode_enabled", 0, 0, kBool,
        [](const Args&) { return Value::of_bool(c10::InferenceMode::is_enabled()); }, kReads},
       {"torch.is_autocast_enabled", 0, 1, kBool,
@@ -123,7 +88,7 @@ std::vector<Routine> mode_builtins() {
        kReads},
       {"torch.set_autocast_enabled", 1, 2, kNone,
        [](const Args& in) {
-         return changing(
+         return none_after(
              [&] { autocast::set_autocast_enabled(autocast_device(in, 1), to_bool(in[in.size() - 1])); });
        },
        kWrites},
@@ -132,24 +97,22 @@ std::vector<Routine> mode_builtins() {
        kReads},
       {"torch.set_autocast_dtype", 2, 2, kNone,
        [](const Args& in) {
-         return changing([&] { autocast::set_autocast_dtype(autocast_device(in, 1), to_dtype(in[1])); });
+         return none_after([&] { autocast::set_autocast_dtype(autocast_device(in, 1), to_dtype(in[1])); });
        },
        kWrites},
       {"torch.is_autocast_cache_enabled", 0, 0, kBool,
        [](const Args&) { return Value::of_bool(autocast::is_autocast_cache_enabled()); }, kReads},
       {"torch.set_autocast_cache_enabled", 1, 1, kNone,
-       [](const Args& in) { return changing([&] { autocast::set_autocast_cache_enabled(to_bool(in[0])); }); },
-       kWrites},
-      {"torch.autocast_increment_nesting", 0, 0, Kind::Int,
-       [](const Args&) {
-         ModeKeeper::remember();
-         return Value::of_int(autocast::increment_nesting());
+       [](const Args& in) {
+         return none_after([&] { autocast::set_autocast_cache_enabled(to_bool(in[0])); });
        },
        kWrites},
+      {"torch.autocast_increment_nesting", 0, 0, Kind::Int,
+       [](const Args&) { return Value::of_int(autocast::increment_nesting()); }, kWrites},
       {"torch.autocast_decrement_nesting", 0, 0, Kind::Int,
        [](const Args&) { return Value::of_int(autocast::decrement_nesting()); }, kWrites},
-      {"torch.clear_autocast_cache", 0, 0, kNone, [](const Args&) { return changing(autocast::clear_cache); },
-       kWrites},
+      {"torch.clear_autocast_cache", 0, 0, kNone,
+       [](const Args&) { return none_after(autocast::clear_cache); }, kWrites},
   };
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "runtime/python/routines.h"
@@ -13,24 +12,8 @@ std::vector<Routine> mode_builtins();
 /// Raises a TypeError for anything but a dtype.
 c10::ScalarType to_dtype(const Value& value);
 
-/// Lives as long as a call. A refusal runs no `finally`, so the modes that the call had set are put back
-/// here.
-class ModeKeeper {
- public:
-  ModeKeeper();
-  ModeKeeper(const ModeKeeper&) = delete;
-  ModeKeeper& operator=(const ModeKeeper&) = delete;
-  ~ModeKeeper();
-
-  void restore() const;
-  /// Called before a mode is changed. Most calls change none, and then keep nothing.
-  static void remember();
-
- private:
-  struct Modes;
-
-  ModeKeeper* outer_;
-  std::unique_ptr<Modes> before_;
-};
+/// How many inference modes compiled code has entered on this thread, and not left.
+size_t inference_mode_depth();
+void unwind_inference_modes(size_t depth);
 
 }  // namespace rushlight::runtime
