@@ -316,7 +316,7 @@ def describe(value: object) -> str:
 def class_name(cls: type) -> str:
     if cls.__module__ == "builtins":
         return cls.__name__
-    if cls is torch._C._LinAlgError:
+    if cls is torch._C._LinAlgError:  # type: ignore[attr-defined]
         return "torch.linalg.LinAlgError"
     return (
         f"{cls.__module__}.{cls.__name__}" if _package_of(cls) in ("torch", "collections") else cls.__name__

@@ -167,7 +167,11 @@ Val select(Context& cx, const Vals& a) {
   if (is_concrete(cx, items))
     return adopt(cx, call_natively(cx, known().builtins.attr(name.c_str()), {{items}}));
   const bool pair = name != "sorted" && PyTuple_Check(items.ptr()) && py::len(items) > 1;
-  const Val staged = stage(cx, items, Lowering::Shallow);
+  // As arguments, IntEnum members and NumPy scalars become plain numbers.
+  const bool scalars = pair && std::ranges::none_of(items_of_tuple(items), [](const Val& item) {
+                         return kinds_of(item).may_be(Kind::Tuple | Kind::List | Kind::Dict | Kind::Set);
+                       });
+  const Val staged = stage(cx, items, scalars ? Lowering::Copy : Lowering::Shallow);
   const Abstract elements = elements_of(cx, as<Staged>(staged)->type);
   return call_builtin(cx, name, {pair ? items_of_tuple(items) : Vals{staged}},
                       name == "sorted" ? container_of(cx, Kind::List, elements) : elements);

@@ -70,8 +70,11 @@ Val stage_for_operator(Context& cx, const OperatorName& callee, const Val& given
 
 Val emit_library_call(Context& cx, ir::Op op, const std::string& name, const Arguments& arguments,
                       const std::optional<Abstract>& result) {
-  LoweredCall call =
-      lower_call(arguments, [&](const Val& value) { return stage(cx, value, Lowering::Copy); });
+  // A container keeps what it is given, so an IntEnum's member must not turn into its number.
+  const bool keeps = op == ir::Op::Method && kinds_of(arguments.positional[0]).may_be(ir::kMutable);
+  LoweredCall call = lower_call(arguments, [&](const Val& value) {
+    return keeps && as<Staged>(value) != nullptr ? value : stage(cx, value, Lowering::Copy);
+  });
   const std::optional<runtime::CallSummary> summary = op == ir::Op::Method
                                                           ? runtime::summarize_method(name, call.shape)
                                                           : runtime::summarize_builtin(name, call.shape);

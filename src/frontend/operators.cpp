@@ -175,8 +175,14 @@ Val builtin_binary(Context& cx, Op op, const Val& left, const Val& right, bool i
     const auto opaque = [](const Val& value) {
       return token_of(value) != nullptr && as<Staged>(value) == nullptr;
     };
-    if (opaque(left) || opaque(right) || never_equal(left, right) ||
-        (kinds_of(left) == Kind::Object && as<Staged>(right) != nullptr)) {
+    const auto by_identity = [](const Val& object, const Val& other) {
+      if (kinds_of(object) != Kind::Object) return false;
+      if (const Staged* staged = as<Staged>(object))
+        return bool(class_of(object)) && staged->type.handles.empty();
+      return as<Staged>(other) != nullptr && known().callables.attr("plain_scalar")(object).is_none();
+    };
+    if (opaque(left) || opaque(right) || never_equal(left, right) || by_identity(left, right) ||
+        by_identity(right, left)) {
       const Val same = kinds_of(left) != Kind::Object && kinds_of(right) != Kind::Object
                            ? py::bool_(false)
                            : identical(cx, left, right);

@@ -140,7 +140,7 @@ def test_callables_in_attributes_and_containers():
         def __init__(self):
             super().__init__()
             self.combine = hypotenuse
-            self.steps = [torch.relu, nn.Tanh(), lambda x: x * 3, self.halve]
+            self.steps = [torch.relu, nn.Tanh().forward, lambda x: x * 3, self.halve]
             self.named = {"blend": blending(0.1), "clip": Clip(1.0)}
 
         def halve(self, x):

@@ -366,7 +366,8 @@ def members_of_an_int_enum_act_as_numbers(x, n):
         counts[level] = counts.get(level, 0) + 1
         seen.append(level)
     level = Level.LOW if n > 1 else Level.HIGH
-    return level is Level.LOW, counts.get(3), Level.LOW in counts, seen.count(1), seen == [3], sum(seen)
+    facts = level is Level.LOW, Level.LOW == n, n != Level.HIGH, max(level, n) + 1
+    return facts, counts.get(3), Level.LOW in counts, seen.count(1), seen == [3], sum(seen)
 
 
 @dataclasses.dataclass(frozen=True)

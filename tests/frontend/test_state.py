@@ -226,3 +226,16 @@ def test_attributes_that_a_caller_put_on_a_tensor_are_never_missed():
     assert torch.equal(compiled(X), X)
     with pytest.raises(rushlight.CompileError, match="scale"):
         compiled(tagged)
+
+
+def test_a_submodule_takes_the_place_of_an_attribute():
+    class Switch(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.active, self.choices = None, nn.ModuleList([nn.Tanh(), nn.Sigmoid()])
+
+        def forward(self, x, index):
+            self.active = self.choices[index]
+            return self.active(x)
+
+    check(Switch(), (X, 0), (X, 1), saved=False)

@@ -80,6 +80,8 @@ def set_module_attribute(self: Any, name: str, value: Any) -> None:
     elif name in self._modules or isinstance(value, nn.Module):
         if value is not None and not isinstance(value, nn.Module):
             raise TypeError(f"cannot assign '{type(value).__name__}' as child module '{name}'")
+        if name in attributes:
+            del attributes[name]
         self._modules[name] = value
     elif name in self._buffers:
         if value is not None and not isinstance(value, torch.Tensor):

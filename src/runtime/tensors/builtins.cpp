@@ -84,7 +84,8 @@ Value manual_seed(const Args& in) {
   };
   if (!in[0].is(Kind::Int)) raise("TypeError", "manual_seed expected an int, but got " + type_name(in[0]));
   with_generator(at::kCPU, seed);
-  if (const auto accelerator = at::getAccelerator(false)) {
+  const auto accelerator = at::getAccelerator(false);
+  if (accelerator && at::globalContext().getAcceleratorHooksInterface(accelerator).isAvailable()) {
     for (c10::DeviceIndex index = 0; index < at::accelerator::deviceCount(); ++index)
       with_generator({*accelerator, index}, seed);
   }
