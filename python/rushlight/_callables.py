@@ -88,6 +88,8 @@ _UNREPEATABLE_MODULES = {
     "io",
     "_io",
 }
+#: Each looks only at its argument's class, and searches the loaded Python modules the first time.
+_ASK_A_TENSORS_CLASS = {"einops._backends.get_backend"}
 _OPERATOR_HOMES = tuple(
     getattr(torch._C, name)
     for name in ("_VariableFunctions", "_nn", "_linalg", "_fft", "_special", "_sparse")
@@ -173,6 +175,8 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return Treatment(
             "replace", functools.partial(_prelude.functional.dispatch_on_class, function, registry)
         )
+    if f"{module}.{function.__name__}" in _ASK_A_TENSORS_CLASS:
+        return Treatment("replace", types.MethodType(_prelude.tensors.ask_about_tensors, function))
     if module == "logging" and function.__name__ in ("debug", "info", "warning", "error", "log"):
         return Treatment("constant")
     if function.__code__.co_filename == "<string>" and (

@@ -129,6 +129,8 @@ Val read(Context& cx, const Val& owner, const Val& key, const Val& value) {
 void note_reached(Context& cx, const Val& object, const std::string& path) {
   if (literal_of(object) || !cx.world.paths.try_emplace(object.ptr(), object, path).second) return;
   cx.knowledge.keep(object);
+  if (PyMethod_Check(object.ptr()))
+    note_reached(cx, borrow(PyMethod_GET_SELF(object.ptr())), path + ".__self__");
   if (!PyTuple_Check(object.ptr())) return;
   size_t index = 0;
   for (const Val& item : items_of_tuple(object)) note_reached(cx, item, path + "." + std::to_string(index++));

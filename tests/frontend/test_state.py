@@ -214,6 +214,11 @@ def test_custom_operators():
     )
 
 
+def test_an_operator_that_eager_has_never_looked_up():
+    compiled = rushlight.script(lambda x: torch.ops.aten.special_xlog1py.other_scalar(x, 2.0), X)
+    torch.testing.assert_close(compiled(X), torch.special.xlog1py(X, 2.0))
+
+
 def test_functions_marked_for_torch_compile():
     skipped = torch.compiler.disable(helper)
     check(lambda x: skipped(x, 2), X)

@@ -3,7 +3,7 @@
 A suite is a file beside this one. It has a `TITLE`, a `TARGET` (the share that must pass) and `entries()`,
 which yields `(name, build)`. `build()` gives `(program, calls)`, or a list of such pairs that must all pass.
 A call is a tuple of arguments or a dict of keyword arguments, and a program is compiled for its first call.
-With `RELATIVE`, the tolerance follows each result's largest element, since a deep model's may be of any size.
+With `RELATIVE`, the tolerance is that share of each result's largest element, which may be of any size.
 An entry runs in a process of its own, and its outcome is:
 
     pass      every call gave eager's result, mutations and exception, compiled and reloaded
@@ -64,15 +64,15 @@ def as_data(value):
     return as_data(vars(value)) if is_record else value
 
 
-def rescaled(value, model):
-    """Divides each tensor so that the largest element of its counterpart in `model` becomes 0.1."""
+def rescaled(value, model, share):
+    """Scales each tensor so that the oracle's 1e-5 is `share` of the largest element in its counterpart."""
     if isinstance(value, dict) and isinstance(model, dict):
-        return {key: rescaled(item, model.get(key)) for key, item in value.items()}
+        return {key: rescaled(item, model.get(key), share) for key, item in value.items()}
     if isinstance(value, (tuple, list)) and type(model) is type(value) and len(model) == len(value):
-        return type(value)(map(rescaled, value, model))
+        return type(value)(rescaled(*pair, share) for pair in zip(value, model, strict=True))
     if all(isinstance(one, torch.Tensor) and one.is_floating_point() for one in (value, model)):
         largest = float(model.nan_to_num(0, 0, 0).abs().max()) if model.numel() else 0
-        return value / (10 * largest) if largest else value
+        return value * (1e-5 / (share * largest)) if largest else value
     return value
 
 
@@ -108,7 +108,7 @@ def compare(got, want, relative):
             yield "WRONG", f"returns where eager raises {describe(eager)}"
         else:
             if relative:
-                ours, eager = rescaled(ours, eager), rescaled(eager, eager)
+                ours, eager = rescaled(ours, eager, relative), rescaled(eager, eager, relative)
             try:
                 assert_same([ours, our_arguments], [eager, eager_arguments])
                 yield "pass", ""
@@ -116,23 +116,29 @@ def compare(got, want, relative):
                 yield "WRONG", " ".join(str(error).split())[:200]
 
 
+def compiled_and_loaded(program, call):
+    positional, keywords = split(call)
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        compiled = rushlight.script(program, positional, example_kwargs=keywords)
+        rushlight.save(compiled, Path(folder, "model.rush"))
+        return compiled, rushlight.load(Path(folder, "model.rush"))
+
+
 def check(program, calls, relative):
-    want = observe(copy.deepcopy(program), calls)
+    # Compiling comes first, since eager would fill the libraries' caches for it.
+    original, versions, refusal = copy.deepcopy(program), (), None
+    try:
+        versions = compiled_and_loaded(program, copied(calls[0]))
+    except Exception as error:
+        refusal = describe(error)
+    want = observe(original, calls)
     if all(isinstance(result, Exception) for result, _ in want):
         yield "skipped", describe(want[0][0])
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            with torch.no_grad():
-                positional, keywords = split(copied(calls[0]))
-                compiled = rushlight.script(program, positional, example_kwargs=keywords)
-            rushlight.save(compiled, Path(folder, "model.rush"))
-            loaded = rushlight.load(Path(folder, "model.rush"))
-        except Exception as error:
-            yield "refused", describe(error)
-            return
-    yield from compare(observe(compiled, calls), want, relative)
-    yield from compare(observe(loaded, calls), want, relative)
+    elif refusal:
+        yield "refused", refusal
+    else:
+        for version in versions:
+            yield from compare(observe(version, calls), want, relative)
 
 
 def run_entry(build, relative, pipe):
@@ -194,7 +200,7 @@ def run_suite(name, options):
             results[entry] = earlier[entry]
         elif re.search(options.k, entry):
             start = time.monotonic()
-            outcome, reason = results[entry] = isolated(build, getattr(suite, "RELATIVE", False))
+            outcome, reason = results[entry] = isolated(build, getattr(suite, "RELATIVE", None))
             if outcome != "pass" or options.verbose:
                 print(f"{name}: {entry}: {outcome} in {time.monotonic() - start:.0f} s {reason}", flush=True)
     if not options.k:

@@ -1,6 +1,7 @@
 """One small model of every timm family, with random weights, at two input sizes."""
 
 import contextlib
+import copy
 import functools
 
 import timm
@@ -10,7 +11,7 @@ from torchvision_models import awakened, images
 
 TITLE = "timm (one small model of every family)"
 TARGET = 0.95
-RELATIVE = True
+RELATIVE = 1e-4
 
 #: A family that is not named here is tested on the first of its models.
 SMALL = """
@@ -35,7 +36,7 @@ SHALLOW = {"beit", "deepseek_vit", "gemma4_vit", "naflexvit", "qwen3_vit", "visi
 
 def takes(model, side):
     with contextlib.suppress(AssertionError, RuntimeError, ValueError), torch.no_grad():
-        model(torch.rand(1, 3, side, side))
+        copy.deepcopy(model)(torch.rand(1, 3, side, side))
         return True
     return False
 

@@ -11,7 +11,7 @@ from transformers import (
 
 TITLE = "transformers (pretrained)"
 TARGET = 1.0
-RELATIVE = True
+RELATIVE = 1e-4
 
 
 def tokens(batch, length):

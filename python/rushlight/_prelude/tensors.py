@@ -45,6 +45,9 @@ for _name in dir(torch):
         and _name != "_is_autocast_available"
     ):
         treat("runtime", f"torch.{_name}", getattr(torch, _name))
+# These find an operator on its first use, and keep it as an attribute.
+for _holder in (type(torch.ops), type(torch.ops.aten), type(torch.ops.aten.add)):
+    treat("pure", "torch.ops", _holder.__getattr__)
 treat("runtime", "torch._C._set_grad_enabled", _C._set_grad_enabled)
 for _class in (torch.device, torch.finfo, torch.iinfo, torch.Size):
     treat("pure", f"torch.{_class.__name__}", _class)
@@ -106,6 +109,19 @@ def checkpoint(function: Any, *args: Any, **keywords: Any) -> Any:
     ):
         keywords.pop(option, None)
     return function(*args, **keywords)
+
+
+def ask_about_tensors(function: Any, tensor: Any) -> Any:
+    if not isinstance(tensor, torch.Tensor):
+        unsupported("this library is given something that is not a tensor", "Pass it a tensor")
+    return _ask_about_a_sample(function)
+
+
+def _ask_about_a_sample(function: Any) -> Any:
+    return function(torch.empty(0))
+
+
+treat("pure", "type", _ask_about_a_sample)
 
 
 def call_loaded_module(*args: Any, **keywords: Any) -> None:
