@@ -26,6 +26,16 @@ def with_project_headers(source: Path) -> list[Path]:
     return found
 
 
+def prepare_commands(build: Path) -> dict[Path, str]:
+    """Copies them without precompiled headers, which only the version of clang that made them can read."""
+    entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
+    for entry in entries:
+        entry["command"] = re.sub(r" -Xclang -include-pch -Xclang \S+", "", entry["command"])
+    (build / "tidy").mkdir(exist_ok=True)
+    (build / "tidy" / "compile_commands.json").write_text(json.dumps(entries), encoding="utf-8")
+    return {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+
+
 def check(program: str, build: Path, source: Path, command: str) -> bool:
     digest = hashlib.sha256(f"{program} {command}".encode())
     for path in [ROOT / ".clang-tidy", *with_project_headers(source)]:
@@ -33,11 +43,10 @@ def check(program: str, build: Path, source: Path, command: str) -> bool:
     passed = build / "tidy" / digest.hexdigest()
     if passed.exists():
         return True
-    result = subprocess.run([program, "--quiet", "-p", build, source], capture_output=True, text=True)
+    result = subprocess.run([program, "--quiet", "-p", build / "tidy", source], capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
         return False
-    passed.parent.mkdir(exist_ok=True)
     passed.touch()
     return True
 
@@ -52,10 +61,7 @@ def main() -> int:
     if program is None:
         parser.error("clang-tidy is not installed; run `make setup`")
 
-    commands = {
-        Path(entry["file"]).resolve(): entry["command"]
-        for entry in json.loads((options.build / "compile_commands.json").read_text(encoding="utf-8"))
-    }
+    commands = prepare_commands(options.build)
     sources = [file for file in commands if any(file.is_relative_to(p.resolve()) for p in options.paths)]
     if not sources:
         parser.error("the build compiles no file there")

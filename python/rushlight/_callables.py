@@ -322,6 +322,8 @@ def class_name(cls: type) -> str:
         return cls.__name__
     if cls is torch._C._LinAlgError:  # type: ignore[attr-defined]
         return "torch.linalg.LinAlgError"
+    if cls is _core.PlacementError:
+        return "rushlight.PlacementError"
     return (
         f"{cls.__module__}.{cls.__name__}" if _package_of(cls) in ("torch", "collections") else cls.__name__
     )
