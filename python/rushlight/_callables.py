@@ -166,7 +166,8 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return Treatment("replace", remade)
     if module.partition(".")[0] in _PURE_MODULES:
         return _pure(function)
-    if _only_steers_torch_compile(function, module):
+    guards_a_repr = module == "reprlib" and "__wrapped__" in vars(function)
+    if guards_a_repr or _only_steers_torch_compile(function, module):
         return Treatment("replace", functools.partial(vars(function)["__wrapped__"]))
     if module in _UNREPEATABLE_MODULES:
         return _refused(function)
