@@ -130,7 +130,8 @@ class Selection:
         for module in modules:
             # A part that was scripted by itself stays as it was scripted.
             if module is not root and "_rushlight_unit" in getattr(type(module), "__slots__", ()):
-                self._add(module, module._rushlight_unit.opaque.chosen)  # type: ignore[union-attr]
+                view: Any = module
+                self._add(module, view._rushlight_unit.opaque.chosen)
         for module in filter(self.covers, modules):
             self._name_of(_class_of(module))
             _forward_of(module)
@@ -226,7 +227,9 @@ def _forward_of(module: nn.Module) -> Any:
 
 
 def _find_module(root: nn.Module | None, wanted: str | nn.Module) -> nn.Module:
-    modules = dict(root.named_modules(remove_duplicate=False)) if root is not None else {}
+    modules: dict[str, nn.Module] = (
+        dict(root.named_modules(remove_duplicate=False)) if root is not None else {}
+    )
     if isinstance(wanted, nn.Module):
         if root is not None and not any(vars(module) is vars(wanted) for module in modules.values()):
             raise ValueError(f"the {type(wanted).__name__} in opaque= is not a submodule of this model")

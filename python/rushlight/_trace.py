@@ -84,12 +84,12 @@ def _as_arguments(inputs: Any) -> tuple[Any, ...]:
 def _another_view(obj: Any) -> Any:
     """So that what was scripted already stays as it is."""
     if isinstance(obj, ScriptFunction):
-        again, unit = ScriptFunction(obj._unit.owner), obj._unit
-        again._unit.make_opaque(unit.opaque.chosen)
+        again = ScriptFunction(obj._unit.owner)
+        again._unit.make_opaque(obj._unit.opaque.chosen)
         return again
     if not isinstance(obj, nn.Module):
         return obj
-    unit = getattr(obj, "_rushlight_unit", None)
+    unit: Any = getattr(obj, "_rushlight_unit", None)
     view = view_of(unit.owner if isinstance(obj, ModuleView) else obj)
     view._rushlight_unit.make_opaque(unit.opaque.chosen if unit is not None else ())
     return view

@@ -106,6 +106,34 @@ def test_loops():
     assert_runs_alike(rushlight.to_onnx(rushlight.script(program, X)), program, X, torch.randn(4, 2), X * 0)
 
 
+class Round(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.round()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+
+    def forward(self, x):
+        y = x[:, ::2].repeat_interleave(2, dim=1)
+        if y.shape != x.shape or x.shape[0] in (4, 5):
+            y = y[:, : x.shape[1]] + 1
+        return self.layer(Round.apply(y))
+
+
+def test_questions_about_sizes_custom_functions_and_fast_paths():
+    model, x = Encoder().eval(), torch.randn(2, 4, 4)
+    proto = rushlight.to_onnx(rushlight.trace(model, x))
+    assert_runs_alike(proto, model, x, torch.randn(3, 5, 4), torch.randn(4, 2, 4))
+
+
 def test_what_onnx_cannot_express_names_the_line(tmp_path):
     def special(x):
         return torch.special.zeta(x, x) + 1

@@ -17,7 +17,7 @@ from .._compiled import Compilation
 from .._core import Block, Graph, Node, Value
 from .context import Context
 from .exporter import nodes_reached
-from .walker import nodes_under
+from .walker import nodes_under, place_of
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontsize": "11"}
 _SHADES = ("#cfe8cf", "#cfe0f5", "#f5e6b8", "#e4d4f0", "#c8e8e8")
@@ -53,7 +53,7 @@ def svg(compilation: Compilation, graph: Graph) -> str | None:
         return None
 
 
-def _place(node: Node) -> tuple[str, ...]:
+def _identity(node: Node) -> tuple[str, ...]:
     """What a node has in common with its copy in a trace."""
     return node.kind(), node.module_path(), node.source()
 
@@ -62,7 +62,7 @@ def _fused_regions(compilation: Compilation) -> dict[tuple[str, ...], int]:
     whole = compilation.whole()
     numbers: dict[tuple[str, ...], int] = {}
     for region in _core.fused_regions(whole.program, Context(whole, inlined=True)):
-        places = [_place(node) for node in region]
+        places = [_identity(node) for node in region]
         number = next((numbers[place] for place in places if place in numbers), len(set(numbers.values())))
         numbers.update(dict.fromkeys(places, number))
     return numbers
@@ -104,8 +104,10 @@ class _Picture:
         self._numbers = itertools.count()
         #: The shapes that a value comes from.
         self._sources: dict[Value, list[str]] = {}
-        self._shown: set[Node] = set()
         self._is_shaded = False
+        #: The shape drawn last, and whether the next belongs under it.
+        self._latest: str | None = None
+        self._must_follow = False
 
         used = {value for node in nodes_under(graph.nodes()) for value in node.inputs()}
         for value in graph.inputs():
@@ -169,25 +171,15 @@ class _Picture:
 
         for inner, run in itertools.groupby(nodes, child_of):
             group = list(run)
-            visible = [node for node in group if self._is_visible(node)]
-            if inner is not None and not (
-                len(visible) == 1 and visible[0].module_path() == inner and not visible[0].blocks()
-            ):
-                title = f"{inner}: {self._classes[inner]}" if inner in self._classes else inner
-                with self._box(canvas, title, style="rounded", color="#aaaaaa", fontcolor="black") as box:
-                    self._draw_nodes(box, group, inner)
-            elif inner is not None:
-                with self._box(
-                    canvas,
-                    inner.rpartition(".")[2] if path else inner,
-                    style="rounded",
-                    color="#aaaaaa",
-                    fontcolor="black",
-                ) as box:
-                    self._draw_nodes(box, group, inner)
-            else:
+            if inner is None:
                 for node in group:
                     self._draw_node(canvas, node, path)
+                continue
+            is_compound = sum(map(self._is_visible, group)) > 1
+            name = inner.removeprefix(f"{path}.")
+            title = f"{name}: {self._classes[inner]}" if inner in self._classes and is_compound else name
+            with self._box(canvas, title, style="rounded", color="#aaaaaa", fontcolor="black") as box:
+                self._draw_nodes(box, group, inner)
 
     def _draw_node(self, canvas: Any, node: Node, path: str) -> None:
         kind = node.kind()
@@ -196,7 +188,9 @@ class _Picture:
         elif node.blocks():
             self._draw_control(canvas, node, path)
         elif kind == "core::return":
-            self._connect(node.inputs()[0], self._end("return")) if node.inputs() else None
+            end = self._end("return")
+            for value in node.inputs():
+                self._connect(value, end)
         elif (target := node._target()) is not None:
             receivers = target.outputs() if kind == "core::exit" else target.blocks()[0].inputs()
             for value, receiver in zip(node.inputs(), receivers, strict=True):
@@ -221,18 +215,26 @@ class _Picture:
         for value in dict.fromkeys(node.inputs()):
             maker = value.node()
             if maker is not None and maker.kind() == "core::load" and _holds_tensors(value):
-                lines.append(f"{maker.attributes()['name'].removeprefix(f'{path}.')} {_sizes(value)}")
+                lines.append(
+                    f"{maker.attributes()['name'].removeprefix(f'{path}.')} [{_sizes(value)}]".removesuffix(
+                        " []"
+                    )
+                )
             self._connect(value, name)
+        if self._latest is not None and (self._must_follow or not any(map(self._sources.get, node.inputs()))):
+            # Otherwise it would float to the top, and stretch its box all the way there.
+            self.dot.edge(self._latest, name, style="invis")
+        self._latest, self._must_follow = name, False
         attributes = node._attributes()
         title = (
             kind if is_opaque else f"{kind} {attributes.get('name', attributes.get('callee', ''))}".rstrip()
         )
         style = {"color": _ACCENT, "penwidth": "2"} if is_opaque else {}
-        places = map(_place, nodes_reached([node]))
+        places = map(_identity, nodes_reached([node]))
         if (region := next((self._regions[one] for one in places if one in self._regions), None)) is not None:
             style["fillcolor"] = _SHADES[region % len(_SHADES)]
             self._is_shaded = True
-        tooltip = graphviz.escape(node.source().rpartition("  File ")[2])
+        tooltip = graphviz.escape("  ".join(place_of(node)))
         canvas.node(name, _label(title, lines, _ACCENT if is_opaque else "black"), tooltip=tooltip, **style)
         self._sources.update((output, [name]) for output in node.outputs())
         if kind == "py::setitem":
@@ -250,7 +252,7 @@ class _Picture:
             if self._shown.isdisjoint(nodes_under(block.nodes())):
                 self._draw_nodes(canvas, block.nodes(), path)
                 continue
-            line = _line_of(node) if title != "try" and title != "except" else ""
+            line = place_of(node)[1][:60] if node.kind() != "core::try" else ""
             heading = f"else of: {line}" if title == "else" else line or title
             with self._box(canvas, heading, style="dashed", color=_GREY, fontcolor=_GREY) as box:
                 self._draw_block(box, node, block, path)
@@ -263,6 +265,7 @@ class _Picture:
             name = self._name()
             canvas.node(name, "if", shape="diamond", style="filled", margin="0.02")
             self._connect(node.inputs()[0], name, style="dotted")
+            self._latest, self._must_follow = name, True
         if node.kind() == "core::loop":
             for parameter, value in zip(block.inputs(), node.inputs(), strict=True):
                 if _holds_tensors(parameter):
@@ -280,8 +283,3 @@ def _reads_metadata(node: Node) -> bool:
     if node.kind() == "py::getattr":
         return node.attributes()["name"] in ("shape", "ndim", "dtype", "device")
     return node.kind() in ("aten::size", "aten::dim", "aten::numel", "aten::stride", "py::len", "py::is_kind")
-
-
-def _line_of(node: Node) -> str:
-    lines = node.source().rpartition("  File ")[2].splitlines()
-    return lines[1].strip()[:60] if len(lines) > 1 else ""

@@ -20,6 +20,7 @@ from .._model import gather
 from .exporter import TRACE_IT, Exporter, fingerprint, nodes_reached, slots_used
 from .operations import (
     MUTABLE,
+    RECORDS_GRADIENTS,
     Operation,
     Record,
     is_kind,
@@ -30,7 +31,7 @@ from .operations import (
     parts_of,
 )
 from .shapes import Shapes
-from .walker import Jump
+from .walker import Jump, place_of
 
 _SIZES = ("aten::dim", "aten::size", "aten::numel", "py::len")
 #: For what works on a container without looking at its items: how many first arguments it does look at.
@@ -79,15 +80,14 @@ def _is_symbolic(value: Any) -> bool:
     return isinstance(value, (fx.Node, torch.Tensor))
 
 
-class _Items(Sequence[Any]):
-    def __init__(self, writer: _Writer, node: Node, value: Any) -> None:
-        self._get = lambda index: writer.emit(node, Operation(operator.getitem, (value, index), {}), "Any")
+@dataclasses.dataclass
+class _Items:
+    writer: _Writer
+    node: Node
+    value: Any
 
-    def __getitem__(self, index: Any) -> Any:
-        return self._get(index)
-
-    def __len__(self) -> int:
-        raise TypeError("the length is known only at run time")
+    def __getitem__(self, index: int | slice) -> fx.Node:
+        return self.writer.emit(self.node, Operation(operator.getitem, (self.value, index), {}), "Any")
 
 
 class _Writer(Exporter):
@@ -188,6 +188,11 @@ class _Writer(Exporter):
             self._aliases[made] = self._aliases.get(args[0], args[0])
         return made
 
+    def no_operation(self, node: Node, what: str) -> Any:
+        if what == RECORDS_GRADIENTS:
+            self.fail(node, "a torch.autograd.Function", "Make the module that applies it opaque")
+        super().no_operation(node, what)
+
     def same_object(self, a: Any, b: Any) -> bool:
         a, b = (self._aliases.get(one, one) if isinstance(one, fx.Node) else one for one in (a, b))
         return a is b
@@ -204,7 +209,7 @@ class _Writer(Exporter):
     @staticmethod
     def _is_static(node: Node, operation: Operation) -> bool:
         kind, args = node.kind(), operation.args
-        name = node._attributes().get("name")
+        name = node._attributes().get("name", "")
         if kind in _SIZES or (kind == "py::getattr" and name in ("shape", "ndim")) or kind == "py::iterate":
             return not any(isinstance(one, fx.Node) for one in (*args, *operation.kwargs.values()))
         if kind == "rushlight::may_relayout" or kind == "rushlight::restore_layout":
@@ -221,7 +226,7 @@ class _Writer(Exporter):
         keys = args[1:looks_at] if kind.endswith("item") or name in ("get", "setdefault", "pop") else ()
         return not any(map(_is_symbolic, (*args[:looks_at], *parts_of(keys))))
 
-    def unpack(self, node: Node, value: Any) -> Sequence[Any]:
+    def unpack(self, node: Node, value: Any) -> Any:
         if not _is_symbolic(value):
             return tuple(value)
         if isinstance(value, fx.Node) and not self._kinds[value] <= {"tuple", "list", "Tensor"}:
@@ -241,10 +246,8 @@ class _Writer(Exporter):
     def assume(self, node: Node, condition: Any, truth: bool) -> None:
         if not truth:
             condition = self.graph.call_function(operator.not_, (condition,))
-        place = node.source().rpartition("  File ")[2].rstrip("^ \n")
-        self.graph.call_function(
-            torch._assert, (condition, f"this call does not take the graph's path at {place}")
-        )
+        message = "this call leaves the graph's path at {}: {}".format(*place_of(node))
+        self.graph.call_function(torch._assert, (condition, message))
 
     def branch(self, node: Node, condition: Any) -> Jump:
         """Questions about kinds, and a library's about sizes, get the example's answer and a check."""

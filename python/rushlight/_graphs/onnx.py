@@ -18,6 +18,10 @@ import onnx
 import onnx_ir as ir
 import torch
 from torch import fx, nn
+from torch.export._patches import (
+    register_gru_while_loop_decomposition,
+    register_lstm_while_loop_decomposition,
+)
 from torch.fx import traceback as fx_traceback
 from torch.fx.experimental import _config as symbolic_config
 from torch.onnx._internal.exporter._torchlib.ops.hop import call_op
@@ -26,7 +30,7 @@ from .. import _core
 from .._compiled import Compilation
 from . import examples
 from .exporter import fingerprint
-from .onnx_walker import OPAQUE, Calls, OnnxWalker, OpaqueCall, first_line
+from .onnx_walker import OPAQUE, Export, OnnxWalker, OpaqueCall, first_line
 from .operations import parts_of
 from .symbolic import Template
 
@@ -38,20 +42,33 @@ _LARGEST_EMBEDDED = 1536 << 20
 def to_onnx(
     compilation: Compilation, f: str | os.PathLike[str] | IO[bytes] | None, opset_version: int | None
 ) -> onnx.ModelProto:
-    with Calls() as calls, _quietly(), torch.no_grad():
-        try:
-            model = _Converter(calls, opset_version).convert(compilation.whole())
-        except _core.CompileError:
-            if compilation.running is None:
-                raise
-            # ONNX cannot check a trace's assumptions, so the trace is the second choice.
-            model = _Converter(calls, opset_version).convert(compilation)
+    with _quietly(), torch.no_grad():
+        model = _convert(compilation, opset_version)
     proto: onnx.ModelProto = ir.to_proto(model)
     if isinstance(f, (str, os.PathLike)):
         _save(model, pathlib.Path(f))
     elif f is not None:
         f.write(proto.SerializeToString())
     return proto
+
+
+def _convert(compilation: Compilation, opset_version: int | None) -> ir.Model:
+    """Tries each form of the program that gives the same results, and reports the first one's failure.
+
+    A trace comes after its whole program, since ONNX cannot check assumptions. With gradients on, torch's
+    layers leave out fast paths that have no translation.
+    """
+    failures = []
+    for form in (compilation.whole(), compilation)[: 2 if compilation.running is not None else 1]:
+        for grad_enabled in (False, True):
+            with Export(grad_enabled=grad_enabled) as export:
+                try:
+                    return _Converter(export, opset_version).convert(form)
+                except _core.CompileError as error:
+                    failures.append(error)
+            if not export.grad_mode_matters:
+                break
+    raise failures[0]
 
 
 def _save(model: ir.Model, path: pathlib.Path) -> None:
@@ -77,13 +94,26 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
+@contextlib.contextmanager
+def _keeping_sizes_dynamic() -> Iterator[None]:
+    """Otherwise a size that is 1 in the example would be fixed, and so would a sequence's length."""
+    with (
+        symbolic_config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
+        register_gru_while_loop_decomposition(),
+        register_lstm_while_loop_decomposition(),
+    ):
+        yield
+
+
 class _Function(nn.Module):
     def __init__(self, run: Callable[..., Sequence[Any]], state: Sequence[torch.Tensor] = ()) -> None:
         super().__init__()
         self._run = run
         self._names = {id(tensor): f"state_{number}" for number, tensor in enumerate(state)}
         for tensor in state:
-            self.register_buffer(self._names[id(tensor)], tensor.detach())
+            self.register_buffer(
+                self._names[id(tensor)], tensor.detach().requires_grad_(tensor.requires_grad)
+            )
 
     def stand_in(self, tensor: torch.Tensor) -> Any:
         return getattr(self, self._names[id(tensor)]) if id(tensor) in self._names else tensor
@@ -94,8 +124,8 @@ class _Function(nn.Module):
 
 
 class _Converter:
-    def __init__(self, calls: Calls, opset_version: int | None) -> None:
-        self._calls = calls
+    def __init__(self, export: Export, opset_version: int | None) -> None:
+        self._export = export
         self._opset_version = opset_version
         self._functions: dict[tuple[str, str, str], ir.Function] = {}
         #: The function for each body and type of inputs, and for each text that those translate to.
@@ -113,7 +143,7 @@ class _Converter:
         inputs = Template(tuple(arguments.values()))
 
         def run(module: _Function, operands: Sequence[Any]) -> Sequence[Any]:
-            walker = OnnxWalker(compilation, self._calls, module.stand_in)
+            walker = OnnxWalker(compilation, self._export, module.stand_in)
             result = walker.result_of(graph, inputs.fill(operands))
             walker.finish()
             outputs = Template(result).leaves
@@ -124,7 +154,7 @@ class _Converter:
         module = _Function(run, [tensor for _, tensor in state.values()])
         sizes = [dict.fromkeys(range(leaf.dim()), torch.export.Dim.AUTO) for leaf in inputs.leaves]
         names = {f"state_{number}": name for number, (name, _) in enumerate(state.values())}
-        model = self._export(module, inputs.leaves, sizes, names)
+        model = self._translate_module(module, inputs.leaves, sizes, names)
         _name_ends(model.graph, arguments)
         for function in self._functions.values():
             model.functions[function.identifier()] = function
@@ -133,22 +163,22 @@ class _Converter:
         model.producer_name, model.producer_version = "rushlight", _core.__version__
         return model
 
-    def _export(
+    def _translate_module(
         self, module: _Function, operands: Sequence[Any], sizes: list[Any], names: dict[str, str]
     ) -> ir.Model:
-        # Without this, a size of 1 in the example would be fixed.
-        with symbolic_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
-            shapes = (tuple(sizes),) if sizes else None
-            exported = torch.export.export(module, tuple(operands), dynamic_shapes=shapes, strict=False)
+        shapes = (tuple(sizes),) if sizes else None
+        with _keeping_sizes_dynamic():
             try:
                 program = torch.onnx.export(
-                    exported,
-                    custom_translation_table={OPAQUE: self._translate},
+                    torch.export.export(module, tuple(operands), dynamic_shapes=shapes, strict=False),
+                    custom_translation_table={OPAQUE: self._translate_call},
                     opset_version=self._opset_version,
                     optimize=False,
                     verbose=False,
                 )
-            except torch.onnx.OnnxExporterError as error:
+            except _core.CompileError:
+                raise
+            except Exception as error:
                 raise _explain(error) from error
         assert program is not None
         graph = program.model.graph
@@ -165,10 +195,10 @@ class _Converter:
         graph.metadata_props.clear()
         return program.model
 
-    def _translate(
+    def _translate_call(
         self, tensors: Sequence[ir.Value], numbers: Sequence[ir.Value], call: int
     ) -> Sequence[ir.Value]:
-        found = self._calls.by_number[call]
+        found = self._export.by_number[call]
         assert found.results is not None
         name = found.node.kind().removeprefix("opaque::")
         return list(
@@ -179,7 +209,7 @@ class _Converter:
 
     def _attach(self, node: ir.Node) -> None:
         """Gives the node its settings and its function."""
-        call = self._calls.by_number[node.attributes.pop("call").as_int()]
+        call = self._export.by_number[node.attributes.pop("call").as_int()]
         settings = {
             name: value for name, value in call.node.attributes().items() if not isinstance(value, complex)
         }
@@ -211,7 +241,9 @@ class _Converter:
         made = [_example_of(operand) for operand in operands]
         sizes = [_dynamic_sizes(operand) for operand in operands]
         graph = (
-            model := self._export(_Function(lambda _, given: call.run(self._calls, given)), made, sizes, {})
+            model := self._translate_module(
+                _Function(lambda _, given: call.run(self._export, given)), made, sizes, {}
+            )
         ).graph
         for value in list(graph.initializers.values()):
             del graph.initializers[value.name]

@@ -15,9 +15,10 @@ from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from .. import _core
 from .._compiled import Compilation
 from .._core import Block, Node, Value
+from .examples import UNKNOWN
 from .exporter import TRACE_IT, Exporter, slots_used
-from .operations import MUTABLE, Operation, map_leaves, parts_of
-from .symbolic import TWINS, Template, decide, negation, shape_environment
+from .operations import MUTABLE, RECORDS_GRADIENTS, Operation, map_leaves, parts_of
+from .symbolic import TWINS, Template, as_tensor_if_bool, decide, negation, shape_environment
 from .walker import Jump, Walker, nodes_under, ways_out
 
 
@@ -40,10 +41,10 @@ class OpaqueCall:
     #: The pairs of an input and an output that share memory.
     aliases: list[tuple[int, int]] = dataclasses.field(default_factory=list)
 
-    def run(self, calls: Calls, operands: Sequence[Any]) -> list[torch.Tensor]:
+    def run(self, export: Export, operands: Sequence[Any]) -> list[torch.Tensor]:
         """The body, as a function of the ONNX node's inputs."""
         inputs, slots = self.inputs.fill([operands[place] for place in self.places])
-        walker = OnnxWalker(self.compilation, calls)
+        walker = OnnxWalker(self.compilation, export)
         walker.state.update(slots)
         walker._handles = self.handles
         walker.protect([inputs, slots], "its argument or state")
@@ -58,25 +59,31 @@ class OpaqueCall:
         return outputs
 
 
-class Calls:
-    """The opaque calls of one export, which its operators name by number."""
+class Export:
+    """One export: the grad mode that the program is told, and the opaque calls that operators name."""
 
-    _all: dict[int, tuple[Calls, OpaqueCall]] = {}
+    _all: dict[int, tuple[Export, OpaqueCall]] = {}
     _numbers = itertools.count()
 
-    def __init__(self) -> None:
+    def __init__(self, *, grad_enabled: bool) -> None:
         self.by_number: dict[int, OpaqueCall] = {}
+        self._grad_enabled = grad_enabled
+        self.grad_mode_matters = False
 
-    def __enter__(self) -> Calls:
+    def ask_grad_mode(self) -> bool:
+        self.grad_mode_matters = True
+        return self._grad_enabled
+
+    def __enter__(self) -> Export:
         return self
 
     def __exit__(self, *_: object) -> None:
         for number in self.by_number:
-            del Calls._all[number]
+            del Export._all[number]
 
     def add(self, call: OpaqueCall) -> int:
-        number = next(Calls._numbers)
-        self.by_number[number], Calls._all[number] = call, (self, call)
+        number = next(Export._numbers)
+        self.by_number[number], Export._all[number] = call, (self, call)
         return number
 
 
@@ -85,10 +92,12 @@ _library.define("opaque(Tensor[] tensors, SymInt[] numbers, int call) -> Tensor[
 OPAQUE = torch.ops.rushlight_onnx.opaque.default
 
 
-@torch.library.register_fake(OPAQUE, lib=_library)
 def _opaque_results(tensors: list[torch.Tensor], numbers: list[int], call: int) -> list[torch.Tensor]:
-    calls, found = Calls._all[call]
-    return [output.new_empty(output.shape) for output in found.run(calls, [*tensors, *numbers])]
+    export, found = Export._all[call]
+    return [output.new_empty(output.shape) for output in found.run(export, [*tensors, *numbers])]
+
+
+torch.library.register_fake(OPAQUE, _opaque_results, lib=_library)
 
 
 def first_line(error: BaseException) -> str:
@@ -104,14 +113,14 @@ class OnnxWalker(Exporter):
     product = "ONNX"
 
     def __init__(
-        self, compilation: Compilation, calls: Calls, tensors: Callable[[Any], Any] | None = None
+        self, compilation: Compilation, export: Export, tensors: Callable[[Any], Any] | None = None
     ) -> None:
         super().__init__(compilation)
         #: The assignments made inside opaque nodes.
         self._hidden: dict[int, Node] = {}
         #: The conditions that must turn out to fix the sizes in them.
         self._assumed: list[tuple[Node, Callable[[], Any] | None]] = []
-        self._calls = calls
+        self._export = export
         #: Gives the exporter's stand-in for a tensor of the state.
         self._tensors = tensors or (lambda tensor: tensor)
         #: What must not change, each with its version and a name for messages.
@@ -155,6 +164,8 @@ class OnnxWalker(Exporter):
         self.refuse_changes_to_state(node, operation)
         target, args, kwargs = operation
         name = node._attributes().get("name", "") if node.kind() == "py::builtin" else ""
+        if name == "torch.is_grad_enabled":
+            return self._export.ask_grad_mode()
         if name and node._writes():
             if name in ("print", "warnings.warn", "torch._C._set_grad_enabled"):
                 return None  # None of them changes a result.
@@ -186,10 +197,17 @@ class OnnxWalker(Exporter):
         return result
 
     def no_operation(self, node: Node, what: str) -> Any:
-        return None if what == "`warnings.warn`" else super().no_operation(node, what)
+        """ONNX has no gradients, so a `torch.autograd.Function` is its forward pass."""
+        if what == RECORDS_GRADIENTS:
+            return self._export.ask_grad_mode()
+        if what == "`autograd.attach`":
+            return self.read(node.inputs()[1])
+        if what == "`warnings.warn`" or node.kind() == "core::closure":
+            return UNKNOWN
+        return super().no_operation(node, what)
 
-    def unpack(self, node: Node, value: Any) -> Sequence[Any]:
-        return self.compute(node, Operation(tuple, (value,), {}))  # type: ignore[no-any-return]
+    def unpack(self, node: Node, value: Any) -> Any:
+        return self.compute(node, Operation(tuple, (value,), {}))
 
     def assume(self, node: Node, condition: Any, truth: bool) -> None:
         """What would only have raised needs no check, and the inputs' shapes check what fixes sizes."""
@@ -238,7 +256,7 @@ class OnnxWalker(Exporter):
                     inner.bind(node.outputs(), jump.values)
                     jump = inner.run_nodes(rest)
                 self._absorb(node, inner)
-                results = Template(jump.values)
+                results = Template([as_tensor_if_bool(value) for value in jump.values])
                 ends.append((jump, results))
                 first, form = ends[0][0].node, ends[0][1].form
                 same_way = (first.kind(), first._target()) == (jump.node.kind(), jump.node._target())
@@ -337,7 +355,7 @@ class OnnxWalker(Exporter):
             self.compilation, self._handles, node, template, passed, [passed.index(first) for first in firsts]
         )
         fx_traceback.set_stack_trace([node.source()])
-        outputs = OPAQUE(tensors, operands[len(tensors) :], self._calls.add(call))
+        outputs = OPAQUE(tensors, operands[len(tensors) :], self._export.add(call))
         for i, j in call.aliases:
             self._aliased += [(node, one, one._version) for one in (operands[i], outputs[j])]
         for slot in call.reads:
@@ -374,6 +392,10 @@ def _test_of(loop: Node) -> tuple[int, bool] | None:
     return None
 
 
+def _identity(leaf: Any) -> Any:
+    return id(leaf) if isinstance(leaf, torch.Tensor) else str(leaf)
+
+
 class _Captured:
     """What some nodes need from outside them, for a function of its own to take as operands."""
 
@@ -388,12 +410,14 @@ class _Captured:
         slots = outer.slots_for(nodes)
         self._template = Template((tuple(map(outer.read, self._values)), slots))
         passable = (leaf for leaf in self._template.leaves if isinstance(leaf, (torch.Tensor, torch.SymInt)))
-        self.operands = list({id(leaf): leaf for leaf in passable}.values())
+        self.operands = list({_identity(leaf): leaf for leaf in passable}.values())
 
     def walker(self, operands: Sequence[Any]) -> OnnxWalker:
-        given = dict(zip(map(id, self.operands), operands, strict=True))
-        values, slots = self._template.fill([given.get(id(leaf), leaf) for leaf in self._template.leaves])
-        inner = OnnxWalker(self._outer.compilation, self._outer._calls)
+        given = dict(zip(map(_identity, self.operands), operands, strict=True))
+        values, slots = self._template.fill(
+            [given.get(_identity(leaf), leaf) for leaf in self._template.leaves]
+        )
+        inner = OnnxWalker(self._outer.compilation, self._outer._export)
         inner._handles, inner._after = self._outer._handles, self._outer._after
         inner.state.update(slots)
         inner.bind(self._values, values)

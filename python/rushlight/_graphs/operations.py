@@ -39,6 +39,10 @@ _KIND_CLASSES: dict[str, Any] = {
 }
 
 
+#: What a `torch.autograd.Function` asks after its forward pass.
+RECORDS_GRADIENTS = "`autograd.records`"
+
+
 class NoOperationError(Exception):
     """The node has no counterpart in Python. The message says what it is."""
 
@@ -203,7 +207,7 @@ def _is(left: Any, right: Any) -> bool:
 
 
 def _make(node: Node, name: str, attributes: Mapping[str, Any], *items: Any) -> Any:
-    named = attributes.get("class")
+    named = attributes.get("class", "")
     _, bases, fields, _ = node._class(named) if named else ("", [], [], None)
     if name == "object":
         pairs = zip(attributes["fields"], items, strict=True)
@@ -254,8 +258,8 @@ def _list_of(method: str, receiver: Any) -> Any:
 #: What `freeze` puts in, without the packing.
 _UNPACKED: dict[str, Callable[..., Operation]] = {
     "rushlight::conv2d": lambda *args: Operation(torch.conv2d, args[:-1], {}),
-    "rushlight::may_relayout": lambda tensor: Operation(bool, (), {}),
-    "rushlight::restore_layout": lambda tensor, flag: Operation(operator.getitem, ((tensor,), 0), {}),
+    "rushlight::may_relayout": lambda *args: Operation(bool, (), {}),
+    "rushlight::restore_layout": lambda *args: Operation(operator.getitem, (args, 0), {}),
 }
 
 
@@ -285,9 +289,9 @@ def _builtin(name: str) -> Any:
         return _type_name
     first, *rest = name.split(".")
     homes = {"math": math, "torch": torch, "operator": operator, "collections": collections}
-    found = functools.reduce(
-        lambda home, part: getattr(home, part, None), rest if rest else [first], homes.get(first, builtins)
-    )
+    found: Any = homes.get(first, builtins)
+    for part in rest or [first]:
+        found = getattr(found, part, None)
     if found is None:
         raise NoOperationError(f"`{name}`")
     return found

@@ -15,7 +15,7 @@ from .._compiled import Compilation
 from .._core import Graph, Node, Value
 from . import examples
 from .examples import UNKNOWN
-from .operations import MUTABLE, Operation, parts_of
+from .operations import MUTABLE, RECORDS_GRADIENTS, Operation, parts_of
 from .walker import Jump, Walker
 
 #: A loop is followed turn by turn this far, and then to a fixed point.
@@ -142,6 +142,8 @@ class Shapes(Walker):
         self._spoiled.update((id(part), part) for part in parts_of(value) if isinstance(part, MUTABLE))
 
     def no_operation(self, node: Node, what: str) -> Any:
+        if what == RECORDS_GRADIENTS:
+            return False
         self._spoil([self.read(value) for value in node._inputs()])
         return UNKNOWN
 

@@ -55,6 +55,10 @@ def decide(condition: Any) -> bool | None:
     return False if statically_known_true(torch.sym_not(condition)) else None
 
 
+def as_tensor_if_bool(value: Any) -> Any:
+    return torch.full((), value, dtype=torch.bool) if isinstance(value, (bool, torch.SymBool)) else value
+
+
 def _truth(value: Any) -> Any:
     """A tensor with no dimensions stands for a bool that depends on data."""
     if isinstance(value, torch.Tensor):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -28,6 +30,12 @@ class Jump(NamedTuple):
     @property
     def fails(self) -> bool:
         return self.node.kind() in ("core::raise", "core::refuse")
+
+
+def place_of(node: Node) -> tuple[str, str]:
+    """The innermost line that a node came from: "model.py:7", and its text."""
+    found = re.match(r'"(.*)", line (\d+).*\n? *(.*)', node.source().rpartition("  File ")[2])
+    return (f"{os.path.basename(found[1])}:{found[2]}", found[3]) if found else ("", "")
 
 
 def nodes_under(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -70,8 +78,8 @@ class Walker:
     def compute(self, node: Node, operation: Operation) -> Any:
         raise NotImplementedError
 
-    def unpack(self, node: Node, value: Any) -> Sequence[Any]:
-        """Gives what has a length and items."""
+    def unpack(self, node: Node, value: Any) -> Any:
+        """Gives what can be indexed and sliced."""
         raise NotImplementedError
 
     def branch(self, node: Node, condition: Any) -> Jump:
