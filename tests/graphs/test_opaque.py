@@ -219,3 +219,45 @@ def test_bad_overrides_are_errors():
     rushlight.override(compiled, "Split", lambda *inputs, **settings: {}["key"])
     with pytest.raises(KeyError):
         compiled(X)
+
+
+@rushlight.script
+@rushlight.opaque
+class Scaled(nn.Linear):
+    def forward(self, x):
+        return self.squash(super().forward(x))
+
+    @rushlight.opaque
+    def squash(self, y):
+        return y.tanh() * self.out_features
+
+
+class Wider(Scaled):
+    def forward(self, x):
+        return super().forward(x) * 2
+
+
+def test_subclasses_methods_parametrizations_and_tied_weights():
+    normed = nn.utils.parametrizations.weight_norm(nn.Linear(3, 3))
+    model = nn.Sequential(Scaled(3, 3), Wider(3, 3), normed, normed)
+    model[1].weight = model[0].weight
+    graph = rushlight.script(model, X, opaque=[normed]).graph
+    assert kinds(graph) == ["opaque::Scaled", "opaque::Wider", "opaque::Linear", "opaque::Linear"]
+    assert kinds(opaque_nodes(graph)[1].callee()) == ["opaque::squash"]
+    y = X
+    for layer, gain in ((model[0], 3), (model[1], 6)):
+        y = nn.functional.linear(y, layer.weight, layer.bias).tanh() * gain
+    torch.testing.assert_close(reloaded(rushlight.trace(model, X, opaque=[normed]))(X), normed(normed(y)))
+
+
+def test_derivatives_go_through_the_node_and_its_override(monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_NATIVE", "always")
+    quantize = Quantizer()
+
+    def curvature(x):
+        return torch.autograd.functional.hessian(lambda y: quantize(y).sum(), x)
+
+    compiled = rushlight.script(curvature, X[0], opaque=[Quantizer])
+    torch.testing.assert_close(compiled(X[0]), curvature(X[0]))
+    rushlight.override(compiled, "Quantizer", lambda x, *state, **settings: x * x)
+    torch.testing.assert_close(compiled(X[0]), 2 * torch.eye(3))
