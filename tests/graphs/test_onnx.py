@@ -134,6 +134,14 @@ def test_questions_about_sizes_custom_functions_and_fast_paths():
     assert_runs_alike(proto, model, x, torch.randn(3, 5, 4), torch.randn(4, 2, 4))
 
 
+def test_a_loaded_trace_of_a_custom_function():
+    def program(x):
+        return Round.apply(x * 3)
+
+    loaded = reloaded(rushlight.trace(program, X.clone().requires_grad_()))
+    assert_runs_alike(rushlight.to_onnx(loaded), program, X)
+
+
 def test_what_onnx_cannot_express_names_the_line(tmp_path):
     def special(x):
         return torch.special.zeta(x, x) + 1

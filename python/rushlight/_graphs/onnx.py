@@ -53,22 +53,22 @@ def to_onnx(
 
 
 def _convert(compilation: Compilation, opset_version: int | None) -> ir.Model:
-    """Tries each form of the program that gives the same results, and reports the first one's failure.
+    """Tries each form of the program that gives the same results, and reports why the whole one failed.
 
     A trace comes after its whole program, since ONNX cannot check assumptions. With gradients on, torch's
     layers leave out fast paths that have no translation.
     """
-    failures = []
+    failures = {}
     for form in (compilation.whole(), compilation)[: 2 if compilation.running is not None else 1]:
         for grad_enabled in (False, True):
             with Export(grad_enabled=grad_enabled) as export:
                 try:
                     return _Converter(export, opset_version).convert(form)
                 except _core.CompileError as error:
-                    failures.append(error)
+                    failures[form.program] = error
             if not export.grad_mode_matters:
                 break
-    raise failures[0]
+    raise failures[compilation.whole().program]
 
 
 def _save(model: ir.Model, path: pathlib.Path) -> None:
@@ -200,6 +200,7 @@ class _Converter:
     ) -> Sequence[ir.Value]:
         found = self._export.by_number[call]
         assert found.results is not None
+        numbers = [call_op("Constant", value_int=n)[0] if isinstance(n, int) else n for n in numbers]
         name = found.node.kind().removeprefix("opaque::")
         return list(
             call_op(

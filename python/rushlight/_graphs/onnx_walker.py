@@ -199,7 +199,7 @@ class OnnxWalker(Exporter):
     def no_operation(self, node: Node, what: str) -> Any:
         """ONNX has no gradients, so a `torch.autograd.Function` is its forward pass."""
         if what == RECORDS_GRADIENTS:
-            return self._export.ask_grad_mode()
+            return False
         if what == "`autograd.attach`":
             return self.read(node.inputs()[1])
         if what == "`warnings.warn`" or node.kind() == "core::closure":
@@ -222,6 +222,13 @@ class OnnxWalker(Exporter):
         if not raises:
             is_size = isinstance(condition, torch.SymBool)
             self._assumed.append((node, (lambda: condition.node.expr) if is_size else None))
+
+    def broken(self, assumption: Node) -> None:
+        question = assumption.inputs()[0].node()
+        while question is not None and question.kind() in ("py::not", "py::truth"):
+            question = question.inputs()[0].node()
+        if question is None or f"`{question._attributes().get('name')}`" != RECORDS_GRADIENTS:
+            super().broken(assumption)
 
     def step(self, node: Node, inputs: list[Any]) -> Jump | list[Any]:
         if node.kind() in ("core::if", "core::assume") and (decided := decide(inputs[0])) is not None:
@@ -393,7 +400,12 @@ def _test_of(loop: Node) -> tuple[int, bool] | None:
 
 
 def _identity(leaf: Any) -> Any:
-    return id(leaf) if isinstance(leaf, torch.Tensor) else str(leaf)
+    return leaf.node._expr if isinstance(leaf, torch.SymInt) else id(leaf)
+
+
+def _as_operand(leaf: Any) -> Any:
+    """A size travels in an empty tensor's shape, as the exporter fails on a number that proves fixed."""
+    return torch.zeros((0, leaf)) if isinstance(leaf, torch.SymInt) and decide(leaf >= 0) else leaf
 
 
 class _Captured:
@@ -410,10 +422,16 @@ class _Captured:
         slots = outer.slots_for(nodes)
         self._template = Template((tuple(map(outer.read, self._values)), slots))
         passable = (leaf for leaf in self._template.leaves if isinstance(leaf, (torch.Tensor, torch.SymInt)))
-        self.operands = list({_identity(leaf): leaf for leaf in passable}.values())
+        self._passed = {_identity(leaf): leaf for leaf in passable}
+        self.operands = [_as_operand(leaf) for leaf in self._passed.values()]
 
     def walker(self, operands: Sequence[Any]) -> OnnxWalker:
-        given = dict(zip(map(_identity, self.operands), operands, strict=True))
+        given = {
+            key: operand.shape[1]
+            if isinstance(leaf, torch.SymInt) and isinstance(operand, torch.Tensor)
+            else operand
+            for (key, leaf), operand in zip(self._passed.items(), operands, strict=True)
+        }
         values, slots = self._template.fill(
             [given.get(_identity(leaf), leaf) for leaf in self._template.leaves]
         )
