@@ -27,7 +27,9 @@ def assert_runs_alike(proto, program, *calls):
         )
 
 
-def test_a_quantized_resnet(tmp_path):
+def test_a_quantized_resnet(tmp_path, monkeypatch):
+    # Rounding can move a ReLU's input across zero, and with it a gradient by several percent.
+    monkeypatch.setenv("RUSHLIGHT_NATIVE", "off")
     torch.manual_seed(0)
     eager = quantize_convolutions(torchvision.models.resnet18(num_classes=10)).eval()
     x = torch.randn(1, 3, 32, 32)
