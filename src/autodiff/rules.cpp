@@ -75,6 +75,7 @@ Node* Rules::scale(Node* node, size_t i, Node* change) {
     case Prim::Mul:
       return b.mul(change, i == 0 ? other : x);
     case Prim::Div:
+      if (i == 0 && other->rank() == 0) return b.mul(change, b.div(b.like(x, 1), other));
       return b.div(i == 0 ? change : b.mul(change, minus(y)), other);
     case Prim::Max:
     case Prim::Min: {
@@ -232,8 +233,9 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
   }
   require(is_pointwise(node->prim), kNoRule);
   if (node->prim == Prim::Div && i == 1 && in[1]->rank() == 0) {
-    // One division serves the whole sum.
-    return b.div(b.apply(Prim::Neg, {b.reduce_all(Prim::Add, b.mul(cotangent, value(node)))}), value(in[1]));
+    // The sum is divided, and not each of its terms.
+    Node* sum = b.reduce_all(Prim::Add, b.mul(cotangent, value(in[0])));
+    return b.div(b.div(b.apply(Prim::Neg, {sum}), value(in[1])), value(in[1]));
   }
   Node* change = scale(node, i, cotangent);
   return change != nullptr && in[i]->rank() == 0 ? b.reduce_all(Prim::Add, change) : change;

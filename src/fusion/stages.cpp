@@ -9,6 +9,9 @@ using primitives::Prim;
 /// Up to this cost, computing an element again is cheaper than storing and loading it.
 constexpr int kCheap = 3;
 constexpr int kCostly = 1000;
+/// Up to this cost, its code is written out for each of a few slices that do not overlap.
+constexpr int kSmall = 16;
+constexpr size_t kMostSlices = 4;
 
 bool is_edge(const Node& node) {
   return node.prim == Prim::Loop || node.prim == Prim::Exit || node.prim == Prim::Repeat;
@@ -29,6 +32,13 @@ bool stretches(const Node& view) {
     if (!view.shape[k]->equals(1) && std::ranges::all_of(view.map, ignores)) return true;
   }
   return false;
+}
+
+/// Rounded down to a multiple of a power of two, so that a sum of them is the same in any order.
+double share_of(const Node& view) {
+  constexpr int64_t kParts = 1024;
+  const int64_t parts = kParts * count_hint(view.shape) / std::max<int64_t>(count_hint(view.operands[0]->shape), 1);
+  return static_cast<double>(parts) / kParts;
 }
 
 bool covers_in_order(const Node& commit) {
@@ -147,13 +157,19 @@ Home Stages::choose(const Node& node) const {
 void Stages::pass_down(const Node& node) {
   const Facts& own = facts_[node.id];
   const bool fused = own.home == Home::Inline;
-  const Node* context = fused && is_pointwise(node.prim) ? own.context : &node;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     Facts& operand = facts_[node.operands[i]->id];
+    if (fused && is_pointwise(node.prim)) {
+      operand.contexts.insert(own.contexts.begin(), own.contexts.end());
+    } else {
+      operand.contexts.emplace(&node, node.prim == Prim::View ? share_of(node) : 1.0);
+    }
+    double shares = 0;
+    for (const auto& [context, share] : operand.contexts) shares += share;
+    const size_t count = operand.contexts.size();
     operand.repeated |= (fused && own.repeated) || own.loop_depth > operand.loop_depth ||
-                        (operand.context != nullptr && operand.context != context) ||
+                        (count > 1 && (shares > 1 || count > kMostSlices || operand.cost > kSmall)) ||
                         (node.prim == Prim::View && stretches(node));
-    operand.context = context;
     operand.last_use = std::max(operand.last_use, fused ? own.last_use : own.position);
     operand.must_store |= is_edge(node);
     operand.must_address |= node.prim == Prim::MatMul || (node.prim == Prim::Gather && i == 0) ||

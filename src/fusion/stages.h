@@ -53,8 +53,8 @@ class Stages {
     std::vector<int> overwrites;
 
     // Gathered from its users.
-    /// The stage or view that fixes the index at which it is used.
-    const Node* context = nullptr;
+    /// The stages and views that fix the index at which it is used, each with the share that it uses.
+    std::map<const Node*, double> contexts;
     /// Inlining it would compute an element more than once.
     bool repeated = false;
     bool must_store = false;

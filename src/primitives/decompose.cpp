@@ -28,7 +28,7 @@ Found find_rule(std::string_view name) {
   static const auto& table = *[] {
     auto* rules = new std::unordered_map<std::string_view, Rule>;
     for (const Rules& part : {pointwise_rules(), view_rules(), copy_rules(), reduction_rules(),
-                              product_rules(), attention_rules(), factory_rules()}) {
+                              product_rules(), attention_rules(), pooling_rules(), factory_rules()}) {
       for (const Rule& rule : part) {
         for (std::string_view each : words_of(rule.names)) rules->emplace(each, rule);
       }
@@ -78,9 +78,9 @@ int category_of(Element element) { return is_float(element) ? 2 : element == Ele
 
 bool has_decomposition(std::string_view name) { return find_rule(name).rule != nullptr; }
 
-bool is_arithmetic(std::string_view name) {
+int work_of(std::string_view name) {
   const Rule* rule = find_rule(name).rule;
-  return rule != nullptr && rule->traits != Rule::kFree;
+  return rule == nullptr || rule->traits == Rule::kFree ? 0 : rule->traits == Rule::kBeatsLibrary ? 2 : 1;
 }
 
 Operand decompose(Tracer& tracer, Spelling spelling) {

@@ -21,8 +21,8 @@ struct Spelling {
 /// `name` is without "aten::".
 Operand decompose(Tracer& tracer, Spelling spelling);
 bool has_decomposition(std::string_view name);
-/// Whether it computes elements, rather than making a view or asking for a size.
-bool is_arithmetic(std::string_view name);
+/// What fusing it saves, in operators that compute elements.
+int work_of(std::string_view name);
 
 /// `tensor[index]` and `tensor[index] = value`.
 Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index);

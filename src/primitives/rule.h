@@ -42,6 +42,8 @@ struct Rule {
     kArithmetic = 1,
     /// It does, and with a trailing underscore writes them to its first argument.
     kHasInPlace = 3,
+    /// It does, and is worth a kernel even alone.
+    kBeatsLibrary = 5,
   };
 
   /// Separated by spaces.
@@ -60,6 +62,7 @@ Rules copy_rules();
 Rules reduction_rules();
 Rules product_rules();
 Rules attention_rules();
+Rules pooling_rules();
 Rules factory_rules();
 
 // Parts that several tables use.

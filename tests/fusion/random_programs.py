@@ -42,7 +42,7 @@ torch.cat([{a}, {b}], {d}); torch.stack([{a}, {b}], {d}); torch.zeros_like({a});
 ({a} > 0).sum({d}); ({a} > 0).sum(); ({a} > 0).cumsum({d}); ({a} < 2).all({d}); ({a} > 1).any()
 {a}[{a}.argmax(0)]; {a}.gather({d}, {a}.argmax({d}, keepdim=True)); {a}.index_select(0, {b}.argmax(0).flatten())
 {a}.scatter({d}, {a}.argmin({d}, keepdim=True), {k}); {a}[torch.arange({a}.shape[0]), {a}.argmax(1)]
-torch.arange({a}.shape[-1]) * {a}
+torch.arange({a}.shape[-1]) * {a}; F.max_pool2d({a}, 3, {k}, 1); F.max_pool2d({a}, (2, {k}))
 """
 # {p} and {q} are bounded floats.
 ROUNDED = """
@@ -51,7 +51,7 @@ F.softplus({p}); F.gelu({p}.tanh()); F.silu({p}); {p} + {q}; {p}.tanh() * {q}.ta
 {p}.sum({d}); {p}.sum(); {p}.mean({d}, keepdim=True); {p}.mean() + {q}.sum() / {q}.numel(); {p}.cumsum({d})
 {p}.softmax({d}); {p}.log_softmax({d}); {p}.logsumexp({d}); {p}.tanh().var({d}); {p}.tanh().norm(dim={d})
 F.layer_norm({p}.tanh(), {p}.shape[-1:], eps=0.1); F.rms_norm({p}.tanh(), {p}.shape[-1:], eps=0.1)
-F.group_norm({p}.tanh(), 1, eps=0.1); F.instance_norm({p}.tanh(), eps=0.1)
+F.group_norm({p}.tanh(), 1, eps=0.1); F.instance_norm({p}.tanh(), eps=0.1); F.avg_pool2d({p}, 2, {k})
 {p}.tanh() @ {q}.tanh().mT; {p}.tanh().mT @ {q}.tanh(); {p}.index_add(0, {a}.argmax(-1).flatten() * 0, {q})
 F.scaled_dot_product_attention(*[t.nan_to_num(0, 1, 1)[None] for t in ({p}, {q}, {q})], is_causal={k} > 1)
 """

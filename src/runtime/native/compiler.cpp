@@ -16,13 +16,21 @@
 namespace rushlight::runtime::native {
 namespace {
 
-void* resolve(const char* name) { return dlsym(RTLD_DEFAULT, name); }
+const char* our_library() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&our_library), &library);
+  return library.dli_fname;
+}
+
+/// Among our own dependencies: Python loads libtorch, which has the vector maths, outside the global scope.
+void* resolve(const char* name) {
+  static void* const kHandle = dlopen(our_library(), RTLD_NOW | RTLD_NOLOAD);
+  return dlsym(kHandle, name);
+}
 
 std::filesystem::path find_plugin() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&resolve), &library);
   std::error_code ignored;
-  return std::filesystem::absolute(library.dli_fname, ignored).parent_path() / "librushlight_codegen.so";
+  return std::filesystem::absolute(our_library(), ignored).parent_path() / "librushlight_codegen.so";
 }
 
 class Compiler {

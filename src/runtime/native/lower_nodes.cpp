@@ -249,7 +249,7 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
 
 Operand Lowering::decompose(primitives::Spelling spelling) {
   for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
-  if (primitives::is_arithmetic(spelling.name)) ++work_;
+  work_ += primitives::work_of(spelling.name);
   const std::string_view name = spelling.name;
   Operand result = primitives::decompose(tracer_, std::move(spelling));
   autodiff::note_saved(tracer_, name, result);
