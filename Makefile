@@ -10,14 +10,14 @@ CXX_FILES := $(shell find examples include src tests tools -name '*.cpp' -o -nam
 BUILD_INPUTS := CMakeLists.txt $(shell find cmake include src tools)
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
-.PHONY: setup test test-gpu test-wide pytest lint format demo clean system-packages
+.PHONY: setup test test-random test-gpu test-wide pytest lint format demo clean system-packages
 
 setup: .venv/.rushlight
 
 test: pytest lint
 
 pytest: setup
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
 # The conformance cases and the placement tests, on CUDA.
 test-gpu: setup
@@ -28,6 +28,10 @@ test-gpu: setup
 # Far longer than `make test`: see docs/coverage.md.
 test-wide: setup .venv/.wide-dependencies
 	RUSHLIGHT_NATIVE=$${RUSHLIGHT_NATIVE:-always} $(BIN)/python tests/wide/harness.py $(WIDE)
+
+# The long mode of the random programs. `make test-random SEEDS="first count"` picks others.
+test-random: setup
+	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/fusion/random_programs.py $(or $(SEEDS),1000 5000)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -8,15 +8,19 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from programs import row_by_row, tanh_network, vectorised
-from timing import added_megabytes, empty_caches, hold_on_to_memory, once, race
 from torch import Tensor, nn
 
 import rushlight
+from programs import row_by_row, tanh_network, vectorised
+from timing import added_megabytes, empty_caches, hold_on_to_memory, once, race
 
 SMALL = (1000, 3, 16)
 WIDE = (128, 32, 128, 128, 128)
-GROWING = {"base": (2000, 10, 64, 64), "10x points": (20000, 10, 64, 64), "10x dimension": (2000, 100, 64, 64)}
+GROWING = {
+    "base": (2000, 10, 64, 64),
+    "10x points": (20000, 10, 64, 64),
+    "10x dimension": (2000, 100, 64, 64),
+}
 
 
 def problem(count: int, *widths: int) -> tuple[nn.Sequential, Tensor]:
@@ -43,7 +47,10 @@ def with_folx(network: nn.Sequential, points: Tensor) -> Callable[[], Any]:
 def beside_peers(sizes: tuple[int, ...]) -> None:
     network, points = problem(*sizes)
     ours, expert = rushlight.script(row_by_row(network)), vectorised(network)
-    jobs = {"rushlight": lambda: ours(points), "torch.func": lambda: expert(points)}
+    jobs: dict[str, Callable[[], Any]] = {
+        "rushlight": lambda: ours(points),
+        "torch.func": lambda: expert(points),
+    }
     if importlib.util.find_spec("folx"):
         jobs["JAX with folx"] = with_folx(network, points)
     seconds = race(jobs)
@@ -80,7 +87,11 @@ def main() -> None:
             return report_growth(options.growth)
         for title, option, names in (
             ("The first call in a process, compilation included", "--first", ["eager", "rushlight"]),
-            (f"Time and added memory, from (points, widths...) = {GROWING['base']}", "--growth", list(GROWING)),
+            (
+                f"Time and added memory, from (points, widths...) = {GROWING['base']}",
+                "--growth",
+                list(GROWING),
+            ),
         ):
             print(title, flush=True)
             for name in names:

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from programs import BENCHMARKS, Benchmark
-from timing import empty_caches, hold_on_to_memory, once, race
 from torch import nn
+from torch.jit import _freeze, _script  # Newer versions of torch have dropped the public names.
 
 import rushlight
+from programs import BENCHMARKS, Benchmark
+from timing import empty_caches, hold_on_to_memory, once, race
 
 Program = Callable[..., Any]
 
@@ -26,8 +27,8 @@ def by_rushlight(case: Benchmark) -> Any:
 
 
 def by_torchscript(case: Benchmark) -> Any:
-    scripted = torch.jit.script(case.for_peers or case.program)
-    return torch.jit.optimize_for_inference(scripted) if is_for_inference(case) else scripted
+    scripted = _script.script(case.for_peers or case.program)
+    return _freeze.optimize_for_inference(scripted) if is_for_inference(case) else scripted
 
 
 def by_inductor(case: Benchmark) -> Any:
@@ -74,7 +75,10 @@ def compare(title: str, case: Benchmark, names: list[str]) -> None:
         torch.testing.assert_close(job(), expected, rtol=1e-3, atol=1e-3)
     cells = [f"{name} {time * 1e6:.0f} us (first {first[name]:.2f} s)" for name, time in seconds.items()]
     ours = seconds.pop("rushlight")
-    print(f"{title}: {min(seconds.values()) / ours:.2f} times the fastest peer\n  {', '.join(cells)}", flush=True)
+    print(
+        f"{title}: {min(seconds.values()) / ours:.2f} times the fastest peer\n  {', '.join(cells)}",
+        flush=True,
+    )
 
 
 def pretrained(name: str) -> Benchmark:

@@ -95,7 +95,7 @@ def overlaps(a: Tensor, b: Tensor) -> Tensor:
     sides = (high - low).clamp(min=0)
     shared = sides[..., 0] * sides[..., 1]
     area_a, area_b = (a[:, 2] - a[:, 0]) * (a[:, 3] - a[:, 1]), (b[:, 2] - b[:, 0]) * (b[:, 3] - b[:, 1])
-    return shared / (area_a[:, None] + area_b - shared)
+    return torch.div(shared, area_a[:, None] + area_b - shared)
 
 
 @benchmark
@@ -121,8 +121,7 @@ class Decoder(nn.Module):
         q, k, v = parts.chunk(3, 1)
         x = x + self.merge(F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
         normed = self.before_mlp(x)
-        y: Tensor = self.down(F.silu(self.gate(normed)) * self.up(normed))
-        return x + y
+        return torch.add(x, self.down(F.silu(self.gate(normed)) * self.up(normed)))
 
 
 @benchmark

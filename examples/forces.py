@@ -54,7 +54,9 @@ def main() -> None:
             subprocess.run([runner, "potential.rush", *files, "-o", "out"], cwd=folder, check=True)
             energy, forces = (torch.from_numpy(np.load(folder / "out" / f"{i}.npy")) for i in range(2))
             torch.testing.assert_close((energy, forces), potential(*system))
-            print(f"{side**3} atoms: energy {energy:.6f}, largest force {forces.norm(dim=1).max():.6f}, as in eager")
+            print(
+                f"{side**3} atoms: energy {energy:.6f}, largest force {forces.abs().max():.6f}, as in eager"
+            )
 
 
 if __name__ == "__main__":

@@ -24,7 +24,9 @@ def solution(points: Tensor) -> Tensor:
 class Field(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.network = nn.Sequential(nn.Linear(2, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1))
+        self.network = nn.Sequential(
+            nn.Linear(2, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1)
+        )
 
     def forward(self, point: Tensor) -> Tensor:
         # The factor is 0 on the edges, so the loss needs no term for them.
@@ -39,7 +41,9 @@ def plot(history: list[tuple[int, float]], errors: Tensor, path: Path) -> None:
     curve.semilogy(*zip(*history, strict=True))
     curve.set(xlabel="step", ylabel="largest error", title="Training")
     limit = float(errors.abs().max())
-    image = square.imshow(errors.T, origin="lower", extent=(0, 1, 0, 1), cmap="RdBu_r", vmin=-limit, vmax=limit)
+    image = square.imshow(
+        errors.T, origin="lower", extent=(0, 1, 0, 1), cmap="RdBu_r", vmin=-limit, vmax=limit
+    )
     square.set(xlabel="x", ylabel="y", title="Network minus exact solution")
     figure.colorbar(image)
     figure.savefig(path)

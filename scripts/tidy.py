@@ -43,7 +43,9 @@ def check(program: str, build: Path, source: Path, command: str) -> bool:
     passed = build / "tidy" / digest.hexdigest()
     if passed.exists():
         return True
-    result = subprocess.run([program, "--quiet", "-p", build / "tidy", source], capture_output=True, text=True)
+    result = subprocess.run(
+        [program, "--quiet", "-p", build / "tidy", source], capture_output=True, text=True
+    )
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
         return False

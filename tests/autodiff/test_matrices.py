@@ -72,14 +72,20 @@ def eager_laplacian(f, points):
 @pytest.mark.parametrize("native", ["off", "always"])
 def test_laplacian_trains(native, monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_NATIVE", native)
-    net = nn.Sequential(nn.Linear(3, 8), nn.SiLU(), nn.Softmax(-1), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1))
+    net = nn.Sequential(
+        nn.Linear(3, 8), nn.SiLU(), nn.Softmax(-1), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 1)
+    )
     points = torch.randn(9, 3, requires_grad=True)
     laplacian = rushlight.laplacian(net)
 
     def outcome(values):
-        return values, torch.autograd.grad(values.square().mean(), [points, *net.parameters()], materialize_grads=True)
+        return values, torch.autograd.grad(
+            values.square().mean(), [points, *net.parameters()], materialize_grads=True
+        )
 
-    torch.testing.assert_close(outcome(laplacian(points)), outcome(eager_laplacian(net, points)), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(
+        outcome(laplacian(points)), outcome(eager_laplacian(net, points)), rtol=1e-3, atol=1e-4
+    )
     assert native == "off" or backward_runs(laplacian) == 1
 
 

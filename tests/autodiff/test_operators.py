@@ -7,22 +7,29 @@ from machine_code import backward_runs, function_from, script
 
 EDGES = [-200.0, -6.0, -3.0, -1.0, -0.5, 0.0, 0.0, 0.5, 1.0, 3.0, 6.0, 200.0]
 CALLS = """
-    x.relu(); F.relu6(x); F.hardtanh(x); F.hardsigmoid(x); F.hardswish(x); F.leaky_relu(x); F.elu(x); F.gelu(x)
-    F.gelu(x, approximate='tanh'); F.silu(x); F.mish(x); F.softplus(x); F.logsigmoid(x); x.sigmoid(); x.tanh()
-    F.glu(x); x.abs(); x.sign(); x.frac(); x.clamp(-1, 1); x.clamp_min(0); x.clamp(max=0.5); x**3; x**0
-    torch.maximum(x, y); torch.minimum(x, y); torch.logaddexp(x, y); torch.lerp(x, y, 0.3); x.masked_fill(y > 0, 1.0)
-    torch.atan2(x, y); x.softmax(1); x.log_softmax(0); x.logsumexp(1); (x * 0).norm(dim=1); x.norm(); x.norm(p=1)
-    x.abs().amax(); x.abs().max(); x.clamp(0, 1).max(1)[0]; x.clamp(0, 1)[:, :2].amin(1); (x * 0).std(1); x.var(0); x.mean(1)
-    F.layer_norm(x, (4,), y[0], y[1]); F.rms_norm(x, (4,), y[0]); F.group_norm(x, 1, y[0], y[1]); F.mse_loss(x, y)
-    F.linear(x, y, y[:, 0]); torch.einsum('ij,kj->ik', x, y); torch.einsum('ij,ij->i', x, y); torch.einsum('ii', x[:, :3])
-    x.trace(); x.diag(); x.cumsum(0); x.roll(1, 0); x.triu(); F.pad(x, (1, 2)); x.gather(1, (y > 0).long())
-    x.scatter_add(1, (y > 0).long(), y); F.embedding((y > 0).long(), x); x.double(); F.normalize(x); x.chunk(2, 1)[1]
+    x.relu(); F.relu6(x); F.hardtanh(x); F.hardsigmoid(x); F.hardswish(x); F.leaky_relu(x); F.elu(x)
+    F.gelu(x); F.gelu(x, approximate='tanh'); F.silu(x); F.mish(x); F.softplus(x); F.logsigmoid(x)
+    x.sigmoid(); x.tanh(); F.glu(x); x.abs(); x.sign(); x.frac(); x.clamp(-1, 1); x.clamp_min(0)
+    x.clamp(max=0.5); x**3; x**0; torch.maximum(x, y); torch.minimum(x, y); torch.logaddexp(x, y)
+    torch.lerp(x, y, 0.3); x.masked_fill(y > 0, 1.0); torch.atan2(x, y); x.softmax(1); x.log_softmax(0)
+    x.logsumexp(1); (x * 0).norm(dim=1); x.norm(); x.norm(p=1); x.abs().amax(); x.abs().max()
+    x.clamp(0, 1).max(1)[0]; x.clamp(0, 1)[:, :2].amin(1); (x * 0).std(1); x.var(0); x.mean(1)
+    F.layer_norm(x, (4,), y[0], y[1]); F.rms_norm(x, (4,), y[0]); F.group_norm(x, 1, y[0], y[1])
+    F.mse_loss(x, y); F.linear(x, y, y[:, 0]); torch.einsum('ij,kj->ik', x, y)
+    torch.einsum('ij,ij->i', x, y); torch.einsum('ii', x[:, :3]); x.trace(); x.diag(); x.cumsum(0)
+    x.roll(1, 0); x.triu(); F.pad(x, (1, 2)); x.gather(1, (y > 0).long())
+    x.scatter_add(1, (y > 0).long(), y); F.embedding((y > 0).long(), x); x.double(); F.normalize(x)
+    x.chunk(2, 1)[1]
 """
 
 
-@pytest.mark.parametrize("call", [call.strip() for line in CALLS.strip().splitlines() for call in line.split(";")])
+@pytest.mark.parametrize(
+    "call", [call.strip() for line in CALLS.strip().splitlines() for call in line.split(";")]
+)
 def test_gradient_is_eagers(call, tmp_path):
-    program = function_from(f"def program(x, y):\n    return ({call}) * 2 * 3 * 0.5 * 1.5 * 0.25 + 1\n", tmp_path)
+    program = function_from(
+        f"def program(x, y):\n    return ({call}) * 2 * 3 * 0.5 * 1.5 * 0.25 + 1\n", tmp_path
+    )
     x = torch.tensor(EDGES).view(3, 4).requires_grad_()
     y = x.detach().flip(1).clone().requires_grad_()
     compiled = script(program, (x, y))

@@ -8,6 +8,7 @@ import torch
 from machine_code import assert_wholly_native, function_from, script
 from programs import ROOT
 
+FUNCTIONS = "Sqrt Exp Expm1 Log Log1p Log2 Log10 Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh"
 PICKS = "torch.arange(4) * 2 % 3"
 # For each primitive, a use of it. x and y are 3 by 3, with elements between 0.2 and 0.8.
 USES = {
@@ -30,10 +31,7 @@ USES = {
     "Atan2": "torch.atan2(x, y)",
     "Logistic": "x.sigmoid() * y",
     "Softplus": "F.softplus(x * y)",
-    **{
-        name: f"(x * y).{name.lower()}()"
-        for name in "Sqrt Exp Expm1 Log Log1p Log2 Log10 Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh".split()
-    },
+    **{name: f"(x * y).{name.lower()}()" for name in FUNCTIONS.split()},
     "View": "x.T.flip(0)[1:, ::2] * y.diagonal()[1:].expand(2, 2) * x[2, 1]",
     "Reshape": "x.T.reshape(9) * y.view(9)",
     "Gather": f"x[{PICKS}] * y[0]",
@@ -72,7 +70,8 @@ def program(both, direction):
     gradient = torch.func.grad(f)
     hessian = torch.func.hessian(f)(both).view(18, 18)
     backwards_twice = torch.func.grad(lambda point: (gradient(point) * direction).sum())(both)
-    return gradient(both), along(f)(both), hessian, backwards_twice, hessian.diagonal().clone(), hessian.trace()
+    parts = hessian.diagonal().clone(), hessian.trace()
+    return gradient(both), along(f)(both), hessian, backwards_twice, *parts
 """
 
 
@@ -98,7 +97,14 @@ def test_derivatives_match_finite_differences(primitive, tmp_path):
     gradient = slopes(point)
     hessian = torch.stack([slopes(point + step) - slopes(point - step) for step in steps]) / 2e-4
     flat = direction.flatten()
-    want = gradient.view_as(point), gradient @ flat, hessian, (hessian @ flat).view_as(point), hessian.diag(), hessian.trace()
+    want = (
+        gradient.view_as(point),
+        gradient @ flat,
+        hessian,
+        (hessian @ flat).view_as(point),
+        hessian.diag(),
+        hessian.trace(),
+    )
 
     compiled = script(program, (point, direction))
     torch.testing.assert_close(compiled(point, direction), want, rtol=1e-4, atol=1e-3)

@@ -16,7 +16,6 @@ from oracle import assert_same, observe
 from programs import build_host
 
 
-
 def encode(value):
     if value is None or type(value) in (bool, int, str):
         return value

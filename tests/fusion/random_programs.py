@@ -34,26 +34,29 @@ torch.maximum({a}, {b}); torch.minimum({a}, {b}); {a}.clamp(-1, {k}); torch.wher
 EXACT = """
 {a} / {b}; {a} > {b}; {a} == {b}; {a} <= {c}; ({a} > 0) & ({b} != 1); {a}.isnan(); {a} // 3; {a} % 3
 {a}.double(); {a}.float(); {a}.bool(); {a}.to(torch.bfloat16); ({a} == {a}).long() * {k}
-{a}.transpose(0, {d}); {a}.unsqueeze({d}); {a}.select({d}, -1); {a}[{k}:]; {a}[..., ::2]; {a}[:, :{k}]; {a}[None]
-{a}.flatten(); {a}.reshape(-1, {a}.shape[-1]); {a}.unsqueeze(0).expand(2, *{a}.shape); {a}.diagonal()
-{a}.chunk(2, {d})[-1]; {a}.detach(); {a}[[0, -1]]; {a}.repeat(2, 1, 1); F.pad({a}, (1, {k}))
+{a}.transpose(0, {d}); {a}.unsqueeze({d}); {a}.select({d}, -1); {a}[{k}:]; {a}[..., ::2]; {a}[:, :{k}]
+{a}[None]; {a}.flatten(); {a}.reshape(-1, {a}.shape[-1]); {a}.unsqueeze(0).expand(2, *{a}.shape)
+{a}.diagonal(); {a}.chunk(2, {d})[-1]; {a}.detach(); {a}[[0, -1]]; {a}.repeat(2, 1, 1); F.pad({a}, (1, {k}))
 torch.cat([{a}, {b}], {d}); torch.stack([{a}, {b}], {d}); torch.zeros_like({a}); torch.full_like({a}, {k})
 {a}.amax({d}); {a}.amin({d}, keepdim=True); {a}.max(); {a}.argmax({d}); {a}.min({d}).indices; {a}.argmin()
 ({a} > 0).sum({d}); ({a} > 0).sum(); ({a} > 0).cumsum({d}); ({a} < 2).all({d}); ({a} > 1).any()
-{a}[{a}.argmax(0)]; {a}.gather({d}, {a}.argmax({d}, keepdim=True)); {a}.index_select(0, {b}.argmax(0).flatten())
-{a}.scatter({d}, {a}.argmin({d}, keepdim=True), {k}); {a}[torch.arange({a}.shape[0]), {a}.argmax(1)]
-torch.arange({a}.shape[-1]) * {a}; F.max_pool2d({a}, 3, {k}, 1); F.max_pool2d({a}, (2, {k}))
+{a}[{a}.argmax(0)]; {a}.gather({d}, {a}.argmax({d}, keepdim=True))
+{a}.index_select(0, {b}.argmax(0).flatten()); {a}.scatter({d}, {a}.argmin({d}, keepdim=True), {k})
+{a}[torch.arange({a}.shape[0]), {a}.argmax(1)]; torch.arange({a}.shape[-1]) * {a}
+{a} * int(({b} > 0).any()); {a}.double() + float({b}.max()); F.max_pool2d({a}, 3, {k}, 1)
+F.max_pool2d({a}, (2, {k}))
 """
 # {p} and {q} are bounded floats.
 ROUNDED = """
-{p}.tanh(); {p}.sigmoid(); ({p} / 4).exp(); {p}.sin(); {p}.erf(); ({p}.abs() + 1).log(); ({p}.abs() + 1).rsqrt()
-F.softplus({p}); F.gelu({p}.tanh()); F.silu({p}); {p} + {q}; {p}.tanh() * {q}.tanh(); torch.hypot({p}, {q})
-{p}.sum({d}); {p}.sum(); {p}.mean({d}, keepdim=True); {p}.mean() + {q}.sum() / {q}.numel(); {p}.cumsum({d})
-{p}.softmax({d}); {p}.log_softmax({d}); {p}.logsumexp({d}); {p}.tanh().var({d}); {p}.tanh().norm(dim={d})
+{p}.tanh(); {p}.sigmoid(); ({p} / 4).exp(); {p}.sin(); {p}.erf(); ({p}.abs() + 1).log()
+({p}.abs() + 1).rsqrt(); F.softplus({p}); F.gelu({p}.tanh()); F.silu({p}); {p} + {q}
+{p}.tanh() * {q}.tanh(); torch.hypot({p}, {q}); {p}.sum({d}); {p}.sum(); {p}.mean({d}, keepdim=True)
+{p}.mean() + {q}.sum() / {q}.numel(); {p}.cumsum({d}); {p}.softmax({d}); {p}.log_softmax({d})
+{p}.logsumexp({d}); {p}.tanh().var({d}); {p}.tanh().norm(dim={d})
 F.layer_norm({p}.tanh(), {p}.shape[-1:], eps=0.1); F.rms_norm({p}.tanh(), {p}.shape[-1:], eps=0.1)
 F.group_norm({p}.tanh(), 1, eps=0.1); F.instance_norm({p}.tanh(), eps=0.1); F.avg_pool2d({p}, 2, {k})
 {p}.tanh() @ {q}.tanh().mT; {p}.tanh().mT @ {q}.tanh(); {p}.index_add(0, {a}.argmax(-1).flatten() * 0, {q})
-F.scaled_dot_product_attention(*[t.nan_to_num(0, 1, 1)[None] for t in ({p}, {q}, {q})], is_causal={k} > 1)
+F.scaled_dot_product_attention(*[t.nan_to_num(0, 1, 1)[None] for t in ({p}, {q}, {q})], None, 0, {k} > 1)
 """
 WRITES = """
 {a}.add_({b}); {a}.mul_({k}); {a}.copy_({b}); {a}[0] = {k}; {a}[..., -1] = {b}[..., 0]; {a}[{b} > 0] = {k}
@@ -79,7 +82,9 @@ def random_tensor(rng, shape, dtype, arrangement, special):
     if arrangement == "channels last" and len(shape) > 2:
         return random_tensor(rng, [shape[0], *shape[2:], shape[1]], dtype, "", special).movedim(-1, 1)
     if not dtype.is_floating_point:
-        return torch.randint(0 if dtype in (torch.bool, torch.uint8) else -4, 2 if dtype is torch.bool else 5, shape).to(dtype)
+        return torch.randint(
+            0 if dtype in (torch.bool, torch.uint8) else -4, 2 if dtype is torch.bool else 5, shape
+        ).to(dtype)
     values = (2 * torch.randn(shape)).to(dtype)
     for _ in range(3 * special):
         values.view(-1)[rng.randrange(values.numel())] = rng.choice(SPECIAL)
@@ -91,7 +96,11 @@ def random_calls(rng):
     rank, usual = rng.choice([1, 2, 2, 2, 3, 3, 4]), rng.choice(DTYPES)
     arrangements = ["", "", "", "sliced", "expanded", "permuted", "channels last"]
     recipes = [
-        (rng.choice([usual, usual, rng.choice(DTYPES)]), rng.choice(arrangements), rng.choice([0, 0, 0, 1]) * (rank > 1))
+        (
+            rng.choice([usual, usual, rng.choice(DTYPES)]),
+            rng.choice(arrangements),
+            rng.choice([0, 0, 0, 1]) * (rank > 1),
+        )
         for _ in range(3)
     ]
     sharing = rng.choice(["", "", "", "", "same", "part"])

@@ -96,7 +96,10 @@ def too_short(x, y):
 def sinh_calls(program, *arguments):
     with torch.profiler.profile() as profile:
         program(*arguments)
-    return sum(event.name == "aten::sinh" and "sinh" not in getattr(event.cpu_parent, "name", "") for event in profile.events())
+    return sum(
+        event.name == "aten::sinh" and "sinh" not in getattr(event.cpu_parent, "name", "")
+        for event in profile.events()
+    )
 
 
 def assert_like_eager(program, mode, calls):
@@ -106,7 +109,9 @@ def assert_like_eager(program, mode, calls):
     return compiled
 
 
-@pytest.mark.parametrize("program", [enumerated, sliced, stacked, concatenated, gradients, laplacians, in_place])
+@pytest.mark.parametrize(
+    "program", [enumerated, sliced, stacked, concatenated, gradients, laplacians, in_place]
+)
 def test_independent_rows_are_batched(program):
     calls = [(torch.randn(n, 3), torch.randn(n, 3)) for n in (7, 0, 1)]
     interpreted = assert_like_eager(program, "off", calls)

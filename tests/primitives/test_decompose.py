@@ -4,16 +4,21 @@ import math
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from machine_code import check, function_from
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-30, 30.0, -100.0, math.inf, -math.inf, math.nan]
 
-UNARY = """neg abs sign square floor ceil trunc round frac reciprocal sqrt rsqrt exp expm1 log log1p log2 log10 erf
-    sin cos tan asin acos atan sinh cosh tanh sigmoid relu isnan isinf isfinite logical_not"""
+UNARY = """
+    neg abs sign square floor ceil trunc round frac reciprocal sqrt rsqrt exp expm1 log log1p log2 log10 erf
+    sin cos tan asin acos atan sinh cosh tanh sigmoid relu isnan isinf isfinite logical_not
+"""
 ACTIVATIONS = "relu6 silu mish hardsigmoid hardswish logsigmoid softplus hardtanh leaky_relu elu"
-BINARY = """add sub mul div true_divide floor_divide remainder fmod pow maximum minimum max min atan2 logaddexp xlogy
-    eq ne lt le gt ge logical_and logical_or logical_xor"""
+BINARY = """
+    add sub mul div true_divide floor_divide remainder fmod pow maximum minimum max min atan2 logaddexp
+    xlogy eq ne lt le gt ge logical_and logical_or logical_xor
+"""
 
 
 def program_of(expressions, parameters, directory):
@@ -67,25 +72,71 @@ def test_type_promotion(left, right):
 
 # x is (a, b, c), v is (c,), w is (b, c), n holds positions below b.
 EXPRESSIONS = {
-    "ints": "n // -2, n % -3, -n // 2, (n - 3).fmod(2), n & 5 | 2 ^ n, ~n, n**2, torch.div(n - 3, 2, rounding_mode='trunc')",
-    "mixes": "torch.lerp(x, x * 2, 0.3), torch.addcmul(x, v, w, value=2), x.add(v, alpha=3), x.masked_fill(w > 0, -1.0)",
-    "gates": "F.gelu(x), F.gelu(x, approximate='tanh'), F.glu(torch.cat([x, x + 1], 1), 1), x.where(x > 0, v)",
-    "sums": "x.sum(), x.sum(0), x.sum((0, 2), keepdim=True), x.mean(-1), x.prod(1), (x > 0).sum(1), x.sum(dtype=torch.float64)",
-    "extremes": "x.amax((0, 1)), x.min(), x.max(1), x.min(-1, keepdim=True).indices, x.argmax(), x.round().argmin(2)",
+    "ints": (
+        "n // -2, n % -3, -n // 2, (n - 3).fmod(2), n & 5 | 2 ^ n, ~n, n**2, torch.div(n - 3, 2, "
+        "rounding_mode='trunc')"
+    ),
+    "mixes": (
+        "torch.lerp(x, x * 2, 0.3), torch.addcmul(x, v, w, value=2), x.add(v, alpha=3), x.masked_fill(w > 0, "
+        "-1.0)"
+    ),
+    "gates": (
+        "F.gelu(x), F.gelu(x, approximate='tanh'), F.glu(torch.cat([x, x + 1], 1), 1), x.where(x > 0, v)"
+    ),
+    "sums": (
+        "x.sum(), x.sum(0), x.sum((0, 2), keepdim=True), x.mean(-1), x.prod(1), (x > 0).sum(1), "
+        "x.sum(dtype=torch.float64)"
+    ),
+    "extremes": (
+        "x.amax((0, 1)), x.min(), x.max(1), x.min(-1, keepdim=True).indices, x.argmax(), x.round().argmin(2)"
+    ),
     "truth": "(x > 1).any(), (x > -1).all(0), (x > 0).any(dim=-1, keepdim=True)",
     "spread": "x.var(), x.std(1), x.var(2, unbiased=False), x.var(0, correction=0, keepdim=True)",
-    "lengths": "x.norm(), x.norm(1, dim=1), torch.linalg.norm(x, dim=-1), torch.dist(x, v), F.normalize(x, dim=2)",
+    "lengths": (
+        "x.norm(), x.norm(1, dim=1), torch.linalg.norm(x, dim=-1), torch.dist(x, v), F.normalize(x, dim=2)"
+    ),
     "softmax": "x.softmax(-1), F.softmax(x, 0), x.log_softmax(1), x.logsumexp(2), x.cumsum(1), x.cumprod(-1)",
-    "layer_norm": "F.layer_norm(x, v.shape, v, v), F.layer_norm(x, w.shape, w), F.layer_norm(x, x.shape[-1:])",
-    "selects": "x[1] + 1, x[:, -1] * 2, x[..., 1:] - 1, x[::2, None, 1] + 0, x.select(2, 0).exp(), x.narrow(1, 1, 2) * 3",
-    "views": "(x + 1)[0], x.transpose(0, 2), (x * 2).permute(1, 2, 0), v.expand(3, -1), w.t() * 2, w.diagonal(1) + 1, x.mT",
-    "reshapes": "x.reshape(-1) + 1, x.flatten(1) * 2, (x + 1).transpose(0, 1).reshape(-1), x.unsqueeze(1).squeeze(1) + 1",
+    "layer_norm": (
+        "F.layer_norm(x, v.shape, v, v), F.layer_norm(x, w.shape, w), F.layer_norm(x, x.shape[-1:])"
+    ),
+    "selects": (
+        "x[1] + 1, x[:, -1] * 2, x[..., 1:] - 1, x[::2, None, 1] + 0, x.select(2, 0).exp(), x.narrow(1, 1, 2)"
+        " * 3"
+    ),
+    "views": (
+        "(x + 1)[0], x.transpose(0, 2), (x * 2).permute(1, 2, 0), v.expand(3, -1), w.t() * 2, w.diagonal(1) +"
+        " 1, x.mT"
+    ),
+    "reshapes": (
+        "x.reshape(-1) + 1, x.flatten(1) * 2, (x + 1).transpose(0, 1).reshape(-1), x.unsqueeze(1).squeeze(1) "
+        "+ 1"
+    ),
     "pieces": "[p + 1 for p in x.chunk(2, 1)], torch.split(x * 2, 2, -1), x.unbind(0)[1] + 1",
-    "joins": "torch.cat([x, x * 2], 1), torch.cat([w, v[None]]), torch.stack([x, -x], -1), torch.stack([v.sum(), v[0]])",
-    "copies": "x.clone(), (x + 1).contiguous(), x.double(), x.flip(1), x.roll(1, 2), F.pad(x, (1, 2, 0, 1), value=3.0), w.tril()",
-    "gathers": "w[n], w.index_select(0, n), F.embedding(n, w), w.gather(0, n[:, None]), w[n, n * 0 - 1], x[:, n[0]] + 1",
-    "factories": "torch.zeros_like(x) + torch.ones(1), x.new_full((2,), 3), torch.arange(2, 9, 3), torch.eye(3), torch.tensor([[1, 2.5]])",
-    "products": "x @ v, x @ w.T, F.linear(x, w, w[:, 0]), v @ v, v @ x.mT, torch.bmm(x, x.mT), torch.outer(v, v), torch.mv(w, v)",
+    "joins": (
+        "torch.cat([x, x * 2], 1), torch.cat([w, v[None]]), torch.stack([x, -x], -1), torch.stack([v.sum(), "
+        "v[0]])"
+    ),
+    "copies": (
+        "x.clone(), (x + 1).contiguous(), x.double(), x.flip(1), x.roll(1, 2), F.pad(x, (1, 2, 0, 1), "
+        "value=3.0), w.tril()"
+    ),
+    "gathers": (
+        "w[n], w.index_select(0, n), F.embedding(n, w), w.gather(0, n[:, None]), w[n, n * 0 - 1], x[:, n[0]] "
+        "+ 1"
+    ),
+    "factories": (
+        "torch.zeros_like(x) + torch.ones(1), x.new_full((2,), 3), torch.arange(2, 9, 3), torch.eye(3), "
+        "torch.tensor([[1, 2.5]])"
+    ),
+    "scatters": (
+        "w.scatter(0, n[:2, None] * 0, 2.0), w.scatter(1, w.argmax(1, True), w * 2), w[[0, -1]], "
+        "w.take_along_dim(w.argmin(0, True), 0), v.repeat(2, 3)"
+    ),
+    "geometry": "torch.linalg.cross(w[:, :3], w[:, -3:].flip(0)), torch.hypot(x, v)",
+    "products": (
+        "x @ v, x @ w.T, F.linear(x, w, w[:, 0]), v @ v, v @ x.mT, torch.bmm(x, x.mT), torch.outer(v, v), "
+        "torch.mv(w, v)"
+    ),
 }
 
 
@@ -126,3 +177,35 @@ def test_norm_layers(layer):
 @pytest.mark.parametrize("cell", [torch.nn.LSTMCell, torch.nn.GRUCell, torch.nn.RNNCell])
 def test_recurrent_cells(cell):
     check(cell(5, 9), (torch.randn(3, 5),))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_pooling(layout):
+    def program(x):
+        return F.max_pool2d(x, 2), F.max_pool2d(x.relu(), 3, 2, 1), F.avg_pool2d(x, (3, 2), 1)
+
+    x = torch.randn(2, 19, 9, 8)
+    x[0, 0, 0, 0], x[1, 3] = math.nan, -math.inf
+    check(program, (x.contiguous(memory_format=layout),))
+
+
+@pytest.mark.parametrize("length", [1, 5, 40])
+def test_attention(length):
+    def program(packed, allowed):
+        q, k, v = packed.permute(2, 0, 3, 1, 4)
+        attend = F.scaled_dot_product_attention
+        return attend(q, k, v), attend(q, k, v, is_causal=True, scale=0.3), attend(q, k, v, allowed)
+
+    allowed = torch.rand(length, length) > 0.5
+    allowed[0] = False
+    check(program, (torch.randn(2, length, 3, 4, 24), allowed), rtol=1e-4, atol=1e-5)
+
+
+def test_bfloat16_is_rounded_after_each_operator():
+    def exact(x, y):
+        return (x * y + x) * 0.1 - y / x, x == 0.1, torch.cat([x, y]).amax(), (x.float() / 3).to(x.dtype)
+
+    x, y = torch.randn(2, 1000).bfloat16()
+    x[:3] = torch.tensor([0.1, math.nan, math.inf])
+    check(exact, (x, y), rtol=0, atol=0)
+    check(lambda y: (y.sum(), y.softmax(0), F.layer_norm(y, y.shape), F.gelu(y)), (y,), rtol=0.02, atol=0.01)

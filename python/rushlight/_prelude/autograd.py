@@ -156,14 +156,18 @@ def jacobian(
     with torch.enable_grad():
         points = _fork_all(inputs if several else (inputs,), create_graph, True)
         outputs = func(*points)
-        return tuple([row(tensor(y)) for y in outputs]) if isinstance(outputs, tuple) else row(tensor(outputs))
+        return (
+            tuple([row(tensor(y)) for y in outputs]) if isinstance(outputs, tuple) else row(tensor(outputs))
+        )
 
 
 def _one_number(value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         raise RuntimeError("The function given to hessian should return a single Tensor")
     if value.numel() != 1:
-        raise RuntimeError("The Tensor returned by the function given to hessian should contain a single element")
+        raise RuntimeError(
+            "The Tensor returned by the function given to hessian should contain a single element"
+        )
     return value
 
 
@@ -271,10 +275,19 @@ def apply_function(cls: Any, /, *args: Any) -> Any:
     results = result if isinstance(result, tuple) else (result,)
     outputs = _tensors_or_none(results)
     roles = tuple(
-        [0 if any(y is c for c in ctx._constant) else 2 if any(y is d for d in ctx._dirty) else 1 for y in outputs]
+        [
+            0 if any(y is c for c in ctx._constant) else 2 if any(y is d for d in ctx._dirty) else 1
+            for y in outputs
+        ]
     )
     recorded = builtin(
-        "autograd.attach", inputs, outputs, ctx.saved_tensors, roles, ctx._materializes, _backward_of(cls, ctx, outputs)
+        "autograd.attach",
+        inputs,
+        outputs,
+        ctx.saved_tensors,
+        roles,
+        ctx._materializes,
+        _backward_of(cls, ctx, outputs),
     )
     merged = tuple([results[i] if outputs[i] is None else tensor(recorded[i]) for i in range(len(outputs))])
     return _only_if(isinstance(result, tuple), merged)
@@ -288,13 +301,17 @@ def once_differentiable(backward: Function, /, *args: Any) -> Any:
     """Its results are cut off from the graph. A second derivative through them must fail, and not be zero."""
 
     def fail(*_: Any) -> None:
-        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+        raise RuntimeError(
+            "trying to differentiate twice a function that was marked with @once_differentiable"
+        )
 
     with torch.no_grad():
         result = backward(*args)
     outputs = _tensors_or_none(result if isinstance(result, tuple) else (result,))
     roles = (1,) * len(outputs)
-    return builtin("autograd.attach", _tensors_or_none(args), outputs, (), roles, False, function_value(fail, 3))
+    return builtin(
+        "autograd.attach", _tensors_or_none(args), outputs, (), roles, False, function_value(fail, 3)
+    )
 
 
 class HookHandle:

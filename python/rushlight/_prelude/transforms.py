@@ -41,7 +41,9 @@ def _map(function: Function, tree: Any, other: Any = None) -> Any:
     keys = tuple(tree) if isinstance(tree, dict) else range(len(tree))
     if _is_branch(other) and len(other) != len(tree):
         raise ValueError("two arguments of a function transform do not have the same structure")
-    return _with_children(tree, [_map(function, tree[key], other[key] if _is_branch(other) else other) for key in keys])
+    return _with_children(
+        tree, [_map(function, tree[key], other[key] if _is_branch(other) else other) for key in keys]
+    )
 
 
 def _fill(tree: Any, leaves: Any, first: int = 0) -> Any:
@@ -105,14 +107,18 @@ def _split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
 def _record(func: Function, args: tuple[Any, ...], argnums: Any, has_aux: bool) -> tuple[Any, Any, Any]:
     """Inside a level: the arguments to differentiate by, the result, and the unwrapped extra result."""
     places = _places(argnums, len(args))
-    wrapped = tuple([_map(_wrap_variable if i in places else _wrap, args[i], i in places) for i in range(len(args))])
+    wrapped = tuple(
+        [_map(_wrap_variable if i in places else _wrap, args[i], i in places) for i in range(len(args))]
+    )
     return _chosen(wrapped, argnums), *_split_aux(func(*wrapped), has_aux)
 
 
 def _gradients(outputs: Any, variables: Any, cotangents: Any, retain_graph: bool, create_graph: bool) -> Any:
     inputs = _leaves(variables)
     found = pull_back(outputs, inputs, cotangents, retain_graph, create_graph, True)
-    return _fill(variables, [torch.zeros_like(x) if g is None else g for g, x in zip(found, inputs, strict=True)])
+    return _fill(
+        variables, [torch.zeros_like(x) if g is None else g for g, x in zip(found, inputs, strict=True)]
+    )
 
 
 @replaces(torch.func.grad_and_value)
@@ -156,7 +162,9 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
 
 
 @replaces(torch.func.jacrev)
-def jacrev(func: Function, argnums: Any = 0, *, has_aux: bool = False, chunk_size: Any = None, **_: Any) -> Function:
+def jacrev(
+    func: Function, argnums: Any = 0, *, has_aux: bool = False, chunk_size: Any = None, **_: Any
+) -> Function:
     def run(*args: Any) -> Any:
         def row(output: Any, _: None) -> Any:
             inputs = _leaves(variables)
@@ -175,7 +183,9 @@ def jacrev(func: Function, argnums: Any = 0, *, has_aux: bool = False, chunk_siz
 @replaces(torch.func.jvp)
 def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
     if not isinstance(primals, tuple):
-        raise RuntimeError(f"jvp(f, primals, tangents): Expected primals to be a tuple. E.g. (x,), got {type(primals)}")
+        raise RuntimeError(
+            f"jvp(f, primals, tangents): Expected primals to be a tuple. E.g. (x,), got {type(primals)}"
+        )
     with _Level("jvp"):
         duals = _map(lambda x, tangent: _wrap_variable(x, tensor(tangent)), primals, tangents)
         outputs, aux = _split_aux(func(*duals), has_aux)
@@ -228,7 +238,9 @@ def hessian(func: Function, argnums: Any = 0) -> Function:
                 whole = block_or_zeros(builtin("autograd.hessian", output, x, True, True), x, x)
                 return tensor(_unwrap(whole.view(output.shape + whole.shape)))
             first = block_or_zeros(builtin("autograd.jacobian", output, (x,), True, True)[0], output, x)
-            return tensor(_unwrap(block_or_zeros(builtin("autograd.jacobian", first, (x,), True, True)[0], first, x)))
+            return tensor(
+                _unwrap(block_or_zeros(builtin("autograd.jacobian", first, (x,), True, True)[0], first, x))
+            )
 
         with _Level("grad"):
             x, outputs, _ = _record(func, args, argnums, False)
@@ -258,11 +270,20 @@ def _unbatch(leaf: Any, dim: Any) -> Any:
 
 @replaces(torch._functorch.vmap.vmap_impl)
 def _vmap(
-    func: Function, in_dims: Any, out_dims: Any, randomness: str, chunk_size: Any, /, *args: Any, **kwargs: Any
+    func: Function,
+    in_dims: Any,
+    out_dims: Any,
+    randomness: str,
+    chunk_size: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     sizes = [size for size in _leaves(_map(_batch_size, args, in_dims)) if size is not None]
     if len(sizes) == 0 or any(size != sizes[0] for size in sizes):
-        raise ValueError(f"vmap: Expected all tensors to have the same size in the mapped dimension, got {sizes}")
+        raise ValueError(
+            f"vmap: Expected all tensors to have the same size in the mapped dimension, got {sizes}"
+        )
 
     def run(part: Any, size: int) -> Any:
         with _Level("vmap", size, randomness):
@@ -283,7 +304,9 @@ def _vmap(
     for start in range(chunk_size, sizes[0], chunk_size):
         for column, leaf in zip(columns, _leaves(chunk(start)), strict=True):
             column.append(leaf)
-    return _fill(first, [c[0] if dim is None else torch.cat(c, dim) for c, dim in zip(columns, dims, strict=True)])
+    return _fill(
+        first, [c[0] if dim is None else torch.cat(c, dim) for c, dim in zip(columns, dims, strict=True)]
+    )
 
 
 def _tensor_places(module: nn.Module) -> tuple[tuple[nn.Module, str, str, tuple[str, ...]], ...]:
@@ -313,12 +336,18 @@ def functional_call(
     tie_weights: bool = True,
     strict: bool = False,
 ) -> Any:
-    dicts = (parameter_and_buffer_dicts,) if isinstance(parameter_and_buffer_dicts, dict) else parameter_and_buffer_dicts
+    dicts = (
+        (parameter_and_buffer_dicts,)
+        if isinstance(parameter_and_buffer_dicts, dict)
+        else parameter_and_buffer_dicts
+    )
     places = _tensor_places(module)
     known = tuple([names[0] for _, _, _, names in places])
     for name in [name for one in dicts for name in one]:
         if name not in known:
-            raise RuntimeError(f"functional_call is given '{name}', which is no parameter or buffer of the module")
+            raise RuntimeError(
+                f"functional_call is given '{name}', which is no parameter or buffer of the module"
+            )
 
     def given(names: tuple[str, ...], own: Any) -> Any:
         for name in names if tie_weights else names[:1]:
@@ -335,7 +364,7 @@ def functional_call(
     return call_with_items(items, lambda: module(*arguments, **(kwargs or {})))
 
 
-_MAKERS = {"jacrev": jacrev, "jacfwd": jacfwd}
+_MAKERS: dict[str, Callable[..., Function]] = {"jacrev": jacrev, "jacfwd": jacfwd}
 
 
 def remade(function: Any) -> Function | None:
@@ -344,4 +373,6 @@ def remade(function: Any) -> Function | None:
     if maker is None or "func" not in function.__code__.co_freevars:
         return None
     cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
-    return maker(*(cells[name].cell_contents for name in ("func", "argnums")), has_aux=cells["has_aux"].cell_contents)
+    return maker(
+        *(cells[name].cell_contents for name in ("func", "argnums")), has_aux=cells["has_aux"].cell_contents
+    )

@@ -35,7 +35,14 @@ def test_rushlight_run_gives_eagers_hessians(tmp_path):
     rushlight.script(hessians, x).save(tmp_path / "hessians.rush")
     np.save(tmp_path / "x.npy", x.numpy())
     environment = os.environ | {"RUSHLIGHT_NATIVE": "off"}
-    result = run("rushlight-run", tmp_path / "hessians.rush", tmp_path / "x.npy", "-o", tmp_path / "out", env=environment)
+    result = run(
+        "rushlight-run",
+        tmp_path / "hessians.rush",
+        tmp_path / "x.npy",
+        "-o",
+        tmp_path / "out",
+        env=environment,
+    )
     assert result.returncode == 0, result.stderr
     for number, want in enumerate(hessians(x)):
         torch.testing.assert_close(torch.from_numpy(np.load(tmp_path / "out" / f"{number}.npy")), want)

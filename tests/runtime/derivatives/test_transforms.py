@@ -72,7 +72,9 @@ def of_an_intermediate(net, x):
 
 def per_sample(net, x):
     weights = {name: p.detach() for name, p in net.named_parameters()}
-    return list(vmap(grad(lambda w, row: functional_call(net, w, row).square().sum()), (None, 0))(weights, x).values())
+    return list(
+        vmap(grad(lambda w, row: functional_call(net, w, row).square().sum()), (None, 0))(weights, x).values()
+    )
 
 
 def pulled(net, x):
@@ -99,7 +101,9 @@ FUSED = {
     "vjp": pulled,
     "stopped": stopped,
     "jacobian": lambda net, x: functional.jacobian(net, x),
-    "jacobian of two": lambda net, x: functional.jacobian(lambda a, b: (net(a), a * b), (x[0], x[1]), create_graph=True),
+    "jacobian of two": lambda net, x: functional.jacobian(
+        lambda a, b: (net(a), a * b), (x[0], x[1]), create_graph=True
+    ),
     "hessian": lambda net, x: functional.hessian(energy(net), x, create_graph=True),
     "hessian of two": lambda net, x: functional.hessian(lambda a, b: energy(net)(a * b), (x[0], x[1])),
     "hessian of a line": lambda net, x: functional.hessian(lambda a: (a * 2).sum(), x),
@@ -110,7 +114,9 @@ FUSED = {
     "grad": lambda net, x: grad(lambda a, b: (energy(net)(a * b), a + 1), (1, 0), has_aux=True)(x, x.cos()),
     "grad_and_value": lambda net, x: grad_and_value(energy(net))(x),
     "grad of grad": lambda net, x: grad(lambda a: grad(energy(net))(a).square().sum())(x),
-    "grad of a tree": lambda net, x: grad(lambda t: energy(net)(t["a"] * t["b"][0]))({"a": x, "b": [x.cos()]}),
+    "grad of a tree": lambda net, x: grad(lambda t: energy(net)(t["a"] * t["b"][0]))(
+        {"a": x, "b": [x.cos()]}
+    ),
     "jvp": lambda net, x: jvp(net, (x,), (x.cos(),)),
     "jvp of jvp": lambda net, x: jvp(lambda a: jvp(net, (a,), (a,))[1], (x,), (x.cos(),)),
     "jvp of grad": lambda net, x: jvp(grad(energy(net)), (x,), (x.cos(),)),
@@ -236,7 +242,9 @@ def test_transforms_that_were_made_outside_compile():
     net = Takes(None).net
     made = [grad(energy(net)), vmap(net), jacrev(net), jacfwd(net), hessian(energy(net))]
     x = torch.randn(2, 3)
-    torch.testing.assert_close(rushlight.script(lambda x: [one(x) for one in made])(x), [one(x) for one in made])
+    torch.testing.assert_close(
+        rushlight.script(lambda x: [one(x) for one in made])(x), [one(x) for one in made]
+    )
 
 
 def test_transforms_work_in_inference_mode(monkeypatch):

@@ -21,7 +21,9 @@ def wave(x, y):
 
 
 def leaves(*shape):
-    return torch.randn(shape, dtype=torch.float64, requires_grad=True), torch.randn(shape, dtype=torch.float64, requires_grad=True)
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True), torch.randn(
+        shape, dtype=torch.float64, requires_grad=True
+    )
 
 
 def test_backward_is_a_kernel_and_double_backward_is_right():
@@ -149,7 +151,9 @@ def test_two_processes_train_as_one(tmp_path):
     environment = os.environ | {"RUSHLIGHT_NATIVE": "always", "GLOO_SOCKET_IFNAME": "lo"}
     folders = [ROOT / "tests", os.path.dirname(__file__)]
     workers = [
-        subprocess.Popen([sys.executable, "-c", DISTRIBUTED, str(rank), tmp_path / "meeting", *folders], env=environment)
+        subprocess.Popen(
+            [sys.executable, "-c", DISTRIBUTED, str(rank), tmp_path / "meeting", *folders], env=environment
+        )
         for rank in range(2)
     ]
     assert [worker.wait(timeout=300) for worker in workers] == [0, 0]
