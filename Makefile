@@ -2,6 +2,8 @@ PYTHON ?= python3
 BUILD ?= build/package
 
 BIN := .venv/bin
+# Without cached bytecode, each process spends seconds on importing torch.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CLANG_FORMAT = $(firstword $(shell for version in 19 20 21 22; do command -v clang-format-$$version; done) clang-format)

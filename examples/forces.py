@@ -1,5 +1,6 @@
 """Saves a potential that differentiates itself, and gets energies and forces from the file with no Python."""
 
+import shutil
 import subprocess
 import sysconfig
 import tempfile
@@ -42,7 +43,7 @@ def crystal(side: int) -> tuple[Tensor, Tensor, Tensor]:
 def main() -> None:
     torch.manual_seed(0)
     potential = Potential().double()
-    runner = Path(sysconfig.get_path("scripts"), "rushlight-run")
+    runner = shutil.which("rushlight-run") or Path(sysconfig.get_path("scripts"), "rushlight-run")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         rushlight.save(rushlight.script(potential, crystal(2)), folder / "potential.rush")

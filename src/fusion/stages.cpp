@@ -37,7 +37,8 @@ bool stretches(const Node& view) {
 /// Rounded down to a multiple of a power of two, so that a sum of them is the same in any order.
 double share_of(const Node& view) {
   constexpr int64_t kParts = 1024;
-  const int64_t parts = kParts * count_hint(view.shape) / std::max<int64_t>(count_hint(view.operands[0]->shape), 1);
+  const int64_t parts =
+      kParts * count_hint(view.shape) / std::max<int64_t>(count_hint(view.operands[0]->shape), 1);
   return static_cast<double>(parts) / kParts;
 }
 

@@ -80,7 +80,8 @@ Operand average_pool(const Call& call) {
 
 Rules pooling_rules() {
   return {
-      {"max_pool2d", "input kernel_size stride? padding? dilation? ceil_mode?", Rule::kBeatsLibrary, max_pool},
+      {"max_pool2d", "input kernel_size stride? padding? dilation? ceil_mode?", Rule::kBeatsLibrary,
+       max_pool},
       {"avg_pool2d", "input kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?",
        Rule::kArithmetic, average_pool},
   };

@@ -132,7 +132,7 @@ EXPRESSIONS = {
         "w.scatter(0, n[:2, None] * 0, 2.0), w.scatter(1, w.argmax(1, True), w * 2), w[[0, -1]], "
         "w.take_along_dim(w.argmin(0, True), 0), v.repeat(2, 3)"
     ),
-    "geometry": "torch.linalg.cross(w[:, :3], w[:, -3:].flip(0)), torch.hypot(x, v)",
+    "geometry": "torch.linalg.cross(w[:, :3], w[:, -3:].flip(0)), x.float().hypot(v.float())",
     "products": (
         "x @ v, x @ w.T, F.linear(x, w, w[:, 0]), v @ v, v @ x.mT, torch.bmm(x, x.mT), torch.outer(v, v), "
         "torch.mv(w, v)"

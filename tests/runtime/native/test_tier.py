@@ -98,7 +98,7 @@ def test_gradients_still_flow():
     compiled = check(gate, pair(3))
     x, y = pair(3, requires_grad=True)
     torch.testing.assert_close(*(torch.autograd.grad(f(x, y).sum(), [x, y]) for f in (compiled, gate)))
-    assert "a tensor requires grad" in explain(compiled)
+    assert "its backward pass: ran 1 time" in explain(compiled)
     before = kernel_runs(compiled)
     with torch.no_grad():
         assert not compiled(x, y).requires_grad
