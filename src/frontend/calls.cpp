@@ -92,7 +92,7 @@ Val call_setting(Context& cx, const Val& callee, const Val& treatment, const Arg
 
 Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
   const std::string how = text_of(treatment.attr("how"));
-  const Val target = treatment.attr("target");
+  Val target = treatment.attr("target");
   const auto detail = [&] { return text_of(treatment.attr("detail")); };
   if (how == "function" || how == "method")
     return call_operator(cx, {text_of(target), detail(), how == "method"}, arguments);

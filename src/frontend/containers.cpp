@@ -67,7 +67,7 @@ Method method_named(std::string_view name) {
 }
 
 Abstract result_type(Context& cx, const Method& method, const Vals& staged) {
-  const Abstract receiver = as<Staged>(staged[0])->type.only(Kind::List | Kind::Dict | Kind::Set);
+  Abstract receiver = as<Staged>(staged[0])->type.only(Kind::List | Kind::Dict | Kind::Set);
   const Abstract dicts = receiver.only(Kind::Dict);
   Abstract item = items_of(cx, dicts);
   item.include(elements_of(cx, receiver.without(Kind::Dict)));
@@ -217,7 +217,7 @@ void append_to(Context& cx, const Val& list, const Val& item) {
 }
 
 Val convert_sequence(Context& cx, const Val& iterable, Kind kind) {
-  const Val items = collect(cx, iterable);
+  Val items = collect(cx, iterable);
   if (as<Staged>(items) == nullptr) {
     if (kind == Kind::Tuple) return items;
     if (const Val container = try_natively(cx, [&] { return type_for(kind)(items); }))
@@ -234,7 +234,7 @@ Val convert_sequence(Context& cx, const Val& iterable, Kind kind) {
 
 Val make_dict(Context& cx, const Vals& flat) {
   const Val built = try_natively(cx, [&]() -> Val {
-    const py::dict dict;
+    py::dict dict;
     for (size_t i = 0; i < flat.size(); i += 2) dict[flat[i]] = flat[i + 1];
     return dict;
   });

@@ -126,7 +126,7 @@ Val has_builtin_attribute(Context& cx, const Val& object, const Val& name) {
   if (staged.origin) return py::bool_(py::hasattr(staged.origin, name));
   if (staged.type.kinds.without(meanings.methods | meanings.data).may_be(Kind::Tensor))
     cx.world.guards->absent_from_tensors(name);
-  const Val builtin = has_kind(cx, object, meanings.methods | meanings.data);
+  Val builtin = has_kind(cx, object, meanings.methods | meanings.data);
   if (field_type(cx, staged.type, text_of(name)).kinds.never()) return builtin;
   return choose(
       cx, builtin, [] { return py::bool_(true); }, [&] { return emit_has(cx, staged, text_of(name)); });

@@ -66,7 +66,7 @@ Val is_builtin_instance(Context& cx, const Val& value, const Vals& classes) {
     return emit(cx, ir::Op::IsClass, {staged.value}, {Kind::Bool}, ir::kPure,
                 {{"classes", ir::Literal::of_tuple(std::move(wanted))}});
   };
-  const Val by_kind = has_kind(cx, value, mask);
+  Val by_kind = has_kind(cx, value, mask);
   if (names.empty()) return by_kind;
   return choose(cx, by_kind, [] { return py::bool_(true); }, [&] { return test_class(names); });
 }

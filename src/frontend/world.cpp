@@ -187,7 +187,7 @@ Val with_items(Context& cx, const Vals& items, const std::function<Val()>& body)
 
 Val read_item(Context& cx, const Val& dict, const Val& key) {
   if (Val replacement = replacement_of(cx, dict, key)) return replacement;
-  const Val value = borrow(PyDict_GetItemWithError(dict.ptr(), key.ptr()));
+  Val value = borrow(PyDict_GetItemWithError(dict.ptr(), key.ptr()));
   if (PyErr_Occurred() != nullptr) throw py::error_already_set();
   if (literal_of(key)) return read(cx, dict, key, value);
   // Such a key cannot name a slot.
