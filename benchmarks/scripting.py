@@ -10,30 +10,31 @@ import json
 import subprocess
 import sys
 import time
+from typing import Any
 
 MOST_SECONDS = 2.0
 
 
-def resnet50():
+def resnet50() -> tuple[Any, tuple[Any, ...]]:
     import torch
     import torchvision
 
     return torchvision.models.resnet50().eval(), (torch.rand(1, 3, 224, 224),)
 
 
-def distilgpt2():
+def distilgpt2() -> tuple[Any, tuple[Any, ...]]:
     import torch
     from transformers import GPT2LMHeadModel
 
     # torch.export cannot return the key-value cache.
-    model = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2", use_cache=False)
+    model: Any = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2", use_cache=False)
     return model.eval(), (torch.randint(1000, (1, 16)),)
 
 
 MODELS = {"resnet50": resnet50, "distilgpt2": distilgpt2}
 
 
-def time_once(name, compiler):
+def time_once(name: str, compiler: str) -> tuple[float, float]:
     import torch
 
     import rushlight
@@ -47,7 +48,7 @@ def time_once(name, compiler):
     return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def best_of(repeats, name, compiler):
+def best_of(repeats: int, name: str, compiler: str) -> Any:
     command = [sys.executable, __file__, "--once", name, compiler]
     runs = [subprocess.run(command, capture_output=True, text=True) for _ in range(repeats)]
     for run in runs:
@@ -56,7 +57,7 @@ def best_of(repeats, name, compiler):
     return min(json.loads(run.stdout.splitlines()[-1]) for run in runs)
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--once", nargs=2, help=argparse.SUPPRESS)
