@@ -112,8 +112,7 @@ Operand put(const Call& call, Prim combine, Node* value, const Nodes& indices) {
               (combine == Prim::Update ||
                (value->element != Element::Bool && value->element != Element::BFloat16)),
           kUnknownForm);
-  return call.result(call.b.scatter(combine, call.read(0), value, indices),
-                     order_like(call.tracer, call.tensor(0)));
+  return call.result(call.b.scatter(combine, call.read(0), value, indices));
 }
 
 Operand index_add(const Call& call) {

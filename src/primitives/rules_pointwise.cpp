@@ -33,6 +33,15 @@ Element computing_type(const Call& call, std::span<const Operand> operands, Take
   return takes == Takes::AsFloats && !is_float(element) ? default_float(call.tracer) : element;
 }
 
+/// Eager converts an operand into a dense copy first, whose strides then decide the result's.
+TensorRef as_if_copied(Tracer& tracer, const TensorRef& tensor) {
+  const auto is_zero = [](const Node* stride) { return stride->equals(0); };
+  if (std::ranges::none_of(tensor->strides, is_zero)) return tensor;
+  Tensor copy = *tensor;
+  copy.strides = dense_strides(tracer.builder, tensor->shape, order_like(tracer, tensor));
+  return std::make_shared<Tensor>(std::move(copy));
+}
+
 /// The first `conditions` operands are bool tensors that take no part in promotion.
 Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands, Takes takes,
                             const Formula& formula, size_t conditions = 0) {
@@ -41,7 +50,8 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
   std::vector<TensorRef> tensors;
   for (const Operand& operand : operands) {
     if (operand.number != nullptr) continue;
-    tensors.push_back(tensor_of(operand));
+    const bool is_converted = tensor_of(operand)->element != element && &operand >= &operands[conditions];
+    tensors.push_back(is_converted ? as_if_copied(call.tracer, operand.tensor) : operand.tensor);
     shape = call.tracer.broadcast_shapes(shape, operand.tensor->shape);
   }
   Builder& b = call.b;

@@ -186,13 +186,14 @@ def compare(compiled, program, arguments, tolerance):
     for _ in range(REPEATS):
         got, after = observe(compiled, arguments)
         if isinstance(want, type) or isinstance(got, type):
-            assert got is want
+            assert got is want, f"{got} is not {want}"
             continue
         torch.testing.assert_close((got[0], after), (want[0], written), rtol=0, atol=0, equal_nan=True)
         for ours, theirs in zip(got[1], want[1], strict=True):
             largest = float(theirs.nan_to_num(0, 0, 0).abs().max()) if theirs.numel() else 0
             torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance * (8 + largest), equal_nan=True)
-        assert layout(tensors_in((got, after))) == layout(tensors_in((want, written)))
+        layouts = [layout(tensors_in(outcome)) for outcome in ((got, after), (want, written))]
+        assert layouts[0] == layouts[1], layouts
 
 
 @torch.no_grad()

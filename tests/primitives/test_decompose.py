@@ -209,3 +209,10 @@ def test_bfloat16_is_rounded_after_each_operator():
     x[:3] = torch.tensor([0.1, math.nan, math.inf])
     check(exact, (x, y), rtol=0, atol=0)
     check(lambda y: (y.sum(), y.softmax(0), F.layer_norm(y, y.shape), F.gelu(y)), (y,), rtol=0.02, atol=0.01)
+
+
+def test_layouts_of_scatters_and_of_converted_operands():
+    def program(x, n):
+        return x.index_add(0, n[0], x), x.scatter(0, n, 1.0), x.scatter_add(0, n, x), n * x, n > x
+
+    check(program, (torch.randn(3, 3).T, torch.tensor([2, 0, 1]).expand(3, 3)))
