@@ -11,7 +11,7 @@ from torch import nn
 from torch.jit import _freeze, _script  # Newer versions of torch have dropped the public names.
 
 import rushlight
-from programs import BENCHMARKS, Benchmark
+from programs import BENCHMARKS, PRETRAINED, Benchmark
 from timing import empty_caches, hold_on_to_memory, once, race
 
 Program = Callable[..., Any]
@@ -81,26 +81,20 @@ def compare(title: str, case: Benchmark, names: list[str]) -> None:
     )
 
 
-def pretrained(name: str) -> Benchmark:
-    import timm
-
-    model = timm.create_model(name, pretrained=True).eval()
-    return Benchmark(model, [(torch.randn(1, *model.pretrained_cfg["input_size"]),)])
-
-
 def main() -> None:
     peers = [name for name in COMPILERS if name != "rushlight"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(BENCHMARKS), help="programs, or models as timm/NAME")
+    parser.add_argument(
+        "names", nargs="*", default=list(BENCHMARKS), help=f"any of {[*BENCHMARKS, *PRETRAINED]}"
+    )
     parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
-    parser.add_argument("--scale", type=int, default=1)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     hold_on_to_memory()
     with empty_caches():
         for name in options.names:
             torch.manual_seed(0)
-            case = BENCHMARKS[name](options.scale) if name in BENCHMARKS else pretrained(name)
+            case = BENCHMARKS[name](1) if name in BENCHMARKS else PRETRAINED[name]()
             compare(name, case, [*options.peers, "rushlight"])
 
 

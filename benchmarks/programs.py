@@ -206,3 +206,34 @@ class Rational(nn.Module):
 @benchmark
 def training(scale: int) -> Benchmark:
     return Benchmark(Rational(), [(torch.randn(256 * scale, 1024),)], trains=True)
+
+
+def resnet18() -> Benchmark:
+    import timm
+
+    return Benchmark(
+        timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), [(torch.randn(1, 3, 224, 224),)]
+    )
+
+
+class LastHiddenState(nn.Module):
+    def __init__(self, name: str) -> None:
+        from transformers import AutoModel
+
+        super().__init__()
+        self.model = AutoModel.from_pretrained(name, use_cache=False)
+
+    def forward(self, tokens: Tensor) -> Any:
+        return self.model(tokens).last_hidden_state
+
+
+def text_model(name: str) -> Callable[[], Benchmark]:
+    return lambda: Benchmark(LastHiddenState(name).eval(), [(torch.randint(1000, (1, 32)),)])
+
+
+#: These are downloaded.
+PRETRAINED: dict[str, Callable[[], Benchmark]] = {
+    "resnet18": resnet18,
+    "minilm": text_model("sentence-transformers/all-MiniLM-L6-v2"),
+    "distilgpt2": text_model("distilbert/distilgpt2"),
+}
