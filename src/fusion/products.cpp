@@ -16,6 +16,8 @@ constexpr int64_t kTilesInTask = 8;
 /// Packing costs about as much as multiplying by a few rows.
 constexpr int64_t kFewestRowsToPack = 12;
 constexpr int64_t kLargestGatheredMatrix = 64;
+/// The rows of a panel of a larger one lie so far apart that they push each other out of the cache.
+constexpr int64_t kLargestUnpackedMatrix = 1 << 16;
 constexpr int64_t kShortestDotProduct = 8;
 
 const Polynomial& size_from_end(const Node& node, int place) {
@@ -112,7 +114,10 @@ std::optional<int> Products::pack(const Node& product, Matrix matrix, int panel)
   }
   const bool reused = count_hint(product.shape) / columns >= kFewestRowsToPack ||
                       (is_input && elements_.stages.loop_depth(product) > 0);
-  if (matrix.column_stride == 1 || rows * columns <= kLargestGatheredMatrix || !reused) return std::nullopt;
+  const bool serves_as_it_is =
+      matrix.column_stride == 1 &&
+      (rows * columns <= kLargestUnpackedMatrix || hint_from_end(product, 2) < 4 * kFewestRowsToPack);
+  if (serves_as_it_is || rows * columns <= kLargestGatheredMatrix || !reused) return std::nullopt;
 
   const Polynomial padded =
       matrix.columns.constant() ? Polynomial((columns + panel - 1) / panel * panel) : matrix.columns + panel;

@@ -7,9 +7,16 @@ namespace rushlight::primitives {
 namespace {
 
 constexpr const char* kUnknownForm = "this form of the call is not decomposed";
-/// In multiply-adds. Beyond this the library's blocking for the caches wins.
-constexpr double kLargestProduct = 1 << 27;
 constexpr int64_t kLongestSum = 1 << 13;
+
+/// In multiply-adds. Beyond this the library's blocking for the caches wins. The library is MKL, which on
+/// AMD's processors takes far slower kernels.
+double largest_product() {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("amd")) return 0x1p36;
+#endif
+  return 0x1p27;
+}
 
 Shape without_last(const Shape& shape, int count) { return {shape.begin(), shape.end() - count}; }
 
@@ -36,7 +43,7 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
   Node* work = b.cast(bound_of(terms), Element::Float64);
   for (Node* size : batched(rows, columns)) work = b.mul(work, b.cast(bound_of(size), Element::Float64));
   require(
-      b.decide(b.both(b.le(work, b.real(kLargestProduct)), b.le(bound_of(terms), b.integer(kLongestSum)))),
+      b.decide(b.both(b.le(work, b.real(largest_product())), b.le(bound_of(terms), b.integer(kLongestSum)))),
       "a large product is left to the library");
 
   Node* product = nullptr;

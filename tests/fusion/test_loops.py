@@ -95,3 +95,8 @@ def test_buffers_are_reused_only_once_they_are_dead():
         return x.cumsum(1) + kept
 
     check(program, (torch.randn(40, 40).double(), 3))
+
+
+def test_a_large_right_operand_is_packed_by_rows():
+    calls = [(torch.randn(rows, 300), torch.randn(300, columns)) for rows, columns in ((50, 333), (7, 70))]
+    check(lambda a, b: (a @ b).relu(), *calls, rtol=1e-4, atol=1e-3)
