@@ -6,7 +6,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-CLANG_FORMAT = $(firstword $(shell for version in 19 20 21 22; do command -v clang-format-$$version; done) clang-format)
+CLANG_FORMAT = $(firstword $(shell for version in 19 20 21 22; do command -v clang-format-$$version || true; done) clang-format)
 CXX_FILES := $(shell find examples include src tests tools -name '*.cpp' -o -name '*.h')
 # Folders are listed too, so that adding or removing a file installs again.
 BUILD_INPUTS := CMakeLists.txt $(shell find cmake include src tools)

@@ -2,7 +2,7 @@
 
 namespace rushlight::runtime::native {
 
-/// The slope of `clamp` at its bound, which is a tensor or a number. Versions of torch differ, so it is asked.
+/// The slope of `clamp` at a bound that is a tensor or a number. It differs between versions of torch.
 double clamp_slope_at_bound(bool is_tensor);
 
 }  // namespace rushlight::runtime::native
