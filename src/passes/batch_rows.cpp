@@ -24,13 +24,11 @@ Value* call_builtin(Builder b, const char* name, Values arguments, ir::Type type
   return result;
 }
 
-/// `tensor.name(ints...)`
-Value* call_method(Builder b, const char* name, Value* tensor, std::initializer_list<int64_t> ints) {
+/// `torch.name(tensor, ints...)`. On what is no tensor it raises a TypeError, as `stack` would.
+Value* call_torch(Builder b, const char* name, Value* tensor, std::initializer_list<int64_t> ints) {
   Values arguments = {tensor};
   for (int64_t each : ints) arguments.push_back(b.constant(Literal::of_int(each)));
-  Value* result = b.call_operator(name, std::move(arguments), Kind::Tensor, ir::kComputes);
-  result->node->set("method", Literal::of_bool(true));
-  return result;
+  return b.call_operator(name, std::move(arguments), Kind::Tensor, ir::kComputes);
 }
 
 /// Puts what `build` makes in the place of `node`.
@@ -132,7 +130,7 @@ class Batcher {
       if (joiner == nullptr) {
         inputs.insert(inputs.begin() + 1, b.value(Op::MakeSlice, {start, stop, none}, Kind::Slice));
       } else if (joiner->kind() == "aten::cat") {
-        inputs[1] = call_method(b, "aten::flatten", results[i], {0, 1});
+        inputs[1] = call_torch(b, "aten::flatten", results[i], {0, 1});
       }
       ir::append(&region, cloner_.copy(write));
       region.nodes.back()->inputs = inputs;
@@ -157,7 +155,7 @@ class Batcher {
   /// The list then holds runs of rows, of which a turn adds a run of one.
   void stack_by_concatenating(Node& append, Node& stack) {
     replace_node(arena_, append, [&](Builder b, ir::Region& region) {
-      append.inputs[1] = call_method(b, "aten::unsqueeze", append.inputs[1], {0});
+      append.inputs[1] = call_torch(b, "aten::unsqueeze", append.inputs[1], {0});
       ir::append(&region, &append);
     });
     replace_node(arena_, stack, [&](Builder b, ir::Region& region) {

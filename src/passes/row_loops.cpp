@@ -214,7 +214,7 @@ class Matcher {
 
 Node* joiner_of(const Node& append, const Users& users) {
   if (append.op != Op::Method || name_of(append) != "append" || append.inputs.size() != 2 ||
-      append.inputs[1]->type != Kind::Tensor)
+      !append.inputs[1]->type.may_be(Kind::Tensor))
     return nullptr;
   const Value* list = append.inputs[0];
   if (!is_made_by(list, Op::MakeList) || !list->node->inputs.empty() || users.at(list).size() != 2)

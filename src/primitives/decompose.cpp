@@ -88,7 +88,7 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   require(rule != nullptr, "it has no decomposition");
   const Call call{tracer, tracer.builder, bind_parameters(*rule, spelling), spelling.method,
                   spelling.is_syntax};
-  const Operand result = rule->apply(call);
+  Operand result = rule->apply(call);
   if (!in_place) return result;
 
   const TensorRef& self = call.tensor(0);

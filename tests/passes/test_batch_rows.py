@@ -30,6 +30,10 @@ def stacked(x, y):
     return torch.stack([NET(a * b).sinh() for a, b in zip(x, y, strict=True)])
 
 
+def summed(x, y):
+    return torch.stack([sum(row.sinh()) for row in x])
+
+
 def concatenated(x, y):
     return torch.cat([NET(row).sinh() * row for row in x])
 
@@ -110,7 +114,7 @@ def assert_like_eager(program, mode, calls):
 
 
 @pytest.mark.parametrize(
-    "program", [enumerated, sliced, stacked, concatenated, gradients, laplacians, in_place]
+    "program", [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place]
 )
 def test_independent_rows_are_batched(program):
     calls = [(torch.randn(n, 3), torch.randn(n, 3)) for n in (7, 0, 1)]

@@ -47,6 +47,13 @@ bool leaves(const ir::Region& inner, const ir::Region& outer) {
   });
 }
 
+/// Histories and batches do not cross the turns of a loop, so it is then unrolled for each count of turns.
+bool must_unroll(const ir::Node& loop, const primitives::State& state) {
+  return !state.levels.empty() || any_node(*loop.regions[0], [](const ir::Node& node) {
+    return node.op == Op::Builtin && node.get("name").text == "autograd.grad";
+  });
+}
+
 }  // namespace
 
 Lowering::Lowering(const Request& request)
@@ -213,7 +220,8 @@ void Lowering::begin_dynamic_control() {
 
 Lowering::Flow Lowering::run_if(const ir::Node& node) {
   Node* condition = truth(get(*node.inputs[0]));
-  if (unrolling_ != nullptr && !condition->is_constant()) {
+  if (unrolling_ != nullptr && !condition->is_constant() &&
+      !(condition->invariant && must_unroll(*unrolling_, tracer_.state))) {
     const ir::Region& turn = *unrolling_->regions[0];
     require(!leaves(*node.regions[0], turn) && !leaves(*node.regions[1], turn), "its turns are not certain");
   }
@@ -352,7 +360,7 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
   };
   const std::function<Flow()> strategies[] = {
       // A few certain turns of pointwise work fuse into one pass over memory.
-      [&] { return run_turns(node, initial, kMostFusedTurns, true); },
+      [&] { return run_turns(node, initial, kMostFusedTurns, !must_unroll(node, tracer_.state)); },
       [&] { return dynamic(initial); },
       // After one turn, what began as None or 0 has become a tensor.
       [&] {

@@ -49,7 +49,7 @@ std::string complex_repr(std::complex<double> value) {
     if (text.ends_with(".0")) text.resize(text.size() - 2);
     return text;
   };
-  const std::string imaginary = part(value.imag()) + "j";
+  std::string imaginary = part(value.imag()) + "j";
   if (value.real() == 0 && !std::signbit(value.real())) return imaginary;
   return "(" + part(value.real()) + (imaginary[0] == '-' ? "" : "+") + imaginary + ")";
 }
@@ -101,7 +101,7 @@ class Printer {
         return print_tuple(value.as_sequence().items, type, value);
       case Kind::List: {
         const Sequence& list = value.as_sequence();
-        const std::string items = "[" + join(list.items) + "]";
+        std::string items = "[" + join(list.items) + "]";
         if (!is_deque(value)) return items;
         return "deque(" + items + (list.max_length < 0 ? "" : ", maxlen=" + std::to_string(list.max_length)) +
                ")";

@@ -135,7 +135,7 @@ Value nonzero(const Args& in) {
   return Value::of_tuple(std::move(columns));
 }
 
-Value requires_grad_(const Args& in) {
+Value require_grad(const Args& in) {
   set_requires_grad(self(in), in[1].as_bool());
   return in[0];
 }
@@ -318,7 +318,7 @@ std::vector<Entry> list_entries() {
        "Tensor self, *, bool as_tuple",
        {.result = Kind::Tensor | Kind::Tuple, .element = Kind::Tensor, .effects = ir::kComputes},
        nonzero},
-      {"requires_grad_", "Tensor self, bool requires_grad=True", changed, requires_grad_},
+      {"requires_grad_", "Tensor self, bool requires_grad=True", changed, require_grad},
       {"apply_", "Tensor self, Function callable", changed, map_elements},
       {"map_", "Tensor self, Tensor other, Function callable", changed, map_elements},
       {"map2_", "Tensor self, Tensor x, Tensor y, Function callable", changed, map_elements},

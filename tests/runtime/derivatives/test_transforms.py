@@ -54,6 +54,15 @@ def third_order(net, x):
     return y
 
 
+def by_coordinate(net, x):
+    x = variable(x)
+    (slope,) = torch.autograd.grad(energy(net)(x), x, create_graph=True)
+    total = 0
+    for k in range(x.shape[1]):
+        total = total + torch.autograd.grad(slope[:, k].sum(), x, create_graph=True)[0][:, k]
+    return total
+
+
 def unused(net, x):
     x, spare = variable(x), variable(x)
     left = torch.autograd.grad(energy(net)(x), [x, spare], allow_unused=True)
@@ -94,6 +103,7 @@ def stopped(net, x):
 FUSED = {
     "forces": with_grad(forces),
     "third order": with_grad(third_order),
+    "by coordinate": with_grad(by_coordinate),
     "unused": with_grad(unused),
     "batched": with_grad(batched),
     "of an intermediate": with_grad(of_an_intermediate),
@@ -198,7 +208,9 @@ def test_matches_eager(name, native, monkeypatch):
 @pytest.mark.parametrize("name", FUSED)
 def test_is_one_kernel(name):
     compiled = machine_code.script(Takes(FUSED[name]), (torch.randn(3, 3),))
-    with torch.set_grad_enabled(name in ("forces", "third order", "jacobian of two", "hessian")):
+    with torch.set_grad_enabled(
+        name in ("forces", "third order", "by coordinate", "jacobian of two", "hessian")
+    ):
         compiled(torch.randn(3, 3))
     machine_code.assert_wholly_native(compiled, 1)
 
