@@ -25,6 +25,17 @@ _HOOK_REGISTRARS = (
 )
 
 
+class _SubmoduleMethod:
+    """A method of the root's program whose name begins with a submodule's path, as `convert` makes."""
+
+    def __init__(self, root: LoadedModule, name: str) -> None:
+        self.root = root
+        self.name = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.root._entry(self.name)(*args, **kwargs)
+
+
 class LoadedSubmodule(nn.Module):
     """Holds one module's state. Its code is part of the root's."""
 
@@ -42,6 +53,14 @@ class LoadedSubmodule(nn.Module):
         )
 
     forward = _refuse
+
+    def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
+        """A program may have a `__call__` beside its `forward`, with the hooks that it was saved with."""
+        called = self
+        if "__call__" in vars(self):
+            called = object.__new__(type(self))
+            vars(called).update(vars(self), forward=vars(self)["__call__"])
+        return nn.Module._call_impl(called, *args, **kwargs)
 
     def _check_changeable(self, name: str) -> None:
         if name in vars(self).get("_rushlight_folded", ()):
@@ -116,6 +135,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
     _rushlight_code: _Code
     #: The slots that no attribute names.
     _rushlight_slots: dict[int, Any]
+    _rushlight_entries: dict[str, _core.Entry]
 
     __call__ = _core.CallThrough("_rushlight_call")
 
@@ -140,14 +160,26 @@ class LoadedModule(Compiled, LoadedSubmodule):
             (names[slot], one) for slot, one in self._rushlight_slots.items() if (slot in constants) == frozen
         ]
 
+    def _entry(self, name: str) -> _core.Entry:
+        entries = self._rushlight_entries
+        if name not in entries:
+            compilation = self._compilation()
+            entries[name] = _core.Entry(compilation.program, name, compilation.sources, compilation.classes)
+        return entries[name]
+
     def _make_entries(self) -> None:
-        compilation = self._compilation()
-        for name in compilation.program.method_names:
-            vars(self)[name] = _core.Entry(
-                compilation.program, name, compilation.sources, compilation.classes
-            )
+        """Those of submodules wait for their first call, since there may be thousands."""
+        vars(self)["_rushlight_entries"] = {}
+        for name in self._rushlight_code.program.method_names:
+            *path, short = name.split(".")
+            owner: Any = self
+            for step in path:
+                owner = None if owner is None else owner._modules.get(step)
+            if owner is not None:
+                vars(owner)[short] = _SubmoduleMethod(self, name) if path else self._entry(name)
         hooks = (self._forward_hooks, self._forward_pre_hooks, self._backward_hooks, self._backward_pre_hooks)
-        vars(self)["_rushlight_call"] = self._wrapped_call_impl if any(hooks) else self.forward
+        is_plain = not any(hooks) and "__call__" not in vars(self)
+        vars(self)["_rushlight_call"] = self.forward if is_plain else self._wrapped_call_impl
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -169,7 +201,8 @@ class LoadedModule(Compiled, LoadedSubmodule):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()  # type: ignore[no-untyped-call]
-        return {k: v for k, v in state.items() if k != "_rushlight_call" and not isinstance(v, _core.Entry)}
+        remade = ("_rushlight_call", "_rushlight_entries")
+        return {k: v for k, v in state.items() if k not in remade and not isinstance(v, _core.Entry)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]

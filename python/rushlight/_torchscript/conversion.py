@@ -1,0 +1,166 @@
+"""`rushlight.convert`."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+from collections.abc import MutableMapping
+from typing import IO, Any
+
+import torch
+
+from .. import _core
+from .._loaded import LoadedModule, rebuild
+from . import type_system as ts
+from .container import Container
+from .definitions import Definitions
+from .entries import Entry, entries_of, final_attributes, is_reserved
+from .errors import UnconvertibleError, damaged, listing, past_limit
+from .program import Program, reached_from
+from .restoring import Restorer
+from .state import Checker, Module, module_tree
+from .unpickling import Heap, Instance, definition_of
+
+#: Counted with every call inlined. The second is for all the methods of submodules together.
+_MOST_NODES = 1_500_000
+_MOST_SUBMODULE_NODES = 300_000
+
+
+def convert(
+    f: str | os.PathLike[str] | IO[bytes],
+    map_location: str | torch.device | None = None,
+    extra_files: MutableMapping[str, Any] | None = None,
+    *,
+    _extra_files: MutableMapping[str, Any] | None = None,
+) -> LoadedModule:
+    """Makes a compiled module of what `torch.jit.save` wrote, without TorchScript.
+
+    `f` is a path or a binary file object. `map_location` and `extra_files` are as for `load`.
+    `_extra_files` is TorchScript's name for the latter. `save` keeps the extra files.
+
+    A damaged archive is an ArchiveError. So is one that cannot be converted, and that names every obstacle.
+    """
+    device = None if map_location is None else torch.device(map_location)
+    if isinstance(f, str | os.PathLike):
+        with open(f, "rb") as file:
+            model = read_model(file, device)
+    elif isinstance(f, io.TextIOBase):
+        raise TypeError("the file is open as text; open it in binary mode")
+    elif hasattr(f, "read"):
+        model = read_model(io.BytesIO(f.read()), device)
+    else:
+        raise TypeError(f"expected a path or a binary file object, not {type(f).__name__}")
+    for wanted in (extra_files, _extra_files):
+        if wanted is not None:
+            wanted.update({k: v for k, v in model.extra_files().items() if not wanted or k in wanted})
+    return rebuild(model)
+
+
+def read_model(file: IO[bytes], device: torch.device | None) -> _core.Model:
+    try:
+        # A caller's modes must not leave their mark on the weights.
+        with torch.inference_mode(False), torch.no_grad():
+            return _read_model(Container(file), device)
+    except RecursionError:
+        raise past_limit("its code or its values nest too deeply") from None
+    except UnconvertibleError as error:
+        raise _refusal(list(error.args)) from None
+
+
+def _refusal(problems: list[str]) -> _core.ArchiveError:
+    return _core.ArchiveError(listing("this TorchScript archive cannot be converted:", problems))
+
+
+def _read_model(container: Container, device: torch.device | None) -> _core.Model:
+    heap = Heap(container, Definitions.read(container), device)
+    constants, root = heap.load("constants"), heap.load("data")
+    if not isinstance(constants, tuple):
+        raise damaged("its constants are no tuple")
+    if not isinstance(root, Instance) or definition_of(root).form != "module":
+        raise damaged("its data is no module")
+    extra_files = {
+        name.removeprefix("extra/"): container.read(name) for name in container.names_under("extra/")
+    }
+    container.check_unread()
+
+    restorer = Restorer(heap)
+    checker = Checker(heap, restorer)
+    restorer.constants = [checker.check(one, ts.ANY, f"CONSTANTS.c{i}") for i, one in enumerate(constants)]
+    checker.check(root, definition_of(root).type, "")
+    modules = module_tree(root, checker.problems)
+
+    program = Program(heap.definitions, container.version, restorer.constants, modules)
+    entries = entries_of(program, modules[0])
+    reached = reached_from(entry.translation for entry in entries)
+    if problems := [*checker.problems, *(problem for one in reached for problem in one.problems)]:
+        raise _refusal(problems)
+    if sum(reached[entry.translation] for entry in entries) > _MOST_NODES:
+        raise past_limit(f"its calls expand to more than {_MOST_NODES} nodes")
+    entries += _submodule_entries(program, modules[1:])
+
+    model = _assemble(program, entries, heap)
+    for name, content in extra_files.items():
+        model.add_extra_file(name, content)
+    return model
+
+
+def _submodule_entries(program: Program, modules: list[Module]) -> list[Entry]:
+    """The root may need none of these, so one that cannot be converted is left out with a warning."""
+    kept, omitted, room = [], [], _MOST_SUBMODULE_NODES
+    for module in sorted(modules, key=lambda module: module.path.count(".")):
+        for entry in entries_of(program, module):
+            reached = reached_from([entry.translation])
+            problem = next((problem for one in reached for problem in one.problems), None)
+            if problem is None and reached[entry.translation] <= room:
+                kept.append(entry)
+                room -= reached[entry.translation]
+            else:
+                omitted.append(
+                    f"{entry.name}: {problem or 'the methods of submodules are too large together'}"
+                )
+    if omitted:
+        warnings.warn(
+            listing("these methods of submodules cannot be called by themselves:", omitted), stacklevel=5
+        )
+    return kept
+
+
+def _assemble(program: Program, entries: list[Entry], heap: Heap) -> _core.Model:
+    state = [slot.value for slot in program.slots]
+
+    def attribute(module: Module, name: str) -> _core.SavedAttribute:
+        value, role = module.attributes[name], _core.Role.PLAIN
+        if value is None or isinstance(value, torch.Tensor):
+            if name in module.definition.listed("parameters"):
+                role = _core.Role.PARAMETER
+            elif name in module.definition.listed("buffers"):
+                role = _core.Role.BUFFER
+        index = program.slot_numbers.get((module, name), len(state))
+        if index == len(state):
+            state.append(value)
+        return _core.SavedAttribute(name, role, index)
+
+    def attributes(module: Module) -> list[_core.SavedAttribute]:
+        found = [attribute(module, name) for name in module.attributes if not is_reserved(name)]
+        for name, value in final_attributes(program, module).items():
+            found.append(_core.SavedAttribute(name, _core.Role.FOLDED, len(state)))
+            state.append(value)
+        return found
+
+    saved = [
+        _core.SavedModule(
+            module.definition.short_name,
+            attributes(module),
+            [(name, child.number) for name, child in module.children.items()],
+        )
+        for module in program.modules
+    ]
+    classes = {
+        program.declare(one.definition): one
+        for one in heap.python_classes.values()
+        if one.definition.form == "object"
+    }
+    reached = reached_from(entry.translation for entry in entries)
+    linked = program.link([entry.declaration for entry in entries], reached)
+    return _core.Model(linked, dict(enumerate(state)), classes, saved, [])
