@@ -36,6 +36,8 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
 add_library(rushlight SHARED ${library_sources})
 target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE rushlight_ir nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(rushlight SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+set_source_files_properties(src/api/c/modules.cpp src/runtime/native/compiler.cpp PROPERTIES
+  COMPILE_DEFINITIONS RUSHLIGHT_VERSION="${PROJECT_VERSION}")
 
 if(RUSHLIGHT_PYTHON)
   execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
@@ -51,4 +53,11 @@ endif()
 
 add_subdirectory(src/codegen)
 add_subdirectory(tools)
+# The tests build these themselves. Listing them gives clang-tidy their flags.
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS benchmarks/*.cpp examples/*.c examples/*.cpp tests/*.c tests/*.cpp)
+add_library(rushlight_hosts OBJECT EXCLUDE_FROM_ALL ${host_sources})
+target_include_directories(rushlight_hosts PRIVATE tools)
+target_link_libraries(rushlight_hosts PRIVATE rushlight nlohmann_json::nlohmann_json)
+
+include(cmake/Sanitizers.cmake)
 include(cmake/Install.cmake)

@@ -7,6 +7,12 @@ if(NOT TORCH_ROOT)
     OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/TorchVersion.cmake)
+rushlight_read_torch_version(${TORCH_ROOT} torch_version)
+if(torch_version STREQUAL "none" OR torch_version VERSION_LESS 2.11)
+  message(FATAL_ERROR "rushlight needs libtorch 2.11 or newer, and ${TORCH_ROOT} holds version '${torch_version}'.")
+endif()
+
 add_library(rushlight_torch INTERFACE)
 target_include_directories(rushlight_torch SYSTEM INTERFACE
   ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)

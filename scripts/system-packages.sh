@@ -26,8 +26,8 @@ find_missing() {
   tidy=$(first_offered clang-tidy-VERSION 22 21 20 19)
   missing=()
   for package in build-essential ccache cmake ninja-build python3-dev python3-venv \
-    nlohmann-json3-dev libxxhash-dev zlib1g-dev libzstd-dev graphviz \
-    "clang-$llvm" "lld-$llvm" "llvm-$llvm-dev" "clang-format-$llvm" "clang-tidy-$tidy"; do
+    nlohmann-json3-dev libxxhash-dev zlib1g-dev libzstd-dev graphviz gfortran \
+    "clang-$llvm" "libclang-rt-$llvm-dev" "lld-$llvm" "llvm-$llvm-dev" "clang-format-$llvm" "clang-tidy-$tidy"; do
     installed "$package" || missing+=("$package")
   done
 }

@@ -1,6 +1,6 @@
 add_executable(rushlight-opt opt/main.cpp)
 target_link_libraries(rushlight-opt PRIVATE rushlight_ir)
 
-add_executable(rushlight-run run/libraries.cpp run/main.cpp run/npy.cpp run/values.cpp)
+add_executable(rushlight-run run/main.cpp run/npy.cpp run/values.cpp)
 target_compile_definitions(rushlight-run PRIVATE RUSHLIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(rushlight-run PRIVATE rushlight nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(rushlight-run PRIVATE rushlight nlohmann_json::nlohmann_json)

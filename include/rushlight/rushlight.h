@@ -1,9 +1,9 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
 
-#include <functional>
 #include <iosfwd>
 #include <memory>
 #include <optional>
@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "rushlight/callable.h"
+#include "rushlight/cancellation.h"
 #include "rushlight/errors.h"
 
 // Runs `.rush` files with no Python. The names are those that TorchScript's hosts know.
@@ -22,7 +24,6 @@
 namespace rushlight {
 
 using ExtraFilesMap = std::unordered_map<std::string, std::string>;
-using Kwargs = std::unordered_map<std::string, c10::IValue>;
 
 template <class T>
 struct Named {
@@ -30,29 +31,24 @@ struct Named {
   T value;
 };
 
-/// The program raised. `what()` has the message and the Python lines that led to it.
-class ProgramError : public std::runtime_error {
- public:
-  ProgramError(std::string type, const std::string& what)
-      : std::runtime_error(what), type_(std::move(type)) {}
-
-  /// The nearest of Python's built-in classes, such as "ValueError".
-  const std::string& type() const { return type_; }
-
- private:
-  std::string type_;
-};
-
 class Method;
 
 /// A handle on a loaded module or one of its submodules. Copies share its state; `clone` does not.
 ///
 /// Many threads may call one module. Calls that can rebind state or change a container in it take turns.
-/// Nothing else may run while `setattr`, `train` or `eval` does.
+/// Nothing else may run while `setattr`, `train`, `eval` or `to` does.
 class Module {
  public:
+  /// Holds nothing until it is assigned to. Any other use throws std::logic_error.
+  Module() = default;
+
   /// What the program does to a tensor, list or dict among the arguments, the caller sees.
+  /// A call throws ProgramError or Cancelled.
   c10::IValue forward(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const;
+  c10::IValue operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const {
+    return forward(inputs, kwargs);
+  }
+  /// A lambda among the arguments is passed as `callable` makes it.
   template <class... Arguments>
   c10::IValue run_method(const std::string& name, Arguments&&... arguments) const;
 
@@ -64,17 +60,25 @@ class Module {
   /// A name may be dotted: "mix.weight". A tensor is shared with the module, and a container is a copy.
   /// These throw std::invalid_argument for an unknown name, and `setattr` for an attribute that was fixed
   /// into the code or a value of a kind that the code does not take.
-  bool hasattr(const std::string& name) const;
   c10::IValue attr(const std::string& name) const;
+  c10::IValue attr(const std::string& name, c10::IValue or_else) const;
   void setattr(const std::string& name, const c10::IValue& value);
+  Module submodule(const std::string& name) const;
+  /// True for a submodule too.
+  bool hasattr(const std::string& name) const;
 
   /// A tensor that has several names is listed once.
   std::vector<Named<at::Tensor>> named_parameters(bool recurse = true) const;
   std::vector<Named<at::Tensor>> named_buffers(bool recurse = true) const;
   std::vector<Named<c10::IValue>> named_attributes(bool recurse = true) const;
   std::vector<Named<Module>> named_children() const;
+  /// This one first, with the empty name.
+  std::vector<Named<Module>> named_modules() const;
   std::vector<at::Tensor> parameters(bool recurse = true) const;
   std::vector<at::Tensor> buffers(bool recurse = true) const;
+  std::vector<c10::IValue> attributes(bool recurse = true) const;
+  std::vector<Module> children() const;
+  std::vector<Module> modules() const;
   /// The name of the Python class that it was.
   const std::string& class_name() const;
 
@@ -82,8 +86,18 @@ class Module {
   void eval() { train(false); }
   bool is_training() const;
 
+  /// A device is for every tensor, as in `load`. A dtype is for floating parameters, buffers and frozen
+  /// weights, as in Python. Tied weights stay tied, and an optimizer keeps its parameters wherever
+  /// `Tensor::set_data` allows. If it throws, nothing has moved.
+  void to(c10::Device device, c10::ScalarType dtype, bool non_blocking = false);
+  void to(c10::Device device, bool non_blocking = false);
+  void to(c10::ScalarType dtype, bool non_blocking = false);
+
   /// These act on the whole model that this module is part of.
   Module clone() const;
+  /// A snapshot of a model in eval mode, in which weights are constants unless `preserved_attrs` names them.
+  Module freeze(const std::vector<std::string>& preserved_attrs = {}) const;
+  /// A path is replaced whole or not at all.
   void save(const std::string& path, const ExtraFilesMap& extra_files = {}) const;
   void save(std::ostream& stream, const ExtraFilesMap& extra_files = {}) const;
 
@@ -93,9 +107,10 @@ class Module {
   struct Shared;
 
   Module(std::shared_ptr<Shared> shared, size_t index) : shared_(std::move(shared)), index_(index) {}
+  Shared& shared() const;
 
   std::shared_ptr<Shared> shared_;
-  size_t index_;
+  size_t index_ = 0;
 };
 
 /// An entry point of a module, which it keeps alive.
@@ -108,9 +123,18 @@ class Method {
     bool has_default = false;
   };
 
+  c10::IValue operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const;
+
   const std::string& name() const;
   std::vector<Parameter> parameters() const;
-  c10::IValue operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const;
+  Module owner() const { return owner_; }
+
+  /// As in TorchScript, `self` is the first argument. The items of a container have the type Any.
+  const c10::FunctionSchema& schema() const;
+  size_t num_inputs() const { return schema().arguments().size(); }
+  /// For hosts that write `method.function().getSchema()`.
+  const Method& function() const { return *this; }
+  const c10::FunctionSchema& getSchema() const { return schema(); }  // NOLINT(readability-identifier-naming)
 
  private:
   friend class Module;
@@ -123,29 +147,34 @@ class Method {
 
 template <class... Arguments>
 c10::IValue Module::run_method(const std::string& name, Arguments&&... arguments) const {
-  return get_method(name)(std::vector<c10::IValue>{c10::IValue(std::forward<Arguments>(arguments))...});
+  return get_method(name)(std::vector<c10::IValue>{detail::argument(std::forward<Arguments>(arguments))...});
 }
 
 /// Tensors go to `device`, or else to where they were when saved. Throws an ArchiveError for a file that is
 /// damaged or foreign, and a std::filesystem::filesystem_error for one that cannot be read.
+/// Memory is copied, so it may be freed afterwards.
 Module load(const std::string& path, std::optional<c10::Device> device = std::nullopt);
 Module load(std::istream& stream, std::optional<c10::Device> device = std::nullopt);
+Module load(const void* data, size_t size, std::optional<c10::Device> device = std::nullopt);
 
 /// These also fill `extra_files` with the files that it names, or with all of them if it is empty.
 Module load(const std::string& path, std::optional<c10::Device> device, ExtraFilesMap& extra_files);
 Module load(std::istream& stream, std::optional<c10::Device> device, ExtraFilesMap& extra_files);
+Module load(const void* data, size_t size, std::optional<c10::Device> device, ExtraFilesMap& extra_files);
 
-/// A snapshot of a model in eval mode, in which weights are constants unless `preserved_attrs` names them.
-Module freeze(const Module& module, const std::vector<std::string>& preserved_attrs = {});
+/// Loads a shared library of custom operators, or a device's backend, for the files that need it. It runs
+/// the library's code. Throws std::runtime_error.
+void load_library(const std::string& path);
 
-/// Takes an opaque node's inputs: its arguments, then its parameters, then its buffers. A container is a
-/// copy.
-using Override = std::function<c10::IValue(const std::vector<c10::IValue>& inputs, const Kwargs& attributes)>;
+inline Module freeze(const Module& module, const std::vector<std::string>& preserved_attrs = {}) {
+  return module.freeze(preserved_attrs);
+}
 
 /// Runs `implementation` in place of each node `opaque::<name>`, in the whole model that `module` is part of.
+/// It takes the node's arguments, parameters and buffers, and its attributes as keywords.
 /// An empty one brings their bodies back. `clone` and `freeze` keep it, and `save` does not. Throws
 /// std::invalid_argument if there is no such node.
-void override(Module& module, const std::string& name, Override implementation);
+void override(Module& module, const std::string& name, Callable implementation);
 
 /// What the code assumes, what has run as machine code so far, and what stayed interpreted and why.
 std::string explain(const Module& module);

@@ -70,6 +70,18 @@ Value Arguments::pair_up(const c10::IValue& host, Value value) {
   return value;
 }
 
+c10::IValue Arguments::finish(c10::function_ref<Value()> call) const {
+  Value result;
+  try {
+    result = call();
+  } catch (const runtime::Error&) {
+    write_back();
+    throw;
+  }
+  write_back();
+  return runtime::to_ivalue(result);
+}
+
 void Arguments::write_back() const {
   for (const auto& [host, value, content] : pairs_) {
     if (std::ranges::equal(content, content_of(value), &Value::same_as)) continue;

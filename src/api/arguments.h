@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/ivalue.h>
+#include <c10/util/FunctionRef.h>
 
 #include <unordered_map>
 #include <vector>
@@ -15,8 +16,8 @@ class Arguments {
   /// A list or dict that is passed twice is one value.
   runtime::Value convert(const c10::IValue& argument, ir::Type expected);
 
-  /// Raises TypeError where a typed list or dict cannot hold what the program put in it.
-  void write_back() const;
+  /// Makes the call and converts its result. It writes back whether or not the call throws.
+  c10::IValue finish(c10::function_ref<runtime::Value()> call) const;
 
  private:
   struct Pair {
@@ -26,6 +27,8 @@ class Arguments {
   };
 
   runtime::Value pair_up(const c10::IValue& host, runtime::Value value);
+  /// Raises TypeError where a typed list or dict cannot hold what the program put in it.
+  void write_back() const;
 
   std::vector<Pair> pairs_;
   std::unordered_map<const void*, size_t> by_host_;

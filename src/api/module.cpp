@@ -1,19 +1,13 @@
+// A module's attributes, submodules and mode.
+
 #include <algorithm>
-#include <istream>
-#include <mutex>
-#include <ostream>
-#include <sstream>
 #include <unordered_set>
 
-#include "api/arguments.h"
-#include "api/explain.h"
-#include "archive/archive.h"
-#include "archive/tensors.h"
-#include "freezing/freeze.h"
+#include "api/boundary.h"
+#include "api/shared.h"
+#include "ir/spelling.h"
 #include "runtime/error.h"
 #include "runtime/ivalue.h"
-#include "runtime/overrides.h"
-#include "rushlight/rushlight.h"
 
 namespace rushlight {
 namespace {
@@ -24,30 +18,41 @@ using Role = Attribute::Role;
 using ir::Kind;
 using runtime::Value;
 
-/// Whether a call might change the state other than by writing into a tensor.
-bool may_rebind_state(const ir::Module& module) {
-  bool found = std::ranges::any_of(module.slots, [](const ir::Slot& slot) {
-    return slot.type.may_be(ir::kMutable.without(Kind::Tensor));
-  });
-  for (const ir::Function& function : module.functions) {
-    ir::walk(*function.body, [&](const ir::Node& node) { found = found || node.op == ir::Op::Store; });
+std::optional<size_t> find_module(const Model& model, size_t module, std::string_view name) {
+  for (const auto& [child_name, child] : model.modules[module].children) {
+    if (name == child_name) return child;
+    if (name.starts_with(child_name + "."))
+      return find_module(model, child, name.substr(child_name.size() + 1));
   }
-  return found;
+  return std::nullopt;
 }
 
 const Attribute* find_attribute(const Model& model, size_t module, std::string_view name) {
   if (const Attribute* attribute = model.modules[module].find(name)) return attribute;
-  const size_t dot = name.find('.');
+  const size_t dot = name.rfind('.');
   if (dot == std::string_view::npos) return nullptr;
-  for (const auto& [child_name, child] : model.modules[module].children) {
-    if (child_name == name.substr(0, dot)) return find_attribute(model, child, name.substr(dot + 1));
-  }
-  return nullptr;
+  const std::optional<size_t> owner = find_module(model, module, name.substr(0, dot));
+  return owner ? model.modules[*owner].find(name.substr(dot + 1)) : nullptr;
+}
+
+[[noreturn]] void lacks(const Model& model, size_t module, const char* what, const std::string& name) {
+  throw std::invalid_argument(
+      ir::printable(model.modules[module].class_name + " has no " + what + " '" + name + "'"));
 }
 
 const Attribute& get_attribute(const Model& model, size_t module, const std::string& name) {
   if (const Attribute* attribute = find_attribute(model, module, name)) return *attribute;
-  throw std::invalid_argument(model.modules[module].class_name + " has no attribute '" + name + "'");
+  if (find_module(model, module, name))
+    throw std::invalid_argument("'" + name + "' is a submodule, which no IValue holds; use submodule()");
+  lacks(model, module, "attribute", name);
+}
+
+c10::IValue value_for_host(const Value& value) {
+  try {
+    return runtime::to_ivalue(value);
+  } catch (const runtime::Error&) {
+    api::throw_to_host();
+  }
 }
 
 std::vector<Named<const Attribute*>> list_attributes(const Model& model, size_t root, bool recurse) {
@@ -73,11 +78,12 @@ std::vector<Named<at::Tensor>> list_tensors(const Model& model, size_t root, boo
   return found;
 }
 
-std::vector<at::Tensor> without_names(const std::vector<Named<at::Tensor>>& named) {
-  std::vector<at::Tensor> tensors;
-  tensors.reserve(named.size());
-  for (const auto& entry : named) tensors.push_back(entry.value);
-  return tensors;
+template <class T>
+std::vector<T> without_names(const std::vector<Named<T>>& named) {
+  std::vector<T> values;
+  values.reserve(named.size());
+  for (const Named<T>& entry : named) values.push_back(entry.value);
+  return values;
 }
 
 /// The kinds that the attribute may be given.
@@ -87,136 +93,50 @@ ir::Type accepted_type(const Model& model, const Attribute& attribute) {
   return attribute.role < Role::Plain ? type & (Kind::Tensor | Kind::None) : type;
 }
 
-c10::IValue call(Model& model, const ir::Method& method, const std::vector<c10::IValue>& inputs,
-                 const Kwargs& kwargs) {
-  api::Arguments converter;
-  std::vector<Value> arguments;
-  arguments.reserve(inputs.size() + kwargs.size());
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    arguments.push_back(converter.convert(
-        inputs[index], index < method.parameters.size() ? method.parameters[index].type : ir::Type::any()));
-  }
-  std::vector<std::string> keywords;
-  for (const auto& [keyword, value] : kwargs) {
-    const auto parameter = std::ranges::find(method.parameters, keyword, &ir::Parameter::name);
-    arguments.push_back(
-        converter.convert(value, parameter != method.parameters.end() ? parameter->type : ir::Type::any()));
-    keywords.push_back(keyword);
-  }
-  const std::span slots = std::span(model.state).first(model.program->source().slots.size());
-  Value result;
-  try {
-    result = model.program->run(method, runtime::bind_arguments(method, arguments, keywords), slots);
-  } catch (const runtime::Error&) {
-    converter.write_back();
-    throw;
-  }
-  converter.write_back();
-  return runtime::to_ivalue(result);
-}
-
-std::string builtin_base(const ir::Class& type) {
-  const auto is_builtin = [](const std::string& name) {
-    return name.find('.') == std::string::npos && runtime::builtin_exception(name) != nullptr;
-  };
-  if (is_builtin(type.name)) return type.name;
-  const auto base = std::ranges::find_if(type.bases, is_builtin);
-  return base != type.bases.end() ? *base : "Exception";
-}
-
-Model with_extra_files(Model model, const ExtraFilesMap& extra_files) {
-  for (const auto& [name, content] : extra_files) model.extra_files[name] = content;
-  return model;
-}
-
 }  // namespace
 
-struct Module::Shared {
-  explicit Shared(Model loaded)
-      : model(std::move(loaded)), takes_turns(may_rebind_state(model.program->optimized())) {}
-
-  Model model;
-  bool takes_turns;
-  std::mutex turn;
-};
-
-struct ModuleAccess {
-  static Module wrap(Model model) { return {std::make_shared<Module::Shared>(std::move(model)), 0}; }
-  static const Model& model(const Module& module) { return module.shared_->model; }
-
-  static Module wrap(Model model, ExtraFilesMap& extra_files) {
-    const bool wants_all = extra_files.empty();
-    for (const auto& [name, content] : model.extra_files) {
-      if (wants_all || extra_files.contains(name)) extra_files[name] = content;
-    }
-    return wrap(std::move(model));
-  }
-};
-
-const std::string& Method::name() const {
-  return owner_.shared_->model.program->source().methods[index_].name;
-}
-
-std::vector<Method::Parameter> Method::parameters() const {
-  std::vector<Parameter> found;
-  for (const ir::Parameter& parameter : owner_.shared_->model.program->source().methods[index_].parameters) {
-    found.push_back({parameter.name, parameter.type.str(), parameter.default_value.has_value()});
-  }
-  return found;
-}
-
-c10::IValue Method::operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs) const {
-  auto& [model, takes_turns, turn] = *owner_.shared_;
-  std::unique_lock lock(turn, std::defer_lock);
-  if (takes_turns) lock.lock();
-  try {
-    return call(model, model.program->source().methods[index_], inputs, kwargs);
-  } catch (const runtime::PythonError& error) {
-    throw ProgramError(builtin_base(error.type()), error.what());
-  }
-}
-
-c10::IValue Module::forward(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs) const {
-  return get_method("forward")(inputs, kwargs);
-}
-
-std::optional<Method> Module::find_method(const std::string& name) const {
-  const ir::Module& source = shared_->model.program->source();
-  const ir::Method* method = index_ == 0 ? source.find_method(name) : nullptr;
-  return method != nullptr ? std::optional(Method(*this, method - source.methods.data())) : std::nullopt;
-}
-
-Method Module::get_method(const std::string& name) const {
-  if (std::optional<Method> method = find_method(name)) return *std::move(method);
-  std::string known;
-  for (const Method& method : get_methods()) known += (known.empty() ? "" : ", ") + method.name();
-  throw std::invalid_argument(class_name() + " has no method '" + name + "'; " +
-                              (known.empty() ? "only the root module has methods" : "it has " + known));
-}
-
-std::vector<Method> Module::get_methods() const {
-  std::vector<Method> methods;
-  const size_t count = index_ == 0 ? shared_->model.program->source().methods.size() : 0;
-  methods.reserve(count);
-  for (size_t index = 0; index < count; ++index) methods.push_back({*this, index});
-  return methods;
+Module::Shared& Module::shared() const {
+  if (shared_ == nullptr)
+    throw std::logic_error("this Module is empty: assign it the result of rushlight::load");
+  return *shared_;
 }
 
 bool Module::hasattr(const std::string& name) const {
-  return find_attribute(shared_->model, index_, name) != nullptr;
+  const std::scoped_lock lock(shared().turn);
+  const Model& model = shared().model;
+  const Attribute* attribute = find_attribute(model, index_, name);
+  return attribute != nullptr ? !model.state[attribute->value].is(Kind::Unbound)
+                              : find_module(model, index_, name).has_value();
 }
 
 c10::IValue Module::attr(const std::string& name) const {
-  const std::scoped_lock lock(shared_->turn);
-  return runtime::to_ivalue(shared_->model.state[get_attribute(shared_->model, index_, name).value]);
+  const std::scoped_lock lock(shared().turn);
+  const Model& model = shared().model;
+  const Value& value = model.state[get_attribute(model, index_, name).value];
+  if (value.is(Kind::Unbound)) lacks(model, index_, "attribute", name);
+  return value_for_host(value);
+}
+
+c10::IValue Module::attr(const std::string& name, c10::IValue or_else) const {
+  return hasattr(name) ? attr(name) : std::move(or_else);
+}
+
+Module Module::submodule(const std::string& name) const {
+  if (const std::optional<size_t> index = find_module(shared().model, index_, name)) return {shared_, *index};
+  lacks(shared().model, index_, "submodule", name);
 }
 
 void Module::setattr(const std::string& name, const c10::IValue& value) {
-  Model& model = shared_->model;
+  Model& model = shared().model;
   const Attribute& attribute = get_attribute(model, index_, name);
   if (attribute.role == Role::Folded) throw std::invalid_argument(archive::folded_attribute_message(name));
   const ir::Type accepted = accepted_type(model, attribute);
-  Value converted = runtime::from_ivalue(value, accepted);
+  Value converted;
+  try {
+    converted = runtime::from_ivalue(value, accepted);
+  } catch (const runtime::Error& error) {
+    throw std::invalid_argument("cannot set '" + name + "': " + error.message());
+  }
   if (!converted.is(accepted)) {
     throw std::invalid_argument("cannot set '" + name + "' to a value of kind " +
                                 std::string(ir::kind_name(converted.kind())) + ": the code takes " +
@@ -226,11 +146,13 @@ void Module::setattr(const std::string& name, const c10::IValue& value) {
 }
 
 std::vector<Named<at::Tensor>> Module::named_parameters(bool recurse) const {
-  return list_tensors(shared_->model, index_, recurse, {Role::Parameter});
+  const std::scoped_lock lock(shared().turn);
+  return list_tensors(shared().model, index_, recurse, {Role::Parameter});
 }
 
 std::vector<Named<at::Tensor>> Module::named_buffers(bool recurse) const {
-  return list_tensors(shared_->model, index_, recurse, {Role::Buffer, Role::TransientBuffer});
+  const std::scoped_lock lock(shared().turn);
+  return list_tensors(shared().model, index_, recurse, {Role::Buffer, Role::TransientBuffer});
 }
 
 std::vector<at::Tensor> Module::parameters(bool recurse) const {
@@ -240,26 +162,45 @@ std::vector<at::Tensor> Module::parameters(bool recurse) const {
 std::vector<at::Tensor> Module::buffers(bool recurse) const { return without_names(named_buffers(recurse)); }
 
 std::vector<Named<c10::IValue>> Module::named_attributes(bool recurse) const {
-  const std::scoped_lock lock(shared_->turn);
+  const std::scoped_lock lock(shared().turn);
   std::vector<Named<c10::IValue>> found;
-  for (const auto& [name, attribute] : list_attributes(shared_->model, index_, recurse)) {
-    const Value& value = shared_->model.state[attribute->value];
-    if (!value.is(Kind::Unbound)) found.push_back({name, runtime::to_ivalue(value)});
+  for (const auto& [name, attribute] : list_attributes(shared().model, index_, recurse)) {
+    const Value& value = shared().model.state[attribute->value];
+    try {
+      found.push_back({name, runtime::to_ivalue(value)});
+    } catch (const runtime::Error&) {
+      continue;  // It is unset, or no IValue can hold it.
+    }
   }
   return found;
 }
 
 std::vector<Named<Module>> Module::named_children() const {
   std::vector<Named<Module>> found;
-  for (const auto& [name, child] : shared_->model.modules[index_].children)
+  for (const auto& [name, child] : shared().model.modules[index_].children)
     found.push_back({name, Module(shared_, child)});
   return found;
 }
 
-const std::string& Module::class_name() const { return shared_->model.modules[index_].class_name; }
+std::vector<Named<Module>> Module::named_modules() const {
+  std::vector<Named<Module>> found;
+  for (const auto& [prefix, index] : archive::module_prefixes(shared().model, index_))
+    found.push_back({prefix.substr(0, prefix.rfind('.')), Module(shared_, index)});
+  return found;
+}
+
+std::vector<c10::IValue> Module::attributes(bool recurse) const {
+  return without_names(named_attributes(recurse));
+}
+
+std::vector<Module> Module::children() const { return without_names(named_children()); }
+
+std::vector<Module> Module::modules() const { return without_names(named_modules()); }
+
+const std::string& Module::class_name() const { return shared().model.modules[index_].class_name; }
 
 void Module::train(bool on) {
-  Model& model = shared_->model;
+  Model& model = shared().model;
   std::vector<size_t> flags;
   for (const auto& [name, attribute] : list_attributes(model, index_, true)) {
     if (attribute->name != "training") continue;
@@ -272,72 +213,5 @@ void Module::train(bool on) {
 }
 
 bool Module::is_training() const { return hasattr("training") && attr("training").toBool(); }
-
-Module Module::clone() const {
-  const std::scoped_lock lock(shared_->turn);
-  Model copy = shared_->model;
-  copy.state = archive::deep_copy(copy.state);
-  copy.program = std::make_shared<runtime::Program>(copy.program->source().clone());
-  copy.program->overrides().copy_from(shared_->model.program->overrides());
-  return {std::make_shared<Shared>(std::move(copy)), index_};
-}
-
-void Module::save(const std::string& path, const ExtraFilesMap& extra_files) const {
-  const std::scoped_lock lock(shared_->turn);
-  archive::save(with_extra_files(shared_->model, extra_files), path);
-}
-
-void Module::save(std::ostream& stream, const ExtraFilesMap& extra_files) const {
-  const std::scoped_lock lock(shared_->turn);
-  archive::write(with_extra_files(shared_->model, extra_files), [&](std::string_view bytes) {
-    if (!stream.write(bytes.data(), std::ssize(bytes)))
-      throw std::ios_base::failure("cannot write the model to the stream");
-  });
-}
-
-Module load(const std::string& path, std::optional<c10::Device> device) {
-  return ModuleAccess::wrap(archive::load(path, device));
-}
-
-Module load(std::istream& stream, std::optional<c10::Device> device) {
-  ExtraFilesMap ignored;
-  return load(stream, device, ignored);
-}
-
-Module load(const std::string& path, std::optional<c10::Device> device, ExtraFilesMap& extra_files) {
-  return ModuleAccess::wrap(archive::load(path, device), extra_files);
-}
-
-Module load(std::istream& stream, std::optional<c10::Device> device, ExtraFilesMap& extra_files) {
-  if (!stream) throw std::ios_base::failure("cannot read the model from the stream");
-  std::ostringstream bytes;
-  bytes << stream.rdbuf();
-  return ModuleAccess::wrap(archive::read(bytes.view(), device), extra_files);
-}
-
-Module freeze(const Module& module, const std::vector<std::string>& preserved_attrs) {
-  return ModuleAccess::wrap(freezing::freeze(ModuleAccess::model(module), preserved_attrs));
-}
-
-void override(Module& module, const std::string& name, Override implementation) {
-  const runtime::Program& program = *ModuleAccess::model(module).program;
-  runtime::require_opaque_name(program.source(), name);
-  if (!implementation) return program.overrides().set(name, {});
-  program.overrides().set(name, [run = std::move(implementation)](const runtime::Args& arguments) {
-    std::vector<c10::IValue> inputs;
-    inputs.reserve(arguments.positional());
-    for (size_t index = 0; index < arguments.positional(); ++index)
-      inputs.push_back(runtime::to_ivalue(arguments[index]));
-    Kwargs attributes;
-    for (const std::string& keyword : arguments.keywords)
-      attributes[keyword] = runtime::to_ivalue(*arguments.keyword(keyword));
-    return runtime::from_ivalue(run(inputs, attributes));
-  });
-}
-
-std::string explain(const Module& module) {
-  const Model& model = ModuleAccess::model(module);
-  return api::explain_assumptions(*model.program, model.assumptions) + model.program->explain_native();
-}
 
 }  // namespace rushlight

@@ -14,6 +14,12 @@
 namespace rushlight::runtime {
 namespace {
 
+/// How a function crosses to a host and back.
+struct FunctionCapsule final : torch::CustomClassHolder {
+  explicit FunctionCapsule(Value held) : function(std::move(held)) {}
+  Value function;
+};
+
 /// The type that all of `items` have, where a host can ask for a typed list or dict of it.
 c10::TypePtr common_type(const std::vector<c10::IValue>& items) {
   const auto all = [&](auto test) { return !items.empty() && std::ranges::all_of(items, test); };
@@ -171,6 +177,8 @@ c10::IValue to_ivalue(const Value& value) {
       return to_dict(value.as_dict().items());
     case Kind::Object:
       return from_object(value);
+    case Kind::Function:
+      return c10::IValue::make_capsule(c10::make_intrusive<FunctionCapsule>(value));
     default:
       raise("TypeError", "an IValue cannot hold a " + type_name(value));
   }
@@ -189,6 +197,10 @@ Value from_ivalue(const c10::IValue& value, ir::Type expected) {
   if (value.isTuple()) return from_tuple(value.toTupleRef(), expected);
   if (value.isList()) return from_items(from_ivalues(value.toListRef()), Kind::List, expected);
   if (value.isGenericDict()) return from_dict(value.toGenericDict(), expected);
+  if (value.isCapsule()) {
+    if (const auto* capsule = dynamic_cast<FunctionCapsule*>(value.toCapsule().get()))
+      return capsule->function;
+  }
   raise("TypeError", "compiled code cannot take an IValue that holds a " + value.tagKind());
 }
 

@@ -9,7 +9,7 @@ namespace rushlight::runtime {
 /// What a C++ host sees. A named tuple is a Tuple that keeps its field names, an object or mapping is a
 /// GenericDict, an enum is its value, a set is a list, and a dtype, layout or memory format is an int, as
 /// IValue has it. A list whose items are all tensors, ints, floats or bools is typed so.
-/// Raises TypeError for a function, a slice or a handle.
+/// A function is a capsule. Raises TypeError for a slice or a handle.
 c10::IValue to_ivalue(const Value& value);
 
 /// `expected` settles what an IValue leaves open: an int becomes a dtype, layout or memory format, and a

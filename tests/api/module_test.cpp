@@ -1,28 +1,16 @@
-// Exercises rushlight::Module on the file that test_hosts.py saves. Prints each check that fails.
+// Exercises rushlight::Module on the `Cell` of test_hosts.py.
 
 #include <ATen/ops/ones.h>
 #include <c10/core/InferenceMode.h>
 #include <rushlight/rushlight.h>
 
-#include <iostream>
+#include <fstream>
 #include <sstream>
 #include <thread>
 
+#include "expect.h"
+
 namespace {
-
-int failures = 0;
-
-#define EXPECT(condition) (void)((condition) || (++failures, std::cerr << __LINE__ << ": " #condition "\n"))
-
-template <class Error, class Action>
-bool throws(std::string_view text, const Action& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return std::string_view(error.what()).find(text) != std::string_view::npos;
-  }
-  return false;
-}
 
 at::Tensor step(const rushlight::Module& cell) {
   return cell.forward({at::ones({1, 4}), at::ones({1, 4})}).toTensor();
@@ -32,14 +20,68 @@ void check_methods(const rushlight::Module& cell) {
   const at::Tensor x = at::ones({1, 4});
   EXPECT(cell.run_method("forward", x, x).toTensor().equal(step(cell)));
   EXPECT(cell.forward({x}, {{"h", x}}).toTensor().equal(step(cell)));
-  EXPECT(cell.get_methods().at(0).parameters().at(1).name == "h");
+  EXPECT(cell.get_method("forward").parameters().at(1).name == "h");
   EXPECT(!cell.find_method("absent"));
   EXPECT(throws<std::exception>("'h'", [&] { cell.forward({x, "text"}); }));
   EXPECT(throws<std::exception>("self.mix(x)", [&] { cell.forward({at::ones({5}), x}); }));
 }
 
+void check_schemas(const rushlight::Module& cell) {
+  const rushlight::Method describe = cell.get_method("describe");
+  const std::vector<c10::Argument>& arguments = describe.schema().arguments();
+  EXPECT(arguments.at(1).type()->str() == "Tensor?" && arguments.at(1).default_value()->isNone());
+  EXPECT(arguments.at(2).name() == "scale" && arguments.at(2).kwarg_only());
+  EXPECT(c10::IValue(2.0).type()->isSubtypeOf(*arguments.at(2).type()));
+  EXPECT(describe.schema().returns().at(0).type()->containedTypes().size() == 2);
+  EXPECT(describe.num_inputs() == 3 && describe.owner().class_name() == "Cell");
+  EXPECT(describe({}, {{"scale", 3.0}}).toTupleRef().elements()[1].toDouble() == 3);
+  EXPECT(throws<std::logic_error>("empty", [] { rushlight::Module().forward({}); }));
+}
+
+void check_loading_from_memory(const char* path) {
+  std::ostringstream stream;
+  stream << std::ifstream(path, std::ios::binary).rdbuf();
+  std::string bytes = stream.str();
+  rushlight::ExtraFilesMap extra_files{{"unit", ""}};
+  const rushlight::Module cell = rushlight::load(bytes.data(), bytes.size(), c10::kCPU, extra_files);
+  bytes.assign(bytes.size(), 'x');
+  EXPECT(step(cell).allclose(step(rushlight::load(path))) && extra_files["unit"] == "metres");
+}
+
+void check_moving(rushlight::Module cell) {
+  const at::Tensor expected = step(cell);
+  expected.sum().backward();
+  const at::Tensor weight = cell.attr("mix.weight").toTensor();
+  cell.eval();
+  rushlight::Module frozen = cell.freeze();
+  const rushlight::Module untouched = cell.freeze();
+  const at::Tensor x = at::ones({1, 4}, at::kDouble);
+  for (rushlight::Module* module : {&cell, &frozen}) {
+    step(*module);
+    module->to(c10::kCPU, at::kDouble);
+    EXPECT((*module)({x, x}).toTensor().allclose(expected.to(at::kDouble), 1e-4, 1e-5));
+  }
+  EXPECT(step(untouched).allclose(expected, 1e-4, 1e-5));
+  EXPECT(weight.is_same(cell.attr("tied").toTensor()) && weight.grad().scalar_type() == at::kDouble);
+  EXPECT(cell.attr("steps").toTensor().scalar_type() == at::kLong);
+  EXPECT(throws<std::invalid_argument>("floating", [&] { cell.to(at::kLong); }));
+  EXPECT(throws<c10::Error>("", [&] { cell.to(c10::Device(c10::kVulkan)); }) && weight.is_cpu());
+
+  cell.submodule("mix").to(c10::kMeta);
+  EXPECT(cell.attr("tied").toTensor().is_meta() && cell.attr("plain").toTensor().is_cpu());
+  cell.to(c10::kMeta);
+  EXPECT(cell.attr("plain").toTensor().is_meta() && cell.parameters().size() == 2);
+  EXPECT(cell.forward({x.to(c10::kMeta), x.to(c10::kMeta)}).toTensor().requires_grad());
+}
+
 void check_attributes(rushlight::Module cell) {
-  EXPECT(cell.named_parameters().at(0).name == "mix.weight" && cell.parameters(false).empty());
+  EXPECT(cell.named_parameters().at(1).name == "mix.bias" && cell.parameters(false).size() == 1);
+  EXPECT(cell.named_buffers().at(0).name == "steps" &&
+         cell.attributes().size() > cell.attributes(false).size());
+  EXPECT(cell.named_modules().at(1).name == "mix" && cell.modules().size() == 2 &&
+         cell.children().size() == 1);
+  EXPECT(cell.hasattr("mix") && !cell.hasattr("absent") && cell.submodule("mix").hasattr("bias"));
+  EXPECT(throws<std::invalid_argument>("use submodule", [&] { cell.attr("mix"); }));
   EXPECT(cell.named_children().at(0).value.class_name() == "Linear");
   EXPECT(cell.attr("squash").toStringRef() == "tanh");
   EXPECT(throws<std::invalid_argument>("rushlight.Attribute", [&] { cell.setattr("squash", "none"); }));
@@ -105,6 +147,9 @@ void check_overriding(rushlight::Module cell) {
 
 int main(int /*argc*/, char** argv) {
   check_methods(rushlight::load(argv[1]));
+  check_schemas(rushlight::load(argv[1]));
+  check_loading_from_memory(argv[1]);
+  check_moving(rushlight::load(argv[1]));
   check_attributes(rushlight::load(argv[1]));
   check_freezing_and_saving(rushlight::load(argv[1]));
   check_threads(rushlight::load(argv[1]));

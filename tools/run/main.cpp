@@ -4,9 +4,10 @@
 #include <span>
 
 #include "archive/files.h"
-#include "libraries.h"
+#include "ir/spelling.h"
 #include "npy.h"
 #include "runtime/host.h"
+#include "runtime/libraries.h"
 #include "rushlight/rushlight.h"
 #include "values.h"
 
@@ -52,6 +53,16 @@ struct Options {
   std::vector<std::string> libraries;
   bool explain = false;
 };
+
+/// Much of what goes to standard error comes from the file, which must not be able to drive a terminal.
+void show(std::string_view text) {
+  for (size_t end = 0; (end = text.find_first_of("\n\t")) != std::string_view::npos;
+       text.remove_prefix(end + 1))
+    std::cerr << ir::printable(text.substr(0, end)) << text[end];
+  std::cerr << ir::printable(text);
+}
+
+void complain(const std::string& problem) { show("rushlight-run: " + problem + "\n"); }
 
 /// Empty after --help or --version.
 std::optional<Options> parse_options(std::span<char*> words) {
@@ -130,12 +141,15 @@ c10::Device parse_device(const std::string& name) {
 }
 
 void run_file(const Options& options) {
-  for (const std::string& library : options.libraries) run::load_library(library);
+  for (const std::string& library : options.libraries) load_library(library);
   // Parsed only now, since a library may name a device.
   const auto device = options.device ? std::optional(parse_device(*options.device)) : std::nullopt;
-  if (device) run::load_backend(device->type());
+  if (device) runtime::load_backend(device->type());
   runtime::Host host = runtime::default_host();
-  host.print = [](std::string_view text, bool /*flush*/) { std::cerr << text; };
+  host.print = [](std::string_view text, bool /*flush*/) { show(text); };
+  host.warn = [](std::string_view message, std::string_view category) {
+    show(std::string(category) + ": " + std::string(message) + "\n");
+  };
   const runtime::HostScope scope(host);
 
   const Module module = load(options.file, device);
@@ -145,7 +159,7 @@ void run_file(const Options& options) {
       run::describe_result(method(read_arguments(options, method, device.value_or(c10::kCPU))), tensors);
   write_tensors(tensors, options.output);
   if (!(std::cout << json << '\n' << std::flush)) throw std::runtime_error("cannot write to standard output");
-  if (options.explain) std::cerr << explain(module) << '\n';
+  if (options.explain) show(explain(module) + "\n");
 }
 
 }  // namespace
@@ -155,14 +169,15 @@ int main(int argc, char** argv) {
     if (const auto options = parse_options(std::span(argv, argc).subspan(1))) run_file(*options);
     return 0;
   } catch (const UsageError& error) {
-    std::cerr << "rushlight-run: " << error.what() << '\n' << kHelp.substr(0, kHelp.find('\n') + 1);
+    complain(error.what());
+    std::cerr << kHelp.substr(0, kHelp.find('\n') + 1);
     return kMisused;
   } catch (const std::filesystem::filesystem_error& error) {
-    std::cerr << "rushlight-run: " << error.path1().c_str() << ": " << error.code().message() << '\n';
+    complain(error.path1().string() + ": " + error.code().message());
   } catch (const c10::Error& error) {
-    std::cerr << "rushlight-run: " << error.what_without_backtrace() << '\n';
+    complain(error.what_without_backtrace());
   } catch (const std::exception& error) {
-    std::cerr << "rushlight-run: " << error.what() << '\n';
+    complain(error.what());
   }
   return kFailed;
 }

@@ -140,7 +140,8 @@ class Compiler {
     void* symbol = library != nullptr ? dlsym(library, codegen::kPluginSymbol) : nullptr;
     if (symbol == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
     const auto* plugin = static_cast<const codegen::Plugin*>(symbol);
-    maker_ = plugin->describe() + " " + std::to_string(std::filesystem::file_size(path_)) + " " +
+    maker_ = RUSHLIGHT_VERSION " " + plugin->describe() + " " +
+             std::to_string(std::filesystem::file_size(path_)) + " " +
              std::to_string(std::filesystem::last_write_time(path_).time_since_epoch().count());
     plugin_ = plugin;
   }

@@ -1,17 +1,18 @@
-#include "libraries.h"
+#include "runtime/libraries.h"
 
+#include <c10/util/Exception.h>
 #include <dlfcn.h>
 
 #include <stdexcept>
 #include <string>
 
-namespace rushlight::run {
+namespace rushlight::runtime {
 namespace {
 
 std::filesystem::path torch_folder() {
   Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(&c10::DeviceTypeName), &library) == 0)
-    throw std::runtime_error("cannot tell where torch's libraries are");
+  TORCH_CHECK(dladdr(reinterpret_cast<void*>(&c10::DeviceTypeName), &library) != 0,
+              "cannot tell where torch's libraries are");
   return std::filesystem::path(library.dli_fname).parent_path();
 }
 
@@ -26,16 +27,17 @@ void load_backend(c10::DeviceType type) {
   // A ROCm build calls its devices "cuda" too.
   constexpr std::pair<c10::DeviceType, const char*> kLibraries[] = {
       {c10::kCUDA, "libtorch_cuda.so"}, {c10::kCUDA, "libtorch_hip.so"}, {c10::kXPU, "libtorch_xpu.so"}};
-  const std::filesystem::path folder = torch_folder();
   bool needs_one = false;
   for (const auto& [served, name] : kLibraries) {
     if (served != type) continue;
-    if (std::filesystem::exists(folder / name)) return load_library(folder / name);
     needs_one = true;
+    const std::filesystem::path path = torch_folder() / name;
+    if (!std::filesystem::exists(path)) continue;
+    TORCH_CHECK(dlopen(path.c_str(), RTLD_NOW) != nullptr, dlerror());
+    return;
   }
-  if (needs_one)
-    throw std::runtime_error("the torch in " + folder.string() + " was built without " +
-                             c10::DeviceTypeName(type));
+  TORCH_CHECK(!needs_one, "the torch in ", torch_folder().string(), " was built without ",
+              c10::DeviceTypeName(type));
 }
 
-}  // namespace rushlight::run
+}  // namespace rushlight::runtime

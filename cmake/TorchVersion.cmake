@@ -1,0 +1,12 @@
+# Sets `variable` to the major and minor version of the libtorch in `root`, or to "none".
+function(rushlight_read_torch_version root variable)
+  set(${variable} none PARENT_SCOPE)
+  foreach(header torch/headeronly/version.h torch/csrc/api/include/torch/version.h)
+    if(EXISTS "${root}/include/${header}")
+      file(READ "${root}/include/${header}" text)
+      if(text MATCHES "TORCH_VERSION_MAJOR ([0-9]+).*define TORCH_VERSION_MINOR ([0-9]+)")
+        set(${variable} "${CMAKE_MATCH_1}.${CMAKE_MATCH_2}" PARENT_SCOPE)
+      endif()
+    endif()
+  endforeach()
+endfunction()

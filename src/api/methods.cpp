@@ -1,0 +1,128 @@
+// Finding a module's methods, and calling them.
+
+#include <algorithm>
+
+#include "api/arguments.h"
+#include "api/boundary.h"
+#include "api/explain.h"
+#include "api/schema.h"
+#include "api/shared.h"
+#include "ir/spelling.h"
+#include "runtime/error.h"
+#include "runtime/host.h"
+#include "runtime/overrides.h"
+
+namespace rushlight {
+namespace {
+
+using archive::Model;
+using runtime::Value;
+
+/// Whether a call might change the state other than by writing into a tensor.
+bool may_rebind_state(const ir::Module& module) {
+  bool found = std::ranges::any_of(module.slots, [](const ir::Slot& slot) {
+    return slot.type.may_be(ir::kMutable.without(ir::Kind::Tensor));
+  });
+  for (const ir::Function& function : module.functions) {
+    ir::walk(*function.body, [&](const ir::Node& node) { found = found || node.op == ir::Op::Store; });
+  }
+  return found;
+}
+
+c10::IValue run(Model& model, const ir::Method& method, const std::vector<c10::IValue>& inputs,
+                const Kwargs& kwargs) {
+  api::Arguments converter;
+  std::vector<Value> arguments;
+  arguments.reserve(inputs.size() + kwargs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    arguments.push_back(converter.convert(
+        inputs[index], index < method.parameters.size() ? method.parameters[index].type : ir::Type::any()));
+  }
+  std::vector<std::string> keywords;
+  for (const auto& [keyword, value] : kwargs) {
+    const auto parameter = std::ranges::find(method.parameters, keyword, &ir::Parameter::name);
+    arguments.push_back(
+        converter.convert(value, parameter != method.parameters.end() ? parameter->type : ir::Type::any()));
+    keywords.push_back(keyword);
+  }
+  const std::span slots = std::span(model.state).first(model.program->source().slots.size());
+  return converter.finish([&] {
+    return model.program->run(method, runtime::bind_arguments(method, arguments, keywords), slots);
+  });
+}
+
+}  // namespace
+
+Module::Shared::Shared(Model loaded)
+    : model(std::move(loaded)), takes_turns(may_rebind_state(model.program->optimized())) {
+  const ir::Module& optimized = model.program->optimized();
+  for (const ir::Method& method : model.program->source().methods)
+    schemas.push_back(api::schema_of(optimized, *optimized.find_method(method.name)));
+}
+
+const std::string& Method::name() const { return schema().name(); }
+
+const c10::FunctionSchema& Method::schema() const { return owner_.shared().schemas[index_]; }
+
+std::vector<Method::Parameter> Method::parameters() const {
+  std::vector<Parameter> found;
+  for (const ir::Parameter& parameter : owner_.shared().model.program->source().methods[index_].parameters) {
+    found.push_back({parameter.name, parameter.type.str(), parameter.default_value.has_value()});
+  }
+  return found;
+}
+
+c10::IValue Method::operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs) const {
+  Module::Shared& shared = owner_.shared();
+  std::unique_lock lock(shared.turn, std::defer_lock);
+  if (shared.takes_turns) lock.lock();
+  try {
+    runtime::host().check_interrupt();
+    return run(shared.model, shared.model.program->source().methods[index_], inputs, kwargs);
+  } catch (const runtime::Error&) {
+    api::throw_to_host();
+  }
+}
+
+c10::IValue Module::forward(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs) const {
+  return get_method("forward")(inputs, kwargs);
+}
+
+std::optional<Method> Module::find_method(const std::string& name) const {
+  const ir::Module& source = shared().model.program->source();
+  const ir::Method* method = index_ == 0 ? source.find_method(name) : nullptr;
+  return method != nullptr ? std::optional(Method(*this, method - source.methods.data())) : std::nullopt;
+}
+
+Method Module::get_method(const std::string& name) const {
+  if (std::optional<Method> method = find_method(name)) return *std::move(method);
+  std::string known;
+  for (const Method& method : get_methods()) known += (known.empty() ? "" : ", ") + method.name();
+  throw std::invalid_argument(
+      ir::printable(class_name() + " has no method '" + name + "'; " +
+                    (known.empty() ? "only the root module has methods" : "it has " + known)));
+}
+
+std::vector<Method> Module::get_methods() const {
+  std::vector<Method> methods;
+  const size_t count = index_ == 0 ? shared().schemas.size() : 0;
+  methods.reserve(count);
+  for (size_t index = 0; index < count; ++index) methods.push_back({*this, index});
+  return methods;
+}
+
+void override(Module& module, const std::string& name, Callable implementation) {
+  const runtime::Program& program = *ModuleAccess::model(module).program;
+  runtime::require_opaque_name(program.source(), name);
+  if (!implementation) return program.overrides().set(name, {});
+  program.overrides().set(name, [function = std::move(implementation)](const runtime::Args& arguments) {
+    return api::call_host(function, arguments);
+  });
+}
+
+std::string explain(const Module& module) {
+  const Model& model = ModuleAccess::model(module);
+  return api::explain_assumptions(*model.program, model.assumptions) + model.program->explain_native();
+}
+
+}  // namespace rushlight
