@@ -23,3 +23,15 @@ class Handwritten(Compiled):
     def _compilation(self):
         sources = [self._source(name) for name in self.program.slot_names]
         return Compilation(self.program, sources, {}, self.root, set(), [])
+
+
+def holding(**state):
+    """A compiled module whose `forward()` returns its attributes."""
+    module = nn.Module()
+    for name, value in state.items():
+        setattr(module, name, value)
+    slots = "".join(f'slot {n} "{name}"\n' for n, name in enumerate(state))
+    loads = "".join(f"%{n} = core::load[slot={n}]\n" for n in range(len(state)))
+    results = ", ".join(f"%{n}" for n in range(len(state)))
+    body = f"{loads} %all = py::tuple({results}) core::return(%all)"
+    return Handwritten(f"{slots} method forward() = @f function @f() {{ {body} }}", module)

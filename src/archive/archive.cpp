@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "archive/limits.h"
 #include "archive/operator_table.h"
 #include "archive/state_table.h"
 #include "ir/spelling.h"
@@ -53,12 +54,14 @@ std::vector<Submodule> decode_modules(const Json& entries, const std::vector<run
       module.children.emplace_back(fields.at(0), index_below(fields.at(1), entries.size(), "a submodule"));
   }
   if (modules.empty()) damaged("it has no root module");
+  check_module_tree(modules);
   return modules;
 }
 
 Model decode(const Bytes& file, std::optional<c10::Device> device) {
   Container container = read_container(file.view());
   const std::shared_ptr<const ir::Module> module = ir::parse(container.texts[kProgram]);
+  check_definitions(*module);
   ir::verify(*module);
   const Json manifest = parse_json(container.texts[kManifest]);
   check_operators(*module, manifest.at("schemas"));
@@ -95,11 +98,22 @@ Model decode(const Bytes& file, std::optional<c10::Device> device, const std::st
   }
 }
 
+/// No file is written that could not be read.
+void check_limits(const Model& model, std::string_view program) {
+  try {
+    check_module_tree(model.modules);
+    check_definitions(*ir::parse(program));
+  } catch (const std::runtime_error& error) {
+    throw ArchiveError(std::string("cannot save the model: ") + error.what());
+  }
+}
+
 }  // namespace
 
 void write(const Model& model, const Sink& sink) {
   const ir::Module& module = model.program->source();
-  Container container;
+  Container container{.texts = {{kProgram, ir::print(module)}}};
+  check_limits(model, container.texts[kProgram]);
   Json manifest = {{"schemas", operator_schemas(module)},
                    {"modules", encode_modules(model)},
                    {"assumptions", model.assumptions},
@@ -110,7 +124,6 @@ void write(const Model& model, const Sink& sink) {
     container.blobs["extra/" + name] = {.shape = {std::ssize(content)}, .bytes = content};
   }
   const std::vector<runtime::Value> storages = encode_state(model, manifest, container);
-  container.texts[kProgram] = ir::print(module);
   try {
     container.texts[kManifest] = manifest.dump();
   } catch (const Json::type_error&) {

@@ -52,8 +52,8 @@ std::string identify(std::string_view file) {
     return "this is a Git LFS pointer, not the file itself; run `git lfs pull`";
   if (file.starts_with("PK\x03\x04")) {
     if (has("/constants.pkl"))
-      return "this is a TorchScript archive, not a rushlight file; convert it by compiling its module with "
-             "rushlight.script and saving that";
+      return "this is a TorchScript archive, not a rushlight file; convert it with `rushlight convert OLD "
+             "NEW`, or with rushlight.convert in Python";
     if (has("/archive_format") || has("serialized_exported_program"))
       return "this is a torch.export archive, not a rushlight file";
     if (has("/data.pkl"))
@@ -84,7 +84,10 @@ std::string_view checked_header(std::string_view file) {
     throw ArchiveError(identify(file));
   uint64_t length = 0;
   std::memcpy(&length, file.data(), kLengthBytes);
-  if (length > kLargestHeader || length < kChecksummedFrom || (kLengthBytes + length) % kAlignment != 0)
+  if (length > kLargestHeader)
+    damaged("its header claims " + std::to_string(length) + " bytes, and may take " +
+            std::to_string(kLargestHeader));
+  if (length < kChecksummedFrom || (kLengthBytes + length) % kAlignment != 0)
     damaged("the length of its header is impossible");
   if (length > file.size() - kLengthBytes) throw ArchiveError("the file is truncated: it ends in its header");
   const std::string_view header = file.substr(kLengthBytes, length);

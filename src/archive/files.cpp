@@ -31,6 +31,7 @@ class File {
       : shown_(std::move(shown)), descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
     if (descriptor_ < 0) fail("cannot open", shown_);
   }
+  File(int descriptor, fs::path shown) : shown_(std::move(shown)), descriptor_(descriptor) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() { ::close(descriptor_); }
@@ -91,14 +92,20 @@ void replace_file(const fs::path& path,
     return;
   }
   const fs::path target = fs::exists(old) ? fs::canonical(path) : path;
-  const fs::path partial =
-      target.parent_path() / (".rushlight-" + std::to_string(std::random_device()()) + ".partial");
-  const File file(partial, O_WRONLY | O_CREAT | O_EXCL, path);
+  const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
+  const fs::path partial = folder / (".rushlight-" + std::to_string(std::random_device()()) + ".partial");
+  // A file with no name leaves nothing behind if the process is killed. Not every file system has them.
+  const int unnamed =
+      fs::exists("/proc/self/fd") ? ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666) : -1;
+  const File file = unnamed >= 0 ? File(unnamed, path) : File(partial, O_WRONLY | O_CREAT | O_EXCL, path);
   try {
     if (fs::exists(old)) ::fchmod(file.descriptor(), static_cast<mode_t>(old.permissions()));
     produce([&](std::string_view bytes) { file.write(bytes); });
     if (::fsync(file.descriptor()) != 0) fail("cannot write", path);
-    fs::rename(partial, target);
+    const std::string link = "/proc/self/fd/" + std::to_string(unnamed);
+    if (unnamed >= 0 && ::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, partial.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      fail("cannot write", path);
+    if (::rename(partial.c_str(), target.c_str()) != 0) fail("cannot replace", path);
   } catch (...) {
     ::unlink(partial.c_str());
     throw;

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 
+#include "archive/limits.h"
 #include "archive/state_table.h"
 #include "archive/tensors.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
+#include "runtime/libraries.h"
 
 namespace rushlight::archive {
 namespace {
@@ -46,6 +48,7 @@ class Decoder {
     try {
       // The name too may be unknown here, if a library gave it.
       const c10::Device device = wanted ? *wanted : c10::Device(saved_on);
+      runtime::load_backend(device.type());
       storages_.push_back(device.is_cpu() ? storage : bytes_of(storage).to(device).storage());
     } catch (const c10::Error& error) {
       const std::string_view text = error.what_without_backtrace();
@@ -59,7 +62,12 @@ class Decoder {
   }
 
   void add_value(const Json& entry) {
-    depths_.push_back(0);
+    std::vector<size_t> items;
+    if (entry.contains("items")) {
+      for (const Json& index : items_of(entry["items"]))
+        items.push_back(index_below(index, values_.size(), "a reference to a value"));
+    }
+    counter_.add(items);
     values_.push_back(entry.is_string() ? Value::of_literal(ir::parse_literal(entry.get<std::string>()))
                                         : decode(entry));
   }
@@ -73,7 +81,8 @@ class Decoder {
     const std::optional<Kind> kind =
         ir::Type::parse(entry.at("kind").get<std::string>()).value_or(ir::Type()).only_kind();
     if (kind == Kind::Tensor) return tensor(entry);
-    std::vector<Value> items = contents(entry);
+    std::vector<Value> items;
+    for (const Json& index : items_of(entry.at("items"))) items.push_back(value(index));
     const runtime::ClassRef type = entry.contains("class") ? find_class(entry["class"]) : nullptr;
     if (kind == Kind::Tuple) return Value::of_tuple(std::move(items), type);
     if (kind == Kind::Slice && items.size() == 3) return Value::of_slice(items[0], items[1], items[2]);
@@ -98,16 +107,6 @@ class Decoder {
       return Value::of_object(object);
     }
     damaged("it has a malformed value of kind " + entry["kind"].dump());
-  }
-
-  std::vector<Value> contents(const Json& entry) {
-    std::vector<Value> items;
-    for (const Json& index : items_of(entry.at("items"))) {
-      items.push_back(value(index));
-      depths_.back() = std::max(depths_.back(), depths_[index.get<size_t>()] + 1);
-    }
-    if (depths_.back() > ir::kNestingLimit) damaged("its values nest too deep");
-    return items;
   }
 
   runtime::ClassRef find_class(const std::string& name) const {
@@ -142,7 +141,7 @@ class Decoder {
   std::unique_ptr<ir::Module> further_classes_;
   std::vector<c10::Storage> storages_;
   std::vector<Value> values_;
-  std::vector<int> depths_;
+  ValueCounter counter_;
 };
 
 }  // namespace
@@ -158,6 +157,12 @@ std::vector<Value> decode_state(const ir::Module& module, const Json& manifest, 
   std::vector<Value> state;
   for (const Json& index : items_of(manifest.at("state"))) state.push_back(decoder.value(index));
   if (state.size() < module.slots.size()) damaged("some slots have no value");
+  for (size_t index = 0; const ir::Slot& slot : module.slots) {
+    if (const Value& value = state[index++]; !value.is(slot.type)) {
+      damaged(ir::quote(slot.name) + " holds " + std::string(ir::kind_name(value.kind())) + " where " +
+              slot.type.str() + " belongs");
+    }
+  }
   return state;
 }
 

@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "archive/limits.h"
 #include "archive/state_table.h"
 #include "archive/tensors.h"
 #include "ir/spelling.h"
@@ -82,6 +83,7 @@ class Encoder {
     Json entry = describe(value);
     open_.erase(identity);
     if (identity != nullptr) indices_[identity] = values_.size();
+    counter_.add(entry.contains("items") ? entry["items"].get<std::vector<size_t>>() : std::vector<size_t>());
     values_.push_back(std::move(entry));
     return values_.size() - 1;
   }
@@ -164,6 +166,7 @@ class Encoder {
 
   const Model& model_;
   Container& container_;
+  ValueCounter counter_;
   /// That of the value of the state that is being encoded.
   std::string name_;
   Json values_ = Json::array();

@@ -190,7 +190,6 @@ class Parser {
   /// All of a node but its outputs and regions.
   Node* head() {
     const std::string_view kind = in_.qualified_word();
-    if (++node_count_ > kNodeLimit) in_.fail("there are more than " + std::to_string(kNodeLimit) + " nodes");
     const std::optional<Op> op = op_named(kind);
     if (!op && (kind.starts_with("core::") || kind.starts_with("py::")))
       in_.fail("there is no operation " + std::string(kind));
@@ -237,12 +236,30 @@ class Parser {
   std::vector<Frame> frames_;
   std::unordered_map<std::string, Value*> values_;
   std::unordered_map<std::string_view, Node*> labels_;
-  size_t node_count_ = 0;
 };
+
+/// Each node has one "::" outside strings and comments. Counting those takes no memory.
+size_t count_nodes(std::string_view text) {
+  size_t count = 0;
+  for (size_t at = 0; at + 1 < text.size(); ++at) {
+    if (text[at] == '"') {
+      for (++at; at < text.size() && text[at] != '"';) at += text[at] == '\\' ? 2 : 1;
+    } else if (text[at] == '/' && text[at + 1] == '/') {
+      at = std::min(text.find('\n', at), text.size());
+    } else if (text[at] == ':' && text[at + 1] == ':') {
+      ++count;
+    }
+  }
+  return count;
+}
 
 }  // namespace
 
-std::unique_ptr<Module> parse(std::string_view text) { return Parser(text).module(); }
+std::unique_ptr<Module> parse(std::string_view text) {
+  if (count_nodes(text) > kNodeLimit)
+    throw ParseError("there are more than " + std::to_string(kNodeLimit) + " nodes");
+  return Parser(text).module();
+}
 
 Literal parse_literal(std::string_view text) {
   Scanner in(text);

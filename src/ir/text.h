@@ -16,7 +16,7 @@ struct ParseError : std::runtime_error {
 
 /// How deep regions and literals may nest in text, and how long a location's chain of callers may be.
 inline constexpr int kNestingLimit = 2000;
-inline constexpr size_t kNodeLimit = 10'000'000;
+inline constexpr size_t kNodeLimit = 2'000'000;
 
 /// The type that the text form leaves unsaid: a constant's kind, Never for `core::undefined`, else Any.
 Type implied_type(const Value& value);

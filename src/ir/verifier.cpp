@@ -67,6 +67,20 @@ std::optional<size_t> output_count(Op op) {
              : 1;
 }
 
+/// The kinds that an operation gives, whatever its inputs.
+Type result_kinds(Op op) {
+  constexpr std::pair<Op, Kind> kFixed[] = {{Op::Closure, Kind::Function},  {Op::MakeTuple, Kind::Tuple},
+                                            {Op::MakeList, Kind::List},     {Op::MakeDict, Kind::Dict},
+                                            {Op::MakeSet, Kind::Set},       {Op::MakeSlice, Kind::Slice},
+                                            {Op::MakeObject, Kind::Object}, {Op::Handle, Kind::Object},
+                                            {Op::Is, Kind::Bool},           {Op::Contains, Kind::Bool},
+                                            {Op::Truth, Kind::Bool},        {Op::Not, Kind::Bool},
+                                            {Op::IsKind, Kind::Bool},       {Op::IsClass, Kind::Bool},
+                                            {Op::HasAttr, Kind::Bool},      {Op::Len, Kind::Int}};
+  const auto* fixed = std::ranges::find(kFixed, op, &std::pair<Op, Kind>::first);
+  return fixed != std::end(kFixed) ? Type(fixed->second) : Type::any() | Kind::Unbound;
+}
+
 bool is_index(int64_t index, size_t size) { return index >= 0 && std::cmp_less(index, size); }
 
 class Verifier {
@@ -161,6 +175,9 @@ class Verifier {
       check_shape(*node);
       check_attributes(*node);
       check_meaning(*node);
+      for (const Value* output : node->outputs) {
+        if (!output->type.never()) check_flow(result_kinds(node->op), output->type);
+      }
       if (!node->regions.empty()) enclosing_.insert(node);
       for (const Region* inner : node->regions) {
         check(*inner, node);

@@ -14,7 +14,7 @@ namespace {
 using ir::Op;
 
 /// Calls can multiply a small module without bound. Past these, they stay calls.
-constexpr size_t kNodeBudget = 2'000'000;
+constexpr size_t kNodeBudget = 250'000;
 constexpr int kDepthBudget = ir::kNestingLimit / 4;
 
 struct Callee {
@@ -52,6 +52,7 @@ class Inliner {
     for (auto& entry : callees_) {
       Callee& caller = entry.second;
       ir::walk(*caller.body, [&](const ir::Node& node) {
+        ++node_count_;
         if (node.op != Op::Call) return;
         caller.calls.push_back(&callee_of(node));
         callee_of(node).callers.push_back(&caller);
@@ -94,7 +95,7 @@ class Inliner {
       if (node->op != Op::Call) continue;
       Callee& callee = callee_of(*node);
       if (ir::is_opaque(*node) || callee.recursive || callee.expanding || depth > kDepthBudget ||
-          copied_ > kNodeBudget) {
+          node_count_ > kNodeBudget) {
         enqueue(callee);
       } else {
         substitute(*node, *callee.body);
@@ -127,7 +128,7 @@ class Inliner {
     ir::Region* region = module_.arena.make_region(&call);
     for (const ir::Node* node : body.nodes) ir::append(region, cloner.copy(*node));
     ir::walk(*region, [&](ir::Node& node) {
-      ++copied_;
+      ++node_count_;
       if (node.op != Op::Return) return;
       node.op = Op::Exit;
       node.target = &call;
@@ -144,7 +145,7 @@ class Inliner {
   Rewriter rewriter_;
   Callees callees_;
   std::vector<Callee*> queue_;
-  size_t copied_ = 0;
+  size_t node_count_ = 0;
 };
 
 }  // namespace

@@ -1,16 +1,15 @@
 import io
 import json
 import pickle
-import struct
 import zipfile
 
 import pytest
 import safetensors.torch
 import torch
-import xxhash
 from torch import nn
 
 import rushlight
+from files import edited
 from handwritten import Handwritten
 
 PROGRAM = """slot 0 "weight": Tensor
@@ -29,18 +28,6 @@ def complaint(content):
     with pytest.raises(rushlight.ArchiveError) as caught:
         rushlight.load(io.BytesIO(content))
     return str(caught.value)
-
-
-def edited(content, old, new):
-    """The file with a change to its header, and the checksum that docs/format.md specifies."""
-    end = 8 + struct.unpack("<Q", content[:8])[0]
-    opening = b'{"__metadata__":{"rushlight.checksum":"'
-    rest = content[8 + len(opening) + 16 : end]
-    assert old in rest
-    rest = rest.replace(old, new)
-    rest += b" " * (-(8 + len(opening) + 16 + len(rest)) % 64)
-    header = opening + xxhash.xxh3_64_hexdigest(rest).encode() + rest
-    return struct.pack("<Q", len(header)) + header + content[end:]
 
 
 def test_every_truncation_is_called_one(good):
@@ -70,6 +57,13 @@ def test_a_harmless_edit_loads(good):
         ("aten::linear(%x, %w)", "vision::nms(%x, %w)", "not registered: vision::nms"),
         ("aten::linear(%x, %w)", "aten::from_file(%x)", "aten::from_file.*file system"),
         ("aten::linear(%x, %w)", "aten::save(%x, %w)", "aten::save.*file system"),
+        ("aten::linear(%x, %w)", "image::write_file(%x, %w)", "image::write_file.*file system"),
+        ("aten::linear(%x, %w)", "c10d::send(%x, %w)", "c10d::send.*network"),
+        ("%y = aten::linear(%x, %w)", "%y: int = aten::linear(%x, %w)", "gives Tensor where int belongs"),
+        ("%y = aten::linear(%x, %w)", "%y: Tensor = aten::linear(%x)", r"cannot take \(Tensor\)"),
+        ("%y = aten::linear(%x, %w)", "%y: Tensor = py::len(%x)", "gives int where Tensor belongs"),
+        ("@f(%x: Tensor)", "@f(%x: int)", "differ in the type"),
+        (r"weight\": Tensor", r"weight\": int", "holds Tensor where int belongs"),
         ("Tensor weight, Tensor? bias=None", "int weight", "(?s)differ from this torch.*aten::linear"),
         (r"\"sizes\":[2,3]", r"\"sizes\":[3,3]", "out of the range"),
         (r"\"strides\":[3,1]", r"\"strides\":[9223372036854775807,1]", "out of the range"),
@@ -111,7 +105,9 @@ def test_foreign_files_are_called_what_they_are():
     with zipfile.ZipFile(archive, "w") as members:
         for name in ("data.pkl", "code/__torch__.py", "constants.pkl", "version"):
             members.writestr(f"model/{name}", "")
-    assert "TorchScript" in complaint(archive.getvalue())
+    assert "TorchScript" in complaint(archive.getvalue()) and "rushlight.convert" in complaint(
+        archive.getvalue()
+    )
 
 
 def test_an_operator_that_touches_files_is_not_saved():

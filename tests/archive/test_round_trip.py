@@ -1,8 +1,6 @@
 import collections
 import io
 import os
-import resource
-import signal
 
 import pytest
 import safetensors.torch
@@ -10,19 +8,7 @@ import torch
 from torch import nn
 
 import rushlight
-from handwritten import Handwritten
-
-
-def holding(**state):
-    """A compiled module whose `forward()` returns its attributes."""
-    module = nn.Module()
-    for name, value in state.items():
-        setattr(module, name, value)
-    slots = "".join(f'slot {n} "{name}"\n' for n, name in enumerate(state))
-    loads = "".join(f"%{n} = core::load[slot={n}]\n" for n in range(len(state)))
-    results = ", ".join(f"%{n}" for n in range(len(state)))
-    body = f"{loads} %all = py::tuple({results}) core::return(%all)"
-    return Handwritten(f"{slots} method forward() = @f function @f() {{ {body} }}", module)
+from handwritten import holding
 
 
 def to_bytes(compiled, **options):
@@ -97,34 +83,6 @@ def test_extra_files():
 def test_map_location_moves_every_tensor():
     loaded = reload(holding(a=nn.Parameter(torch.ones(2)), b=[torch.ones(2)]), map_location="meta")
     assert loaded.a.is_meta and loaded.b[0].is_meta
-
-
-def test_a_large_file_is_mapped_and_never_changed(tmp_path):
-    path = tmp_path / "größe.rush"
-    rushlight.save(holding(a=torch.ones(5_000_000)), path)
-    loaded = rushlight.load(path)
-    with open("/proc/self/maps", encoding="utf-8") as maps:
-        assert str(path) in maps.read()
-    loaded.a[0] = 2
-    assert rushlight.load(path).a[0] == 1
-    rushlight.save(holding(a=torch.zeros(1)), path)
-    assert loaded.a.sum() == 5_000_001
-
-
-def test_a_full_disk_leaves_the_old_file(tmp_path):
-    path = tmp_path / "model.rush"
-    rushlight.save(holding(a=1), path)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-    try:
-        with pytest.raises(OSError, match="model.rush"):
-            rushlight.save(holding(a=torch.ones(100_000)), path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
-    assert os.listdir(tmp_path) == ["model.rush"]
-    assert rushlight.load(path).a == 1
 
 
 def cycle():

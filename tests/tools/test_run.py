@@ -98,3 +98,19 @@ def test_it_loads_no_python():
     names = [line.split()[0] for line in libraries.splitlines()]
     assert "librushlight.so" in names
     assert not [name for name in names if "python" in name]
+
+
+def test_text_from_a_file_cannot_drive_the_terminal(tmp_path):
+    trick = r"\x1b]0;title\x07\xc2\x9b\x7f"
+    program = f"""
+        method "{trick}"() = @f  method forward() = @f
+        location #0 "{trick}" 1 0 1 "{trick}" "{trick}"
+        function @f() {{
+          %s = core::constant[value="{trick}"]  %0 = py::builtin[name="print"](%s) #0
+          %d = py::dict(%s, %s)  core::return(%d)
+        }}"""
+    rushlight.save(Handwritten(program), tmp_path / "model.rush")
+    for options in (["--explain"], ["--method", "absent"]):
+        result = run("rushlight-run", tmp_path / "model.rush", "-o", tmp_path, *options)
+        assert "title" in result.stderr and (result.stdout + result.stderr).replace("\n", "").isprintable()
+        assert result.returncode == 1 or "\x1b]0;title\x07\x9b\x7f" in json.loads(result.stdout)

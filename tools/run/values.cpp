@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "archive/files.h"
+#include "ir/spelling.h"
 #include "npy.h"
 #include "runtime/ivalue.h"
 
@@ -49,7 +50,9 @@ c10::IValue from_json(const Json& json, c10::Device device, int depth) {
 }
 
 std::string quote(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+  // JSON lets some control characters through, and a terminal would obey them.
+  const bool only_ascii = ir::printable(text) != text;
+  return Json(text).dump(-1, ' ', only_ascii, Json::error_handler_t::replace);
 }
 
 /// JSON has no words for these, so they are spelled as Python's `json` does.
