@@ -1,5 +1,7 @@
 #include "bindings/errors.h"
 
+#include <unistd.h>
+
 #include <ctime>
 
 #include "bindings/torch_objects.h"
@@ -48,9 +50,26 @@ Value take_python_error(const Classes& classes = Classes()) {
   return Value::of_object(std::move(exception));
 }
 
+[[noreturn]] void sleep_for_ever() {
+  while (true) pause();
+}
+
+/// At exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding its stack, which the
+/// frames of a running program cannot allow. The thread waits for the end of the process instead.
+template <class Take>
+void take_gil(const Take& take) {
+  if (Py_IsInitialized() == 0 && gettid() != getpid()) sleep_for_ever();
+  try {
+    take();
+  } catch (...) {
+    sleep_for_ever();
+  }
+}
+
 template <class Call>
 void call_python(const Call& call) {
-  const py::gil_scoped_acquire gil;
+  std::optional<py::gil_scoped_acquire> gil;
+  take_gil([&] { gil.emplace(); });
   try {
     call();
   } catch (py::error_already_set& error) {
@@ -186,7 +205,7 @@ CompiledSection::~CompiledSection() { leave(); }
 void CompiledSection::leave() {
   if (thread_ == nullptr) return;
   c10::WarningUtils::set_warning_handler(previous_handler_);
-  PyEval_RestoreThread(std::exchange(thread_, nullptr));
+  take_gil([&] { PyEval_RestoreThread(std::exchange(thread_, nullptr)); });
 }
 
 void CompiledSection::process(const c10::Warning& warning) { warnings_.push_back(warning); }

@@ -9,8 +9,8 @@ namespace {
 
 using primitives::Nodes;
 
-/// A loop looks for an interrupt once in this many turns.
-constexpr int64_t kTurnsBetweenPolls = 256;
+/// Each look for an interrupt says when the next is due.
+constexpr int64_t kTurnsBeforeFirstPoll = 4;
 
 class Fuser {
  public:
@@ -65,7 +65,7 @@ class Fuser {
       for_each_extent(*node, [&](const Node* extent) { arguments.push_back(writer_.bound(extent->id)); });
       set_external(*node, writer_.call(Service::Allocate, arguments));
     }
-    turns_ = writer_.declare(writer_.integer(0));
+    turns_until_poll_ = writer_.declare(writer_.integer(kTurnsBeforeFirstPoll));
   }
 
   /// The one element of a value.
@@ -146,12 +146,10 @@ class Fuser {
     const bool repeats = node.prim == Prim::Repeat;
     pass(node.operands, repeats ? node.target->parameters : node.target->results);
     if (repeats) {
-      writer_.accumulate(turns_, Prim::Add, writer_.integer(1));
-      const Id phase =
-          writer_.apply(Prim::And, {writer_.read(turns_), writer_.integer(kTurnsBetweenPolls - 1)});
-      writer_.nest(
-          {.opcode = Opcode::When, .operands = {writer_.apply(Prim::Eq, {phase, writer_.integer(0)})}},
-          [&](Id) { writer_.call(Service::Poll, {}); });
+      writer_.accumulate(turns_until_poll_, Prim::Add, writer_.integer(-1));
+      const Id is_due = writer_.apply(Prim::Eq, {writer_.read(turns_until_poll_), writer_.integer(0)});
+      writer_.nest({.opcode = Opcode::When, .operands = {is_due}},
+                   [&](Id) { writer_.assign(turns_until_poll_, writer_.call(Service::Poll, {})); });
     }
     writer_.emit({.opcode = repeats ? Opcode::Repeat : Opcode::Exit, .word = blocks_.at(node.target)});
   }
@@ -206,7 +204,7 @@ class Fuser {
   Products products_;
   std::map<const Node*, Id> variables_;
   std::map<const Node*, Id> blocks_;
-  Id turns_ = 0;
+  Id turns_until_poll_ = 0;
 };
 
 }  // namespace

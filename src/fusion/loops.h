@@ -120,7 +120,7 @@ enum class Service : Word {
   Parallel,
   /// (from, to, the members of a Packing...)
   Pack,
-  /// Checks for an interrupt.
+  /// Checks for an interrupt, and gives the number of turns until the next check.
   Poll,
 };
 

@@ -19,6 +19,7 @@ namespace {
 using ir::Op;
 using Registers = c10::SmallVector<Value, 48>;
 
+/// Of a loop that only counts. A turn that has run an operator or a kernel may have taken long.
 constexpr int kTurnsBetweenPolls = 64;
 
 /// One call of an entry point, with all the frames under it.
@@ -222,6 +223,7 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
         if (compute_in_place(in.op, input(0), input(1), registers[in.output])) break;
         [[fallthrough]];
       case Opcode::Run: {
+        turns_until_poll_ = 0;
         Value result = run_site(frame, in);
         if (in.output >= 0) registers[in.output] = std::move(result);
         break;
@@ -272,6 +274,7 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
         registers[in.output] = make_closure(frame, in);
         break;
       case Opcode::Apply:
+        turns_until_poll_ = 0;
         registers[in.output] = apply(frame, in);
         break;
       case Opcode::Return:
@@ -284,6 +287,7 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
       case Opcode::Native:
         if (const int pc = static_cast<int>(&in - start);
             pc <= frame.interpreted.first || pc >= frame.interpreted.second) {
+          turns_until_poll_ = 0;
           next = start + executable_.tier.enter(in.immediate, pc, frame);
         }
         break;

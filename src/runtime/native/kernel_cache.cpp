@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <regex>
+#include <utility>
 #include <vector>
 
 #define XXH_INLINE_ALL
@@ -75,7 +76,8 @@ std::optional<std::string> read_cached_object(const std::string& name) {
   if (file < 0) return std::nullopt;
   struct stat status{};
   const bool trusted = fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
-                       (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+                       (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 &&
+                       std::cmp_less(status.st_size, kMostBytes);
   std::string content(trusted ? status.st_size : 0, '\0');
   const bool whole = read(file, content.data(), content.size()) == std::ssize(content);
   if (trusted) futimens(file, nullptr);

@@ -20,6 +20,9 @@ using Make = Recipe::Make;
 /// A thread keeps an arena up to this size for its next call.
 constexpr Word kLargestKeptArena = 64 << 20;
 
+/// Of a loop whose turns are too small for the thread pool. Any other looks for an interrupt in each.
+constexpr Word kTurnsBetweenPolls = 256;
+
 struct Arena {
   Memory memory;
   Word bytes = 0;
@@ -96,6 +99,7 @@ struct Run : fusion::Caller {
         }
         return reinterpret_cast<Word>(arena.memory.get());
       case Service::Parallel:
+        did_much = true;
         run_in_parallel(std::bit_cast<fusion::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]),
                         arguments[2], arguments[3]);
         return 1;
@@ -105,7 +109,7 @@ struct Run : fusion::Caller {
         return 1;
       case Service::Poll:
         host().check_interrupt();
-        return 1;
+        return std::exchange(did_much, false) ? 1 : kTurnsBetweenPolls;
     }
     return 0;
   }
@@ -113,6 +117,8 @@ struct Run : fusion::Caller {
   const Outputs& outputs;
   c10::SmallVector<Value, 4> tensors;
   Arena arena;
+  /// Since the last look for an interrupt.
+  bool did_much = false;
   std::exception_ptr interrupt;
 };
 

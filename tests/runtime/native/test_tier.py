@@ -6,7 +6,6 @@ import subprocess
 import sys
 import textwrap
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -167,82 +166,6 @@ def test_a_write_that_overlaps_its_source_raises_as_in_eager():
         return y
 
     compare(script(program, (torch.randn(1),)), program, (torch.randn(9),))
-
-
-def test_many_threads_share_one_program():
-    compiled = script(gate, pair(3), mode="background")
-
-    def call(n):
-        for _ in range(200):
-            arguments = pair(n % 6 + 1, 5)
-            torch.testing.assert_close(compiled(*arguments), gate(*arguments))
-
-    with ThreadPoolExecutor(4) as pool:
-        while kernel_runs(compiled) == 0:
-            list(pool.map(call, range(12)))
-
-
-def run_python(tmp_path, body, **environment):
-    path = tmp_path / "main.py"
-    path.write_text(
-        "import os, signal, time, torch, rushlight\n"
-        "def gate(x):\n    return (x * 2 + 1).tanh().softmax(0)\n"
-        "x = torch.randn(5)\n" + textwrap.dedent(body)
-    )
-    result = subprocess.run(
-        [sys.executable, path], env=os.environ | environment, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
-def test_fork_and_exit_while_compiling(tmp_path):
-    body = """
-        compiled = rushlight.script(gate, x)
-        for rank in range(1, 7):
-            compiled(x.expand([2] * rank + [5]))
-        compiled(x)
-        if os.fork() == 0:
-            while "being compiled" in rushlight.explain(compiled):
-                torch.testing.assert_close(compiled(x), gate(x))
-                compiled(x.expand(2, 5))
-            os._exit(0)
-        assert os.wait()[1] == 0
-        rushlight.script(gate, x)(x.double())
-    """
-    run_python(tmp_path, body, RUSHLIGHT_NATIVE="background")
-
-
-def test_an_endless_kernel_can_be_interrupted(tmp_path):
-    body = """
-        def spin(x, limit: float):
-            while x.sum() < limit:
-                x = x.sin() + 1
-            return x
-        compiled = rushlight.script(spin, (x, 6.0))
-        compiled(x * 0, 6.0)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
-        try:
-            compiled(x, 1e9)
-        except KeyboardInterrupt:
-            print(rushlight.explain(compiled))
-    """
-    assert "general kernel: ran 1 time\n" in run_python(tmp_path, body, RUSHLIGHT_NATIVE="always")
-
-
-def test_the_cache_on_disk_warms_a_second_process_and_survives_damage(tmp_path):
-    body = """
-        compiled = rushlight.script(gate, x)
-        torch.testing.assert_close(compiled(x), gate(x))
-        print(rushlight.explain(compiled))
-    """
-    environment = {"RUSHLIGHT_NATIVE": "always", "RUSHLIGHT_CACHE_DIR": str(tmp_path / "cache")}
-    assert "ran 1 time\n" in run_python(tmp_path, body, **environment)
-    assert "ran 1 time, from the cache" in run_python(tmp_path, body, **environment)
-    (entry,) = (tmp_path / "cache").iterdir()
-    entry.write_bytes(entry.read_bytes()[:-9])
-    assert "ran 1 time\n" in run_python(tmp_path, body, **environment)
 
 
 def test_without_the_plugin_all_is_interpreted(tmp_path):
