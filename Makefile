@@ -7,12 +7,12 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CLANG_FORMAT = $(firstword $(shell for version in 19 20 21 22; do command -v clang-format-$$version || true; done) clang-format)
-CXX_FILES := $(shell find examples include src tests tools -name '*.cpp' -o -name '*.h')
+CXX_FILES := $(shell find benchmarks examples include src tests tools -name '*.cpp' -o -name '*.c' -o -name '*.h')
 # Folders are listed too, so that adding or removing a file installs again.
-BUILD_INPUTS := CMakeLists.txt $(shell find cmake include src tools)
+BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake include src tools)
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
-.PHONY: setup test test-random test-gpu test-wide pytest lint format demo clean system-packages
+.PHONY: setup test test-random test-gpu test-wide pytest fuzz sanitize lint format dist demo clean system-packages
 
 setup: .venv/.rushlight
 
@@ -35,6 +35,24 @@ test-wide: setup .venv/.wide-dependencies
 test-random: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/fusion/random_programs.py $(or $(SEEDS),1000 5000)
 
+# Ten minutes for each parser. `make fuzz SECONDS=60 FUZZERS="ir npy"` does less.
+fuzz: build-address .venv/.fuzz-dependencies
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/run.py build/address $(or $(SECONDS),600) $(FUZZERS)
+
+sanitize: sanitize-address sanitize-thread
+
+# The tests that run C and C++ programs, with an instrumented library. libtorch has no instrumentation, so
+# ThreadSanitizer cannot follow its thread pool.
+sanitize-%: build-%
+	RUSHLIGHT_TEST_BUILD=$(CURDIR)/build/$* OMP_NUM_THREADS=1 TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
+		UBSAN_OPTIONS=print_stacktrace=1 $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile \
+		tests/api/test_hosts.py tests/conformance/test_from_cpp.py tests/tools tests/ir tests/passes/test_passes.py
+
+build-%: setup
+	cmake -S . -B build/$* -G Ninja -DRUSHLIGHT_SANITIZE=$* -DRUSHLIGHT_PYTHON=OFF \
+		-DTORCH_ROOT=$$(echo $(CURDIR)/.venv/lib/python*/site-packages/torch)
+	cmake --build build/$* --parallel $$(nproc)
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -46,6 +64,10 @@ format: .venv/.dependencies
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
+
+# An sdist, and a wheel for the torch in .venv, in dist/.
+dist: .venv/.dependencies
+	$(BIN)/python -m build --no-isolation
 
 # `make demo PHOTO=cat.jpg` classifies your own photograph.
 demo: setup
@@ -62,10 +84,11 @@ system-packages:
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	$(BIN)/python -m pip install --no-compile --group dev
+	$(BIN)/python -m pip install --no-compile --no-deps --group samples
 	@touch $@
 
-.venv/.wide-dependencies: .venv/.dependencies
-	$(BIN)/python -m pip install --no-compile --group wide
+.venv/.%-dependencies: .venv/.dependencies
+	$(BIN)/python -m pip install --no-compile --group $*
 	@touch $@
 
 # The extension is built against the torch in .venv, so the build is not isolated. Each job takes about 1 GB.

@@ -1,0 +1,12 @@
+add_executable(fuzz-archive archive.cpp)
+target_include_directories(fuzz-archive SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+add_executable(fuzz-ir ir.cpp)
+add_executable(fuzz-npy npy.cpp ${PROJECT_SOURCE_DIR}/tools/run/npy.cpp)
+target_include_directories(fuzz-npy PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+
+set(fuzzers fuzz-archive fuzz-ir fuzz-npy)
+foreach(fuzzer ${fuzzers})
+  target_link_libraries(${fuzzer} PRIVATE rushlight)
+  target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+endforeach()
+set(fuzzers ${fuzzers} PARENT_SCOPE)
