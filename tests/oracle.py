@@ -151,3 +151,14 @@ def check(program, *calls, saved=True):
     """As `check_built`, for a function with no state or a module. A call of one argument needs no tuple."""
     calls = [call if type(call) is tuple else (call,) for call in calls]
     check_built(lambda: (copy.deepcopy(program), calls), saved=saved, modes=(None, False))
+
+
+class Programs(dict):
+    """A decorator that collects functions of a vector and its length, by name."""
+
+    def __call__(self, function):
+        self[function.__name__] = function
+        return function
+
+    def check(self, name):
+        check(self[name], *[(torch.arange(1.0, n + 1), n) for n in (3, 0, 1, 6)])

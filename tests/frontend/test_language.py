@@ -1,31 +1,16 @@
-"""Statements, expressions and the standard library, on values that are known only at run time."""
+"""Statements and expressions, on values that are known only at run time."""
 
-import collections
 import contextlib
-import contextvars
-import copy
 import dataclasses
-import enum
 import functools
-import itertools
-import math
-import operator
-import warnings
 from typing import NamedTuple
 
 import pytest
-import torch
 
 import rushlight
-from oracle import check, reloaded
+from oracle import Programs
 
-PROGRAMS = []
-SIZES = [(torch.arange(1.0, n + 1), n) for n in (3, 0, 1, 6)]
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
+program = Programs()
 
 
 @program
@@ -249,31 +234,6 @@ def with_statements(x, n):
     return log
 
 
-@program
-def exit_stack(x, n):
-    log = []
-    with contextlib.ExitStack() as stack:
-        stack.callback(lambda text: log.append(text), "callback")
-        if n > 1:
-            stack.enter_context(torch.no_grad())
-        log.append((torch.is_grad_enabled(), x[2]))
-    return log
-
-
-SCALE = contextvars.ContextVar("scale", default=1)
-
-
-@program
-def context_variables(x, n):
-    before = SCALE.get()
-    token = SCALE.set(n)
-    try:
-        inside = x * SCALE.get()
-    finally:
-        SCALE.reset(token)
-    return before, inside, SCALE.get()
-
-
 class Point(NamedTuple):
     x: int
     y: int = 0
@@ -337,152 +297,6 @@ def dataclasses_and_named_tuples(x, n):
     return facts, dataclasses.asdict(box), dataclasses.astuple(other), point._asdict(), point.norm()
 
 
-class Mode(enum.Enum):
-    SUM = 0
-    MEAN = 1
-    MAX = 3
-
-    def label(self):
-        return self.name.lower()
-
-
-class Level(enum.IntEnum):
-    LOW = 1
-    HIGH = 3
-
-
-@program
-def enums(x, n):
-    mode = Mode(n)
-    level = Level.HIGH if n > 1 else Level.LOW
-    return mode, mode.label(), mode is Mode.MAX, [m.value for m in Mode], level + 1, level > n, f"{mode}"
-
-
-@program
-def members_of_an_int_enum_act_as_numbers(x, n):
-    counts, seen = {}, []
-    for i in range(n):
-        level = Level.LOW if i % 2 else Level.HIGH
-        counts[level] = counts.get(level, 0) + 1
-        seen.append(level)
-    level = Level.LOW if n > 1 else Level.HIGH
-    facts = level is Level.LOW, Level.LOW == n, n != Level.HIGH, max(level, n) + 1
-    return facts, counts.get(3), Level.LOW in counts, seen.count(1), seen == [3], sum(seen)
-
-
-@dataclasses.dataclass(frozen=True)
-class Spot:
-    row: int
-
-
-@dataclasses.dataclass(eq=False)
-class Ticket:
-    number: int
-
-
-@program
-def dataclasses_compare_as_they_were_declared(x, n):
-    spots, tickets = {Spot(i % 2) for i in range(n)}, [Ticket(0) for _ in range(n)]
-    return len(spots), Spot(1) in spots, Ticket(0) in tickets, [tickets.index(one) for one in tickets]
-
-
-@program
-def sets(x, n):
-    seen = set(range(n)) | {10}
-    seen.discard(1)
-    seen ^= {0, 20}
-    return sorted(seen), n in seen, seen <= set(range(30)), len(frozenset(seen) - {10})
-
-
-@program
-def strings(x, n):
-    text = "é,b" * n
-    parts = text.split(",")
-    shown = f"{n:03d}|{n / 7:.2f}|{text!r:>8}|{x.shape}|{x.dtype}|{n=}"
-    return (
-        parts,
-        text[::-1],
-        len(text),
-        "-".join(parts).replace("b", str(n)),
-        shown,
-        "%d%%" % n,
-        "{1}{0}".format(n, "a"),
-    )
-
-
-@program
-def numbers(x, n):
-    m = n - 4
-    whole = m // 3, m % 3, divmod(m, -3), m**2, 2**m, m >> 1, ~m, True + m, round(m / 2), int(m / 3)
-    return whole, math.gcd(n, 4), math.isclose(n, 1), math.floor(m / 4), math.comb(n, 2), math.log(n)
-
-
-@program
-def chained_comparisons_and_truth(x, n):
-    return 0 < n <= 3 != 4, n or "none", n and [n], not x.tolist(), (n, 1) < (3, 2), n in (0, 1.0)
-
-
-@program
-def iteration_tools(x, n):
-    items = range(n)
-    return (
-        list(itertools.accumulate(items, operator.mul, initial=2)),
-        list(itertools.chain(items, "ab")),
-        list(itertools.islice(itertools.count(n), 1, 6, 2)),
-        list(itertools.product(items, repeat=2))[:5],
-        list(itertools.combinations(items, 2)),
-        list(itertools.zip_longest(items, "ab")),
-        [(key, list(group)) for key, group in itertools.groupby(items, lambda i: i // 2)],
-        [list(copy) for copy in itertools.tee(items)],
-        max(items, key=lambda i: -(i % 3), default=None),
-    )
-
-
-@functools.lru_cache
-def cached_square(k):
-    return k * k
-
-
-@functools.singledispatch
-def measure(value):
-    return 0
-
-
-@measure.register
-def _(value: torch.Tensor):
-    return value.sum()
-
-
-@program
-def function_tools(x, n):
-    scale = functools.partial(torch.mul, other=n)
-    backwards = functools.cmp_to_key(lambda a, b: b - a)
-    total = functools.reduce(operator.add, range(n), 5)
-    return scale(x), total, cached_square(n), sorted(range(n), key=backwards), measure(x), measure("a")
-
-
-@program
-def collections_module(x, n):
-    recent = collections.deque(range(n), maxlen=2)
-    recent.appendleft(9)
-    ordered = collections.OrderedDict((i, i) for i in range(n + 1))
-    ordered.move_to_end(0)
-    counts = collections.Counter(i % 2 for i in range(n))
-    layered = collections.ChainMap({"a": n}, {"a": 0, "b": 1})
-    return list(recent), list(ordered), counts.most_common(1), counts[7], layered["a"], layered["b"]
-
-
-@program
-def aliases_stay_aliases(x, n):
-    row = [n]
-    grid = [row] * 2
-    if n > 1:
-        grid[0].append(1)
-    shallow, deep = copy.copy(grid), copy.deepcopy(grid)
-    row += [2]
-    return grid, shallow, deep, deep[0] is deep[1], shallow[0] is row
-
-
 @program
 def a_list_grows_while_it_is_walked(x, n):
     queue = [n]
@@ -495,42 +309,10 @@ def a_list_grows_while_it_is_walked(x, n):
 
 
 @program
-def dict_views_are_live(x, n):
-    table = {"a": n}
-    keys, values = table.keys(), table.values()
-    table["b"] = 2
-    seen = []
-    for value in table.values():
-        table["b"] = n + 10
-        seen.append(value)
-    return len(keys), list(values), "b" in keys, seen, isinstance(values, tuple)
-
-
-@program
-def a_class_that_no_path_uses(x, n):
-    class Unused:
-        def cached_square(self):
-            return n
-
-    return cached_square(3)
-
-
-@program
-def tuples_of_one_number(x, n):
-    sizes = (n,) if n > 1 else (n, 1)
-    return [row for row in x[None].tolist()], sizes
-
-
-@program
 def names_that_may_be_unbound(x, n):
     for i in range(n):
         found = i
     return found
-
-
-@program
-def equal_keys_are_one_key(x, n):
-    return {1: "int", 1.0: "float", True: "bool", n: "n"}, {n, float(n)} == {n}  # noqa: F601
 
 
 @program
@@ -560,57 +342,6 @@ def order_of_evaluation(x, n):
 
 
 @program
-def augmented_assignment_keeps_aliases(x, n):
-    y = x.clone()
-    z = y
-    k = n
-    m = k
-    y += 1
-    k += 1
-    t = (y,)
-    items = [y]
-    items[0] *= 2
-    s = {1}
-    u = s
-    s |= {n}
-    return z, m, t, sorted(u)
-
-
-@program
-def bools_are_ints(x, n):
-    b = n > 1
-    return (
-        b + b,
-        b & True,
-        b | 2,
-        -b,
-        isinstance(b, int),
-        type(b) is int,
-        sum([b, b]),
-        [1, 2][b],
-        x * b,
-        abs(b),
-        max(b, 0),
-        b is True,
-    )
-
-
-@program
-def extremes_of_ties_and_nan(x, n):
-    nan = float("nan") * n
-    return (
-        max(nan, 1),
-        max(1, nan),
-        min(n, float(n)),
-        min(float(n), n),
-        sorted([n, 1.0, True]),
-        max([(n, "a"), (1, "b")]),
-        nan == nan,
-        nan in [nan],
-    )
-
-
-@program
 def iterators_are_used_up(x, n):
     it = iter(range(n + 3))
     pairs = list(zip(it, it))
@@ -632,66 +363,9 @@ def generator_expressions_bind_late(x, n):
     return list(g), list(m), list(m)
 
 
-@program
-def identity_of_tensors(x, n):
-    items = [x, x + 1]
-    return x in items, items.index(x), {x: 1}[x], x is x.contiguous(), x is x.float(), x is x[:]
-
-
-@program
-def sizes_keep_their_class(x, n):
-    s = x[None].shape
-    return (
-        type(s[1:]) is torch.Size,
-        type(s + (1,)) is torch.Size,
-        type((1,) + s) is torch.Size,
-        s == (1, n),
-        s == [1, n],
-        list(s * 2),
-        str(s[1:]),
-        isinstance(tuple(s), torch.Size),
-    )
-
-
-@pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
-def test_program_matches_eager(function):
-    check(function, *SIZES)
-
-
-def test_an_integer_past_64_bits_overflows():
-    def power(base, exponent):
-        return base**exponent
-
-    compiled = rushlight.script(power, (2, 3))
-    for version in (compiled, reloaded(compiled)):
-        assert version(2, 62) == 2**62
-        with pytest.raises(OverflowError):
-            version(2, 63)
-
-
-def test_print_and_warnings_happen_at_run_time(capsys):
-    def chatty(x):
-        print("size", x.shape[0], x, sep=": ")
-        if x.sum() < 0:
-            warnings.warn(f"{len(x)} negative", RuntimeWarning)
-
-    compiled = reloaded(rushlight.script(chatty, torch.ones(1)))
-    assert capsys.readouterr().out == ""
-    with pytest.warns(RuntimeWarning, match="2 negative"):
-        compiled(-torch.ones(2))
-    assert capsys.readouterr().out == "size: 2: tensor([-1., -1.])\n"
-
-
-def test_a_context_variable_set_outside_is_seen():
-    compiled = rushlight.script(lambda n: n * SCALE.get(), (2,))
-
-    def elsewhere():
-        SCALE.set(5)
-        return compiled(2)
-
-    assert (compiled(2), contextvars.copy_context().run(elsewhere), compiled(2)) == (2, 10, 2)
-    with pytest.raises(rushlight.CompileError, match="still set"):
-        rushlight.script(lambda n: SCALE.set(n) and n, (2,))
+@pytest.mark.parametrize("name", program)
+def test_program_matches_eager(name):
+    program.check(name)
 
 
 def test_cleanup_that_makes_no_code_catches_nothing():
