@@ -3,48 +3,88 @@
 from . import _torch_version  # noqa: F401
 
 # isort: split
+from ._attributes import Attribute
 from ._check_placement import check_placement
 from ._compiled import explain, graph_of
 from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
 from ._exports import to_fx, to_onnx
-from ._files import freeze, load, save
+from ._files import freeze, load, optimize_for_inference, save
 from ._laplacian import laplacian
 from ._loaded import LoadedModule
-from ._markers import Attribute, export, interface
+from ._markers import export, ignore, interface, unused
 from ._moving import colocate, place_like
+from ._old_names import (
+    Final,
+    Future,
+    annotate,
+    fork,
+    is_scripting,
+    is_tracing,
+    isinstance,
+    optimized_execution,
+    script_if_tracing,
+    wait,
+)
+from ._old_names import unwrap_optional as _unwrap_optional
 from ._opaque import opaque, override
 from ._placement import device_of, dtype_of
-from ._script import script
-from ._trace import trace
+from ._script import ScriptFunction, script
+from ._script_module import ScriptModule
+from ._torchscript import convert
+from ._trace import trace, trace_module
+
+# More of torch.jit's names, for things that have another name here or need nothing done.
+script_method = export
+_fork, _wait = fork, wait
+_overload = _overload_method = _script_if_tracing = script_if_tracing
 
 __all__ = [
     "ArchiveError",
     "Attribute",
     "Block",
     "CompileError",
+    "Final",
+    "Future",
     "Graph",
     "LoadedModule",
     "Node",
     "PlacementError",
+    "ScriptFunction",
+    "ScriptModule",
     "Value",
     "__version__",
+    "_unwrap_optional",
+    "annotate",
     "check_placement",
     "colocate",
+    "convert",
     "device_of",
     "dtype_of",
     "explain",
     "export",
+    "fork",
     "freeze",
     "graph_of",
+    "ignore",
     "interface",
+    "is_scripting",
+    "is_tracing",
+    "isinstance",
     "laplacian",
     "load",
-    "place_like",
     "opaque",
+    "optimize_for_inference",
+    "optimized_execution",
     "override",
+    "place_like",
     "save",
     "script",
+    "script_if_tracing",
+    "script_method",
     "to_fx",
     "to_onnx",
     "trace",
+    "trace_module",
+    "unused",
+    "wait",
 ]

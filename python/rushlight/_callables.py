@@ -6,18 +6,14 @@ Anything that is written in C and not listed here is refused: the evaluator cann
 from __future__ import annotations
 
 import collections
-import dataclasses
 import enum
 import fractions
 import functools
 import inspect
 import itertools
-import logging
 import operator
-import pathlib
 import re
 import types
-import typing
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,8 +22,10 @@ import torch
 from torch import nn
 
 from . import _core, _prelude
+from ._objects import IMMUTABLE, SCALARS, describe, package_of
 from ._prelude.generated import stand_in
 
+# The evaluator looks it up here too.
 __all__ = ["stand_in"]
 
 
@@ -54,14 +52,8 @@ class Treatment(NamedTuple):
 
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _C_BOUND_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
-_SCALARS = (str, int, float, complex, frozenset)
-_CONTAINERS: tuple[type, ...] = (list, dict, set, tuple, torch.Size, *_SCALARS)
+_CONTAINERS: tuple[type, ...] = (list, dict, set, tuple, torch.Size, *SCALARS)
 _CONTAINERS += (collections.deque, collections.OrderedDict, collections.defaultdict)
-_IMMUTABLE: tuple[type, ...] = (*_SCALARS, bytes, range, slice, tuple, types.MappingProxyType)
-_IMMUTABLE += (torch.dtype, torch.device, torch.finfo, torch.iinfo, re.Pattern, re.Match, types.CodeType)
-_IMMUTABLE += (fractions.Fraction, pathlib.PurePath, inspect.Signature, inspect.Parameter, BaseException)
-_IMMUTABLE += (types.GenericAlias, types.UnionType, types.BuiltinFunctionType, types.MethodType)
-_IMMUTABLE += (functools.partial,)
 #: Their functions give the same result for the same constants, and change nothing.
 _PURE_MODULES = {
     "math",
@@ -87,6 +79,8 @@ _UNREPEATABLE_MODULES = {
     "posix",
     "io",
     "_io",
+    "linecache",
+    "traceback",
 }
 #: Each looks only at its argument's class, and searches the loaded Python modules the first time.
 _ASK_A_TENSORS_CLASS = {"einops._backends.get_backend"}
@@ -98,9 +92,9 @@ _OPERATOR_HOMES = tuple(
 
 def treatment_of(callee: Any) -> Treatment | None:
     """None for the usual: a function is evaluated, a class is instantiated, an object is called."""
-    listed = _listed().get(id(callee))
+    listed = _prelude.TREATMENTS.get(id(callee))
     if listed is not None:
-        return listed[1]
+        return Treatment(*listed[1])
     if isinstance(callee, types.FunctionType):
         return _treat_function(callee)
     if isinstance(callee, _C_METHODS):
@@ -110,16 +104,6 @@ def treatment_of(callee: Any) -> Treatment | None:
     if isinstance(callee, type):
         return _treat_class(callee)
     return _treat_object(callee)
-
-
-@functools.cache
-def _listed() -> dict[int, tuple[object, Treatment]]:
-    """By identity, since not every callable can be hashed."""
-    return {id(callee): (callee, Treatment(*treatment)) for callee, treatment in _prelude.TREATMENTS}
-
-
-def _package_of(callee: object) -> str:
-    return (getattr(callee, "__module__", None) or "").partition(".")[0]
 
 
 def _pure(callee: object) -> Treatment:
@@ -134,7 +118,7 @@ def _pure(callee: object) -> Treatment:
 
 def _refused(callee: object) -> Treatment:
     owner = type(getattr(callee, "__self__", None))
-    if {_package_of(callee), _package_of(owner)} & _UNREPEATABLE_MODULES:
+    if {package_of(callee), package_of(owner)} & _UNREPEATABLE_MODULES:
         return Treatment(
             "refuse",
             f"{describe(callee)} gives what only the running Python process knows",
@@ -199,7 +183,7 @@ def _treat_method(method: Any) -> Treatment:
         return Treatment("container", name)
     return (
         _pure(method)
-        if issubclass(owner, _IMMUTABLE) or owner in (object, type, property)
+        if issubclass(owner, IMMUTABLE) or owner in (object, type, property)
         else _refused(method)
     )
 
@@ -210,7 +194,7 @@ def _treat_builtin(function: Any) -> Treatment:
         return Treatment("function", f"aten::{name}")
     if name == "__new__":
         made = receiver in (object, property, types.SimpleNamespace, *_CONTAINERS)
-        if issubclass(receiver, BaseException) or (made and receiver not in _SCALARS):
+        if issubclass(receiver, BaseException) or (made and receiver not in SCALARS):
             return Treatment("replace", types.MethodType(_prelude.objects.new_object, receiver))
         return _refused(function)
     if receiver is not None and not isinstance(receiver, types.ModuleType):
@@ -223,12 +207,12 @@ def _treat_builtin(function: Any) -> Treatment:
             return Treatment("replace", _prelude.iteration.chain_from)
         if isinstance(receiver, type) and name == "fromkeys":
             return Treatment("replace", types.MethodType(_prelude.containers.dict_from_keys, receiver))
-        if isinstance(receiver, type) and issubclass(receiver, _IMMUTABLE):
+        if isinstance(receiver, type) and issubclass(receiver, IMMUTABLE):
             return _pure(function)
-    if _package_of(function) in _PURE_MODULES:
+    if package_of(function) in _PURE_MODULES:
         return _pure(function)
     if (
-        _package_of(function) == "torch"
+        package_of(function) == "torch"
         and re.match(r"_?(get|is|has)_", name)
         and "rng" not in name
         and name not in _prelude.PER_TENSOR_GETTERS
@@ -246,7 +230,7 @@ def _treat_class(cls: type) -> Treatment | None:
         )
     if issubclass(cls, (str, int, float, bytes, fractions.Fraction)) and not issubclass(cls, enum.Enum):
         return _pure(cls)
-    if _package_of(cls) in _PURE_MODULES:
+    if package_of(cls) in _PURE_MODULES:
         return _pure(cls)
     written_in_c = (
         isinstance(cls.__new__, types.BuiltinFunctionType) and _treat_builtin(cls.__new__).how == "refuse"
@@ -303,136 +287,3 @@ def module_call(module: nn.Module) -> Callable[..., Any]:
         return _prelude.tensors.call_loaded_module
     calls = (vars(base).get("__call__") for base in type(module).__mro__)
     return next(call for call in calls if isinstance(call, types.FunctionType))
-
-
-def describe(value: object) -> str:
-    if isinstance(value, types.ModuleType):
-        return f"module '{value.__name__}'"
-    name = inspect.getattr_static(value, "__qualname__", None) and getattr(value, "__qualname__", None)
-    name = name or (
-        getattr(value, "__qualname__", None) if isinstance(value, type) or inspect.isroutine(value) else None
-    )
-    if isinstance(name, str):
-        module = getattr(value, "__module__", None)
-        return f"`{module}.{name}`" if module not in (None, "builtins", "__main__") else f"`{name}`"
-    return f"a {type(value).__name__}"
-
-
-def class_name(cls: type) -> str:
-    if cls.__module__ == "builtins":
-        return cls.__name__
-    if cls is torch._C._LinAlgError:  # type: ignore[attr-defined]
-        return "torch.linalg.LinAlgError"
-    if cls is _core.PlacementError:
-        return "rushlight.PlacementError"
-    return (
-        f"{cls.__module__}.{cls.__name__}" if _package_of(cls) in ("torch", "collections") else cls.__name__
-    )
-
-
-def fields_of(cls: type) -> tuple[str, ...]:
-    if dataclasses.is_dataclass(cls):
-        return tuple(field.name for field in dataclasses.fields(cls))
-    return (
-        tuple(getattr(cls, "_fields", None) or getattr(cls, "__match_args__", ()))
-        if issubclass(cls, tuple)
-        else ()
-    )
-
-
-def has_own_equality(cls: type) -> bool:
-    """Whether its `==` is other than by identity or, for a dataclass, by all of its fields."""
-    method = inspect.getattr_static(cls, "__eq__")
-    written = isinstance(method, types.FunctionType) and not issubclass(cls, torch.Tensor)
-    if not dataclasses.is_dataclass(cls):
-        return written
-    fields = dataclasses.fields(cls)
-    generated = written and method.__code__.co_filename == "<string>" and "__eq__" in vars(cls)
-    return not (generated and fields and all(field.compare for field in fields))
-
-
-def is_immutable(value: object) -> bool:
-    return isinstance(value, _IMMUTABLE)
-
-
-def is_plain_tensor(tensor: torch.Tensor) -> bool:
-    return type(tensor) in (torch.Tensor, nn.Parameter)
-
-
-def is_record(value: object) -> bool:
-    """Whether an object from the caller is data to copy in, and not one fixed object to stand for."""
-    cls = type(value)
-    if (
-        callable(value)
-        or isinstance(value, (enum.Enum, types.ModuleType, logging.Logger))
-        or not hasattr(value, "__dict__")
-    ):
-        return False
-    return all(
-        base is object or base is types.SimpleNamespace or not base.__flags__ & (1 << 8)
-        for base in cls.__mro__
-    )
-
-
-def alternatives_to(value: object) -> list[object]:
-    return list(type(value)) if isinstance(value, enum.Enum) else [value]
-
-
-def parts_of(value: Any) -> list[object]:
-    parts = [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else []
-    if isinstance(value, (tuple, list, set, frozenset, collections.deque)):
-        parts += value
-    return [*parts, *getattr(value, "__dict__", {}).values()]
-
-
-def plain_scalar(value: Any) -> object:
-    """The Python number or string that a NumPy scalar or an instance of a subclass is. None for all else."""
-    if (
-        _package_of(type(value)) == "numpy"
-        and getattr(value, "shape", None) == ()
-        and not hasattr(value, "__len__")
-    ):
-        return value.item()
-    plain: dict[type, Callable[..., object]] = {int: int.__int__, float: float.__float__, str: str.__str__}
-    for base, convert in plain.items():
-        if isinstance(value, base):
-            return convert(value)
-    return None
-
-
-def dtype_for(cls: type) -> torch.dtype | str | None:
-    """What stands for a class among an operator's arguments. `Tensor.type` takes a typed tensor's name."""
-    if isinstance(cls, type(torch.FloatTensor)):
-        return f"{cls.__module__}.{cls.__name__}"
-    return {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}.get(cls)
-
-
-def flatten_classes(classes: Any) -> tuple[type, ...]:
-    if isinstance(classes, tuple) or typing.get_origin(classes) in (typing.Union, types.UnionType):
-        parts = classes if isinstance(classes, tuple) else typing.get_args(classes)
-        return tuple(cls for part in parts for cls in flatten_classes(part))
-    isinstance(None, classes)  # Raises Python's error for what is no class.
-    return (typing.get_origin(classes) or classes,)
-
-
-def tells_tensors_apart(cls: type) -> bool:
-    return isinstance(cls, type(torch.FloatTensor)) or (
-        cls is not torch.Tensor and issubclass(cls, torch.Tensor)
-    )
-
-
-def attribute_names(value: object) -> tuple[str, ...]:
-    own = getattr(value, "__dict__", {})
-    names = [name for name in own if not name.startswith("_")]
-    return (
-        *names,
-        *(name for table in ("_modules", "_parameters", "_buffers") for name in own.get(table, ())),
-    )
-
-
-def has_marks(value: object) -> bool:
-    return "_rushlight_attributes" in vars(value)
-
-
-def is_marked(value: object, name: str) -> bool:
-    return name in vars(value)["_rushlight_attributes"]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
@@ -12,9 +13,9 @@ from torch import nn
 from . import _core
 from ._function_values import explain_callees
 from ._placement import device_of, dtype_of
+from ._text import Text, printable, printable_lines
 
 if TYPE_CHECKING:
-    from ._files import Destination
     from ._opaque import Opaque
 
 T = TypeVar("T")
@@ -92,6 +93,12 @@ class Compiled:
         """The current compilation, made first if there is none."""
         raise NotImplementedError
 
+    def __repr__(self) -> str:
+        modules = self.named_modules() if isinstance(self, nn.Module) else ()
+        # A line break in a name would pass for a line of the outline.
+        breaks = any("\n" in path + module._get_name() for path, module in modules)
+        return (printable if breaks else printable_lines)(super().__repr__())
+
     @_unless_own
     def graph(self) -> _core.Graph:
         """The graph of `forward`, in which module calls are calls."""
@@ -106,17 +113,14 @@ class Compiled:
     def code(self) -> str:
         """The program, spelled like Python."""
         compilation = self._compilation()
-        return Text(_core.code(compilation.program, compilation.root is not None))
+        return Text(printable_lines(_core.code(compilation.program, compilation.root is not None)))
 
     @_unless_own
     def save(self) -> Callable[..., None]:
         """`m.save(...)` is `rushlight.save(m, ...)`."""
         from ._files import save
 
-        def save_this(f: Destination, extra_files: Mapping[str, str | bytes] | None = None) -> None:
-            save(self, f, extra_files)
-
-        return save_this
+        return functools.partial(save, self)
 
     @_unless_own
     def device(self) -> torch.device:
@@ -133,15 +137,6 @@ def _as_module(compiled: object, attribute: str) -> nn.Module:
     if not isinstance(compiled, nn.Module):
         raise AttributeError(f"a compiled function has no {attribute}")
     return compiled
-
-
-class Text(str):
-    """A string that a notebook or the REPL shows as it prints."""
-
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def compilation_of(compiled: object, verb: str) -> Compilation:
@@ -163,4 +158,4 @@ def explain(compiled: object) -> str:
     compilation = compilation_of(compiled, "explain")
     running = compilation.whole().program
     assumptions = _core.explain_assumptions(compilation.program, compilation.assumptions)
-    return Text(assumptions + running.explain_native() + explain_callees(running))
+    return Text(printable_lines(assumptions + running.explain_native() + explain_callees(running)))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, MutableMapping
 from typing import IO, Any, TypeAlias
 
 import torch
+from torch import nn
 
 from . import _core
 from ._compiled import compilation_of
@@ -34,13 +35,20 @@ def _file_method(f: object, name: str) -> Any:
     return getattr(f, name)
 
 
-def save(compiled: object, f: Destination, extra_files: Mapping[str, str | bytes] | None = None) -> None:
+def save(
+    compiled: object,
+    f: Destination,
+    extra_files: Mapping[str, str | bytes] | None = None,
+    *,
+    _extra_files: Mapping[str, str | bytes] | None = None,
+) -> None:
     """Writes a compiled module or function, with its present state, to a path or a binary file object.
 
-    A path is replaced whole or not at all. `extra_files` maps names to contents to store alongside.
+    A path is replaced whole or not at all. `extra_files` maps names to contents to store alongside,
+    and `_extra_files` is TorchScript's name for it.
     """
     model = _model_of(compiled, "save")
-    for name, content in (extra_files or {}).items():
+    for name, content in {**(extra_files or {}), **(_extra_files or {})}.items():
         if not isinstance(name, str) or not isinstance(content, str | bytes):
             raise TypeError(
                 f"extra_files maps names to str or bytes, not {name!r} to {type(content).__name__}"
@@ -56,11 +64,14 @@ def load(
     f: Destination,
     map_location: str | torch.device | None = None,
     extra_files: MutableMapping[str, Any] | None = None,
+    *,
+    _extra_files: MutableMapping[str, Any] | None = None,
 ) -> LoadedModule:
     """Reads what `save` wrote, and runs nothing from it. A damaged or foreign file is an ArchiveError.
 
     `map_location` is the device for every tensor. `extra_files` is filled with the bytes of the files that
-    it names, or of all of them if it is empty.
+    it names, or of all of them if it is empty. `_extra_files` is filled as `torch.jit.load` does: only the
+    files that it names, with no bytes for one that is not there.
     """
     device = None if map_location is None else str(torch.device(map_location))
     if isinstance(f, str | os.PathLike):
@@ -71,15 +82,28 @@ def load(
         extra_files.update(
             {k: v for k, v in model.extra_files().items() if not extra_files or k in extra_files}
         )
+    if _extra_files:
+        stored = model.extra_files()
+        _extra_files.update({name: stored.get(name, b"") for name in _extra_files})
     return rebuild(model)
 
 
-def freeze(compiled: object, preserved_attrs: Iterable[str] | None = ()) -> LoadedModule:
+def freeze(
+    compiled: object, preserved_attrs: Iterable[str] | None = (), optimize_numerics: bool = True
+) -> LoadedModule:
     """A snapshot of a compiled module in eval mode, in which weights and settings are constants.
 
     Batch norms are folded into the layers before them, and weights are packed at first use. What the code
     changes stays state, and so do the attributes and submodules that `preserved_attrs` names, as "fc.bias".
+    `optimize_numerics` is `torch.jit.freeze`'s, and changes nothing.
     """
     if isinstance(preserved_attrs, str):
         raise TypeError(f"preserved_attrs is a list of names; write [{preserved_attrs!r}]")
     return rebuild(_model_of(compiled, "freeze").freeze(list(preserved_attrs or ())))
+
+
+def optimize_for_inference(compiled: object, other_methods: Iterable[str] | None = None) -> LoadedModule:
+    """`freeze`, under TorchScript's name. Every method is kept, whether or not `other_methods` names it."""
+    if isinstance(compiled, nn.Module):
+        compiled.eval()
+    return freeze(compiled)

@@ -1,24 +1,13 @@
-"""The decorators and wrappers that mark code for the compiler. TorchScript's own are understood too."""
+"""The decorators that mark code for the compiler. TorchScript's own are understood too."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
-
-from torch import nn
+from typing import Any, TypeVar, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=Callable[..., Any] | property)
 C = TypeVar("C", bound=type)
-
-
-class Attribute(NamedTuple):
-    """`self.name = Attribute(value)` keeps an attribute a run-time value, which a host can set.
-
-    Compiling the module replaces the wrapper by its value.
-    """
-
-    value: Any
-    type: Any = None
 
 
 def export(method: F) -> F:
@@ -33,6 +22,34 @@ def interface(cls: C) -> C:
     return cls
 
 
+def unused(member: M) -> M:
+    """Marks a function or property that compiled calls are not expected to reach.
+
+    Its body is compiled like any other. Where it cannot be, reaching it is an error, and saving is not.
+    """
+    parts = (member.fget, member.fset) if isinstance(member, property) else (member,)
+    for function in filter(None, parts):
+        vars(getattr(function, "__func__", function))["_rushlight_unused"] = True
+    return member
+
+
+@overload
+def ignore(drop: bool = False, *, drop_on_export: bool = False) -> Callable[[M], M]: ...
+@overload
+def ignore(drop: M) -> M: ...
+def ignore(drop: Any = False, *, drop_on_export: bool = False) -> Any:
+    """TorchScript left such a function to Python. Here it is compiled. With `drop`, this is `unused`."""
+    if not isinstance(drop, bool):
+        return drop
+    return unused if drop or drop_on_export else ignore
+
+
+def is_unused(function: Callable[..., Any]) -> bool:
+    marks = vars(function)
+    modifier = str(marks.get("_torchscript_modifier", ""))
+    return "_rushlight_unused" in marks or modifier.startswith(("unused", "_drop"))
+
+
 def is_exported(member: object) -> bool:
     function = getattr(member, "function", member) if hasattr(type(member), "bind_plain") else member
     marks = getattr(function, "__dict__", {})
@@ -44,18 +61,3 @@ def is_interface(cls: object) -> bool:
     return any(
         marks.get(mark) for mark in ("_rushlight_interface", "__torch_script_interface__", "_is_protocol")
     )
-
-
-def unwrap_attributes(root: nn.Module) -> None:
-    for module in root.modules():
-        attributes = vars(module)
-        for name, value in list(attributes.items()):
-            if (
-                isinstance(value, tuple)
-                and type(value).__name__ == "Attribute"
-                and type(value).__module__.startswith(("torch.jit", __name__))
-            ):
-                attributes[name] = value[0]
-                attributes["_rushlight_attributes"] = attributes.get("_rushlight_attributes", frozenset()) | {
-                    name
-                }

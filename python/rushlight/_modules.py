@@ -96,10 +96,10 @@ class ModuleView(Compiled):
 
 
 @functools.lru_cache(maxsize=256)
-def _view_class(cls: type[nn.Module]) -> type:
+def _view_class(cls: type[nn.Module], methods: tuple[str, ...]) -> type:
     members = {"__slots__": _PER_INSTANCE, "__module__": cls.__module__, "__doc__": cls.__doc__}
     view: type = type(cls)(cls.__name__, (ModuleView, cls), members)  # type: ignore[misc]
-    for name in ("forward", *exported_names(cls)):
+    for name in ("forward", *methods):
         setattr(view, name, _CompiledMethod(view, name))
     return view
 
@@ -109,9 +109,11 @@ def view_of(
     examples: dict[str, list[Parameter] | None] | None = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
-    view: Any = object.__new__(_view_class(cast(Any, type(module))))
+    """Each method that `examples` names is an entry point, exported or not."""
+    unit = Unit.of_module(module, more_methods=examples or ())
+    view: Any = object.__new__(_view_class(cast(Any, type(module)), tuple(unit.methods)))
     object.__setattr__(view, "__dict__", module.__dict__)
-    object.__setattr__(view, "_rushlight_unit", Unit.of_module(module))
+    object.__setattr__(view, "_rushlight_unit", unit)
     view._rushlight_unit.restore(options or {})
     object.__setattr__(view, "_rushlight_call", _call_of(view))
     object.__setattr__(view, "_rushlight_unhooked", _unhooked_forward(view))

@@ -26,7 +26,7 @@ class Result:
     classes: dict[str, Any]
     folded: set[tuple[int, Any]]
     assumptions: list[str]
-    #: The message of each path that could not be compiled, and whether it lies in a library.
+    #: The message of each path that could not be compiled, and whether it needs no example.
     refused: list[tuple[str, bool]]
     #: The methods that have no path that returns.
     stuck: list[str]
@@ -49,8 +49,8 @@ class Result:
 
     def check_whole(self, *, has_examples: bool) -> None:
         """With no example, nothing shows that a refused path in the user's own code is not taken."""
-        for message, library in self.refused:
-            if self.stuck or not (has_examples or library):
+        for message, excused in self.refused:
+            if self.stuck or not (has_examples or excused):
                 raise _core.CompileError(message)
 
     def _rehearse(self, method: str, call: Call) -> None:

@@ -2,37 +2,18 @@
 
 from __future__ import annotations
 
-import collections.abc
 import dataclasses
 import enum
 import inspect
-import types
-import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from ._markers import is_interface
+from ._annotations import ANY, annotations_of, kinds_of, members_of, stand_ins_for
 
-_NUMBER = frozenset({"bool", "int", "float"})
-_SEQUENCE = frozenset({"tuple", "list"})
-_ANY = frozenset({"Any"})
 _BARE = object()
 _TENSOR = torch.empty(0, device="cpu")
-_KINDS: dict[object, frozenset[str]] = {
-    type(None): frozenset({"None"}),
-    # An annotation rejects nothing that eager takes, and callers mix these freely.
-    **dict.fromkeys((bool, int, float), _NUMBER),
-    **dict.fromkeys((tuple, list, torch.Size, collections.abc.Sequence), _SEQUENCE),
-    **dict.fromkeys((dict, collections.abc.Mapping), frozenset({"dict"})),
-    complex: _NUMBER | {"complex"},
-    str: frozenset({"str"}),
-    set: frozenset({"set"}),
-    torch.Tensor: frozenset({"Tensor"}),
-    torch.dtype: frozenset({"dtype"}),
-    torch.device: frozenset({"device", "str"}),
-}
 _LITERALS = (
     type(None),
     bool,
@@ -106,7 +87,8 @@ def parameters_of(
     With `fixing_callables`, the code is compiled for the callables in `call`, and not for any function.
     """
     # A wrapper can tell an argument that was left out from its default, so it gets just those of the call.
-    signature, annotations = _signature_of(function, follow_wrapped=call is None or _is_transparent(function))
+    signature = inspect.signature(function, follow_wrapped=call is None or _is_transparent(function))
+    annotations = annotations_of(function)
     given = signature.bind(*call.args, **call.kwargs).arguments if call else {}
     before = {parameter.name: parameter for parameter in earlier}
     parameters: list[Parameter] = []
@@ -114,9 +96,10 @@ def parameters_of(
     def add(
         name: str, passing: Passing, examples: tuple[object, ...], default: tuple[object, ...] = ()
     ) -> None:
-        kinds, examples = _kinds_and_examples(
-            annotations.get(name, _BARE), (*examples, *default), fixing_callables
-        )
+        annotation = annotations.get(name, _BARE)
+        kinds, examples = _kinds_and_examples(annotation, (*examples, *default), fixing_callables)
+        if call is None:
+            examples += stand_ins_for(annotation)
         if name in before:
             kinds |= before[name].kinds - ({"function"} if fixing_callables else set())
             examples += before[name].examples
@@ -154,17 +137,17 @@ def _kinds_and_examples(
     annotation: object, values: tuple[object, ...], fixing_callables: bool
 ) -> tuple[frozenset[str], tuple[object, ...]]:
     if annotation is not _BARE:
-        kinds = _kinds_of(annotation)
+        kinds = kinds_of(annotation)
     elif values and all(value is None for value in values):
-        kinds = _ANY
+        kinds = ANY
     else:
         kinds = frozenset() if values else frozenset({"Tensor"})
     if fixing_callables:
-        return kinds - {"function"}, (*values, *_members_of(annotation))
+        return kinds - {"function"}, (*values, *members_of(annotation))
     functions = [value for value in values if _is_function(value, "function" in kinds)]
     others = (value for value in values if not any(value is function for function in functions))
     # Any would make the conversion take a callable for a fixed object.
-    return (kinds - _ANY | {"function"} if functions else kinds), (*others, *_members_of(annotation))
+    return (kinds - ANY | {"function"} if functions else kinds), (*others, *members_of(annotation))
 
 
 def _is_function(value: object, expected: bool) -> bool:
@@ -180,58 +163,6 @@ def _is_transparent(function: Callable[..., Any]) -> bool:
             return False
         function = function.__wrapped__
     return True
-
-
-def _signature_of(
-    function: Callable[..., Any], *, follow_wrapped: bool
-) -> tuple[inspect.Signature, dict[str, object]]:
-    signature = inspect.signature(function, follow_wrapped=follow_wrapped)
-    inner = inspect.unwrap(function)
-    scope = getattr(inner, "__globals__", {})
-    annotations: dict[str, object] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        annotation = parameter.annotation
-        if annotation is parameter.empty or parameter.kind in (
-            parameter.VAR_POSITIONAL,
-            parameter.VAR_KEYWORD,
-        ):
-            continue
-        try:
-            holder = types.SimpleNamespace(__annotations__={name: annotation})
-            annotations[name] = typing.get_type_hints(holder, scope)[name]
-        except (NameError, TypeError, AttributeError, SyntaxError):
-            continue  # It names what only a type checker can see, which says no more than no annotation.
-    return signature, annotations
-
-
-def _choices_of(annotation: object) -> tuple[object, ...]:
-    return (
-        typing.get_args(annotation)
-        if typing.get_origin(annotation) in (typing.Union, types.UnionType)
-        else (annotation,)
-    )
-
-
-def _kinds_of(annotation: object) -> frozenset[str]:
-    kinds: frozenset[str] = frozenset()
-    for choice in _choices_of(annotation):
-        origin = typing.get_origin(choice) or choice
-        if origin is typing.Literal:
-            kinds = kinds.union(*(_KINDS.get(type(value), _ANY) for value in typing.get_args(choice)))
-        elif isinstance(origin, type) and issubclass(origin, enum.Enum):
-            continue
-        elif origin is collections.abc.Callable or is_interface(origin):
-            kinds |= {"function"}
-        elif isinstance(origin, type) and origin.__module__ == "torch" and origin.__name__.endswith("Tensor"):
-            kinds |= {"Tensor"}
-        else:
-            kinds |= next((_KINDS[base] for base in getattr(origin, "__mro__", ()) if base in _KINDS), _ANY)
-    return kinds
-
-
-def _members_of(annotation: object) -> list[object]:
-    enums = [one for one in _choices_of(annotation) if isinstance(one, type) and issubclass(one, enum.Enum)]
-    return [member for one in enums for member in one]
 
 
 def _is_literal(value: object) -> bool:

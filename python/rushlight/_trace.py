@@ -70,6 +70,32 @@ def trace(
     return traced
 
 
+def trace_module(
+    mod: nn.Module,
+    inputs: Mapping[str, Any],
+    optimize: bool | None = None,
+    check_trace: bool = True,
+    check_inputs: Sequence[Any] | None = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    *,
+    example_inputs_is_kwarg: bool = False,
+) -> Any:
+    """Compiles a module with each method that `inputs` maps to an example as an entry point.
+
+    The methods keep every path, so there is nothing to check, and the other arguments of
+    `torch.jit.trace_module` change nothing.
+    """
+    if not isinstance(mod, nn.Module) or isinstance(mod, LoadedModule):
+        raise TypeError(f"rushlight.trace_module takes a module with its source, not a {type(mod).__name__}")
+    view = view_of(mod._rushlight_unit.owner if isinstance(mod, ModuleView) else mod, dict.fromkeys(inputs))
+    unit = view._rushlight_unit
+    for name, example in inputs.items():
+        call = Call((), example) if example_inputs_is_kwarg else Call(_as_arguments(example), {})
+        unit.compile_for(unit.methods[name], call)
+    return view
+
+
 def _as_arguments(inputs: Any) -> tuple[Any, ...]:
     """As `torch.jit.trace` reads them: a tuple or list holds the arguments, and anything else is the one."""
     if inputs is None:

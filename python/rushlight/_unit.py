@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 from . import _core
+from ._attributes import unwrap_attributes
 from ._compiled import Compilation
 from ._graphs.examples import summarize
-from ._markers import is_exported, unwrap_attributes
+from ._markers import is_exported
 from ._opaque import Opaque, Selection
 from ._path import Path
 from ._result import Result
@@ -67,9 +68,9 @@ class Unit:
         self._state_classes: dict[int, type] = {}
 
     @classmethod
-    def of_module(cls, module: nn.Module) -> Unit:
+    def of_module(cls, module: nn.Module, more_methods: Iterable[str] = ()) -> Unit:
         unit = cls(module)
-        exported = list(exported_names(type(module)))
+        exported = [*exported_names(type(module)), *(name for name in more_methods if name != "forward")]
         if (
             not exported
             or inspect.unwrap(python_method(module, "forward")).__name__ != "_forward_unimplemented"
@@ -178,7 +179,8 @@ def exported_names(cls: type) -> Iterator[str]:
     names = dict.fromkeys(
         name for base in cls.__mro__ for name, value in vars(base).items() if is_exported(value)
     )
-    return (name for name in names if name != "forward")
+    # TorchScript had the methods for pickling exported, so that it could save a module.
+    return (name for name in names if name not in ("forward", "__getstate__", "__setstate__"))
 
 
 def python_method(owner: Any, name: str) -> Callable[..., Any]:

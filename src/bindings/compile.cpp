@@ -13,7 +13,7 @@ void bind_compile(py::module_& module) {
         frontend::Compilation compiled = frontend::compile(root, entry_points, opaque);
         py::list refused;
         for (const frontend::RefusedPath& path : compiled.refused)
-          refused.append(py::make_tuple(path.message, path.library));
+          refused.append(py::make_tuple(path.message, path.excused));
         return py::dict(py::arg("program") = std::make_shared<runtime::Program>(std::move(compiled.module)),
                         py::arg("guards") = compiled.guards, py::arg("sources") = compiled.sources,
                         py::arg("classes") = compiled.classes, py::arg("folded") = compiled.folded,

@@ -8,6 +8,7 @@
 #include "bindings/values.h"
 #include "ir/opaque.h"
 #include "ir/python_code.h"
+#include "ir/python_expressions.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
 #include "passes/isolate_opaque.h"
@@ -52,13 +53,40 @@ py::class_<View<Part>> bind_view(py::module_& module, const char* name, const ch
       .def("__hash__", [](const View<Part>& view) { return std::hash<const Part*>()(view.part); });
 }
 
-Graph graph_of(const ProgramRef& program, const py::object& context) {
+/// That of the method `name`, or else of the first.
+Graph graph_of(const ProgramRef& program, const py::object& context, const std::string& name) {
   const ir::Module& module = program->source();
   if (module.methods.empty()) throw py::value_error("the program has no methods");
-  const ir::Method* forward = module.find_method("forward");
+  const ir::Method* method = module.find_method(name);
   return {{program, &module},
           context,
-          module.find_function((forward != nullptr ? *forward : module.methods.front()).function)};
+          module.find_function((method != nullptr ? *method : module.methods.front()).function)};
+}
+
+/// For each method, each parameter's name, passing, type, and default as Python spells it.
+py::dict signatures(const runtime::Program& program) {
+  py::dict methods;
+  for (const ir::Method& method : program.source().methods) {
+    py::list parameters;
+    for (const ir::Parameter& parameter : method.parameters) {
+      const auto& fallback = parameter.default_value;
+      parameters.append(
+          py::make_tuple(parameter.name, static_cast<int>(parameter.passing), parameter.type.str(),
+                         fallback ? std::optional(ir::python_literal(*fallback)) : std::nullopt));
+    }
+    methods[py::str(method.name)] = parameters;
+  }
+  return methods;
+}
+
+std::map<std::string, int> count_operators(const runtime::Program& program) {
+  std::map<std::string, int> counts;
+  for (const ir::Function& function : program.source().functions) {
+    ir::walk(*function.body, [&](const ir::Node& node) {
+      if (node.op == ir::Op::Operator || ir::is_opaque(node)) ++counts[ir::shown_kind(node)];
+    });
+  }
+  return counts;
 }
 
 /// Without what the run time does to the program only for its own speed.
@@ -131,10 +159,16 @@ std::optional<Graph> callee_of(const Node& node) {
   return node.to(node.module->find_function(node.part->get("callee").text));
 }
 
+/// Also escapes the characters that reorder or hide text, which the IR's own spelling keeps.
+py::object for_terminal(const std::string& text) {
+  return py::module_::import("rushlight._text").attr("printable_lines")(text);
+}
+
 std::string describe_node(const Node& node) {
   const ir::LocationRef& location = node.part->location;
-  return "<Node " + ir::shown_kind(*node.part) +
-         (location ? " at " + location->file + ":" + std::to_string(location->line) : "") + ">";
+  return ir::printable("<Node " + ir::shown_kind(*node.part) +
+                       (location ? " at " + location->file + ":" + std::to_string(location->line) : "") +
+                       ">");
 }
 
 /// "float32[2, 3]", or else nothing.
@@ -145,8 +179,9 @@ std::string tensor_type(const Value& value) {
 
 std::string describe_value(const Value& value) {
   const std::string tensor = tensor_type(value);
-  return "<Value %" + (value.part->name.empty() ? std::to_string(value.part->id) : value.part->name) + ": " +
-         (tensor.empty() ? value.part->type.str() : tensor) + ">";
+  return "<Value %" +
+         (value.part->name.empty() ? std::to_string(value.part->id) : ir::printable(value.part->name)) +
+         ": " + (tensor.empty() ? value.part->type.str() : tensor) + ">";
 }
 
 py::object class_named(const Node& node, const std::string& name) {
@@ -183,7 +218,7 @@ void bind_value(py::module_& module) {
             return value.part->node != nullptr ? std::optional(value.to(value.part->node)) : std::nullopt;
           },
           "None for a parameter.")
-      .def("__repr__", describe_value);
+      .def("__repr__", [](const Value& value) { return for_terminal(describe_value(value)); });
 }
 
 void bind_node(py::module_& module) {
@@ -210,7 +245,7 @@ void bind_node(py::module_& module) {
           "module_path",
           [](const Node& node) { return node.part->location ? node.part->location->module_path : ""; },
           "The dotted path of the submodule that it came from.")
-      .def("__repr__", describe_node)
+      .def("__repr__", [](const Node& node) { return for_terminal(describe_node(node)); })
       // As ops.def has them.
       .def("_inputs", [](const Node& node) { return node.to_each(node.part->inputs); })
       .def("_attributes", written_attributes)
@@ -256,11 +291,13 @@ void bind_graph(py::module_& module) {
              return function != nullptr ? std::optional(graph.to(function)) : std::nullopt;
            })
       .def("__repr__", [](const Graph& graph) {
-        return ir::print(*graph.module, *graph.part,
-                         [&](const ir::Value& value) { return tensor_type(graph.to(&value)); });
+        return for_terminal(ir::print(*graph.module, *graph.part,
+                                      [&](const ir::Value& value) { return tensor_type(graph.to(&value)); }));
       });
 
-  module.def("graph", graph_of, py::arg("program"), py::arg("context"));
+  module.def("graph", graph_of, py::arg("program"), py::arg("context"), py::arg("method") = "forward");
+  module.def("signatures", signatures, py::arg("program"));
+  module.def("count_operators", count_operators, py::arg("program"));
   module.def("inline", inlined_copy, py::arg("program"));
   module.def("fused_regions", fused_regions, py::arg("program"), py::arg("context"));
   module.def("code", [](const ProgramRef& program, bool has_self) {

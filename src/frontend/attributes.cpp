@@ -37,7 +37,7 @@ bool is_slot_member(const Val& attribute) {
 Val get_natively(Context& cx, const Val& descriptor, const Val& object, const Val& type) {
   const Val getter = descriptor.attr("__get__");
   const bool settled = object.is_none() || find_fresh(cx, object) != nullptr || PyType_Check(object.ptr()) ||
-                       known().callables.attr("is_immutable")(object).cast<bool>();
+                       known().objects.attr("is_immutable")(object).cast<bool>();
   Val value = try_natively(cx, [&] {
     return settled ? getter(object, type) : read_setting(cx, getter, tuple_from({object, type}));
   });
@@ -159,6 +159,20 @@ Val get(Context& cx, const Val& object, const Val& name, const Computation& miss
   return get_plain(cx, object, name, hook);
 }
 
+/// As `get_attribute`, without the names that torch has dropped.
+Val get_present(Context& cx, const Val& object, const Val& name) {
+  return get(cx, object, name, [&]() -> Val { raise_missing(cx, object, name); });
+}
+
+/// Old code may name a function that this version of torch no longer has in that module.
+Val get_dropped(Context& cx, const Val& object, const Val& name) {
+  const Val successor =
+      PyModule_Check(object.ptr()) ? known().prelude.attr("successor_of")(object, name) : py::none();
+  if (successor.is_none()) raise_missing(cx, object, name);
+  note_reached(cx, successor, describe(successor));
+  return successor;
+}
+
 void set_through_descriptor(Context& cx, const Val& descriptor, const Val& object, const Val& name,
                             const Val& value) {
   Vals arguments = {object};
@@ -216,7 +230,7 @@ Val bind_descriptor(Context& cx, const Val& attribute, const Val& object, const 
 
 Val get_attribute(Context& cx, const Val& object, const Val& name) {
   return dispatch(cx, object, [&](const Val& one) {
-    return get(cx, one, name, [&]() -> Val { raise_missing(cx, one, name); });
+    return get(cx, one, name, [&] { return get_dropped(cx, one, name); });
   });
 }
 
@@ -227,7 +241,7 @@ Val get_attribute_or(Context& cx, const Val& object, const Val& name, const Comp
           cx, has_builtin_attribute(cx, one, name), [&] { return get_attribute(cx, settle(cx, one), name); },
           missing);
     }
-    return unless_attribute_error(cx, [&] { return get_attribute(cx, one, name); }, missing);
+    return unless_attribute_error(cx, [&] { return get_present(cx, one, name); }, missing);
   });
 }
 
@@ -235,7 +249,7 @@ Val has_attribute(Context& cx, const Val& object, const Val& name) {
   return dispatch(cx, object, [&](const Val& one) {
     if (as<Staged>(one) != nullptr && !is_custom(class_of(one))) return has_builtin_attribute(cx, one, name);
     const Computation lookup = [&] {
-      get_attribute(cx, one, name);
+      get_present(cx, one, name);
       return py::bool_(true);
     };
     return unless_attribute_error(cx, lookup, [] { return py::bool_(false); });

@@ -69,14 +69,14 @@ bool evaluate_entry_point(Context& cx, const py::handle& entry) {
   return returns;
 }
 
-std::vector<RefusedPath> refused_paths(const ir::Module& module) {
+std::vector<RefusedPath> refused_paths(const Compilation& compiled) {
   std::vector<RefusedPath> paths;
-  for (const ir::Function& function : module.functions) {
+  for (const ir::Function& function : compiled.module->functions) {
     ir::walk(*function.body, [&](const ir::Node& node) {
       if (node.op != ir::Op::Refuse) return;
       const std::string& reason = node.get("reason").text;
       paths.push_back({node.location ? reason + "\n" + ir::format_traceback(*node.location) : reason,
-                       node.location && node.location->library});
+                       node.location && (node.location->library || compiled.unused.contains(node.location))});
     });
   }
   return paths;
@@ -102,6 +102,7 @@ std::optional<Compilation> run_pass(Knowledge& knowledge, const Val& root, const
   result.guards = cx.world.guards;
   result.sources = cx.world.sources;
   result.classes = cx.classes;
+  result.unused = std::move(cx.unused);
   result.folded = cx.world.folded;
   result.assumptions.assign(cx.world.assumptions.begin(), cx.world.assumptions.end());
   return result;
@@ -123,7 +124,7 @@ Compilation compile(const Val& root, const py::list& entry_points, const Val& op
   ir::verify(*result->module);
   passes::close_opaque_bodies(*result->module);
   passes::tidy(*result->module);
-  result->refused = refused_paths(*result->module);
+  result->refused = refused_paths(*result);
   return std::move(*result);
 }
 

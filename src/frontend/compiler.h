@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "frontend/guards.h"
 #include "frontend/python.h"
@@ -11,8 +12,8 @@ namespace rushlight::frontend {
 /// A path that could not be compiled.
 struct RefusedPath {
   std::string message;
-  /// It lies in an installed package, and not in the user's own code.
-  bool library = false;
+  /// It lies in an installed package or under a function marked `unused`, so it needs no example.
+  bool excused = false;
 };
 
 struct Compilation {
@@ -24,6 +25,8 @@ struct Compilation {
   py::set folded;
   std::vector<std::string> assumptions;
   std::vector<RefusedPath> refused;
+  /// As in Context.
+  std::set<ir::LocationRef> unused;
   /// The methods that have no path that returns.
   std::vector<std::string> stuck;
 };

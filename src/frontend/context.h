@@ -146,6 +146,9 @@ struct Context {
   /// What _callables.py says of each callable seen so far.
   std::unordered_map<PyObject*, std::pair<Val, Val>> classified;
 
+  /// Where paths were refused under a function that is marked `unused`.
+  std::set<ir::LocationRef> unused;
+
   /// Counts that tell a loop what its body did.
   int branches = 0;
   int refusals = 0;

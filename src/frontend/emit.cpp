@@ -69,7 +69,13 @@ ir::Value* constant(Context& cx, ir::Literal literal) {
 
 void refuse(Context& cx, const std::string& reason, const std::string& way_out) {
   ++cx.refusals;
-  emit_node(cx, ir::Op::Refuse, {}, ir::kRaises, named("reason", reason + ". " + way_out + "."));
+  const ir::Node* node =
+      emit_node(cx, ir::Op::Refuse, {}, ir::kRaises, named("reason", reason + ". " + way_out + "."));
+  for (const Frame* frame = cx.frame; frame != nullptr; frame = frame->caller) {
+    const bool is_function = frame->function && PyFunction_Check(frame->function.ptr());
+    if (is_function && known().objects.attr("is_unused")(frame->function).cast<bool>())
+      cx.unused.insert(node->location);
+  }
   throw PathEnded();
 }
 

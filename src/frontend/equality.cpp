@@ -53,7 +53,7 @@ class Search {
 
   bool defines_equality(const Val& type) const {
     if (PyType_HasFeature(as_type(type), Py_TPFLAGS_IMMUTABLETYPE) ||
-        !known().callables.attr("has_own_equality")(type).cast<bool>())
+        !known().objects.attr("has_own_equality")(type).cast<bool>())
       return false;
     return !as_key_ || !find_in_type(type, intern("__hash__")).is_none();
   }

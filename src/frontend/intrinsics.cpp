@@ -28,9 +28,8 @@ Val with_name(Context& cx, const Val& object, const Val& name, const Consumer& c
   if (as<Staged>(name) == nullptr) raise_error(cx, PyExc_TypeError, "attribute name must be string");
   ++cx.dispatches;
   // The choices are the object's own attributes and submodules.
-  const Vals choices = token_of(object) == nullptr
-                           ? items_of_tuple(known().callables.attr("attribute_names")(object))
-                           : Vals();
+  const Vals choices =
+      token_of(object) == nullptr ? items_of_tuple(known().objects.attr("attribute_names")(object)) : Vals();
   const std::function<Val(size_t)> from = [&](size_t i) -> Val {
     if (i == choices.size())
       refuse(cx, "the name of this attribute is known only at run time",
@@ -129,7 +128,7 @@ Val allocate_instance(Context& cx, const Vals& a) {
   if (as_type(a[0]) == &PyTuple_Type) {
     const Val items = a.size() > 2 ? collect(cx, a[2]) : py::tuple();
     if (as<Staged>(items) == nullptr) return tuple_from(items_of_tuple(items), type);
-    return tuple_from(unpack(cx, items, py::len(known().callables.attr("fields_of")(type))), type);
+    return tuple_from(unpack(cx, items, py::len(known().objects.attr("fields_of")(type))), type);
   }
   const Vals arguments = PyExceptionClass_Check(type.ptr()) ? Vals(a.begin() + 1, a.end()) : Vals{type};
   const Val object = call_natively(cx, a[0].attr("__new__"), {arguments});

@@ -108,8 +108,7 @@ Val get_builtin_item(Context& cx, const Val& container, const Val& index) {
   }
   if (PyType_Check(container.ptr()) && is_concrete(cx, index))
     return try_natively(cx, [&]() -> Val { return container[index]; });
-  if (kinds_of(container) == Kind::Object &&
-      !known().callables.attr("is_immutable")(container).cast<bool>() &&
+  if (kinds_of(container) == Kind::Object && !known().objects.attr("is_immutable")(container).cast<bool>() &&
       PyMapping_Check(container.ptr()) != 0) {
     refuse(cx, "this indexes a " + name_of_type(type_of(container)) + ", which only Python can do",
            "Convert it to a tensor, list or dict first");
@@ -268,7 +267,7 @@ Val builtin_sequence(Context& cx, const Val& container) {
     raise_error(cx, PyExc_TypeError,
                 "'" + name_of_type(type ? type : borrow(&PyType_Type)) + "' object is not iterable");
   }
-  if (!known().callables.attr("is_immutable")(container).cast<bool>()) {
+  if (!known().objects.attr("is_immutable")(container).cast<bool>()) {
     refuse(cx, "this iterates over a " + name_of_type(type) + ", which only Python can do",
            "Convert it to a tensor, list or dict first");
   }

@@ -56,11 +56,11 @@ Abstract type_of_summary(Context& cx, const runtime::CallSummary& summary) {
 Val stage_for_operator(Context& cx, const OperatorName& callee, const Val& given) {
   const Val value = settle(cx, given);
   if (PyType_Check(value.ptr())) {
-    const Val dtype = known().callables.attr("dtype_for")(value);
+    const Val dtype = known().objects.attr("dtype_for")(value);
     if (!dtype.is_none()) return stage(cx, dtype, Lowering::Argument);
   }
   const bool foreign = token_of(value) == nullptr && kinds_of(value) == Kind::Object &&
-                       !PyRange_Check(value.ptr()) && known().callables.attr("plain_scalar")(value).is_none();
+                       !PyRange_Check(value.ptr()) && known().objects.attr("plain_scalar")(value).is_none();
   if (foreign) {
     refuse(cx, callee.name + " is given " + describe(value) + ", which exists only in Python",
            "Pass tensors, numbers, strings, dtypes, devices or lists of them");

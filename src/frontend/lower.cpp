@@ -107,7 +107,7 @@ class Copier {
     if (how == Lowering::Argument && PyList_Check(value.ptr())) return content(cx_, value);
     if (token_of(value) != nullptr || kinds_of(value) != Kind::Object || find_fresh(cx_, value) != nullptr)
       return {};
-    const Val scalar = known().callables.attr("plain_scalar")(value);
+    const Val scalar = known().objects.attr("plain_scalar")(value);
     return scalar.is_none() ? Val() : scalar;
   }
 

@@ -179,7 +179,7 @@ Val builtin_binary(Context& cx, Op op, const Val& left, const Val& right, bool i
       if (kinds_of(object) != Kind::Object) return false;
       if (const Staged* staged = as<Staged>(object))
         return bool(class_of(object)) && staged->type.handles.empty();
-      return as<Staged>(other) != nullptr && known().callables.attr("plain_scalar")(object).is_none();
+      return as<Staged>(other) != nullptr && known().objects.attr("plain_scalar")(object).is_none();
     };
     if (opaque(left) || opaque(right) || never_equal(left, right) || by_identity(left, right) ||
         by_identity(right, left)) {

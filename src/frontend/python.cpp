@@ -25,6 +25,7 @@ Known* import_known() {
                    .operators = module("operator"),
                    .source = module("rushlight._source"),
                    .callables = module("rushlight._callables"),
+                   .objects = module("rushlight._objects"),
                    .prelude = module("rushlight._prelude")};
 }
 
@@ -45,7 +46,7 @@ Val checked(PyObject* result) {
 
 Val intern(const std::string& text) { return checked(PyUnicode_InternFromString(text.c_str())); }
 
-std::string describe(const Val& object) { return text_of(known().callables.attr("describe")(object)); }
+std::string describe(const Val& object) { return text_of(known().objects.attr("describe")(object)); }
 
 Vals items_of_tuple(const Val& tuple) {
   Vals items(PyTuple_GET_SIZE(tuple.ptr()));

@@ -18,8 +18,8 @@ struct Known {
   Val tensor, parameter, buffer, module, dtype, device, layout, memory_format, size;
   Val deque, ordered_dict, default_dict, enumeration, partial;
   Val builtins, operators;
-  /// The package's own modules: _source, _callables and _prelude.
-  Val source, callables, prelude;
+  /// The package's own modules: _source, _callables, _objects and _prelude.
+  Val source, callables, objects, prelude;
 };
 const Known& known();
 

@@ -47,7 +47,7 @@ Val is_builtin_instance(Context& cx, const Val& value, const Vals& classes) {
       const auto kind = static_cast<Kind>(number);
       if (!staged.type.kinds.may_be(kind) || !type_for(kind)) continue;
       const bool special =
-          kind == Kind::Tensor && known().callables.attr("tells_tensors_apart")(type).cast<bool>();
+          kind == Kind::Tensor && known().objects.attr("tells_tensors_apart")(type).cast<bool>();
       if (special ? is_special_tensor(cx, staged, type) : is_subclass(type_for(kind), type))
         mask = mask | kind;
     }
@@ -83,7 +83,7 @@ Val is_instance(Context& cx, const Val& value, const Val& classes) {
   return dispatch(cx, value, [&](const Val& one) -> Val {
     Val answer = try_natively(cx, [&]() -> Val {
       if (token_of(one) == nullptr) return known().builtins.attr("isinstance")(one, classes);
-      const Vals flat = items_of_tuple(known().callables.attr("flatten_classes")(classes));
+      const Vals flat = items_of_tuple(known().objects.attr("flatten_classes")(classes));
       const Val type = as<StagedType>(one) != nullptr ? borrow(&PyType_Type) : class_of(one);
       if (as<Staged>(one) != nullptr && (!type || kinds_of(one) == Kind::Tensor))
         return is_builtin_instance(cx, one, flat);

@@ -223,11 +223,11 @@ Abstract type_of_example(Context& cx, const Val& example) {
   if (kind != Kind::Object && kind != Kind::Tuple && !is_container(example))
     return knowledge.from_outside(kind);
 
-  const bool record = known().callables.attr("is_record")(example).cast<bool>();
+  const bool record = known().objects.attr("is_record")(example).cast<bool>();
   if (kind == Kind::Object && !record) {
     // The caller may pass any other object too, so no use may take it for one of these unchecked.
     Abstract choices = knowledge.from_outside(Kind::Object);
-    for (const py::handle choice : known().callables.attr("alternatives_to")(example)) {
+    for (const py::handle choice : known().objects.attr("alternatives_to")(example)) {
       choices.handles.push_back(borrow(choice.ptr()));
       note_reached(cx, choices.handles.back(), describe(choices.handles.back()));
       handle_name(cx, choices.handles.back());
@@ -246,7 +246,7 @@ Abstract type_of_example(Context& cx, const Val& example) {
   }
   if (!cx.surveyed.emplace(example.ptr(), example).second) return result;
   Site& outside = knowledge.outside();
-  for (const py::handle part : known().callables.attr("parts_of")(example)) {
+  for (const py::handle part : known().objects.attr("parts_of")(example)) {
     const Abstract inside = type_of_example(cx, borrow(part.ptr()));
     knowledge.grow(outside, outside.element, inside);
     knowledge.grow(outside, outside.key, inside);
@@ -257,12 +257,12 @@ Abstract type_of_example(Context& cx, const Val& example) {
 
 std::string class_name(Context& cx, const Val& type) {
   if (const auto found = cx.class_names.find(type.ptr()); found != cx.class_names.end()) return found->second;
-  ir::Class entry{.name = text_of(known().callables.attr("class_name")(type)), .form = form_for(type)};
+  ir::Class entry{.name = text_of(known().objects.attr("class_name")(type)), .form = form_for(type)};
   for (const Val& base : items_of_tuple(borrow(as_type(type)->tp_mro))) {
     if (base.is(type) || as_type(base) == &PyBaseObject_Type) continue;
     entry.bases.push_back(base.is(type_for(kind_for(base))) ? name_of_type(base) : class_name(cx, base));
   }
-  for (const py::handle field : known().callables.attr("fields_of")(type))
+  for (const py::handle field : known().objects.attr("fields_of")(type))
     entry.fields.push_back(text_of(field));
   return add_class(cx, type.ptr(), std::move(entry), type);
 }

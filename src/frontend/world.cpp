@@ -52,20 +52,33 @@ void guard(Context& cx, const Val& owner, const Val& key, const Val& value) {
 }
 
 void require_plain_tensor(Context& cx, const Val& tensor) {
-  if (known().callables.attr("is_plain_tensor")(tensor).cast<bool>()) return;
+  if (known().objects.attr("is_plain_tensor")(tensor).cast<bool>()) return;
   refuse(cx, "a " + name_of_type(type_of(tensor)) + " is a tensor subclass with behaviour of its own",
          "Use a plain tensor or Parameter; for a lazy module, call it once before compiling it");
+}
+
+/// The kinds that an attribute marked `Attribute` was declared with. Nothing where it has no mark.
+std::optional<ir::Type> marked_kinds(Context& cx, const Val& owner, const Val& key) {
+  const auto object = cx.world.owners.find(owner.ptr());
+  if (object == cx.world.owners.end()) return std::nullopt;
+  const Val kinds = known().objects.attr("marked_kinds")(object->second, key);
+  return kinds.is_none() ? std::nullopt : ir::Type::parse(text_of(kinds));
+}
+
+Abstract declared_type(Context& cx, const Val& owner, const Val& key) {
+  return cx.knowledge.from_outside(marked_kinds(cx, owner, key).value_or(ir::Type()));
 }
 
 Val read_only_slot(Context& cx, const Val& owner, const Val& key, const Val& value) {
   if (is_tensor(value)) require_plain_tensor(cx, value);
   Abstract type = PyBool_Check(value.ptr()) || PyFloat_CheckExact(value.ptr()) ? Abstract{kinds_of(value)}
                                                                                : type_of_example(cx, value);
+  type.include(declared_type(cx, owner, key));
   const int number = slot_number(cx, owner, key, type.kinds);
   Val& result = cx.world.slot_values[number];
   if (result) return result;
   result = make_staged(floating(cx, ir::Op::Load, {}, type.kinds, slot_attribute(number)), type);
-  if (is_tensor(value)) {
+  if (type.kinds == Kind::Tensor) {
     as<Staged>(result)->origin = value;
     as<Staged>(result)->pin = [&cx, owner, key, value] {
       guard(cx, owner, key, value);
@@ -82,13 +95,8 @@ int stored_slot(Context& cx, Site& site, const Val& owner, const Val& key, const
     note_reached(cx, value, path_under(cx, owner, key_text(key)));
   const bool number = ir::kReal.may_be(kinds_of(value));
   cx.knowledge.grow(site, site.element, number ? Abstract{kinds_of(value)} : type_of_example(cx, value));
+  cx.knowledge.grow(site, site.element, declared_type(cx, owner, key));
   return slot_number(cx, owner, key, site.element.kinds);
-}
-
-bool is_marked_attribute(Context& cx, const Val& owner, const Val& key) {
-  const auto object = cx.world.owners.find(owner.ptr());
-  return object != cx.world.owners.end() &&
-         known().callables.attr("is_marked")(object->second, key).cast<bool>();
 }
 
 Val replacement_of(Context& cx, const Val& dict, const Val& key) {
@@ -110,7 +118,7 @@ Val read(Context& cx, const Val& owner, const Val& key, const Val& value) {
     const bool tunable = PyFloat_CheckExact(value.ptr())
                              ? attribute || PyCell_Check(owner.ptr())
                              : attribute && PyBool_Check(value.ptr()) && key_text(key) == "training";
-    if (tunable || is_tensor(value) || cx.knowledge.is_state(value) || is_marked_attribute(cx, owner, key)) {
+    if (tunable || is_tensor(value) || cx.knowledge.is_state(value) || marked_kinds(cx, owner, key)) {
       return read_only_slot(cx, owner, key, value);
     }
   }
@@ -159,7 +167,7 @@ Val attributes_of_existing(Context& cx, const Val& object) {
       !is_module && !has_type(object, known().enumeration) && !PyFunction_Check(object.ptr());
   if (cx.world.namespaces.emplace(dict.ptr(), tunable).second) {
     cx.world.paths[dict.ptr()] = {dict, path_of(cx, object)};
-    if (tunable && known().callables.attr("has_marks")(object).cast<bool>())
+    if (tunable && known().objects.attr("has_marks")(object).cast<bool>())
       cx.world.owners[dict.ptr()] = object;
   }
   return dict;

@@ -71,6 +71,7 @@ def returns_from_a_generator(x):
     [
         (lambda x: x * random.random(), "only the running Python process knows"),
         (lambda x: x * time.time(), "only the running Python process knows"),
+        (lambda x: traceback.format_exc(), "only the running Python process knows"),
         (lambda x: x * np.random.rand(), "without Python"),
         (lambda x: x.numpy(), "numpy"),
         (lambda x: open("file"), "open"),

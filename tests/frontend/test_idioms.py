@@ -102,3 +102,9 @@ IDIOMS |= {
 @pytest.mark.parametrize("name", IDIOMS)
 def test_idiom_matches_eager(name):
     check(IDIOMS[name], torch.rand(2, 3), torch.rand(5, 4))
+
+
+def test_a_graph_module_is_read_like_any_other():
+    generated = torch.fx.symbolic_trace(nn.Sequential(nn.Linear(3, 2), nn.Tanh()))
+    for module in (generated, nn.Sequential(generated)):
+        check(module, torch.rand(2, 3), torch.rand(5, 3), torch.rand(5, 4))

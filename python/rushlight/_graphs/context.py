@@ -32,9 +32,9 @@ class Context:
         self._inlined = inlined
         self._types: dict[int, TensorType] | None = None
 
-    def graph(self) -> Graph:
+    def graph(self, method: str = "forward") -> Graph:
         program = self.compilation.program
-        return _core.graph(inlined_copy(program) if self._inlined else program, self)
+        return _core.graph(inlined_copy(program) if self._inlined else program, self, method)
 
     def _type_of(self, value: Value) -> TensorType:
         from .shapes import TensorType, infer

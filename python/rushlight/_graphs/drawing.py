@@ -7,6 +7,8 @@ import html
 import itertools
 import os
 import pathlib
+import re
+import secrets
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +17,7 @@ import graphviz
 from .. import _core
 from .._compiled import Compilation
 from .._core import Block, Graph, Node, Value
+from .._text import printable
 from .context import Context
 from .exporter import nodes_reached
 from .walker import nodes_under, place_of
@@ -26,6 +29,7 @@ _GREY = "#666666"
 _PLUMBING = {"py::tuple", "py::list", "py::dict", "py::object", "py::unpack", "py::iterate", "py::slice"}
 _ARMS = {"core::if": ("then", "else"), "core::loop": ("loop",), "core::try": ("try", "except")}
 _MOST_LINES = 6
+_LONGEST_TEXT = 200
 
 
 def draw(compilation: Compilation, graph: Graph, path: str | os.PathLike[str]) -> None:
@@ -43,7 +47,23 @@ def draw(compilation: Compilation, graph: Graph, path: str | os.PathLike[str]) -
             "drawing needs Graphviz's `dot` program: install the package `graphviz` with apt, brew or conda, "
             "or draw to a .dot file"
         ) from None
-    target.write_bytes(content)
+    except (BrokenPipeError, graphviz.CalledProcessError) as error:
+        said = getattr(error, "stderr", None) or b"it stopped early"
+        raise RuntimeError(f"Graphviz failed: {printable(said.decode(errors='replace').strip())}") from None
+    _replace_file(target, content)
+
+
+def _replace_file(target: pathlib.Path, content: bytes) -> None:
+    """Whole or not at all."""
+    temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
 
 
 def svg(compilation: Compilation, graph: Graph) -> str | None:
@@ -77,11 +97,19 @@ def _sizes(value: Value) -> str:
     return "" if shape is None else "×".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
+def _literal(text: str) -> Any:
+    """What Graphviz shows as it stands. It would expand `\\N`, and pass `&name;` on into an SVG."""
+    text = printable(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "...")
+    return graphviz.escape(re.sub(r"&(?=#?\w*;)", r"\\x26", text))
+
+
 def _label(title: str, lines: list[str], colour: str = "black") -> str:
     if len(lines) > _MOST_LINES:
         lines = [*lines[: _MOST_LINES - 1], f"and {len(lines) - _MOST_LINES + 1} more"]
-    small = "".join(f'<br/><font point-size="9" color="{_GREY}">{html.escape(line)}</font>' for line in lines)
-    return f'<<font color="{colour}">{html.escape(title)}</font>{small}>'
+    small = "".join(
+        f'<br/><font point-size="9" color="{_GREY}">{html.escape(_literal(line))}</font>' for line in lines
+    )
+    return f'<<font color="{colour}">{html.escape(_literal(title))}</font>{small}>'
 
 
 class _Picture:
@@ -144,12 +172,12 @@ class _Picture:
 
     def _connect(self, value: Value, to: str, **style: str) -> None:
         for source in self._sources.get(value, ()):
-            self.dot.edge(source, to, graphviz.escape(f" {_sizes(value)}"), **style)
+            self.dot.edge(source, to, _literal(f" {_sizes(value)}"), **style)
 
     @contextlib.contextmanager
     def _box(self, parent: Any, title: str, **style: str) -> Iterator[Any]:
         with parent.subgraph(name=f"cluster_{self._name()}") as box:
-            box.attr(label=graphviz.escape(title), labeljust="l", fontsize="10", margin="8", **style)
+            box.attr(label=_literal(title), labeljust="l", fontsize="10", margin="8", **style)
             yield box
 
     def _is_visible(self, node: Node) -> bool:
@@ -234,7 +262,7 @@ class _Picture:
         if (region := next((self._regions[one] for one in places if one in self._regions), None)) is not None:
             style["fillcolor"] = _SHADES[region % len(_SHADES)]
             self._is_shaded = True
-        tooltip = graphviz.escape("  ".join(place_of(node)))
+        tooltip = _literal("  ".join(place_of(node)))
         canvas.node(name, _label(title, lines, _ACCENT if is_opaque else "black"), tooltip=tooltip, **style)
         self._sources.update((output, [name]) for output in node.outputs())
         if kind == "py::setitem":

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _core
-from .._callables import class_name
 from .._core import Node
+from .._objects import class_name
 
 _C: Any = torch._C
 _KIND_CLASSES: dict[str, Any] = {

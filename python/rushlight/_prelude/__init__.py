@@ -17,6 +17,7 @@ from . import (
     old_habits,
     randomness,
     tensors,
+    torchscript,
     transforms,
 )
 from .containers import (
@@ -38,6 +39,7 @@ from .iteration import iterate, iterate_by_index, range_item
 from .objects import class_text, construct_like, is_mapping, is_sequence
 from .primitives import TREATMENTS
 from .tensors import PER_TENSOR_GETTERS
+from .torchscript import successor_of
 
 # The evaluator looks most of these up by name.
 __all__ = [
@@ -71,7 +73,9 @@ __all__ = [
     "range_item",
     "remove_compared",
     "sort_list",
+    "successor_of",
     "tensors",
+    "torchscript",
     "transforms",
     "update_dict",
     "without_keys",

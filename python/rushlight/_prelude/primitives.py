@@ -7,14 +7,16 @@ from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
-#: Callables, each with the fields of a `_callables.Treatment`.
-TREATMENTS: list[tuple[object, tuple[Any, ...]]] = []
+#: Callables, each with the fields of a `_callables.Treatment`. By identity, since not all can be hashed.
+TREATMENTS: dict[int, tuple[object, tuple[Any, ...]]] = {}
 #: The default of a parameter for which None is a value.
 MISSING: Any = object()
 
 
 def treat(how: str, target: object, *callees: object, detail: str = "") -> None:
-    TREATMENTS.extend((callee, (how, target, detail)) for callee in callees if callee is not None)
+    TREATMENTS.update(
+        (id(callee), (callee, (how, target, detail))) for callee in callees if callee is not None
+    )
 
 
 def replaces(*callees: object) -> Callable[[T], T]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+import torch.fx
 import torch.utils.checkpoint
 from torch import nn
 
@@ -109,6 +110,19 @@ def checkpoint(function: Any, *args: Any, **keywords: Any) -> Any:
     ):
         keywords.pop(option, None)
     return function(*args, **keywords)
+
+
+@replaces(torch.fx.graph_module._WrappedCall.__call__)
+def call_graph_module(self: Any, module: nn.Module, /, *args: Any, **keywords: Any) -> Any:
+    """torch's own also prints the generated code around an error, from Python's traceback."""
+    if self.cls_call is not None:
+        return self.cls_call(module, *args, **keywords)
+    return super(self.cls, module).__call__(*args, **keywords)
+
+
+# Compiled code records no ranges for the profiler.
+treat("replace", lambda self: self, torch.autograd.profiler.record_function.__enter__)
+treat("constant", None, torch.autograd.profiler.record_function.__exit__)
 
 
 def ask_about_tensors(function: Any, tensor: Any) -> Any:

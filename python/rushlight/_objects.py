@@ -1,0 +1,160 @@
+"""What the evaluator asks about live objects and classes. src/frontend looks these up by name."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+import fractions
+import functools
+import inspect
+import logging
+import pathlib
+import re
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import _core
+from ._attributes import has_marks, marked_kinds
+from ._markers import is_unused
+
+__all__ = ["has_marks", "is_unused", "marked_kinds"]
+
+SCALARS = (str, int, float, complex, frozenset)
+IMMUTABLE: tuple[type, ...] = (*SCALARS, bytes, range, slice, tuple, types.MappingProxyType)
+IMMUTABLE += (torch.dtype, torch.device, torch.finfo, torch.iinfo, re.Pattern, re.Match, types.CodeType)
+IMMUTABLE += (fractions.Fraction, pathlib.PurePath, inspect.Signature, inspect.Parameter, BaseException)
+IMMUTABLE += (types.GenericAlias, types.UnionType, types.BuiltinFunctionType, types.MethodType)
+IMMUTABLE += (functools.partial,)
+
+
+def package_of(callee: object) -> str:
+    return (getattr(callee, "__module__", None) or "").partition(".")[0]
+
+
+def describe(value: object) -> str:
+    if isinstance(value, types.ModuleType):
+        return f"module '{value.__name__}'"
+    name = inspect.getattr_static(value, "__qualname__", None) and getattr(value, "__qualname__", None)
+    name = name or (
+        getattr(value, "__qualname__", None) if isinstance(value, type) or inspect.isroutine(value) else None
+    )
+    if isinstance(name, str):
+        module = getattr(value, "__module__", None)
+        return f"`{module}.{name}`" if module not in (None, "builtins", "__main__") else f"`{name}`"
+    return f"a {type(value).__name__}"
+
+
+def class_name(cls: type) -> str:
+    if cls.__module__ == "builtins":
+        return cls.__name__
+    if cls is torch._C._LinAlgError:  # type: ignore[attr-defined]
+        return "torch.linalg.LinAlgError"
+    if cls is _core.PlacementError:
+        return "rushlight.PlacementError"
+    return f"{cls.__module__}.{cls.__name__}" if package_of(cls) in ("torch", "collections") else cls.__name__
+
+
+def fields_of(cls: type) -> tuple[str, ...]:
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    return (
+        tuple(getattr(cls, "_fields", None) or getattr(cls, "__match_args__", ()))
+        if issubclass(cls, tuple)
+        else ()
+    )
+
+
+def has_own_equality(cls: type) -> bool:
+    """Whether its `==` is other than by identity or, for a dataclass, by all of its fields."""
+    method = inspect.getattr_static(cls, "__eq__")
+    written = isinstance(method, types.FunctionType) and not issubclass(cls, torch.Tensor)
+    if not dataclasses.is_dataclass(cls):
+        return written
+    fields = dataclasses.fields(cls)
+    generated = written and method.__code__.co_filename == "<string>" and "__eq__" in vars(cls)
+    return not (generated and fields and all(field.compare for field in fields))
+
+
+def is_immutable(value: object) -> bool:
+    return isinstance(value, IMMUTABLE)
+
+
+def is_plain_tensor(tensor: torch.Tensor) -> bool:
+    return type(tensor) in (torch.Tensor, nn.Parameter)
+
+
+def is_record(value: object) -> bool:
+    """Whether an object from the caller is data to copy in, and not one fixed object to stand for."""
+    cls = type(value)
+    if (
+        callable(value)
+        or isinstance(value, (enum.Enum, types.ModuleType, logging.Logger))
+        or not hasattr(value, "__dict__")
+    ):
+        return False
+    return all(
+        base is object or base is types.SimpleNamespace or not base.__flags__ & (1 << 8)
+        for base in cls.__mro__
+    )
+
+
+def alternatives_to(value: object) -> list[object]:
+    return list(type(value)) if isinstance(value, enum.Enum) else [value]
+
+
+def parts_of(value: Any) -> list[object]:
+    parts = [*dict.keys(value), *dict.values(value)] if isinstance(value, dict) else []
+    if isinstance(value, (tuple, list, set, frozenset, collections.deque)):
+        parts += value
+    return [*parts, *getattr(value, "__dict__", {}).values()]
+
+
+def plain_scalar(value: Any) -> object:
+    """The Python number or string that a NumPy scalar or an instance of a subclass is. None for all else."""
+    if (
+        package_of(type(value)) == "numpy"
+        and getattr(value, "shape", None) == ()
+        and not hasattr(value, "__len__")
+    ):
+        return value.item()
+    plain: dict[type, Callable[..., object]] = {int: int.__int__, float: float.__float__, str: str.__str__}
+    for base, convert in plain.items():
+        if isinstance(value, base):
+            return convert(value)
+    return None
+
+
+def dtype_for(cls: type) -> torch.dtype | str | None:
+    """What stands for a class among an operator's arguments. `Tensor.type` takes a typed tensor's name."""
+    if isinstance(cls, type(torch.FloatTensor)):
+        return f"{cls.__module__}.{cls.__name__}"
+    return {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}.get(cls)
+
+
+def flatten_classes(classes: Any) -> tuple[type, ...]:
+    if isinstance(classes, tuple) or typing.get_origin(classes) in (typing.Union, types.UnionType):
+        parts = classes if isinstance(classes, tuple) else typing.get_args(classes)
+        return tuple(cls for part in parts for cls in flatten_classes(part))
+    isinstance(None, classes)  # Raises Python's error for what is no class.
+    return (typing.get_origin(classes) or classes,)
+
+
+def tells_tensors_apart(cls: type) -> bool:
+    return isinstance(cls, type(torch.FloatTensor)) or (
+        cls is not torch.Tensor and issubclass(cls, torch.Tensor)
+    )
+
+
+def attribute_names(value: object) -> tuple[str, ...]:
+    own = getattr(value, "__dict__", {})
+    names = [name for name in own if not name.startswith("_")]
+    return (
+        *names,
+        *(name for table in ("_modules", "_parameters", "_buffers") for name in own.get(table, ())),
+    )

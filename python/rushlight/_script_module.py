@@ -1,0 +1,33 @@
+"""`rushlight.ScriptModule`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import nn
+
+from ._attributes import is_attribute, unwrap_attribute
+from ._compiled import Compiled
+from ._modules import DecoratedModule
+from ._prelude.primitives import treat
+from ._prelude.tensors import set_module_attribute
+
+
+class _EveryCompiledModule(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls is ScriptModule:
+            return isinstance(instance, nn.Module) and isinstance(instance, Compiled)
+        return super().__instancecheck__(instance)
+
+
+class ScriptModule(DecoratedModule, metaclass=_EveryCompiledModule):
+    """Every scripted, traced, frozen or loaded module counts as an instance. A subclass is compiled."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Unwraps an `Attribute` at once, so that the rest of `__init__` can use its value."""
+        super().__setattr__(name, value)
+        if is_attribute(value):
+            unwrap_attribute(self, name)
+
+
+treat("replace", set_module_attribute, ScriptModule.__setattr__)
