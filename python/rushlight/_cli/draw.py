@@ -1,0 +1,32 @@
+"""draw the graph of a file's method"""
+
+from __future__ import annotations
+
+import argparse
+
+from .._graphs.context import Context
+from .files import load_model, require_another_file, require_method
+from .terminal import CommandError, progress
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="PATH",
+        help="the picture to write: .svg, .png or .pdf, which need Graphviz, or .dot",
+    )
+    parser.add_argument("--method", default="forward", metavar="NAME", help="(default: forward)")
+
+
+def run(options: argparse.Namespace) -> None:
+    require_another_file(options.file, options.output)
+    model = load_model(options.file, "cpu")
+    require_method(model, options.method)
+    try:
+        with progress(f"drawing {options.output}"):
+            Context(model._compilation(), inlined=True).graph(options.method).draw(options.output)
+    except (RuntimeError, ValueError) as error:
+        raise CommandError(str(error)) from None
