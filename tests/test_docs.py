@@ -1,0 +1,122 @@
+"""Runs the manual's snippets: each page's Python and command lines in order, in one namespace and folder."""
+
+import linecache
+import os
+import re
+import shlex
+import subprocess
+import sys
+import types
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import rushlight
+from command_line import call
+from programs import ROOT, find
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: Output, data, and the languages that the tests of the hosts build.
+NOT_RUN_HERE = {"", "text", "json", "toml", "cmake", "c", "cpp", "fortran", "rust", "go", "julia"}
+OUR_COMMAND = re.compile(r"^(\w+=\S+ )*(python -m )?rushlight(-run|-opt)? ", re.MULTILINE)
+
+
+class Snippet(NamedTuple):
+    language: str
+    line: int
+    text: str
+
+
+def snippets_of(page):
+    text = page.read_text()
+    fences = list(re.finditer(r"^( *)```(.*)\n((?:.*\n)*?)\1```$", text, re.MULTILINE))
+    assert 2 * len(fences) == len(re.findall(r"^[ >]*(```|~~~)", text, re.MULTILINE)), "a fence was not read"
+    return [
+        Snippet(one[2], text.count("\n", 0, one.start(3)), re.sub(f"(?m)^{one[1]}", "", one[3]))
+        for one in fences
+    ]
+
+
+def is_run(snippet):
+    """Shell snippets with no command of ours install or build, which the tests of packaging do."""
+    return snippet.language == "python" or (snippet.language == "sh" and OUR_COMMAND.search(snippet.text))
+
+
+class Cell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.mix(x).tanh()
+
+
+def save_with_torchscript(path):
+    with warnings.catch_warnings(action="ignore"):
+        torch.jit._script.script(Cell()).save(path, _extra_files={"config.json": "{}"})
+
+
+#: The files that a page may take its reader to have.
+GIVEN = {
+    "x.npy": lambda path: np.save(path, np.full((2, 4), 2, dtype=np.float32)),
+    "cell.rush": lambda path: rushlight.script(Cell()).save(path),
+    "old.pt": save_with_torchscript,
+}
+
+
+def run_python(snippet, page, namespace):
+    """With the page's own line numbers, and a source that the compiler can find."""
+    source, name = "\n" * snippet.line + snippet.text, f"<{page.name}, from line {snippet.line + 1}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    exec(compile(source, name, "exec", dont_inherit=True), namespace)
+
+
+def run_shell(snippet):
+    """Plain `rushlight` commands run in this process, since each new one would import torch."""
+    lines = snippet.text.splitlines()
+    if all(re.fullmatch(r"rushlight [^|&;<>$*\\]*", line) for line in lines):
+        for line in lines:
+            result = call(*shlex.split(line, comments=True)[1:])
+            assert result.status == 0, f"{line}\n{result.err}"
+        return
+    folders = [os.path.dirname(path) for path in (sys.executable, find("rushlight-run"))]
+    script = 'rushlight() { python -m rushlight "$@"; }\n' + snippet.text
+    environment = {**os.environ, "PATH": os.pathsep.join([*folders, os.environ["PATH"]])}
+    result = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", script], env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, f"{snippet.text}\n{result.stderr}"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(map(is_run, snippets_of(page)))], ids=lambda page: page.name
+)
+def test_the_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = types.ModuleType(f"manual_{page.stem}")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    for name, make in GIVEN.items():
+        if name in page.read_text():
+            make(name)
+    for snippet in filter(is_run, snippets_of(page)):
+        if snippet.language == "python":
+            run_python(snippet, page, vars(module))
+        else:
+            run_shell(snippet)
+
+
+def test_no_snippet_is_passed_over_for_its_label():
+    for page in PAGES:
+        for snippet in snippets_of(page):
+            place = f"{page.name}:{snippet.line}"
+            assert snippet.language in {"python", "sh", *NOT_RUN_HERE}, place
+            assert is_run(snippet) or not re.search(r"^(import \w|\$ rushlight)", snippet.text, re.M), place
+
+
+def test_the_interface_page_has_every_public_name():
+    text = "".join((ROOT / "docs" / name).read_text() for name in ("interface.md", "migration.md"))
+    assert [name for name in rushlight.__all__ if not re.search(rf"[`.]{name}\b", text)] == []
