@@ -9,6 +9,7 @@ from ._compiled import explain, graph_of
 from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
 from ._exports import to_fx, to_onnx
 from ._files import freeze, load, optimize_for_inference, save
+from ._installation import cmake_prefix_path
 from ._laplacian import laplacian
 from ._loaded import LoadedModule
 from ._markers import export, ignore, interface, unused
@@ -56,6 +57,7 @@ __all__ = [
     "_unwrap_optional",
     "annotate",
     "check_placement",
+    "cmake_prefix_path",
     "colocate",
     "convert",
     "device_of",

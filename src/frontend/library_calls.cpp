@@ -130,10 +130,6 @@ Val call_library_method(Context& cx, const std::string& name, const Arguments& a
   return emit_library_call(cx, ir::Op::Method, name, arguments, result);
 }
 
-bool has_builtin(const std::string& name) {
-  return runtime::summarize_builtin(name, {.spread = true}).has_value();
-}
-
 std::optional<Abstract> builtin_attribute_type(Context& cx, const std::string& name, ir::Type receiver) {
   const std::optional<runtime::CallSummary> summary = runtime::summarize_attribute(name, receiver);
   if (!summary || summary->result.never()) return std::nullopt;

@@ -21,7 +21,6 @@ Val call_builtin(Context& cx, const std::string& name, const Arguments& argument
                  const std::optional<Abstract>& result = {});
 Val call_library_method(Context& cx, const std::string& name, const Arguments& arguments,
                         const std::optional<Abstract>& result);
-bool has_builtin(const std::string& name);
 
 /// The type of a data attribute of a built-in kind. Empty when none of these kinds has it.
 std::optional<Abstract> builtin_attribute_type(Context& cx, const std::string& name, ir::Type receiver);

@@ -20,7 +20,6 @@ Known* import_known() {
                    .ordered_dict = collections.attr("OrderedDict"),
                    .default_dict = collections.attr("defaultdict"),
                    .enumeration = module("enum").attr("Enum"),
-                   .partial = module("functools").attr("partial"),
                    .builtins = module("builtins"),
                    .operators = module("operator"),
                    .source = module("rushlight._source"),

@@ -165,6 +165,15 @@ def test_a_failure_is_one_line_and_writes_nothing(line, status, reason, tmp_path
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_a_program_cannot_choose_the_exit_status():
+    def leave():
+        raise SystemExit(0)
+
+    rushlight.script(leave).save("leave.rush")
+    result = call("bench", "leave.rush")
+    assert result.status == 1 and "SystemExit" in result.err
+
+
 def test_help_and_version():
     assert call("--version") == (0, f"rushlight {rushlight.__version__}\n", "")
     for command in ("inspect", "convert", "draw", "bench"):

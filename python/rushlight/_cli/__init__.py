@@ -63,7 +63,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def _one_line(error: Exception) -> str:
+def _one_line(error: BaseException) -> str:
     """Of a compiled program's traceback, only the innermost place is kept."""
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
@@ -101,7 +101,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         _discard_output()
         return 128 + signal.SIGPIPE
-    except Exception as error:
+    except BaseException as error:  # A program in a file may raise SystemExit too.
         note(_one_line(error))
         try:
             sys.stdout.flush()
