@@ -7,7 +7,7 @@ constexpr std::string_view kSavesNoFloats =
     " add sub subtract neg negative sum mean trace cumsum cat concat concatenate stack clone copy fill zero "
     "to "
     "type_as float double contiguous reshape flatten flip roll pad triu tril diag where masked_fill getitem "
-    "setitem "
+    "setitem index "
     "index_select embedding scatter scatter_add repeat take_along_dim floor ceil trunc round sign ";
 constexpr std::string_view kSavesResult =
     " relu tanh sigmoid exp expm1 sqrt rsqrt reciprocal tan softmax log_softmax ";

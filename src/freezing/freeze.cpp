@@ -80,6 +80,9 @@ class Freezer {
 
   Model run() {
     ir::Module& module = *snapshot_.module;
+    // The methods of submodules would keep weights that the root's methods have folded away.
+    std::erase_if(module.methods,
+                  [](const ir::Method& method) { return method.name.find('.') != std::string::npos; });
     passes::optimize(module);
     // Once `training` is known, the stores that it guarded are gone, and more slots can be fixed.
     while (fix_scalars()) passes::optimize(module);

@@ -250,7 +250,54 @@ Operand roll(const Call& call) {
   return concatenate({call.tracer, b, {pieces, Operand::of(b.integer(axis))}}, false);
 }
 
+/// Pads with the tensor's own elements: mirrored about each edge, or else the edge repeated.
+Operand pad_from_edges(const Call& call, bool mirrors) {
+  Builder& b = call.b;
+  Node* x = call.read_floats(0);
+  const Nodes amounts = call.integers(1);
+  const int padded = static_cast<int>(amounts.size() / 2);
+  require(amounts.size() % 2 == 0 && padded >= 1 && padded <= 3 && !call.has(3) &&
+              (x->rank() == padded + 1 || x->rank() == padded + 2) &&
+              !is_channels_last(call.tracer, call.tensor(0)),
+          kUnknownForm);
+  for (int pair = 0; pair < padded; ++pair) {
+    const int axis = x->rank() - 1 - pair;
+    Node* size = x->shape[axis];
+    Nodes pieces = {x};
+    for (const int side : {0, 1}) {
+      Node* amount = amounts[2 * pair + side];
+      require(b.decide(b.le(b.integer(0), amount)), "it crops");
+      require(!mirrors || b.decide(b.lt(amount, size)), "it mirrors more than there is");
+      if (!b.decide(b.lt(b.integer(0), amount))) continue;
+      Shape shape = x->shape;
+      shape[axis] = call.tracer.settle(amount);
+      IndexMap map = b.identity_map(x->rank());
+      map[axis].steps[axis] = b.integer(mirrors ? -1 : 0);
+      map[axis].offset = side == 1 ? b.sub(size, b.integer(mirrors ? 2 : 1))
+                         : mirrors ? amount
+                                   : b.integer(0);
+      pieces.insert(side == 0 ? pieces.begin() : pieces.end(), b.view(x, shape, map));
+    }
+    x = b.concat(pieces, axis);
+  }
+  return call.result(x);
+}
+
+Operand index_with_tensors(const Call& call) {
+  require(call.arguments[1].is_sequence(), kUnknownForm);
+  std::vector<Operand> index = call.arguments[1].items;
+  require(std::ranges::count(index, Kind::Tensor, &Operand::kind) > 0, kUnknownForm);
+  for (Operand& item : index) {
+    // Python's indexing takes a tensor with no dimensions for an int, and gives a view.
+    require(item.kind == Kind::None || tensor_of(item)->rank() > 0, kUnknownForm);
+    if (item.kind == Kind::None) item = {.kind = Kind::Slice, .items = {{}, {}, {}}};
+  }
+  return get_item(call.tracer, call.tensor(0), Operand::tuple(std::move(index)));
+}
+
 Operand pad(const Call& call) {
+  const std::string& mode = call.arguments[2].text;
+  if (mode == "reflect" || mode == "replicate") return pad_from_edges(call, mode == "reflect");
   Builder& b = call.b;
   Node* x = call.read(0);
   const Nodes amounts = call.integers(1);
@@ -335,6 +382,7 @@ Rules copy_rules() {
 
       {"cat concat concatenate", "tensors dim?", kArithmetic, [](C c) { return concatenate(c, false); }},
       {"stack", "tensors dim?", kArithmetic, [](C c) { return concatenate(c, true); }},
+      {"index", "input indices", kArithmetic, index_with_tensors},
       {"index_select", "input dim index", kArithmetic, index_select},
       {"embedding", "weight indices padding_idx? scale_grad_by_freq? sparse?", kArithmetic, embedding},
       {"gather", "input dim index", kArithmetic, gather},

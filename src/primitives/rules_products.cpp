@@ -8,6 +8,8 @@ namespace {
 
 constexpr const char* kUnknownForm = "this form of the call is not decomposed";
 constexpr int64_t kLongestSum = 1 << 13;
+/// In multiply-adds. Up to here the library spends more time setting a convolution up than computing it.
+constexpr double kLargestConvolution = 0x1p22;
 
 /// In multiply-adds. Beyond this the library's blocking for the caches wins. The library is MKL, which on
 /// AMD's processors takes far slower kernels.
@@ -82,6 +84,57 @@ Operand linear(const Call& call) {
 Operand addmm(const Call& call) {
   require(call.tensor(1)->rank() == 2 && call.tensor(2)->rank() == 2, kUnknownForm);
   return call.result(plus(call, multiply(call.tracer, call.read(1), call.read(2)), 0));
+}
+
+/// A small convolution, as the product of its windows and its filters.
+Operand conv1d(const Call& call) {
+  Builder& b = call.b;
+  const auto setting = [&](size_t i, int64_t otherwise) {
+    const Nodes given = call.has(i) ? call.integers(i) : Nodes{b.integer(otherwise)};
+    require(given.size() == 1, kUnknownForm);
+    return given[0];
+  };
+  Node* stride = setting(3, 1);
+  Node* padding = setting(4, 0);
+  Node* dilation = setting(5, 1);
+  Node* zero = b.integer(0);
+  Node* one = b.integer(1);
+  const Tensor& filters = *call.tensor(1);
+  require(call.tensor(0)->rank() == 3 && filters.rank() == 3 && !filters.loose && is_contiguous(b, filters) &&
+              (!call.has(2) || call.tensor(2)->rank() == 1) && b.decide(b.eq(setting(6, 1), one)) &&
+              b.decide(b.both(b.both(b.lt(zero, stride), b.lt(zero, dilation)), b.le(zero, padding))),
+          kUnknownForm);
+  Node* x = call.read(0);
+  Node* weight = call.read(1);
+  // The windows overlap, and the derivative of a view assumes that they do not.
+  require(!x->is_tracked(), "its derivative is not decomposed");
+  require(std::ranges::all_of(x->shape, &Node::invariant), kUnknownForm);
+  Node* channels = call.tracer.unify(x->shape[1], weight->shape[1]);
+  Node* width = weight->shape[2];
+  if (call.has(2)) call.tracer.unify(call.tensor(2)->shape[0], weight->shape[0]);
+
+  Node* padded = b.add(x->shape[2], b.add(padding, padding));
+  Node* room = b.sub(padded, b.add(b.mul(dilation, b.sub(width, one)), one));
+  require(b.decide(b.le(zero, room)), kUnknownForm);
+  Node* length = call.tracer.settle(b.add(b.div(room, stride), one));
+  Node* work = b.real(1);
+  for (Node* size : {x->shape[0], length, channels, width, weight->shape[0]})
+    work = b.mul(work, b.cast(size, Element::Float64));
+  require(b.decide(b.le(work, b.real(kLargestConvolution))), "a large convolution is left to the library");
+
+  if (b.decide(b.lt(zero, padding))) {
+    IndexMap inside = b.identity_map(3);
+    inside[2].offset = padding;
+    x = b.update(b.broadcast(b.like(x, 0), {x->shape[0], channels, padded}), x, inside);
+  }
+  const IndexMap to_input = {{zero, {one, zero, zero, zero}},
+                             {zero, {zero, zero, one, zero}},
+                             {zero, {zero, stride, zero, dilation}}};
+  Node* windows = b.view(x, {x->shape[0], length, channels, width}, to_input);
+  Node* terms = b.mul(channels, width);
+  Node* product = multiply(call.tracer, b.reshape(windows, {x->shape[0], length, terms}),
+                           b.transpose(b.reshape(weight, {weight->shape[0], terms})));
+  return call.result(b.transpose(call.has(2) ? plus(call, product, 2) : product));
 }
 
 Operand outer(const Call& call) {
@@ -239,6 +292,7 @@ Rules product_rules() {
       product_of_ranks("bmm", "input mat2", 3, 3),
       {"linear", "input weight bias?", kArithmetic, linear},
       {"addmm", "input mat1 mat2", kArithmetic, addmm},
+      {"conv1d", "input weight bias? stride? padding? dilation? groups?", Rule::kBeatsLibrary, conv1d},
       {"einsum", "equation tensors", kArithmetic, einsum},
       {"outer", "input vec2", kArithmetic, outer},
       {"lstm_cell", kCell, kArithmetic, lstm_cell},

@@ -17,6 +17,13 @@ TensorRef transpose(Tracer& tracer, const TensorRef& tensor, int a, int b) {
   return permute(tracer, tensor, axes);
 }
 
+Operand slice_along(const Call& call) {
+  const Operand whole = {.kind = Kind::Slice, .items = {{}, {}, {}}};
+  std::vector<Operand> index(call.axis(1, call.tensor(0)->rank()), whole);
+  index.push_back({.kind = Kind::Slice, .items = {call.arguments.begin() + 2, call.arguments.end()}});
+  return get_item(call.tracer, call.tensor(0), Operand::tuple(std::move(index)));
+}
+
 TensorRef matrix_transpose(Tracer& tracer, const TensorRef& tensor) {
   require(tensor->rank() == 1 || tensor->rank() == 2, "it transposes a tensor that is no matrix");
   return transpose(tracer, tensor, 0, tensor->rank() - 1);
@@ -338,6 +345,7 @@ Rules view_rules() {
        [](C c) {
          return Operand::of(select(c.tracer, c.tensor(0), c.axis(1, c.tensor(0)->rank()), c.integer(2)));
        }},
+      {"slice", "input dim? start? end? step?", kFree, slice_along},
       {"narrow", "input dim start length", kFree, narrow_checked},
       {"chunk unsafe_chunk", "input chunks dim?", kFree, chunk},
       {"split", "input split_size dim?", kFree, split_by_size},

@@ -16,6 +16,7 @@ from .writer import COMPUTES, LOOKS, PURE, RAISES, VARIES, Value
 
 #: Machine code can follow comparisons and not a search, so these dtypes are tried one by one first.
 _COMMON_DTYPES = (6, 7, 4, 11)
+_WIDENINGS = ((ts.STR, ts.DEVICE), (ts.INT, ts.FLOAT), (ts.BOOL, ts.INT), (ts.BOOL, ts.FLOAT))
 
 
 @dataclasses.dataclass
@@ -68,7 +69,7 @@ def _conversion(given: Type, wanted: Type) -> Type | None:
     for member in wanted.members:
         if (
             (given == ts.TENSOR and member in (ts.INT, ts.FLOAT, ts.COMPLEX))
-            or (given, member) in ((ts.STR, ts.DEVICE), (ts.INT, ts.FLOAT))
+            or (given, member) in _WIDENINGS
             or (
                 given.name == "Tuple"
                 and member.name == "List"

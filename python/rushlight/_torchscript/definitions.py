@@ -264,7 +264,9 @@ class Definitions:
             except UnicodeError:
                 raise damaged(f"the code in '{path}' is not UTF-8") from None
             prefix = path.removeprefix("code/").removesuffix(".py").replace("/", ".")
-            definitions._add(prefix, Source.parse(path, text))
+            # A C++ class is written out as an empty shell.
+            if not prefix.startswith("__torch__.torch.classes."):
+                definitions._add(prefix, Source.parse(path, text))
         return definitions
 
     def _add(self, prefix: str, source: Source) -> None:
@@ -314,7 +316,7 @@ class Definitions:
         if name in self.classes:
             return self.classes[name].type
         if name == "__torch__.torch.classes.profiler._RecordFunction":
-            return ts.NONE  # The profiler's marks are dropped.
+            return ts.BOOL  # The profiler's marks are dropped.
         raise UnconvertibleError(describe_missing_class(name))
 
 

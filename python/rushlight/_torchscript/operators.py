@@ -31,12 +31,15 @@ BUDGET = "budget"
 _AMPLIFIERS = ("center", "expandtabs", "join", "ljust", "rangelist", "replace", "rjust", "zfill")
 _COMPARED = ("Enum", "Object", "Tuple")
 _FACTORY_DEFAULTS = {"layout": torch.strided, "pin_memory": False}
+#: A failed `assert` has no class, and only its message tells.
+_ASSERTION = "AssertionError: "
+#: Python's own exceptions, less those that take more than a message.
 _RAISED = {
     name: value
     for name, value in vars(builtins).items()
     if isinstance(value, type)
     and issubclass(value, Exception)
-    and not name.startswith(("Unicode", "Exception"))
+    and not issubclass(value, UnicodeError | ExceptionGroup)
 }
 
 
@@ -157,6 +160,9 @@ def _is_default(value: Value, parameter: Parameter) -> bool:
 
 
 def _operand(cx: Context, value: Value, parameter: Parameter) -> Value:
+    if value.type == ts.BOOL and ts.INT in parameter.type.members:
+        # TorchScript's Scalar is never a bool.
+        value = coercion.coerce(cx, value, ts.INT)
     value = coercion.pass_argument(cx, value, parameter, parameter.type)
     if value.items is not None and all(item.constant is not VARIES for item in value.items):
         return cx.w.constant(tuple(item.constant for item in value.items))
@@ -233,15 +239,21 @@ def raise_exception(cx: Context, arguments: Sequence[Value]) -> None:
         raise UnconvertibleError("an exception has no message")
     message = text.show(cx, arguments[0])
     name = arguments[1].constant if len(arguments) > 1 else None
-    if not isinstance(name, str):
-        is_assert = isinstance(message.constant, str) and message.constant.startswith("AssertionError: ")
-        name = "builtins.AssertionError" if is_assert else "builtins.Exception"
-    short = name.removeprefix("builtins.")
-    if short not in _RAISED and short != "Exception":
-        message = w.emit("py::add", [w.constant(f"{name}: "), message], ts.STR, RAISES)
-    attributes = {
-        "class": cx.program.declare_exception(_RAISED.get(short, RuntimeError)),
-        "fields": ("args",),
-    }
+    if isinstance(name, str):
+        short = name.removeprefix("builtins.")
+        if short not in _RAISED:
+            message = w.emit("py::add", [w.constant(f"{name}: "), message], ts.STR, RAISES)
+        _raise(cx, _RAISED.get(short, RuntimeError), message)
+    elif isinstance(message.constant, str):
+        _raise(cx, AssertionError if message.constant.startswith(_ASSERTION) else RuntimeError, message)
+    else:
+        is_assertion = w.emit("py::method", [message, w.constant(_ASSERTION)], ts.BOOL, PURE, name="startswith")
+        arms = [functools.partial(_raise, cx, kind, message) for kind in (AssertionError, RuntimeError)]
+        w.join(w.open("core::if", [is_assertion]), arms)
+
+
+def _raise(cx: Context, kind: type[Exception], message: Value) -> None:
+    w = cx.w
+    attributes = {"class": cx.program.declare_exception(kind), "fields": ("args",)}
     given = w.emit("py::tuple", [message], ts.tuple_of([ts.STR]), PURE)
     w.node("core::raise", w.node("py::object", [given], [ts.Type("Object")], ALLOCATES, attributes).outputs)
