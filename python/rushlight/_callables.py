@@ -21,9 +21,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from . import _core, _prelude
+from . import _core, _loaded_source, _prelude
 from ._objects import IMMUTABLE, SCALARS, describe, package_of
 from ._prelude.generated import stand_in
+from ._prelude.loaded import Primitive
+from ._torchscript import twins
 
 # The evaluator looks it up here too.
 __all__ = ["stand_in"]
@@ -239,6 +241,12 @@ def _treat_class(cls: type) -> Treatment | None:
 
 
 def _treat_object(callee: Any) -> Treatment | None:
+    if isinstance(callee, Primitive):
+        return Treatment(*callee.treatment)
+    if twins.is_scripted(callee):
+        return Treatment("replace", twins.replacement_for(callee))
+    if (spelled := _loaded_source.replacement_for(callee)) is not None:
+        return Treatment("replace", spelled)
     if isinstance(callee, torch._ops.OpOverloadPacket):
         return _treat_operator(callee._qualified_op_name, "")
     if isinstance(callee, torch._ops.OpOverload):
@@ -283,7 +291,5 @@ def _treat_operator(name: str, overload: str) -> Treatment:
 
 def module_call(module: nn.Module) -> Callable[..., Any]:
     """The `__call__` that a compiled module had before it was compiled."""
-    if isinstance(vars(module).get("forward"), _core.Entry):
-        return _prelude.tensors.call_loaded_module
     calls = (vars(base).get("__call__") for base in type(module).__mro__)
     return next(call for call in calls if isinstance(call, types.FunctionType))

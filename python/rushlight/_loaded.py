@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
@@ -36,6 +37,21 @@ class _SubmoduleMethod:
         return self.root._entry(self.name)(*args, **kwargs)
 
 
+#: The module of each entry, by the entry's address.
+_ROOTS: weakref.WeakValueDictionary[int, LoadedModule] = weakref.WeakValueDictionary()
+
+
+def method_behind(callee: object) -> tuple[LoadedModule, str] | None:
+    """The root and the name in its program, if `callee` is a method of a loaded module."""
+    if isinstance(callee, _SubmoduleMethod):
+        return callee.root, callee.name
+    root = _ROOTS.get(id(callee))
+    entries = {} if root is None else root._rushlight_entries
+    return next(
+        ((root, name) for name, entry in entries.items() if root is not None and entry is callee), None
+    )
+
+
 class LoadedSubmodule(nn.Module):
     """Holds one module's state. Its code is part of the root's."""
 
@@ -56,11 +72,18 @@ class LoadedSubmodule(nn.Module):
 
     def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
         """A program may have a `__call__` beside its `forward`, with the hooks that it was saved with."""
-        called = self
-        if "__call__" in vars(self):
-            called = object.__new__(type(self))
-            vars(called).update(vars(self), forward=vars(self)["__call__"])
-        return nn.Module._call_impl(called, *args, **kwargs)
+        own = vars(self).get("__call__")
+        if own is None:
+            return nn.Module._call_impl(self, *args, **kwargs)
+        if not self._has_hooks():
+            return own(*args, **kwargs)
+        hooked = object.__new__(type(self))
+        vars(hooked).update(vars(self), forward=own)
+        return nn.Module._call_impl(hooked, *args, **kwargs)
+
+    def _has_hooks(self) -> bool:
+        hooks = (self._forward_hooks, self._forward_pre_hooks, self._backward_hooks, self._backward_pre_hooks)
+        return any(hooks)
 
     def _check_changeable(self, name: str) -> None:
         if name in vars(self).get("_rushlight_folded", ()):
@@ -136,6 +159,8 @@ class LoadedModule(Compiled, LoadedSubmodule):
     #: The slots that no attribute names.
     _rushlight_slots: dict[int, Any]
     _rushlight_entries: dict[str, _core.Entry]
+    #: Its methods as _loaded_source.py has spelled them.
+    _rushlight_spellings: dict[str, Callable[..., Any]]
 
     __call__ = _core.CallThrough("_rushlight_call")
 
@@ -165,11 +190,12 @@ class LoadedModule(Compiled, LoadedSubmodule):
         if name not in entries:
             compilation = self._compilation()
             entries[name] = _core.Entry(compilation.program, name, compilation.sources, compilation.classes)
+            _ROOTS[id(entries[name])] = self
         return entries[name]
 
     def _make_entries(self) -> None:
         """Those of submodules wait for their first call, since there may be thousands."""
-        vars(self)["_rushlight_entries"] = {}
+        vars(self).update(_rushlight_entries={}, _rushlight_spellings={})
         for name in self._rushlight_code.program.method_names:
             *path, short = name.split(".")
             owner: Any = self
@@ -177,8 +203,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
                 owner = None if owner is None else owner._modules.get(step)
             if owner is not None:
                 vars(owner)[short] = _SubmoduleMethod(self, name) if path else self._entry(name)
-        hooks = (self._forward_hooks, self._forward_pre_hooks, self._backward_hooks, self._backward_pre_hooks)
-        is_plain = not any(hooks) and "__call__" not in vars(self)
+        is_plain = not self._has_hooks() and "__call__" not in vars(self)
         vars(self)["_rushlight_call"] = self.forward if is_plain else self._wrapped_call_impl
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -201,7 +226,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()  # type: ignore[no-untyped-call]
-        remade = ("_rushlight_call", "_rushlight_entries")
+        remade = ("_rushlight_call", "_rushlight_entries", "_rushlight_spellings")
         return {k: v for k, v in state.items() if k not in remade and not isinstance(v, _core.Entry)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

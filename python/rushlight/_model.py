@@ -11,6 +11,7 @@ from torch import nn
 
 from . import _core
 from ._compiled import Compilation
+from ._torchscript import twins
 
 Role = _core.Role
 
@@ -48,15 +49,17 @@ class _Gatherer:
                 continue  # It has not been assigned yet.
 
     def tree(self, root: nn.Module) -> list[_core.SavedModule]:
-        modules = list(root.modules())
-        numbers = {id(module): number for number, module in enumerate(modules)}
+        found = list(root.modules())
+        numbers = {id(module): number for number, module in enumerate(found)}
+        # The code holds the state of a module that TorchScript compiled through its twin.
+        holders = [twins.twin_of(module) if twins.is_scripted(module) else module for module in found]
         return [
             _core.SavedModule(
-                module._get_name(),
-                self.attributes(module),
+                holder._get_name(),
+                self.attributes(holder),
                 [(name, numbers[id(child)]) for name, child in module._modules.items() if child is not None],
             )
-            for module in modules
+            for module, holder in zip(found, holders, strict=True)
         ]
 
     def attributes(self, module: nn.Module) -> list[_core.SavedAttribute]:

@@ -15,6 +15,7 @@ from ._compiled import Compilation, Compiled
 from ._modules import decorate_module_class, view_of
 from ._prelude.primitives import replaces
 from ._signature import Call
+from ._torchscript import twins
 from ._unit import Method, Unit
 
 
@@ -117,6 +118,8 @@ def script(
         return obj
     if not callable(obj):
         raise TypeError(f"rushlight.script takes a function, a module or a class, not a {type(obj).__name__}")
+    if twins.is_scripted(obj):
+        obj = twins.as_compiled(obj)
     if not isinstance(obj, Compiled):
         obj = view_of(obj) if isinstance(obj, nn.Module) else ScriptFunction(obj)
     method = obj if isinstance(obj, ScriptFunction) else getattr(obj, "_rushlight_call", None)

@@ -134,6 +134,16 @@ py::dict defaults_of(const Graph& graph) {
   return defaults;
 }
 
+/// The graph of a method of the same program, and the name and type of each of its parameters.
+py::tuple method_named(const Graph& graph, const std::string& name) {
+  const ir::Method* method = graph.module->find_method(name);
+  if (method == nullptr) throw py::key_error(name);
+  py::dict types;
+  for (const ir::Parameter& parameter : method->parameters)
+    types[py::str(parameter.name)] = parameter.type.str();
+  return py::make_tuple(graph.to(graph.module->find_function(method->function)), types);
+}
+
 py::dict written_attributes(const Node& node) {
   py::dict attributes;
   for (const auto& [name, value] : node.part->attributes) attributes[py::str(name)] = to_python(value);
@@ -248,6 +258,8 @@ void bind_node(py::module_& module) {
       .def("__repr__", [](const Node& node) { return for_terminal(describe_node(node)); })
       // As ops.def has them.
       .def("_inputs", [](const Node& node) { return node.to_each(node.part->inputs); })
+      .def("_blocks", [](const Node& node) { return node.to_each(node.part->regions); })
+      .def("_kind", [](const Node& node) { return std::string(node.part->kind()); })
       .def("_attributes", written_attributes)
       .def("_target",
            [](const Node& node) {
@@ -285,6 +297,7 @@ void bind_graph(py::module_& module) {
           "Draws it with Graphviz, in the format that the suffix names: .svg, .png, .pdf, .dot.")
       .def("_repr_svg_", [](const Graph& graph) { return graph.context.attr("svg")(graph); })
       .def("_defaults", defaults_of)
+      .def("_method", method_named)
       .def("_function",
            [](const Graph& graph, const std::string& name) {
              const ir::Function* function = graph.module->find_function(name);

@@ -138,12 +138,6 @@ def _ask_about_a_sample(function: Any) -> Any:
 treat("pure", "type", _ask_about_a_sample)
 
 
-def call_loaded_module(*args: Any, **keywords: Any) -> None:
-    unsupported(
-        "a loaded or frozen module has no source to compile again", "Use the module that it was made from"
-    )
-
-
 @replaces(torch.Tensor.__len__)
 def tensor_length(self: torch.Tensor) -> int:
     return len(self)

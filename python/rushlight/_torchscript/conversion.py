@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import warnings
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from typing import IO, Any
 
 import torch
@@ -22,9 +22,10 @@ from .restoring import Restorer
 from .state import Checker, Module, module_tree
 from .unpickling import Heap, Instance, definition_of
 
-#: Counted with every call inlined. The second is for all the methods of submodules together.
-_MOST_NODES = 1_500_000
-_MOST_SUBMODULE_NODES = 300_000
+#: Counted with every call inlined.
+_MOST_NODES = 5_000_000
+#: The run time inlines only so much of a program, and the methods of submodules get what the root's leave.
+_INLINED_NODES = 200_000
 
 
 def convert(
@@ -36,8 +37,8 @@ def convert(
 ) -> LoadedModule:
     """Makes a compiled module of what `torch.jit.save` wrote, without TorchScript.
 
-    `f` is a path or a binary file object. `map_location` and `extra_files` are as for `load`.
-    `_extra_files` is TorchScript's name for the latter. `save` keeps the extra files.
+    `f` is a path or a binary file object. The other arguments are as for `load`, and `save` keeps the extra
+    files.
 
     A damaged archive is an ArchiveError. So is one that cannot be converted, and that names every obstacle.
     """
@@ -51,17 +52,22 @@ def convert(
         model = read_model(io.BytesIO(f.read()), device)
     else:
         raise TypeError(f"expected a path or a binary file object, not {type(f).__name__}")
-    for wanted in (extra_files, _extra_files):
-        if wanted is not None:
-            wanted.update({k: v for k, v in model.extra_files().items() if not wanted or k in wanted})
+    stored = model.extra_files()
+    if extra_files is not None:
+        extra_files.update({k: v for k, v in stored.items() if not extra_files or k in extra_files})
+    if _extra_files:
+        _extra_files.update({name: stored.get(name, b"") for name in _extra_files})
     return rebuild(model)
 
 
-def read_model(file: IO[bytes], device: torch.device | None) -> _core.Model:
+def read_model(
+    file: IO[bytes], device: torch.device | None, defaults: Mapping[str, object] | None = None
+) -> _core.Model:
+    """`defaults` are for parameters of `forward`, since the archive of a function lacks its own."""
     try:
         # A caller's modes must not leave their mark on the weights.
         with torch.inference_mode(False), torch.no_grad():
-            return _read_model(Container(file), device)
+            return _read_model(Container(file), device, defaults or {})
     except RecursionError:
         raise past_limit("its code or its values nest too deeply") from None
     except UnconvertibleError as error:
@@ -72,7 +78,9 @@ def _refusal(problems: list[str]) -> _core.ArchiveError:
     return _core.ArchiveError(listing("this TorchScript archive cannot be converted:", problems))
 
 
-def _read_model(container: Container, device: torch.device | None) -> _core.Model:
+def _read_model(
+    container: Container, device: torch.device | None, defaults: Mapping[str, object]
+) -> _core.Model:
     heap = Heap(container, Definitions.read(container), device)
     constants, root = heap.load("constants"), heap.load("data")
     if not isinstance(constants, tuple):
@@ -83,6 +91,9 @@ def _read_model(container: Container, device: torch.device | None) -> _core.Mode
         name.removeprefix("extra/"): container.read(name) for name in container.names_under("extra/")
     }
     container.check_unread()
+    if defaults:
+        definition_of(root).method("forward").give_defaults(defaults, len(constants))
+        constants += tuple(defaults.values())
 
     restorer = Restorer(heap)
     checker = Checker(heap, restorer)
@@ -95,9 +106,10 @@ def _read_model(container: Container, device: torch.device | None) -> _core.Mode
     reached = reached_from(entry.translation for entry in entries)
     if problems := [*checker.problems, *(problem for one in reached for problem in one.problems)]:
         raise _refusal(problems)
-    if sum(reached[entry.translation] for entry in entries) > _MOST_NODES:
+    size = sum(reached[entry.translation] for entry in entries)
+    if size > _MOST_NODES:
         raise past_limit(f"its calls expand to more than {_MOST_NODES} nodes")
-    entries += _submodule_entries(program, modules[1:])
+    entries += _submodule_entries(program, modules[1:], _INLINED_NODES - 2 * size)
 
     model = _assemble(program, entries, heap)
     for name, content in extra_files.items():
@@ -105,10 +117,13 @@ def _read_model(container: Container, device: torch.device | None) -> _core.Mode
     return model
 
 
-def _submodule_entries(program: Program, modules: list[Module]) -> list[Entry]:
+def _submodule_entries(program: Program, modules: list[Module], room: int) -> list[Entry]:
     """The root may need none of these, so one that cannot be converted is left out with a warning."""
-    kept, omitted, room = [], [], _MOST_SUBMODULE_NODES
+    kept, omitted = [], []
     for module in sorted(modules, key=lambda module: module.path.count(".")):
+        if room <= 0:
+            omitted.append(f"those of '{module.path}' and of some modules as deep: the program is too large")
+            break
         for entry in entries_of(program, module):
             reached = reached_from([entry.translation])
             problem = next((problem for one in reached for problem in one.problems), None)
@@ -116,9 +131,8 @@ def _submodule_entries(program: Program, modules: list[Module]) -> list[Entry]:
                 kept.append(entry)
                 room -= reached[entry.translation]
             else:
-                omitted.append(
-                    f"{entry.name}: {problem or 'the methods of submodules are too large together'}"
-                )
+                omitted.append(f"{entry.name}: {problem or 'the program is too large'}")
+                room -= len(reached)
     if omitted:
         warnings.warn(
             listing("these methods of submodules cannot be called by themselves:", omitted), stacklevel=5

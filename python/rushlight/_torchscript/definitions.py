@@ -9,6 +9,7 @@ import keyword
 import math
 import re
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from . import type_system as ts
@@ -140,6 +141,14 @@ class Function:
         if len({one.name for one in found}) != len(found):
             raise UnconvertibleError(f"two parameters of {self.name} have one name")
         return found
+
+    def give_defaults(self, names: Iterable[str], first_constant: int) -> None:
+        """These parameters default to the constants from that number on."""
+        numbers = {name: number for number, name in enumerate(names, first_constant)}
+        for index, one in enumerate(self.parameters):
+            if one.name in numbers:
+                default = ast.Attribute(ast.Name("CONSTANTS"), f"c{numbers[one.name]}")
+                self.parameters[index] = dataclasses.replace(one, default=default, optional=True)
 
     @functools.cached_property
     def result(self) -> Type:

@@ -96,7 +96,7 @@ def evaluate(cx: Context, node: ast.expr, hint: Type | None = None) -> Value:
 def _signed(cx: Context, node: ast.expr, hint: Type | None) -> Value:
     w = cx.w
     match node:
-        case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number) | complex(number))):
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() | complex() as number)):
             return w.constant(-number)
         case ast.UnaryOp(ast.USub(), operand):
             return operators.call(cx, "aten::neg", [evaluate(cx, operand)])

@@ -247,7 +247,9 @@ def raise_exception(cx: Context, arguments: Sequence[Value]) -> None:
     elif isinstance(message.constant, str):
         _raise(cx, AssertionError if message.constant.startswith(_ASSERTION) else RuntimeError, message)
     else:
-        is_assertion = w.emit("py::method", [message, w.constant(_ASSERTION)], ts.BOOL, PURE, name="startswith")
+        is_assertion = w.emit(
+            "py::method", [message, w.constant(_ASSERTION)], ts.BOOL, PURE, name="startswith"
+        )
         arms = [functools.partial(_raise, cx, kind, message) for kind in (AssertionError, RuntimeError)]
         w.join(w.open("core::if", [is_assertion]), arms)
 

@@ -40,7 +40,7 @@ class _TensorBudget(TorchDispatchMode):
     """Learns the size of each result on the meta device before anything is allocated."""
 
     def __init__(self, elements: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.left = elements
 
     @classmethod

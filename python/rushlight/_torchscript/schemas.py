@@ -47,7 +47,7 @@ def _type_of(given: Any) -> Type:
 
 
 def _schema_of(name: str, overload: str) -> Schema:
-    schema: Any = torch._C._dispatch_find_schema_or_throw(name, overload).schema()  # type: ignore[attr-defined]
+    schema: Any = torch._C._dispatch_find_schema_or_throw(name, overload).schema()
     parameters = [
         Parameter(
             one.name,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -16,8 +16,9 @@ from .type_system import Type
 from .unpickling import Foreign, Heap, Instance, definition_of
 
 _DEEPEST = 200
-#: Counted along every path, as `state_dict` and printing go.
+#: A part that is shared counts in each place, since `state_dict` and printing go along every path.
 _MOST_MODULES = 100_000
+_MOST_VALUES = 50_000_000
 _PYTHON_TYPES: dict[type, Type] = {
     type(None): ts.NONE,
     bool: ts.BOOL,
@@ -45,6 +46,7 @@ class Checker:
         self._done: dict[tuple[int, Type], tuple[object, object]] = {}
         self._open: set[int] = set()
         self._settled: set[Instance] = set()
+        self._sizes: dict[int, int] = {}
 
     def check(self, value: Any, declared: Type, path: str) -> Any:
         try:
@@ -67,6 +69,11 @@ class Checker:
             self._open.add(id(value))
             self._done[key] = (value, self._first_fit(value, declared, path))
             self._open.remove(id(value))
+            size = self._sizes[id(self._done[key][1])] = 1 + sum(
+                self._sizes.get(id(part), 1) for part in _parts_of(self._done[key][1])
+            )
+            if size > _MOST_VALUES:
+                raise past_limit(f"it has more than {_MOST_VALUES} values and modules")
         if self._done[key][1] is _MismatchError:
             raise _MismatchError
         return self._done[key][1]
@@ -232,11 +239,14 @@ def module_tree(root: Instance, problems: list[str]) -> list[Module]:
     return list(modules.values())
 
 
+def _parts_of(value: object) -> Iterable[object]:
+    table = vars(value) if isinstance(value, Instance) else value
+    return table.values() if isinstance(table, dict) else table if isinstance(table, list | tuple) else ()
+
+
 def holds_module(value: object, seen: set[int]) -> bool:
     if type(value) in _PYTHON_TYPES or id(value) in seen:
         return False
     seen.add(id(value))
-    if isinstance(value, Instance):
-        return definition_of(value).form == "module" or holds_module(vars(value), seen)
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return any(holds_module(item, seen) for item in items)
+    is_module = isinstance(value, Instance) and definition_of(value).form == "module"
+    return is_module or any(holds_module(part, seen) for part in _parts_of(value))

@@ -11,7 +11,7 @@ from .errors import UnconvertibleError
 from .program import Context
 from .writer import ALLOCATES, LOOKS, PURE, RAISES, VARIES, Value
 
-_CONVERSION = re.compile(r"%(\.\d{1,3})?([%diefEFcs])")
+_CONVERSION = re.compile(r"%([%diefEFcs])")
 _LONGEST_RESTORED = 100
 
 
@@ -78,7 +78,7 @@ def _percent_format(cx: Context, arguments: Sequence[Value]) -> Value:
         values = statements.unpack(cx, values[0], len(values[0].type.items))
     if template.constant is VARIES:
         raise UnconvertibleError("a format for % is known only at run time")
-    wanted = [letter for _, letter in _CONVERSION.findall(template.constant) if letter != "%"]
+    wanted = [letter for letter in _CONVERSION.findall(template.constant) if letter != "%"]
     if len(wanted) != len(values) or "%" in _CONVERSION.sub("", template.constant):
         raise UnconvertibleError("a format for % does not fit its arguments")
     converted = [
