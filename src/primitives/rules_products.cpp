@@ -117,6 +117,14 @@ Operand conv1d(const Call& call) {
   Node* room = b.sub(padded, b.add(b.mul(dilation, b.sub(width, one)), one));
   require(b.decide(b.le(zero, room)), kUnknownForm);
   Node* length = call.tracer.settle(b.add(b.div(room, stride), one));
+  // Eager's result is channels-last if an operand's strides look so, which a dimension of size 1 allows.
+  for (const Tensor* operand : {call.tensor(0).get(), &filters}) {
+    require(
+        length->equals(1) ||
+            (!operand->loose && (!is_contiguous(b, *operand) ||
+                                 b.decide(b.lt(operand->strides[2], b.mul(operand->strides[1], channels))))),
+        "its memory format is ambiguous");
+  }
   Node* work = b.real(1);
   for (Node* size : {x->shape[0], length, channels, width, weight->shape[0]})
     work = b.mul(work, b.cast(size, Element::Float64));

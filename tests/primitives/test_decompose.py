@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from machine_code import check, function_from
+from machine_code import check, compare, function_from
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-30, 30.0, -100.0, math.inf, -math.inf, math.nan]
 
@@ -209,6 +209,42 @@ def test_bfloat16_is_rounded_after_each_operator():
     x[:3] = torch.tensor([0.1, math.nan, math.inf])
     check(exact, (x, y), rtol=0, atol=0)
     check(lambda y: (y.sum(), y.softmax(0), F.layer_norm(y, y.shape), F.gelu(y)), (y,), rtol=0.02, atol=0.01)
+
+
+def test_the_operators_behind_indexing():
+    def program(x, i):
+        aten = torch.ops.aten
+        parts = aten.slice(x), aten.slice(x, -1, 1, 2**63 - 1, 2), aten.slice(x, 1, -2, None)
+        return parts, aten.index(x, [None, i]), aten.index(x, [i, None, i])
+
+    check(
+        program, (torch.randn(3, 4, 5), torch.tensor([2, -1])), (torch.randn(4, 3, 6), torch.tensor([0, 1]))
+    )
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+def test_padding_from_the_edges(mode):
+    def program(x):
+        return F.pad(x[0] * 2, (0, 3), mode), F.pad(x, (2, 1), mode), F.pad(x, (1, 0, 2, 2), mode)
+
+    compiled = check(program, (torch.randn(2, 3, 5),), (torch.randn(2, 7, 4).transpose(1, 2),))
+    compare(compiled, program, (torch.randn(2, 2, 2),))
+
+
+@pytest.mark.parametrize(("stride", "padding", "dilation"), [(1, 0, 1), (2, 1, 1), (3, 4, 2)])
+def test_small_convolutions(stride, padding, dilation):
+    def program(x, weight, bias):
+        return F.conv1d(x, weight, bias, stride, padding, dilation).relu(), F.conv1d(x, weight[:1])
+
+    def inputs(batch, channels, length, width):
+        signal = torch.randn(batch, length, channels).transpose(1, 2)
+        return signal, torch.randn(5, channels, width), torch.randn(5)
+
+    mono = torch.randn(1, 1, 40), torch.randn(5, 1, 9), torch.randn(5)
+    compiled = check(program, inputs(2, 3, 11, 3), mono, atol=1e-5, rtol=1e-5)
+    with torch.no_grad():
+        for ambiguous_or_too_short in (inputs(1, 1, 40, 9), inputs(1, 17, 1, 1), inputs(1, 2, 2, 3)):
+            compare(compiled, program, ambiguous_or_too_short, atol=1e-5, rtol=1e-5)
 
 
 def test_layouts_of_scatters_and_of_converted_operands():
