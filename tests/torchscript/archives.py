@@ -125,7 +125,9 @@ def archive(code, root=None, constants=(), version=10):
 def function_archive(signature, body, constants=(), version=10):
     """A module with no attributes, whose `forward` has that signature after `self`."""
     lines = textwrap.indent(textwrap.dedent(body).strip(), "    ")
-    code = f"class M(Module):\n  __parameters__ = []\n  def forward(self: __torch__.M, {signature}:\n{lines}\n"
+    code = (
+        f"class M(Module):\n  __parameters__ = []\n  def forward(self: __torch__.M, {signature}:\n{lines}\n"
+    )
     return archive(code, constants=constants, version=version)
 
 

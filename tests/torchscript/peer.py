@@ -3,7 +3,6 @@
 import copy
 import enum
 import io
-import textwrap
 import warnings
 
 import pytest
@@ -37,11 +36,6 @@ def saved(scripted, **options):
     _serialization.save(scripted, file, **options)
     file.seek(0)
     return file
-
-
-def from_text(source):
-    """The archive of a function `f`."""
-    return saved(torch.jit.CompilationUnit(textwrap.dedent(source)).f)
 
 
 def both(file):

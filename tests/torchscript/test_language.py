@@ -59,7 +59,14 @@ def test_optionals_unions_and_isinstance():
             text += c[1]
         return cache, text
 
-    check(script(f), (X, 1, 2.0), (None, "a", {"k": 3}), (X, [1], (1, "s")), (X, [X], (1, 2)), (X, 0, {"k": "s"}))
+    check(
+        script(f),
+        (X, 1, 2.0),
+        (None, "a", {"k": 3}),
+        (X, [1], (1, "s")),
+        (X, [X], (1, 2)),
+        (X, 0, {"k": "s"}),
+    )
 
 
 class Pair(NamedTuple):
@@ -127,7 +134,14 @@ def test_classes():
             y = y + inside
         counters.sort(reverse=True)
         ascending = [one.count for one in sorted(counters)]
-        return y, [one.double for one in counters], ascending, alias.seen, alias == Counter(3), alias is counters[0]
+        return (
+            y,
+            [one.double for one in counters],
+            ascending,
+            alias.seen,
+            alias == Counter(3),
+            alias is counters[0],
+        )
 
     check(script(f), (X, [3, 200, -1, 7, 7]), (X, []))
 
@@ -275,7 +289,11 @@ def test_exceptions_keep_their_class_and_message():
         return n
 
     converted = convert(peer.saved(script(f)))
-    for n, kind, text in [(0, AssertionError, "zero 0"), (1, KeyError, "one 0.5"), (2, RuntimeError, "Error: two")]:
+    for n, kind, text in [
+        (0, AssertionError, "zero 0"),
+        (1, KeyError, "one 0.5"),
+        (2, RuntimeError, "Error: two"),
+    ]:
         with pytest.raises(kind, match=text):
             converted(n)
     with pytest.raises(KeyError, match=r"(?s)code/__torch__.*RaiseException"):
@@ -306,7 +324,9 @@ class Defaults(nn.Module):
 
 
 def test_arguments_are_taken_as_torchscript_takes_them():
-    original, converted = check(script(Defaults()), (), (X, 3, (2, 2), torch.int32, None, torch.device("cpu")))
+    original, converted = check(
+        script(Defaults()), (), (X, 3, (2, 2), torch.int32, None, torch.device("cpu"))
+    )
     peer.assert_same(converted(mask=None, scale=1), original(mask=None, scale=1))
     with pytest.raises(TypeError, match="argument 'scale'"):
         converted(X, "big")

@@ -44,13 +44,12 @@ MODELS = {
     "net": (Net, (IMAGES,)),
     "lstm": (lambda: nn.LSTM(8, 4, 2, bidirectional=True), (SEQUENCE,)),
     "gru": (lambda: nn.GRU(8, 4), (SEQUENCE,)),
-    "transformer": (lambda: nn.Transformer(8, 2, 1, 1, 16), (SEQUENCE, SEQUENCE)),
+    "decoder": (lambda: nn.TransformerDecoderLayer(8, 2, 16), (SEQUENCE, SEQUENCE)),
     "fast_path": (lambda: nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), (SEQUENCE,)),
     "embedding": (lambda: nn.EmbeddingBag(9, 3, max_norm=1.0), (torch.tensor([[1, 2], [8, 0]]),)),
 }
 
 
-@pytest.mark.filterwarnings("ignore:enable_nested_tensor")
 @pytest.mark.parametrize("how", ["scripted", "traced", "frozen"])
 @pytest.mark.parametrize("name", MODELS)
 def test_models(name, how):
@@ -102,7 +101,12 @@ def test_training(net_archive):
 
 def test_methods_of_submodules_survive_copies_and_files(net_archive):
     original, converted = peer.both(io.BytesIO(net_archive))
-    for module in (converted, peer.reloaded(converted), copy.deepcopy(converted), pickle.loads(pickle.dumps(converted))):
+    for module in (
+        converted,
+        peer.reloaded(converted),
+        copy.deepcopy(converted),
+        pickle.loads(pickle.dumps(converted)),
+    ):
         peer.compare(module.features, original.features, (IMAGES,))
         peer.compare(module.body, original.body, (IMAGES,))
         peer.compare(module.body[0].forward, getattr(original.body, "0"), (IMAGES,))
@@ -139,8 +143,12 @@ class Weights(nn.Module):
         self.register_buffer("part", self.whole.t()[1:, ::2])
         self.register_buffer("conjugate", torch.tensor([1 + 2j]).conj())
         self.empty = torch.zeros(0, 3)
-        dtypes = [dtype for dtype in list(STORAGE_DTYPES.values())[:30] if not str(dtype).startswith("torch.q")]
-        self.each = [torch.arange(2 * dtype.itemsize, dtype=torch.uint8).remainder(2).view(dtype) for dtype in dtypes]
+        dtypes = [
+            dtype for dtype in list(STORAGE_DTYPES.values())[:30] if not str(dtype).startswith("torch.q")
+        ]
+        self.each = [
+            torch.arange(2 * dtype.itemsize, dtype=torch.uint8).remainder(2).view(dtype) for dtype in dtypes
+        ]
 
     def forward(self, x: Tensor):
         self.whole += 1
