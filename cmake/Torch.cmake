@@ -7,14 +7,14 @@ if(NOT TORCH_ROOT)
     OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
-include(${CMAKE_CURRENT_LIST_DIR}/TorchVersion.cmake)
-rushlight_read_torch_version(${TORCH_ROOT} torch_version)
+include(${CMAKE_CURRENT_LIST_DIR}/InspectTorch.cmake)
+rushlight_inspect_torch(${TORCH_ROOT} torch)
 if(torch_version STREQUAL "none" OR torch_version VERSION_LESS 2.11)
   message(FATAL_ERROR "rushlight needs libtorch 2.11 or newer, and ${TORCH_ROOT} holds version '${torch_version}'.")
 endif()
 
 add_library(rushlight_torch INTERFACE)
-target_include_directories(rushlight_torch SYSTEM INTERFACE
-  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
-target_link_libraries(rushlight_torch INTERFACE
-  ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)
+target_include_directories(rushlight_torch SYSTEM INTERFACE ${torch_includes})
+target_link_libraries(rushlight_torch INTERFACE ${torch_folder}/libtorch_cpu.so ${torch_folder}/libc10.so)
+# Conda's libtorch needs the C++ library beside it, which is newer than the system's.
+target_link_directories(rushlight_torch INTERFACE ${torch_folder})

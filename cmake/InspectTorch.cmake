@@ -1,0 +1,20 @@
+# For the libtorch in `root`, sets PREFIX_version (major and minor, or "none"), PREFIX_includes and
+# PREFIX_folder, which holds its libraries.
+function(rushlight_inspect_torch root prefix)
+  # Conda's Python package only links to a libtorch that is installed, with its headers, in the environment.
+  if(IS_SYMLINK "${root}/lib/libc10.so" AND NOT EXISTS "${root}/include/ATen")
+    file(REAL_PATH "${root}/lib/libc10.so" library)
+    get_filename_component(root "${library}/../.." ABSOLUTE)
+  endif()
+  set(${prefix}_includes "${root}/include" "${root}/include/torch/csrc/api/include" PARENT_SCOPE)
+  set(${prefix}_folder "${root}/lib" PARENT_SCOPE)
+  set(${prefix}_version none PARENT_SCOPE)
+  foreach(header torch/headeronly/version.h torch/csrc/api/include/torch/version.h)
+    if(EXISTS "${root}/include/${header}")
+      file(READ "${root}/include/${header}" text)
+      if(text MATCHES "TORCH_VERSION_MAJOR ([0-9]+).*define TORCH_VERSION_MINOR ([0-9]+)")
+        set(${prefix}_version "${CMAKE_MATCH_1}.${CMAKE_MATCH_2}" PARENT_SCOPE)
+      endif()
+    endif()
+  endforeach()
+endfunction()
