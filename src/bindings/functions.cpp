@@ -53,14 +53,9 @@ class PythonFunction final : public runtime::HostFunction {
     Value result;
     std::optional<py::error_already_set> failure;
     try {
-      py::list positional;
-      const py::dict keywords;
-      for (size_t index = 0; index < arguments.positional(); ++index)
-        positional.append(converter.to_python(arguments[index]));
-      for (const std::string& name : arguments.keywords)
-        keywords[name.c_str()] = converter.to_python(*arguments.keyword(name));
-      const py::object answer = converter.function_cache().attr(method)(object_, *positional, **keywords);
-      result = converter.to_value(answer, expected);
+      const py::object bound =
+          owned(PyMethod_New(converter.function_cache().attr(method).ptr(), object_.ptr()));
+      result = converter.to_value(call_with(bound, arguments, converter), expected);
     } catch (const py::error_already_set& error) {
       failure = error;
     }
@@ -90,6 +85,16 @@ py::object call_closure(const Closure& closure, const py::args& arguments) {
 
 Value function_value(py::handle object, std::shared_ptr<Converter*> link) {
   return Value::of_function(c10::make_intrusive<PythonFunction>(object, std::move(link)));
+}
+
+py::object call_with(py::handle function, const Args& arguments, Converter& converter) {
+  py::list positional;
+  const py::dict keywords;
+  for (size_t index = 0; index < arguments.positional(); ++index)
+    positional.append(converter.to_python(arguments[index]));
+  for (const std::string& name : arguments.keywords)
+    keywords[name.c_str()] = converter.to_python(*arguments.keyword(name));
+  return function(*positional, **keywords);
 }
 
 py::object function_object(const Value& function) {

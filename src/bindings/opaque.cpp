@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/errors.h"
+#include "bindings/functions.h"
 #include "ir/verifier.h"
 #include "passes/trace_path.h"
 #include "runtime/overrides.h"
@@ -26,13 +27,7 @@ class PythonOverride {
     Converter converter(classes_);
     Converter::Crossing crossing(converter);
     try {
-      py::list positional;
-      const py::dict keywords;
-      for (size_t index = 0; index < arguments.positional(); ++index)
-        positional.append(converter.to_python(arguments[index]));
-      for (const std::string& name : arguments.keywords)
-        keywords[name.c_str()] = converter.to_python(*arguments.keyword(name));
-      Value result = converter.to_value(function_(*positional, **keywords));
+      Value result = converter.to_value(call_with(function_, arguments, converter));
       crossing.finish();
       return result;
     } catch (py::error_already_set& error) {

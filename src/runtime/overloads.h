@@ -49,8 +49,6 @@ enum class Form : uint8_t {
 };
 
 Form form_of(const Value& value);
-/// The form of a tuple or list whose items have these forms.
-Form form_of_items(std::span<const Form> items);
 
 /// Where one argument of a schema comes from.
 struct BoundArgument {

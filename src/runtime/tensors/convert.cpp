@@ -139,12 +139,6 @@ Form form_of(const Value& value) {
   return form_of_set(present);
 }
 
-Form form_of_items(std::span<const Form> items) {
-  Forms present = 0;
-  for (const Form item : items) present |= forms(item);
-  return form_of_set(present);
-}
-
 c10::Scalar to_scalar(const Value& value) {
   if (value.is(Kind::Int)) return value.as_int();
   if (value.is(Kind::Bool)) return value.as_bool();
