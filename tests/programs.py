@@ -7,6 +7,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import rushlight
+
 ROOT = Path(__file__).parents[1]
 #: `make sanitize` names an instrumented build here, for hosts and programs to use.
 INSTRUMENTED = os.environ.get("RUSHLIGHT_TEST_BUILD")
@@ -69,9 +71,15 @@ def build_host(source, folder, *options):
 
 def build_project(source, folder, *options):
     """Builds a CMake project that finds the installed package, and gives its program `host`."""
-    from rushlight._installation import cmake_prefix_path
-
-    configure = ["-S", source, "-B", folder, "-GNinja", f"-DCMAKE_PREFIX_PATH={cmake_prefix_path}", *options]
+    configure = [
+        "-S",
+        source,
+        "-B",
+        folder,
+        "-GNinja",
+        f"-DCMAKE_PREFIX_PATH={rushlight.cmake_prefix_path}",
+        *options,
+    ]
     for arguments in (configure, ["--build", folder]):
         result = run("cmake", *arguments)
         assert result.returncode == 0, result.stdout + result.stderr

@@ -14,6 +14,7 @@ from . import _core
 from ._compiled import compilation_of
 from ._loaded import LoadedModule, rebuild
 from ._model import gather
+from ._text import printable
 
 Destination: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
 
@@ -85,7 +86,13 @@ def load(
     if _extra_files:
         stored = model.extra_files()
         _extra_files.update({name: stored.get(name, b"") for name in _extra_files})
-    return rebuild(model)
+    try:
+        return rebuild(model)
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        problem = printable(str(error))
+        raise _core.ArchiveError(
+            f"the file is damaged: no module can have its names and state: {problem}"
+        ) from error
 
 
 def freeze(

@@ -53,6 +53,7 @@ def test_a_harmless_edit_loads(good):
     [
         ('version":"1', 'version":"2', "format version 2"),
         ("aten::linear(%x, %w)", "aten::linear(%x, %q)", "%q is not defined"),
+        ("method forward", r"method \"a\\x00b\"", "no module can have its names"),
         ("slot=0", "slot=9", "names slot 9"),
         ("aten::linear(%x, %w)", "vision::nms(%x, %w)", "not registered: vision::nms"),
         ("aten::linear(%x, %w)", "aten::from_file(%x)", "aten::from_file.*file system"),

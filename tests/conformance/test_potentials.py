@@ -66,7 +66,6 @@ def host(tmp_path_factory):
 def test_energies_and_forces_from_cpp(make, host, tmp_path, monkeypatch):
     if make is Ani:
         monkeypatch.setenv("TORCHANI_DATA_DIR", str(tmp_path))
-        pytest.importorskip("torchani", reason="torchani asks for an older torch; see docs/coverage.md")
     torch.manual_seed(0)
     model = make().eval()
     molecules = [molecule(atoms) for atoms in (5, 2, 12, 27)]

@@ -1,6 +1,6 @@
-add_executable(fuzz-archive archive.cpp)
+add_executable(fuzz-archive archive.cpp words.cpp)
 target_include_directories(fuzz-archive SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-add_executable(fuzz-ir ir.cpp)
+add_executable(fuzz-ir ir.cpp words.cpp)
 add_executable(fuzz-npy npy.cpp ${PROJECT_SOURCE_DIR}/tools/run/npy.cpp)
 target_include_directories(fuzz-npy PRIVATE ${PROJECT_SOURCE_DIR}/tools)
 

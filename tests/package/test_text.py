@@ -76,7 +76,7 @@ def hostile_model(name):
         return text.replace("MARK", f"MARK{name}")
 
     compilation = rushlight.script(MARK_Model(), X)._compilation()
-    text = compilation.program.text().replace("test_text.py", "test_text.py" if "\n" in name else "MARK.py")
+    text = compilation.program.text().replace("test_text.py", "MARK.py")
     compilation.program = _core.Program.parse(re.sub(r'"(?:[^"\\]|\\.)*"|\w+', respell, text))
     model = gather(compilation, "")
     modules = [

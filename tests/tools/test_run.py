@@ -68,6 +68,7 @@ def test_bfloat16_is_written_as_float32_with_a_notice(launch):
         ([], "'x'"),
         (["absent.npy"], "argument 1 ('x'): cannot read absent.npy: No such file"),
         (["short.npy"], "truncated"),
+        (["vast.npy"], "its shape is too large"),
         (["text.npy"], "which torch lacks"),
         (["word"], "neither an .npy file nor a JSON literal"),
         (["99999999999999999999"], "64 bits"),
@@ -77,6 +78,10 @@ def test_bfloat16_is_written_as_float32_with_a_notice(launch):
 )
 def test_a_failure_is_named_and_writes_nothing(launch, tmp_path, arguments, message):
     (tmp_path / "short.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
+    with open("vast.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (2**40, 2**40, 0)}
+        )
     np.save("text.npy", np.array(["a"]))
     result = launch(*arguments)
     assert (result.returncode, result.stdout) == (1, "")

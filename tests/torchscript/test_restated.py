@@ -59,7 +59,9 @@ def test_functions_of_a_float():
     )
     names += " fabs degrees radians lgamma round neg isnan isinf isfinite ops.prim.abs frexp modf"
     names += " ops.prim.NumToTensor tensor as_tensor"
-    check_each(calls_of(names, "a") + "bool(a); str(a); str(-a if a == a else a)", "a: float", [(a,) for a in FLOATS])
+    check_each(
+        calls_of(names, "a") + "bool(a); str(a); str(-a if a == a else a)", "a: float", [(a,) for a in FLOATS]
+    )
     finite = [(a,) for a in FLOATS[1:-2]]
     check_each(calls_of("floor ceil", "a") + "int(a); torch.log(a, 2); torch.ldexp(a, 3)", "a: float", finite)
 

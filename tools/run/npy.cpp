@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
+/// NumPy's own limit.
+constexpr size_t kMostAxes = 64;
 
 struct Dtype {
   std::string_view code;
@@ -47,6 +49,7 @@ std::vector<int64_t> parse_shape(std::string_view text) {
     if (error != std::errc() || size < 0) fail("its shape is malformed");
     text.remove_prefix(end - text.data());
     shape.push_back(size);
+    if (shape.size() > kMostAxes) fail("it has more than " + std::to_string(kMostAxes) + " axes");
   }
   return shape;
 }
@@ -80,10 +83,12 @@ at::Tensor parse(std::string_view file) {
 
   std::vector<int64_t> shape = parse_shape(value_of(header, "shape"));
   const size_t width = c10::elementSize(dtype->type);
-  size_t bytes = std::ranges::count(shape, 0) > 0 ? 0 : width;
+  // The strides of an empty array must fit too.
+  auto extent = static_cast<int64_t>(width);
   for (const int64_t size : shape) {
-    if (__builtin_mul_overflow(bytes, size, &bytes) || bytes > file.size()) fail("it is truncated");
+    if (__builtin_mul_overflow(extent, std::max<int64_t>(size, 1), &extent)) fail("its shape is too large");
   }
+  const size_t bytes = std::ranges::count(shape, 0) > 0 ? 0 : extent;
   if (bytes > file.size()) fail("it is truncated");
 
   const bool fortran = value_of(header, "fortran_order").starts_with("True");

@@ -1,6 +1,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "ir/spelling.h"
 #include "runtime/native/variants.h"
 
 namespace rushlight::runtime::native {
@@ -19,7 +20,8 @@ const ir::Location* user_location(const ir::Node& node) {
 std::string place_of(const ir::Node& node) {
   const ir::Location* location = user_location(node);
   if (location == nullptr) return "(no source)";
-  return std::filesystem::path(location->file).filename().string() + ":" + std::to_string(location->line);
+  return ir::printable(std::filesystem::path(location->file).filename().string()) + ":" +
+         std::to_string(location->line);
 }
 
 std::string counted(int64_t count, const char* noun) {
