@@ -52,7 +52,7 @@ class _Gatherer:
         found = list(root.modules())
         numbers = {id(module): number for number, module in enumerate(found)}
         # The code holds the state of a module that TorchScript compiled through its twin.
-        holders = [twins.twin_of(module) if twins.is_scripted(module) else module for module in found]
+        holders = [twins.current_twin(module) if twins.is_scripted(module) else module for module in found]
         return [
             _core.SavedModule(
                 holder._get_name(),

@@ -204,6 +204,7 @@ def test_code_that_nests_or_doubles():
         ("x = 'ab'\n    for _ in range(99):\n      x = torch.add(x, x)", "too many steps"),
         ("x = torch.ones([1000000, 1000000])", "too many elements"),
         ("x = torch.zfill('', 1000000000000)", "aten::zfill"),
+        ("x = torch._unsafe_view(torch.ones([1]), [1])", "aten::_unsafe_view"),
         ("x = torch.from_file('in')", "may touch files"),
         ("(self).__setstate__(state)", "RecursionError|recursion"),
     ],

@@ -146,6 +146,15 @@ def test_classes():
     check(script(f), (X, [3, 200, -1, 7, 7]), (X, []))
 
 
+def test_an_object_as_an_argument_and_a_result():
+    def f(counter: Counter, x: Tensor):
+        counter.add(x)
+        return counter
+
+    converted = convert(peer.saved(script(f)))
+    assert converted(converted(Counter(1), X), X).count == 5
+
+
 class Holder(nn.Module):
     pair: Pair
 
@@ -215,18 +224,22 @@ class Layer(nn.Module):
 
 class Picker(nn.Module):
     last: Layer
+    other: Layer
 
     def __init__(self):
         super().__init__()
         self.layers = nn.ModuleList([nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2)])
         self.heads = nn.ModuleDict({"lambda": nn.Sigmoid(), "a-b": nn.Linear(2, 1), "from": nn.ReLU()})
         self.last = nn.Softplus()
+        self.other = nn.Linear(2, 2)
 
     def forward(self, x: Tensor, index: int, name: str):
         layer: Layer = self.layers[index]
         head: Layer = self.heads[name]
         every = [each(x) for each in self.heads.values()]
-        return self.last.forward(head.forward(layer.forward(x))), every
+        x = layer.forward(x)
+        chosen = self.last if index > 0 else self.other
+        return head.forward(chosen.forward(x)), every
 
 
 def test_modules_that_are_picked_at_run_time():

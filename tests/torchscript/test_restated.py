@@ -32,7 +32,7 @@ def calls_of(names, arguments):
     return "".join(f"{'' if '.' in name else 'torch.'}{name}({arguments});" for name in names.split())
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(["int", "float"], repeat=2))
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(["int", "float"], repeat=2)))
 def test_arithmetic(first, second):
     values = {"int": [0, -1, 2, -7], "float": [0.0, -0.5, 800.0, math.inf, math.nan]}
     names = "add sub mul div floordiv remainder pow fmod eq ne lt le gt ge atan2 copysign mathremainder"
@@ -156,7 +156,9 @@ def test_tensors():
         torch.mul(x, annotate(number, torch.tensor(2))); torch.tensor([[1.5], [2.]], dtype=n);
         torch.as_tensor([1.5]); torch.as_tensor(x, dtype=n); torch.std(x, False);
         torch._infer_size([3, 1], torch.size(x)); torch.randint(0, 5, [3], dtype=None);
-        torch.randperm(4, dtype=None); torch.rand([2]); torch.floor_divide(x, 3); torch.norm(x, 2, [1]);
+        torch.randperm(4, dtype=None); torch.rand([2]);
+        torch.histogramdd(torch.to(x, 6), torch.mul([2], torch.size(x, 1)));
+        torch.floor_divide(x, 3); torch.norm(x, 2, [1]);
         torch.where(torch.gt(x, 0))
     """
     check_each(expressions, "x: Tensor, n: Optional[int]", [(X, None), (X.t().long(), 7), (X, 11)])

@@ -1,5 +1,6 @@
 """What TorchScript has compiled in this process, inside a model given to `rushlight.script`."""
 
+import copy
 import io
 
 import pytest
@@ -59,6 +60,7 @@ def test_a_scripted_submodule_shares_its_state(models):
         lambda m: setattr(m.inner, "repeats", 2),
         lambda m: setattr(m.inner, "calls", 10),
         lambda m: next(m.inner.parameters()).data.add_(1),
+        lambda m: setattr(m.inner, "layers", copy.deepcopy(m.inner.layers).train()),
         lambda m: m.train().double(),
     ]
     for change in changes:

@@ -12,7 +12,7 @@ from .enumerations import MEMBERS
 from .errors import UnconvertibleError
 from .program import Context
 from .type_system import Type
-from .writer import COMPUTES, LOOKS, PURE, RAISES, VARIES, Value
+from .writer import LOOKS, PURE, RAISES, VARIES, Value
 
 #: Machine code can follow comparisons and not a search, so these dtypes are tried one by one first.
 _COMMON_DTYPES = (6, 7, 4, 11)
@@ -166,7 +166,3 @@ def to_number(cx: Context, member: Value) -> Value:
     number = search(_COMMON_DTYPES if member.type.name == "ScalarType" else (0,))
     w.make_optional(start)
     return dataclasses.replace(number, origin=member)
-
-
-def to_list(cx: Context, sequence: Value, wanted: Type) -> Value:
-    return cx.w.emit("py::builtin", [sequence], wanted, COMPUTES, name="list")

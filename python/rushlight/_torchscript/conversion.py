@@ -170,11 +170,9 @@ def _assemble(program: Program, entries: list[Entry], heap: Heap) -> _core.Model
         )
         for module in program.modules
     ]
-    classes = {
-        program.declare(one.definition): one
-        for one in heap.python_classes.values()
-        if one.definition.form == "object"
-    }
+    # A host may pass in an object of a class that the code itself never makes.
+    plain_classes = [one for one in heap.definitions.classes.values() if one.form == "object"]
+    classes = {program.declare(one): heap.python_class(one) for one in plain_classes}
     reached = reached_from(entry.translation for entry in entries)
     linked = program.link([entry.declaration for entry in entries], reached)
     return _core.Model(linked, dict(enumerate(state)), classes, saved, [])

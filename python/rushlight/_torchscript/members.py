@@ -88,7 +88,8 @@ def _slot_of(cx: Context, module: Module, name: str) -> int:
 
 def _module_attribute(cx: Context, module: Module, name: str) -> Value:
     if name in module.children:
-        return module_value(cx, module.children[name])
+        # It may be declared as an interface, under which two such attributes can merge.
+        return module_value(cx, module.children[name]).as_type(module.definition.attribute_type(name))
     if name in module.definition.constants:
         return expressions.evaluate(cx, module.definition.constants[name])
     if isinstance(module.attributes.get(name), Foreign):
@@ -157,7 +158,7 @@ def index_children(cx: Context, container: Value, key: Value) -> Value:
             table = w.constant(tuple(child.number for child in children.values()))
         found = w.emit("py::getitem", [table, key], ts.INT, LOOKS)
         possible = tuple(dict.fromkeys(children.values()))
-        return dataclasses.replace(found, type=ts.NEVER, modules=possible)
+        return dataclasses.replace(found, type=ts.ANY, modules=possible)
 
     return _for_module(cx, container, pick)
 

@@ -12,6 +12,7 @@ import collections
 import dataclasses
 import functools
 import pathlib
+import re
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -23,12 +24,15 @@ from .enumerations import MEMBERS
 from .errors import UnconvertibleError
 from .program import Context, Slot
 from .schemas import Schema, reaches_outside
-from .writer import ALLOCATES, LOOKS, PURE, RAISES, READS, VARIES, Value
+from .type_system import Type
+from .writer import ALLOCATES, COMPUTES, LOOKS, PURE, RAISES, READS, VARIES, Value
 
 #: The slot that holds how much work a `__setstate__` may still do.
 BUDGET = "budget"
 #: These make far more than they are given, in one step, so a `__setstate__` may not use them.
 _AMPLIFIERS = ("center", "expandtabs", "join", "ljust", "rangelist", "replace", "rjust", "zfill")
+#: Nor may it use these, which take their arguments on trust.
+_UNCHECKED = re.compile(r"::_[^_]|backward|sparse|unsafe|unpool|mkldnn|fbgemm|resize|::set_")
 _COMPARED = ("Enum", "Object", "Tuple")
 _FACTORY_DEFAULTS = {"layout": torch.strided, "pin_memory": False}
 #: A failed `assert` has no class, and only its message tells.
@@ -188,6 +192,8 @@ def _spelling(cx: Context, schema: Schema, found: coercion.Match) -> tuple[list[
 
 
 def _dispatch(cx: Context, name: str, schema: Schema, found: coercion.Match) -> Value:
+    if cx.program.restores and _UNCHECKED.search(name):
+        raise UnconvertibleError(f"`__setstate__` uses {name}")
     positional, keywords = _spelling(cx, schema, found)
     inputs = [*positional, *keywords.values()]
     attributes: dict[str, object] = {"keywords": tuple(keywords)} if keywords else {}
@@ -201,15 +207,26 @@ def _dispatch(cx: Context, name: str, schema: Schema, found: coercion.Match) -> 
         raise UnconvertibleError(f"the operator {name} takes or gives a type that only TorchScript has")
     result = result if schema.results else ts.NONE
     effects = nodes.effects_of(summary, result)
-    # Python's spelling gives a tuple for a list.
-    raw = ts.union([result, ts.tuple_of([])]) if result.name == "List" else result
-    node = cx.w.node(name, inputs, [raw], effects, attributes)
+    node = cx.w.node(name, inputs, [_as_given(result)], effects, attributes)
     node.only_reads = bool(effects) and not any(parameter.aliased for parameter in schema.parameters)
     if not effects:
         cx.w.changed.update(one.name for one in inputs)
-    value = node.outputs[0]
+    return _as_wanted(cx, node.outputs[0], result)
+
+
+def _as_given(result: Type) -> Type:
+    """Python's spelling gives a tuple for a list."""
+    if result.name == "Tuple":
+        return ts.tuple_of(map(_as_given, result.items))
+    return ts.union([result, ts.tuple_of([])]) if result.name == "List" else result
+
+
+def _as_wanted(cx: Context, value: Value, result: Type) -> Value:
+    if result.name == "Tuple" and value.type != result:
+        pairs = zip(statements.unpack(cx, value, len(result.items)), result.items, strict=True)
+        return expressions.make_tuple(cx, [_as_wanted(cx, *pair) for pair in pairs])
     if result.name == "List":
-        return coercion.to_list(cx, value, result)
+        return cx.w.emit("py::builtin", [value], result, COMPUTES, name="list")
     return coercion.to_number(cx, value) if result.name in MEMBERS else value
 
 
@@ -258,4 +275,4 @@ def _raise(cx: Context, kind: type[Exception], message: Value) -> None:
     w = cx.w
     attributes = {"class": cx.program.declare_exception(kind), "fields": ("args",)}
     given = w.emit("py::tuple", [message], ts.tuple_of([ts.STR]), PURE)
-    w.node("core::raise", w.node("py::object", [given], [ts.Type("Object")], ALLOCATES, attributes).outputs)
+    w.node("core::raise", w.node("py::object", [given], [Type("Object")], ALLOCATES, attributes).outputs)

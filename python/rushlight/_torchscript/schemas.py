@@ -63,23 +63,28 @@ def _schema_of(name: str, overload: str) -> Schema:
     return Schema(overload, parameters, [_type_of(one.real_type) for one in schema.returns])
 
 
+def _list_overloads() -> dict[str, list[str]]:
+    found = collections.defaultdict(list)
+    for full_name in sorted(torch._C._dispatch_get_all_op_names()):
+        name, _, overload = full_name.partition(".")
+        found[name].append(overload)
+    return found
+
+
+_overloads_at_first = functools.cache(_list_overloads)
+
+
 class Dispatcher:
     """A view for one conversion, since libraries of operators may be loaded between two."""
 
     def __init__(self) -> None:
         self._schemas: dict[str, list[Schema]] = {}
-
-    @functools.cached_property
-    def _overloads(self) -> dict[str, list[str]]:
-        found = collections.defaultdict(list)
-        for full_name in sorted(torch._C._dispatch_get_all_op_names()):
-            name, _, overload = full_name.partition(".")
-            found[name].append(overload)
-        return found
+        self._overloads_now = functools.cache(_list_overloads)
 
     def schemas(self, name: str) -> list[Schema]:
         if name not in self._schemas:
-            self._schemas[name] = [_schema_of(name, overload) for overload in self._overloads.get(name, ())]
+            overloads = _overloads_at_first() if name.startswith("aten::") else self._overloads_now()
+            self._schemas[name] = [_schema_of(name, overload) for overload in overloads.get(name, ())]
         return self._schemas[name]
 
 

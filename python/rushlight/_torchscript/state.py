@@ -160,7 +160,7 @@ class Checker:
             if len(self.problems) > known:
                 raise UnconvertibleError
             self.restore(instance, state)
-        elif isinstance(state, dict) and state.keys() == definition.annotations.keys():
+        elif isinstance(state, dict) and state.keys() >= definition.annotations.keys():
             vars(instance).update(state)
         else:
             raise damaged(

@@ -109,6 +109,8 @@ class _Tree:
         with warnings.catch_warnings(action="ignore"):
             self.root = rebuild(read_model(io.BytesIO(handle.save_to_buffer()), None, defaults))
         self.tables: list[_Table] = []
+        #: Each parent among the originals, the name of a child, and that child.
+        self.links: list[tuple[Any, str, Any]] = []
         #: Goes up when code that was compiled before may be stale.
         self.generation = 0
         if isinstance(handle, torch._C.ScriptModule):
@@ -126,10 +128,16 @@ class _Tree:
         self.tables += [getattr(twin, name) for name in _TABLES]
         for name, child in twin._modules.items():
             assert child is not None
-            self._pair(child, handle.getattr(name))
+            self.links.append((handle, name, handle.getattr(name)))
+            self._pair(child, self.links[-1][2])
 
     def pull(self) -> int:
         self.generation += sum(table.pull() for table in self.tables)
+        if any(hash(parent.getattr(name)) != hash(child) for parent, name, child in self.links):
+            # A submodule has been replaced, so the next compilation converts anew.
+            for address in [key for key, twin in _twins.items() if vars(twin)["_rushlight_tree"] is self]:
+                del _twins[address]
+            return -1
         return self.generation
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -145,7 +153,7 @@ def is_scripted(value: object) -> bool:
     return isinstance(value, _SCRIPTED)
 
 
-def twin_of(scripted: Any) -> Any:
+def _twin_of(scripted: Any) -> Any:
     """For a method, that of its module. Raises a RuntimeError if it cannot be saved or converted."""
     if isinstance(scripted, torch._C.ScriptFunction):
         if "_rushlight_twin" not in vars(scripted):
@@ -153,9 +161,7 @@ def twin_of(scripted: Any) -> Any:
         return vars(scripted)["_rushlight_twin"]
     handle = scripted.owner if isinstance(scripted, torch._C.ScriptMethod) else scripted._c
     twin = _twins.get(hash(handle))
-    if twin is None:
-        twin = _Tree(handle).root
-    return twin
+    return _Tree(handle).root if twin is None else twin
 
 
 def _pull(twin: nn.Module) -> int:
@@ -163,11 +169,17 @@ def _pull(twin: nn.Module) -> int:
     return 0 if tree is None else int(tree.pull())
 
 
+def current_twin(scripted: Any) -> Any:
+    """Its twin, with the state that it has now."""
+    twin = _twin_of(scripted)
+    return twin if _pull(twin) >= 0 else _twin_of(scripted)
+
+
 def as_compiled(scripted: Any) -> LoadedModule | Callable[..., Any]:
     """What `rushlight.script` takes in place of the whole of what it is given."""
     if isinstance(scripted, torch._C.ScriptMethod):
         return lambda *args, **kwargs: scripted(*args, **kwargs)
-    twin = twin_of(scripted)
+    twin = current_twin(scripted)
     return twin if isinstance(twin, LoadedModule) else _Tree(scripted._c).root
 
 
@@ -182,15 +194,15 @@ class _Guard:
         return self.ask(scripted)
 
 
-_current_twin = _Guard(twin_of)
-_generation = _Guard(lambda scripted: _pull(twin_of(scripted)))
+_guarded_twin = _Guard(_twin_of)
+_generation = _Guard(lambda scripted: _pull(_twin_of(scripted)))
 
 
 def _get_attribute(scripted: Any, name: str) -> Any:
     if name.startswith("_rushlight") or (name.startswith("__") and name.endswith("__")):
         raise AttributeError(name)
     _generation(scripted)
-    return getattr(_current_twin(scripted), name)
+    return getattr(_guarded_twin(scripted), name)
 
 
 def _get_forward(descriptor: object, scripted: Any, owner: type | None = None) -> Any:
@@ -199,14 +211,14 @@ def _get_forward(descriptor: object, scripted: Any, owner: type | None = None) -
 
 def _call(scripted: Any, method: str | None, /, *args: Any, **kwargs: Any) -> Any:
     _generation(scripted)
-    twin = _current_twin(scripted)
+    twin = _guarded_twin(scripted)
     return (twin if method is None else getattr(twin, method))(*args, **kwargs)
 
 
 def replacement_for(scripted: Any) -> Callable[..., Any]:
     """What the evaluator calls in place of a scripted module, method or function."""
     try:
-        twin_of(scripted)
+        current_twin(scripted)
     except RuntimeError as error:
         return functools.partial(refuse, f"this was compiled by TorchScript, and {str(error).strip()}")
     return functools.partial(
