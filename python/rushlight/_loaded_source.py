@@ -1,6 +1,6 @@
 """Spells a loaded program as Python, so that the evaluator can compile it into a model that calls it.
 
-The text holds nothing from the file: every name is a number, and every constant is a global.
+No text from the file gets into it: its variables are numbered, and its constants are globals.
 """
 
 from __future__ import annotations
@@ -44,6 +44,7 @@ _TEMPLATES = {
 }
 #: The evaluator knows more of what these give than the run time's library says.
 _OWN_BUILTINS = ("abs", "bool", "dict", "float", "int", "list", "max", "min", "set", "str", "tuple")
+_METHODS = {name for one in (collections.deque, dict, float, int, list, set, str) for name in dir(one)}
 _CONTAINER_CLASSES: dict[str, type] = {
     "torch.Size": torch.Size,
     "collections.deque": collections.deque,
@@ -233,7 +234,11 @@ class _Speller:
             case "core::apply":
                 return f"{inputs[0]}({self.arguments(attributes, inputs, 1)})"
             case "py::method":
-                method = f"getattr({inputs[0]}, {self.bound(attributes['name'])})"
+                # Only the usual spelling tells the evaluator that a value of unknown type has a method.
+                name = attributes["name"]
+                method = (
+                    f"{inputs[0]}.{name}" if name in _METHODS else f"getattr({inputs[0]}, {self.bound(name)})"
+                )
                 return f"{method}({self.arguments(attributes, inputs, 1)})"
             case "py::builtin":
                 name = attributes["name"]

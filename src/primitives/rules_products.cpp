@@ -8,8 +8,9 @@ namespace {
 
 constexpr const char* kUnknownForm = "this form of the call is not decomposed";
 constexpr int64_t kLongestSum = 1 << 13;
-/// In multiply-adds. Up to here the library spends more time setting a convolution up than computing it.
+/// In multiply-adds, and in windows. The library is slow to set a convolution up, but faster beyond these.
 constexpr double kLargestConvolution = 0x1p22;
+constexpr int64_t kMostWindows = 512;
 
 /// In multiply-adds. Beyond this the library's blocking for the caches wins. The library is MKL, which on
 /// AMD's processors takes far slower kernels.
@@ -128,7 +129,9 @@ Operand conv1d(const Call& call) {
   Node* work = b.real(1);
   for (Node* size : {x->shape[0], length, channels, width, weight->shape[0]})
     work = b.mul(work, b.cast(size, Element::Float64));
-  require(b.decide(b.le(work, b.real(kLargestConvolution))), "a large convolution is left to the library");
+  require(b.decide(b.both(b.le(work, b.real(kLargestConvolution)),
+                          b.le(b.mul(x->shape[0], length), b.integer(kMostWindows)))),
+          "a large convolution is left to the library");
 
   if (b.decide(b.lt(zero, padding))) {
     IndexMap inside = b.identity_map(3);

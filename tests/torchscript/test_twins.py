@@ -10,6 +10,7 @@ from torch import Tensor, nn
 import rushlight
 from torchscript import peer
 from torchscript.peer import assert_same, pytestmark, reloaded, script  # noqa: F401
+from torchscript.test_language import Holder
 
 X = torch.tensor([[1.0, -2.0], [3.0, 4.0], [0.5, 0.0]])
 
@@ -113,6 +114,12 @@ def test_a_converted_submodule(models):
     file = io.BytesIO()
     compiled.save(file)
     assert_same(rushlight.load(io.BytesIO(file.getvalue()))(X), eager(X))
+
+
+def test_a_converted_submodule_with_objects_in_its_state():
+    original, converted = peer.both(peer.saved(script(Holder())))
+    compiled = rushlight.script(lambda x, fail: converted(x, fail), (X, False))
+    peer.compare(compiled, original, (X, False), (X, True), (X, False))
 
 
 def test_what_torchscript_cannot_save_is_a_compile_error():
