@@ -188,12 +188,26 @@ def test_code_that_nests_or_doubles():
     refused(function_archive("x: int) -> int", "return " + "(" * 5000 + "x" + ")" * 5000), "parsed|nests")
     refused(function_archive("x: int) -> int", "return x" + " + x" * 50_000), "nest")
     refused(function_archive("x: int) -> Any", "x = (x, x)\n" * 60 + "return x"), "a type has more than")
+    loops = "".join(
+        f"{' ' * i}y{i} = None\n{' ' * i}for _ in range(x):\n {' ' * i}y{i} = 1\n" for i in range(40)
+    )
+    refused(function_archive("x: int) -> int", loops + "return x"), "changing their types")
     code = "class M(Module):\n  def forward(self: __torch__.M) -> int:\n    return __torch__.f60()\n"
     code += "def f0() -> int:\n  return 1\n"
     code += "".join(
         f"def f{i + 1}() -> int:\n  return __torch__.f{i}() + __torch__.f{i}()\n" for i in range(60)
     )
     refused(archive(code), "expand")
+
+
+@pytest.mark.parametrize(
+    "step", ['torch.format("{}{}", x, x)', "torch.add(x, x)", "torch.ljust(x, 1000000000000)"]
+)
+def test_constants_that_grow_are_not_worked_out(step):
+    file = function_archive(
+        "grow: bool) -> int", 'x = "ab"\nif grow:\n' + f"  x = {step}\n" * 60 + "return len(x)"
+    )
+    assert rushlight.convert(file)(False) == 2
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from .container import Container
 from .errors import UnconvertibleError, damaged, past_limit
 from .type_system import Type
 
-_MOST_CODE = 16 << 20
+_MOST_CODE = 8 << 20
 #: Ends a name that is a keyword to Python and not to TorchScript, whose own names are ASCII.
 _ESCAPE = "\N{GREEK CAPITAL LETTER OMEGA}"
 _KEYWORDS = "|".join(keyword.kwlist)

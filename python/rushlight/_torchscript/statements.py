@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from . import coercion, expressions, members, operators
 from . import type_system as ts
 from .definitions import Function, dotted, plain
-from .errors import UnconvertibleError
+from .errors import UnconvertibleError, past_limit
 from .program import Context, Program, Receivers, Translation
 from .writer import COMPUTES, PURE, RAISES, VARIES, Node, Value
 
 #: TorchScript gives these classes their meaning by name, and their own `__enter__` does nothing.
 _AUTOCAST = "amp.autocast_mode.autocast"
-_MOST_WIDENINGS = 4
+#: For all of a function's loops together, since an inner one is written again with each around it.
+_MOST_WIDENINGS = 100
 
 
 def translate_pending(program: Program) -> None:
@@ -186,7 +187,7 @@ def _loop(cx: Context, statement: ast.For | ast.While, counter: str, count: Valu
     names = [name for name in _assigned(statement) if name in cx.variables and name != counter]
     initial = [cx.variables[name] for name in names]
     types = [value.type for value in initial]
-    for _ in range(_MOST_WIDENINGS):
+    while True:
         loop = cx.w.open("core::loop", initial if count is None else [cx.w.constant(0), *initial])
         carried = {name: cx.w.new_value(one, name) for name, one in zip(names, types, strict=True)}
         ends = _turn(cx, loop, statement, carried, counter, count)
@@ -196,7 +197,9 @@ def _loop(cx: Context, statement: ast.For | ast.While, counter: str, count: Valu
             return
         types = [ts.unify(one, end.type) for end, one in zip(ends, types, strict=True)]
         cx.w.discard(loop)
-    raise UnconvertibleError("a variable changes its type with each turn of a loop")
+        cx.translation.widenings += not cx.is_restated
+        if cx.translation.widenings > _MOST_WIDENINGS:
+            raise past_limit(f"the variables of the loops in {cx.function.name} keep changing their types")
 
 
 def _turn(

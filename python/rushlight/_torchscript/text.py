@@ -13,12 +13,14 @@ from .writer import ALLOCATES, LOOKS, PURE, RAISES, VARIES, Value
 
 _CONVERSION = re.compile(r"%([%diefEFcs])")
 _LONGEST_RESTORED = 100
+_LONGEST_FOLDED = 1000
 
 
 def _joined(cx: Context, parts: Sequence[Value | str]) -> Value:
     w = cx.w
     values = [w.constant(part) if isinstance(part, str) else part for part in parts if part != ""]
-    if all(value.constant is not VARIES for value in values):
+    is_known = all(value.constant is not VARIES for value in values)
+    if is_known and sum(len(value.constant) for value in values) <= _LONGEST_FOLDED:
         return w.constant("".join(value.constant for value in values))
     if len(values) == 1:
         return values[0]

@@ -16,6 +16,7 @@ from .enumerations import STORAGE_DTYPES
 from .errors import damaged, past_limit, printable
 
 _LONGEST_PICKLE = 32 << 20
+_MOST_OPCODES = 5_000_000
 _MOST_DIMENSIONS = 64
 _NUMBERS = {b"K": "<B", b"M": "<H", b"J": "<i", b"G": ">d"}
 _CONSTANTS = {b"N": None, b"\x88": True, b"\x89": False, b")": ()}
@@ -170,7 +171,10 @@ class _Unpickler:
         return taken
 
     def run(self) -> Any:
-        while (opcode := self.take(1)) != b".":
+        for _ in range(_MOST_OPCODES):
+            opcode = self.take(1)
+            if opcode == b".":
+                return self.pop(1)[0]
             if opcode in (b"q", b"r"):
                 self.stack += self.pop(1)
                 self.memo[self.number("<B" if opcode == b"q" else "<I")] = self.stack[-1]
@@ -182,7 +186,7 @@ class _Unpickler:
             else:
                 made = self.make(opcode)
                 self.stack.append(made)
-        return self.pop(1)[0]
+        raise past_limit(f"{self.name}.pkl has more than {_MOST_OPCODES} opcodes")
 
     def make(self, opcode: bytes) -> Any:
         """The value that an opcode leaves on top of the stack."""
