@@ -42,7 +42,7 @@ def main() -> int:
         build_host(host)
         rushlight.save(rushlight.convert(old), new)
         print("RUSHLIGHT_NATIVE  TorchScript  rushlight  ratio  largest difference")
-        for mode in ("background", "off"):
+        for mode in ("background", "always", "off"):
             with empty_caches(mode):
                 printed = subprocess.check_output([host, old, new], env=os.environ | {"OMP_NUM_THREADS": "1"})
             theirs, ours, difference = map(float, printed.split())

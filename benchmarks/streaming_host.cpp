@@ -10,8 +10,8 @@
 #include <torch/csrc/jit/serialization/import.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <limits>
 #include <vector>
 
@@ -22,15 +22,21 @@ constexpr int64_t kChunk = 512;
 constexpr int64_t kChunks = 100;
 constexpr int kRounds = 30;
 
+/// Other work on the machine disturbs this less than it does the clock.
+double thread_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
 template <class Module>
 at::Tensor stream(Module& detector, const std::vector<at::Tensor>& chunks, double& least_seconds) {
   std::vector<at::Tensor> results;
   results.reserve(chunks.size());
-  const auto start = std::chrono::steady_clock::now();
+  const double start = thread_seconds();
   detector.run_method("reset_states");
   for (const at::Tensor& chunk : chunks) results.push_back(detector.forward({chunk, kRate}).toTensor());
-  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  least_seconds = std::min(least_seconds, taken.count() / kChunks);
+  least_seconds = std::min(least_seconds, (thread_seconds() - start) / kChunks);
   return at::cat(results);
 }
 
