@@ -45,14 +45,14 @@ class Module {
   /// What the program does to a tensor, list or dict among the arguments, the caller sees.
   /// A call throws ProgramError or Cancelled.
   c10::IValue forward(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const;
-  c10::IValue operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const {
-    return forward(inputs, kwargs);
-  }
+  /// The same, but with the hooks that a converted TorchScript module may have.
+  c10::IValue operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs = {}) const;
   /// A lambda among the arguments is passed as `callable` makes it.
   template <class... Arguments>
   c10::IValue run_method(const std::string& name, Arguments&&... arguments) const;
 
-  /// Only the root has methods. `get_method` throws std::invalid_argument for a name that it lacks.
+  /// A submodule has methods only in a converted TorchScript file: "encoder.forward".
+  /// `get_method` throws std::invalid_argument for a name that it lacks.
   std::optional<Method> find_method(const std::string& name) const;
   Method get_method(const std::string& name) const;
   std::vector<Method> get_methods() const;
@@ -127,7 +127,7 @@ class Method {
 
   const std::string& name() const;
   std::vector<Parameter> parameters() const;
-  Module owner() const { return owner_; }
+  Module owner() const;
 
   /// As in TorchScript, `self` is the first argument. The items of a container have the type Any.
   const c10::FunctionSchema& schema() const;
@@ -141,6 +141,7 @@ class Method {
 
   Method(Module owner, size_t index) : owner_(std::move(owner)), index_(index) {}
 
+  /// Any handle on its model.
   Module owner_;
   size_t index_;
 };

@@ -84,6 +84,14 @@ class _unless_own(Generic[T]):  # noqa: N801
         return self.getter(instance)
 
 
+def printable_outline(compiled: object, outline: str) -> str:
+    """Escapes a `repr`, whose names may come from a file."""
+    modules = compiled.named_modules() if isinstance(compiled, nn.Module) else ()
+    # A line break in a name would pass for a line of the outline.
+    breaks = any("\n" in path + module._get_name() for path, module in modules)
+    return (printable if breaks else printable_lines)(outline)
+
+
 class Compiled:
     """Gives `graph`, `code`, `save`, `device` and their kin to a class that has `_compilation`."""
 
@@ -94,10 +102,7 @@ class Compiled:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        modules = self.named_modules() if isinstance(self, nn.Module) else ()
-        # A line break in a name would pass for a line of the outline.
-        breaks = any("\n" in path + module._get_name() for path, module in modules)
-        return (printable if breaks else printable_lines)(super().__repr__())
+        return printable_outline(self, super().__repr__())
 
     @_unless_own
     def graph(self) -> _core.Graph:

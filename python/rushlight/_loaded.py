@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from . import _core
-from ._compiled import Compilation, Compiled
+from ._compiled import Compilation, Compiled, printable_outline
 
 Role = _core.Role
 
@@ -80,6 +80,9 @@ class LoadedSubmodule(nn.Module):
         hooked = object.__new__(type(self))
         vars(hooked).update(vars(self), forward=own)
         return nn.Module._call_impl(hooked, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        return printable_outline(self, nn.Module.__repr__(self))
 
     def _has_hooks(self) -> bool:
         hooks = (self._forward_hooks, self._forward_pre_hooks, self._backward_hooks, self._backward_pre_hooks)

@@ -21,6 +21,8 @@ std::string explain_assumptions(const runtime::Program& program,
                                 std::span<const std::string> further_assumptions) {
   std::vector<std::string> lines;
   for (const ir::Method& method : program.source().methods) {
+    // A converted file has every method of every submodule, and they would bury the rest.
+    if (method.name.find('.') != std::string::npos) continue;
     for (const ir::Parameter& parameter : method.parameters) {
       if (ir::Type::any().within(parameter.type)) continue;
       lines.push_back("argument '" + ir::printable(parameter.name) + "' of " + ir::printable(method.name) +

@@ -29,6 +29,14 @@ bool may_rebind_state(const ir::Module& module) {
   return found;
 }
 
+/// The module and the last part of a name such as "encoder.forward".
+std::pair<size_t, std::string_view> split_name(const Model& model, size_t module, std::string_view name) {
+  const size_t dot = name.rfind('.');
+  const auto owner =
+      dot != std::string_view::npos ? api::find_module(model, module, name.substr(0, dot)) : std::nullopt;
+  return owner ? std::pair(*owner, name.substr(dot + 1)) : std::pair(module, name);
+}
+
 c10::IValue run(Model& model, const ir::Method& method, const std::vector<c10::IValue>& inputs,
                 const Kwargs& kwargs) {
   api::Arguments converter;
@@ -56,13 +64,18 @@ c10::IValue run(Model& model, const ir::Method& method, const std::vector<c10::I
 Module::Shared::Shared(Model loaded)
     : model(std::move(loaded)), takes_turns(may_rebind_state(model.program->optimized())) {
   const ir::Module& optimized = model.program->optimized();
-  for (const ir::Method& method : model.program->source().methods)
-    schemas.push_back(api::schema_of(optimized, *optimized.find_method(method.name)));
+  for (const ir::Method& method : model.program->source().methods) {
+    const auto [owner, name] = split_name(model, 0, method.name);
+    methods.emplace_back(api::schema_of(optimized, *optimized.find_method(method.name), std::string(name)),
+                         owner);
+  }
 }
+
+Module Method::owner() const { return {owner_.shared_, owner_.shared().methods[index_].second}; }
 
 const std::string& Method::name() const { return schema().name(); }
 
-const c10::FunctionSchema& Method::schema() const { return owner_.shared().schemas[index_]; }
+const c10::FunctionSchema& Method::schema() const { return owner_.shared().methods[index_].first; }
 
 std::vector<Method::Parameter> Method::parameters() const {
   std::vector<Parameter> found;
@@ -88,10 +101,18 @@ c10::IValue Module::forward(const std::vector<c10::IValue>& inputs, const Kwargs
   return get_method("forward")(inputs, kwargs);
 }
 
+c10::IValue Module::operator()(const std::vector<c10::IValue>& inputs, const Kwargs& kwargs) const {
+  const std::optional<Method> with_hooks = find_method("__call__");
+  return with_hooks ? (*with_hooks)(inputs, kwargs) : forward(inputs, kwargs);
+}
+
 std::optional<Method> Module::find_method(const std::string& name) const {
-  const ir::Module& source = shared().model.program->source();
-  const ir::Method* method = index_ == 0 ? source.find_method(name) : nullptr;
-  return method != nullptr ? std::optional(Method(*this, method - source.methods.data())) : std::nullopt;
+  const auto [module, last_part] = split_name(shared().model, index_, name);
+  for (size_t index = 0; const auto& [schema, owner] : shared().methods) {
+    if (owner == module && schema.name() == last_part) return Method(*this, index);
+    ++index;
+  }
+  return std::nullopt;
 }
 
 Method Module::get_method(const std::string& name) const {
@@ -100,14 +121,14 @@ Method Module::get_method(const std::string& name) const {
   for (const Method& method : get_methods()) known += (known.empty() ? "" : ", ") + method.name();
   throw std::invalid_argument(
       ir::printable(class_name() + " has no method '" + name + "'; " +
-                    (known.empty() ? "only the root module has methods" : "it has " + known)));
+                    (known.empty() ? "the file has none of its methods" : "it has " + known)));
 }
 
 std::vector<Method> Module::get_methods() const {
   std::vector<Method> methods;
-  const size_t count = index_ == 0 ? shared().schemas.size() : 0;
-  methods.reserve(count);
-  for (size_t index = 0; index < count; ++index) methods.push_back({*this, index});
+  for (size_t index = 0; index < shared().methods.size(); ++index) {
+    if (shared().methods[index].second == index_) methods.push_back({*this, index});
+  }
   return methods;
 }
 

@@ -12,20 +12,12 @@
 namespace rushlight {
 namespace {
 
+using api::find_module;
 using archive::Attribute;
 using archive::Model;
 using Role = Attribute::Role;
 using ir::Kind;
 using runtime::Value;
-
-std::optional<size_t> find_module(const Model& model, size_t module, std::string_view name) {
-  for (const auto& [child_name, child] : model.modules[module].children) {
-    if (name == child_name) return child;
-    if (name.starts_with(child_name + "."))
-      return find_module(model, child, name.substr(child_name.size() + 1));
-  }
-  return std::nullopt;
-}
 
 const Attribute* find_attribute(const Model& model, size_t module, std::string_view name) {
   if (const Attribute* attribute = model.modules[module].find(name)) return attribute;
@@ -94,6 +86,14 @@ ir::Type accepted_type(const Model& model, const Attribute& attribute) {
 }
 
 }  // namespace
+
+std::optional<size_t> api::find_module(const Model& model, size_t module, std::string_view path) {
+  for (const auto& [name, child] : model.modules[module].children) {
+    if (path == name) return child;
+    if (path.starts_with(name + ".")) return find_module(model, child, path.substr(name.size() + 1));
+  }
+  return std::nullopt;
+}
 
 Module::Shared& Module::shared() const {
   if (shared_ == nullptr)

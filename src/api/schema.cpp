@@ -101,7 +101,7 @@ std::optional<c10::IValue> default_of(const ir::Parameter& parameter) {
 
 }  // namespace
 
-c10::FunctionSchema schema_of(const ir::Module& module, const ir::Method& method) {
+c10::FunctionSchema schema_of(const ir::Module& module, const ir::Method& method, std::string name) {
   std::vector<c10::Argument> arguments = {c10::Argument("self", c10::AnyClassType::get())};
   bool by_keyword = false;
   bool after_default = false;
@@ -113,7 +113,7 @@ c10::FunctionSchema schema_of(const ir::Module& module, const ir::Method& method
     arguments.emplace_back(parameter.name, type_of(parameter.type), std::nullopt, default_of(parameter),
                            by_keyword);
   }
-  return {method.name,
+  return {std::move(name),
           "",
           std::move(arguments),
           {c10::Argument("", result_type(*module.find_function(method.function)))}};

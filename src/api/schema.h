@@ -7,6 +7,6 @@
 namespace rushlight::api {
 
 /// A method in the terms of TorchScript's hosts, with `self` as its first argument.
-c10::FunctionSchema schema_of(const ir::Module& module, const ir::Method& method);
+c10::FunctionSchema schema_of(const ir::Module& module, const ir::Method& method, std::string name);
 
 }  // namespace rushlight::api

@@ -12,12 +12,19 @@ struct Module::Shared {
   explicit Shared(archive::Model loaded);
 
   archive::Model model;
-  /// One for each method.
-  std::vector<c10::FunctionSchema> schemas;
+  /// For each method of the program, its schema and the index of its module.
+  std::vector<std::pair<c10::FunctionSchema, size_t>> methods;
   bool takes_turns;
   /// Recursive, since a host's function may call the module that called it.
   std::recursive_mutex turn;
 };
+
+namespace api {
+
+/// The module at a dotted path below another.
+std::optional<size_t> find_module(const archive::Model& model, size_t module, std::string_view path);
+
+}  // namespace api
 
 struct ModuleAccess {
   static Module wrap(archive::Model model) { return {std::make_shared<Module::Shared>(std::move(model)), 0}; }

@@ -143,6 +143,17 @@ void check_overriding(rushlight::Module cell) {
   EXPECT(step(cell).allclose(own));
 }
 
+void check_methods_of_submodules(const rushlight::Module& converted) {
+  const at::Tensor x = at::ones({4});
+  const rushlight::Module first = converted.submodule("0");
+  EXPECT(converted.forward({x}).toTensor().allclose(first.forward({x}).toTensor().tanh()));
+  EXPECT(converted({x}).toTensor().allclose(converted.forward({x}).toTensor().neg()));
+  EXPECT(converted.get_method("0.forward").owner().class_name() == "Linear");
+  EXPECT(first.get_methods().size() == 1 && first.get_methods()[0].name() == "forward");
+  for (const rushlight::Method& method : converted.get_methods()) EXPECT(method.owner().hasattr("0"));
+  EXPECT(rushlight::explain(converted).find("0.forward") == std::string::npos);
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
@@ -154,5 +165,6 @@ int main(int /*argc*/, char** argv) {
   check_freezing_and_saving(rushlight::load(argv[1]));
   check_threads(rushlight::load(argv[1]));
   check_overriding(rushlight::load(argv[2]));
+  check_methods_of_submodules(rushlight::load(argv[3]));
   return failures;
 }

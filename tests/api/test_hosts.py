@@ -115,10 +115,19 @@ def passes(host, *arguments, mode):
     return result.stdout
 
 
+def negate(module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    return -output
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_the_module_interface(files, tmp_path):
+    hooked = nn.Sequential(nn.Linear(4, 4), nn.Tanh())
+    hooked.register_forward_hook(negate)
+    torch.jit._script.script(hooked).save(tmp_path / "old.pt")
+    rushlight.convert(tmp_path / "old.pt").save(tmp_path / "converted.rush")
     host = build_host("tests/api/module_test.cpp", tmp_path)
     for mode in MODES:
-        passes(host, files / "cell.rush", files / "opaque.rush", mode=mode)
+        passes(host, files / "cell.rush", files / "opaque.rush", tmp_path / "converted.rush", mode=mode)
 
 
 def test_callables_cancellation_and_threads(files, tmp_path):
