@@ -138,7 +138,15 @@ def test_the_python_interface(name):
     loaded(X)
     graph = loaded.inlined_graph
     parts = [*graph.find_nodes(), *graph.inputs()]
-    for shown in (*loaded.modules(), loaded.code, rushlight.explain(loaded), loaded.graph, graph, parts):
+    for shown in (
+        loaded,
+        "MARK".join(map(str, loaded.modules())),
+        loaded.code,
+        rushlight.explain(loaded),
+        loaded.graph,
+        graph,
+        parts,
+    ):
         assert_only_text(str(shown))
     graph.draw("graph.svg")
     texts = assert_only_shapes_and_text("graph.svg")
