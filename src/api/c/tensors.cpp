@@ -134,7 +134,7 @@ rushlight_error* rushlight_to_dlpack(const rushlight_value* tensor, DLManagedTen
     if (dtype == std::end(kDtypes) || !(dense.is_cpu() || dense.is_cuda()))
       throw std::invalid_argument(
           c10::str("cannot export a tensor of ", dense.scalar_type(), " on ", dense.device()));
-    std::unique_ptr<Export> made(new Export{dense});
+    auto made = std::make_unique<Export>(dense);
     made->array = {
         .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
         .manager_ctx = made.get(),
