@@ -19,16 +19,7 @@ _DEEPEST = 200
 #: A part that is shared counts in each place, since `state_dict` and printing go along every path.
 _MOST_MODULES = 100_000
 _MOST_VALUES = 50_000_000
-_PYTHON_TYPES: dict[type, Type] = {
-    type(None): ts.NONE,
-    bool: ts.BOOL,
-    int: ts.INT,
-    float: ts.FLOAT,
-    complex: ts.COMPLEX,
-    str: ts.STR,
-    torch.Tensor: ts.TENSOR,
-    torch.device: ts.DEVICE,
-}
+_PYTHON_TYPES: dict[type, Type] = {**ts.PLAIN_TYPES, torch.Tensor: ts.TENSOR, torch.device: ts.DEVICE}
 
 
 class _MismatchError(Exception):

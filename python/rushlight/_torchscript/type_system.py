@@ -78,6 +78,15 @@ NEVER = Type("Never")
 UNKNOWN = Type("Unknown")
 #: The type variables of restated operators.
 VARIABLES = ("T", "K", "V")
+#: The types of Python's own scalars.
+PLAIN_TYPES: dict[type, Type] = {
+    type(None): NONE,
+    bool: BOOL,
+    int: INT,
+    float: FLOAT,
+    complex: COMPLEX,
+    str: STR,
+}
 
 
 def list_of(item: Type) -> Type:

@@ -27,12 +27,7 @@ LOOKS, COMPUTES = "reads|raises", "reads|raises|allocates"
 
 _ESCAPED = re.compile(r"[^ !#-\[\]-~]")
 _SCALAR_TYPES: dict[type, Type] = {
-    type(None): ts.NONE,
-    bool: ts.BOOL,
-    int: ts.INT,
-    float: ts.FLOAT,
-    complex: ts.COMPLEX,
-    str: ts.STR,
+    **ts.PLAIN_TYPES,
     torch.device: ts.DEVICE,
     torch.dtype: Type("ScalarType"),
     torch.layout: Type("Layout"),
