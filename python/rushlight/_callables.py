@@ -23,6 +23,7 @@ from torch import nn
 
 from . import _core, _loaded_source, _prelude
 from ._objects import IMMUTABLE, SCALARS, describe, package_of
+from ._prelude import autograd, custom_operators, functional, transforms
 from ._prelude.generated import stand_in
 from ._prelude.loaded import Primitive
 from ._torchscript import twins
@@ -149,8 +150,8 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return Treatment("refuse", "dual tensors cannot be made in compiled code", "Use torch.func.jvp")
     if module == "torch.autograd.function" and "once_differentiable" in function.__code__.co_qualname:
         backward = vars(function)["__wrapped__"]
-        return Treatment("replace", types.MethodType(_prelude.autograd.once_differentiable, backward))
-    if module == "torch._functorch.eager_transforms" and (remade := _prelude.transforms.remade(function)):
+        return Treatment("replace", types.MethodType(autograd.once_differentiable, backward))
+    if module == "torch._functorch.eager_transforms" and (remade := transforms.remade(function)):
         return Treatment("replace", remade)
     if module == "inspect" and function.__name__ in _LOOK_AT_FRAMES:
         return _refused(function)
@@ -163,9 +164,7 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return _refused(function)
     if module == "functools" and function.__code__.co_qualname == "singledispatch.<locals>.dispatch":
         registry = inspect.getclosurevars(function).nonlocals["registry"]
-        return Treatment(
-            "replace", functools.partial(_prelude.functional.dispatch_on_class, function, registry)
-        )
+        return Treatment("replace", functools.partial(functional.dispatch_on_class, function, registry))
     if f"{module}.{function.__name__}" in _ASK_A_TENSORS_CLASS:
         return Treatment("replace", types.MethodType(_prelude.tensors.ask_about_tensors, function))
     if module == "logging" and function.__name__ in ("debug", "info", "warning", "error", "log"):
@@ -208,7 +207,7 @@ def _treat_builtin(function: Any) -> Treatment:
         if isinstance(unbound, _C_METHODS) and not isinstance(receiver, type):
             return Treatment("replace", types.MethodType(unbound, receiver))
         if isinstance(receiver, type) and issubclass(receiver, torch.autograd.Function):
-            return Treatment("replace", types.MethodType(_prelude.autograd.apply_function, receiver))
+            return Treatment("replace", types.MethodType(autograd.apply_function, receiver))
         if receiver is itertools.chain:
             return Treatment("replace", _prelude.iteration.chain_from)
         if isinstance(receiver, type) and name == "fromkeys":
@@ -258,7 +257,7 @@ def _treat_object(callee: Any) -> Treatment | None:
     if isinstance(callee, torch._library.custom_ops.CustomOpDef):
         return _treat_operator(callee._qualname, "")
     if isinstance(callee, functools.partial):
-        return Treatment("replace", types.MethodType(_prelude.functional.call_partial, callee))
+        return Treatment("replace", types.MethodType(functional.call_partial, callee))
     if isinstance(callee, _core.CallThrough):
         return Treatment("replace", nn.Module.__call__)
     if isinstance(callee, weakref.ref):
@@ -267,7 +266,7 @@ def _treat_object(callee: Any) -> Treatment | None:
         return Treatment("cached", _prelude.caches.Cache.of(callee))
     if isinstance(callee, (operator.itemgetter, operator.attrgetter)):
         maker, arguments = tuple(callee.__reduce__())[:2]
-        return Treatment("replace", types.MethodType(_prelude.functional.call_getter, (maker, arguments)))
+        return Treatment("replace", types.MethodType(functional.call_getter, (maker, arguments)))
     if hasattr(type(callee), "_stands_for"):
         return Treatment("replace", callee._stands_for())
     if (
@@ -280,7 +279,7 @@ def _treat_object(callee: Any) -> Treatment | None:
 
 
 def _treat_operator(name: str, overload: str | None) -> Treatment:
-    return Treatment(*_prelude.custom_operators.treat_operator(name, overload))
+    return Treatment(*custom_operators.treat_operator(name, overload))
 
 
 def module_call(module: nn.Module) -> Callable[..., Any]:

@@ -5,37 +5,9 @@ Nothing here is run: it is evaluated like the user's code, so it works on run-ti
 
 from __future__ import annotations
 
-from . import (
-    autograd,
-    backends,
-    caches,
-    checkpoint,
-    combinatorics,
-    containers,
-    context_variables,
-    contexts,
-    copying,
-    custom_operators,
-    dicts,
-    functional,
-    heaps,
-    iteration,
-    iterator_tools,
-    modes,
-    numpy_numbers,
-    numpy_operators,
-    objects,
-    old_habits,
-    overrides,
-    randomness,
-    reductions,
-    reporting,
-    sets,
-    tensors,
-    torchscript,
-    transforms,
-    views,
-)
+import importlib
+import pkgutil
+
 from .caches import call_through_cache
 from .containers import (
     contains_by_search,
@@ -54,63 +26,38 @@ from .primitives import TREATMENTS
 from .tensors import PER_TENSOR_GETTERS
 from .torchscript import successor_of
 
+# Each module lists what it replaces when it is imported.
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
 # The evaluator looks most of these up by name.
 __all__ = [
     "PER_TENSOR_GETTERS",
     "TRACEBACK",
     "TREATMENTS",
-    "autograd",
-    "backends",
-    "caches",
     "call_through_cache",
-    "checkpoint",
     "class_text",
     "close_delegate",
-    "combinatorics",
     "construct_like",
-    "containers",
     "contains_by_search",
     "contains_compared",
-    "context_variables",
-    "contexts",
-    "copying",
     "count_compared",
-    "custom_operators",
     "dict_get",
-    "dicts",
     "equal_compared",
     "finalize_generator",
     "finalize_instance",
-    "functional",
-    "heaps",
     "index_compared",
     "is_mapping",
     "is_sequence",
     "iterate",
     "items_around_star",
     "iterate_by_index",
-    "iteration",
-    "iterator_tools",
-    "modes",
-    "numpy_numbers",
-    "numpy_operators",
-    "objects",
-    "old_habits",
     "opened",
-    "overrides",
-    "randomness",
     "range_item",
-    "reductions",
     "remove_compared",
-    "reporting",
-    "sets",
     "sort_list",
     "successor_of",
-    "tensors",
-    "torchscript",
-    "transforms",
     "update_dict",
     "value_of_stop",
-    "views",
     "without_keys",
 ]
