@@ -40,7 +40,8 @@ class Treatment(NamedTuple):
     replace           calls `target` instead
     intrinsic         the evaluator's own `target`
     pure              runs now on constants. Otherwise the first argument's special method `detail`
-                      is called, or else `target`: a function, or the name of a run-time built-in
+                      is called, or else `target`: a function, the name of a run-time built-in, or None for
+                      the callable's own source
     cached            is under `functools.lru_cache`, and `target` is its `Cache`
     runtime           always the run-time built-in `target`
     setting           runs now behind a guard. With a name in `detail`, it is listed as an assumption
@@ -71,6 +72,9 @@ _PURE_MODULES = {
     "keyword",
     "unicodedata",
     "packaging",
+    "base64",
+    "binascii",
+    "_struct",
 }
 _UNREPEATABLE_MODULES = {
     "random",
@@ -144,6 +148,15 @@ def _only_steers_torch_compile(function: types.FunctionType, module: str) -> boo
     return "__wrapped__" in marks and (marked or module == "torch._compile")
 
 
+def _treat_hint(name: str) -> Treatment | None:
+    """These tell `torch.compile` about a tensor or a function, and change neither."""
+    if re.match(r"(maybe_|cudagraph_)?mark_|graph_break", name):
+        return Treatment("constant")
+    if name in ("disable", "allow_in_graph", "assume_constant_result", "nested_compile_region"):
+        return Treatment("replace", functional.undecorated)
+    return None
+
+
 def _treat_function(function: types.FunctionType) -> Treatment | None:
     module = function.__globals__.get("__name__") or ""
     if module == "torch.autograd.forward_ad":
@@ -155,6 +168,10 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return Treatment("replace", remade)
     if module == "inspect" and function.__name__ in _LOOK_AT_FRAMES:
         return _refused(function)
+    if module in ("inspect", "typing"):
+        return Treatment("pure")
+    if module in ("torch._dynamo.decorators", "torch.compiler") and (hint := _treat_hint(function.__name__)):
+        return hint
     if module.partition(".")[0] in _PURE_MODULES:
         return _pure(function)
     guards_a_repr = module == "reprlib" and "__wrapped__" in vars(function)
@@ -235,6 +252,8 @@ def _treat_class(cls: type) -> Treatment | None:
         )
     if issubclass(cls, (str, int, float, bytes, fractions.Fraction)) and not issubclass(cls, enum.Enum):
         return _pure(cls)
+    if cls is inspect.BoundArguments:
+        return None
     if package_of(cls) in _PURE_MODULES:
         return _pure(cls)
     written_in_c = (
@@ -260,7 +279,7 @@ def _treat_object(callee: Any) -> Treatment | None:
         return Treatment("replace", types.MethodType(functional.call_partial, callee))
     if isinstance(callee, _core.CallThrough):
         return Treatment("replace", nn.Module.__call__)
-    if isinstance(callee, weakref.ref):
+    if issubclass(type(callee), weakref.ref):
         return Treatment("setting")
     if isinstance(callee, functools._lru_cache_wrapper):
         return Treatment("cached", _prelude.caches.Cache.of(callee))

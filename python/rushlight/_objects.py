@@ -87,6 +87,10 @@ def is_immutable(value: object) -> bool:
     return isinstance(value, IMMUTABLE)
 
 
+def is_logger(value: object) -> bool:
+    return issubclass(type(value), logging.Logger)
+
+
 def is_plain_tensor(tensor: torch.Tensor) -> bool:
     return type(tensor) in (torch.Tensor, nn.Parameter)
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "frontend/borrowing.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/container_attributes.h"
 #include "frontend/control.h"
 #include "frontend/emit.h"
@@ -12,6 +14,7 @@
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
 #include "frontend/numpy_numbers.h"
+#include "frontend/records.h"
 #include "frontend/staged_attributes.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
@@ -61,7 +64,7 @@ Val get_own_attribute(Context& cx, const Val& object, const Val& name, const Com
     return get_field(cx, object, name, missing);
   const Val dict = attributes_of(cx, object);
   if (!dict) return missing();
-  if (find_fresh(cx, dict) != nullptr) content(cx, dict);
+  if (find_fresh(cx, dict) != nullptr) entries_of(cx, dict);
   const Val value = find_fresh(cx, dict) != nullptr ? borrow(PyDict_GetItem(dict.ptr(), name.ptr()))
                                                     : read_item(cx, dict, name);
   if (!value) return missing();
@@ -77,6 +80,13 @@ Val get_from_class(Context& cx, const Val& type, const Val& name, const Computat
 }
 
 Val get_from_super(Context& cx, const Super& super, const Val& name, const Computation& missing) {
+  if (as_choice(super.self) != nullptr) {
+    return dispatch_choice(cx, super.self, [&](const Val& one) {
+      Super narrowed = super;
+      narrowed.self = one;
+      return get_from_super(cx, narrowed, name, missing);
+    });
+  }
   const bool through_class = PyType_Check(super.self.ptr()) && derives(super.self, super.after);
   const Val type = through_class ? super.self : class_of(super.self);
   const Vals order = items_of_tuple(borrow(as_type(type ? type : super.after)->tp_mro));
@@ -126,6 +136,8 @@ Val get_from_instance(Context& cx, const Val& object, const Val& name, const Com
     return get_builtin_attribute(cx, object, name, missing);
   if (token_of(object) != nullptr && as<Staged>(object) == nullptr)
     return get_from_token(cx, object, name, missing);
+  if (has_type(object, known().thread_local_data) && text_of(name) == "__dict__")
+    return attributes_of(cx, object);
   const Val attribute = read_class_attribute(cx, type, name);
   if (is_data_descriptor(attribute) &&
       !(is_slot_member(attribute) && (find_fresh(cx, object) != nullptr || as<Staged>(object) != nullptr))) {
@@ -289,10 +301,14 @@ Val has_attribute(Context& cx, const Val& object, const Val& name) {
 }
 
 Val get_plain_attribute(Context& cx, const Val& object, const Val& name) {
+  if (as_choice(object) != nullptr)
+    return dispatch_choice(cx, object, [&](const Val& one) { return get_plain_attribute(cx, one, name); });
   return get_plain(cx, object, name, [&]() -> Val { raise_missing(cx, object, name); });
 }
 
 void set_plain_attribute(Context& cx, const Val& object, const Val& name, const Val& value) {
+  if (as_choice(object) != nullptr)
+    return for_option(cx, object, [&](const Val& one) { set_plain_attribute(cx, one, name, value); });
   if (is_link(object, name)) return set_link(cx, object, name, value);
   const Val type = class_of(object);
   const bool staged = as<Staged>(object) != nullptr;
@@ -305,8 +321,9 @@ void set_plain_attribute(Context& cx, const Val& object, const Val& name, const 
     if (cell == nullptr) cell = cx.flow.make_cell({.value = unbound(), .birth = closure->birth});
     return cx.flow.write(cell, value ? value : unbound());
   }
-  if ((token_of(object) != nullptr && !staged) || PyType_Check(object.ptr())) {
-    refuse(cx, "this sets an attribute of a class or a function",
+  if (PyType_Check(object.ptr())) return set_class_attribute(cx, object, name, value);
+  if (token_of(object) != nullptr && !staged) {
+    refuse(cx, "this sets an attribute of a function or an iterator",
            "Keep '" + text_of(name) + "' on a module instead");
   }
   const Val attribute = read_class_attribute(cx, type, name);

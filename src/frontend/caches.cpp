@@ -6,6 +6,7 @@
 #include "frontend/attributes.h"
 #include "frontend/budget.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/emit.h"
 #include "frontend/heap.h"
 #include "frontend/lower.h"
@@ -63,6 +64,8 @@ class ResultSites {
   std::set<const Site*> sites;
 
   bool add(const Val& value) {
+    if (as_choice(value) != nullptr)
+      return std::ranges::all_of(options_of(value), [&](const Val& option) { return add(option); });
     if (const Staged* staged = as<Staged>(value)) return add(staged->type);
     if (PyTuple_Check(value.ptr()))
       return std::ranges::all_of(items_of_tuple(value), [&](const Val& item) { return add(item); });
@@ -115,6 +118,9 @@ Val call_cached(Context& cx, const Val& wrapper, const Val& cache, const Argumen
   const Val function = wrapper.attr("__wrapped__");
   // A probe does not follow the function into itself.
   if (cx.probed.contains(function.ptr())) unreachable(cx);
+  // Compiled code makes no log records, so it must not use up a message that is logged once.
+  if (!arguments.positional.empty() && known().objects.attr("is_logger")(arguments.positional[0]).cast<bool>())
+    return call(cx, function, arguments);
   note_reached(cx, cache, text_of(py::getattr(wrapper, "__name__", py::str("cache"))));
   const uint64_t key = mix(16, cache.ptr());
   if (all_concrete(cx, arguments)) {

@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "frontend/attributes.h"
+#include "frontend/borrowing.h"
 #include "frontend/budget.h"
 #include "frontend/caches.h"
+#include "frontend/choices.h"
 #include "frontend/containers.h"
 #include "frontend/emit.h"
 #include "frontend/functions.h"
 #include "frontend/heap.h"
 #include "frontend/intrinsics.h"
+#include "frontend/keywords.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
 #include "frontend/messages.h"
@@ -55,6 +58,12 @@ Val call_module(Context& cx, const Val& module, const Val& method, const Argumen
   return result;
 }
 
+/// CPython may look at the code and the defaults of a function that it is given.
+void guard_definition(Context& cx, const Val& value) {
+  const Val function = PyMethod_Check(value.ptr()) ? borrow(PyMethod_GET_FUNCTION(value.ptr())) : value;
+  if (PyFunction_Check(function.ptr())) cx.world.guards->function(function);
+}
+
 Val call_pure(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
   const Val fallback = treatment.attr("target");
   const Val first = arguments.positional.empty() ? Val() : arguments.positional[0];
@@ -67,8 +76,12 @@ Val call_pure(Context& cx, const Val& callee, const Val& treatment, const Argume
     if (const Val method = python_method(cx, first, special)) return call(cx, method, arguments);
   }
   if (all_concrete(cx, arguments)) {
+    for (const Val& value : arguments.positional) guard_definition(cx, value);
     if (Val result = call_natively(cx, callee, arguments)) return settle(cx, adopt(cx, std::move(result)));
   }
+  if (fallback.is_none())
+    return PyType_Check(callee.ptr()) ? instantiate(cx, callee, arguments)
+                                      : call_function(cx, callee, arguments);
   if (!PyUnicode_Check(fallback.ptr())) return call(cx, fallback, arguments);
   require_builtin(cx, callee, text_of(fallback), arguments);
   return call_builtin(cx, text_of(fallback), arguments);
@@ -95,6 +108,10 @@ Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, cons
   const std::string how = text_of(treatment.attr("how"));
   Val target = treatment.attr("target");
   const auto detail = [&] { return text_of(treatment.attr("detail")); };
+  if (has_unsure_keywords(arguments) && how != "replace" && how != "generated" && how != "container") {
+    return with_sure_keywords(
+        cx, arguments, [&](const Arguments& sure) { return call_by_treatment(cx, callee, treatment, sure); });
+  }
   if (how == "function" || how == "method")
     return call_operator(cx, {text_of(target), detail(), how == "method"}, arguments);
   if (how == "constant") return target;
@@ -102,7 +119,10 @@ Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, cons
     return PyFunction_Check(target.ptr()) ? call_function(cx, target, arguments)
                                           : call(cx, target, arguments);
   if (how == "intrinsic") return call_intrinsic(cx, text_of(target), arguments);
-  if (how == "pure") return call_pure(cx, callee, treatment, arguments);
+  if (how == "pure") {
+    return with_options(cx, arguments,
+                        [&](const Arguments& one) { return call_pure(cx, callee, treatment, one); });
+  }
   if (how == "cached") return call_cached(cx, callee, target, arguments);
   if (how == "runtime") return call_builtin(cx, text_of(target), arguments);
   if (how == "setting") return call_setting(cx, callee, treatment, arguments);
@@ -132,7 +152,11 @@ Val call_staged(Context& cx, const Val& callee, const Arguments& arguments) {
     refuse(cx, "a function that is passed at run time is given a number of arguments that is known only then",
            "Pass them as one tuple");
   }
+  if (has_unsure_keywords(arguments))
+    return with_sure_keywords(cx, arguments,
+                              [&](const Arguments& sure) { return call_staged(cx, callee, sure); });
   require_no_overrides(cx);
+  require_given_back(cx);
   Inputs inputs = {staged.value};
   std::vector<ir::Literal> keywords;
   const auto pass = [&](const Val& value) {

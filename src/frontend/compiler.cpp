@@ -1,5 +1,6 @@
 #include "frontend/compiler.h"
 
+#include "frontend/borrowing.h"
 #include "frontend/budget.h"
 #include "frontend/calls.h"
 #include "frontend/control.h"
@@ -69,6 +70,7 @@ bool evaluate_entry_point(Context& cx, const py::handle& entry) {
     hold(cx, result);
     finalize_garbage(cx);
     require_no_overrides(cx);
+    require_given_back(cx);
     emit_node(cx, ir::Op::Return, {lower(cx, result, Lowering::Result)}, ir::kPure);
     returns = true;
   });

@@ -4,16 +4,19 @@
 
 #include "frontend/attributes.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/consumers.h"
 #include "frontend/edits.h"
 #include "frontend/emit.h"
 #include "frontend/equality.h"
 #include "frontend/heap.h"
 #include "frontend/items.h"
+#include "frontend/keywords.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/operators.h"
+#include "frontend/records.h"
 #include "frontend/tuple_attributes.h"
 #include "frontend/types.h"
 #include "frontend/walks.h"
@@ -198,9 +201,11 @@ Val call_special_method(Context& cx, const Val& method, const std::string& name,
   if (name == "__len__" && values.size() == 1) return builtin_length(cx, values[0]);
   if (name == "__iter__" && values.size() == 1)
     return call_restated(cx, "views", "forwards", {{builtin_walk(cx, values[0])}});
-  if (name == "__reversed__" && values.size() == 1 && kinds_of(values[0]) != Kind::Tensor)
+  if (name == "__reversed__" && values.size() == 1 && kinds_of(values[0]) != Kind::Tensor) {
+    if (const Val record = record_behind(cx, values[0])) need_whole(cx, record);
     return call_restated(cx, "views", "backwards",
                          {{builtin_walk(cx, values[0]), py::bool_(kinds_of(values[0]) == Kind::List)}});
+  }
   if (name == "__getitem__" && values.size() == 2) {
     const Val type = kinds_of(values[0]) == Kind::Dict ? class_of(values[0]) : Val();
     if (type && read_class_attribute(cx, type, intern("__missing__")))
@@ -244,6 +249,17 @@ Edit edit_made_by(const Method& method, const Arguments& arguments) {
 }  // namespace
 
 Val call_builtin_method(Context& cx, const Val& method, const std::string& name, const Arguments& arguments) {
+  if (as_choice(arguments.positional[0]) != nullptr) {
+    return dispatch_choice(cx, arguments.positional[0], [&](const Val& one) {
+      const Arguments rest = arguments.without_first();
+      return method ? call_builtin_method(cx, method, name, rest.with_first(one))
+                    : call_method(cx, one, intern(name), rest);
+    });
+  }
+  if (has_unsure_keywords(arguments) && name != "update" && name != "__init__") {
+    return with_sure_keywords(
+        cx, arguments, [&](const Arguments& sure) { return call_builtin_method(cx, method, name, sure); });
+  }
   if (name.starts_with("__")) {
     if (Val result = call_special_method(cx, method, name, arguments)) return result;
   }
@@ -277,6 +293,9 @@ Val call_builtin_method(Context& cx, const Val& method, const std::string& name,
       raise_error(cx, PyExc_TypeError, "dict." + name + "() takes no arguments");
     return make_view(cx, receiver, name);
   }
+  if (is_record(cx, receiver)) {
+    if (Val result = call_record_method(cx, name, arguments)) return result;
+  }
   if (traits.takes == Takes::Iterables) {
     if (Val result = consume_in_turn(cx, name, arguments)) return result;
   }
@@ -298,7 +317,8 @@ Val call_builtin_method(Context& cx, const Val& method, const std::string& name,
   const bool moves =
       traits.takes == Takes::LastAsItem || traits.takes == Takes::KeyAndValue || traits.gives != Gives::Other;
   const bool compares = !traits.mutates || (name == "remove" && kinds == Kind::List);
-  if (!moves) is_concrete(cx, tuple_from(compares ? given.positional : given.without_first().positional));
+  if (!moves)
+    prepare_to_compare(cx, tuple_from(compares ? given.positional : given.without_first().positional));
   const bool spread =
       std::ranges::any_of(given.positional, [](const Val& one) { return as<Spread>(one) != nullptr; });
   Val result;

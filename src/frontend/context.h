@@ -11,7 +11,7 @@ namespace rushlight::frontend {
 struct Budget;
 struct Lifetimes;
 
-/// The arguments of a call. A positional one may be a Spread.
+/// The arguments of a call. A positional one may be a Spread, and a keyword as in keywords.h.
 struct Arguments {
   Vals positional;
   std::vector<std::pair<Val, Val>> keywords;
@@ -109,6 +109,17 @@ struct Fresh {
   Val attributes;
 };
 
+/// See borrowing.h.
+struct Borrowed {
+  /// A class, or the dict of an object's attributes.
+  Val owner;
+  Val name, original;
+  Cell* cell = nullptr;
+  ir::LocationRef location;
+  /// Context::callbacks where it was last set.
+  int changed_in = 0;
+};
+
 /// A recursive function whose body is being compiled.
 struct Recursion {
   Val function;
@@ -151,8 +162,12 @@ struct Context {
 
   std::unordered_map<PyObject*, Fresh> fresh;
   std::unordered_map<const ir::Value*, Cell*> facts;
+  /// Each choice by its selector, and the tags of options, each with a value that has it. See choices.h.
+  std::unordered_map<const ir::Value*, Val> choices;
+  std::map<std::pair<PyObject*, size_t>, std::pair<int64_t, Val>> tags;
   /// For each context variable: a tuple of the value that the call has set, or an empty one.
   std::unordered_map<PyObject*, Cell*> overrides;
+  std::deque<Borrowed> borrowed;
   /// Where each exception that was caught at compile time was first raised.
   std::unordered_map<PyObject*, std::pair<Val, ir::LocationRef>> raised_at;
   /// The name in the module's class table of each class and handle, and the reverse.
@@ -185,6 +200,8 @@ struct Context {
   int unmergeable = 0;
   /// How many run-time loops and functions the path is inside.
   int repeating = 0;
+  /// How many of those are functions for autograd to call.
+  int callbacks = 0;
 };
 
 /// Gives a variable another value until the end of the scope.

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "frontend/choices.h"
+#include "frontend/forms.h"
+#include "frontend/handover.h"
 #include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 #include "frontend/merge.h"
@@ -9,12 +12,6 @@
 
 namespace rushlight::frontend {
 namespace {
-
-void assume(Context& cx, const ir::Value* value, const Val& replacement) {
-  Cell*& cell = cx.facts[value];
-  if (cell == nullptr) cell = cx.flow.make_cell({.role = Cell::Role::Fact});
-  cx.flow.write(cell, replacement);
-}
 
 Val staged_branch(Context& cx, const Val& condition, const Computation& if_true,
                   const Computation& if_false) {
@@ -129,6 +126,12 @@ Val with_label(Context& cx, const std::function<void(Label&)>& body) {
   return land(cx, label);
 }
 
+void assume(Context& cx, const ir::Value* value, const Val& replacement) {
+  Cell*& cell = cx.facts[value];
+  if (cell == nullptr) cell = cx.flow.make_cell({.role = Cell::Role::Fact});
+  cx.flow.write(cell, replacement);
+}
+
 void branch(Context& cx, const Val& condition, const Step& if_true, const Step& if_false) {
   const Val test = settle(cx, condition);
   const auto run = [](const Step& step) {
@@ -151,6 +154,9 @@ Val choose(Context& cx, const Val& condition, const Computation& if_true, const 
 Val has_kind(Context& cx, const Val& value, ir::Type mask) {
   const ir::Type kinds = kinds_of(value);
   if (kinds.within(mask) || !kinds.may_be(mask)) return py::bool_(kinds.may_be(mask));
+  if (as_choice(value) != nullptr) {
+    return dispatch_choice(cx, value, [&](const Val& one) { return has_kind(cx, one, mask); });
+  }
   const Staged& staged = *as<Staged>(value);
   Val result =
       emit(cx, ir::Op::IsKind, {staged.value}, {Kind::Bool}, ir::kPure, named("type", (mask & kinds).str()));
@@ -174,13 +180,14 @@ Val negate(Context& cx, const Val& condition) {
 bool needs_dispatch(const Val& value) {
   const Staged* staged = as<Staged>(value);
   if (staged == nullptr) return false;
-  if (!staged->type.handles.empty()) return true;
+  if (!staged->type.handles.empty() || !staged->options.empty()) return true;
   const size_t groups = custom_groups(staged->type).size();
   return groups > 1 || (groups == 1 && !plain_part(staged->type).kinds.never());
 }
 
 Val dispatch(Context& cx, const Val& value, const Consumer& consume) {
   if (!needs_dispatch(value)) return consume(value);
+  if (as_choice(value) != nullptr) return dispatch_choice(cx, value, consume);
   ++cx.dispatches;
   const Staged& staged = *as<Staged>(value);
   const Vals& handles = staged.type.handles;
@@ -227,13 +234,16 @@ void staged_loop(Context& cx, const std::function<void(Label&)>& turn) {
   const Mark before = flow.mark();
   // The cells that a turn changes, each with the form that covers it at the start of every turn.
   std::vector<std::pair<Cell*, Val>> carried;
-  const auto at_start = [](const Cell* cell) { return cell->value ? cell->value : unbound(); };
+  Handover handover(cx, before.time);
+  const auto at_start = [&](const Cell* cell) {
+    return cell->value || handover.owns(cell) ? cell->value : unbound();
+  };
   for (;;) {
     ir::Node* loop = emit_node(cx, ir::Op::Loop, {}, ir::kPure);
     flow.continue_in(loop->regions[0]);
     for (const auto& [cell, form] : carried) {
-      extract(cx, form, at_start(cell), loop->inputs);
-      flow.write(cell, fill(form, [&, name = cell->name](ir::Type type) {
+      extract(cx, cell, form, at_start(cell), loop->inputs);
+      flow.write(cell, fill(cx, form, [&, name = cell->name](ir::Type type) {
                    ir::Value* parameter = cx.module.arena.add_parameter(loop->regions[0], type);
                    if (name) parameter->name = text_of(name);
                    return parameter;
@@ -243,6 +253,7 @@ void staged_loop(Context& cx, const std::function<void(Label&)>& turn) {
     attempt([&] {
       turn(next);
       require_finalized(cx, before);
+      handover.run(before);
     });
     if (flow.alive()) flow.jump(next);
     flow.undo(next.start);
@@ -253,10 +264,12 @@ void staged_loop(Context& cx, const std::function<void(Label&)>& turn) {
         if (cell->birth > before.time || cell->role == Cell::Role::Fact || !value) continue;
         const auto entry = std::ranges::find(carried, cell, &std::pair<Cell*, Val>::first);
         const Val form = entry != carried.end() ? entry->second : at_start(cell);
-        const Val wider = widen(cx, cell, form, value);
+        const Val wider =
+            form ? widen(cx, cell, form, value, before.time) : first_form(cx, cell, value, before.time);
         if (wider.is(form)) continue;
         widened = true;
-        (entry != carried.end() ? *entry : carried.emplace_back(cell, form)).second = wider;
+        (entry != carried.end() ? *entry : carried.emplace_back(cell, form)).second =
+            handover.offer(cell, wider, value);
       }
     }
     if (widened) {
@@ -268,7 +281,8 @@ void staged_loop(Context& cx, const std::function<void(Label&)>& turn) {
       edge.jump->target = loop;
       for (const auto& [cell, form] : carried) {
         const auto written = std::ranges::find(edge.writes, cell, &std::pair<Cell*, Val>::first);
-        extract(cx, form, written != edge.writes.end() ? written->second : cell->value, edge.jump->inputs);
+        extract(cx, cell, form, written != edge.writes.end() ? written->second : cell->value,
+                edge.jump->inputs);
       }
     }
     return;

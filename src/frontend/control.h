@@ -18,6 +18,8 @@ Val if_alive(Context& cx, const Val& value);
 /// Runs `body` with a label after it, and gives the merged value of the jumps to it.
 Val with_label(Context& cx, const std::function<void(Label&)>& body);
 
+/// Records that on this path `value` is known to be `replacement`.
+void assume(Context& cx, const ir::Value* value, const Val& replacement);
 /// `condition` is a bool, now or at run time.
 void branch(Context& cx, const Val& condition, const Step& if_true, const Step& if_false = {});
 Val choose(Context& cx, const Val& condition, const Computation& if_true, const Computation& if_false);
@@ -25,7 +27,7 @@ Val choose(Context& cx, const Val& condition, const Computation& if_true, const 
 Val has_kind(Context& cx, const Val& value, ir::Type mask);
 Val negate(Context& cx, const Val& condition);
 
-/// Whether a staged value may be a handle, or an instance of a class with behaviour in Python,
+/// Whether a staged value is a choice, or may be a handle or an instance of a class with behaviour in Python
 /// and is not yet known to be any one of them.
 bool needs_dispatch(const Val& value);
 /// Gives `consume` each of those in its own branch, and then all that is left in one.

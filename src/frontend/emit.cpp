@@ -2,6 +2,7 @@
 
 #include "frontend/budget.h"
 #include "frontend/generators.h"
+#include "frontend/heap.h"
 #include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 #include "frontend/messages.h"
@@ -24,6 +25,14 @@ void append_guarded(Context& cx, ir::Node* node) {
   attempt([&] { raise_value(cx, caught_exception(cx, guard)); });
   flow.undo(after);
   flow.continue_in(after.region);
+}
+
+/// A selector is no value of the program. Where a use has not asked which option it is, none can be kept.
+void require_no_choices(Context& cx, const Inputs& inputs) {
+  for (const ir::Value* input : inputs) {
+    if (const auto found = cx.choices.find(input); found != cx.choices.end())
+      need_at_run_time(cx, found->second);
+  }
 }
 
 void note_words(Context& cx, const ir::Literal& literal) {
@@ -62,6 +71,7 @@ uint64_t site_key(Context& cx, const void* detail) {
 }
 
 ir::Node* emit_node(Context& cx, ir::Op op, Inputs inputs, ir::Effects effects, Attributes attributes) {
+  require_no_choices(cx, inputs);
   ir::Node* node = cx.module.arena.make_node(op, std::move(inputs));
   node->effects = effects;
   node->attributes = std::move(attributes);
@@ -101,6 +111,7 @@ Val emit(Context& cx, ir::Op op, Inputs inputs, const Abstract& type, ir::Effect
 }
 
 ir::Value* floating(Context& cx, ir::Op op, Inputs inputs, ir::Type type, Attributes attributes) {
+  require_no_choices(cx, inputs);
   ir::Node* node = cx.module.arena.make_node(op, std::move(inputs));
   node->effects = ir::kPure;
   node->attributes = std::move(attributes);

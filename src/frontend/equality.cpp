@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "frontend/choices.h"
 #include "frontend/control.h"
 #include "frontend/emit.h"
 #include "frontend/heap.h"
 #include "frontend/iteration.h"
 #include "frontend/lower.h"
+#include "frontend/records.h"
 #include "frontend/types.h"
 
 namespace rushlight::frontend {
@@ -20,6 +22,8 @@ class Search {
   Search(Context& cx, Use use) : cx_(cx), use_(use) {}
 
   bool finds(const Val& value) {
+    if (as_choice(value) != nullptr)
+      return std::ranges::any_of(options_of(value), [&](const Val& option) { return finds(option); });
     if (const Staged* staged = as<Staged>(value)) return finds(staged->type);
     if (token_of(value) != nullptr || !seen_.insert(value.ptr()).second) return false;
     // One that was there before the call becomes a handle, which has no fields to compare.
@@ -30,7 +34,9 @@ class Search {
       return finds(attributes_of(cx_, value));
     if (!PyTuple_Check(value.ptr()) && !is_container(value)) return false;
     if (cx_.knowledge.is_state(value)) return finds(settle(cx_, value));
-    return std::ranges::any_of(items_of_tuple(PyTuple_Check(value.ptr()) ? value : content(cx_, value)),
+    return std::ranges::any_of(items_of_tuple(PyTuple_Check(value.ptr()) ? value
+                                              : is_record(cx_, value)    ? entries_of(cx_, value)
+                                                                         : content(cx_, value)),
                                [&](const Val& item) { return finds(item); });
   }
 

@@ -12,6 +12,7 @@
 #include "frontend/heap.h"
 #include "frontend/intrinsics.h"
 #include "frontend/items.h"
+#include "frontend/keywords.h"
 #include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 #include "frontend/names.h"
@@ -71,16 +72,8 @@ Arguments evaluate_arguments(Context& cx, const Syntax& node) {
     const Val value = field(cx, *keyword, "value");
     if (const Val name = keyword->object("arg")) {
       arguments.keywords.emplace_back(name, value);
-      continue;
-    }
-    const Val keys = collect(cx, PyDict_Check(value.ptr()) ? value : call_method(cx, value, "keys", {}));
-    if (!is_concrete(cx, keys)) {
-      refuse(cx, "the names of these keyword arguments are known only at run time",
-             "Give the dict the same keys on every path");
-    }
-    for (const Val& key : items_of_tuple(keys)) {
-      if (!PyUnicode_Check(key.ptr())) raise_error(cx, PyExc_TypeError, "keywords must be strings");
-      arguments.keywords.emplace_back(key, get_item(cx, value, key));
+    } else {
+      append_keywords(cx, arguments.keywords, value);
     }
   }
   if (alone) append_starred(cx, arguments.positional, starred, false);
@@ -331,7 +324,6 @@ Val make_nested_function(Context& cx, const Syntax& node) {
   const Val function = make_closure(cx, node);
   Closure& closure = *as<Closure>(function);
   closure.attributes = std::make_shared<Variables>();
-  closure.birth = cx.flow.mark().time;
   return cx.knowledge.find_site(mix(13, closure.site)) != nullptr ? stage(cx, function, Lowering::Escape)
                                                                   : function;
 }

@@ -29,6 +29,9 @@ struct Cell {
   uint64_t birth = 0;
   /// Its frame has returned, and nothing can read it.
   bool dead = false;
+  /// For a dict that has been a record, and the key that says that its order is lost. See records.h.
+  bool may_lack_keys = false;
+  Val mark;
 };
 
 /// One way of reaching a label.

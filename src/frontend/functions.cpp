@@ -9,10 +9,12 @@
 #include "frontend/heap.h"
 #include "frontend/items.h"
 #include "frontend/iteration.h"
+#include "frontend/keywords.h"
 #include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 #include "frontend/opaque.h"
 #include "frontend/operators.h"
+#include "frontend/records.h"
 #include "frontend/recursion.h"
 #include "frontend/statements.h"
 #include "frontend/types.h"
@@ -76,29 +78,24 @@ std::vector<std::pair<Val, Val>> bind(Context& cx, const Val& function, const Co
     fail("takes " + std::to_string(code.positional) + " positional arguments but " +
          std::to_string(arguments.positional.size()) + " were given");
   }
-  const py::dict others;
-  for (const auto& [name, value] : arguments.keywords) {
-    size_t index = code.positional_only;
-    while (index < values.size() && !code.parameters[index].equal(name)) ++index;
-    if (index == values.size() && !code.double_star)
-      fail("got an unexpected keyword argument '" + text_of(name) + "'");
-    if (index < values.size() ? bool(values[index]) : others.contains(name)) {
-      fail("got multiple values for argument '" + text_of(name) + "'");
-    }
-    if (index < values.size()) {
-      values[index] = value;
-    } else {
-      others[name] = value;
-    }
-  }
+  const Val others = bind_keywords(cx, code, arguments.keywords, values, fail);
   std::vector<std::pair<Val, Val>> bound;
   for (size_t i = 0; i < values.size(); ++i) {
-    if (!values[i]) values[i] = default_for(cx, function, code, i);
-    if (!values[i]) fail("missing a required argument: '" + text_of(code.parameters[i]) + "'");
+    const Computation by_default = [&] {
+      Val value = default_for(cx, function, code, i);
+      if (!value) fail("missing a required argument: '" + text_of(code.parameters[i]) + "'");
+      return value;
+    };
+    if (!values[i]) {
+      values[i] = by_default();
+    } else if (may_be_absent(values[i])) {
+      values[i] = choose(cx, has_kind(cx, settle(cx, values[i]), Kind::Unbound), by_default,
+                         [&] { return values[i]; });
+    }
     bound.emplace_back(code.parameters[i], values[i]);
   }
   if (code.star) bound.emplace_back(code.star, join_items(cx, rest));
-  if (code.double_star) bound.emplace_back(code.double_star, allocate(cx, others, &code));
+  if (code.double_star) bound.emplace_back(code.double_star, others);
   return bound;
 }
 
@@ -197,6 +194,7 @@ Val make_closure(Context& cx, const Syntax& node) {
   const Code& code = *node.code;
   Closure closure;
   closure.code = &code;
+  closure.birth = cx.flow.mark().time;
   closure.outermost = cx.frame->outermost;
   closure.site = &cx.knowledge.site(site_key(cx, &code), Kind::Object, borrow(&PyFunction_Type));
   closure.defaults = py::dict();
@@ -219,6 +217,7 @@ Val make_closure(Context& cx, const Syntax& node) {
 Val open_closure(Context& cx, const Staged& object) {
   Site& site = cx.knowledge.read(*object.type.sites[0]);
   Closure closure = *as<Closure>(site.shared);
+  closure.birth = cx.flow.mark().time;
   const auto field = [&](const std::string& name) {
     return emit(cx, ir::Op::GetAttr, {object.value}, site.fields[name], ir::kReads, named("name", name));
   };

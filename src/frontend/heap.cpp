@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "frontend/caches.h"
+#include "frontend/choices.h"
 #include "frontend/container_attributes.h"
 #include "frontend/emit.h"
+#include "frontend/forms.h"
+#include "frontend/handover.h"
 #include "frontend/lower.h"
 #include "frontend/numpy_numbers.h"
+#include "frontend/records.h"
 #include "frontend/revisions.h"
 #include "frontend/tuple_attributes.h"
 #include "frontend/types.h"
@@ -20,6 +24,8 @@ bool mark(Site& site) { return !std::exchange(site.runtime, true); }
 Cell* track_content(Context& cx, const Val& container, uint64_t site) {
   Cell* cell = cx.flow.make_cell({.role = Cell::Role::Content, .container = container, .site = site});
   cx.flow.commit(cell);
+  cell->may_lack_keys =
+      PyDict_Check(container.ptr()) && std::ranges::any_of(items_of_tuple(cell->value), may_be_absent);
   return cell;
 }
 
@@ -30,17 +36,19 @@ Val plain_like(const Val& container) {
   return type_for(*kinds_of(container).only_kind())();
 }
 
-bool is_concrete(Context& cx, const Val& value, NameSet& seen) {
-  if (token_of(value) != nullptr || is_tensor(value) || cx.knowledge.is_state(value)) return false;
+/// With `compared`, goes on past what is not concrete.
+bool is_concrete(Context& cx, const Val& value, NameSet& seen, bool compared) {
+  if (token_of(value) != nullptr || is_tensor(value) || cx.knowledge.is_state(value)) return compared;
+  if (!compared && is_record(cx, value)) return false;
   const auto all = [&](const Vals& parts) {
-    return std::ranges::all_of(parts, [&](const Val& part) { return is_concrete(cx, part, seen); });
+    return std::ranges::all_of(parts, [&](const Val& part) { return is_concrete(cx, part, seen, compared); });
   };
   if (PyTuple_Check(value.ptr())) return all(items_of_tuple(value));
   if (PySlice_Check(value.ptr())) return all({value.attr("start"), value.attr("stop"), value.attr("step")});
   if (PyMethod_Check(value.ptr())) return all({value.attr("__func__"), value.attr("__self__")});
   const Fresh* fresh = find_fresh(cx, value);
   if ((fresh == nullptr && !is_container(value)) || !seen.insert(value.ptr()).second) return true;
-  if (fresh != nullptr && fresh->attributes && !is_concrete(cx, fresh->attributes, seen)) return false;
+  if (fresh != nullptr && fresh->attributes && !all({fresh->attributes})) return false;
   return !is_container(value) || all(items_of_tuple(content(cx, value)));
 }
 
@@ -51,6 +59,7 @@ std::string describe_culprit(const Val& value) {
     });
     if (odd != pending->culprits.end()) return describe_culprit(*odd);
   }
+  if (as_choice(value) != nullptr) return describe_culprit(options_of(value).back());
   const Val type = class_of(value);
   return type ? "a " + name_of_type(type) + " object" : "this value";
 }
@@ -62,6 +71,20 @@ Fresh* find_fresh(Context& cx, const Val& object) {
   return found == cx.fresh.end() ? nullptr : &found->second;
 }
 
+std::optional<uint64_t> birth_of(Context& cx, const Val& object) {
+  if (const Closure* closure = as<Closure>(object)) return closure->birth;
+  if (const Generator* generator = as<Generator>(object)) return generator->frame->birth;
+  const Fresh* fresh = find_fresh(cx, object);
+  if (fresh == nullptr) return std::nullopt;
+  return fresh->content != nullptr ? fresh->content->birth : birth_of(cx, fresh->attributes);
+}
+
+Val dict_of_attributes(const Val& object) {
+  const Val dict = py::reinterpret_steal<Val>(PyObject_GenericGetDict(object.ptr(), nullptr));
+  PyErr_Clear();
+  return dict ? dict : py::dict();
+}
+
 Val allocate(Context& cx, const Val& object, const void* detail) {
   const Val type = type_of(object);
   const Kind kind = kind_for(type);
@@ -70,10 +93,7 @@ Val allocate(Context& cx, const Val& object, const void* detail) {
   Fresh fresh{.object = object, .site = &site};
   if (is_container(object)) fresh.content = track_content(cx, object, key);
   if (kind == Kind::Object || is_custom(type)) {
-    // A class with __slots__ has no dict, so its fields are kept beside it.
-    fresh.attributes = py::reinterpret_steal<Val>(PyObject_GenericGetDict(object.ptr(), nullptr));
-    PyErr_Clear();
-    if (!fresh.attributes) fresh.attributes = py::dict();
+    fresh.attributes = dict_of_attributes(object);
     cx.fresh[fresh.attributes.ptr()] = {fresh.attributes, &site, track_content(cx, fresh.attributes, key)};
   }
   cx.fresh[object.ptr()] = fresh;
@@ -110,12 +130,14 @@ Val attributes_of(Context& cx, const Val& object) {
 }
 
 Val content(Context& cx, const Val& container) {
+  if (is_record(cx, container)) need_whole(cx, container);
   if (const Fresh* fresh = find_fresh(cx, container)) return settle(cx, value_in(fresh->content));
   return PyFrozenSet_Check(container.ptr()) ? content_of(container) : read_content(cx, container);
 }
 
 Val readable(Context& cx, const Val& value) {
   if (!is_container(value)) return value;
+  if (is_record(cx, value)) need_whole(cx, value);
   if (const Fresh* fresh = find_fresh(cx, value)) {
     settle(cx, fresh->content->value);
     return value;
@@ -143,7 +165,12 @@ Cell* writable(Context& cx, const Val& container) {
 
 bool is_concrete(Context& cx, const Val& value) {
   NameSet seen;
-  return is_concrete(cx, value, seen);
+  return is_concrete(cx, value, seen, /*compared=*/false);
+}
+
+void prepare_to_compare(Context& cx, const Val& value) {
+  NameSet seen;
+  is_concrete(cx, value, seen, /*compared=*/true);
 }
 
 Cell* make_variable(Context& cx, Frame& frame, const Val& name) {
@@ -199,10 +226,14 @@ bool promote(Context& cx, const Val& value) {
   const auto promote_all = [&](const auto& parts) {
     for (const auto& part : parts) marked |= promote(cx, part);
   };
-  if (const Pending* pending = as<Pending>(value)) {
-    if (pending->cell != nullptr) return promote(cx, pending->cell);
-    promote_all(pending->culprits);
-    for (const Val& culprit : pending->culprits) {
+  const Pending* pending = as<Pending>(value);
+  if (pending != nullptr && pending->carried != nullptr && ask_for_handover(cx, pending->carried))
+    return true;
+  if (pending != nullptr && pending->cell != nullptr) return promote(cx, pending->cell);
+  if (pending != nullptr || as_choice(value) != nullptr) {
+    const Vals culprits = pending != nullptr ? pending->culprits : options_of(value);
+    promote_all(culprits);
+    for (const Val& culprit : culprits) {
       // See make_nested_function.
       if (const Closure* closure = as<Closure>(culprit))
         marked |= mark(cx.knowledge.site(mix(13, closure->site), {}));
@@ -212,8 +243,8 @@ bool promote(Context& cx, const Val& value) {
     for (const auto& [name, variable] : closure->free) marked |= promote(cx, variable);
   } else if (const Fresh* fresh = find_fresh(cx, value)) {
     marked = mark(*fresh->site);
-  } else if (PyTuple_Check(value.ptr())) {
-    promote_all(items_of_tuple(value));
+  } else if (const Val components = components_of(value)) {
+    promote_all(items_of_tuple(components));
   } else if (is_container(value) && !is_namespace(cx, value) && is_lasting(cx, value)) {
     marked = cx.knowledge.mark_state(value);
   }

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "frontend/attributes.h"
+#include "frontend/borrowing.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/containers.h"
 #include "frontend/emit.h"
 #include "frontend/formatting.h"
+#include "frontend/functions.h"
 #include "frontend/generators.h"
 #include "frontend/heap.h"
 #include "frontend/items.h"
@@ -16,11 +19,14 @@
 #include "frontend/names.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/operators.h"
+#include "frontend/records.h"
 #include "frontend/recursion.h"
 #include "frontend/repeating.h"
 #include "frontend/staged_attributes.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
+#include "frontend/walks.h"
+#include "frontend/weak_references.h"
 #include "frontend/world.h"
 
 namespace rushlight::frontend {
@@ -186,6 +192,44 @@ Val select(Context& cx, const Vals& a) {
                       name == "sorted" ? container_of(cx, Kind::List, elements) : elements);
 }
 
+/// `copy_known_entries(target, source)`, for a dict that is read directly. False if it is a run-time one.
+Val copy_known_entries(Context& cx, const Vals& a) {
+  const auto is_known = [&](const Val& one) { return find_fresh(cx, one) != nullptr; };
+  if (!std::ranges::all_of(options_of(a[1]), is_known) ||
+      (as_choice(a[1]) == nullptr && !is_record(cx, a[1])))
+    return py::bool_(false);
+  return with_options(cx, {a}, [&](const Arguments& one) {
+    copy_entries(cx, one.positional[0], one.positional[1]);
+    return py::bool_(true);
+  });
+}
+
+Val ask_closure(Context& cx, const Val& function, Val (*ask)(const Closure&)) {
+  return dispatch(cx, function, [&](const Val& one) {
+    const Staged* staged = as<Staged>(one);
+    const Val closure = staged != nullptr && class_of(one) ? open_closure(cx, *staged) : one;
+    if (as<Closure>(closure) == nullptr)
+      refuse(cx, "which function this is, is known only at run time",
+             "Ask about it outside the compiled code");
+    return ask(*as<Closure>(closure));
+  });
+}
+
+Val signature_of(const Closure& closure) {
+  const Code& code = *closure.code;
+  // The numbers are those of `inspect.Parameter.kind`.
+  py::list parameters;
+  for (size_t i = 0; i < code.positional; ++i)
+    parameters.append(py::make_tuple(code.parameters[i], i < code.positional_only ? 0 : 1));
+  if (code.star) parameters.append(py::make_tuple(code.star, 2));
+  for (size_t i = code.positional; i < code.parameters.size(); ++i)
+    parameters.append(py::make_tuple(code.parameters[i], 3));
+  if (code.double_star) parameters.append(py::make_tuple(code.double_star, 4));
+  return known()
+      .prelude.attr("constants")
+      .attr("signature_from")(parameters, closure.defaults, wrap(Pending()));
+}
+
 Val callable(Context& cx, const Vals& a) {
   return dispatch(cx, a[0], [&](const Val& one) -> Val {
     if (token_of(one) == nullptr) return py::bool_(PyCallable_Check(one.ptr()) != 0);
@@ -258,7 +302,9 @@ const Intrinsic kIntrinsics[] = {
      [](Context&, const Vals& a) -> Val { return py::bool_(as<Generator>(a[0]) != nullptr); }},
     {"stepped", 1, 1,
      [](Context& cx, const Vals& a) {
-       if (const Generator* generator = as<Generator>(a[0])) forbid_running_in_place(cx, *generator);
+       for (const Val& option : options_of(a[0])) {
+         if (const Generator* generator = as<Generator>(option)) forbid_running_in_place(cx, *generator);
+       }
        return a[0];
      }},
     {"is_stepped", 0, 0, [](Context& cx, const Vals&) -> Val { return py::bool_(cx.frame->suspends); }},
@@ -272,6 +318,27 @@ const Intrinsic kIntrinsics[] = {
      [](Context& cx, const Vals& a) -> Val {
        cx.flow.write(override_of(cx, a[0]), a[1]);
        return py::none();
+     }},
+    {"copy_known_entries", 2, 2, copy_known_entries},
+    {"check_shape_of_record", 2, 2,
+     [](Context& cx, const Vals& a) {
+       if (find_fresh(cx, a[0]) == nullptr) need_at_run_time(cx, a[0]);
+       return check_shape_of_record(cx, a[0], a[1]);
+     }},
+    {"is_choice_or_record", 1, 1,
+     [](Context& cx, const Vals& a) -> Val {
+       return py::bool_(as_choice(a[0]) != nullptr || is_record(cx, a[0]));
+     }},
+    {"borrow_table", 2, 2,
+     [](Context& cx, const Vals& a) { return borrow_table(cx, a[0], intern(text_of(a[1]))); }},
+    {"is_lasting", 1, 1, [](Context& cx, const Vals& a) -> Val { return py::bool_(is_lasting(cx, a[0])); }},
+    {"weaken", 1, 1, [](Context&, const Vals& a) { return weaken(a[0]); }},
+    {"strengthen", 1, 1, [](Context& cx, const Vals& a) { return strengthen(cx, a[0]); }},
+    {"parameters_of", 1, 1, [](Context& cx, const Vals& a) { return ask_closure(cx, a[0], signature_of); }},
+    {"yields", 1, 1,
+     [](Context& cx, const Vals& a) {
+       return ask_closure(cx, a[0],
+                          [](const Closure& one) -> Val { return py::bool_(one.code->yield_count > 0); });
      }},
     {"select", 2, 2, select},
     {"function_value", 2, 3,
@@ -294,7 +361,8 @@ const Intrinsic kIntrinsics[] = {
     {"type", 1, 1,
      [](Context& cx, const Vals& a) {
        require_same_answer(cx, a[0], [](const Val&, const Val&) { return true; });
-       return type_of_value(cx, a[0]);
+       const Consumer type = [&](const Val& one) { return type_of_value(cx, one); };
+       return as_choice(a[0]) != nullptr ? dispatch_choice(cx, a[0], type) : type(a[0]);
      }},
     {"slice", 1, 3,
      [](Context&, const Vals& a) {

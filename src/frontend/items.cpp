@@ -4,6 +4,7 @@
 
 #include "frontend/attributes.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/consumers.h"
 #include "frontend/containers.h"
 #include "frontend/control.h"
@@ -14,6 +15,7 @@
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
 #include "frontend/operators.h"
+#include "frontend/records.h"
 #include "frontend/types.h"
 #include "frontend/walks.h"
 #include "frontend/world.h"
@@ -45,7 +47,7 @@ Val call_slot(Context& cx, const char* name, const Val& container, const Vals& a
 std::optional<Val> find_in_dict(Context& cx, const Val& dict, const Val& key) {
   bool absent = false;
   Val found = try_natively(cx, [&]() -> Val {
-    if (!is_existing_dict(cx, dict)) readable(cx, dict);
+    if (!is_existing_dict(cx, dict)) settle(cx, find_fresh(cx, dict)->content->value);
     Val value = is_existing_dict(cx, dict) ? read_item(cx, dict, key)
                                            : borrow(PyDict_GetItemWithError(dict.ptr(), key.ptr()));
     if (PyErr_Occurred() != nullptr) throw py::error_already_set();
@@ -103,6 +105,8 @@ bool has_missing_hook(Context& cx, const Val& container) {
 }  // namespace
 
 Val get_builtin_item(Context& cx, const Val& container, const Val& index) {
+  if (as_choice(container) != nullptr)
+    return dispatch_choice(cx, container, [&](const Val& one) { return get_builtin_item(cx, one, index); });
   if (Val item = walk_item(cx, container, index)) return item;
   if (token_of(container) != nullptr) {
     return as<Range>(container) != nullptr ? call_prelude(cx, "range_item", {container, index})
@@ -115,7 +119,7 @@ Val get_builtin_item(Context& cx, const Val& container, const Val& index) {
     const std::optional<Val> found = find_in_dict(cx, container, index);
     if (!found) raise_key_error(cx, index);
     if (!*found) return stage_get(cx, container, index);
-    branch(cx, has_kind(cx, *found, Kind::Unbound), [&] { raise_key_error(cx, index); });
+    branch(cx, has_kind(cx, settle(cx, *found), Kind::Unbound), [&] { raise_key_error(cx, index); });
     return if_alive(cx, *found);
   }
   if (PyType_Check(container.ptr()) && is_concrete(cx, index))
@@ -148,6 +152,9 @@ Val get_item(Context& cx, const Val& container, const Val& index) {
 }
 
 void set_builtin_item(Context& cx, const Val& container, const Val& given_index, const Val& given) {
+  if (as_choice(container) != nullptr)
+    return for_option(cx, container, [&](const Val& one) { set_builtin_item(cx, one, given_index, given); });
+  if (is_record(cx, container)) prepare_to_set(cx, container, given_index, !given);
   const bool listed = kinds_of(container).may_be(Kind::List) && !has_type(container, known().deque);
   const bool slice = kinds_of(given_index) == Kind::Slice && kinds_of(container) != Kind::Dict;
   const bool read_now = given && slice && listed && (token_of(container) == nullptr || is_lazy(cx, given));
@@ -202,6 +209,9 @@ void set_item(Context& cx, const Val& container, const Val& index, const Val& va
 }
 
 Val builtin_length(Context& cx, const Val& container) {
+  if (as_choice(container) != nullptr)
+    return dispatch_choice(cx, container, [&](const Val& one) { return builtin_length(cx, one); });
+  if (is_record(cx, container)) return length_of_record(cx, container);
   if (Val length = walk_length(cx, container)) return length;
   if (const Range* range = as<Range>(container))
     return call_builtin(cx, "range", {{range->start, range->stop, range->step}});
@@ -227,17 +237,23 @@ Val length_of(Context& cx, const Val& container) {
 }
 
 Val builtin_contains(Context& cx, const Val& container, const Val& item) {
+  if (as_choice(container) != nullptr)
+    return dispatch_choice(cx, container, [&](const Val& one) { return builtin_contains(cx, one, item); });
   if (PyDict_Check(container.ptr())) {
     const std::optional<Val> found = find_in_dict(cx, container, item);
     if (!found) return py::bool_(false);
-    if (*found) return negate(cx, has_kind(cx, *found, Kind::Unbound));
+    if (*found)
+      return may_be_absent(*found) ? negate(cx, has_kind(cx, settle(cx, *found), Kind::Unbound))
+                                   : py::bool_(true);
     require_hashable(cx, item);
+    if (is_record(cx, container))
+      return call_prelude(cx, "contains_by_search", {builtin_walk(cx, container), item});
     return builtin_contains(cx, builtin_sequence(cx, container), item);
   }
   if (token_of(container) == nullptr) {
     const bool sequence = kinds_of(container).is(Kind::Tuple | Kind::List);
     const bool hashed = PyAnySet_Check(container.ptr());
-    if (hashed) is_concrete(cx, item);
+    if (hashed) prepare_to_compare(cx, item);
     if (hashed || (is_concrete(cx, container) && is_concrete(cx, item))) {
       if (Val found = call_slot(cx, "__contains__", readable(cx, container), {item})) return found;
     }
@@ -269,6 +285,9 @@ Val contains(Context& cx, const Val& container, const Val& item) {
 }
 
 Val builtin_sequence(Context& cx, const Val& container) {
+  if (as_choice(container) != nullptr)
+    return dispatch_choice(cx, container, [&](const Val& one) { return builtin_sequence(cx, one); });
+  if (is_record(cx, container)) return collect(cx, builtin_walk(cx, container));
   if (const Staged* staged = as<Staged>(container)) {
     const ir::Type kinds = staged->type.kinds;
     if (kinds.is(Kind::Tuple | Kind::List | Kind::Str) || is_staged_walk(cx, *staged)) return container;

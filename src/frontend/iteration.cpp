@@ -5,6 +5,7 @@
 #include "frontend/attributes.h"
 #include "frontend/budget.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/containers.h"
 #include "frontend/generators.h"
 #include "frontend/heap.h"
@@ -139,6 +140,9 @@ Val source_of(Context& cx, const Val& iterable) {
   }
   if (const Val method = python_method(cx, iterable, "__iter__")) {
     const Val iterator = call(cx, method, {{iterable}});
+    if (as_choice(iterator) != nullptr &&
+        std::ranges::all_of(options_of(iterator), [&](const Val& one) { return is_iterator(cx, one); }))
+      return call_prelude(cx, "iterate", {iterator});
     return is_iterator(cx, iterator) ? iterator : source_of(cx, iterator);
   }
   if (kinds_of(iterable) == Kind::Object && python_method(cx, iterable, "__getitem__")) {
@@ -149,8 +153,14 @@ Val source_of(Context& cx, const Val& iterable) {
 
 Val advance(Context& cx, const Cursor& cursor, Label& done) {
   const Val source = read_variable(cx, cursor.source);
+  if (as_choice(source) != nullptr)
+    return dispatch_choice(cx, source, [&](const Val&) { return advance(cx, cursor, done); });
   const Val index = read_variable(cx, cursor.index);
-  if (index.is_none()) return next_item(cx, source, done);
+  if (index.is_none() || as<Generator>(source) != nullptr) return next_item(cx, source, done);
+  if (kinds_of(index).may_be(Kind::None)) {
+    const Computation narrowed = [&] { return advance(cx, cursor, done); };
+    return choose(cx, has_kind(cx, index, Kind::None), narrowed, narrowed);
+  }
 
   Val step = py::int_(1);
   Val more;
@@ -221,6 +231,8 @@ Vals unpack_staged(Context& cx, const Staged& sequence, size_t count, int star) 
 }  // namespace
 
 void open_cursor(Context& cx, const Cursor& cursor, const Val& iterable) {
+  if (as_choice(iterable) != nullptr)
+    return for_option(cx, iterable, [&](const Val& one) { open_cursor(cx, cursor, one); });
   start_cursor(cx, cursor, source_of(cx, walk_of_container(cx, iterable)));
 }
 
@@ -255,7 +267,7 @@ void run_cursor(Context& cx, const Cursor& cursor, const ItemStep& body) {
 }
 
 void for_each(Context& cx, const Val& iterable, const ItemStep& body, const Frame* sink) {
-  if (needs_dispatch(iterable) && iterates_in_users_code(iterable)) {
+  if (as_choice(iterable) != nullptr || (needs_dispatch(iterable) && iterates_in_users_code(iterable))) {
     attempt([&] {
       dispatch(cx, iterable, [&](const Val& one) {
         for_each(cx, one, body, sink);
@@ -280,6 +292,8 @@ bool iterates_in_users_code(const Val& iterable) {
     const Val method = type ? find_in_type(type, intern("__iter__")) : Val();
     return is_users(method || !type ? method : find_in_type(type, intern("__getitem__")));
   };
+  if (as_choice(iterable) != nullptr)
+    return std::ranges::any_of(options_of(iterable), iterates_in_users_code);
   const Staged* staged = as<Staged>(iterable);
   if (staged == nullptr) return of_class(class_of(iterable));
   return std::ranges::any_of(staged->type.sites, [&](const Site* site) { return of_class(site->type); }) ||
@@ -313,6 +327,10 @@ Val next_item(Context& cx, const Val& iterator, Label& exhausted) {
 }
 
 Val collect(Context& cx, const Val& iterable, std::optional<size_t> most) {
+  if (as_choice(iterable) != nullptr) {
+    const Val items = dispatch_choice(cx, iterable, [&](const Val& one) { return collect(cx, one, most); });
+    return as_choice(items) != nullptr ? stage(cx, items, Lowering::Shallow) : items;
+  }
   if (const Val items = items_of_view(cx, iterable)) return collect(cx, items);
   const bool by_class = needs_dispatch(iterable) && iterates_in_users_code(iterable);
   const Val source = by_class ? iterable : source_of(cx, iterable);

@@ -115,6 +115,9 @@ class Knowledge {
 
   /// One object for each function and receiver, since Python makes a new one at every access.
   Val bound_method(const Val& function, const Val& self);
+  /// Whether any loop has been asked to. See handover.h.
+  bool hands_over = false;
+
   /// Keeps an object alive, so that its address may be part of a key.
   void keep(const Val& object) { kept_.emplace(object.ptr(), object); }
 

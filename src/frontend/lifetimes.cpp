@@ -6,6 +6,7 @@
 
 #include "frontend/attributes.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/emit.h"
 #include "frontend/heap.h"
 #include "frontend/operators.h"
@@ -53,6 +54,12 @@ Objects unfinished(Context& cx) {
   return found;
 }
 
+bool is_same(const Val& a, const Val& b) {
+  const Staged* first = as<Staged>(a);
+  const Staged* second = first != nullptr ? as<Staged>(b) : nullptr;
+  return second != nullptr ? first->value == second->value : a.is(b);
+}
+
 /// Follows references, in the order in which CPython would drop them.
 class Search {
  public:
@@ -62,7 +69,7 @@ class Search {
   std::vector<const Watched*> found;
   /// For each: the root, and the variable of that root, through which it was first reached.
   std::vector<std::array<int, 2>> places;
-  /// Those that a cell may hold whose value was lost where paths met.
+  /// Those that a cell may hold whose value was lost where paths met, or is a choice.
   std::set<const Watched*> possible;
 
   bool finds(const Watched& watched) const { return std::ranges::find(found, &watched) != found.end(); }
@@ -75,15 +82,19 @@ class Search {
   }
 
   void follow(const Val& value) {
-    if (!value || as<Staged>(value) != nullptr) return;
+    if (as_choice(value) != nullptr) {
+      const Val left = known_of(cx_, value);
+      return as_choice(left) != nullptr ? follow_options(left) : follow(left);
+    }
+    if (!value) return;
     for (const auto& watched : wanted_) {
-      if (!watched->object.is(value)) continue;
+      if (!is_same(watched->object, value)) continue;
       watched->holders.insert(path_.begin(), path_.end());
       if (finds(*watched)) continue;
       found.push_back(watched.get());
       places.push_back(place_);
     }
-    if (seen_.insert(value.ptr()).second) follow_inside(value);
+    if (as<Staged>(value) == nullptr && seen_.insert(value.ptr()).second) follow_inside(value);
   }
 
   void follow_inside(const Val& value) {
@@ -117,6 +128,16 @@ class Search {
     path_.push_back(cell);
     follow(cell->value);
     path_.pop_back();
+  }
+
+  void follow_options(const Val& choice) {
+    if (!seen_.insert(choice.ptr()).second) return;
+    Search inner(cx_, wanted_);
+    inner.seen_ = seen_;
+    inner.path_ = path_;
+    for (const Val& option : options_of(choice)) inner.follow(option);
+    possible.insert(inner.found.begin(), inner.found.end());
+    possible.insert(inner.possible.begin(), inner.possible.end());
   }
 
   void follow_backwards(const Val& tuple) {
@@ -179,6 +200,7 @@ Objects garbage_among(Context& cx, const Objects& objects) {
   // The oldest root is the last to let go.
   for (const Lifetimes::Root& root : lifetimes.roots) search.follow(root);
   for (const auto& [variable, cell] : cx.overrides) search.follow({.cell = cell});
+  for (const Borrowed& place : cx.borrowed) search.follow({.cell = place.cell});
   for (const auto& watched : objects) {
     const auto holds_it = [&](uint64_t handler) { return watched->tracebacks.contains(handler); };
     if (std::ranges::any_of(lifetimes.handlers, holds_it)) search.follow(watched->object);
@@ -285,6 +307,13 @@ bool holds_unfinished(Context& cx, size_t first) {
   return !search.found.empty();
 }
 
+bool is_held(Context& cx, const Val& object) {
+  if (const Staged* staged = as<Staged>(object); staged != nullptr && staged->origin) return true;
+  Search search(cx, {std::make_shared<Watched>(Watched{object})});
+  for (const Lifetimes::Root& root : cx.lifetimes.roots) search.follow(root);
+  return !search.found.empty();
+}
+
 void finalize_garbage(Context& cx) {
   while (!cx.lifetimes.watched.empty() && cx.flow.alive()) {
     const Objects objects = unfinished(cx);
@@ -337,7 +366,7 @@ void managed_by(Context& cx, const Val& manager, const Step& body) {
   Objects held = unfinished(cx);
   if (!held.empty()) {
     Search search(cx, held);
-    search.follow(manager);
+    for (const Val& option : options_of(manager)) search.follow(option);
     std::erase_if(
         held, [&](const auto& one) { return as<Generator>(one->object) == nullptr || !search.finds(*one); });
   }

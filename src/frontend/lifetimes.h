@@ -80,6 +80,9 @@ bool is_guarded(Context& cx, const Frame& frame);
 /// Whether the roots from number `first` on, frames aside, hold an object that needs finalising.
 bool holds_unfinished(Context& cx, size_t first);
 
+/// Whether something that the program can reach is sure to hold the object.
+bool is_held(Context& cx, const Val& object);
+
 /// Finalises what nothing reaches any more.
 void finalize_garbage(Context& cx);
 /// Call before an exception leaves the function being built, or goes to `cx.handler`.

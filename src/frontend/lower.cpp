@@ -3,17 +3,23 @@
 #include <algorithm>
 
 #include "frontend/caches.h"
+#include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/container_attributes.h"
 #include "frontend/control.h"
 #include "frontend/emit.h"
 #include "frontend/functions.h"
 #include "frontend/heap.h"
+#include "frontend/items.h"
 #include "frontend/iteration.h"
 #include "frontend/numpy_numbers.h"
+#include "frontend/records.h"
 #include "frontend/recursion.h"
+#include "frontend/staged_attributes.h"
 #include "frontend/tuple_attributes.h"
 #include "frontend/types.h"
 #include "frontend/walks.h"
+#include "frontend/weak_references.h"
 #include "frontend/world.h"
 
 namespace rushlight::frontend {
@@ -56,6 +62,8 @@ class Copier {
 
   Val stage(const Val& given, Lowering how) {
     const Val value = settle(cx_, given);
+    if (as_choice(value) != nullptr) return stage_choice(value, how);
+    if (as<WeakTarget>(value) != nullptr) return stage(py::none(), how);
     const bool as_data = how == Lowering::Copy || how == Lowering::Argument;
     if (as_data) {
       if (const Val plain = plain_data(value, how)) return stage(plain, how);
@@ -80,6 +88,9 @@ class Copier {
     if (PyLong_CheckExact(value.ptr()))
       raise_error(cx_, PyExc_OverflowError, "integer does not fit in 64 bits");
 
+    if (PyMethod_Check(value.ptr()) && how == Lowering::Escape)
+      return stage(call_prelude(cx_, "BoundMethod", {value.attr("__func__"), value.attr("__self__")}), how);
+
     const Fresh* fresh = find_fresh(cx_, value);
     const bool copyable = fresh != nullptr ||
                           (kinds_of(value).is(ir::kMutable.without(Kind::Object)) && how != Lowering::Result);
@@ -98,6 +109,42 @@ class Copier {
 
  private:
   static Lowering inner(Lowering how) { return how == Lowering::Shallow ? Lowering::Escape : how; }
+
+  Val stage_choice(const Val& choice, Lowering how) {
+    if (how == Lowering::Escape && promote(cx_, choice)) throw Restart();
+    std::vector<PyObject*> copied;
+    Val staged = dispatch_choice(cx_, choice, [&](const Val& one) {
+      Copier inner = *this;
+      Val copy = inner.stage(one, how);
+      for (const auto& [object, value] : inner.copies_) copied.push_back(object);
+      return copy;
+    });
+    // A copy that only one branch has made cannot be shared.
+    for (PyObject* object : how == Lowering::Result ? copied : std::vector<PyObject*>())
+      copies_.try_emplace(object);
+    return as<Staged>(staged) != nullptr ? staged : stage(staged, how);
+  }
+
+  /// The entries of a dict up to the first that may be absent. `later` gets the rest.
+  Vals sure_entries(const Val& container, Vals& later) {
+    if (!is_record(cx_, container)) return items_of_tuple(content(cx_, container));
+    Vals entries = items_of_tuple(entries_of(cx_, container));
+    const auto first = std::ranges::find_if(entries, may_be_absent) - 1;
+    later.assign(first, entries.end());
+    entries.erase(first, entries.end());
+    return entries;
+  }
+
+  /// Gives `add` each of the entries, staged, where it is there.
+  void add_entries(const Vals& entries, Lowering how,
+                   const std::function<void(const Val&, const Val&)>& add) {
+    for (size_t i = 0; i < entries.size(); i += 2) {
+      if (entries[i + 1].is(unbound())) continue;
+      const Val value = stage(entries[i + 1], how);
+      branch(cx_, has_kind(cx_, value, Kind::Unbound), {}, [&] { add(entries[i], settle(cx_, value)); });
+      if_alive(cx_, {});
+    }
+  }
 
   void give_away(const Val& value) {
     if (const Fresh* fresh = find_fresh(cx_, value)) require_own(cx_, fresh->site);
@@ -160,7 +207,9 @@ class Copier {
     const Kind kind = *kinds_of(value).only_kind();
     const Fresh* fresh = find_fresh(cx_, value);
     Inputs inputs;
-    const std::vector<Abstract> types = stage_all(items_of_tuple(content(cx_, value)), inner(how), inputs);
+    Vals later;
+    if (is_record(cx_, value)) require_order(cx_, value);
+    const std::vector<Abstract> types = stage_all(sure_entries(value, later), inner(how), inputs);
     const bool keeps_class = !type_of(value).is(type_for(kind)) && kind != Kind::Set;
     const Abstract type = fresh != nullptr && fresh->site->kinds.is(kind)
                               ? Abstract{kind, {fresh->site}}
@@ -188,7 +237,10 @@ class Copier {
     const ir::Op op = kind == Kind::List   ? ir::Op::MakeList
                       : kind == Kind::Dict ? ir::Op::MakeDict
                                            : ir::Op::MakeSet;
-    return emit(cx_, op, inputs, type, ir::info(op).effects, class_attribute(cx_, value));
+    Val copy = emit(cx_, op, inputs, type, ir::info(op).effects, class_attribute(cx_, value));
+    add_entries(later, inner(how),
+                [&](const Val& key, const Val& item) { set_builtin_item(cx_, copy, key, item); });
+    return copy;
   }
 
   /// A run-time dict has no fields, so the factory stays with its site.
@@ -219,8 +271,11 @@ class Copier {
   }
 
   Val copy_instance(const Fresh& fresh, Lowering how) {
-    const Vals flat = items_of_tuple(content(cx_, fresh.attributes));
-    return make_object(*fresh.site, class_name(cx_, type_of(fresh.object)), flat, how);
+    Vals later;
+    const Vals flat = sure_entries(fresh.attributes, later);
+    Val copy = make_object(*fresh.site, class_name(cx_, type_of(fresh.object)), flat, how);
+    add_entries(later, how, [&](const Val& name, const Val& item) { set_field(cx_, copy, name, item); });
+    return copy;
   }
 
   /// An exception is taken to be immutable once it is raised, so a copy always serves.
@@ -259,6 +314,10 @@ Val settle(Context& cx, const Val& value) {
   if (as<Pending>(value) != nullptr) need_at_run_time(cx, value);
   const Staged* staged = as<Staged>(value);
   if (staged == nullptr) return value;
+  if (!staged->options.empty()) {
+    const Val left = known_of(cx, value);
+    return as_choice(left) != nullptr ? left : settle(cx, left);
+  }
   Val known_as = value;
   if (const auto fact = cx.facts.find(staged->value); fact != cx.facts.end() && fact->second->value) {
     known_as = fact->second->value;
@@ -281,6 +340,7 @@ ir::Value* lower(Context& cx, const Val& value, Lowering how) {
 }
 
 bool is_simple(Context& cx, const Val& value) {
+  if (as_choice(value) != nullptr) return false;
   if (as<Staged>(value) != nullptr || as<Hole>(value) != nullptr || is_slot(cx, value)) return true;
   if (has_parts(value))
     return std::ranges::all_of(parts_of(value), [&](const Val& part) { return is_simple(cx, part); });

@@ -2,81 +2,15 @@
 
 #include <algorithm>
 
+#include "frontend/choices.h"
+#include "frontend/forms.h"
 #include "frontend/lifetimes.h"
-#include "frontend/lower.h"
 #include "frontend/numpy_numbers.h"
+#include "frontend/records.h"
 #include "frontend/types.h"
 
 namespace rushlight::frontend {
 namespace {
-
-Val pending(Cell* cell, Vals culprits) {
-  Pending token;
-  token.cell = cell;
-  token.culprits = std::move(culprits);
-  return wrap(std::move(token));
-}
-
-bool same_layout(const Val& a, const Val& b) {
-  return PyTuple_Check(a.ptr()) && Py_TYPE(a.ptr()) == Py_TYPE(b.ptr()) &&
-         PyTuple_GET_SIZE(a.ptr()) == PyTuple_GET_SIZE(b.ptr());
-}
-
-/// Null unless the value is a range.
-Val bounds_of(const Val& value) {
-  if (const Range* range = as<Range>(value)) return tuple_from({range->start, range->stop, range->step});
-  if (!value || !PyRange_Check(value.ptr())) return {};
-  return tuple_from({value.attr("start"), value.attr("stop"), value.attr("step")});
-}
-
-Val range_from(const Val& bounds) {
-  const Vals parts = items_of_tuple(bounds);
-  Range range;
-  range.start = parts[0];
-  range.stop = parts[1];
-  range.step = parts[2];
-  return wrap(std::move(range));
-}
-
-Val widen_value(Context& cx, const Val& form, const Val& value) {
-  const bool same =
-      same_constant(form.ptr(), value.ptr()) && numpy_class(cx, form).is(numpy_class(cx, value));
-  if (same || as<Pending>(form) != nullptr) return form;
-  if (same_layout(form, value)) {
-    Vals items = items_of_tuple(form);
-    bool changed = false;
-    for (size_t i = 0; i < items.size(); ++i) {
-      const Val item = widen_value(cx, items[i], borrow(PyTuple_GET_ITEM(value.ptr(), i)));
-      changed |= !std::exchange(items[i], item).is(item);
-    }
-    return changed ? tuple_from(items, type_of(form)) : form;
-  }
-  if (const Val bounds = bounds_of(form); bounds && bounds_of(value)) {
-    const Val wider = widen_value(cx, bounds, bounds_of(value));
-    return wider.is(bounds) ? form : range_from(wider);
-  }
-  const Staged* first = as<Staged>(form);
-  const Staged* second = as<Staged>(value);
-  if (first != nullptr && second != nullptr && first->value == second->value) {
-    Abstract type = first->type;
-    return type.include(second->type) ? make_staged(first->value, std::move(type)) : form;
-  }
-  if (!is_simple(cx, form) || !is_simple(cx, value)) return pending(nullptr, {form, value});
-  Hole hole;
-  hole.type = type_of_simple(cx, form);
-  const bool grew = hole.type.include(type_of_simple(cx, value));
-  return grew || as<Hole>(form) == nullptr ? wrap(std::move(hole)) : form;
-}
-
-/// Whether two contents differ only in values that a hole can stand for.
-bool same_keys(const Val& container, const Val& a, const Val& b) {
-  if (!same_layout(a, b)) return false;
-  if (kinds_of(container) == Kind::List) return true;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(a.ptr()); i += PyDict_Check(container.ptr()) ? 2 : 1) {
-    if (!same_constant(PyTuple_GET_ITEM(a.ptr(), i), PyTuple_GET_ITEM(b.ptr(), i))) return false;
-  }
-  return true;
-}
 
 /// What each cell held at the end of one edge.
 class EdgeState {
@@ -93,8 +27,21 @@ class EdgeState {
   Val narrowed(Context& cx, const Val& value) const {
     const Staged* staged = as<Staged>(value);
     const auto fact = staged != nullptr ? cx.facts.find(staged->value) : cx.facts.end();
-    const Staged* known_as = fact != cx.facts.end() ? as<Staged>(value_of(fact->second)) : nullptr;
+    const Val known = fact != cx.facts.end() ? value_of(fact->second) : Val();
+    if (known && as_choice(value) != nullptr) return known;
+    const Staged* known_as = as<Staged>(known);
     return known_as != nullptr ? make_staged(staged->value, staged->type.only(known_as->type.kinds)) : value;
+  }
+
+  /// The same for the content of a record, which loses the entries that are known to be absent.
+  Val narrowed_entries(Context& cx, const Val& content) const {
+    const Vals entries = items_of_tuple(content);
+    Vals kept;
+    for (size_t i = 0; i < entries.size(); i += 2) {
+      const Val value = as_choice(entries[i + 1]) != nullptr ? narrowed(cx, entries[i + 1]) : entries[i + 1];
+      if (!value.is(unbound()) || is_mark(entries[i])) kept.insert(kept.end(), {entries[i], value});
+    }
+    return tuple_from(kept);
   }
 
  private:
@@ -112,11 +59,12 @@ Val merge(Context& cx, Label& label, ir::Node* target, const std::vector<EdgeSta
   Val form;
   for (size_t i = 0; i < values.size(); ++i) {
     if (!values[i]) continue;
-    const Val value = states[i].narrowed(cx, values[i]);
-    form = form ? widen(cx, cell, form, value) : value;
+    const bool record = cell != nullptr && cell->may_lack_keys && PyTuple_Check(values[i].ptr());
+    values[i] = record ? states[i].narrowed_entries(cx, values[i]) : states[i].narrowed(cx, values[i]);
+    form = form ? widen(cx, cell, form, values[i]) : values[i];
   }
-  for (size_t i = 0; i < values.size(); ++i) extract(cx, form, values[i], label.edges[i].jump->inputs);
-  const Val merged = fill(form, [&](ir::Type type) {
+  for (size_t i = 0; i < values.size(); ++i) extract(cx, cell, form, values[i], label.edges[i].jump->inputs);
+  const Val merged = fill(cx, form, [&](ir::Type type) {
     ir::Value* output = cx.module.arena.add_output(target, type);
     if (cell != nullptr && cell->name) output->name = text_of(cell->name);
     return output;
@@ -127,43 +75,6 @@ Val merge(Context& cx, Label& label, ir::Node* target, const std::vector<EdgeSta
 }
 
 }  // namespace
-
-Val widen(Context& cx, Cell* cell, const Val& form, const Val& value) {
-  const bool content = cell != nullptr && cell->role == Cell::Role::Content;
-  if (content && as<Pending>(form) == nullptr && !same_keys(cell->container, form, value))
-    return pending(cell, {});
-  return widen_value(cx, form, value);
-}
-
-Val fill(const Val& form, const std::function<ir::Value*(ir::Type)>& make_value) {
-  if (const Hole* hole = as<Hole>(form)) return make_staged(make_value(hole->type.kinds), hole->type);
-  if (as<Range>(form) != nullptr) {
-    const Val bounds = bounds_of(form);
-    const Val filled = fill(bounds, make_value);
-    return filled.is(bounds) ? form : range_from(filled);
-  }
-  if (!PyTuple_Check(form.ptr())) return form;
-  Vals items = items_of_tuple(form);
-  bool changed = false;
-  for (Val& item : items) {
-    const Val filled = fill(item, make_value);
-    changed |= !std::exchange(item, filled).is(filled);
-  }
-  return changed ? tuple_from(items, type_of(form)) : form;
-}
-
-void extract(Context& cx, const Val& form, const Val& value, Inputs& parts) {
-  if (as<Hole>(form) != nullptr) {
-    parts.push_back(value ? lower_simple(cx, value) : floating(cx, ir::Op::Undefined, {}, {}));
-  } else if (as<Range>(form) != nullptr) {
-    extract(cx, bounds_of(form), bounds_of(value), parts);
-  } else if (PyTuple_Check(form.ptr())) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(form.ptr()); ++i) {
-      extract(cx, borrow(PyTuple_GET_ITEM(form.ptr(), i)),
-              value ? borrow(PyTuple_GET_ITEM(value.ptr(), i)) : Val(), parts);
-    }
-  }
-}
 
 Val land(Context& cx, Label& label, ir::Node* target) {
   Flow& flow = cx.flow;

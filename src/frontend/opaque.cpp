@@ -6,6 +6,7 @@
 #include "frontend/emit.h"
 #include "frontend/functions.h"
 #include "frontend/heap.h"
+#include "frontend/keywords.h"
 #include "frontend/lower.h"
 #include "frontend/recursion.h"
 #include "frontend/types.h"
@@ -125,6 +126,9 @@ Val call_opaque(Context& cx, const Val& function, const Arguments& arguments) {
   const Val boundary = cx.opaque.attr("boundary_of")(function, module, first_of(arguments));
   // A recursive call is part of the body.
   if (boundary.is_none() || is_running(cx, function, module)) return {};
+  if (has_unsure_keywords(arguments))
+    return with_sure_keywords(cx, arguments,
+                              [&](const Arguments& sure) { return call_function(cx, function, sure); });
   std::optional<NamedValues> named = bind_arguments(cx, boundary, arguments);
   if (!named) return {};
   const auto argument_count = std::ssize(*named);

@@ -5,6 +5,7 @@
 #include "frontend/attributes.h"
 #include "frontend/budget.h"
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/consumers.h"
 #include "frontend/control.h"
 #include "frontend/edits.h"
@@ -15,6 +16,7 @@
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
 #include "frontend/numpy_numbers.h"
+#include "frontend/records.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
 
@@ -287,7 +289,8 @@ Val builtin_binary(Context& cx, Op op, const Val& left, const Val& right, bool i
     return type && (derives(type, known().ordered_dict) || derives(type, known().default_dict));
   };
   const bool dicts = op == Op::BitOr && kinds_of(left) == Kind::Dict && kinds_of(right) == Kind::Dict;
-  if (dicts && (is_special_dict(left) || is_special_dict(right) || is_subclassed_container(left)))
+  if (dicts && (is_special_dict(left) || is_special_dict(right) || is_subclassed_container(left) ||
+                is_record(cx, left) || is_record(cx, right)))
     return call(cx, known().prelude.attr("dicts").attr("merged"),
                 {{left, right,
                   is_special_dict(left)    ? class_of(left)
@@ -309,7 +312,7 @@ Val builtin_binary(Context& cx, Op op, const Val& left, const Val& right, bool i
   if (token_of(left) != nullptr || token_of(right) != nullptr || gives_too_much(op, left, right))
     return stage_binary(cx, op, left, right, inplace);
   // These look into nested containers, whose guards are made by asking.
-  if (ir::is_comparison(op) || op == Op::Mod) is_concrete(cx, tuple_from({left, right}));
+  if (ir::is_comparison(op) || op == Op::Mod) prepare_to_compare(cx, tuple_from({left, right}));
   Val result = compute_natively(cx, op, left, right, inplace);
   return result ? adopt(cx, std::move(result)) : stage_binary(cx, op, left, right, inplace);
 }
@@ -376,7 +379,7 @@ Val apply(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
     if (i < attempts.size()) {
       Val result = call(cx, attempts[i][0], {{attempts[i][1], attempts[i][2]}});
       const Staged* staged = as<Staged>(result);
-      if (staged != nullptr && staged->type.handles.empty()) return result;
+      if (staged != nullptr && staged->type.handles.empty() && staged->options.empty()) return result;
       return dispatch(cx, result,
                       [&](const Val& one) { return one.ptr() == Py_NotImplemented ? from(i + 1) : one; });
     }
@@ -444,6 +447,10 @@ Val truth(Context& cx, const Val& value) {
 
 Val identical(Context& cx, const Val& left, const Val& right) {
   if (left.is(right)) return py::bool_(true);
+  if (as_choice(left) != nullptr && !right.is_none())
+    return dispatch_choice(cx, left, [&](const Val& one) { return identical(cx, one, settle(cx, right)); });
+  if (as_choice(right) != nullptr)
+    return dispatch_choice(cx, right, [&](const Val& one) { return identical(cx, left, one); });
   if (PyBool_Check(right.ptr())) {
     if (numpy_class(cx, left)) return py::bool_(false);
     require_same_answer(cx, left, [&](const Val& python, const Val&) { return python.is(type_of(right)); });

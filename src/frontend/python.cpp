@@ -20,6 +20,7 @@ Known* import_known() {
                    .ordered_dict = collections.attr("OrderedDict"),
                    .default_dict = collections.attr("defaultdict"),
                    .enumeration = module("enum").attr("Enum"),
+                   .thread_local_data = module("threading").attr("local"),
                    .builtins = module("builtins"),
                    .operators = module("operator"),
                    .source = module("rushlight._source"),

@@ -16,7 +16,7 @@ using Vals = std::vector<Val>;
 /// The Python objects that the evaluator tests for.
 struct Known {
   Val tensor, parameter, buffer, module, dtype, device, layout, memory_format, size;
-  Val deque, ordered_dict, default_dict, enumeration;
+  Val deque, ordered_dict, default_dict, enumeration, thread_local_data;
   Val builtins, operators;
   /// The package's own modules: _source, _callables, _objects and _prelude.
   Val source, callables, objects, prelude;

@@ -185,6 +185,7 @@ ir::Value* load_now(Context& cx, ir::Value* value) {
 void build_function(Context& cx, const ir::Function& function, const Computation& body) {
   const Mark outside = cx.flow.mark();
   std::vector<Cell*> touched;
+  std::vector<std::pair<Cell*, Val>> at_end;
   {
     const Scoped recording(cx.flow.touched, &touched);
     const Scoped handler(cx.handler, nullptr);
@@ -199,6 +200,7 @@ void build_function(Context& cx, const ir::Function& function, const Computation
         result = body();
       }
       finalize_garbage(cx);
+      at_end = cx.flow.writes_since(outside);
       emit_node(cx, ir::Op::Return, {as<Staged>(result)->value}, ir::kPure);
     });
   }
@@ -206,7 +208,12 @@ void build_function(Context& cx, const ir::Function& function, const Computation
   cx.flow.continue_in(outside.region);
   // What it changes outside itself must be where every run of it can see.
   std::erase_if(touched, [&](const Cell* cell) {
-    return cell->birth > outside.time || cell->role == Cell::Role::Fact;
+    // A setting that it puts back is no change.
+    const auto is_back = [&](const auto& write) {
+      return write.first == cell && same_constant(write.second.ptr(), cell->value.ptr());
+    };
+    return cell->birth > outside.time || cell->role == Cell::Role::Fact ||
+           (cell->birth == 1 && std::ranges::any_of(at_end, is_back));
   });
   if (touched.empty()) return;
   bool marked = false;
@@ -312,6 +319,7 @@ Val make_function_value(Context& cx, const Val& closure) {
 Val make_callback(Context& cx, const Val& closure, size_t count, bool shares_variables) {
   const Closure& function = *as<Closure>(closure);
   if (shares_variables) share_variables(cx, function);
+  const Scoped later(cx.callbacks, cx.callbacks + 1);
   Val made = make_closure_node(cx, function.code->name, closure, count, cx.knowledge.anything());
   ir::Node* node = as<Staged>(made)->value->node;
   node->parent->nodes.pop_back();

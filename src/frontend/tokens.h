@@ -29,8 +29,15 @@ struct Staged final : Token {
     Val replacement;
   };
 
+  struct Option {
+    int64_t tag = 0;
+    Val value;
+  };
+
   ir::Value* value = nullptr;
   Abstract type;
+  /// For a choice, whose `value` is the tag of one of these, and whose type has kinds only. See choices.h.
+  std::vector<Option> options;
   /// For a bool: what follows from its being false, and true.
   std::array<std::vector<Fact>, 2> implies;
   /// For a tensor of the module's state that is never rebound: gives the Python object, and makes
@@ -46,6 +53,8 @@ struct Pending final : Token {
   Vals culprits;
   /// The variable or container that must itself become a run-time one.
   Cell* cell = nullptr;
+  /// In a run-time loop: the cell that a turn left with objects of its own making. See handover.h.
+  Cell* carried = nullptr;
   /// It stands for a class that the compiled code defines, which nothing can make usable.
   bool local_class = false;
 };

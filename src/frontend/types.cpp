@@ -95,7 +95,7 @@ Val class_of(const Val& value) {
   if (as<Super>(value) != nullptr) return borrow(&PySuper_Type);
   if (as<StagedMethod>(value) != nullptr) return borrow(&PyCFunction_Type);
   const Staged* staged = as<Staged>(value);
-  if (staged == nullptr || !staged->type.handles.empty()) return {};
+  if (staged == nullptr || !staged->type.handles.empty() || !staged->options.empty()) return {};
   if (staged->origin) return type_of(staged->origin);
   const std::optional<Kind> kind = staged->type.kinds.only_kind();
   // A function value may be any object that the caller passed.
@@ -121,6 +121,7 @@ bool is_container(const Val& value) {
 
 ir::Type kinds_of(const Val& value) {
   if (const Staged* staged = as<Staged>(value)) return staged->type.kinds;
+  if (const Hole* hole = as<Hole>(value)) return hole->type.kinds;
   return value.is(unbound()) ? Kind::Unbound : kind_for(type_of(value));
 }
 

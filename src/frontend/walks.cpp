@@ -3,12 +3,16 @@
 #include <algorithm>
 
 #include "frontend/attributes.h"
+#include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/control.h"
 #include "frontend/edits.h"
 #include "frontend/emit.h"
 #include "frontend/heap.h"
 #include "frontend/items.h"
+#include "frontend/iteration.h"
 #include "frontend/lower.h"
+#include "frontend/records.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
 
@@ -112,6 +116,13 @@ Val known_walk(Context& cx, const Source& source) {
   const Fresh* fresh = find_fresh(cx, source.container);
   // Compiled code that changes any other container makes a run-time one of it, unless it holds attributes.
   if (fresh == nullptr && source.part == Part::Keys) return builtin_sequence(cx, source.container);
+  if (is_record(cx, source.container)) {
+    require_order(cx, source.container);
+    const Val keys = part_of(source.container, entries_of(cx, source.container), Part::Keys);
+    const Val shape = check_shape_of_record(cx, source.container, py::none());
+    return call(cx, from_views("present"),
+                {{source.container, keys, py::str(method_of(source.part)), shape}});
+  }
   const Val flat = content(cx, source.container);
   if (fresh == nullptr && std::ranges::none_of(items_of_tuple(flat), is_loaded_now))
     return part_of(source.container, flat, source.part);
@@ -133,6 +144,7 @@ void require_same_shape(Context& cx, const KnownWalk& walk) {
   const Val& container = walk.container;
   const Fresh* fresh = find_fresh(cx, container);
   if (fresh == nullptr || is_untouched(cx, walk)) return;
+  if (is_record(cx, container)) need_whole(cx, container);
   if (builtin_length(cx, container).cast<size_t>() != count_items(walk)) {
     raise_error(cx, PyExc_RuntimeError,
                 has_type(container, known().ordered_dict) ? "OrderedDict mutated during iteration"
@@ -205,12 +217,24 @@ Val real_view_class(const Val& type) { return is_view_class(type) ? Val(type.att
 Val items_of_view(Context& cx, const Val& value) {
   if (!is_view_class(class_of(value))) return {};
   const auto [dict, part] = source_behind(cx, value);
+  if (is_record(cx, dict)) return collect(cx, known_walk(cx, {dict, part}));
   if (part == Part::Keys) return builtin_sequence(cx, dict);
   const Staged* staged = as<Staged>(dict);
   if (staged == nullptr) return part_of(dict, content(cx, dict), part);
   return emit(cx, Op::Method, {staged->value},
               container_of(cx, Kind::List, type_of_part(cx, staged->type, part)), ir::kComputes,
               named("name", method_of(part)));
+}
+
+Val record_behind(Context& cx, const Val& value) {
+  const Val container = source_behind(cx, value).container;
+  return is_record(cx, container) ? container : Val();
+}
+
+Val check_shape_of_record(Context& cx, const Val& record, const Val& shape) {
+  Val now = py::make_tuple(py::len(entries_of(cx, record)), count_reshapes(cx, *find_fresh(cx, record)));
+  if (!shape.is_none() && !same_constant(shape.ptr(), now.ptr())) need_whole(cx, record);
+  return now;
 }
 
 bool may_be_deque(Context& cx, const Abstract& type) {
@@ -226,6 +250,7 @@ bool may_be_deque(Context& cx, const Abstract& type) {
 
 Val builtin_walk(Context& cx, const Val& container) {
   const Source source = source_behind(cx, container);
+  if (as_choice(source.container) != nullptr) need_at_run_time(cx, source.container);
   if (const Staged* staged = as<Staged>(source.container)) {
     const bool checked = staged->type.kinds.may_be(Kind::Dict | Kind::Set) || may_be_deque(cx, staged->type);
     return checked && !is_staged_walk(cx, *staged) ? staged_walk(cx, source)

@@ -16,6 +16,11 @@ Val real_view_class(const Val& type);
 /// A view's items as they are now. Null for anything else.
 Val items_of_view(Context& cx, const Val& value);
 
+/// The record that the value is, or is a view of. Else null.
+Val record_behind(Context& cx, const Val& value);
+/// Call at each step of a loop over a record. `shape` is what this gave for None when the loop began.
+Val check_shape_of_record(Context& cx, const Val& record, const Val& shape);
+
 /// Whether a run-time list may turn out to be a deque.
 bool may_be_deque(Context& cx, const Abstract& type);
 

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "frontend/attributes.h"
+#include "frontend/borrowing.h"
 #include "frontend/emit.h"
 #include "frontend/lower.h"
 #include "frontend/types.h"
@@ -165,6 +166,11 @@ Val attributes_of_existing(Context& cx, const Val& object) {
   if (!is_module && !PyType_HasFeature(Py_TYPE(object.ptr()), Py_TPFLAGS_IMMUTABLETYPE)) {
     cx.world.guards->instance(object, dict);
   }
+  // Each thread has another, and so compiles for itself.
+  if (has_type(object, known().thread_local_data)) {
+    dict = read_setting(cx, known().thread_local_data.attr("__getattribute__"),
+                        tuple_from({object, intern("__dict__")}));
+  }
   if (!dict) return {};
   const bool tunable =
       !is_module && !has_type(object, known().enumeration) && !PyFunction_Check(object.ptr());
@@ -198,6 +204,7 @@ Val with_items(Context& cx, const Vals& items, const std::function<Val()>& body)
 
 Val read_item(Context& cx, const Val& dict, const Val& key) {
   if (Val replacement = replacement_of(cx, dict, key)) return replacement;
+  if (Val borrowed = borrowed_item(cx, dict, key)) return borrowed;
   Val value = borrow(PyDict_GetItemWithError(dict.ptr(), key.ptr()));
   if (PyErr_Occurred() != nullptr) throw py::error_already_set();
   if (literal_of(key)) return read(cx, dict, key, value);
@@ -273,6 +280,7 @@ Val read_content(Context& cx, const Val& container) {
 Val read_class_attribute(Context& cx, const Val& type, const Val& name) {
   Val value = find_in_type(type, name);
   cx.world.guards->class_attribute(type, name, value);
+  if (const std::optional<Val> borrowed = borrowed_class_attribute(cx, type, name)) return *borrowed;
   if (value && !cx.world.paths.contains(value.ptr()))
     note_reached(cx, value, name_of_type(type) + "." + text_of(name));
   return value;

@@ -21,7 +21,7 @@ from .containers import (
 from .dicts import dict_get, update_dict, without_keys
 from .generators import TRACEBACK, close_delegate, finalize_generator, finalize_instance, value_of_stop
 from .iteration import items_around_star, iterate, iterate_by_index, opened, range_item
-from .objects import class_text, construct_like, is_mapping, is_sequence
+from .objects import BoundMethod, class_text, construct_like, is_mapping, is_sequence
 from .primitives import TREATMENTS
 from .tensors import PER_TENSOR_GETTERS
 from .torchscript import successor_of
@@ -35,6 +35,7 @@ __all__ = [
     "PER_TENSOR_GETTERS",
     "TRACEBACK",
     "TREATMENTS",
+    "BoundMethod",
     "call_through_cache",
     "class_text",
     "close_delegate",

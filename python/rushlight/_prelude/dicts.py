@@ -6,7 +6,16 @@ import collections
 from collections import OrderedDict
 from typing import Any
 
-from .primitives import MISSING, builtin_item, has_method, new_container, replaces
+from .primitives import (
+    MISSING,
+    builtin_item,
+    copy_known_entries,
+    has_method,
+    is_choice_or_record,
+    is_staged,
+    new_container,
+    replaces,
+)
 
 
 def dict_get(mapping: Any, key: Any, default: Any = None, /) -> Any:
@@ -32,11 +41,17 @@ def update_dict(mapping: Any, source: Any = MISSING, /, **more: Any) -> None:
 def fill(mapping: Any, source: Any, more: dict[str, Any]) -> None:
     # Only an OrderedDict goes through a subclass's own __setitem__.
     overridden = has_method(mapping, "__setitem__") and isinstance(mapping, OrderedDict)
-    for key, value in _pairs(source, more):
-        if overridden:
-            mapping[key] = value
-        else:
-            dict.__setitem__(mapping, key, value)
+    for part in (source, more):
+        if part is MISSING:
+            continue
+        direct = isinstance(part, dict) and _is_read_directly(part)
+        if not overridden and direct and copy_known_entries(mapping, part):
+            continue
+        for key, value in _pairs(part, direct):
+            if overridden:
+                mapping[key] = value
+            else:
+                dict.__setitem__(mapping, key, value)
 
 
 def _is_read_directly(mapping: Any) -> bool:
@@ -47,16 +62,38 @@ def _is_read_directly(mapping: Any) -> bool:
     return not (overrides and isinstance(mapping, OrderedDict))
 
 
-def _pairs(source: Any, more: dict[str, Any]) -> Any:
-    if isinstance(source, dict) and _is_read_directly(source):
-        yield from tuple(dict.items(source))
-    elif source is not MISSING and hasattr(source, "keys"):
+def _pairs(source: Any, direct: bool) -> Any:
+    if direct:
+        # A tuple of its items would have to be a run-time one.
+        yield from dict.items(source) if is_choice_or_record(source) else tuple(dict.items(source))
+    elif is_choice_or_record(source) and isinstance(source, dict):
+        for key in source.keys():  # noqa: SIM118
+            yield key, source[key]
+    elif hasattr(source, "keys"):
         for key in tuple(source.keys()):
             yield key, source[key]
-    elif source is not MISSING:
+    else:
         yield from source
-    if more:
-        yield from tuple(more.items())
+
+
+def keywords_in(mapping: Any) -> dict[str, Any]:
+    """A new dict of what `**mapping` gives."""
+    if not hasattr(mapping, "keys"):
+        raise TypeError("argument after ** must be a mapping")
+    keywords = dict(mapping)
+    if is_staged(keywords) and not all(isinstance(name, str) for name in keywords):
+        raise TypeError("keywords must be strings")
+    return keywords
+
+
+def joined_keywords(*parts: dict[str, Any]) -> dict[str, Any]:
+    keywords: dict[str, Any] = {}
+    for part in parts:
+        count = len(keywords) + len(part)
+        keywords.update(part)
+        if len(keywords) != count:
+            raise TypeError("got multiple values for a keyword argument")
+    return keywords
 
 
 @replaces(dict)

@@ -105,6 +105,11 @@ def index_of(items: Any, wanted: Any, /) -> int:
     raise ValueError("sequence.index(x): x not in sequence")
 
 
+def undecorated(fn: Any = None, *_: Any, **__: Any) -> Any:
+    """A decorator, with or without options, that leaves the function as it is."""
+    return undecorated if fn is None else fn
+
+
 @replaces(typing.cast)
 def cast(typ: Any, val: Any) -> Any:
     return val

@@ -60,6 +60,30 @@ def initialize_namespace(self: Any, /, **fields: Any) -> None:
 treat("intrinsic", "bind", types.MethodType)
 
 
+class BoundMethod:
+    """A method of an object that compiled code has made, where it has to exist at run time."""
+
+    __class__: Any = types.MethodType
+
+    def __init__(self, function: Any, receiver: Any) -> None:
+        self.__func__, self.__self__ = function, receiver
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self.__func__(self.__self__, *args, **keywords)
+
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, (BoundMethod, types.MethodType)):
+            return NotImplemented
+        return self.__func__ is other.__func__ and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash(self.__func__)
+
+    @property
+    def __name__(self) -> Any:
+        return self.__func__.__name__
+
+
 @replaces(vars)
 def vars_(value: Any, /) -> Any:
     return value.__dict__

@@ -9,7 +9,7 @@ import collections
 from collections.abc import Iterator
 from typing import Any
 
-from .primitives import treat
+from .primitives import builtin_item, check_shape_of_record, treat
 
 _KEYS: Any = type({}.keys())
 _ITEMS: Any = type({}.items())
@@ -34,6 +34,17 @@ def backwards(walk: Any, ends_unchecked: bool) -> Iterator[Any]:
         yield walk[index]
     if not ends_unchecked:
         len(walk)
+
+
+def present(record: Any, keys: tuple[str, ...], part: str, shape: Any) -> Iterator[Any]:
+    """The walk of a dict that may lack some of `keys`. See src/frontend/records.h."""
+    for key in keys:
+        if dict.__contains__(record, key):
+            if part == "keys":
+                yield key
+            else:
+                yield builtin_item(record, key) if part == "values" else (key, builtin_item(record, key))
+            check_shape_of_record(record, shape)
 
 
 class View:

@@ -1,0 +1,118 @@
+"""What changes no result: locks, weak references, and hooks that are removed again before the call ends."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+from .primitives import borrow_table, is_lasting, replaces, strengthen, treat, unsupported, weaken
+
+_LOCKS: Any = (type(threading.Lock()), type(threading.RLock()))
+
+
+@replaces(*(lock.acquire for lock in _LOCKS), *(lock.__enter__ for lock in _LOCKS))
+def acquire(self: Any, blocking: bool = True, timeout: float = -1) -> bool:
+    if not blocking or timeout != -1:
+        unsupported("whether this lock is free is known only to Python's threads", "Wait for it, with `with`")
+    return True
+
+
+treat("constant", None, *(lock.release for lock in _LOCKS), *(lock.__exit__ for lock in _LOCKS))
+treat("pure", "threading.Lock", threading.Lock, threading.RLock)
+
+
+@replaces(threading.local)
+class Local:
+    """Only the call that makes it can reach it, and that has one thread."""
+
+    __class__: Any = threading.local
+
+
+class _Reference:
+    __class__: Any = weakref.ref
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def __call__(self) -> Any:
+        return strengthen(self._target)
+
+    def __eq__(self, other: Any) -> Any:
+        return self() == other() if isinstance(other, (_Reference, weakref.ref)) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self())
+
+
+@replaces(weakref.ref)
+def reference(value: Any, callback: Any = None, /) -> Any:
+    if callback is not None:
+        unsupported("only Python can call back when an object dies", "Leave the callback out")
+    if is_lasting(value):
+        return _real_reference(value)
+    if not hasattr(type(value), "__weakref__") and not callable(value) and not hasattr(value, "data_ptr"):
+        raise TypeError(f"cannot create weak reference to '{type(value).__name__}' object")
+    return _Reference(weaken(value))
+
+
+def _real_reference(value: Any) -> Any:
+    return weakref.ref(value)
+
+
+treat("pure", "weakref.ref", _real_reference)
+
+
+class _Handle:
+    """It is the key of its own hook, since the next number is Python's to give."""
+
+    __class__: Any = RemovableHandle
+
+    def __init__(self, tables: tuple[Any, ...]) -> None:
+        self._tables = tables
+
+    def remove(self) -> None:
+        for table in self._tables:
+            table.pop(self, None)
+
+    def __enter__(self) -> _Handle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def _register(module: Any, name: str, hook: Any, prepend: bool, flags: dict[str, bool]) -> _Handle:
+    tables = tuple([borrow_table(module, name + suffix) for suffix in ("", *flags)])
+    handle = _Handle(tables)
+    tables[0][handle] = hook
+    for table, wanted in zip(tables[1:], flags.values(), strict=True):
+        if wanted:
+            table[handle] = True
+    if prepend:
+        tables[0].move_to_end(handle, last=False)
+    return handle
+
+
+@replaces(nn.Module.register_forward_hook)
+def register_forward_hook(
+    self: Any,
+    hook: Callable[..., Any],
+    *,
+    prepend: bool = False,
+    with_kwargs: bool = False,
+    always_call: bool = False,
+) -> _Handle:
+    flags = {"_with_kwargs": with_kwargs, "_always_called": always_call}
+    return _register(self, "_forward_hooks", hook, prepend, flags)
+
+
+@replaces(nn.Module.register_forward_pre_hook)
+def register_forward_pre_hook(
+    self: Any, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+) -> _Handle:
+    return _register(self, "_forward_pre_hooks", hook, prepend, {"_with_kwargs": with_kwargs})

@@ -1,0 +1,147 @@
+"""Library functions that CPython itself works out when compiling, with what they need for that."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import gc
+import inspect
+import json
+import pickle
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .primitives import is_concrete, parameters_of, replaces, treat, unsupported
+
+_ATOMS = (types.NoneType, bool, int, float, complex, str, bytes, type, torch.dtype, torch.device, range)
+
+
+def _run(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    return function(*args, **keywords)
+
+
+treat("pure", "constant", _run)
+
+
+def _is_data(value: Any) -> bool:
+    """Whether guards cover all that can be read from it. An object's attributes would have none."""
+    if isinstance(value, dict):
+        return all(_is_data(key) and _is_data(item) for key, item in value.items())
+    if isinstance(value, (tuple, list, set, frozenset)):
+        return all(_is_data(item) for item in value)
+    return isinstance(value, _ATOMS)
+
+
+def _on_data(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    if not is_concrete((args, keywords)) or not _is_data((args, keywords)):
+        unsupported(
+            f"`{function.__name__}` can run only when compiling, on constant numbers, strings and containers",
+            "Call it outside the compiled code and pass its result in",
+        )
+    return _run(function, *args, **keywords)
+
+
+for _function in (pickle.dumps, json.dumps, json.loads):
+    treat("replace", types.MethodType(_on_data, _function), _function)
+
+
+@replaces(sys.intern)
+def intern(text: str, /) -> str:
+    if not isinstance(text, str):
+        raise TypeError("intern() argument must be str")
+    return text
+
+
+#: Each pass of the evaluator must get the same class.
+_named_tuple = functools.cache(collections.namedtuple)
+
+
+@replaces(collections.namedtuple)
+def namedtuple(
+    typename: str, field_names: Any, *, rename: bool = False, defaults: Any = None, module: Any = None
+) -> Any:
+    names = field_names if isinstance(field_names, str) else tuple(field_names)
+    defaults = None if defaults is None else tuple(defaults)
+    if not is_concrete((typename, names, rename, defaults, module)):
+        unsupported("the fields of this named tuple are known only at run time", "Use a dict")
+    return _run(_named_tuple, typename, names, rename=rename, defaults=defaults, module=module)
+
+
+def _dict_behind(proxy: Any) -> Any:
+    return gc.get_referents(proxy)[0]
+
+
+treat("pure", "mappingproxy", _dict_behind)
+
+
+def _through_proxy(name: str, proxy: Any, /, *args: Any) -> Any:
+    """The dict's own method guards what it reads."""
+    return getattr(_dict_behind(proxy), name)(*args)
+
+
+for _name in ("keys", "values", "items", "get", "copy"):
+    treat("replace", types.MethodType(_through_proxy, _name), getattr(types.MappingProxyType, _name))
+
+
+@replaces(inspect.signature)
+def signature(obj: Any, *, follow_wrapped: bool = True, **options: Any) -> Any:
+    """A signature does not depend on the receiver of a method, or on the variables of a nested function."""
+    if isinstance(obj, types.MethodType) and not is_concrete(obj):
+        return _run(_without_receiver, signature(obj.__func__, follow_wrapped=follow_wrapped, **options))
+    if is_concrete(obj):
+        return _run(inspect.signature, obj, follow_wrapped=follow_wrapped, **options)
+    if follow_wrapped and hasattr(obj, "__wrapped__"):
+        return signature(obj.__wrapped__, **options)
+    if isinstance(obj, types.FunctionType):
+        return parameters_of(obj)
+    if not callable(obj):
+        raise TypeError("this is not a callable object")
+    if isinstance(obj, functools.partial) or not isinstance(obj.__call__, types.MethodType):
+        unsupported(
+            "the signature of this callable is not known when compiling", "Ask for that of its function"
+        )
+    return signature(obj.__call__, follow_wrapped=follow_wrapped, **options)
+
+
+def _without_receiver(whole: inspect.Signature) -> inspect.Signature:
+    parameters = list(whole.parameters.values())
+    takes_any = bool(parameters) and parameters[0].kind is inspect.Parameter.VAR_POSITIONAL
+    return whole if takes_any else whole.replace(parameters=parameters[1:])
+
+
+def signature_from(parameters: list[tuple[str, int]], defaults: dict[str, Any], unknown: Any) -> Any:
+    """For the evaluator. Each parameter has the number of its kind. `unknown` stands for the annotations."""
+    make: Any = inspect.Parameter
+    return inspect.Signature(
+        [
+            make(name, kind, default=defaults.get(name, make.empty), annotation=unknown)
+            for name, kind in parameters
+        ],
+        return_annotation=unknown,
+    )
+
+
+def _is_of_kind(test: Callable[[Any], bool], function: Any) -> Any:
+    if is_concrete(function):
+        return _run(test, function)
+    if isinstance(function, types.MethodType):
+        return _is_of_kind(test, function.__func__)
+    if isinstance(function, functools.partial):
+        return _is_of_kind(test, function.func)
+    # No `async def` compiles.
+    return (
+        test is inspect.isgeneratorfunction and isinstance(function, types.FunctionType) and _yields(function)
+    )
+
+
+def _yields(function: Any) -> bool:
+    raise NotImplementedError
+
+
+treat("intrinsic", "yields", _yields)
+for _test in (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction):
+    treat("replace", types.MethodType(_is_of_kind, _test), _test)

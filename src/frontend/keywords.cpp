@@ -1,0 +1,135 @@
+#include "frontend/keywords.h"
+
+#include <algorithm>
+
+#include "frontend/calls.h"
+#include "frontend/choices.h"
+#include "frontend/containers.h"
+#include "frontend/emit.h"
+#include "frontend/heap.h"
+#include "frontend/items.h"
+#include "frontend/lower.h"
+#include "frontend/operators.h"
+#include "frontend/records.h"
+#include "frontend/types.h"
+
+namespace rushlight::frontend {
+namespace {
+
+/// Each doubles the calls.
+constexpr int kMostOptionalKeywords = 6;
+
+bool is_unsure(const std::pair<Val, Val>& keyword) {
+  return keyword.first.is_none() || may_be_absent(keyword.second);
+}
+
+Val is_absent(Context& cx, const Val& value) {
+  return may_be_absent(value) ? has_kind(cx, settle(cx, value), Kind::Unbound) : py::bool_(false);
+}
+
+/// The one of the two that is there.
+Val either(Context& cx, const Val& first, const Val& second, const Step& if_both) {
+  if (!first) return second;
+  return choose(
+      cx, is_absent(cx, first), [&] { return second; },
+      [&] {
+        branch(cx, is_absent(cx, second), {}, if_both);
+        return first;
+      });
+}
+
+Val call_dicts(Context& cx, const char* name, const Vals& values) {
+  return call(cx, known().prelude.attr("dicts").attr(name), {values});
+}
+
+}  // namespace
+
+void append_keywords(Context& cx, Keywords& keywords, const Val& given) {
+  const bool plain = PyDict_CheckExact(given.ptr());
+  const Val mapping = plain ? given : call_dicts(cx, "keywords_in", {given});
+  if (as<Staged>(mapping) != nullptr) {
+    keywords.emplace_back(py::none(), mapping);
+    return;
+  }
+  const Vals flat = items_of_tuple(is_record(cx, mapping) ? entries_of(cx, mapping) : content(cx, mapping));
+  for (size_t i = 0; i < flat.size(); i += 2) {
+    if (!PyUnicode_Check(flat[i].ptr()) && !is_mark(flat[i]))
+      raise_error(cx, PyExc_TypeError, "keywords must be strings");
+    // What was lost where paths met costs nothing until the callee reads it.
+    keywords.emplace_back(flat[i],
+                          as<Pending>(flat[i + 1]) != nullptr ? flat[i + 1] : settle(cx, flat[i + 1]));
+  }
+}
+
+bool has_unsure_keywords(const Arguments& arguments) {
+  return std::ranges::any_of(arguments.keywords, is_unsure);
+}
+
+Val with_sure_keywords(Context& cx, const Arguments& arguments,
+                       const std::function<Val(const Arguments&)>& consume) {
+  const auto unsure = std::ranges::find_if(arguments.keywords, is_unsure);
+  if (unsure == arguments.keywords.end()) return consume(arguments);
+  const auto refuse_names = [&] {
+    refuse(cx,
+           "the names of these keyword arguments are known only at run time, and the callee is not Python",
+           "Name the arguments in the call");
+  };
+  if (std::ranges::count_if(arguments.keywords, is_unsure) > kMostOptionalKeywords) refuse_names();
+  const auto place = unsure - arguments.keywords.begin();
+  const auto& [name, value] = *unsure;
+  return choose(
+      cx, name.is_none() ? negate(cx, truth(cx, value)) : is_absent(cx, value),
+      [&] {
+        Arguments without = arguments;
+        without.keywords.erase(without.keywords.begin() + place);
+        return with_sure_keywords(cx, without, consume);
+      },
+      [&] {
+        if (unsure->first.is_none()) refuse_names();
+        Arguments with = arguments;
+        with.keywords[place].second = settle(cx, unsure->second);
+        return with_sure_keywords(cx, with, consume);
+      });
+}
+
+Val bind_keywords(Context& cx, const Code& code, const Keywords& keywords, Vals& values,
+                  const std::function<void(const std::string&)>& fail) {
+  const auto twice = [&](const Val& name) -> Step {
+    return [&fail, name] { fail("got multiple values for argument '" + text_of(name) + "'"); };
+  };
+  // The rest, in order: dicts that are known now, and run-time ones between them.
+  Vals rest = {py::dict()};
+  for (const auto& [name, value] : keywords) {
+    if (name.is_none()) {
+      const Val left = call_dicts(cx, "keywords_in", {value});
+      for (size_t i = code.positional_only; i < values.size(); ++i) {
+        const Val& parameter = code.parameters[i];
+        const Val taken = choose(
+            cx, contains(cx, left, parameter), [&] { return call_method(cx, left, "pop", {{parameter}}); },
+            [] { return unbound(); });
+        values[i] = either(cx, values[i], taken, twice(parameter));
+      }
+      if (!code.double_star) branch(cx, truth(cx, left), [&] { fail("got an unexpected keyword argument"); });
+      rest.insert(rest.end(), {left, py::dict()});
+      if_alive(cx, {});
+      continue;
+    }
+    size_t index = code.positional_only;
+    while (index < values.size() && !code.parameters[index].equal(name)) ++index;
+    if (index < values.size()) {
+      values[index] = either(cx, values[index], value, twice(name));
+    } else if (code.double_star) {
+      const Val earlier = borrow(PyDict_GetItem(rest.back().ptr(), name.ptr()));
+      rest.back()[name] = either(cx, earlier, value, twice(name));
+    } else {
+      branch(cx, is_absent(cx, value), {},
+             [&, &keyword = name] { fail("got an unexpected keyword argument '" + text_of(keyword) + "'"); });
+      if_alive(cx, {});
+    }
+  }
+  if (!code.double_star) return {};
+  for (size_t i = 0; i < rest.size(); i += 2) rest[i] = allocate(cx, rest[i], &code);
+  return rest.size() == 1 ? rest[0] : call_dicts(cx, "joined_keywords", rest);
+}
+
+}  // namespace rushlight::frontend
