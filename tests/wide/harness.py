@@ -239,7 +239,7 @@ def run_suite(name, options):
 
 
 def main():
-    suites = sorted(path.stem for path in HERE.glob("*.py") if path.stem != "harness")
+    suites = sorted(path.stem for path in HERE.glob("*.py") if "\ndef entries(" in path.read_text())
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "suites", nargs="*", default=suites, help=f"any of {', '.join(suites)} (default: all)"
