@@ -31,6 +31,7 @@ from ._opaque import opaque, override
 from ._placement import device_of, dtype_of
 from ._script import ScriptFunction, script
 from ._script_module import ScriptModule
+from ._torch_jit import replace_torch_jit
 from ._torchscript import convert
 from ._trace import trace, trace_module
 
@@ -79,6 +80,7 @@ __all__ = [
     "optimized_execution",
     "override",
     "place_like",
+    "replace_torch_jit",
     "save",
     "script",
     "script_if_tracing",

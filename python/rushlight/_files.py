@@ -29,7 +29,7 @@ def _model_of(compiled: object, verb: str) -> _core.Model:
     return model
 
 
-def _file_method(f: object, name: str) -> Any:
+def file_method(f: object, name: str) -> Any:
     if isinstance(f, io.TextIOBase):
         raise TypeError("the file is open as text; open it in binary mode")
     if not hasattr(f, name):
@@ -59,7 +59,7 @@ def save(
     if isinstance(f, str | os.PathLike):
         model.save(f)
     else:
-        model.write(_file_method(f, "write"))
+        model.write(file_method(f, "write"))
 
 
 def load(
@@ -85,7 +85,7 @@ def load(
     elif mmap:
         raise ValueError(f"mmap=True takes a path, not {type(f).__name__}")
     else:
-        model = _core.Model.read(bytes(_file_method(f, "read")()), device)
+        model = _core.Model.read(bytes(file_method(f, "read")()), device)
     if extra_files is not None:
         extra_files.update(
             {k: v for k, v in model.extra_files().items() if not extra_files or k in extra_files}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import types
 from collections.abc import Callable
@@ -59,12 +60,12 @@ class _Lazy:
 
 def _call_of(module: Any) -> Any:
     unit = module._rushlight_unit
-    return unit.methods.get("forward") or Unit(unit.owner, unit.opaque).add("forward", None)
+    return unit.methods.get("forward") or unit.sibling().add("forward", None)
 
 
 def _unhooked_forward(module: Any) -> Method:
-    unit = module._rushlight_unit
-    return Unit(unit.owner, unit.opaque).add("forward", "forward")
+    unit: Unit = module._rushlight_unit
+    return unit.sibling().add("forward", "forward")
 
 
 _PER_INSTANCE = ("_rushlight_unit", "_rushlight_call", "_rushlight_unhooked")
@@ -92,7 +93,12 @@ class ModuleView(Compiled):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         unit = self._rushlight_unit
-        return view_of, (unit.owner, _examples_of(unit), unit.options())
+        return view_of, (unit.owner, _examples_of(unit), unit.options(), type(unit))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """The module's class may have one of its own, which knows nothing of views."""
+        remake, arguments = self.__reduce_ex__(None)
+        return remake(*copy.deepcopy(arguments, memo))
 
 
 @functools.lru_cache(maxsize=256)
@@ -108,9 +114,10 @@ def view_of(
     module: nn.Module,
     examples: dict[str, list[Parameter] | None] | None = None,
     options: dict[str, Any] | None = None,
+    unit_class: type[Unit] = Unit,
 ) -> Any:
     """Each method that `examples` names is an entry point, exported or not."""
-    unit = Unit.of_module(module, more_methods=examples or ())
+    unit = unit_class.of_module(module, more_methods=examples or ())
     view: Any = object.__new__(_view_class(cast(Any, type(module)), tuple(unit.methods)))
     object.__setattr__(view, "__dict__", module.__dict__)
     object.__setattr__(view, "_rushlight_unit", unit)
@@ -126,7 +133,8 @@ class DecoratedModule(nn.Module, Compiled):
 
     __call__ = _core.CallThrough("_rushlight_call")
 
-    _rushlight_unit = _Lazy(Unit.of_module)
+    _rushlight_unit_class: type[Unit] = Unit
+    _rushlight_unit = _Lazy(lambda module: module._rushlight_unit_class.of_module(module))
     _rushlight_call = _Lazy(_call_of)
     _rushlight_unhooked = _Lazy(_unhooked_forward)
 

@@ -22,8 +22,10 @@ from ._unit import Method, Unit
 class ScriptFunction(Method, Compiled):
     """A compiled function, or other callable that is no module."""
 
+    _unit_class: type[Unit] = Unit
+
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(Unit(function), "forward", None)
+        super().__init__(self._unit_class(function), "forward", None)
         self._unit.methods["forward"] = self
         functools.update_wrapper(self, function, updated=())
 
@@ -40,11 +42,7 @@ class ScriptFunction(Method, Compiled):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where it has taken its function's name, as a decorator's result does."""
         named = vars(inspect.getmodule(self._unit.owner) or types).get(getattr(self, "__qualname__", ""))
-        return (
-            self.__qualname__
-            if named is self
-            else (ScriptFunction, (self._unit.owner,), self._unit.options())
-        )
+        return self.__qualname__ if named is self else (type(self), (self._unit.owner,), self._unit.options())
 
     def __setstate__(self, options: dict[str, Any]) -> None:
         self._unit.restore(options)
@@ -79,6 +77,26 @@ def on_subclass(cls: Any, action: Callable[[Any], None]) -> None:
         action(subclass)
 
     cls.__init_subclass__ = classmethod(init_subclass)
+
+
+def _unit_of(obj: Any) -> Unit | None:
+    if not isinstance(obj, Compiled):
+        return None
+    return obj._unit if isinstance(obj, ScriptFunction) else getattr(obj, "_rushlight_unit", None)
+
+
+def another_view(obj: Any) -> Any:
+    """So that what was scripted already stays as it is."""
+    unit = _unit_of(obj)
+    if unit is None:
+        return view_of(obj) if isinstance(obj, nn.Module) else obj
+    if isinstance(obj, ScriptFunction):
+        again = ScriptFunction(unit.owner)
+        again._unit.make_opaque(unit.opaque.chosen)
+        return again
+    view = view_of(unit.owner, dict.fromkeys(unit.methods))
+    view._rushlight_unit.make_opaque(unit.opaque.chosen)
+    return view
 
 
 def example_call(example_inputs: Any, example_kwargs: Mapping[str, Any] | None) -> Call | None:
@@ -122,6 +140,8 @@ def script(
         obj = twins.as_compiled(obj)
     if not isinstance(obj, Compiled):
         obj = view_of(obj) if isinstance(obj, nn.Module) else ScriptFunction(obj)
+    elif (unit := _unit_of(obj)) is not None and unit.may_run_python:
+        obj = another_view(obj)
     method = obj if isinstance(obj, ScriptFunction) else getattr(obj, "_rushlight_call", None)
     if isinstance(method, Method):
         method._unit.make_opaque(opaque)

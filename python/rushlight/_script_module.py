@@ -20,8 +20,8 @@ class _EveryCompiledModule(type):
         return super().__instancecheck__(instance)
 
 
-class ScriptModule(DecoratedModule, metaclass=_EveryCompiledModule):
-    """Every scripted, traced, frozen or loaded module counts as an instance. A subclass is compiled."""
+class CompiledBase(DecoratedModule):
+    """A subclass is compiled."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Unwraps an `Attribute` at once, so that the rest of `__init__` can use its value."""
@@ -30,4 +30,8 @@ class ScriptModule(DecoratedModule, metaclass=_EveryCompiledModule):
             unwrap_attribute(self, name)
 
 
-treat("replace", set_module_attribute, ScriptModule.__setattr__)
+treat("replace", set_module_attribute, CompiledBase.__setattr__)
+
+
+class ScriptModule(CompiledBase, metaclass=_EveryCompiledModule):
+    """Every scripted, traced, frozen or loaded module counts as an instance. A subclass is compiled."""

@@ -13,7 +13,7 @@ from ._loaded import LoadedModule, rebuild
 from ._model import gather
 from ._modules import ModuleView, view_of
 from ._path import Path
-from ._script import ScriptFunction, script
+from ._script import ScriptFunction, another_view, script
 from ._signature import Call
 
 
@@ -45,17 +45,17 @@ def trace(
     keywords = {**(example_kwarg_inputs or {}), **(example_kwargs or {})}
     if example_inputs is None and example_kwarg_inputs is None and example_kwargs is None:
         raise TypeError("rushlight.trace needs example_inputs or example_kwarg_inputs")
-    example = Call(_as_arguments(example_inputs), keywords)
+    example = Call(as_arguments(example_inputs), keywords)
     by_keyword = example_inputs is None
     others = [
-        Call((), one) if by_keyword else Call(_as_arguments(one), keywords) for one in check_inputs or ()
+        Call((), one) if by_keyword else Call(as_arguments(one), keywords) for one in check_inputs or ()
     ]
 
     if isinstance(obj, LoadedModule):
         whole = script(obj, opaque=opaque)._compilation()
         whole.example = summarize([value.name() for value in whole.graph(inlined=False).inputs()], example)
     else:
-        traced = script(_another_view(obj), example.args, example_kwargs=example.kwargs, opaque=opaque)
+        traced = script(another_view(obj), example.args, example_kwargs=example.kwargs, opaque=opaque)
         unit = traced._unit if isinstance(traced, ScriptFunction) else traced._rushlight_unit
         if "forward" not in unit.methods:
             raise TypeError(f"{type(obj).__name__} has no forward to trace")
@@ -91,12 +91,12 @@ def trace_module(
     view = view_of(mod._rushlight_unit.owner if isinstance(mod, ModuleView) else mod, dict.fromkeys(inputs))
     unit = view._rushlight_unit
     for name, example in inputs.items():
-        call = Call((), example) if example_inputs_is_kwarg else Call(_as_arguments(example), {})
+        call = Call((), example) if example_inputs_is_kwarg else Call(as_arguments(example), {})
         unit.compile_for(unit.methods[name], call)
     return view
 
 
-def _as_arguments(inputs: Any) -> tuple[Any, ...]:
+def as_arguments(inputs: Any) -> tuple[Any, ...]:
     """As `torch.jit.trace` reads them: a tuple or list holds the arguments, and anything else is the one."""
     if inputs is None:
         return ()
@@ -105,17 +105,3 @@ def _as_arguments(inputs: Any) -> tuple[Any, ...]:
         if isinstance(inputs, (tuple, list)) and not isinstance(inputs, torch.Size)
         else (inputs,)
     )
-
-
-def _another_view(obj: Any) -> Any:
-    """So that what was scripted already stays as it is."""
-    if isinstance(obj, ScriptFunction):
-        again = ScriptFunction(obj._unit.owner)
-        again._unit.make_opaque(obj._unit.opaque.chosen)
-        return again
-    if not isinstance(obj, nn.Module):
-        return obj
-    unit: Any = getattr(obj, "_rushlight_unit", None)
-    view = view_of(unit.owner if isinstance(obj, ModuleView) else obj)
-    view._rushlight_unit.make_opaque(unit.opaque.chosen if unit is not None else ())
-    return view

@@ -41,6 +41,9 @@ class Method(_core.Dispatcher):
         self._unit.compile_for(self, Call(args, kwargs), runs_next=True)
         return self.entries[0]
 
+    def _accept(self, result: Result) -> None:
+        self.entries[:] = [result.entry(self._name), *self.entries[:7]]
+
     def _stands_for(self) -> Any:
         """What other compiled code evaluates in its place."""
         owner = self._unit.owner
@@ -68,6 +71,10 @@ class Method(_core.Dispatcher):
 
 
 class Unit:
+    method_class: type[Method] = Method
+    #: See _lenient.py.
+    may_run_python = False
+
     def __init__(self, owner: Any, opaque: Opaque | None = None) -> None:
         self.owner = owner
         self.opaque = opaque or Opaque()
@@ -98,7 +105,11 @@ class Unit:
         return module if isinstance(module, nn.Module) else None
 
     def add(self, name: str, attribute: str | None) -> Method:
-        return self.methods.setdefault(name, Method(self, name, attribute))
+        return self.methods.setdefault(name, self.method_class(self, name, attribute))
+
+    def sibling(self) -> Unit:
+        """For another entry point of the same owner, which is not saved with these."""
+        return Unit(self.owner, self.opaque)
 
     def compile_for(self, method: Method, call: Call, *, runs_next: bool = False) -> None:
         """`runs_next` is for a real call, as opposed to an example."""
@@ -192,7 +203,7 @@ class Unit:
         self.opaque.adopt(result.program, result.classes)
         for method in self.methods.values():
             if method in checked or not result.refused:
-                method.entries[:] = [result.entry(method._name), *method.entries[:7]]
+                method._accept(result)
 
 
 def has_hooks(module: nn.Module) -> bool:

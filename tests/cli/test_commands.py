@@ -199,7 +199,7 @@ def test_a_program_cannot_choose_the_exit_status():
 
 def test_help_and_version():
     assert call("--version") == (0, f"rushlight {rushlight.__version__}\n", "")
-    for command in ("inspect", "convert", "draw", "bench"):
+    for command in ("inspect", "convert", "draw", "bench", "python"):
         assert command in call("--help").out and "--library" in call(command, "--help").out
 
 

@@ -15,7 +15,7 @@ import torch
 
 from .. import _core
 from .._text import printable
-from . import bench, convert, draw, inspect
+from . import bench, convert, draw, inspect, python
 from .terminal import CommandError, note
 
 _FAILED, _MISUSED = 1, 2
@@ -30,11 +30,11 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> _Parser:
     parser = _Parser(
         prog="rushlight",
-        description="Looks into, converts, draws and times model files.",
+        description="Looks into, converts, draws and times model files, and runs scripts that use torch.jit.",
         epilog="exit status: 0 on success, 1 if the work fails, 2 for a wrong command line",
     )
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
-    for module in (inspect, convert, draw, bench):
+    for module in (inspect, convert, draw, bench, python):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.declare(command)
@@ -52,6 +52,11 @@ def _parser() -> _Parser:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
+    if words and words[0] == "python":
+        own = 1 + python.count_own_words(list(words[1:]))
+        options = parser.parse_args(words[:own])
+        options.arguments = words[own:]
+        return options
     # argparse takes `-1e-3` for an option unless it has a space, and leaves over the ARGs after an option.
     options, rest = parser.parse_known_args(
         [f" {word}" if _NEGATIVE_NUMBER.fullmatch(word) else word for word in words]
@@ -95,6 +100,8 @@ def main(words: Sequence[str] | None = None) -> int:
         options = _parse(sys.argv[1:] if words is None else words)
     except SystemExit as leaving:
         return int(leaving.code or 0)
+    if options.command == "python":
+        return _run_script(options)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -116,6 +123,17 @@ def main(words: Sequence[str] | None = None) -> int:
             _discard_output()
         return _FAILED
     return 0
+
+
+def _run_script(options: argparse.Namespace) -> int:
+    """Its warnings, errors and exit status are its own."""
+    try:
+        for path in options.library:
+            _load_library(path)
+        return python.run(options)
+    except (CommandError, OSError) as error:
+        note(_one_line(error))
+        return _FAILED
 
 
 def _discard_output() -> None:
