@@ -151,6 +151,12 @@ class _StandsForTorchs(type):
             return issubclass(type(instance), cls._torchs)
         return issubclass(type(instance), cls)
 
+    def __getattr__(cls, name: str) -> Any:
+        """TorchScript itself reaches its classes' private functions through `torch.jit`."""
+        for theirs in vars(cls).get("_torchs", ()):
+            return getattr(theirs, name)
+        raise AttributeError(f"type object '{cls.__name__}' has no attribute '{name}'")
+
     def __subclasscheck__(cls, other: type) -> bool:
         if "_ours" not in vars(cls):
             return super().__subclasscheck__(other)
