@@ -192,6 +192,12 @@ def test_compiling_again_and_again_ends():
     assert len(warnings_of(call_with_new_functions)) == 1
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+def test_torch_still_scripts_its_own_derivative_rules():
+    _, slope = torch.func.jvp(lambda x: torch.nn.functional.logsigmoid(x).trace(), (X,), (X,))
+    torch.testing.assert_close(slope, torch.sigmoid(-X[0, 0]))
+
+
 def test_fx_traces_through():
     function = torch.jit.script(twice)
     assert torch.fx.symbolic_trace(lambda x: function(x) + 1)(X).equal(X * 2 + 1)
