@@ -2,17 +2,15 @@
 
 #include <set>
 
+#include "ir/places.h"
 #include "ir/spelling.h"
 
 namespace rushlight::api {
 namespace {
 
-/// The innermost of the user's own lines, or else the innermost.
-std::string describe_place(const ir::Location& innermost) {
-  const ir::Location* place = &innermost;
-  while (place->library && place->caller) place = place->caller.get();
-  if (place->library) place = &innermost;
-  return ir::printable(place->file) + ":" + std::to_string(place->line);
+std::string describe_with_path(const ir::Location& innermost) {
+  const ir::Location& line = ir::authors_line(innermost);
+  return ir::printable(line.file) + ":" + std::to_string(line.line) + ir::in_submodule(innermost);
 }
 
 }  // namespace
@@ -32,7 +30,7 @@ std::string explain_assumptions(const runtime::Program& program,
   for (const ir::Function& function : program.optimized().functions) {
     ir::walk(*function.body, [&](const ir::Node& node) {
       if (node.op != ir::Op::Refuse) return;
-      lines.push_back((node.location ? describe_place(*node.location) : "a branch") +
+      lines.push_back((node.location ? describe_with_path(*node.location) : "a branch") +
                       (node.flag("traced") ? ": " : " is not reached: ") +
                       ir::printable(node.get("reason").text));
     });

@@ -19,6 +19,8 @@ from . import bench, convert, draw, inspect, python
 from .terminal import CommandError, note
 
 _FAILED, _MISUSED = 1, 2
+_FRAME = re.compile(r"(.*)\", line (\d+)(?:, in \S+ of ('.*'))?")
+_TORCHS = re.compile(r"-packages/torch/|^<eval_with_key>")
 _NEGATIVE_NUMBER = re.compile(r"-(\d[\d.eE+-]*|Infinity)")
 
 
@@ -69,15 +71,19 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _one_line(error: BaseException) -> str:
-    """Of a compiled program's traceback, only the innermost place is kept."""
+    """Of a compiled program's traceback, only the innermost line that is not torch's is kept."""
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
     message, *frames = "\n".join([str(error), *getattr(error, "__notes__", ())]).split('\n  File "')
     line = " ".join(part.strip() for part in message.split("\n"))
     if not isinstance(error, CommandError | OSError | _core.ArchiveError | _core.CompileError):
         line = f"{type(error).__name__}: {line}"
-    place = re.match(r'(.*)", line (\d+)', frames[-1]) if frames else None
-    return f"{line} ({place[1]}:{place[2]})" if place else line
+    places = [place for frame in frames if (place := _FRAME.match(frame))]
+    if not places:
+        return line
+    place = next((one for one in reversed(places) if not _TORCHS.search(one[1])), places[-1])
+    submodule = next((f" in {one[3]}" for one in reversed(places) if one[3]), "")
+    return f"{line} ({place[1]}:{place[2]}{submodule})"
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

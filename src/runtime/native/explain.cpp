@@ -1,7 +1,6 @@
-#include <filesystem>
 #include <sstream>
 
-#include "ir/spelling.h"
+#include "ir/places.h"
 #include "runtime/native/variants.h"
 
 namespace rushlight::runtime::native {
@@ -9,19 +8,8 @@ namespace {
 
 using Phase = Variant::Phase;
 
-/// The user's own line, rather than one in a library that it called.
-const ir::Location* user_location(const ir::Node& node) {
-  const ir::Location* location = node.location.get();
-  while (location != nullptr && location->library && location->caller != nullptr)
-    location = location->caller.get();
-  return location;
-}
-
 std::string place_of(const ir::Node& node) {
-  const ir::Location* location = user_location(node);
-  if (location == nullptr) return "(no source)";
-  return ir::printable(std::filesystem::path(location->file).filename().string()) + ":" +
-         std::to_string(location->line);
+  return node.location != nullptr ? ir::describe_place(*node.location) : "(no source)";
 }
 
 std::string counted(int64_t count, const char* noun) {
