@@ -41,6 +41,8 @@ std::string format_traceback(const Location& location) {
     if (!text.empty()) text += '\n';
     text += "  File \"" + printable(frame->file) + "\", line " + std::to_string(frame->line) + ", in " +
             printable(frame->function);
+    if (!frame->module_path.empty() && (!frame->caller || frame->caller->module_path != frame->module_path))
+      text += " of '" + printable(frame->module_path) + "'";
     text += format_source(*frame, frame == &location);
   }
   return text;

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/places.h"
 #include "ir/spelling.h"
 #include "runtime/placement/contents.h"
 #include "runtime/site.h"
@@ -21,13 +22,8 @@ using Sources = std::vector<const ir::Value*>;
 constexpr size_t kMostOrigins = 3;
 
 std::string place_of(const ir::Node& node) {
-  const ir::Location* location = node.location.get();
-  if (location == nullptr) return "";
-  while (location->library && location->caller != nullptr) location = location->caller.get();
-  const std::string& path = node.location->module_path;
-  return (path.empty() ? "" : " in '" + ir::printable(path) + "'") + " at " +
-         ir::printable(location->file.substr(location->file.rfind('/') + 1)) + ":" +
-         std::to_string(location->line);
+  if (node.location == nullptr) return "";
+  return ir::in_submodule(*node.location) + " at " + ir::describe_line(ir::authors_line(*node.location));
 }
 
 std::string result_of(const ir::Node& node) {
