@@ -26,11 +26,23 @@ from ._signature import Call
 from ._torchscript import convert, twins
 from ._trace import as_arguments
 
+#: What `torch.jit` had.
+_THEIRS = dict(vars(torch.jit))
+_ZIP = b"PK\x03\x04"
+
+
+def _is_asked_by_torch() -> bool:
+    """Of the function that calls this."""
+    return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] == "torch"
+
 
 def script(
     obj: Any, optimize: Any = None, _frames_up: int = 0, _rcb: Any = None, example_inputs: Any = None
 ) -> Any:
     """Compiles a function or a module at its first call. A class or a container is given back as it is."""
+    if "script" in _THEIRS and _is_asked_by_torch():
+        # It wants a graph of TorchScript's, as for the derivative rules that it registers.
+        return _THEIRS["script"](obj, optimize, _frames_up + 1, _rcb, example_inputs)
     if isinstance(obj, (type, Compiled)) or not callable(obj) or twins.is_scripted(obj):
         return obj
     scripted = _lenient(obj)
@@ -131,9 +143,6 @@ def load(
     return (convert if start == _ZIP else _files.load)(f, map_location, _extra_files=_extra_files)
 
 
-_ZIP = b"PK\x03\x04"
-
-
 class _StandsForTorchs(type):
     """The metaclass of a class of `torch.jit`. Its instances are torch's own, and those of `_ours`.
 
@@ -147,7 +156,7 @@ class _StandsForTorchs(type):
     def __instancecheck__(cls, instance: object) -> bool:
         if "_ours" not in vars(cls):
             return super().__instancecheck__(instance)
-        if str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0] == "torch":
+        if _is_asked_by_torch():
             return issubclass(type(instance), cls._torchs)
         return issubclass(type(instance), cls)
 
@@ -164,7 +173,7 @@ class _StandsForTorchs(type):
 
 
 def _torchs(*names: str) -> tuple[type, ...]:
-    return tuple(getattr(torch.jit, name) for name in names if hasattr(torch.jit, name))
+    return tuple(_THEIRS[name] for name in names if name in _THEIRS)
 
 
 class ScriptModule(LenientModule, metaclass=_StandsForTorchs):

@@ -12,7 +12,7 @@ from torch import nn
 
 import rushlight
 from oracle import reloaded
-from rushlight import _core
+from rushlight import _core, _torch_jit
 
 pytestmark = pytest.mark.filterwarnings("error")
 X = torch.tensor([[1.0, -2.0, 3.0]])
@@ -192,10 +192,18 @@ def test_compiling_again_and_again_ends():
     assert len(warnings_of(call_with_new_functions)) == 1
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 def test_torch_still_scripts_its_own_derivative_rules():
-    _, slope = torch.func.jvp(lambda x: torch.nn.functional.logsigmoid(x).trace(), (X,), (X,))
+    with warnings.catch_warnings(action="ignore"):
+        _, slope = torch.func.jvp(lambda x: torch.nn.functional.logsigmoid(x).trace(), (X,), (X,))
     torch.testing.assert_close(slope, torch.sigmoid(-X[0, 0]))
+
+
+def test_torchs_own_calls_reach_torchscript_where_it_is_still_there():
+    theirs = mock.Mock()
+    with mock.patch.dict(_torch_jit._THEIRS, script=theirs):
+        scope = {"__name__": "torch.inner", "torch": torch, "twice": twice}
+        assert eval("torch.jit.script(twice)", scope) is theirs.return_value
+        assert isinstance(torch.jit.script(twice), rushlight.ScriptFunction)
 
 
 def test_fx_traces_through():
