@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/calls.h"
 #include "frontend/control.h"
 #include "frontend/emit.h"
 #include "frontend/heap.h"
@@ -21,6 +22,11 @@ bool is_subclass(const Val& type, const Val& base) {
   return answer == 1;
 }
 
+/// As `torch.LongTensor` is.
+bool is_typed_tensor_class(const Val& type) {
+  return std::string_view(Py_TYPE(type.ptr())->tp_name) == "torch.tensortype";
+}
+
 /// Whether a run-time tensor is an instance of a class that tells tensors apart.
 bool is_special_tensor(Context& cx, const Staged& tensor, const Val& type) {
   if (tensor.origin && (type.is(known().parameter) || type.is(known().buffer)))
@@ -35,6 +41,9 @@ bool is_special_tensor(Context& cx, const Staged& tensor, const Val& type) {
 
 Val is_builtin_instance(Context& cx, const Val& value, const Vals& classes) {
   const Staged& staged = *as<Staged>(value);
+  if (staged.type.kinds.may_be(Kind::Tensor) && std::ranges::any_of(classes, is_typed_tensor_class))
+    return call(cx, known().prelude.attr("typed_tensors").attr("is_instance"),
+                {{value, tuple_from(classes)}});
   const bool may_be_exception = std::ranges::any_of(
       staged.type.sites, [](const Site* site) { return site->kinds.is(Kind::Object) && !site->type; });
   if (staged.type.kinds.is(Kind::Function | Kind::None) && staged.type.kinds.may_be(Kind::Function)) {
