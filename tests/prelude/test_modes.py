@@ -220,3 +220,33 @@ def test_python_initialises_a_device_before_compiled_code_uses_it(monkeypatch, t
         rushlight.save(rushlight.script(torch.nn.Linear(4, 1), X), tmp_path / "model.rush")
         with pytest.raises(rushlight.ArchiveError, match="asked to initialise"):
             rushlight.load(tmp_path / "model.rush", map_location="cuda")
+
+
+def test_nested_functions_with_the_decorators_of_grad_mode():
+    def force(x):
+        @torch.enable_grad()
+        def slope(at, *, power):
+            at = at.detach().requires_grad_()
+            return torch.autograd.grad(at.pow(power).sum(), at)[0]
+
+        @torch.no_grad
+        def mode():
+            return torch.is_grad_enabled()
+
+        return slope(x, power=3), mode(), slope.__name__, torch.is_grad_enabled()
+
+    check(force, torch.randn(3), torch.randn(2, 2))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_older_names_of_autocast():
+    def settings(x):
+        before = torch.get_autocast_cpu_dtype(), torch.is_autocast_cpu_enabled()
+        torch.set_autocast_cpu_dtype(torch.float16)
+        torch.set_autocast_cpu_enabled(True)
+        product = x @ x
+        torch.set_autocast_cpu_dtype(before[0])
+        torch.set_autocast_cpu_enabled(before[1])
+        return product, before, torch.get_autocast_gpu_dtype()
+
+    check(settings, torch.eye(2), torch.eye(3))

@@ -6,9 +6,10 @@ import functools
 from typing import Any
 
 import torch
+from torch.utils import _contextlib
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .primitives import builtin, is_staged, replaces, treat, unsupported
+from .primitives import builtin, is_generator, is_staged, replaces, treat, unsupported
 
 _C: Any = torch._C
 
@@ -28,6 +29,20 @@ class InferenceMode:
 
     def __exit__(self, *exception: object) -> None:
         builtin("torch.inference_mode.exit")
+
+
+@replaces(_contextlib._DecoratorContextManager.__call__)
+def decorate(self: Any, orig_func: Any) -> Any:
+    """What `@torch.no_grad()` and its kin do. torch's own inspects the function, and renames its code."""
+
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        with self.clone():
+            result = orig_func(*args, **kwargs)
+        if is_generator(result):
+            unsupported("a nested function with this decorator gives a generator", "Use `with` inside it")
+        return result
+
+    return functools.update_wrapper(decorated, orig_func)
 
 
 @replaces(torch.device.__enter__)
@@ -55,6 +70,21 @@ treat(
     TorchDispatchMode.__enter__,
     detail="Write out what the mode does; a TorchDispatchMode may also stand around the compiled call",
 )
+
+_AUTOCAST = """is_autocast_enabled set_autocast_enabled get_autocast_dtype set_autocast_dtype clear_autocast_cache
+    is_autocast_cache_enabled set_autocast_cache_enabled autocast_increment_nesting autocast_decrement_nesting"""
+for _name in _AUTOCAST.split():
+    treat("runtime", f"torch.{_name}", getattr(torch, _name))
+# The older names of the first four have the device in them, as `get_autocast_gpu_dtype` does.
+for _name in _AUTOCAST.split()[:4]:
+    for _word in ("cpu", "gpu", "xla", "ipu"):
+        treat(
+            "replace",
+            functools.partial(getattr(torch, _name), "cuda" if _word == "gpu" else _word),
+            getattr(torch, _name.replace("autocast", f"autocast_{_word}"), None),
+        )
+treat("runtime", "torch.is_autocast_cpu_enabled", torch.is_autocast_cpu_enabled)
+treat("runtime", "torch._C._is_any_autocast_enabled", _C._is_any_autocast_enabled)
 
 # Another object than the function itself, so that it can be treated otherwise.
 _ask_for_autocast = functools.partial(_C._is_autocast_available)

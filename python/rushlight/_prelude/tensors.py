@@ -39,13 +39,6 @@ treat("constant", None, *_named(_C, "_get_tracing_state _log_api_usage_once"))
 
 for _name in ("is_grad_enabled", "is_inference_mode_enabled", "get_default_dtype"):
     treat("runtime", f"torch.{_name}", getattr(torch, _name))
-for _name in dir(torch):
-    if (
-        "autocast" in _name
-        and getattr(_C, _name, None) is getattr(torch, _name)
-        and _name != "_is_autocast_available"
-    ):
-        treat("runtime", f"torch.{_name}", getattr(torch, _name))
 # These find an operator on its first use, and keep it as an attribute.
 for _holder in (type(torch.ops), type(torch.ops.aten), type(torch.ops.aten.add)):
     treat("pure", "torch.ops", _holder.__getattr__)
