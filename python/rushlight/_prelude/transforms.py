@@ -8,53 +8,9 @@ from torch import Tensor, nn
 
 from .autograd import block_or_zeros, pull_back, tensor
 from .primitives import builtin, call_with_items, replaces, treat
+from .trees import filled, leaves_of, map_leaves
 
 Function = Callable[..., Any]
-
-
-def _children(tree: Any) -> Any:
-    return tuple(tree.values()) if isinstance(tree, dict) else tree
-
-
-def _is_branch(tree: Any) -> bool:
-    return isinstance(tree, (tuple, list, dict))
-
-
-def _leaves(tree: Any) -> tuple[Any, ...]:
-    if not _is_branch(tree):
-        return (tree,)
-    return tuple([leaf for child in _children(tree) for leaf in _leaves(child)])
-
-
-def _with_children(tree: Any, children: list[Any]) -> Any:
-    if isinstance(tree, dict):
-        return dict(zip(tuple(tree), children, strict=True))
-    if isinstance(tree, list):
-        return children
-    return type(tree)(*children) if hasattr(type(tree), "_fields") else tuple(children)
-
-
-def _map(function: Function, tree: Any, other: Any = None) -> Any:
-    """`function` takes a leaf, and what `other` has for it: there, or for a whole branch above it."""
-    if not _is_branch(tree):
-        return function(tree, other)
-    keys = tuple(tree) if isinstance(tree, dict) else range(len(tree))
-    if _is_branch(other) and len(other) != len(tree):
-        raise ValueError("two arguments of a function transform do not have the same structure")
-    return _with_children(
-        tree, [_map(function, tree[key], other[key] if _is_branch(other) else other) for key in keys]
-    )
-
-
-def _fill(tree: Any, leaves: Any, first: int = 0) -> Any:
-    """A tree like this one, of the leaves from `first` on."""
-    if not _is_branch(tree):
-        return leaves[first]
-    children = []
-    for child in _children(tree):
-        children.append(_fill(child, leaves, first))
-        first += len(_leaves(child))
-    return _with_children(tree, children)
 
 
 class _Level:
@@ -101,22 +57,22 @@ def _split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
         return result, None
     if not (isinstance(result, tuple) and len(result) == 2):
         raise RuntimeError("output of function f should be a tuple: (output, aux) if has_aux is True")
-    return result[0], _map(_unwrap, result[1])
+    return result[0], map_leaves(_unwrap, result[1])
 
 
 def _record(func: Function, args: tuple[Any, ...], argnums: Any, has_aux: bool) -> tuple[Any, Any, Any]:
     """Inside a level: the arguments to differentiate by, the result, and the unwrapped extra result."""
     places = _places(argnums, len(args))
     wrapped = tuple(
-        [_map(_wrap_variable if i in places else _wrap, args[i], i in places) for i in range(len(args))]
+        [map_leaves(_wrap_variable if i in places else _wrap, args[i], i in places) for i in range(len(args))]
     )
     return _chosen(wrapped, argnums), *_split_aux(func(*wrapped), has_aux)
 
 
 def _gradients(outputs: Any, variables: Any, cotangents: Any, retain_graph: bool, create_graph: bool) -> Any:
-    inputs = _leaves(variables)
+    inputs = leaves_of(variables)
     found = pull_back(outputs, inputs, cotangents, retain_graph, create_graph, True)
-    return _fill(
+    return filled(
         variables, [torch.zeros_like(x) if g is None else g for g, x in zip(found, inputs, strict=True)]
     )
 
@@ -132,7 +88,7 @@ def _grad_and_value(func: Function, argnums: Any, has_aux: bool, args: Any, kwar
         variables, output, aux = _record(lambda *xs: func(*xs, **kwargs), args, argnums, has_aux)
         if not isinstance(output, Tensor) or output.dim() != 0:
             raise RuntimeError("grad_and_value(f)(*args): Expected f(*args) to return a scalar Tensor")
-        gradients = _map(_unwrap, _gradients((output,), variables, (None,), False, True))
+        gradients = map_leaves(_unwrap, _gradients((output,), variables, (None,), False, True))
         return gradients, (_unwrap(output), aux) if has_aux else _unwrap(output)
 
 
@@ -151,12 +107,12 @@ def _grad(func: Function, argnums: Any, has_aux: bool, args: Any, kwargs: Any) -
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
     with _Level("grad"):
         variables, output, aux = _record(func, primals, tuple(range(len(primals))), has_aux)
-        result = _map(_unwrap, output)
+        result = map_leaves(_unwrap, output)
 
     def pull(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
         keeps = torch.is_grad_enabled() if create_graph is None else create_graph
-        ordered = _leaves(_map(lambda _, cotangent: tensor(cotangent), output, cotangents))
-        return _gradients(_leaves(output), variables, ordered, retain_graph, keeps)
+        ordered = leaves_of(map_leaves(lambda _, cotangent: tensor(cotangent), output, cotangents))
+        return _gradients(leaves_of(output), variables, ordered, retain_graph, keeps)
 
     return (result, pull, aux) if has_aux else (result, pull)
 
@@ -167,14 +123,14 @@ def jacrev(
 ) -> Function:
     def run(*args: Any) -> Any:
         def row(output: Any, _: None) -> Any:
-            inputs = _leaves(variables)
+            inputs = leaves_of(variables)
             blocks = builtin("autograd.jacobian", output, inputs, True, chunk_size is None)
-            filled = [_unwrap(block_or_zeros(blocks[i], output, inputs[i])) for i in range(len(inputs))]
-            return _fill(variables, filled)
+            parts = [_unwrap(block_or_zeros(blocks[i], output, inputs[i])) for i in range(len(inputs))]
+            return filled(variables, parts)
 
         with _Level("grad"):
             variables, outputs, aux = _record(func, args, argnums, has_aux)
-            jacobians = _map(row, outputs)
+            jacobians = map_leaves(row, outputs)
         return (jacobians, aux) if has_aux else jacobians
 
     return run
@@ -187,10 +143,12 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
             f"jvp(f, primals, tangents): Expected primals to be a tuple. E.g. (x,), got {type(primals)}"
         )
     with _Level("jvp"):
-        duals = _map(lambda x, tangent: _wrap_variable(x, tensor(tangent)), primals, tangents)
+        duals = map_leaves(lambda x, tangent: _wrap_variable(x, tensor(tangent)), primals, tangents)
         outputs, aux = _split_aux(func(*duals), has_aux)
-        pushed = _map(lambda y, _: builtin("func.tangent", y, strict), outputs)
-        return (_map(_unwrap, outputs), pushed, aux) if has_aux else (_map(_unwrap, outputs), pushed)
+        pushed = map_leaves(lambda y, _: builtin("func.tangent", y, strict), outputs)
+        return (
+            (map_leaves(_unwrap, outputs), pushed, aux) if has_aux else (map_leaves(_unwrap, outputs), pushed)
+        )
 
 
 @replaces(torch.func.jacfwd)
@@ -198,7 +156,7 @@ def jacfwd(func: Function, argnums: Any = 0, has_aux: bool = False, *, randomnes
     def run(*args: Any) -> Any:
         places = _places(argnums, len(args))
         variables = tuple([args[place] for place in places])
-        inputs = _leaves(variables)
+        inputs = leaves_of(variables)
         starts = [sum([tensor(x).numel() for x in inputs[:i]]) for i in range(len(inputs) + 1)]
 
         def basis(i: int) -> Tensor:
@@ -214,15 +172,17 @@ def jacfwd(func: Function, argnums: Any = 0, has_aux: bool = False, *, randomnes
                 whole[..., starts[i] : starts[i + 1]].reshape(pushed.shape + inputs[i].shape)
                 for i in range(len(inputs))
             ]
-            filled = _fill(variables, blocks)
-            return filled if isinstance(argnums, tuple) else filled[0]
+            parts = filled(variables, blocks)
+            return parts if isinstance(argnums, tuple) else parts[0]
 
         bases = [basis(i) for i in range(len(inputs))]
         with _Level("vmap", starts[-1], randomness):
-            tangents = _fill(variables, [_wrap(one, 0) for one in bases])
+            tangents = filled(variables, [_wrap(one, 0) for one in bases])
             results = jvp(with_variables, variables, tangents, has_aux=has_aux)
-            jacobians = _map(row, results[1])
-            return (jacobians, _map(lambda y, _: _unwrap(y, 0)[0], results[2])) if has_aux else jacobians
+            jacobians = map_leaves(row, results[1])
+            return (
+                (jacobians, map_leaves(lambda y, _: _unwrap(y, 0)[0], results[2])) if has_aux else jacobians
+            )
 
     return run
 
@@ -244,7 +204,7 @@ def hessian(func: Function, argnums: Any = 0) -> Function:
 
         with _Level("grad"):
             x, outputs, _ = _record(func, args, argnums, False)
-            return _map(second, outputs)
+            return map_leaves(second, outputs)
 
     return run
 
@@ -279,7 +239,7 @@ def _vmap(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    sizes = [size for size in _leaves(_map(_batch_size, args, in_dims)) if size is not None]
+    sizes = [size for size in leaves_of(map_leaves(_batch_size, args, in_dims)) if size is not None]
     if len(sizes) == 0 or any(size != sizes[0] for size in sizes):
         raise ValueError(
             f"vmap: Expected all tensors to have the same size in the mapped dimension, got {sizes}"
@@ -287,24 +247,28 @@ def _vmap(
 
     def run(part: Any, size: int) -> Any:
         with _Level("vmap", size, randomness):
-            result = func(*_map(lambda x, dim: x if dim is None else _wrap(x, dim), part, in_dims), **kwargs)
+            result = func(
+                *map_leaves(lambda x, dim: x if dim is None else _wrap(x, dim), part, in_dims), **kwargs
+            )
             lone = isinstance(result, Tensor) and isinstance(out_dims, tuple) and len(out_dims) == 1
-            return _map(_unbatch, result, out_dims[0] if lone else out_dims)
+            return map_leaves(_unbatch, result, out_dims[0] if lone else out_dims)
 
     if chunk_size is None:
         return run(args, sizes[0])
 
     def chunk(start: int) -> Any:
         size = min(chunk_size, sizes[0] - start)
-        return run(_map(lambda x, dim: x if dim is None else x.narrow(dim, start, size), args, in_dims), size)
+        return run(
+            map_leaves(lambda x, dim: x if dim is None else x.narrow(dim, start, size), args, in_dims), size
+        )
 
     first = chunk(0)
-    dims = _leaves(_map(lambda _, dim: dim, first, out_dims))
-    columns = [[leaf] for leaf in _leaves(first)]
+    dims = leaves_of(map_leaves(lambda _, dim: dim, first, out_dims))
+    columns = [[leaf] for leaf in leaves_of(first)]
     for start in range(chunk_size, sizes[0], chunk_size):
-        for column, leaf in zip(columns, _leaves(chunk(start)), strict=True):
+        for column, leaf in zip(columns, leaves_of(chunk(start)), strict=True):
             column.append(leaf)
-    return _fill(
+    return filled(
         first, [c[0] if dim is None else torch.cat(c, dim) for c, dim in zip(columns, dims, strict=True)]
     )
 
