@@ -23,7 +23,7 @@ from torch import nn
 
 from . import _core, _loaded_source, _prelude
 from ._objects import IMMUTABLE, SCALARS, describe, package_of
-from ._prelude import autograd, custom_operators, functional, transforms
+from ._prelude import autograd, custom_operators, flex_attention, functional, transforms
 from ._prelude.generated import stand_in
 from ._prelude.loaded import Primitive
 from ._torchscript import twins
@@ -159,8 +159,8 @@ def _treat_hint(name: str) -> Treatment | None:
 
 def _treat_function(function: types.FunctionType) -> Treatment | None:
     module = function.__globals__.get("__name__") or ""
-    if module == "torch.autograd.forward_ad":
-        return Treatment("refuse", "dual tensors cannot be made in compiled code", "Use torch.func.jvp")
+    if module == flex_attention.MODULE and function.__qualname__ in flex_attention.RESTATED:
+        return Treatment("replace", flex_attention.RESTATED[function.__qualname__])
     if module == "torch.autograd.function" and "once_differentiable" in function.__code__.co_qualname:
         backward = vars(function)["__wrapped__"]
         return Treatment("replace", types.MethodType(autograd.once_differentiable, backward))

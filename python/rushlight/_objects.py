@@ -98,6 +98,8 @@ def is_plain_tensor(tensor: torch.Tensor) -> bool:
 def is_record(value: object) -> bool:
     """Whether an object from the caller is data to copy in, and not one fixed object to stand for."""
     cls = type(value)
+    if cls is torch.Generator:
+        return True
     if (
         callable(value)
         or isinstance(value, (enum.Enum, types.ModuleType, logging.Logger))

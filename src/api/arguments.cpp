@@ -38,7 +38,8 @@ Value Arguments::convert(const c10::IValue& argument, ir::Type expected) {
 }
 
 Value Arguments::pair_up(const c10::IValue& host, Value value) {
-  if (!value.is(Kind::Tuple | Kind::List | Kind::Dict | Kind::Set | Kind::Object)) return value;
+  if (host.isGenerator() || !value.is(Kind::Tuple | Kind::List | Kind::Dict | Kind::Set | Kind::Object))
+    return value;
   const bool changeable = !host.isTuple() && !value.is(Kind::Tuple);
   if (changeable && by_host_.contains(host.internalToPointer())) {
     const Value& earlier = pairs_[by_host_[host.internalToPointer()]].value;
