@@ -1,14 +1,17 @@
+#include <ATen/Context.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/InferenceMode.h>
 
 #include <algorithm>
 
 #include "archive/limits.h"
+#include "archive/sparse.h"
 #include "archive/state_table.h"
 #include "archive/tensors.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
 #include "runtime/libraries.h"
+#include "runtime/tensors/generators.h"
 
 namespace rushlight::archive {
 namespace {
@@ -33,6 +36,49 @@ bool fits(c10::IntArrayRef sizes, c10::IntArrayRef strides, int64_t offset, int6
   return last < capacity;
 }
 
+std::string first_line_of(const c10::Error& error) {
+  const std::string_view text = error.what_without_backtrace();
+  return ir::printable(std::string(text.substr(0, text.find('\n'))));
+}
+
+std::vector<at::Tensor> tensors_among(const std::vector<Value>& items) {
+  std::vector<at::Tensor> tensors;
+  for (const Value& item : items) {
+    if (!item.is(Kind::Tensor)) damaged("a part of a sparse tensor or a generator is no tensor");
+    tensors.push_back(item.as_tensor().detach());
+  }
+  return tensors;
+}
+
+Value sparse_tensor(const Json& entry, const std::vector<at::Tensor>& parts) {
+  const c10::Layout layout =
+      Value::of_literal({.kind = Kind::Layout, .text = entry.at("layout")}).as_layout();
+  const std::vector<int64_t> sizes = entry.at("sizes");
+  try {
+    at::Tensor result = sparse_from_parts(layout, parts, sizes, entry.value("coalesced", false));
+    if (entry.value("requires_grad", false)) result.set_requires_grad(true);
+    return Value::of_tensor(std::move(result));
+  } catch (const c10::Error& error) {
+    damaged("a sparse tensor is malformed: " + first_line_of(error));
+  }
+}
+
+/// It stays on its device wherever the tensors go, as it does when a module is moved.
+Value generator(const Json& entry, const std::vector<at::Tensor>& state) {
+  const std::string saved_on = entry.at("device");
+  try {
+    const c10::Device device(saved_on);
+    runtime::load_backend(device.type());
+    if (state.empty()) return runtime::of_generator(at::globalContext().defaultGenerator(device));
+    at::Generator made = runtime::new_generator(device);
+    if (!state[0].is_meta()) made.set_state(state[0].cpu());
+    return runtime::of_generator(std::move(made));
+  } catch (const c10::Error& error) {
+    throw ArchiveError("its generator for " + ir::printable(saved_on) +
+                       " cannot be restored: " + first_line_of(error));
+  }
+}
+
 class Decoder {
  public:
   Decoder(const ir::Module& module, const Json& manifest)
@@ -50,8 +96,7 @@ class Decoder {
       runtime::load_backend(device.type());
       storages_.push_back(device.is_cpu() ? storage : bytes_of(storage).to(device).storage());
     } catch (const c10::Error& error) {
-      const std::string_view text = error.what_without_backtrace();
-      const std::string reason = ir::printable(std::string(text.substr(0, text.find('\n'))));
+      const std::string reason = first_line_of(error);
       if (wanted) throw ArchiveError("its tensors cannot be put on " + wanted->str() + ": " + reason);
       throw ArchiveError("it was saved on " + ir::printable(saved_on) +
                          ", which cannot be used here. Pass map_location=\"cpu\" or another device (in C++, "
@@ -82,6 +127,8 @@ class Decoder {
     if (kind == Kind::Tensor) return tensor(entry);
     std::vector<Value> items;
     for (const Json& index : items_of(entry.at("items"))) items.push_back(value(index));
+    if (entry["kind"] == "sparse") return sparse_tensor(entry, tensors_among(items));
+    if (entry["kind"] == "generator") return generator(entry, tensors_among(items));
     const runtime::ClassRef type = entry.contains("class") ? find_class(entry["class"]) : nullptr;
     if (kind == Kind::Tuple) return Value::of_tuple(std::move(items), type);
     if (kind == Kind::Slice && items.size() == 3) return Value::of_slice(items[0], items[1], items[2]);

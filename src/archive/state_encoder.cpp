@@ -3,11 +3,13 @@
 #include <unordered_set>
 
 #include "archive/limits.h"
+#include "archive/sparse.h"
 #include "archive/state_table.h"
 #include "archive/tensors.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
 #include "runtime/evaluate.h"
+#include "runtime/tensors/generators.h"
 
 namespace rushlight::archive {
 namespace {
@@ -111,6 +113,7 @@ class Encoder {
         }
         break;
       case Kind::Object:
+        if (runtime::generator_in(value) != nullptr) return describe_generator(value);
         type = value.as_object().type;
         entry["fields"] = Json::array();
         for (const auto& [name, field] : value.as_object().fields) {
@@ -133,8 +136,9 @@ class Encoder {
 
   Json describe(const at::Tensor& tensor) {
     if (tensor.is_meta()) refuse("it is on the meta device, and has no data");
+    if (is_sparse(tensor)) return describe_sparse(tensor);
     if (!is_plain(tensor))
-      refuse("it is a sparse, quantized, nested or subclassed tensor, and a file holds only strided ones");
+      refuse("it is a quantized, nested or subclassed tensor, and a file holds only strided and sparse ones");
     Json entry = {
         {"kind", "Tensor"},
         {"storage", storage_of(tensor)},
@@ -146,6 +150,34 @@ class Encoder {
     if (tensor.is_conj()) entry["conjugate"] = true;
     if (tensor.is_neg()) entry["negative"] = true;
     return entry;
+  }
+
+  /// For a value that is made only to be saved. It is kept, so that no other takes its address.
+  size_t encode_part(const Value& part) {
+    held_.push_back(part);
+    return encode(part);
+  }
+
+  Json describe_sparse(const at::Tensor& tensor) {
+    Json items = Json::array();
+    for (const at::Tensor& part : parts_of_sparse(tensor))
+      items.push_back(encode_part(Value::of_tensor(part)));
+    Json entry = {
+        {"kind", "sparse"},
+        {"layout", runtime::to_literal(Value::of_layout(tensor.layout())).value_or(ir::Literal()).text},
+        {"sizes", tensor.sizes().vec()},
+        {"items", std::move(items)}};
+    if (tensor.is_sparse() && tensor.is_coalesced()) entry["coalesced"] = true;
+    if (tensor.requires_grad() && tensor.is_leaf()) entry["requires_grad"] = true;
+    return entry;
+  }
+
+  Json describe_generator(const Value& value) {
+    const at::Generator& generator = *runtime::generator_in(value);
+    Json items = Json::array();
+    if (!runtime::is_default_generator(generator))
+      items.push_back(encode_part(runtime::generator_state(value)));
+    return {{"kind", "generator"}, {"device", generator.device().str()}, {"items", std::move(items)}};
   }
 
   size_t storage_of(const at::Tensor& tensor) {

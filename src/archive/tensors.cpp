@@ -5,6 +5,8 @@
 
 #include <unordered_map>
 
+#include "runtime/tensors/generators.h"
+
 namespace rushlight::archive {
 namespace {
 
@@ -55,6 +57,7 @@ class Mapper {
   }
 
   Value object(const Value& value) {
+    if (runtime::generator_in(value) != nullptr) return remember(value, runtime::copy_of_generator(value));
     const runtime::Object& from = value.as_object();
     if (from.type->form == ir::Class::Form::Handle || from.type->form == ir::Class::Form::Enum) return value;
     const auto made = c10::make_intrusive<runtime::Object>();

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "bindings/errors.h"
+#include "bindings/torch_objects.h"
 #include "freezing/freeze.h"
 #include "runtime/error.h"
 
@@ -74,7 +75,7 @@ std::map<std::string, bool> opaque_classes(const Model& model) {
       continue;
     for (const Value& item : value.is(Kind::Tuple) ? value.as_sequence().items : content_of(value))
       pending.push_back(item);
-    if (!value.is(Kind::Object)) continue;
+    if (!value.is(Kind::Object) || is_generator(value)) continue;
     const ir::Class& type = *value.as_object().type;
     const bool handle = type.form == ir::Class::Form::Handle;
     if (handle || (type.form == ir::Class::Form::Instance && type.fields.empty())) found[type.name] = handle;

@@ -79,6 +79,7 @@ py::object Converter::to_python(const Value& value) {
     return tuple;
   }
   if (value.is(Kind::Object)) {
+    if (is_generator(value)) return owned(torch_object(value));
     const runtime::Object& object = value.as_object();
     if (object.origin != nullptr)
       return py::reinterpret_borrow<py::object>(static_cast<PyObject*>(object.origin.get()));

@@ -179,6 +179,10 @@ Value Converter::container_to_value(py::handle object, ir::Type expected) {
   const runtime::RecursionGuard guard;
   if (!PyTuple_CheckExact(raw) && !PyList_CheckExact(raw) && !PyDict_CheckExact(raw)) {
     if (std::optional<Value> value = torch_value(raw)) return *value;
+    if (std::optional<Value> generator = generator_value(raw)) {
+      remember(object, *generator);
+      return *generator;
+    }
     if (std::optional<Value> closure = closure_in(object)) return *closure;
     if (is_function(object, expected)) return remember_function(object);
     if (ClassRef handle = classes_.handle_for(object)) return runtime::make_handle(std::move(handle));

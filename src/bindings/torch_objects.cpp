@@ -4,10 +4,12 @@
 #include <torch/csrc/Device.h>
 #include <torch/csrc/Dtype.h>
 #include <torch/csrc/Exceptions.h>
+#include <torch/csrc/Generator.h>
 #include <torch/csrc/Layout.h>
 #include <torch/csrc/MemoryFormat.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "runtime/tensors/generators.h"
 #include "runtime/tensors/names.h"
 
 namespace rushlight::bindings {
@@ -33,7 +35,16 @@ std::optional<Value> torch_value(PyObject* object) {
   return std::nullopt;
 }
 
+std::optional<Value> generator_value(PyObject* object) {
+  if (PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(THPGeneratorClass)) == 0)
+    return std::nullopt;
+  return runtime::of_generator(THPGenerator_Unwrap(object));
+}
+
+bool is_generator(const Value& value) { return runtime::generator_in(value) != nullptr; }
+
 PyObject* torch_object(const Value& value) {
+  if (const at::Generator* generator = runtime::generator_in(value)) return THPGenerator_Wrap(*generator);
   if (value.is(Kind::Tensor)) return THPVariable_Wrap(value.as_tensor());
   if (value.is(Kind::Device)) return THPDevice_New(value.as_device());
   return PyObject_GetAttrString(pybind11::module_::import("torch").ptr(), runtime::torch_name(value).c_str());

@@ -17,7 +17,12 @@ runtime::Value tensor_value(PyObject* tensor);
 /// Empty unless `object` is a dtype, device, layout or memory format.
 std::optional<runtime::Value> torch_value(PyObject* object);
 
-/// A new reference to a tensor, dtype, device, layout or memory format. Null with a Python error set.
+/// Empty unless `object` is a `torch.Generator`.
+std::optional<runtime::Value> generator_value(PyObject* object);
+bool is_generator(const runtime::Value& value);
+
+/// A new reference to a tensor, dtype, device, layout, memory format or generator. Null with a Python error
+/// set.
 PyObject* torch_object(const runtime::Value& value);
 
 /// Call while handling an exception. If it is libtorch's carrier of a Python error, sets that error.

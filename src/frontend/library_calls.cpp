@@ -54,8 +54,25 @@ Abstract type_of_summary(Context& cx, const runtime::CallSummary& summary) {
   return type;
 }
 
+const Val& default_generator() {
+  // Never freed, and guarded by the GIL, as `known` is.
+  static const Val* generator = nullptr;
+  if (generator == nullptr) generator = new Val(py::module_::import("torch").attr("default_generator"));
+  return *generator;
+}
+
+/// A `torch.Generator` of the Python heap is state from the moment that something draws from it.
+void keep_generators_as_state(Context& cx, const Val& value) {
+  const Staged* staged = as<Staged>(value);
+  bool marked = false;
+  for (const Val& one : staged != nullptr ? staged->type.handles : Vals{value})
+    marked |= has_type(one, type_of(default_generator())) && cx.knowledge.mark_state(one);
+  if (marked) throw Restart{.can_wait = true};
+}
+
 Val stage_for_operator(Context& cx, const OperatorName& callee, const Val& given) {
   const Val value = settle(cx, given);
+  keep_generators_as_state(cx, value);
   if (PyType_Check(value.ptr())) {
     const Val dtype = known().objects.attr("dtype_for")(value);
     if (!dtype.is_none()) return stage(cx, dtype, Lowering::Argument);
@@ -73,7 +90,9 @@ Val emit_library_call(Context& cx, ir::Op op, const std::string& name, const Arg
                       const std::optional<Abstract>& result) {
   // A container keeps what it is given, so an IntEnum's member must not turn into its number.
   const bool keeps = op == ir::Op::Method && kinds_of(arguments.positional[0]).may_be(ir::kMutable);
+  const bool of_generator = name.starts_with("generator.");
   LoweredCall call = lower_call(arguments, [&](const Val& value) {
+    if (of_generator) keep_generators_as_state(cx, settle(cx, value));
     return keeps && as<Staged>(value) != nullptr ? value : stage(cx, value, Lowering::Copy);
   });
   const std::optional<runtime::CallSummary> summary = op == ir::Op::Method
@@ -84,8 +103,11 @@ Val emit_library_call(Context& cx, ir::Op op, const std::string& name, const Arg
            "Use tensor operations, or call it on constants only");
   }
   call.attributes.emplace_back("name", ir::Literal::of_str(name));
-  return emit(cx, op, std::move(call.inputs), result ? *result : type_of_summary(cx, *summary),
-              summary->effects, std::move(call.attributes));
+  const Abstract type = result ? *result
+                        : of_generator && summary->result == Kind::Object
+                            ? type_of_example(cx, default_generator())
+                            : type_of_summary(cx, *summary);
+  return emit(cx, op, std::move(call.inputs), type, summary->effects, std::move(call.attributes));
 }
 
 /// How many numbers the operator hands to the function that is its last argument.

@@ -9,7 +9,9 @@
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
+#include "runtime/tensors/generators.h"
 #include "runtime/tensors/names.h"
+#include "runtime/tensors/subclasses.h"
 
 namespace rushlight::runtime {
 namespace {
@@ -77,6 +79,8 @@ c10::IValue to_dict(const std::vector<std::pair<Value, Value>>& pairs) {
 }
 
 c10::IValue from_object(const Value& value) {
+  if (const at::Generator* generator = generator_in(value)) return *generator;
+  if (const Value* tensor = own_tensor_of(value)) return to_ivalue(*tensor);
   const Object& object = value.as_object();
   if (object.type->form == ir::Class::Form::Enum) return to_ivalue(value_of_member(value));
   if (object.type->form == ir::Class::Form::Handle) {
@@ -194,6 +198,7 @@ Value from_ivalue(const c10::IValue& value, ir::Type expected) {
     return Value::of_complex(static_cast<std::complex<double>>(value.toComplexDouble()));
   if (value.isString()) return Value::of_str(value.toStringRef());
   if (value.isDevice()) return Value::of_device(value.toDevice());
+  if (value.isGenerator()) return of_generator(value.toGenerator());
   if (value.isTuple()) return from_tuple(value.toTupleRef(), expected);
   if (value.isList()) return from_items(from_ivalues(value.toListRef()), Kind::List, expected);
   if (value.isGenericDict()) return from_dict(value.toGenericDict(), expected);

@@ -1,8 +1,9 @@
-"""Seeding, saving and restoring torch's default generator."""
+"""Seeding, saving and restoring torch's default generator, and `torch.Generator`."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 import torch
@@ -21,3 +22,19 @@ treat("replace", contextlib.nullcontext, torch._C._DisableTorchDispatch, torch._
 def manual_seed(seed: Any) -> torch.Generator:
     builtin("torch.manual_seed", int(seed))
     return torch.default_generator
+
+
+@replaces(torch.Generator)
+def new_generator(device: Any = "cpu") -> Any:
+    return builtin("generator.new", device)
+
+
+def _change(name: str, generator: torch.Generator, value: Any, /) -> torch.Generator:
+    builtin(name, generator, value)
+    return generator
+
+
+for _name in ("manual_seed", "set_state"):
+    treat("replace", functools.partial(_change, f"generator.{_name}"), getattr(torch.Generator, _name))
+for _name in ("seed", "initial_seed", "get_state", "clone_state"):
+    treat("runtime", f"generator.{_name}", getattr(torch.Generator, _name))

@@ -138,7 +138,8 @@ std::vector<Routine> torch_builtins() {
       {"torch._C._get_deterministic_algorithms", 0, 0, kBool,
        [](const Args&) { return Value::of_bool(at::globalContext().deterministicAlgorithms()); }, kReads},
   };
-  for (const auto more : {mode_builtins, backend_builtins, device_builtins, library_builtins, copy_builtins})
+  for (const auto more : {mode_builtins, backend_builtins, device_builtins, library_builtins, copy_builtins,
+                          generator_builtins, dual_builtins})
     std::ranges::copy(more(), std::back_inserter(routines));
   return routines;
 }

@@ -10,6 +10,7 @@
 #include "runtime/ivalue.h"
 #include "runtime/python/python.h"
 #include "runtime/tensors/convert.h"
+#include "runtime/tensors/generators.h"
 #include "runtime/tensors/names.h"
 #include "runtime/tensors/python_rules.h"
 
@@ -57,6 +58,8 @@ Takes takes_of(const c10::Type& type) {
       return Takes::Layout;
     case TypeKind::MemoryFormatType:
       return Takes::MemoryFormat;
+    case TypeKind::GeneratorType:
+      return Takes::Generator;
     case TypeKind::AnyType:
       return Takes::Anything;
     case TypeKind::OptionalType:
@@ -204,6 +207,9 @@ c10::IValue box(const Value& value, Takes takes) {
       return to_index(value);
     case Takes::Device:
       return ready_device(value);
+    case Takes::Generator:
+      if (const at::Generator* generator = generator_in(value)) return *generator;
+      raise("TypeError", "argument 'generator' must be torch.Generator, not " + type_name(value));
     case Takes::Ints:
       return list_of<int64_t>(value, to_index);
     case Takes::Floats:

@@ -17,6 +17,10 @@ std::vector<Routine> device_builtins();
 std::vector<Routine> library_builtins();
 /// `copy.deepcopy` of tensors. See copying.cpp.
 std::vector<Routine> copy_builtins();
+/// The methods of `torch.Generator`. See generators.cpp.
+std::vector<Routine> generator_builtins();
+/// Those that open and close the level of dual tensors. See derivatives/duals.cpp.
+std::vector<Routine> dual_builtins();
 
 /// Raises a TypeError for anything but a bool.
 bool to_bool(const Value& value);

@@ -241,8 +241,9 @@ std::vector<std::string> schemas_of(const ir::Node& node) {
 std::optional<std::string> schema_drift(std::string_view schema) {
   const std::string full_name(schema.substr(0, schema.find('(')));
   const size_t dot = std::min(full_name.find('.'), full_name.size());
-  const std::optional<std::string> current =
-      dispatcher_schema(full_name.substr(0, dot), full_name.substr(std::min(dot + 1, full_name.size())));
+  const std::string name = full_name.substr(0, dot);
+  const std::optional<std::string> current = dispatcher_schema(
+      stand_in_for(name).value_or(name), full_name.substr(std::min(dot + 1, full_name.size())));
   if (!current) return "there is no operator " + full_name + "; load the library that defines it";
   const std::string stored_text = without_symbolic_types(std::string(schema));
   const std::string current_text = without_symbolic_types(*current);

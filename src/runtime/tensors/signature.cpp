@@ -58,6 +58,8 @@ Forms accepted(const Parameter& parameter, bool lenient) {
       return kTensors | forms(Form::OptionalTensors);
     case Takes::Function:
       return forms(Form::Function);
+    case Takes::Generator:
+      return forms(Form::Other);
     case Takes::Anything:
       return ~Forms{0};
     case Takes::Nothing:
@@ -201,7 +203,15 @@ std::optional<Binding> choose(std::span<const Signature> signatures, const Spell
   return std::nullopt;
 }
 
+std::optional<std::string> stand_in_for(std::string_view name) {
+  if (name.starts_with("aten::")) return std::nullopt;
+  std::string own = "rushlight_" + std::string(name);
+  const bool stands_in = dispatcher_schema(own, "") && !dispatcher_schema(std::string(name), "");
+  return stands_in ? std::optional(std::move(own)) : std::nullopt;
+}
+
 const std::vector<Signature>* find_operator(std::string_view name) {
+  if (const std::optional<std::string> own = stand_in_for(name)) return find_operator(*own);
   static std::mutex mutex;
   // Never destroyed, since kernels hold handles into a dispatcher that may go first.
   static auto* const known = new std::map<std::string, std::vector<Signature>, std::less<>>();

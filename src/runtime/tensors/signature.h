@@ -43,7 +43,8 @@ enum class Takes : uint8_t {
   OptionalTensors,
   Function,
   Anything,
-  /// A generator, storage or stream: no value has such a kind.
+  Generator,
+  /// A storage or stream: no value has such a kind.
   Nothing,
 };
 
@@ -118,6 +119,8 @@ std::optional<Binding> choose(std::span<const Signature> signatures, const Spell
 
 /// The signatures of an operator in the order that Python tries them. Null when there is none.
 const std::vector<Signature>* find_operator(std::string_view name);
+/// The run time's own operator that serves for `name`, while the library that defines that is not loaded.
+std::optional<std::string> stand_in_for(std::string_view name);
 
 // --- dispatch.cpp
 /// The dispatcher's overloads of `name`, in the order that Python tries them.
