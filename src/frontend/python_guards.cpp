@@ -67,7 +67,8 @@ bool same_constant(PyObject* a, PyObject* b) {
   if (PyFloat_CheckExact(a)) {
     return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(a)) == std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(b));
   }
-  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || Py_TYPE(a) == as_type(known().device)) {
+  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a) ||
+      Py_TYPE(a) == as_type(known().device)) {
     return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
   }
   if (PyMethod_Check(a)) {

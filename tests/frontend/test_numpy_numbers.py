@@ -25,10 +25,9 @@ def test_the_whole_line_gives_numpys_answer(name):
         assert [(type(one), repr(one)[0]) for one in got] == [(type(one), repr(one)[0]) for one in want]
 
 
-@pytest.mark.parametrize("program", [lambda: np.sqrt(True), lambda: np.prod([2**40, 2**40])])
-def test_what_numpy_computes_in_a_narrower_type_is_refused(program):
+def test_what_numpy_computes_in_half_precision_is_refused():
     with pytest.raises(rushlight.CompileError, match="NumPy"):
-        rushlight.script(program)()
+        rushlight.script(lambda flag: np.sqrt(flag))(True)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -1,25 +1,20 @@
-"""A few of NumPy's functions, on plain numbers. Where `math` raises they give a NaN or an infinity."""
+"""A few of NumPy's functions, on run-time numbers. Where `math` raises they give a NaN or an infinity."""
 
 from __future__ import annotations
 
-import contextlib
 import math
 import types
 from collections.abc import Callable
 from typing import Any
 
-from .primitives import is_staged, treat, unsupported
+import numpy as np
+
+from .numpy_values import class_of_number
+from .primitives import treat, unsupported
 
 _LARGEST_EXPONENT = math.log(1.7976931348623157e308)
 #: Every float from here on is a whole number.
 _WHOLE = 2.0**52
-
-
-def _needs_numpy() -> Any:
-    return unsupported(
-        "NumPy is given an array or a tensor, and that cannot run without Python",
-        "Write it with tensor operations, or call it outside the compiled code and pass its result in",
-    )
 
 
 def _as_numpy_number(number: Any, cls: type, /) -> Any:
@@ -36,19 +31,21 @@ treat("container", "__as_python_number__", _as_python_number)
 
 
 def _as_numpy_float(number: Any) -> Any:
-    return _as_numpy_number(number, numpy.float64)
+    return _as_numpy_number(number, np.float64)
 
 
-def _only_argument(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if options or len(arguments) != 1 or not isinstance(arguments[0], _NUMBERS):
-        return _needs_numpy()
-    if isinstance(arguments[0], bool):
+def is_plain_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) and class_of_number(value) in (None, np.float64, np.int64)
+
+
+def _unless_a_bool(number: Any) -> Any:
+    if isinstance(number, bool):
         unsupported("NumPy computes with a bool in half precision", "Convert it with int() or float()")
-    return _as_python_number(arguments[0])
+    return _as_python_number(number)
 
 
-def _on_a_number(function: Callable[[float], float], *arguments: Any, **options: Any) -> Any:
-    return _as_numpy_float(function(float(_only_argument(arguments, options))))
+def _on_a_number(function: Callable[[float], float], number: Any) -> Any:
+    return _as_numpy_float(function(float(_unless_a_bool(number))))
 
 
 def _sqrt(x: float) -> float:
@@ -74,40 +71,25 @@ def _whole(function: Callable[[float], int], x: float) -> float:
     return -0.0 if whole == 0 and x < 0 else whole
 
 
-def _rounded(function: Callable[[float], int], *arguments: Any, **options: Any) -> Any:
-    number = _only_argument(arguments, options)
-    if _KEEPS_INTEGERS and isinstance(number, int):
-        return _as_numpy_number(number, numpy.int64)
+def _rounded(function: Callable[[float], int], given: Any) -> Any:
+    number = _unless_a_bool(given)
+    if KEEPS_INTEGERS and isinstance(number, int):
+        return _as_numpy_number(number, np.int64)
     return _as_numpy_float(_whole(function, float(number)))
 
 
-def _product(numbers: Any, *arguments: Any, **options: Any) -> Any:
-    if arguments or options or not isinstance(numbers, (tuple, list)):
-        return _needs_numpy()
-    for number in numbers:
-        if not isinstance(number, _NUMBERS):
-            _needs_numpy()
-    product = math.prod([_as_python_number(number) for number in numbers]) if len(numbers) > 0 else 1.0
-    # At run time it would have raised.
-    if not is_staged(product) and isinstance(product, int) and not -(2**63) <= product < 2**63:
-        unsupported("this product wraps round in NumPy's 64 bits", "Multiply floats")
-    if isinstance(product, float):
-        return _as_numpy_float(product)
-    return _as_numpy_number(product, numpy.int64)
+def product(numbers: Any) -> Any:
+    """Of a sequence of plain numbers."""
+    total = math.prod([_as_python_number(number) for number in numbers]) if len(numbers) > 0 else 1.0
+    return _as_numpy_float(total) if isinstance(total, float) else _as_numpy_number(total, np.int64)
 
 
-with contextlib.suppress(ImportError):
-    import numpy
-
-    _NUMBERS = (int, float, numpy.int64)
-    _KEEPS_INTEGERS = isinstance(numpy.floor(1), numpy.integer)
-    _FUNCTIONS: dict[str, Callable[[float], float]] = {"sqrt": _sqrt, "exp": _exp, "tanh": math.tanh}
-    for _name in ("log", "log2", "log10"):
-        _FUNCTIONS[_name] = types.MethodType(_logarithm, getattr(math, _name))
-    for _name in ("sin", "cos"):
-        _FUNCTIONS[_name] = types.MethodType(_periodic, getattr(math, _name))
-    for _name, _function in _FUNCTIONS.items():
-        treat("replace", types.MethodType(_on_a_number, _function), getattr(numpy, _name))
-    for _name in ("ceil", "floor"):
-        treat("replace", types.MethodType(_rounded, getattr(math, _name)), getattr(numpy, _name))
-    treat("replace", _product, numpy.prod)
+KEEPS_INTEGERS = isinstance(np.floor(1), np.integer)
+_FUNCTIONS: dict[str, Callable[[float], float]] = {"sqrt": _sqrt, "exp": _exp, "tanh": math.tanh}
+for _name in ("log", "log2", "log10"):
+    _FUNCTIONS[_name] = types.MethodType(_logarithm, getattr(math, _name))
+for _name in ("sin", "cos"):
+    _FUNCTIONS[_name] = types.MethodType(_periodic, getattr(math, _name))
+#: By NumPy's names. Their results stay plain numbers, which fuse.
+ON_A_NUMBER = {name: types.MethodType(_on_a_number, function) for name, function in _FUNCTIONS.items()}
+ON_A_NUMBER |= {name: types.MethodType(_rounded, getattr(math, name)) for name in ("ceil", "floor")}

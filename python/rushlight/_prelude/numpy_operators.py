@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy
 import torch
 
 from .primitives import assume_unreached, unsupported
@@ -15,13 +15,9 @@ from .primitives import assume_unreached, unsupported
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 #: The classes of real numbers, each with its dtype.
-CLASSES: dict[type, torch.dtype] = {}
-
-with contextlib.suppress(ImportError):
-    import numpy
-
-    for _code in "?bhilqBHILQefd":
-        CLASSES[numpy.dtype(_code).type] = getattr(torch, numpy.dtype(_code).name)
+CLASSES: dict[type, torch.dtype] = {
+    numpy.dtype(code).type: getattr(torch, numpy.dtype(code).name) for code in "?bhilqBHILQefd"
+}
 
 
 def classes_for(function: Callable[..., Any], classes: tuple[type, ...]) -> tuple[torch.dtype, type]:

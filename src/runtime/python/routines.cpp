@@ -95,7 +95,7 @@ std::vector<Routine> methods_of(ir::Type receiver, std::vector<Routine> routines
 const Routine* find_builtin(std::string_view name) {
   static const auto index =
       index_by_name({core_builtins(), math_builtins(), torch_builtins(), tape_builtins(), callback_builtins(),
-                     transform_builtins(), row_builtins()});
+                     transform_builtins(), row_builtins(), clock_builtins(), array_builtins()});
   const auto found = index.find(name);
   return found == index.end() ? nullptr : &found->second;
 }

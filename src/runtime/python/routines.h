@@ -47,6 +47,8 @@ std::vector<Routine> methods_of(ir::Type receiver, std::vector<Routine> routines
 
 std::vector<Routine> core_builtins();
 std::vector<Routine> math_builtins();
+std::vector<Routine> clock_builtins();
+std::vector<Routine> array_builtins();
 std::vector<Routine> torch_builtins();
 std::vector<Routine> tape_builtins();
 std::vector<Routine> callback_builtins();
