@@ -23,7 +23,7 @@ from torch import nn
 
 from . import _core, _loaded_source, _prelude
 from ._objects import IMMUTABLE, SCALARS, describe, package_of
-from ._prelude import autograd, custom_operators, flex_attention, functional, transforms
+from ._prelude import autograd, custom_operators, flex_attention, functional, numpy_calls, transforms
 from ._prelude.generated import stand_in
 from ._prelude.loaded import Primitive
 from ._torchscript import twins
@@ -104,6 +104,8 @@ def treatment_of(callee: Any) -> Treatment | None:
     listed = _prelude.TREATMENTS.get(id(callee))
     if listed is not None:
         return Treatment(*listed[1])
+    if (into_numpy := numpy_calls.treatment_of(callee)) is not None:
+        return Treatment(*into_numpy)
     if isinstance(callee, types.FunctionType):
         return _treat_function(callee)
     if isinstance(callee, _C_METHODS):

@@ -325,7 +325,8 @@ def _handle(name: str) -> Any:
 
 
 def _stand_ins(opaque_classes: dict[str, bool]) -> dict[str, Any]:
-    return {name: _handle(name) if is_handle else _class(name) for name, is_handle in opaque_classes.items()}
+    made = {name: _handle(name) if is_handle else _class(name) for name, is_handle in opaque_classes.items()}
+    return {name: one for name, one in made.items() if name != "numpy.ndarray"}
 
 
 def _place(module: nn.Module, attribute: _core.SavedAttribute, state: dict[int, Any]) -> str:

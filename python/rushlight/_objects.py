@@ -59,7 +59,8 @@ def class_name(cls: type) -> str:
         return "torch.linalg.LinAlgError"
     if cls is _core.PlacementError:
         return "rushlight.PlacementError"
-    return f"{cls.__module__}.{cls.__name__}" if package_of(cls) in ("torch", "collections") else cls.__name__
+    qualified = package_of(cls) in ("torch", "collections", "numpy")
+    return f"{cls.__module__}.{cls.__name__}" if qualified else cls.__name__
 
 
 def fields_of(cls: type) -> tuple[str, ...]:

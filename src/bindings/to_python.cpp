@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "bindings/arrays.h"
 #include "bindings/functions.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
@@ -77,6 +78,10 @@ py::object Converter::to_python(const Value& value) {
     // So that reading back a container that holds it finds no change.
     if (crossed_) remember(tuple, value);
     return tuple;
+  }
+  if (py::object array = array_object(value)) {
+    remember(array, value);
+    return array;
   }
   if (value.is(Kind::Object)) {
     if (is_generator(value)) return owned(torch_object(value));

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "bindings/arrays.h"
 #include "bindings/functions.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
@@ -182,6 +183,10 @@ Value Converter::container_to_value(py::handle object, ir::Type expected) {
     if (std::optional<Value> generator = generator_value(raw)) {
       remember(object, *generator);
       return *generator;
+    }
+    if (std::optional<Value> array = array_value(object, expected, classes_)) {
+      remember(object, *array);
+      return *array;
     }
     if (std::optional<Value> closure = closure_in(object)) return *closure;
     if (is_function(object, expected)) return remember_function(object);

@@ -13,6 +13,7 @@
 #include "frontend/items.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
 #include "frontend/staged_attributes.h"
@@ -131,6 +132,7 @@ Val get_from_token(Context& cx, const Val& object, const Val& name, const Comput
 }
 
 Val get_from_instance(Context& cx, const Val& object, const Val& name, const Computation& missing) {
+  if (Val found = numpy_attribute(cx, object, name)) return found;
   const Val type = class_of(object);
   if (as<Staged>(object) != nullptr && !is_custom(type))
     return get_builtin_attribute(cx, object, name, missing);
@@ -232,6 +234,7 @@ void set_through_descriptor(Context& cx, const Val& descriptor, const Val& objec
 
 Val python_method(Context& cx, const Val& object, const std::string& name) {
   const Val type = class_of(object);
+  if (is_array_class(type)) return array_method(name);
   if (!type || PyType_HasFeature(as_type(type), Py_TPFLAGS_IMMUTABLETYPE) || derives(type, known().tensor))
     return {};
   Val method = read_class_attribute(cx, type, intern(name));

@@ -8,6 +8,7 @@
 #include "frontend/heap.h"
 #include "frontend/iteration.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/records.h"
 #include "frontend/types.h"
 
@@ -60,6 +61,7 @@ class Search {
   }
 
   bool defines_equality(const Val& type) const {
+    if (is_array_class(type)) return true;
     if (PyType_HasFeature(as_type(type), Py_TPFLAGS_IMMUTABLETYPE)) return false;
     if (use_ == Use::Order && !derives(type, known().tensor)) {
       for (const char* name : {"__lt__", "__le__", "__gt__", "__ge__"}) {

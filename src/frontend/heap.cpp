@@ -9,6 +9,7 @@
 #include "frontend/forms.h"
 #include "frontend/handover.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
 #include "frontend/revisions.h"
@@ -40,6 +41,7 @@ Val plain_like(const Val& container) {
 bool is_concrete(Context& cx, const Val& value, NameSet& seen, bool compared) {
   if (token_of(value) != nullptr || is_tensor(value) || cx.knowledge.is_state(value)) return compared;
   if (!compared && is_record(cx, value)) return false;
+  if (is_array_class(type_of(value))) return read_array(cx, value) || compared;
   const auto all = [&](const Vals& parts) {
     return std::ranges::all_of(parts, [&](const Val& part) { return is_concrete(cx, part, seen, compared); });
   };
@@ -245,6 +247,8 @@ bool promote(Context& cx, const Val& value) {
     marked = mark(*fresh->site);
   } else if (const Val components = components_of(value)) {
     promote_all(items_of_tuple(components));
+  } else if (is_array_class(type_of(value))) {
+    marked = promote_array(cx, value);
   } else if (is_container(value) && !is_namespace(cx, value) && is_lasting(cx, value)) {
     marked = cx.knowledge.mark_state(value);
   }

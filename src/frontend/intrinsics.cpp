@@ -17,6 +17,7 @@
 #include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 #include "frontend/names.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/operators.h"
 #include "frontend/records.h"
@@ -445,6 +446,7 @@ Val with_name(Context& cx, const Val& object, const Val& name, const Consumer& c
 
 Val call_intrinsic(Context& cx, const std::string& name, const Arguments& arguments) {
   if (name == "instantiate") return instantiate(cx, arguments.positional.at(0), arguments.without_first());
+  if (name.starts_with("numpy.")) return call_array_intrinsic(cx, name, arguments.positional);
   const Intrinsic& intrinsic = *std::ranges::find(kIntrinsics, name, &Intrinsic::name);
   const Vals& values = arguments.positional;
   if (std::ranges::any_of(values, [](const Val& value) { return as<Spread>(value) != nullptr; })) {

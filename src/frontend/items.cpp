@@ -14,6 +14,7 @@
 #include "frontend/heap.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/operators.h"
 #include "frontend/records.h"
 #include "frontend/types.h"
@@ -65,7 +66,8 @@ std::optional<Val> find_in_dict(Context& cx, const Val& dict, const Val& key) {
 /// A range is lowered to a tuple, which a tensor would take for one index in each dimension.
 Val as_index_of(Context& cx, const Abstract& container, const Val& index) {
   const bool is_range = as<Range>(index) != nullptr || PyRange_Check(index.ptr());
-  return is_range && container.kinds.may_be(Kind::Tensor) ? convert_sequence(cx, index, Kind::List) : index;
+  if (!container.kinds.may_be(Kind::Tensor)) return index;
+  return is_range ? convert_sequence(cx, index, Kind::List) : arrays_as_indices(cx, index);
 }
 
 Val stage_get(Context& cx, const Val& container, const Val& index) {

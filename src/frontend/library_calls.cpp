@@ -2,6 +2,7 @@
 
 #include "frontend/emit.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/recursion.h"
 #include "frontend/types.h"
@@ -128,6 +129,7 @@ bool ends_with_unused_flag(const std::string& name, const Arguments& arguments) 
 }  // namespace
 
 Val call_operator(Context& cx, const OperatorName& callee, const Arguments& arguments) {
+  if (Val tensor = tensor_from_arrays(cx, callee, arguments)) return tensor;
   Arguments given = with_numpy_dtype(cx, callee.name, arguments);
   if (ends_with_unused_flag(callee.name, given)) given.positional.back() = py::bool_(true);
   if (const size_t arity = callback_arity(callee.name);

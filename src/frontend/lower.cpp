@@ -12,6 +12,7 @@
 #include "frontend/heap.h"
 #include "frontend/items.h"
 #include "frontend/iteration.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
 #include "frontend/recursion.h"
@@ -39,7 +40,8 @@ bool is_numpy_scalar(Context& cx, const Val& value) {
 }
 
 bool is_handle(Context& cx, const Val& value) {
-  return token_of(value) == nullptr && kinds_of(value) == Kind::Object && is_lasting(cx, value);
+  return token_of(value) == nullptr && kinds_of(value) == Kind::Object && is_lasting(cx, value) &&
+         !is_array_class(type_of(value));
 }
 
 Val canonical(Context& cx, const Val& handle) {
@@ -65,6 +67,7 @@ class Copier {
     if (as_choice(value) != nullptr) return stage_choice(value, how);
     if (as<WeakTarget>(value) != nullptr) return stage(py::none(), how);
     const bool as_data = how == Lowering::Copy || how == Lowering::Argument;
+    if (Val array = stage_array(cx_, value, how)) return array;
     if (as_data) {
       if (const Val plain = plain_data(value, how)) return stage(plain, how);
     }

@@ -15,6 +15,7 @@
 #include "frontend/items.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
 #include "frontend/type_tests.h"
@@ -344,6 +345,7 @@ Val apply(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
   if (needs_dispatch(right))
     return dispatch(cx, right, [&](const Val& one) { return apply(cx, op, left, one, inplace); });
   if (Val result = apply_as_numpy(cx, op, {left, right})) return result;
+  if (Val result = inplace ? update_with_array(cx, op, left, right) : Val()) return result;
   const Operator& entry = entry_for(op);
   std::vector<Vals> attempts;
   const auto consider = [&](const std::string& name, const Val& self, const Val& other) {

@@ -8,6 +8,7 @@
 #include "frontend/heap.h"
 #include "frontend/library_calls.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/operators.h"
 #include "frontend/types.h"
@@ -128,6 +129,7 @@ Val is_instance(Context& cx, const Val& value, const Val& classes) {
     return !is_instance(cx, python(), classes).is(is_instance(cx, numpy(), classes));
   });
   return dispatch(cx, value, [&](const Val& one) -> Val {
+    if (Val answer = is_array_instance(cx, one, classes)) return answer;
     Val answer = try_natively(cx, [&]() -> Val {
       const Val view = class_stood_for(cx, one);
       if (token_of(one) == nullptr && !view) return known().builtins.attr("isinstance")(one, classes);
@@ -172,6 +174,7 @@ Val name_of_class(Context& cx, const Val& value) {
 Val type_of_value(Context& cx, const Val& value) {
   if (as<StagedType>(value) != nullptr) return borrow(&PyType_Type);
   if (Val real = class_stood_for(cx, value)) return real;
+  if (Val real = class_of_array(cx, value)) return real;
   Val type = class_of(value);
   // A run-time set and a frozenset are of one kind.
   if (type && (as<Staged>(value) == nullptr || as_type(type) != &PySet_Type)) return type;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/emit.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/world.h"
 
 namespace rushlight::frontend {
@@ -226,6 +227,7 @@ Abstract type_of_example(Context& cx, const Val& example) {
   if (kind != Kind::Object && kind != Kind::Tuple && !is_container(example))
     return knowledge.from_outside(kind);
 
+  if (std::optional<Abstract> array = type_of_array_example(cx, example)) return *array;
   const bool record = known().objects.attr("is_record")(example).cast<bool>();
   if (kind == Kind::Object && !record) {
     // The caller may pass any other object too, so no use may take it for one of these unchecked.

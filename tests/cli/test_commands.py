@@ -33,7 +33,7 @@ class Model(nn.Module):
 
     def forward(self, x, steps: int = 2, *, mode: str = "tanh"):
         for _ in range(steps):
-            x = self.mix(x).tanh() if mode == "tanh" else torch.from_numpy(x.numpy())
+            x = self.mix(x).tanh() if mode == "tanh" else torch.from_numpy(np.sinc(x.numpy()))
         return x
 
     @rushlight.export

@@ -166,7 +166,7 @@ class Marked(nn.Module):
 
 
 def through_numpy(x):
-    return torch.from_numpy(np.tanh(x.numpy()))
+    return torch.from_numpy(np.sinc(x.numpy()))
 
 
 @torch.jit.interface

@@ -21,7 +21,7 @@ X = torch.ones(2)
 
 
 def through_numpy(x):
-    return x + np.tanh(x)
+    return x + np.sinc(x)
 
 
 class Outer(nn.Module):
@@ -33,9 +33,9 @@ def test_a_compile_error_shows_the_line_the_calls_why_and_a_way_out():
     with pytest.raises(rushlight.CompileError) as raised:
         rushlight.script(Outer(), X)
     text = str(raised.value)
-    assert "cannot run without Python" in text and "Write it with tensor operations" in text
-    assert text.index("return through_numpy(x) * 2") < text.index("return x + np.tanh(x)")
-    assert text.rstrip().endswith("    return x + np.tanh(x)\n               ^^^^^^^^^^")
+    assert "known only at run time" in text and "Write it with tensor operations" in text
+    assert text.index("return through_numpy(x) * 2") < text.index("return x + np.sinc(x)")
+    assert text.rstrip().endswith("    return x + np.sinc(x)\n               ^^^^^^^^^^")
     assert __file__ in text and "_call_impl" not in text
 
 
@@ -74,11 +74,10 @@ def returns_from_a_generator(x):
 @pytest.mark.parametrize(
     "function, reason",
     [
-        (lambda x: x * random.random(), "only the running Python process knows"),
-        (lambda x: x * time.time(), "only the running Python process knows"),
+        (lambda x: x * random.random(), "cannot be drawn"),
+        (lambda x: x * time.process_time(), "only the running Python process knows"),
         (lambda x: traceback.format_exc(), "only the running Python process knows"),
-        (lambda x: x * np.random.rand(), "without Python"),
-        (lambda x: x.numpy(), "numpy"),
+        (lambda x: x * np.random.rand(), "cannot be drawn"),
         (lambda x: open("file"), "open"),
         (lambda x: eval("x"), "eval"),
         (defines_a_class, "class is defined inside"),
@@ -100,7 +99,7 @@ def test_a_path_that_the_example_avoids_is_an_assumption():
         rushlight.script(mostly).graph
     compiled = rushlight.script(mostly, X)
     assert "is not reached: NumPy" in rushlight.explain(compiled)
-    with pytest.raises(rushlight.CompileError, match="np.tanh"):
+    with pytest.raises(rushlight.CompileError, match="np.sinc"):
         compiled(-X)
     with pytest.raises(RuntimeError, match="assumption"):
         reloaded(compiled)(-X)

@@ -180,9 +180,9 @@ def test_modes_are_restored_after_an_error():
 def test_modes_are_restored_after_a_refusal():
     def refused(x):
         with torch.no_grad(), torch.autocast(x.device.type, dtype=torch.float16), torch.inference_mode():
-            return x.numpy()
+            return x.numpy().tobytes()
 
-    with pytest.raises(rushlight.CompileError, match="numpy"):
+    with pytest.raises(rushlight.CompileError, match="NumPy"):
         rushlight.script(refused, X)
     assert torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
     assert not torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") is torch.bfloat16

@@ -53,7 +53,7 @@ def test_block(name, monkeypatch):
         with block():
             result = F.scaled_dot_product_attention(x, x, x)
             if row < 0:
-                return np.tanh(x)
+                return np.sinc(x)
             return result[row], result.stride(), flags()
 
     before = flags()

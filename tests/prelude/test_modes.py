@@ -190,7 +190,7 @@ def test_compiling_changes_nothing_in_the_process(fails):
         torch.set_float32_matmul_precision("medium")
         torch.manual_seed(5)
         torch.device("meta").__enter__()
-        return np.tanh(x) if fails else x
+        return np.sinc(x) if fails else x
 
     before = state()
     with pytest.raises(rushlight.CompileError, match="NumPy") if fails else contextlib.nullcontext():
