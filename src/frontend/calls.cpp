@@ -112,8 +112,11 @@ Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, cons
     return with_sure_keywords(
         cx, arguments, [&](const Arguments& sure) { return call_by_treatment(cx, callee, treatment, sure); });
   }
-  if (how == "function" || how == "method")
-    return call_operator(cx, {text_of(target), detail(), how == "method"}, arguments);
+  if (how == "function" || how == "method") {
+    return with_options(cx, arguments, [&](const Arguments& one) {
+      return call_operator(cx, {text_of(target), detail(), how == "method"}, one);
+    });
+  }
   if (how == "constant") return target;
   if (how == "replace")
     return PyFunction_Check(target.ptr()) ? call_function(cx, target, arguments)

@@ -9,6 +9,7 @@
 #include "frontend/records.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
+#include "frontend/numpy_arrays.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -52,14 +53,14 @@ Options as_options(Context& cx, const Val& value) {
   return choice != nullptr ? choice->options : Options{{tag_of(cx, value), value}};
 }
 
-/// A list or a set of data is as good at run time, where one copy of the code serves for all.
+/// A list, a set or an array is as good at run time, where one copy of the code serves for all.
 bool is_worth_choosing(Context& cx, const Val& value) {
   if (PyTuple_Check(value.ptr())) {
     return std::ranges::any_of(items_of_tuple(value),
                                [&](const Val& item) { return is_worth_choosing(cx, item); });
   }
   const bool listed = is_container(value) && !PyDict_Check(value.ptr()) && !is_custom(type_of(value));
-  return !listed && !is_simple(cx, value) && as<Pending>(value) == nullptr;
+  return !listed && !is_array_class(type_of(value)) && !is_simple(cx, value) && as<Pending>(value) == nullptr;
 }
 
 class Widening {

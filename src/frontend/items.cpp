@@ -147,7 +147,7 @@ Val get_item(Context& cx, const Val& container, const Val& index) {
         cx, builtin_contains(cx, container, index), [&] { return get_builtin_item(cx, container, index); },
         [&] { return call_method(cx, container, "__missing__", {{index}}); });
   }
-  if (needs_dispatch(index) && token_of(container) == nullptr) {
+  if (as_choice(index) != nullptr || (needs_dispatch(index) && token_of(container) == nullptr)) {
     return dispatch(cx, index, [&](const Val& one) { return get_builtin_item(cx, container, one); });
   }
   return get_builtin_item(cx, container, index);
