@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import _core
+from . import _core, _set_up
 from ._attributes import unwrap_attributes
 from ._compiled import Compilation, Compiled
 from ._graphs.examples import summarize
@@ -130,6 +130,7 @@ class Unit:
     def _compile_checked(
         self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool
     ) -> Result:
+        set_ups: set[tuple[int, ...]] = set()
         while True:
             result = self._compile(entry_point)
             # A function that is passed in may change globals, of which a rehearsal has no copies.
@@ -140,6 +141,8 @@ class Unit:
                 if result.refused or optional:
                     Rehearsal(result, method._name, call, self.owner, method._eager_callee).check()
             except _core.CompileError as error:
+                if _set_up.run_named_in(error, result.classes, set_ups):
+                    continue
                 if _TOO_DEEP not in str(error) or self._nesting >= _DEEPEST_NESTING:
                     raise
                 self._nesting += 1

@@ -267,6 +267,8 @@ Val bind_descriptor(Context& cx, const Val& attribute, const Val& object, const 
   }
   const Val name = py::getattr(attribute, "__name__", py::none());
   if (name.equal(py::str("__class__"))) return type;
+  if (const Val beside = name.equal(py::str("__dict__")) ? attributes_beside(cx, object) : Val())
+    return beside;
   if (as<Staged>(object) != nullptr) return get_through_descriptor(cx, attribute, object, type);
   if (name.equal(py::str("__dict__")) && !PyType_Check(object.ptr())) return attributes_of(cx, object);
   return get_natively(cx, attribute, object, type);

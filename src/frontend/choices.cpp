@@ -4,9 +4,10 @@
 
 #include "frontend/budget.h"
 #include "frontend/emit.h"
+#include "frontend/facts.h"
+#include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 #include "frontend/types.h"
-#include "frontend/lifetimes.h"
 
 namespace rushlight::frontend {
 namespace {

@@ -21,6 +21,20 @@ namespace {
 
 constexpr int kMostImportingPasses = 3;
 
+/// Nearly all that a pass makes lasts to its end, so Python's collector would only walk it again and again.
+class CollectorPause {
+ public:
+  CollectorPause() = default;
+  CollectorPause(const CollectorPause&) = delete;
+  CollectorPause& operator=(const CollectorPause&) = delete;
+  ~CollectorPause() {
+    if (was_running_) PyGC_Enable();
+  }
+
+ private:
+  bool was_running_ = PyGC_Disable() != 0;
+};
+
 Abstract type_of_parameter(Context& cx, const py::handle& parameter) {
   Abstract type = cx.knowledge.from_outside(ir::Type::parse(text_of(parameter.attr("type"))).value());
   for (const py::handle example : parameter.attr("examples"))
@@ -125,6 +139,7 @@ std::optional<Compilation> run_pass(Knowledge& knowledge, Budget& budget, const 
 }  // namespace
 
 Compilation compile(const Val& root, const py::list& entry_points, const Val& opaque, int nesting) {
+  const CollectorPause pause;
   Knowledge knowledge;
   Budget budget{.nesting = nesting};
   std::optional<Compilation> result;

@@ -10,10 +10,19 @@ uint64_t value_key(const ir::Value* value) { return mix(44, value); }
 /// A site with this key exists once the code has set an attribute on a run-time container of that site.
 uint64_t written_key(const Site* site) { return mix(46, site); }
 
+/// Exists if a library has asked to make the site a run-time one. Its `runtime` says that this was taken
+/// back.
+uint64_t library_key(const Site* site) { return mix(52, site); }
+
 void search(Context& cx, const Abstract& type, bool deep, std::unordered_set<const Site*>& seen) {
-  for (const Site* site : type.sites) {
+  for (Site* site : type.sites) {
     if (!seen.insert(site).second) continue;
-    if (cx.knowledge.find_site(written_key(site)) != nullptr) {
+    if (site->runtime && cx.knowledge.find_site(written_key(site)) != nullptr) {
+      if (Site* moved = cx.knowledge.find_site(library_key(site))) {
+        moved->runtime = true;
+        site->runtime = false;
+        throw Restart();
+      }
       refuse(cx,
              "the items of this " + name_of_type(site->type) +
                  " change with the data, and its attributes cannot follow it here",
@@ -48,6 +57,14 @@ void note_write_beside(Context& cx, const Val& dict, const Fresh& fresh) {
   cx.knowledge.site(written_key(&site), {});
   // What has been evaluated so far took these containers to have none.
   throw Restart();
+}
+
+bool may_move_to_run_time(Context& cx, const Site& site) {
+  if (!is_custom(site.type) || !site.kinds.is(Kind::List | Kind::Dict | Kind::Set)) return true;
+  if (const Site* moved = cx.knowledge.find_site(library_key(&site))) return !moved->runtime;
+  const ir::LocationRef location = current_location(cx);
+  if (location && location->library) cx.knowledge.site(library_key(&site), {});
+  return true;
 }
 
 void require_no_attributes_beside(Context& cx, const Abstract& type, bool deep) {

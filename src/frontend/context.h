@@ -109,6 +109,13 @@ struct Fresh {
   Val attributes;
 };
 
+/// How a choice depends on what is known of a value. See facts.h.
+struct Link {
+  Val choice;
+  /// For each edge of the merge that made it: the tag of its option or -1, and what it knew of the value.
+  std::vector<std::pair<int64_t, Val>> edges;
+};
+
 /// See borrowing.h.
 struct Borrowed {
   /// A class, or the dict of an object's attributes.
@@ -162,6 +169,7 @@ struct Context {
 
   std::unordered_map<PyObject*, Fresh> fresh;
   std::unordered_map<const ir::Value*, Cell*> facts;
+  std::unordered_multimap<const ir::Value*, Link> links;
   /// Each choice by its selector, and the tags of options, each with a value that has it. See choices.h.
   std::unordered_map<const ir::Value*, Val> choices;
   std::map<std::pair<PyObject*, size_t>, std::pair<int64_t, Val>> tags;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/choices.h"
+#include "frontend/facts.h"
 #include "frontend/forms.h"
 #include "frontend/handover.h"
 #include "frontend/lifetimes.h"
@@ -124,12 +125,6 @@ Val with_label(Context& cx, const std::function<void(Label&)>& body) {
   Label label = cx.flow.label();
   attempt([&] { body(label); });
   return land(cx, label);
-}
-
-void assume(Context& cx, const ir::Value* value, const Val& replacement) {
-  Cell*& cell = cx.facts[value];
-  if (cell == nullptr) cell = cx.flow.make_cell({.role = Cell::Role::Fact});
-  cx.flow.write(cell, replacement);
 }
 
 void branch(Context& cx, const Val& condition, const Step& if_true, const Step& if_false) {

@@ -18,8 +18,6 @@ Val if_alive(Context& cx, const Val& value);
 /// Runs `body` with a label after it, and gives the merged value of the jumps to it.
 Val with_label(Context& cx, const std::function<void(Label&)>& body);
 
-/// Records that on this path `value` is known to be `replacement`.
-void assume(Context& cx, const ir::Value* value, const Val& replacement);
 /// `condition` is a bool, now or at run time.
 void branch(Context& cx, const Val& condition, const Step& if_true, const Step& if_false = {});
 Val choose(Context& cx, const Val& condition, const Computation& if_true, const Computation& if_false);

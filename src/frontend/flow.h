@@ -24,6 +24,8 @@ struct Cell {
   /// For a variable that lives at run time: the object that holds it.
   Val box;
   Val name;
+  /// For a fact: the value that it is about.
+  const ir::Value* subject = nullptr;
   /// The key of its site.
   uint64_t site = 0;
   uint64_t birth = 0;

@@ -16,6 +16,7 @@
 #include "frontend/operators.h"
 #include "frontend/records.h"
 #include "frontend/recursion.h"
+#include "frontend/set_up.h"
 #include "frontend/statements.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
@@ -182,6 +183,7 @@ Val run_frame(Context& cx, Frame& frame) {
       if (frame.code->yield_count > 0) limit_nesting(cx, frame);
       execute(cx, frame.code->body);
     });
+    if (cx.flow.alive()) attempt([&] { refuse_if_set_up(cx, frame, returned.start); });
     if (cx.flow.alive()) cx.flow.jump(returned, py::none());
     // A generator is still needed if it is suspended, or if the loop around it is evaluated again.
     if (frame.code->yield_count > 0) return;

@@ -12,6 +12,7 @@
 #include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
+#include "frontend/retreat.h"
 #include "frontend/revisions.h"
 #include "frontend/tuple_attributes.h"
 #include "frontend/types.h"
@@ -220,7 +221,8 @@ void write_variable(Context& cx, Cell* variable, const Val& value) {
 
 bool promote(Context& cx, Cell* cell) {
   if (cell->role == Cell::Role::Variable && !cell->name) return false;
-  return mark(cx.knowledge.site(cell->site, Kind::Object));
+  Site& site = cx.knowledge.site(cell->site, Kind::Object);
+  return may_move_to_run_time(cx, site) && mark(site);
 }
 
 bool promote(Context& cx, const Val& value) {
@@ -244,7 +246,7 @@ bool promote(Context& cx, const Val& value) {
     marked = mark(*closure->site);
     for (const auto& [name, variable] : closure->free) marked |= promote(cx, variable);
   } else if (const Fresh* fresh = find_fresh(cx, value)) {
-    marked = mark(*fresh->site);
+    marked = may_move_to_run_time(cx, *fresh->site) && mark(*fresh->site);
   } else if (const Val components = components_of(value)) {
     promote_all(items_of_tuple(components));
   } else if (is_array_class(type_of(value))) {
@@ -256,7 +258,7 @@ bool promote(Context& cx, const Val& value) {
 }
 
 void need_at_run_time(Context& cx, const Val& value) {
-  if (promote(cx, value)) throw Restart{.can_wait = cx.knowledge.is_state(value)};
+  if (promote(cx, value)) retreat_for(cx, value);
   if (const Pending* pending = as<Pending>(value); pending != nullptr && pending->local_class)
     refuse(cx, "this class is defined inside the compiled code", "Define it outside the function");
   ++cx.unmergeable;

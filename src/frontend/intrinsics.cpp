@@ -88,9 +88,22 @@ Val step_iterator(Context& cx, const std::function<Val(Label&)>& step, const Val
                   }));
 }
 
+/// `next(item for ... if ...)` is a loop that is left at its first item, and needs no way to go on.
+Val first_item(Context& cx, const Generator& generator, Label& exhausted) {
+  return if_alive(cx, with_label(cx, [&](Label& found) {
+                    run_in_place(cx, generator, [&](const Val& item) { cx.flow.jump(found, item); });
+                    if (cx.flow.alive()) cx.flow.jump(exhausted);
+                  }));
+}
+
 Val next(Context& cx, const Vals& a) {
-  return step_iterator(
-      cx, [&](Label& exhausted) { return next_item(cx, a[0], exhausted); }, a.size() == 2 ? a[1] : Val());
+  const Generator* generator = as<Generator>(a[0]);
+  const bool searches =
+      generator != nullptr && generator->frame->code->comprehension && can_run_in_place(cx, *generator);
+  const auto step = [&](Label& exhausted) {
+    return searches ? first_item(cx, *generator, exhausted) : next_item(cx, a[0], exhausted);
+  };
+  return step_iterator(cx, step, a.size() == 2 ? a[1] : Val());
 }
 
 Generator& generator_in(Context& cx, const Val& value) {

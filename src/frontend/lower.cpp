@@ -16,6 +16,7 @@
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
 #include "frontend/recursion.h"
+#include "frontend/retreat.h"
 #include "frontend/staged_attributes.h"
 #include "frontend/tuple_attributes.h"
 #include "frontend/types.h"
@@ -114,7 +115,7 @@ class Copier {
   static Lowering inner(Lowering how) { return how == Lowering::Shallow ? Lowering::Escape : how; }
 
   Val stage_choice(const Val& choice, Lowering how) {
-    if (how == Lowering::Escape && promote(cx_, choice)) throw Restart();
+    if (how == Lowering::Escape && promote(cx_, choice)) retreat_for(cx_, choice);
     std::vector<PyObject*> copied;
     Val staged = dispatch_choice(cx_, choice, [&](const Val& one) {
       Copier inner = *this;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/choices.h"
+#include "frontend/facts.h"
 #include "frontend/forms.h"
 #include "frontend/lifetimes.h"
 #include "frontend/numpy_numbers.h"
@@ -48,6 +49,19 @@ class EdgeState {
   std::unordered_map<Cell*, Val> writes_;
 };
 
+void link_new_choices(Context& cx, const Label& label, const ir::Node& target, size_t first_output) {
+  for (size_t i = first_output; i < target.outputs.size(); ++i) {
+    const auto choice = cx.choices.find(target.outputs[i]);
+    if (choice == cx.choices.end()) continue;
+    std::vector<int64_t> tags;
+    for (const Edge& edge : label.edges) {
+      const ir::Node* given = edge.jump->inputs[i]->node;
+      tags.push_back(given != nullptr && given->op == ir::Op::Constant ? given->get("value").integer : -1);
+    }
+    link_to_facts(cx, choice->second, label.edges, tags);
+  }
+}
+
 /// Merges one cell, or with no cell the edges' own values.
 Val merge(Context& cx, Label& label, ir::Node* target, const std::vector<EdgeState>& states, Cell* cell) {
   Vals values;
@@ -64,11 +78,13 @@ Val merge(Context& cx, Label& label, ir::Node* target, const std::vector<EdgeSta
     form = form ? widen(cx, cell, form, values[i]) : values[i];
   }
   for (size_t i = 0; i < values.size(); ++i) extract(cx, cell, form, values[i], label.edges[i].jump->inputs);
+  const size_t first_output = target->outputs.size();
   const Val merged = fill(cx, form, [&](ir::Type type) {
     ir::Value* output = cx.module.arena.add_output(target, type);
     if (cell != nullptr && cell->name) output->name = text_of(cell->name);
     return output;
   });
+  link_new_choices(cx, label, *target, first_output);
   const Val numpy = values[0] && kinds_of(merged).is(ir::kReal) ? numpy_class(cx, values[0]) : Val();
   const auto is_alike = [&](const Val& value) { return value && numpy_class(cx, value).is(numpy); };
   return numpy && std::ranges::all_of(values, is_alike) ? as_numpy_number(cx, merged, numpy) : merged;

@@ -194,8 +194,10 @@ Val get_field(Context& cx, const Val& object, const Val& name, const Computation
   const Abstract type = staged.type.kinds == Kind::Object ? field_type(cx, staged.type, text) : Abstract();
   const Val owner = class_of(object);
   const Val shadowed = find_in_type(owner, name);
-  if (!shadowed && staged.type.kinds == Kind::Tuple) require_no_tuple_attributes(cx, owner);
-  if (!shadowed) require_no_attributes_beside(cx, staged.type, /*deep=*/false);
+  // An attribute of the instance would come before a default that its class has.
+  const bool replaceable = !shadowed || Py_TYPE(shadowed.ptr())->tp_descr_get == nullptr;
+  if (replaceable && staged.type.kinds == Kind::Tuple) require_no_tuple_attributes(cx, owner);
+  if (replaceable) require_no_attributes_beside(cx, staged.type, /*deep=*/false);
   // An object from the caller is taken not to replace its class's methods.
   const bool method = shadowed && Py_TYPE(shadowed.ptr())->tp_descr_get != nullptr &&
                       PyCallable_Check(shadowed.ptr()) != 0 && staged.type.sites[0]->from_outside;

@@ -17,6 +17,7 @@
 #include "frontend/names.h"
 #include "frontend/operators.h"
 #include "frontend/patterns.h"
+#include "frontend/retreat.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -105,9 +106,12 @@ void execute_loop(Context& cx, const Syntax& statement, const std::function<void
 
 void execute_while(Context& cx, const Syntax& statement) {
   execute_loop(cx, statement, [&](const Step& body) {
-    while_loop(cx, [&](Label& done) {
+    bool unrolling = true;
+    while_loop(cx, [&, outside = cx.repeating](Label& done) {
+      unrolling = unrolling && cx.repeating == outside;
       branch(cx, evaluate_condition(cx, *statement.child("test")), {}, [&] { cx.flow.jump(done); });
-      if (cx.flow.alive()) body();
+      // A test that is left to the run time ends the unrolling, which takes this turn back.
+      if (cx.flow.alive() && !(unrolling && !done.edges.empty())) body();
     });
   });
 }
@@ -263,14 +267,26 @@ void execute_until_settled(Context& cx, const Syntax& statement) {
 }  // namespace
 
 void execute(Context& cx, const Nodes& statements) {
-  for (const Syntax* statement : statements) {
-    if (!cx.flow.alive()) return;
+  // Part of a generator's state is not in the journal, so it cannot go back.
+  const bool can_go_back = cx.frame->code->yield_count == 0;
+  std::vector<Checkpoint> checkpoints;
+  for (size_t next = 0; next < statements.size() && cx.flow.alive();) {
+    const Syntax* statement = statements[next++];
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
     if (cx.frame->resuming >= 0 && !statement->holds_yield(cx.frame->resuming)) continue;
-    const Scoped at(cx.frame->node, statement);
-    if (cx.frame->resuming < 0) finalize_garbage(cx);
-    within_budget(cx, [&] { execute_until_settled(cx, *statement); });
-    finalize_garbage(cx);
+    if (can_go_back) checkpoints.push_back(make_checkpoint(cx));
+    try {
+      const Scoped at(cx.frame->node, statement);
+      if (cx.frame->resuming < 0) finalize_garbage(cx);
+      within_budget(cx, [&] { execute_until_settled(cx, *statement); });
+      finalize_garbage(cx);
+    } catch (const Retreat& retreat) {
+      std::erase_if(checkpoints, [&](const Checkpoint& one) { return one.mark.time >= retreat.birth; });
+      if (checkpoints.empty()) throw;
+      go_back(cx, checkpoints.back());
+      checkpoints.pop_back();
+      next = checkpoints.size();
+    }
   }
 }
 

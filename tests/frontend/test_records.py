@@ -163,3 +163,15 @@ def test_an_operator_refuses_keywords_that_only_the_caller_knows():
     assert compiled(torch.ones(2), {}) == 2
     with pytest.raises(rushlight.CompileError, match="names of these keyword arguments"):
         compiled(torch.ones(2), {"keepdim": True})
+
+
+def test_a_test_that_is_made_again_tells_whether_the_key_is_there():
+    def twice(first, second):
+        record = {}
+        for _ in range(2):
+            for name, value in (("first", first), ("second", second)):
+                if value is not None:
+                    record[name] = value
+        return takes(0, **record)[3].get("second"), [name for name in record if name == "absent"]
+
+    check(twice, (1, 2), (None, 2), (1, None))

@@ -34,6 +34,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import rushlight
+from rushlight._stand_ins import Handle
 
 HERE = Path(__file__).parent
 sys.path.insert(1, str(HERE.parent))
@@ -60,6 +61,9 @@ def split(call):
 def as_data(value):
     """As `snapshot`, with an object of a library's own class, such as a cache, as its attributes."""
     value = snapshot(value)
+    # A loaded file has only a name for a class.
+    if isinstance(value, (type, Handle)):
+        return "a class"
     if isinstance(value, dict):
         return {key: as_data(item) for key, item in value.items()}
     if isinstance(value, (tuple, list)):

@@ -1,6 +1,7 @@
 """Builds any model of transformers with a small random config, and inputs for it. No suite itself."""
 
 import inspect
+import re
 
 import torch
 import transformers
@@ -11,6 +12,8 @@ import rushlight
 transformers.logging.set_verbosity_error()
 
 WIDTH, HEADS, VOCABULARY, LAYERS = 32, 4, 128, 2
+#: The arguments of `shrunk`, to try in turn.
+WAYS = (True, LAYERS), (True, 4), (False, LAYERS, True), (True, 6, True), (False, LAYERS)
 #: A larger model is skipped.
 MOST_PARAMETERS = 60_000_000
 #: What a config's number is cut down to, by its name.
@@ -43,18 +46,36 @@ DEPTHS = [
 ]
 
 
-def shrunk(config, narrow, layers):
-    """The same config with few layers, and with `narrow` also small sizes."""
+#: A number whose name has one of these is no width.
+NO_WIDTH = re.compile(
+    r"token|_id|position|image|patch|rate|length|window|theta|fft|mel|bins|chunk|stride|kernel"
+)
+
+
+def divided(name, value):
+    """For the configs whose widths have names of their own, and must stay in proportion."""
+    if isinstance(value, (list, tuple)):
+        return type(value)(divided(name, item) for item in value)
+    is_width = type(value) is int and value >= 128 and not NO_WIDTH.search(name)
+    return value // 16 if is_width and value % 64 == 0 and "vocab" not in name else value
+
+
+def shrunk(config, narrow, layers, divide=False):
+    """The same config with few layers. With `narrow` the usual widths are small, and with `divide` all are."""
     values = {name: value for name, value in vars(config).items() if not name.startswith("_")}
     changes = {
-        name: shrunk(value, narrow, layers)
+        name: shrunk(value, narrow, layers, divide)
         for name, value in values.items()
         if isinstance(value, PretrainedConfig)
     }
     limits = dict.fromkeys(DEPTHS, layers)
+    if divide:
+        limits |= {name: 4 for name in values if re.search(r"(depth|layers|blocks|experts)$", name)} | limits
+    if narrow or divide:
+        limits |= {name: VOCABULARY for name in values if "vocab_size" in name}
+        limits |= {name: size for names, size in SIZES.items() if size <= 2 for name in names.split()}
     if narrow:
         limits |= {name: size for names, size in SIZES.items() for name in names.split()}
-        limits |= dict.fromkeys(("vocab_size", "vocab_size_per_layer_input"), VOCABULARY)
         # Grouped queries stay grouped.
         if values.get("num_key_value_heads") != values.get("num_attention_heads"):
             limits["num_key_value_heads"] = HEADS // 2
@@ -62,7 +83,7 @@ def shrunk(config, narrow, layers):
     for name, value in values.items():
         if type(value) is int and name in limits:
             changes[name] = min(value, limits[name])
-        elif narrow and type(value) is int and name.endswith(("token_id", "token_index")):
+        elif (narrow or divide) and type(value) is int and name.endswith(("token_id", "token_index")):
             changes[name] = value if value < VOCABULARY else VOCABULARY - 1 - value % 16
         elif isinstance(value, (list, tuple)) and len(value) in depths:
             # One layer of each sort, where there are several.
@@ -71,6 +92,8 @@ def shrunk(config, narrow, layers):
             changes[name] = (firsts * layers)[:layers]
         elif name == "depths" and isinstance(value, (list, tuple)):
             changes[name] = [min(depth, layers) for depth in value]
+        elif divide and name not in changes:
+            changes[name] = divided(name, value)
     try:
         return type(config)(**values | changes)
     except Exception:
@@ -116,9 +139,9 @@ def input_sets(model, batch, length):
 def build(auto_class, model_type):
     """The smallest model that eager runs, and two calls of it."""
     problem = RuntimeError("no inputs are known for it")
-    for narrow, layers in ((True, LAYERS), (True, 4), (False, LAYERS)):
+    for way in WAYS:
         try:
-            config = shrunk(AutoConfig.for_model(model_type), narrow, layers)
+            config = shrunk(AutoConfig.for_model(model_type), *way)
             with torch.device("meta"):
                 size = sum(one.numel() for one in auto_class.from_config(config).parameters())
             if size > MOST_PARAMETERS:
@@ -126,7 +149,7 @@ def build(auto_class, model_type):
             model = auto_class.from_config(config, dtype=torch.float32).eval()
             candidates = list(zip(input_sets(model, 1, 7), input_sets(model, 2, 10), strict=True))
         except Exception as error:
-            problem = error
+            problem = problem if isinstance(error, MemoryError) and way != WAYS[0] else error
             continue
         for calls in candidates:
             try:
