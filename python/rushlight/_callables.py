@@ -26,6 +26,7 @@ from ._objects import IMMUTABLE, SCALARS, describe, package_of
 from ._prelude import autograd, custom_operators, flex_attention, functional, numpy_calls, transforms
 from ._prelude.generated import stand_in
 from ._prelude.loaded import Primitive
+from ._tensor_subclasses import is_subclass
 from ._torchscript import twins
 
 # The evaluator looks it up here too.
@@ -246,6 +247,8 @@ def _treat_builtin(function: Any) -> Treatment:
 
 
 def _treat_class(cls: type) -> Treatment | None:
+    if is_subclass(cls):
+        return None
     if issubclass(cls, torch.Tensor) or isinstance(cls, type(torch.FloatTensor)):
         return Treatment(
             "refuse",

@@ -11,6 +11,7 @@ from torch import nn
 
 from . import _core
 from ._compiled import Compilation
+from ._tensor_subclasses import is_subclass
 from ._torchscript import twins
 
 Role = _core.Role
@@ -33,6 +34,11 @@ def _is_data(value: Any, depth: int = 0) -> bool:
     elif kind not in _COLLECTIONS:
         return kind in _SCALARS
     return depth < _DEEPEST_DATA and all(_is_data(item, depth + 1) for item in value)
+
+
+def _kept(tensors: dict[str, Any]) -> list[str]:
+    """An instance of a subclass needs its class. The tensors that the code reads from it are slots."""
+    return [name for name, tensor in tensors.items() if not is_subclass(type(tensor))]
 
 
 class _Gatherer:
@@ -64,8 +70,10 @@ class _Gatherer:
 
     def attributes(self, module: nn.Module) -> list[_core.SavedAttribute]:
         own = vars(module)
-        found = [self.attribute(module._parameters, name, Role.PARAMETER) for name in module._parameters]
-        for name in module._buffers:
+        found = [
+            self.attribute(module._parameters, name, Role.PARAMETER) for name in _kept(module._parameters)
+        ]
+        for name in _kept(module._buffers):
             role = Role.TRANSIENT_BUFFER if name in module._non_persistent_buffers_set else Role.BUFFER
             found.append(self.attribute(module._buffers, name, role))
         for name, value in own.items():

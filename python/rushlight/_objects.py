@@ -22,6 +22,7 @@ from torch import nn
 from . import _core
 from ._attributes import has_marks, marked_kinds
 from ._markers import is_unused
+from ._tensor_subclasses import is_subclass
 
 __all__ = ["has_marks", "is_unused", "marked_kinds"]
 
@@ -99,7 +100,7 @@ def is_plain_tensor(tensor: torch.Tensor) -> bool:
 def is_record(value: object) -> bool:
     """Whether an object from the caller is data to copy in, and not one fixed object to stand for."""
     cls = type(value)
-    if cls is torch.Generator:
+    if cls is torch.Generator or is_subclass(cls):
         return True
     if (
         callable(value)

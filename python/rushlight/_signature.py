@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ._annotations import ANY, annotations_of, kinds_of, members_of, stand_ins_for
+from ._tensor_subclasses import is_subclass
 
 _BARE = object()
 _TENSOR = torch.empty(0, device="cpu")
@@ -185,4 +186,4 @@ def _without_data(value: Any) -> object:
         return {key: _without_data(item) for key, item in value.items()}
     if type(value) in (tuple, list):
         return type(value)(map(_without_data, value))
-    return _TENSOR if isinstance(value, torch.Tensor) else value
+    return _TENSOR if isinstance(value, torch.Tensor) and not is_subclass(type(value)) else value

@@ -17,6 +17,7 @@
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
 #include "frontend/staged_attributes.h"
+#include "frontend/tensor_subclasses.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
@@ -235,7 +236,7 @@ void set_through_descriptor(Context& cx, const Val& descriptor, const Val& objec
 Val python_method(Context& cx, const Val& object, const std::string& name) {
   const Val type = class_of(object);
   if (is_array_class(type)) return array_method(name);
-  if (!type || PyType_HasFeature(as_type(type), Py_TPFLAGS_IMMUTABLETYPE) || derives(type, known().tensor))
+  if (!type || PyType_HasFeature(as_type(type), Py_TPFLAGS_IMMUTABLETYPE) || kind_for(type) == Kind::Tensor)
     return {};
   Val method = read_class_attribute(cx, type, intern(name));
   if (token_of(object) == nullptr && find_fresh(cx, object) == nullptr && !PyType_Check(object.ptr()))
@@ -245,7 +246,9 @@ Val python_method(Context& cx, const Val& object, const std::string& name) {
       method &&
       (Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type) || Py_IS_TYPE(method.ptr(), &PyWrapperDescr_Type)) &&
       text_of(method.attr("__name__")) != name && kinds_of(object) != Kind::Object;
-  return borrowed || (method && PyFunction_Check(method.ptr())) ? method : Val();
+  return borrowed || is_inherited_from_tensor(type, method) || (method && PyFunction_Check(method.ptr()))
+             ? method
+             : Val();
 }
 
 Val bind_descriptor(Context& cx, const Val& attribute, const Val& object, const Val& type) {
@@ -269,6 +272,7 @@ Val bind_descriptor(Context& cx, const Val& attribute, const Val& object, const 
   if (name.equal(py::str("__class__"))) return type;
   if (const Val beside = name.equal(py::str("__dict__")) ? attributes_beside(cx, object) : Val())
     return beside;
+  if (Val property = get_subclass_property(cx, attribute, object)) return property;
   if (as<Staged>(object) != nullptr) return get_through_descriptor(cx, attribute, object, type);
   if (name.equal(py::str("__dict__")) && !PyType_Check(object.ptr())) return attributes_of(cx, object);
   return get_natively(cx, attribute, object, type);

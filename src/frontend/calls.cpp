@@ -19,6 +19,7 @@
 #include "frontend/opaque.h"
 #include "frontend/recursion.h"
 #include "frontend/staged_attributes.h"
+#include "frontend/tensor_subclasses.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
@@ -105,6 +106,7 @@ Val call_setting(Context& cx, const Val& callee, const Val& treatment, const Arg
 }
 
 Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
+  if (Val result = call_with_subclasses(cx, callee, treatment, arguments)) return result;
   const std::string how = text_of(treatment.attr("how"));
   Val target = treatment.attr("target");
   const auto detail = [&] { return text_of(treatment.attr("detail")); };

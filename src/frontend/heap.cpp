@@ -40,7 +40,8 @@ Val plain_like(const Val& container) {
 
 /// With `compared`, goes on past what is not concrete.
 bool is_concrete(Context& cx, const Val& value, NameSet& seen, bool compared) {
-  if (token_of(value) != nullptr || is_tensor(value) || cx.knowledge.is_state(value)) return compared;
+  if (token_of(value) != nullptr || has_type(value, known().tensor) || cx.knowledge.is_state(value))
+    return compared;
   if (!compared && is_record(cx, value)) return false;
   if (is_array_class(type_of(value))) return read_array(cx, value) || compared;
   const auto all = [&](const Vals& parts) {

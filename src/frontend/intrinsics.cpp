@@ -24,6 +24,7 @@
 #include "frontend/recursion.h"
 #include "frontend/repeating.h"
 #include "frontend/staged_attributes.h"
+#include "frontend/tensor_subclasses.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
 #include "frontend/walks.h"
@@ -400,6 +401,16 @@ const Intrinsic kIntrinsics[] = {
        return py::bool_(closure != nullptr ? closure->attributes && !closure->site->runtime
                                            : token_of(a[0]) == nullptr);
      }},
+    {"is_subclass_instance", 1, 1,
+     [](Context&, const Vals& a) -> Val { return py::bool_(is_tensor_subclass(class_of(a[0]))); }},
+    {"body_of_existing", 1, 1, [](Context& cx, const Vals& a) { return body_of_existing(cx, a[0]); }},
+    {"disable_torch_function", 0, 0,
+     [](Context& cx, const Vals&) -> Val {
+       disable_torch_function(cx);
+       return py::none();
+     }},
+    {"is_torch_function_enabled", 0, 0,
+     [](Context& cx, const Vals&) -> Val { return py::bool_(is_torch_function_enabled(cx)); }},
     {"is_staged", 1, 1,
      [](Context&, const Vals& a) -> Val { return py::bool_(as<Staged>(a[0]) != nullptr); }},
     {"has_method", 2, 2,

@@ -17,6 +17,7 @@
 #include "frontend/numpy_arrays.h"
 #include "frontend/operators.h"
 #include "frontend/records.h"
+#include "frontend/tensor_subclasses.h"
 #include "frontend/types.h"
 #include "frontend/walks.h"
 #include "frontend/world.h"
@@ -142,6 +143,7 @@ Val get_item(Context& cx, const Val& container, const Val& index) {
     return dispatch(cx, container, [&](const Val& one) { return get_item(cx, one, index); });
   if (const Val method = python_method(cx, container, "__getitem__"))
     return call(cx, method, {{container, index}});
+  if (Val item = apply_to_subclasses(cx, "__getitem__", {container, index})) return item;
   if (has_missing_hook(cx, container)) {
     return choose(
         cx, builtin_contains(cx, container, index), [&] { return get_builtin_item(cx, container, index); },
@@ -203,7 +205,7 @@ void set_item(Context& cx, const Val& container, const Val& index, const Val& va
   dispatch(cx, container, [&](const Val& one) {
     if (const Val method = python_method(cx, one, value ? "__setitem__" : "__delitem__")) {
       call(cx, method, {value ? Vals{one, index, value} : Vals{one, index}});
-    } else {
+    } else if (!value || !apply_to_subclasses(cx, "__setitem__", {one, index, value})) {
       set_builtin_item(cx, one, index, value);
     }
     return Val();

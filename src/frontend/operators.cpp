@@ -18,6 +18,7 @@
 #include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
+#include "frontend/tensor_subclasses.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
 
@@ -347,6 +348,9 @@ Val apply(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
   if (Val result = apply_as_numpy(cx, op, {left, right})) return result;
   if (Val result = inplace ? update_with_array(cx, op, left, right) : Val()) return result;
   const Operator& entry = entry_for(op);
+  if (Val result = apply_to_subclasses(cx, special(inplace && op != Op::MatMul ? "i" : "", entry.method),
+                                       {left, right}))
+    return result;
   std::vector<Vals> attempts;
   const auto consider = [&](const std::string& name, const Val& self, const Val& other) {
     if (const Val method = python_method(cx, self, name)) attempts.push_back({method, self, other});

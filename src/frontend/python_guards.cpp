@@ -5,6 +5,8 @@
 #include <functional>
 #include <unordered_set>
 
+#include "frontend/types.h"
+
 namespace rushlight::frontend {
 namespace {
 
@@ -143,7 +145,7 @@ void PythonGuards::names_left_out(const Val& names) { names_left_out_.attr("upda
 PyObject* PythonGuards::unforeseen_attribute(PyObject* argument) const {
   if (absent_from_tensors_.empty()) return nullptr;
   return search(argument, [&](const Val& value) -> PyObject* {
-    if (!has_type(value, known().tensor)) return nullptr;
+    if (!is_tensor(value)) return nullptr;
     const Val own = checked(PyObject_GenericGetDict(value.ptr(), nullptr));
     for (const Val& name : absent_from_tensors_) {
       if (PyDict_GetItem(own.ptr(), name.ptr()) != nullptr) return name.ptr();

@@ -182,6 +182,7 @@ Val get_through_descriptor(Context& cx, const Val& descriptor, const Val& object
   if (text_of(name) == "default_factory" && derives(type, known().default_dict)) {
     const Site& site = *held.sites[0];
     if (held.sites.size() == 1 && site.shared && site.made_in_pass == cx.knowledge.pass()) return site.shared;
+    if (site.from_outside) return factory_of_outside(cx, object);
     refuse(cx, "the factory of this defaultdict is not known when compiling",
            "Use dict.setdefault, or dict.get with a default");
   }

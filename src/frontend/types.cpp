@@ -4,6 +4,7 @@
 
 #include "frontend/emit.h"
 #include "frontend/numpy_arrays.h"
+#include "frontend/tensor_subclasses.h"
 #include "frontend/world.h"
 
 namespace rushlight::frontend {
@@ -73,7 +74,7 @@ Kind kind_for(const Val& type) {
   if (derives(type, borrow(&PyDict_Type))) return Kind::Dict;
   if (derives(type, borrow(&PyList_Type)) || derives(type, known().deque)) return Kind::List;
   if (derives(type, borrow(&PySet_Type)) || object == &PyFrozenSet_Type) return Kind::Set;
-  if (derives(type, known().tensor)) return Kind::Tensor;
+  if (derives(type, known().tensor)) return is_tensor_subclass(type) ? Kind::Object : Kind::Tensor;
   for (const Kind kind : {Kind::Complex, Kind::Ellipsis, Kind::Dtype, Kind::Device, Kind::Layout,
                           Kind::MemoryFormat, Kind::Slice}) {
     if (type.is(type_for(kind))) return kind;
@@ -112,7 +113,9 @@ Val class_of(const Val& value) {
   return found ? found : type_for(*kind);
 }
 
-bool is_tensor(const Val& value) { return has_type(value, known().tensor); }
+bool is_tensor(const Val& value) {
+  return has_type(value, known().tensor) && !is_tensor_subclass(type_of(value));
+}
 
 bool is_container(const Val& value) {
   PyObject* object = value.ptr();

@@ -84,6 +84,11 @@ class BoundMethod:
         return self.__func__.__name__
 
 
+@replaces(types.FunctionType.__get__)
+def bind_function(function: Any, instance: Any, owner: Any = None, /) -> Any:
+    return function if instance is None else types.MethodType(function, instance)
+
+
 @replaces(vars)
 def vars_(value: Any, /) -> Any:
     return value.__dict__
