@@ -2,11 +2,13 @@
 
 #include "bindings/arrays.h"
 #include "bindings/functions.h"
+#include "bindings/special_objects.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
+#include "runtime/tensors/subclasses.h"
 
 namespace rushlight::bindings {
 namespace {
@@ -86,6 +88,9 @@ py::object Converter::to_python(const Value& value) {
   if (value.is(Kind::Object)) {
     if (is_generator(value)) return owned(torch_object(value));
     const runtime::Object& object = value.as_object();
+    if (const Value* own = runtime::own_tensor_of(value);
+        own != nullptr && !classes_.python_for(*object.type))
+      return to_python(*own);
     if (object.origin != nullptr)
       return py::reinterpret_borrow<py::object>(static_cast<PyObject*>(object.origin.get()));
     if (object.type->form == Form::Handle || object.type->form == Form::Enum) {
@@ -140,7 +145,9 @@ py::object Converter::empty_object_for(const Value& value) {
       python = standard_class(*base);
     return blank_instance(python ? py::handle(python) : PyExc_Exception);
   }
-  if (python) return blank_instance(python);
+  const Value* body = value.is(Kind::Object) ? value.as_object().find(runtime::kBodyField) : nullptr;
+  if (python) return body != nullptr ? tensor_from_body(python, to_python(*body)) : blank_instance(python);
+  if (py::object dict = value.is(Kind::Dict) ? empty_dict_with_factory(*type) : py::object()) return dict;
   if (value.is(Kind::List)) return py::list();
   py::object record = stand_ins().attr("Record")();
   if (value.is(Kind::Object)) record.attr("original_class_") = type->name;
@@ -184,7 +191,9 @@ void Converter::fill_attributes(py::handle object, const runtime::Object& source
     if (source.find(field) == nullptr && (field != "args" || source.type->form != Form::Exception))
       store(name, nullptr);
   }
-  for (const auto& [name, field] : source.fields) store(py::str(name), to_python(field).ptr());
+  for (const auto& [name, field] : source.fields) {
+    if (name != runtime::kBodyField) store(py::str(name), to_python(field).ptr());
+  }
 }
 
 void Converter::write_back_changes() {

@@ -2,11 +2,13 @@
 
 #include "bindings/arrays.h"
 #include "bindings/functions.h"
+#include "bindings/special_objects.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
+#include "runtime/tensors/subclasses.h"
 
 namespace rushlight::bindings {
 namespace {
@@ -193,7 +195,10 @@ Value Converter::container_to_value(py::handle object, ir::Type expected) {
     if (ClassRef handle = classes_.handle_for(object)) return runtime::make_handle(std::move(handle));
     if (ClassRef handle = original_class(object, Form::Handle, classes_))
       return runtime::make_handle(std::move(handle));
-    if (is_tensor(raw)) reject(object, "a subclass of Tensor can change what every operator means");
+    if (is_tensor(raw) && classes_.class_for(py::type::handle_of(object)) == nullptr)
+      reject(object,
+             "a subclass of Tensor can change what every operator means, and the code was not compiled for "
+             "this one");
     if (PySlice_Check(raw)) {
       return Value::of_slice(to_value(object.attr("start")), to_value(object.attr("stop")),
                              to_value(object.attr("step")));
@@ -219,6 +224,7 @@ Value Converter::empty_value_for(py::handle object, ir::Type expected) const {
   const bool plain =
       PyTuple_CheckExact(raw) || PyList_CheckExact(raw) || PyDict_CheckExact(raw) || PyAnySet_CheckExact(raw);
   ClassRef known = plain ? nullptr : classes_.class_for(type);
+  if (ClassRef with_factory = plain ? nullptr : class_with_factory(object)) known = std::move(with_factory);
   if (!plain && known == nullptr && overrides_items(type)) reject(object, "the code was not compiled for it");
   const auto as = [&](Form form) {
     return plain || (known != nullptr && known->form == form) ? known : describe_class(type, form, classes_);
@@ -281,6 +287,10 @@ void Converter::fill_value(const Value& value, py::handle object) {
         value.as_object().set(key.cast<std::string>(), std::move(item));
       }
     }
+    if (!is_tensor(object.ptr())) return;
+    const py::object description = description_of(object);
+    value.as_object().set(runtime::kBodyField,
+                          description.is_none() ? tensor_value(object.ptr()) : to_value(description));
   }
 }
 

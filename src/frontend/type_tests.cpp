@@ -13,6 +13,7 @@
 #include "frontend/operators.h"
 #include "frontend/types.h"
 #include "frontend/walks.h"
+#include "ir/default_dicts.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -34,7 +35,7 @@ bool is_special_tensor(Context& cx, const Staged& tensor, const Val& type) {
     return py::isinstance(tensor.origin, type);
   const bool computed = tensor.value->node != nullptr && tensor.value->node->op != ir::Op::Load;
   const bool marker = type.is(known().parameter) || type.is(known().buffer);
-  // No other subclass is let in.
+  // An instance of any other subclass is an object.
   if (PyType_Check(type.ptr()) && derives(type, known().tensor) && (computed || !marker)) return false;
   refuse(cx, "whether a tensor is a " + name_of_type(type) + " is not known to compiled code",
          "Test its dtype, device or requires_grad");
@@ -162,6 +163,22 @@ Val has_exact_type(Context& cx, const Val& value, const Val& type) {
         [&] { return compare(cx, ir::Op::Eq, name_of_class(cx, one), type.attr("__name__")); },
         [] { return py::bool_(false); });
   });
+}
+
+Val factory_of_outside(Context& cx, const Val& dict) {
+  const std::function<Val(size_t)> from = [&](size_t i) -> Val {
+    if (i == ir::kFactories.size()) {
+      assume_unreached(cx,
+                       "a defaultdict from Python has a factory other than dict, list, set, int and float",
+                       "Use dict.setdefault, or dict.get with a default");
+    }
+    const ir::Literal name = ir::Literal::of_str(ir::default_dict_class(ir::kFactories.at(i)));
+    const Val fits = emit(cx, ir::Op::IsClass, {as<Staged>(dict)->value}, {Kind::Bool}, ir::kPure,
+                          {{"classes", ir::Literal::of_tuple({name})}});
+    return choose(
+        cx, fits, [&] { return known().builtins.attr(ir::kFactories.at(i)); }, [&] { return from(i + 1); });
+  };
+  return from(0);
 }
 
 Val name_of_class(Context& cx, const Val& value) {

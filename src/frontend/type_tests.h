@@ -17,4 +17,7 @@ Val name_of_class(Context& cx, const Val& value);
 /// `type(value)`, which may be a StagedType.
 Val type_of_value(Context& cx, const Val& value);
 
+/// The `default_factory` of a run-time defaultdict that came from Python.
+Val factory_of_outside(Context& cx, const Val& dict);
+
 }  // namespace rushlight::frontend

@@ -345,6 +345,7 @@ Rules view_rules() {
        }},
       {"broadcast_tensors", "tensors", kFree, broadcast_tensors},
       {"view", "input size...", kFree, [](C c) { return reshape(c, sizes_at(c, 1), false); }},
+      {"alias", "input", kFree, [](C c) { return expand(c, c.tensor(0)->shape); }},
       {"view_as", "input other", kFree, [](C c) { return reshape(c, c.tensor(1)->shape, false); }},
       {"reshape", "input shape...", kFree, [](C c) { return reshape(c, sizes_at(c, 1), true); }},
       {"reshape_as", "input other", kFree, [](C c) { return reshape(c, c.tensor(1)->shape, true); }},

@@ -1,4 +1,4 @@
-"""Eager compiles these operators with Dynamo, which is slow. So each is held against the Python that it means."""
+"""Eager compiles these operators with Dynamo, which is slow. So each is held against plain Python."""
 
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""`torch.cond` and its kin. Eager hands them to Dynamo; here they are the branches and loops that they mean."""
+"""`torch.cond` and its kin. Eager hands them to Dynamo; here they are plain branches and loops."""
 
 from __future__ import annotations
 

@@ -71,8 +71,9 @@ treat(
     detail="Write out what the mode does; a TorchDispatchMode may also stand around the compiled call",
 )
 
-_AUTOCAST = """is_autocast_enabled set_autocast_enabled get_autocast_dtype set_autocast_dtype clear_autocast_cache
-    is_autocast_cache_enabled set_autocast_cache_enabled autocast_increment_nesting autocast_decrement_nesting"""
+_AUTOCAST = """is_autocast_enabled set_autocast_enabled get_autocast_dtype set_autocast_dtype
+    clear_autocast_cache is_autocast_cache_enabled set_autocast_cache_enabled autocast_increment_nesting
+    autocast_decrement_nesting"""
 for _name in _AUTOCAST.split():
     treat("runtime", f"torch.{_name}", getattr(torch, _name))
 # The older names of the first four have the device in them, as `get_autocast_gpu_dtype` does.

@@ -1,0 +1,131 @@
+#include "frontend/tensor_subclasses.h"
+
+#include <algorithm>
+#include <span>
+
+#include "frontend/calls.h"
+#include "frontend/control.h"
+#include "frontend/emit.h"
+#include "frontend/heap.h"
+#include "frontend/lower.h"
+#include "frontend/types.h"
+#include "frontend/world.h"
+
+namespace rushlight::frontend {
+namespace {
+
+Val helpers() { return py::module_::import("rushlight._tensor_subclasses"); }
+Val restated(const char* name) { return known().prelude.attr("torch_function").attr(name); }
+
+bool may_be_instance(const Val& value) {
+  const Staged* staged = as<Staged>(value);
+  if (staged == nullptr) return is_tensor_subclass(type_of(value));
+  return std::ranges::any_of(staged->type.sites,
+                             [](const Site* site) { return is_tensor_subclass(site->type); }) ||
+         std::ranges::any_of(staged->type.handles, may_be_instance);
+}
+
+/// As torch does, this looks into a sequence, but no deeper.
+bool holds_instance(const Val& value) {
+  if (!PyTuple_Check(value.ptr()) && !PyList_Check(value.ptr())) return may_be_instance(value);
+  const std::span items(PySequence_Fast_ITEMS(value.ptr()), PySequence_Fast_GET_SIZE(value.ptr()));
+  return std::ranges::any_of(items,
+                             [](PyObject* item) { return is_tensor_subclass(class_of(borrow(item))); });
+}
+
+bool belongs_to_tensor(const Val& descriptor) {
+  const Val owner = py::getattr(descriptor, "__objclass__", py::none());
+  return PyType_Check(owner.ptr()) && as_type(owner) != &PyBaseObject_Type && derives(known().tensor, owner);
+}
+
+/// Its site has a set of the spans of source in which this call turns `__torch_function__` off.
+uint64_t key_of_disabled_spans(const Frame& frame) { return mix(mix(1301, frame.context), frame.code); }
+
+}  // namespace
+
+bool is_tensor_subclass(const Val& type) {
+  if (!type || type.is(known().tensor) || type.is(known().parameter) || !derives(type, known().tensor))
+    return false;
+  return helpers().attr("is_subclass")(type).cast<bool>();
+}
+
+bool is_inherited_from_tensor(const Val& type, const Val& method) {
+  return method && is_tensor_subclass(type) && belongs_to_tensor(method);
+}
+
+Val call_with_subclasses(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
+  const auto keyword_holds = [](const auto& keyword) { return holds_instance(keyword.second); };
+  if (std::ranges::none_of(arguments.positional, holds_instance) &&
+      std::ranges::none_of(arguments.keywords, keyword_holds))
+    return {};
+  const Val handler = restated("handler_for")(callee, treatment.attr("how"));
+  if (handler.is_none()) return {};
+  Arguments known_classes = arguments;
+  std::vector<Val*> places;
+  for (Val& value : known_classes.positional) places.push_back(&value);
+  for (auto& [name, value] : known_classes.keywords) places.push_back(&value);
+  for (Val* place : places) {
+    if (!may_be_instance(*place) || !needs_dispatch(*place)) continue;
+    return dispatch(cx, Val(*place), [&](const Val& one) {
+      *place = one;
+      return call(cx, callee, known_classes);
+    });
+  }
+  note_reached(cx, callee, describe(callee));
+  return call(cx, handler, arguments.with_first(callee));
+}
+
+Val apply_to_subclasses(Context& cx, const std::string& method, const Vals& operands) {
+  if (kinds_of(operands[0]) != Kind::Tensor || std::ranges::none_of(operands, holds_instance)) return {};
+  return call(cx, restated("apply_special_method"), Arguments{operands}.with_first(intern(method)));
+}
+
+Val get_subclass_property(Context& cx, const Val& descriptor, const Val& object) {
+  if (!is_inherited_from_tensor(class_of(object), descriptor)) return {};
+  const Val name = descriptor.attr("__name__");
+  // Any other instance has its body among its attributes.
+  if (text_of(name) == "__dict__" && is_lasting(cx, object)) return {};
+  return call(cx, restated("get_property"), {{object, name}});
+}
+
+Val body_of_existing(Context& cx, const Val& instance) {
+  if (token_of(instance) != nullptr || find_fresh(cx, instance) != nullptr) return py::none();
+  Val& body = cx.world.pinned[instance.ptr()];
+  if (!body) {
+    read_setting(cx, helpers().attr("signature_of"), tuple_from({instance}));
+    body = helpers().attr("body_of")(instance);
+    note_reached(cx, body, path_of(cx, instance));
+  }
+  return settle(cx, Val(body));
+}
+
+void disable_torch_function(Context& cx) {
+  const Frame& frame = *cx.frame->caller;
+  if (frame.node == nullptr || frame.node->tag != Tag::With || frame.node->yields()) {
+    refuse(
+        cx, "__torch_function__ is turned off for more than the body of one `with` statement",
+        "Write `with torch._C.DisableTorchFunctionSubclass():` around the operators, with no `yield` in it");
+  }
+  Site& site = cx.knowledge.site(key_of_disabled_spans(frame), {});
+  if (!site.shared) site.shared = py::set();
+  const Syntax& first = *frame.node->children("body").front();
+  site.shared.attr("add")(py::make_tuple(std::pair(first.line, first.column),
+                                         std::pair(frame.node->end_line, frame.node->end_column)));
+}
+
+bool is_torch_function_enabled(Context& cx) {
+  using Position = std::pair<int, int>;
+  for (const Frame* frame = cx.frame; frame != nullptr; frame = frame->caller) {
+    const Site* site =
+        frame->node != nullptr ? cx.knowledge.find_site(key_of_disabled_spans(*frame)) : nullptr;
+    if (site == nullptr) continue;
+    const Position here(frame->node->line, frame->node->column);
+    for (const py::handle span : site->shared) {
+      const auto [start, end] = span.cast<std::pair<Position, Position>>();
+      if (start <= here && here < end) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace rushlight::frontend
