@@ -1,5 +1,7 @@
 """NumPy's arrays: constants under guards, their memory, and the ways to and from tensors."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -181,3 +183,11 @@ def test_a_tensor_with_a_gradient_raises_as_in_eager():
 def test_what_is_refused(function, words):
     with pytest.raises(rushlight.CompileError, match=words):
         rushlight.script(function)(0)
+
+
+def test_a_function_that_wraps_one_of_numpys_is_evaluated():
+    @functools.wraps(np.hanning)
+    def doubled(x):
+        return x * 2
+
+    check(lambda x: doubled(x), torch.ones(2))

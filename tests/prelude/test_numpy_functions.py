@@ -126,6 +126,9 @@ OF_AN_ARRAY = {
         a / torch.ones(3),
         np.array(torch.ones(1)),
     ),
+    "of a tensor": lambda a: [
+        f(torch.tensor(a)) for f in (np.cumsum, np.cumprod, np.argmax, np.argmin, np.sort)
+    ],
     "before a tensor": lambda a: a * torch.ones(3),
 }
 OF_NUMBERS = {
@@ -143,6 +146,7 @@ OF_NUMBERS = {
         np.interp(a, [0, 1, 3], [5, -1, 2]),
         np.allclose(a, a),
     ),
+    "rounding a tensor": lambda a: (np.round(torch.tensor(a)), np.clip(torch.tensor(a), 0, 2)),
     "grids": lambda a: (np.meshgrid(a[0], a[:, 0]), np.meshgrid(a[0], a[:, 0], indexing="ij")),
 }
 

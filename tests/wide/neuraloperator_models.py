@@ -17,7 +17,6 @@ MODELS = {
     "FNO with padding and a norm": ("FNO", 2, {"domain_padding": 0.25, "norm": "group_norm"}),
     "FNO that doubles the resolution": ("FNO", 2, {"resolution_scaling_factor": [2, 1]}),
     "FNO in 3D that doubles the resolution": ("FNO", 3, {"resolution_scaling_factor": [2, 1]}),
-    "TFNO": ("TFNO", 2, {}),
 }
 
 

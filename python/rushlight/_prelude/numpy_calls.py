@@ -34,6 +34,9 @@ def treatment_of(callee: Any) -> tuple[Any, ...] | None:
         return None
     if package_of(owner or callee) != "numpy" or isinstance(getattr(callee, "__self__", None), np.ndarray):
         return None
+    # `functools.wraps` gives anyone's function the module of NumPy's.
+    if inspect.isfunction(callee) and not callee.__globals__.get("__name__", "").startswith("numpy"):
+        return None
     module, name = (owner or callee).__module__, callee.__name__
     if module.startswith("numpy.random"):
         return "refuse", "NumPy's random numbers cannot be drawn in compiled code", "Use torch's"

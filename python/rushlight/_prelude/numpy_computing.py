@@ -65,8 +65,8 @@ def _running(function: Callable[..., Any], a: Any, axis: int | None = None, dtyp
     return array(_accumulated(function, tensor, 0 if axis is None else axis, dtype))
 
 
-maps_method("cumsum")(types.MethodType(_running, torch.cumsum))
-maps_method("cumprod")(types.MethodType(_running, torch.cumprod))
+maps_method("cumsum", wraps=True)(types.MethodType(_running, torch.cumsum))
+maps_method("cumprod", wraps=True)(types.MethodType(_running, torch.cumprod))
 
 
 def _inexact(a: Any, dtype: Any = None) -> torch.Tensor:
@@ -108,8 +108,8 @@ def _test(function: Callable[..., Any], a: Any, axis: Any = None, *, keepdims: b
 
 maps_method("max", "amax")(types.MethodType(_extreme, torch.amax))
 maps_method("min", "amin")(types.MethodType(_extreme, torch.amin))
-maps_method("argmax")(types.MethodType(_extreme, types.MethodType(_place_of, torch.argmax)))
-maps_method("argmin")(types.MethodType(_extreme, types.MethodType(_place_of, torch.argmin)))
+maps_method("argmax", wraps=True)(types.MethodType(_extreme, types.MethodType(_place_of, torch.argmax)))
+maps_method("argmin", wraps=True)(types.MethodType(_extreme, types.MethodType(_place_of, torch.argmin)))
 maps_method("any")(types.MethodType(_test, torch.any))
 maps_method("all")(types.MethodType(_test, torch.all))
 
@@ -119,7 +119,7 @@ def _norm(x: Any, *, axis: Any = None, keepdims: bool = False) -> Any:
     return _reduced(lambda rows: torch.linalg.vector_norm(rows, dim=-1), _inexact(x), axis, keepdims)
 
 
-@maps_method("round", "around")
+@maps_method("round", "around", wraps=True)
 def _round(a: Any, decimals: int = 0) -> Any:
     tensor = read(a)
     if is_inexact(tensor):
@@ -129,7 +129,7 @@ def _round(a: Any, decimals: int = 0) -> Any:
     return computed(tensor.clone())
 
 
-@maps_method("clip")
+@maps_method("clip", wraps=True)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     clipped = computed(read(a).clone())

@@ -36,13 +36,16 @@ def maps(*callees: object) -> Callable[[T], T]:
     return register
 
 
-def maps_method(*names: str) -> Callable[[T], T]:
-    """For a method of arrays and scalars, and for the function of that name, which calls it."""
+def maps_method(*names: str, wraps: bool = False) -> Callable[[T], T]:
+    """For a method of arrays and scalars, and for the function of that name, which calls it.
+
+    With `wraps`, a tensor's own method does not take NumPy's arguments, and the result is a tensor again.
+    """
 
     def register(mapping: Any) -> Any:
         for name in names:
             maps(getattr(np.ndarray, name, None), getattr(np.generic, name, None))(mapping)
-            maps(getattr(np, name, None))(types.MethodType(_through_method, mapping))
+            maps(getattr(np, name, None))(types.MethodType(_wrapping if wraps else _through_method, mapping))
         return mapping
 
     return register
@@ -52,6 +55,11 @@ def _through_method(mapping: Callable[..., Any], data: Any, /, *arguments: Any, 
     if isinstance(data, torch.Tensor):
         unsupported("NumPy hands this call to the tensor's own method", "Call that, or pass `tensor.numpy()`")
     return mapping(data, *arguments, **options)
+
+
+def _wrapping(mapping: Callable[..., Any], data: Any, /, *arguments: Any, **options: Any) -> Any:
+    result = mapping(data, *arguments, **options)
+    return read(result) if isinstance(data, torch.Tensor) else result
 
 
 def refuse_form(what: str) -> Any:
