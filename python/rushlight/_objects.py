@@ -171,10 +171,13 @@ def attribute_names(value: object, words: set[bytes]) -> tuple[tuple[str, ...], 
     names = [name for name in own if not name.startswith("_")]
     if isinstance(value, types.ModuleType) and len(names) > _MOST_CHOICES:
         names = []
-    names += [name for table in ("_modules", "_parameters", "_buffers") for name in own.get(table, ())]
-    seen = (name for name in dir(value) if name.encode() in words)
+    tables = [own.get(table, {}) for table in ("_modules", "_parameters", "_buffers")]
+    names += [name for table in tables if issubclass(type(table), dict) for name in table]
+    # A new module's table may exist only at run time, where `dir` cannot read it.
+    listed = dir(value) if all(issubclass(type(table), dict) for table in tables) else object.__dir__(value)
+    seen = (name for name in listed if name.encode() in words)
     chosen = tuple(dict.fromkeys((*names, *seen)))
-    return chosen, set(dir(value)).difference(chosen)
+    return chosen, set(listed).difference(chosen)
 
 
 def class_restated_by(cls: type) -> type | None:

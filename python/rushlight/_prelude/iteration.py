@@ -43,6 +43,7 @@ _OUT = 1 << 61
 #: They have iterators of their own, which watch for changes.
 _WATCHED = (dict, set, frozenset, collections.deque)
 _VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
+_MODULE_LISTS = (torch.nn.ModuleList, torch.nn.Sequential)
 _MAP_TAKES_STRICT = sys.version_info >= (3, 14)
 
 _LIST_ITERATOR, _TUPLE_ITERATOR, _TEXT_ITERATOR, _RANGE_ITERATOR = (
@@ -291,6 +292,7 @@ def rows_of(iterables: tuple[Any, ...], strict_for: str = "") -> Any:
 def _unrolled_for(iterables: tuple[Any, ...], rows: Any) -> Any:
     """Where built-in containers tell how many rows to expect, a run-time exit need not make them a loop."""
     lengths = [len(one) for one in iterables if _has_a_plain_length(one)]
+    lengths += [len(one._modules) for one in iterables if surely(isinstance(one, _MODULE_LISTS))]
     known = [length for length in lengths if not is_staged(length)]
     if len(known) == 0 or (min(known) > _FEW and len(known) < len(iterables)):
         return rows
