@@ -3,6 +3,7 @@
 #include "bindings/bindings.h"
 #include "bindings/errors.h"
 #include "frontend/compiler.h"
+#include "frontend/types.h"
 #include "runtime/program.h"
 #include "runtime/trial_run.h"
 
@@ -17,6 +18,14 @@ py::dict compile(const py::object& root, const py::list& entry_points, const py:
   } catch (const frontend::OutOfBudget& error) {
     py::set_error(compile_error_class(), error.what());
     throw py::error_already_set();
+  }
+  for (const py::handle entry : entry_points) {
+    for (const auto& [name, form] : py::dict(entry.attr("record_forms")(compiled.classes))) {
+      compiled.module->classes.push_back(std::make_shared<const ir::Class>(
+          ir::Class{.name = name.cast<std::string>(),
+                    .form = ir::Class::Form::Handle,
+                    .value = frontend::literal_of(frontend::borrow(form.ptr())).value_or(ir::Literal())}));
+    }
   }
   py::list refused;
   for (const frontend::RefusedPath& path : compiled.refused)
