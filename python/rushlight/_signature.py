@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 import torch
 
 from ._annotations import ANY, annotations_of, kinds_of, members_of, stand_ins_for
+from ._prelude.records import call_with_shells
+from ._records import Shell, contents_of, layout_of
 from ._tensor_subclasses import is_subclass
 
 _BARE = object()
@@ -46,6 +49,8 @@ class Parameter:
     examples: tuple[object, ...]
     #: Empty, or the one default value.
     default: tuple[object, ...]
+    #: Set where it is a record that the program takes as a dict.
+    shell: Shell | None = None
 
     @property
     def type(self) -> str:
@@ -66,6 +71,31 @@ class EntryPoint:
     #: The method of `callee` to call, or None to call it itself.
     attribute: str | None
     parameters: list[Parameter]
+
+    def with_shells(self) -> EntryPoint:
+        """What the evaluator is given: its callee builds the shells first, if there are any."""
+        shells = tuple(
+            (one.name if one.passing is Passing.KEYWORD else position, one.shell)
+            for position, one in enumerate(self.parameters)
+            if one.shell is not None
+        )
+        callee = functools.partial(call_with_shells, self.callee, self.attribute, shells)
+        return dataclasses.replace(self, callee=callee, attribute=None) if shells else self
+
+    def record_forms(self, classes: dict[str, Any]) -> dict[str, object]:
+        """The entries for the class table, once the code is compiled. It adds each shell to `classes`."""
+        names = {id(cls): name for name, cls in classes.items()}
+        forms: dict[str, object] = {}
+        for one in self.parameters:
+            entry = f"<argument {self.name}.{one.name}>"
+            if one.shell is not None:
+                classes[entry], forms[entry] = one.shell, one.shell.signature()
+                continue
+            layout = next(filter(None, (layout_of(example, names) for example in one.examples)), None)
+            takes_dicts = "dict" in one.kinds or any(isinstance(example, dict) for example in one.examples)
+            if layout is not None and not (layout[0] and takes_dicts):
+                forms[entry] = layout
+        return forms
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,12 +121,16 @@ def parameters_of(
     signature = inspect.signature(function, follow_wrapped=call is None or _is_transparent(function))
     annotations = annotations_of(function)
     given = signature.bind(*call.args, **call.kwargs).arguments if call else {}
-    before = {parameter.name: parameter for parameter in earlier}
+    before = {parameter.name: parameter for parameter in earlier if parameter.shell is None}
     parameters: list[Parameter] = []
 
     def add(
         name: str, passing: Passing, examples: tuple[object, ...], default: tuple[object, ...] = ()
     ) -> None:
+        if examples and (contents := contents_of(examples[0])):
+            passed = _without_data((contents.fields, contents.private))
+            parameters.append(Parameter(name, passing, frozenset({"dict"}), (passed,), (), contents.shell))
+            return
         annotation = annotations.get(name, _BARE)
         kinds, examples = _kinds_and_examples(annotation, (*examples, *default), fixing_callables)
         if call is None:

@@ -198,7 +198,9 @@ class Unit:
             for name, method in self.methods.items()
         ]
         selection = Selection(self.root, self.opaque.chosen)
-        return Result(**_core.compile(self.root, entry_points, selection, self._nesting))
+        return Result(
+            **_core.compile(self.root, [one.with_shells() for one in entry_points], selection, self._nesting)
+        )
 
     def _adopt(self, result: Result, checked: list[Method]) -> None:
         """A method that has had no example waits for its first call, unless nothing was refused."""

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "api/records.h"
 #include "runtime/error.h"
 #include "runtime/ivalue.h"
 
@@ -35,6 +36,16 @@ void check_fits(const c10::IValue& item, const c10::TypePtr& type) {
 
 Value Arguments::convert(const c10::IValue& argument, ir::Type expected) {
   return pair_up(argument, runtime::from_ivalue(argument, expected));
+}
+
+Value Arguments::convert(const c10::IValue& argument, const ir::Module& module, const ir::Method& method,
+                         const ir::Parameter& parameter) {
+  Value value = runtime::from_ivalue(argument, parameter.type);
+  if (value.is(Kind::Tuple | Kind::List | Kind::Dict | Kind::Object)) {
+    if (const ir::Literal* form = record_form(module, method, parameter))
+      value = with_records(module, std::move(value), *form);
+  }
+  return pair_up(argument, std::move(value));
 }
 
 Value Arguments::pair_up(const c10::IValue& host, Value value) {

@@ -15,6 +15,9 @@ class Arguments {
  public:
   /// A list or dict that is passed twice is one value.
   runtime::Value convert(const c10::IValue& argument, ir::Type expected);
+  /// The same, and a dict becomes the record that the parameter was compiled for.
+  runtime::Value convert(const c10::IValue& argument, const ir::Module& module, const ir::Method& method,
+                         const ir::Parameter& parameter);
 
   /// Makes the call and converts its result. It writes back whether or not the call throws.
   c10::IValue finish(c10::function_ref<runtime::Value()> call) const;

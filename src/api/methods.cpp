@@ -52,15 +52,17 @@ c10::IValue run(Model& model, const ir::Method& method, const std::vector<c10::I
   api::Arguments converter;
   std::vector<Value> arguments;
   arguments.reserve(inputs.size() + kwargs.size());
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    arguments.push_back(converter.convert(
-        inputs[index], index < method.parameters.size() ? method.parameters[index].type : ir::Type::any()));
-  }
+  const auto add = [&](const c10::IValue& argument, size_t place) {
+    arguments.push_back(
+        place < method.parameters.size()
+            ? converter.convert(argument, model.program->source(), method, method.parameters[place])
+            : converter.convert(argument, ir::Type::any()));
+  };
+  for (size_t index = 0; index < inputs.size(); ++index) add(inputs[index], index);
   std::vector<std::string> keywords;
   for (const auto& [keyword, value] : kwargs) {
     const auto parameter = std::ranges::find(method.parameters, keyword, &ir::Parameter::name);
-    arguments.push_back(
-        converter.convert(value, parameter != method.parameters.end() ? parameter->type : ir::Type::any()));
+    add(value, parameter - method.parameters.begin());
     keywords.push_back(keyword);
   }
   const std::span slots = std::span(model.state).first(model.program->source().slots.size());

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "api/records.h"
 #include "bindings/errors.h"
 #include "bindings/torch_objects.h"
 #include "frontend/guards.h"
@@ -43,6 +44,12 @@ struct Source {
   }
 };
 
+/// What `_records.Opened.open` needs to know of a parameter. `form` is null for one that holds no record.
+struct RecordParameter {
+  py::object form;
+  py::object shell;
+};
+
 class Entry {
  public:
   Entry(py::object program, const std::string& method, const py::sequence& sources, const py::dict& classes,
@@ -73,19 +80,27 @@ class Entry {
     }
     for (const ir::Parameter& parameter : method_->parameters)
       all_positional_ &= parameter.passing != ir::Parameter::Passing::Keyword;
+    find_records(classes);
   }
 
   PyObject* call(const Call& call, bool* missed) const {
     const runtime::CycleScope cycles;
     Run run(*this);
     try {
-      if (!prepare(call, run.converter, run.arguments, run.state, missed != nullptr)) {
+      if (!prepare(call, run, missed != nullptr)) {
         *missed = true;
         return nullptr;
       }
       for (const size_t slot : stored_slots_) run.published.push_back(run.state[slot]);
       const auto compute = [&] { return program_.run(*method_, run.arguments, run.state); };
-      return run_for_python(run.converter, loaded(), compute, [&] { run.publish(); }).release().ptr();
+      py::object result;
+      try {
+        result = run_for_python(run.converter, loaded(), compute, [&] { run.publish(); });
+      } catch (const py::error_already_set&) {
+        if (run.records) run.records.attr("close")(py::none());
+        throw;
+      }
+      return (run.records ? run.records.attr("close")(result) : std::move(result)).release().ptr();
     } catch (const std::exception&) {
       set_python_error(run.converter, loaded());
       return nullptr;
@@ -96,6 +111,7 @@ class Entry {
     Py_VISIT(guards_object_.ptr());
     Py_VISIT(function_cache_.ptr());
     for (const Source& source : sources_) Py_VISIT(source.holder.ptr());
+    for (const RecordParameter& record : records_) Py_VISIT(record.shell.ptr());
     return classes_.traverse(visit, arg);
   }
 
@@ -157,12 +173,39 @@ class Entry {
     Values state;
     /// What Python has in each of `stored_slots_`.
     c10::SmallVector<Value, 4> published;
+    /// A `_records.Opened`, once an argument has needed one.
+    py::object records;
   };
 
   bool loaded() const { return guards_ == nullptr; }
 
+  void find_records(const py::dict& classes) {
+    for (size_t index = 0; index < method_->parameters.size(); ++index) {
+      const ir::Parameter& parameter = method_->parameters[index];
+      const ir::Literal* form = api::record_form(program_.source(), *method_, parameter);
+      // Where the code can be compiled again, a dict is a dict, as in eager.
+      if (form == nullptr || (!loaded() && form->kind != Kind::Str)) continue;
+      records_.resize(method_->parameters.size());
+      records_[index] = {Converter().to_python(Value::of_literal(*form)),
+                         classes.attr("get")(api::record_entry_name(*method_, parameter))};
+    }
+  }
+
+  /// What the program takes in place of an argument.
+  static py::object open_record(Run& run, PyObject* argument, const RecordParameter& record) {
+    if (!run.records) run.records = py::module_::import("rushlight._records").attr("Opened")();
+    try {
+      return run.records.attr("open")(py::handle(argument), record.form, record.shell);
+    } catch (py::error_already_set& error) {
+      if (!error.matches(PyExc_TypeError)) throw;
+      throw runtime::ContractError(py::str(error.value()));
+    }
+  }
+
   /// Throws why the entry does not apply, or where `quiet` gives false.
-  bool prepare(const Call& call, Converter& converter, Values& arguments, Values& state, bool quiet) const {
+  bool prepare(const Call& call, Run& run, bool quiet) const {
+    Converter& converter = run.converter;
+    Values& state = run.state;
     if (guards_ != nullptr && !guards_->hold()) {
       if (quiet) return false;
       throw runtime::Refusal("an attribute, global or hook that the code was compiled for has changed");
@@ -171,11 +214,11 @@ class Entry {
     const auto foreseen = [&](PyObject* argument) { return guards_->foresees_names(argument); };
     if (guards_ != nullptr && quiet && !std::ranges::all_of(all_arguments(call), foreseen)) return false;
     try {
-      const bool fits = convert_arguments(call, converter, arguments) && read_state(converter, state);
+      const bool fits = convert_arguments(call, run) && read_state(converter, state);
       if (fits || quiet) return fits;
       if (state.empty()) read_state(converter, state);
       state.resize(sources_.size());
-      program_.check(*method_, {arguments.data(), arguments.size()}, {state.data(), state.size()});
+      program_.check(*method_, {run.arguments.data(), run.arguments.size()}, {state.data(), state.size()});
       return true;
     } catch (const runtime::Error&) {
       if (quiet) return false;
@@ -197,7 +240,8 @@ class Entry {
     }
   }
 
-  bool convert_arguments(const Call& call, Converter& converter, Values& arguments) const {
+  bool convert_arguments(const Call& call, Run& run) const {
+    Values& arguments = run.arguments;
     const std::vector<ir::Parameter>& parameters = method_->parameters;
     std::vector<int> positions;
     const bool in_order = call.keywords == nullptr && call.positional == parameters.size() && all_positional_;
@@ -212,8 +256,14 @@ class Entry {
     bool fits = true;
     for (const ir::Parameter& parameter : parameters) {
       const int position = in_order ? static_cast<int>(arguments.size()) : positions[arguments.size()];
-      arguments.push_back(position >= 0 ? converter.to_value(call.arguments[position], parameter.type)
-                                        : Value::of_literal(*parameter.default_value));
+      if (position < 0) {
+        arguments.push_back(Value::of_literal(*parameter.default_value));
+      } else if (records_.empty() || !records_[arguments.size()].form) {
+        arguments.push_back(run.converter.to_value(call.arguments[position], parameter.type));
+      } else {
+        const py::object opened = open_record(run, call.arguments[position], records_[arguments.size()]);
+        arguments.push_back(run.converter.to_value(opened, parameter.type));
+      }
       fits &= arguments.back().is(parameter.type);
     }
     return fits;
@@ -240,6 +290,8 @@ class Entry {
   mutable py::object function_cache_;
   std::vector<Source> sources_;
   std::vector<size_t> stored_slots_;
+  /// Empty, or one for each parameter.
+  std::vector<RecordParameter> records_;
   bool all_positional_ = true;
 };
 
