@@ -172,7 +172,7 @@ class Opened:
         originals = {id(made): given for given, made, _ in self._copies.values()}
         originals.update((id(contents.fields), contents.parts[0]) for contents, _ in self._shells)
         for given, made, before in self._copies.values():
-            if (now := _content(made)) != before:
+            if _content(made) != before:
                 given.clear()
                 if isinstance(given, dict):
                     given.update({key: originals.get(id(item), item) for key, item in made.items()})
