@@ -64,6 +64,8 @@ def as_data(value):
     # A loaded file has only a name for a class.
     if isinstance(value, (type, Handle)):
         return "a class"
+    if hasattr(type(value), "keys") and not isinstance(value, dict):
+        value = {key: value[key] for key in sorted(value.keys())}
     if isinstance(value, dict):
         return {key: as_data(item) for key, item in value.items()}
     if isinstance(value, (tuple, list)):
@@ -94,7 +96,7 @@ def observe(program, calls):
                 result = as_data(program(*positional, **keywords))
         except Exception as error:
             result = error
-        seen.append((result, snapshot(arguments)))
+        seen.append((result, as_data(arguments)))
     return seen
 
 
