@@ -114,7 +114,15 @@ def is_record(value: object) -> bool:
     )
 
 
+@functools.cache
+def interned(value: bytes) -> bytes:
+    """At run time bytes are a fixed object, so equal ones must be the same one."""
+    return value
+
+
 def alternatives_to(value: object) -> list[object]:
+    if type(value) is bytes:
+        return [interned(value)]
     return list(type(value)) if isinstance(value, enum.Enum) else [value]
 
 

@@ -1,5 +1,7 @@
 #include "bindings/classes.h"
 
+#include <algorithm>
+
 #include "runtime/error.h"
 
 namespace rushlight::bindings {
@@ -31,7 +33,12 @@ Classes::Classes(const ir::Module& module, const py::dict& python) : module_(&mo
 }
 
 ClassRef Classes::handle_for(py::handle object) const {
-  const auto found = handles_.find(object.ptr());
+  // Bytes are told apart by their value.
+  const auto same_bytes = [&](const auto& handle) {
+    return PyBytes_CheckExact(handle.first) && object.equal(py::handle(handle.first));
+  };
+  const auto found = PyBytes_CheckExact(object.ptr()) ? std::ranges::find_if(handles_, same_bytes)
+                                                      : handles_.find(object.ptr());
   return found == handles_.end() ? nullptr : found->second;
 }
 

@@ -413,6 +413,7 @@ const Intrinsic kIntrinsics[] = {
      [](Context& cx, const Vals&) -> Val { return py::bool_(is_torch_function_enabled(cx)); }},
     {"is_staged", 1, 1,
      [](Context&, const Vals& a) -> Val { return py::bool_(as<Staged>(a[0]) != nullptr); }},
+    {"globals", 0, 0, [](Context& cx, const Vals&) { return globals_of(cx); }},
     {"has_method", 2, 2,
      [](Context& cx, const Vals& a) -> Val {
        return dispatch(cx, a[0], [&](const Val& one) -> Val {

@@ -41,11 +41,13 @@ bool is_numpy_scalar(Context& cx, const Val& value) {
 }
 
 bool is_handle(Context& cx, const Val& value) {
+  if (PyBytes_CheckExact(value.ptr())) return true;
   return token_of(value) == nullptr && kinds_of(value) == Kind::Object && is_lasting(cx, value) &&
          !is_array_class(type_of(value));
 }
 
 Val canonical(Context& cx, const Val& handle) {
+  if (PyBytes_CheckExact(handle.ptr())) return known().objects.attr("interned")(handle);
   if (!PyMethod_Check(handle.ptr())) return handle;
   return cx.knowledge.bound_method(handle.attr("__func__"), handle.attr("__self__"));
 }

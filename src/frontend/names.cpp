@@ -20,12 +20,6 @@ Val outer_cell(const Frame& frame, const Val& name) {
   return {};
 }
 
-Val globals_of(Context& cx) {
-  Val globals = borrow(PyFunction_GET_GLOBALS(cx.frame->outermost.ptr()));
-  note_globals(cx, globals);
-  return globals;
-}
-
 Val load_global(Context& cx, const Val& name) {
   const Val globals = globals_of(cx);
   // Nobody rebinds the prelude's names, so they need no guards.
@@ -37,6 +31,12 @@ Val load_global(Context& cx, const Val& name) {
 }
 
 }  // namespace
+
+Val globals_of(Context& cx) {
+  Val globals = borrow(PyFunction_GET_GLOBALS(cx.frame->outermost.ptr()));
+  note_globals(cx, globals);
+  return globals;
+}
 
 Val load_name(Context& cx, const Val& name) {
   const auto local = cx.frame->variables.find(name.ptr());

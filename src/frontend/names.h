@@ -6,6 +6,7 @@
 
 namespace rushlight::frontend {
 
+Val globals_of(Context& cx);
 Val load_name(Context& cx, const Val& name);
 void store_name(Context& cx, const Val& name, const Val& value);
 /// Runs an `import` or `from ... import` statement.

@@ -31,9 +31,17 @@ py::dict places_in(const Vals& content) {
   return places;
 }
 
+/// A string, or the key of a memo: a tuple of strings, bytes and None. No number is one, since 1 equals 1.0.
+bool is_name(const Val& key) {
+  if (!PyTuple_CheckExact(key.ptr())) return PyUnicode_CheckExact(key.ptr());
+  return std::ranges::all_of(items_of_tuple(key), [](const Val& part) {
+    return is_name(part) || PyBytes_CheckExact(part.ptr()) || part.is_none();
+  });
+}
+
 bool has_named_keys(const Vals& content) {
   for (size_t i = 0; i < content.size(); i += 2) {
-    if (!PyUnicode_CheckExact(content[i].ptr()) && !is_mark(content[i])) return false;
+    if (!is_name(content[i]) && !is_mark(content[i])) return false;
   }
   return true;
 }
@@ -51,7 +59,7 @@ Val is_present(Context& cx, const Val& value) {
 
 /// Null where the record never has the key.
 Val entry_for(Context& cx, const Val& record, const Val& key) {
-  if (!literal_of(key)) need_whole(cx, record);
+  if (!literal_of(key) && !is_name(key)) need_whole(cx, record);
   return borrow(PyDict_GetItem(record.ptr(), key.ptr()));
 }
 

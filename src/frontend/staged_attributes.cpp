@@ -73,6 +73,8 @@ Val get_data(Context& cx, const Val& object, const Val& name) {
   const Staged& staged = *as<Staged>(object);
   const std::string text = text_of(name);
   const std::optional<Abstract> builtin = builtin_attribute_type(cx, text, staged.type.kinds);
+  if (!builtin && text == "grad_fn" && staged.type.kinds.may_be(Kind::Tensor))
+    return call_prelude(cx, "grad_fn_of", {object});
   if (!builtin && !meanings_of(name, staged.type.kinds).data.never()) {
     refuse(cx, "the attribute '" + text + "' of a run-time value exists only in Python",
            "Read it outside the compiled code");

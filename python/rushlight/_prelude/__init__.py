@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 
+from .autograd import grad_fn_of
 from .caches import call_through_cache
 from .containers import (
     contains_by_search,
@@ -47,6 +48,7 @@ __all__ = [
     "equal_compared",
     "finalize_generator",
     "finalize_instance",
+    "grad_fn_of",
     "index_compared",
     "is_mapping",
     "is_sequence",

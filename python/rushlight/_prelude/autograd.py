@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd import functional
 
-from .primitives import builtin, function_value, replaces, treat
+from .primitives import builtin, function_value, replaces, treat, unsupported
 
 Function = Callable[..., Any]
 
@@ -17,6 +17,16 @@ def tensor(value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         raise TypeError(f"expected a Tensor, but got {type(value).__name__}")
     return value
+
+
+def _tensor_or_none(value: Any) -> Tensor | None:
+    return None if value is None else tensor(value)
+
+
+def grad_fn_of(value: Any) -> None:
+    """`value.grad_fn`, which libraries ask for to see whether there is any."""
+    if not isinstance(value, Tensor) or not value.is_leaf:
+        unsupported("the attribute 'grad_fn' of a run-time value exists only in Python", "Test its is_leaf")
 
 
 def _as_tuple(tensors: Any) -> tuple[Any, ...]:
@@ -34,7 +44,7 @@ def pull_back(
 ) -> tuple[Any, ...]:
     """With `lenient`, an output that does not require grad is passed over."""
     gradients = builtin("autograd.grad", outputs, inputs, cotangents, retain_graph, create_graph, lenient)
-    return tuple([gradients[i] for i in range(len(inputs))])
+    return tuple([_tensor_or_none(gradients[i]) for i in range(len(inputs))])
 
 
 def _pull_back_batch(outputs: Any, inputs: Any, cotangents: Any, *options: bool) -> tuple[Any, ...]:
@@ -63,6 +73,10 @@ def grad(
     outputs, wanted = _as_tuple(outputs), _as_tuple(inputs)
     if len(wanted) == 0:
         raise RuntimeError("`inputs` argument to `grad()` cannot be empty.")
+    for one in wanted:
+        # From here on the evaluator knows it for a tensor, though it came out of a caller's dict.
+        if not isinstance(one, Tensor):
+            raise RuntimeError("all inputs have to be Tensors or GradientEdges")
     retain = create_graph if retain_graph is None else retain_graph
     sweep = _pull_back_batch if is_grads_batched else pull_back
     gradients = sweep(outputs, wanted, _cotangents(grad_outputs, len(outputs)), retain, create_graph, False)

@@ -73,7 +73,7 @@ write_override = _intrinsic("write_override")
 _function: Any
 for _function in (getattr, hasattr, setattr, super, range, next, callable, tuple, list, set, len, bool):
     treat("intrinsic", _function.__name__, _function)
-for _function in (isinstance, type, slice, str, repr, format, id):
+for _function in (isinstance, type, slice, str, repr, format, id, globals):
     treat("intrinsic", _function.__name__, _function)
 treat("intrinsic", "setattr", delattr)
 treat("intrinsic", "set_plain_attribute", object.__setattr__, object.__delattr__)

@@ -217,6 +217,10 @@ def sorted_(iterable: Any, /, *, key: Function | None = None, reverse: Any = Fal
     items = tuple(iterable)
     reverse = bool(reverse if _VERSION >= (3, 12) else as_index(reverse))
     scores = items if key is None else tuple([key(item) for item in items])
+    if _start_with_distinct_names(scores):
+        # As the items of a dict do. Nothing else is compared, so the order is known when compiling.
+        scores = tuple([score[0] for score in scores])
+        return [items[scores.index(name)] for name in select("sorted", scores)[:: -1 if reverse else 1]]
     # Reversing before and after keeps equal items in their first order.
     if reverse:
         items, scores = items[::-1], scores[::-1]
@@ -231,6 +235,17 @@ def sorted_(iterable: Any, /, *, key: Function | None = None, reverse: Any = Fal
             bool(scores[1] < scores[0])
         order = [index for _, index in select("sorted", [(one, index) for index, one in enumerate(scores)])]
     return [items[index] for index in (order[::-1] if reverse else order)]
+
+
+def _start_with_distinct_names(scores: Any) -> bool:
+    if is_staged(scores) or is_concrete(scores):
+        return False
+    for score in scores:
+        if is_staged(score) or type(score) is not tuple or len(score) == 0:
+            return False
+        if is_staged(score[0]) or type(score[0]) is not str:
+            return False
+    return len({score[0] for score in scores}) == len(scores)
 
 
 def _order_of(scores: Any) -> list[int]:

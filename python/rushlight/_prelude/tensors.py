@@ -130,16 +130,16 @@ def assert_(condition: Any, message: str) -> None:
 @replaces(torch.broadcast_shapes)
 def broadcast_shapes(*shapes: Any) -> torch.Size:
     """torch's own goes through its reasoning about symbolic sizes."""
-    result: list[int] = []
+    # A list would cost the evaluator a pass for each call.
+    result: tuple[int, ...] = ()
     for shape in shapes:
-        sizes = [shape] if isinstance(shape, int) else list(shape)
-        while len(result) < len(sizes):
-            result.insert(0, 1)
+        sizes = (shape,) if isinstance(shape, int) else tuple(shape)
+        result = (1,) * (len(sizes) - len(result)) + result
         for axis in range(-len(sizes), 0):
             if result[axis] == 1:
                 if sizes[axis] < 0:
                     raise ValueError("Attempting to broadcast a dimension with negative length!")
-                result[axis] = sizes[axis]
+                result = result[:axis] + (sizes[axis],) + result[len(result) + axis + 1 :]
             elif sizes[axis] != 1 and sizes[axis] != result[axis]:
                 raise RuntimeError(f"Attempting to broadcast a dimension of length {sizes[axis]} at {axis}!")
     return torch.Size(result)

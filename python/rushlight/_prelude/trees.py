@@ -23,7 +23,7 @@ def _with_children(tree: Any, children: list[Any]) -> Any:
         return dict(zip(tuple(tree), children, strict=True))
     if isinstance(tree, list):
         return children
-    return type(tree)(*children) if hasattr(type(tree), "_fields") else tuple(children)
+    return type(tree)(*children) if hasattr(tree, "_fields") else tuple(children)
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, other: Any = None) -> Any:
