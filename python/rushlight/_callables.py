@@ -26,6 +26,7 @@ from ._objects import IMMUTABLE, SCALARS, describe, package_of
 from ._prelude import autograd, custom_operators, flex_attention, functional, numpy_calls, transforms
 from ._prelude.generated import stand_in
 from ._prelude.loaded import Primitive
+from ._pruning import pruned
 from ._tensor_subclasses import is_subclass
 from ._torchscript import twins
 
@@ -108,7 +109,8 @@ def treatment_of(callee: Any) -> Treatment | None:
     if (into_numpy := numpy_calls.treatment_of(callee)) is not None:
         return Treatment(*into_numpy)
     if isinstance(callee, types.FunctionType):
-        return _treat_function(callee)
+        treatment = _treat_function(callee)
+        return Treatment("replace", twin) if not treatment and (twin := pruned(callee)) else treatment
     if isinstance(callee, _C_METHODS):
         return _treat_method(callee)
     if isinstance(callee, _C_BOUND_METHODS):

@@ -99,6 +99,26 @@ class Rehearsal:
         return True
 
 
+def eager_on_copies(owner: Any, eager_callee: Callable[[Any], Any], call: Call) -> Callable[[], None]:
+    """Two calls, since the second may take other paths, through what the first has cached."""
+    memo: dict[int, object] = {}
+    with _CopyingTensors():
+        if isinstance(owner, types.FunctionType):
+            named = {name: owner.__globals__.get(name) for name in owner.__code__.co_names}
+            modules = {name: one for name, one in named.items() if isinstance(one, torch.nn.Module)}
+            twin = _with_own_variables(owner, memo, {**owner.__globals__, **copy.deepcopy(modules, memo)})
+        else:
+            twin = copy.deepcopy(owner, memo)
+    calls = [copy_with_tensors(call, kept=()) for _ in range(2)]
+
+    def run() -> None:
+        with without_effects():
+            for one in calls:
+                eager_callee(twin)(*one.args, **one.kwargs)
+
+    return run
+
+
 @contextlib.contextmanager
 def _replaced(sources: Sequence[tuple[Any, Any]], values: dict[int, object]) -> Iterator[None]:
     """Puts other values in the slots, for the state that a copy of the owner would share with it."""
@@ -142,11 +162,15 @@ def copy_with_tensors(value: Any, *, kept: Iterable[object], functions: Iterable
         return copy.deepcopy(value, memo)
 
 
-def _with_own_variables(function: types.FunctionType, memo: dict[int, object]) -> types.FunctionType:
+def _with_own_variables(
+    function: types.FunctionType, memo: dict[int, object], scope: dict[str, Any] | None = None
+) -> types.FunctionType:
     cells = tuple(
         types.CellType(copy.deepcopy(cell.cell_contents, memo)) for cell in function.__closure__ or ()
     )
-    twin = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
+    twin = types.FunctionType(
+        function.__code__, scope or function.__globals__, None, function.__defaults__, cells
+    )
     twin.__kwdefaults__ = function.__kwdefaults__
     vars(twin).update(vars(function))
     return twin

@@ -54,7 +54,9 @@ def definition_of(function: types.FunctionType) -> Definition:
         for node, owner in _candidates(code, lines):
             if _compiles_to(node, owner, function, lines):
                 unseen = path.startswith(_PRELUDE_FOLDER) or code in _PLUMBING
-                return Definition(node, lines, owner.lstrip("_"), _is_library(path), unseen)
+                # See _pruning.py.
+                node = vars(function).get("_rushlight_rewrite", lambda same: same)(node)
+                return Definition(node, lines, owner.lstrip("_"), is_library(path), unseen)
     if not found:
         raise SourceError(
             f"there is no source for `{code.co_qualname}`, which was defined in {path}\n"
@@ -108,14 +110,14 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def is_in_library(function: types.FunctionType) -> bool:
-    return _is_library(function.__code__.co_filename)
+    return is_library(function.__code__.co_filename)
 
 
 def is_standard_library(path: str) -> bool:
     return path.startswith((sysconfig.get_path("stdlib"), "<frozen ")) and "site-packages" not in path
 
 
-def _is_library(path: str) -> bool:
+def is_library(path: str) -> bool:
     return path.startswith((*_library_folders(), "<frozen ")) or "site-packages" in path
 
 

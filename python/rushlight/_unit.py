@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,13 +18,17 @@ from ._graphs.examples import summarize
 from ._markers import is_exported
 from ._opaque import Opaque, Selection
 from ._path import Path
-from ._rehearsal import Rehearsal
+from ._pruning import OutOfTime, Pruning, within
+from ._rehearsal import Rehearsal, eager_on_copies
 from ._result import Result
 from ._signature import Call, EntryPoint, Parameter, parameters_of
 
 #: How deep a generator may at first nest in itself, and the most that an example can ask for.
 _NESTING, _DEEPEST_NESTING = 3, 32
 _TOO_DEEP = "a generator nests in itself"
+_TOO_MANY_PATHS = ("takes too many steps", "would have to be kept or changed at run time")
+#: The seconds of computing after which a library is tried with fewer paths.
+_PATIENCE = 40.0
 
 
 class Method(_core.Dispatcher):
@@ -85,6 +91,8 @@ class Unit:
         self.methods: dict[str, Method] = {}
         self._latest: Result | None = None
         self._nesting = _NESTING
+        #: Empty until there has been too much to compile.
+        self._pruning = Pruning()
 
     @classmethod
     def of_module(cls, module: nn.Module, more_methods: Iterable[str] = ()) -> Unit:
@@ -115,7 +123,7 @@ class Unit:
         """`runs_next` is for a real call, as opposed to an example."""
         entry_point = method._entry_point(call)
         try:
-            result = self._compile_checked(method, entry_point, call, runs_next)
+            result = self._compile_or_prune(method, entry_point, call, runs_next)
         except _core.CompileError:
             if not any(parameter.takes_functions for parameter in entry_point.parameters):
                 raise
@@ -126,6 +134,40 @@ class Unit:
         if method._name == "forward" and self.path is None:
             self.example = summarize([parameter.name for parameter in entry_point.parameters], call)
         self._adopt(result, [method])
+
+    def _compile_or_prune(
+        self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool
+    ) -> Result:
+        """Every path is compiled, unless that is too much and eager's paths alone are much less."""
+
+        def attempt(seconds: float = math.inf) -> Result:
+            with within(seconds):
+                return self._compile_checked(method, entry_point, call, runs_next)
+
+        def watch_eager() -> bool:
+            with contextlib.suppress(Exception):
+                self._pruning.watch(eager_on_copies(self.owner, method._eager_callee, call))
+            return bool(self._pruning)
+
+        if self._pruning:
+            watch_eager()
+            return attempt()
+        failure = None
+        try:
+            return attempt(_PATIENCE)
+        except OutOfTime:
+            pass
+        except _core.CompileError as error:
+            if not any(reason in str(error) for reason in _TOO_MANY_PATHS):
+                raise
+            failure = error
+        if watch_eager():
+            with contextlib.suppress(_core.CompileError, OutOfTime):
+                return attempt(_PATIENCE / 2)
+        self._pruning = Pruning()
+        if failure is not None:
+            raise failure
+        return attempt()
 
     def _compile_checked(
         self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool
@@ -179,7 +221,7 @@ class Unit:
 
     def options(self) -> dict[str, Any]:
         """What a copy needs besides the owner."""
-        return {"opaque": self.opaque, "example": self.example, "path": self.path}
+        return {"opaque": self.opaque, "example": self.example, "path": self.path, "_pruning": self._pruning}
 
     def restore(self, options: dict[str, Any]) -> None:
         vars(self).update(options)
@@ -198,9 +240,12 @@ class Unit:
             for name, method in self.methods.items()
         ]
         selection = Selection(self.root, self.opaque.chosen)
-        return Result(
-            **_core.compile(self.root, [one.with_shells() for one in entry_points], selection, self._nesting)
-        )
+        with self._pruning.applied():
+            return Result(
+                **_core.compile(
+                    self.root, [one.with_shells() for one in entry_points], selection, self._nesting
+                )
+            )
 
     def _adopt(self, result: Result, checked: list[Method]) -> None:
         """A method that has had no example waits for its first call, unless nothing was refused."""

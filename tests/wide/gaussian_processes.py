@@ -53,4 +53,7 @@ def entries():
     yield "RBF", functools.partial(build, kernels.RBFKernel)
     yield "RBF-warm", functools.partial(build, kernels.RBFKernel, warm=True)
     yield "RBF-fast-variance", functools.partial(build, kernels.RBFKernel, fast=True, warm=True)
-    yield "Matern-noisy", functools.partial(build, lambda: kernels.MaternKernel(ard_num_dims=2), noisy=True)
+    yield (
+        "Matern-noisy",
+        functools.partial(build, lambda: kernels.MaternKernel(ard_num_dims=2), noisy=True, warm=True),
+    )
