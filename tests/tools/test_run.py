@@ -3,6 +3,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import torch
 
 import rushlight
 from foreign_arguments import write_arguments_of_other_kinds
@@ -55,6 +56,16 @@ def test_methods_defaults_and_printing(launch):
     assert launch("x.npy", "-1.5", "--method", "scale").returncode == 0
     assert np.load("out/0.npy").tolist() == [0, -1.5, -3]
     assert launch("[4, 5]", "--method", "first").stdout == "4\n"
+
+
+def test_a_seed_gives_the_numbers_of_manual_seed(launch):
+    def noise(x):
+        return torch.rand_like(x)
+
+    rushlight.save(rushlight.script(noise, torch.ones(3)), "model.rush")
+    assert launch("x.npy", "--seed", 7).returncode == 0
+    assert np.load("out/0.npy").tolist() == torch.rand(3, generator=torch.Generator().manual_seed(7)).tolist()
+    assert "--seed needs a whole number" in launch("x.npy", "--seed", "1.5").stderr
 
 
 def test_bfloat16_is_written_as_float32_with_a_notice(launch):

@@ -138,9 +138,12 @@ def run_from_cpp(compiled, call):
     """The tensors of the result, or an error. Unless machine code is off, some of it has to run."""
     with tempfile.TemporaryDirectory() as folder:
         rushlight.save(compiled, Path(folder, "model.rush"))
-        for number, tensor in enumerate(call):
-            np.save(Path(folder, f"{number}.npy"), tensor.numpy())
-        arguments = [f"{number}.npy" for number in range(len(call))]
+        arguments = ["--seed", 1]
+        for number, value in enumerate(call):
+            is_tensor = isinstance(value, torch.Tensor)
+            arguments.append(f"{number}.npy" if is_tensor else json.dumps(value))
+            if is_tensor:
+                np.save(Path(folder, arguments[-1]), value.numpy())
         done = run("rushlight-run", "model.rush", *arguments, "-o", "out", "--explain", cwd=folder)
         if done.returncode != 0:
             return RuntimeError(done.stderr)

@@ -1,4 +1,7 @@
+#include <ATen/Context.h>
+
 #include <algorithm>
+#include <charconv>
 #include <filesystem>
 #include <iostream>
 #include <span>
@@ -19,7 +22,8 @@ constexpr int kFailed = 1;
 constexpr int kMisused = 2;
 
 constexpr std::string_view kHelp =
-    R"(usage: rushlight-run FILE [ARG...] -o DIR [--method NAME] [--device DEVICE] [--library PATH]... [--mmap] [--explain]
+    R"(usage: rushlight-run FILE [ARG...] -o DIR [--method NAME] [--device DEVICE] [--library PATH]...
+                     [--seed N] [--mmap] [--explain]
 
 Runs a .rush file, with no Python.
 
@@ -34,6 +38,7 @@ options:
   --device DEVICE    where to put the model and the arguments' tensors: cpu, cuda, cuda:1...
                      (default: the model where it was saved, and the arguments on the CPU)
   --library PATH     a shared library of custom operators or a device's backend, to load first
+  --seed N           seed the random numbers just before the call, as torch.manual_seed does
   --mmap             map the weights instead of reading them; nothing may overwrite FILE meanwhile
   --explain          afterwards, show the assumptions and what ran as machine code
   --version, --help
@@ -52,6 +57,7 @@ struct Options {
   std::string method = "forward";
   std::optional<std::string> device;
   std::vector<std::string> libraries;
+  std::optional<uint64_t> seed;
   bool mapped = false;
   bool explain = false;
 };
@@ -65,6 +71,14 @@ void show(std::string_view text) {
 }
 
 void complain(const std::string& problem) { show("rushlight-run: " + problem + "\n"); }
+
+uint64_t parse_seed(std::string_view text) {
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seed);
+  if (error != std::errc() || end != text.end())
+    throw UsageError("--seed needs a whole number from 0 to 2^64 - 1");
+  return seed;
+}
 
 /// Empty after --help or --version.
 std::optional<Options> parse_options(std::span<char*> words) {
@@ -87,6 +101,8 @@ std::optional<Options> parse_options(std::span<char*> words) {
       options.device = operand();
     } else if (word == "--library") {
       options.libraries.push_back(operand());
+    } else if (word == "--seed") {
+      options.seed = parse_seed(operand());
     } else if (word == "--mmap") {
       options.mapped = true;
     } else if (word == "--explain") {
@@ -158,6 +174,7 @@ void run_file(const Options& options) {
 
   const Module module = options.mapped ? load_mapped(options.file, device) : load(options.file, device);
   const Method method = module.get_method(options.method);
+  if (options.seed) at::manual_seed(*options.seed);
   std::vector<at::Tensor> tensors;
   const std::string json =
       run::describe_result(method(read_arguments(options, method, device.value_or(c10::kCPU))), tensors);
