@@ -1,4 +1,4 @@
-"""Calls that register hooks for good on first use. src/frontend/set_up.h says which, and why Python makes them."""
+"""Calls that register hooks for good on first use. src/frontend/set_up.h says why Python makes them."""
 
 from __future__ import annotations
 

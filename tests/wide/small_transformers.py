@@ -61,7 +61,7 @@ def divided(name, value):
 
 
 def shrunk(config, narrow, layers, divide=False):
-    """The same config with few layers. With `narrow` the usual widths are small, and with `divide` all are."""
+    """The config with few layers. With `narrow` the usual widths are small, and with `divide` all are."""
     values = {name: value for name, value in vars(config).items() if not name.startswith("_")}
     changes = {
         name: shrunk(value, narrow, layers, divide)
