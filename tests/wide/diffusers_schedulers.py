@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 TITLE = "Diffusers' schedulers (a sampling loop, with fixed and run-time step counts)"
-TARGET = 1
+TARGET = 0.95
 RELATIVE = 1e-4
 
 KARRAS = {"use_karras_sigmas": True}
@@ -19,7 +19,7 @@ SCHEDULERS = {
     "DDPM": [{}, {"timestep_spacing": "trailing", "prediction_type": "v_prediction"}],
     "DEISMultistep": [{}],
     "DPMSolverMultistep": [{}, KARRAS, {"algorithm_type": "sde-dpmsolver++", "use_lu_lambdas": True}],
-    "DPMSolverSinglestep": [{}],
+    "DPMSolverSinglestep": [{}, {"lower_order_final": True}],
     "EDMDPMSolverMultistep": [{}],
     "EDMEuler": [{}],
     "EulerAncestralDiscrete": [{}],

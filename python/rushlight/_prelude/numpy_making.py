@@ -81,11 +81,11 @@ def _copy(self: Any) -> Any:
     return _same_kind(self, read(self).clone(memory_format=torch.contiguous_format))
 
 
-maps(np.ndarray.__deepcopy__)(lambda self, memo: _same_kind(self, read(self).clone()))
 maps(np.copy)(lambda a: array(read(a).clone()))
 maps(np.ndarray.tolist, np.generic.tolist)(lambda self: read(self).tolist())
 maps(np.ndarray.flatten, np.generic.flatten)(lambda self: array(read(self).flatten().clone()))
 maps(np.ndim)(lambda a: read(a).dim())
+maps(np.shape)(lambda a: a.shape if isinstance(a, torch.Tensor) else tuple(read(a).shape))
 maps(np.isscalar)(lambda element: isinstance(element, (int, float, complex, str, np.generic)))
 
 
