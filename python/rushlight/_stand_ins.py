@@ -33,3 +33,30 @@ handle = functools.cache(Handle)
 def named_tuple(name: str, fields: tuple[str, ...]) -> type:
     """One class for each name and list of fields."""
     return namedtuple(name if name.isidentifier() else "Result", fields, rename=True)
+
+
+class Member:
+    """The value of an enum's member, which remembers whose it is."""
+
+    original_class_: str
+
+
+class IntMember(int, Member):
+    pass
+
+
+class FloatMember(float, Member):
+    pass
+
+
+class StrMember(str, Member):
+    pass
+
+
+def member(name: str, value: object) -> object:
+    cls = {int: IntMember, float: FloatMember, str: StrMember}.get(type(value))
+    if cls is None:
+        return value
+    marked = cls(value)
+    marked.original_class_ = name
+    return marked

@@ -57,7 +57,7 @@ py::dict state_of(const Model& model, const py::dict& python_classes) {
   py::dict state;
   for (size_t index = 0; index < model.state.size(); ++index) {
     if (!model.state[index].is(Kind::Unbound))
-      state[py::int_(index)] = converter.to_python(model.state[index]);
+      state[py::int_(index)] = converter.state_to_python(model.state[index]);
   }
   return state;
 }

@@ -136,8 +136,8 @@ class Entry {
       for (size_t index = 0; index < published.size(); ++index) {
         const size_t slot = entry.stored_slots_[index];
         if (state[slot].same_as(published[index])) continue;
-        entry.sources_[slot].write(state[slot].is(Kind::Unbound) ? nullptr
-                                                                 : converter.to_python(state[slot]).ptr());
+        entry.sources_[slot].write(
+            state[slot].is(Kind::Unbound) ? nullptr : converter.state_to_python(state[slot]).ptr());
         published[index] = state[slot];
       }
     }

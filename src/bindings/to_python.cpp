@@ -1,3 +1,5 @@
+#include <c10/util/ScopeExit.h>
+
 #include <algorithm>
 
 #include "bindings/arrays.h"
@@ -95,7 +97,10 @@ py::object Converter::to_python(const Value& value) {
       return py::reinterpret_borrow<py::object>(static_cast<PyObject*>(object.origin.get()));
     if (object.type->form == Form::Handle || object.type->form == Form::Enum) {
       if (py::object paired = classes_.python_for(*object.type)) return paired;
-      if (object.type->form == Form::Enum) return to_python(runtime::value_of_member(value));
+      if (object.type->form == Form::Enum) {
+        const py::object plain = to_python(runtime::value_of_member(value));
+        return marks_members_ ? stand_ins().attr("member")(object.type->name, plain) : plain;
+      }
       return stand_ins().attr("handle")(object.type->name);
     }
   }
@@ -107,6 +112,13 @@ py::object Converter::to_python(const Value& value) {
   fill_object(object, value);
   if (crossed_) memo_->pairs[index].agreed = content_of(value);
   return object;
+}
+
+py::object Converter::state_to_python(const Value& value) {
+  // A slot's own type says that its value is a member, but nothing does so for what a container holds.
+  marks_members_ = !value.is(Kind::Object) || value.as_object().type->form != Form::Enum;
+  const auto unmark = c10::make_scope_exit([&] { marks_members_ = false; });
+  return to_python(value);
 }
 
 py::object Converter::tuple_to_python(const Value& value) {

@@ -77,7 +77,10 @@ bool overrides_items(py::handle type) {
 
 /// The class of the program that a stand-in was made from. Null for any other object.
 ClassRef original_class(py::handle object, Form form, const Classes& classes) {
-  if (!is_instance(object, "rushlight._stand_ins", form == Form::Handle ? "Handle" : "Record"))
+  if (!is_instance(object, "rushlight._stand_ins",
+                   form == Form::Instance ? "Record"
+                   : form == Form::Enum   ? "Member"
+                                          : "Handle"))
     return nullptr;
   const auto name = py::getattr(object, "original_class_", py::str()).cast<std::string>();
   return classes.unpaired(form, [&](const ir::Class& type) { return type.name == name; });
@@ -193,8 +196,10 @@ Value Converter::container_to_value(py::handle object, ir::Type expected) {
     if (std::optional<Value> closure = closure_in(object)) return *closure;
     if (is_function(object, expected)) return remember_function(object);
     if (ClassRef handle = classes_.handle_for(object)) return runtime::make_handle(std::move(handle));
-    if (ClassRef handle = original_class(object, Form::Handle, classes_))
-      return runtime::make_handle(std::move(handle));
+    for (const Form form : {Form::Handle, Form::Enum}) {
+      if (ClassRef handle = original_class(object, form, classes_))
+        return runtime::make_handle(std::move(handle));
+    }
     if (is_tensor(raw) && classes_.class_for(py::type::handle_of(object)) == nullptr)
       reject(object,
              "a subclass of Tensor can change what every operator means, and the code was not compiled for "

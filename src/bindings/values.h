@@ -59,6 +59,8 @@ class Converter {
   /// Where it has Function, and is not Any, any object but plain data becomes a function value.
   runtime::Value to_value(py::handle object, ir::Type expected = ir::Type::any());
   py::object to_python(const runtime::Value& value);
+  /// For a slot. In a loaded file, an enum's member inside it will be known again.
+  py::object state_to_python(const runtime::Value& value);
 
   /// Repeats on the Python objects the changes made to the containers that `to_value` gave.
   void write_back() {
@@ -105,6 +107,7 @@ class Converter {
   bool open_ = false;
   /// From the first crossing on, Python may change the containers that `to_python` makes.
   bool crossed_ = false;
+  bool marks_members_ = false;
   std::optional<Memo> memo_;
   /// How the function values made here find this, for as long as it lives.
   std::shared_ptr<Converter*> link_;
