@@ -435,8 +435,13 @@ const Intrinsic kIntrinsics[] = {
 
 void require_no_overrides(Context& cx) {
   for (const auto& [variable, cell] : cx.overrides) {
-    if (!PyContextVar_CheckExact(variable)) continue;
+    // The prelude's own keys are plain objects.
+    if (Py_TYPE(variable) == &PyBaseObject_Type) continue;
     if (PyTuple_Check(cell->value.ptr()) && py::len(cell->value) == 0) continue;
+    if (!PyContextVar_CheckExact(variable)) {
+      refuse(cx, "a WeakSet still has a member that was added here, where the compiled code is left",
+             "Take it out first, or add it outside the compiled code");
+    }
     refuse(cx, "a context variable is still set where the compiled code is left",
            "Reset it first, or set it outside the compiled code");
   }

@@ -3,7 +3,7 @@
 #include "frontend/context.h"
 
 // A weak reference to an object that compiled code has made. It gives the object while the evaluator can see
-// something else that holds it, and is refused otherwise. _prelude/bookkeeping.py has the class.
+// something else that holds it, and is refused otherwise. _prelude/weak_references.py has the class.
 
 namespace rushlight::frontend {
 

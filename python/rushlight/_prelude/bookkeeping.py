@@ -1,24 +1,26 @@
-"""What changes no result: locks, weak references, and hooks that are removed again before the call ends."""
+"""What changes no result: locks, thread-locals, and hooks that are removed again before the call ends."""
 
 from __future__ import annotations
 
+import _multiprocessing
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
-from .primitives import borrow_table, is_lasting, replaces, strengthen, treat, unsupported, weaken
+from .primitives import borrow_table, replaces, treat, unsupported
 
-_LOCKS: Any = (type(threading.Lock()), type(threading.RLock()))
+_LOCKS: Any = (type(threading.Lock()), type(threading.RLock()), _multiprocessing.SemLock)
 
 
 @replaces(*(lock.acquire for lock in _LOCKS), *(lock.__enter__ for lock in _LOCKS))
 def acquire(self: Any, blocking: bool = True, timeout: float = -1) -> bool:
-    if not blocking or timeout != -1:
+    if not blocking or timeout not in (-1, None):
         unsupported("whether this lock is free is known only to Python's threads", "Wait for it, with `with`")
+    if isinstance(self, _multiprocessing.SemLock) and self.maxvalue != 1:
+        unsupported("a semaphore counts, which only Python can do", "Take it around the compiled call")
     return True
 
 
@@ -31,40 +33,6 @@ class Local:
     """Only the call that makes it can reach it, and that has one thread."""
 
     __class__: Any = threading.local
-
-
-class _Reference:
-    __class__: Any = weakref.ref
-
-    def __init__(self, target: Any) -> None:
-        self._target = target
-
-    def __call__(self) -> Any:
-        return strengthen(self._target)
-
-    def __eq__(self, other: Any) -> Any:
-        return self() == other() if isinstance(other, (_Reference, weakref.ref)) else NotImplemented
-
-    def __hash__(self) -> int:
-        return hash(self())
-
-
-@replaces(weakref.ref)
-def reference(value: Any, callback: Any = None, /) -> Any:
-    if callback is not None:
-        unsupported("only Python can call back when an object dies", "Leave the callback out")
-    if is_lasting(value):
-        return _real_reference(value)
-    if not hasattr(type(value), "__weakref__") and not callable(value) and not hasattr(value, "data_ptr"):
-        raise TypeError(f"cannot create weak reference to '{type(value).__name__}' object")
-    return _Reference(weaken(value))
-
-
-def _real_reference(value: Any) -> Any:
-    return weakref.ref(value)
-
-
-treat("pure", "weakref.ref", _real_reference)
 
 
 class _Handle:
