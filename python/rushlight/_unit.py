@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -161,13 +162,23 @@ class Unit:
             if not any(reason in str(error) for reason in _TOO_MANY_PATHS):
                 raise
             failure = error
+        fewer, start = None, time.thread_time()
         if watch_eager():
             with contextlib.suppress(_core.CompileError, OutOfTime):
-                return attempt(_PATIENCE / 2)
-        self._pruning = Pruning()
+                fewer = attempt(3 * _PATIENCE)
+        taken = time.thread_time() - start
+        if fewer is not None and (failure is not None or 2 * taken < _PATIENCE):
+            return fewer
+        pruning, self._pruning = self._pruning, Pruning()
         if failure is not None:
             raise failure
-        return attempt()
+        if fewer is None:
+            return attempt()
+        # The model may only be large.
+        with contextlib.suppress(_core.CompileError, OutOfTime):
+            return attempt(2 * taken)
+        self._pruning = pruning
+        return fewer
 
     def _compile_checked(
         self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool

@@ -52,7 +52,7 @@ def test_every_path_is_kept_while_there_is_time(solver):
     assert "no example came" not in rushlight.explain(rushlight.script(solver, X))
 
 
-def test_every_path_is_kept_if_fewer_are_no_quicker(solver, monkeypatch):
+def test_every_path_is_kept_if_fewer_take_too_long_as_well(solver, monkeypatch):
     out_of_time_for(monkeypatch, True, True)
     assert "no example came" not in rushlight.explain(rushlight.script(solver, X))
 
@@ -76,3 +76,11 @@ def test_the_users_own_paths_stay(solver, monkeypatch):
     out_of_time_for(monkeypatch, True)
     compiled = rushlight.script(lambda x: solver(x) if x.sum() > 0 else torch.exp(x), X)
     assert solver.calls == 0 and reloaded(compiled)(-X).equal(torch.exp(-X))
+
+
+@pytest.mark.parametrize("still_too_long", [False, True])
+def test_a_model_that_is_only_large_gets_more_time(solver, monkeypatch, still_too_long):
+    monkeypatch.setattr(_unit, "_PATIENCE", 0)
+    limits = iter([-1, 100, -1 if still_too_long else 100])
+    monkeypatch.setattr(_unit, "within", lambda _: _pruning.within(next(limits)))
+    assert ("no example came" in rushlight.explain(rushlight.script(solver, X))) == still_too_long
