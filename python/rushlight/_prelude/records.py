@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .primitives import is_staged, unsupported
@@ -55,7 +54,7 @@ class _Rebuilt:
 
 
 def call_with_shells(
-    callee: Callable[..., Any],
+    callee: Any,
     method: str | None,
     shells: tuple[tuple[int | str, Shell], ...],
     /,
