@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from . import _core
 from ._compiled import Compilation
 from ._loaded import LoadedModule
+from ._records import contents_of
 from ._result import Result, state_in
 from ._script import example_call, script
 from ._unit import Method
@@ -114,6 +115,7 @@ def check_placement(
         entry = entry if isinstance(entry, Method) else entry._rushlight_call
         name, compiled = entry._name, entry._unit.compile_aside(entry, call)
     state, arguments = state_in(compiled.sources), (*call.args, *call.kwargs.values())
+    arguments = tuple((it.fields, it.private) if (it := contents_of(one)) else one for one in arguments)
     with _simulating() as guessing:
         gaps = _core.check_placement(
             compiled.program,

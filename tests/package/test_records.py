@@ -167,3 +167,9 @@ def test_replacing_a_part_is_refused():
 
     with pytest.raises(rushlight.CompileError, match="replaces a part"):
         rushlight.script(replace, (Graph(x=X),))
+
+
+def test_placement_is_checked_through_a_record():
+    rushlight.check_placement(measure, (Graph(x=X, weight=X),))
+    with pytest.raises(rushlight.PlacementError):
+        rushlight.check_placement(measure, (Graph(x=X, weight=X.to("meta")),))
