@@ -15,7 +15,6 @@ import copy
 import functools
 import os
 import sys
-import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -29,21 +28,6 @@ _REASON = "this library has too many paths to compile them all, and no example c
 _WAY_OUT = "Give rushlight.script another example, which does"
 _KEPT_WHOLE = tuple(os.path.join(os.path.dirname(path), "") for path in (__file__, torch.__file__))
 _active: contextvars.ContextVar[Pruning | None] = contextvars.ContextVar("pruning", default=None)
-_deadline = contextvars.ContextVar("deadline", default=float("inf"))
-
-
-class OutOfTime(BaseException):
-    """No Exception, which the evaluator would take for the program's own."""
-
-
-@contextlib.contextmanager
-def within(seconds: float) -> Iterator[None]:
-    """Compiling stops with OutOfTime once this thread has computed for that long."""
-    token = _deadline.set(time.thread_time() + seconds)
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
 
 
 @functools.cache
@@ -119,8 +103,6 @@ class Pruning:
 
 def pruned(function: types.FunctionType) -> types.FunctionType | None:
     """What the evaluator reads in its place. None for the function itself."""
-    if time.thread_time() > _deadline.get():
-        raise OutOfTime
     pruning = _active.get()
     if not pruning or not _may_be_pruned(function.__code__.co_filename):
         return None

@@ -48,6 +48,12 @@ class Rehearsal:
                 + "".join(traceback.format_exception_only(error)).rstrip()
             )
 
+    def warms_a_library(self, refusal: Exception) -> bool:
+        """A library may start a thread or make a lock on first use, and never again. So where the example is
+        refused inside one, it runs in eager, on copies. Gives whether that has changed what was compiled."""
+        in_library = any(excused and message in str(refusal) for message, excused in self.result.refused)
+        return in_library and self._eager_returns() and not self.result.guards.hold()
+
     def _copies(self) -> tuple[dict[int, object], tuple[Any, ...], dict[str, Any]]:
         given = (self.result.state(), self.call.args, dict(self.call.kwargs))
         functions = [one for one in (*self.call.args, *self.call.kwargs.values()) if callable(one)]

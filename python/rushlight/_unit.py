@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import math
-import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -19,7 +17,7 @@ from ._graphs.examples import summarize
 from ._markers import is_exported
 from ._opaque import Opaque, Selection
 from ._path import Path
-from ._pruning import OutOfTime, Pruning, within
+from ._pruning import Pruning
 from ._rehearsal import Rehearsal, eager_on_copies
 from ._result import Result
 from ._signature import Call, EntryPoint, Parameter, parameters_of
@@ -28,8 +26,8 @@ from ._signature import Call, EntryPoint, Parameter, parameters_of
 _NESTING, _DEEPEST_NESTING = 3, 32
 _TOO_DEEP = "a generator nests in itself"
 _TOO_MANY_PATHS = ("takes too many steps", "would have to be kept or changed at run time")
-#: The seconds of computing after which a library is tried with fewer paths.
-_PATIENCE = 40.0
+#: The whole message of a hurried compilation that gives up. See src/frontend/budget.cpp.
+_OUT_OF_PATIENCE = "out of patience"
 
 
 class Method(_core.Dispatcher):
@@ -141,9 +139,8 @@ class Unit:
     ) -> Result:
         """Every path is compiled, unless that is too much and eager's paths alone are much less."""
 
-        def attempt(seconds: float = math.inf) -> Result:
-            with within(seconds):
-                return self._compile_checked(method, entry_point, call, runs_next)
+        def attempt(hurried: bool = False) -> Result:
+            return self._compile_checked(method, entry_point, call, runs_next, hurried)
 
         def watch_eager() -> bool:
             with contextlib.suppress(Exception):
@@ -153,48 +150,40 @@ class Unit:
         if self._pruning:
             watch_eager()
             return attempt()
-        failure = None
         try:
-            return attempt(_PATIENCE)
-        except OutOfTime:
-            pass
+            return attempt(hurried=True)
         except _core.CompileError as error:
-            if not any(reason in str(error) for reason in _TOO_MANY_PATHS):
+            if not any(reason in str(error) for reason in (*_TOO_MANY_PATHS, _OUT_OF_PATIENCE)):
                 raise
             failure = error
-        fewer, start = None, time.thread_time()
         if watch_eager():
-            with contextlib.suppress(_core.CompileError, OutOfTime):
-                fewer = attempt(3 * _PATIENCE)
-        taken = time.thread_time() - start
-        if fewer is not None and (failure is not None or 2 * taken < _PATIENCE):
-            return fewer
-        pruning, self._pruning = self._pruning, Pruning()
-        if failure is not None:
+            with contextlib.suppress(_core.CompileError):
+                return attempt(hurried=True)
+        self._pruning = Pruning()
+        if str(failure) != _OUT_OF_PATIENCE:
             raise failure
-        if fewer is None:
-            return attempt()
-        # The model may only be large.
-        with contextlib.suppress(_core.CompileError, OutOfTime):
-            return attempt(2 * taken)
-        self._pruning = pruning
-        return fewer
+        return attempt()
 
     def _compile_checked(
-        self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool
+        self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool, hurried: bool
     ) -> Result:
         set_ups: set[tuple[int, ...]] = set()
+        warm = False
         while True:
-            result = self._compile(entry_point)
+            result = self._compile(entry_point, hurried=hurried)
+            rehearsal = Rehearsal(result, method._name, call, self.owner, method._eager_callee)
             # A function that is passed in may change globals, of which a rehearsal has no copies.
             optional = (result.doubtful or not runs_next) and not any(
                 parameter.takes_functions for parameter in entry_point.parameters
             )
             try:
                 if result.refused or optional:
-                    Rehearsal(result, method._name, call, self.owner, method._eager_callee).check()
+                    rehearsal.check()
             except _core.CompileError as error:
                 if _set_up.run_named_in(error, result.classes, set_ups):
+                    continue
+                if not warm and rehearsal.warms_a_library(error):
+                    warm = True
                     continue
                 if _TOO_DEEP not in str(error) or self._nesting >= _DEEPEST_NESTING:
                     raise
@@ -243,7 +232,7 @@ class Unit:
             for method in self.methods.values():
                 method.entries.clear()
 
-    def _compile(self, changed: EntryPoint | None = None) -> Result:
+    def _compile(self, changed: EntryPoint | None = None, *, hurried: bool = False) -> Result:
         if self.root is not None:
             unwrap_attributes(self.root)
         entry_points = [
@@ -251,12 +240,9 @@ class Unit:
             for name, method in self.methods.items()
         ]
         selection = Selection(self.root, self.opaque.chosen)
+        entries = [one.with_shells() for one in entry_points]
         with self._pruning.applied():
-            return Result(
-                **_core.compile(
-                    self.root, [one.with_shells() for one in entry_points], selection, self._nesting
-                )
-            )
+            return Result(**_core.compile(self.root, entries, selection, self._nesting, hurried))
 
     def _adopt(self, result: Result, checked: list[Method]) -> None:
         """A method that has had no example waits for its first call, unless nothing was refused."""

@@ -20,6 +20,8 @@ struct Budget {
   std::set<uint64_t> refused;
   /// How deep a generator may nest in itself under run-time branches, where it cannot be a function.
   int nesting = 0;
+  /// The caller has another way to try, and so gives up sooner.
+  bool hurried = false;
 
   void begin_pass();
   /// Steps and nodes in one measure.

@@ -1,9 +1,8 @@
 """What a CompileError says, what is assumed instead, and where a run-time error points."""
 
-import collections
 import inspect
-import queue
 import random
+import re
 import threading
 import time
 import traceback
@@ -190,22 +189,12 @@ def reads_a_context(x):
         return error.__context__ is None
 
 
-LOCK = threading.Lock()
-
-
-def takes_a_lock(x):
-    with LOCK:
-        return x
-
-
 @pytest.mark.parametrize(
     "function, reason",
     [
         (reads_a_context, "__context__"),
-        (lambda x: collections.namedtuple("Pair", "a b")(x, x), "call of `collections.namedtuple`"),
-        (lambda x: queue.Queue(), "call of `queue.Queue.__init__`"),
-        (takes_a_lock, "lock.__enter__"),
-        (lambda x: inspect.signature(lambda y: y), "`inspect.signature`.* given the function `<lambda>`"),
+        (lambda x: threading.Thread().start(), "call of `threading.Thread.__init__`"),
+        (lambda x: re.sub("a", lambda y: y, "a"), "`re.sub`.* given the function `<lambda>`"),
         (lambda x: inspect.currentframe(), "`inspect.currentframe`"),
         (lambda x: sorted([x], cmp=None), "this form of the call"),
     ],

@@ -9,7 +9,7 @@ import torch
 
 import rushlight
 from oracle import reloaded
-from rushlight import _pruning, _unit
+from rushlight import _core, _unit
 
 LIBRARY = """import torch
 
@@ -41,11 +41,15 @@ def solver(tmp_path, monkeypatch):
 
 
 def out_of_time_for(monkeypatch, *attempts):
-    """Says for each attempt in turn whether its time is up at once."""
-    answers = iter(attempts)
-    monkeypatch.setattr(
-        _unit, "within", lambda seconds: _pruning.within(-1 if next(answers, False) else seconds)
-    )
+    """Says for each hurried attempt in turn whether it gives up at once."""
+    answers, compile_all = iter(attempts), _core.compile
+
+    def give_up(*arguments):
+        if arguments[-1] and next(answers, False):
+            raise rushlight.CompileError(_unit._OUT_OF_PATIENCE)
+        return compile_all(*arguments)
+
+    monkeypatch.setattr(_core, "compile", give_up)
 
 
 def test_every_path_is_kept_while_there_is_time(solver):
@@ -76,11 +80,3 @@ def test_the_users_own_paths_stay(solver, monkeypatch):
     out_of_time_for(monkeypatch, True)
     compiled = rushlight.script(lambda x: solver(x) if x.sum() > 0 else torch.exp(x), X)
     assert solver.calls == 0 and reloaded(compiled)(-X).equal(torch.exp(-X))
-
-
-@pytest.mark.parametrize("still_too_long", [False, True])
-def test_a_model_that_is_only_large_gets_more_time(solver, monkeypatch, still_too_long):
-    monkeypatch.setattr(_unit, "_PATIENCE", 0)
-    limits = iter([-1, 100, -1 if still_too_long else 100])
-    monkeypatch.setattr(_unit, "within", lambda _: _pruning.within(next(limits)))
-    assert ("no example came" in rushlight.explain(rushlight.script(solver, X))) == still_too_long

@@ -7,13 +7,15 @@ import weakref
 import pytest
 import torch
 import torch._dynamo
+import tqdm
 from torch import nn
 
 import rushlight
-from oracle import Programs
+from oracle import Programs, reloaded
 
 program = Programs()
 LOCK, LOCAL, LAYER = threading.Lock(), threading.local(), nn.Tanh()
+MEMBERS = weakref.WeakSet([LAYER])
 
 
 class Node:
@@ -42,6 +44,16 @@ def a_weak_reference_that_is_only_kept(x, n):
 
 
 @program
+def a_proxy_and_a_weak_set(x, n):
+    node = Node(n)
+    weakref.proxy(node).value += 1
+    MEMBERS.add(node)
+    seen = len(MEMBERS), node in MEMBERS, sum(one.value for one in MEMBERS if one is not LAYER)
+    MEMBERS.remove(node)
+    return seen, LAYER in MEMBERS, node in MEMBERS
+
+
+@program
 def a_thread_local_of_its_own(x, n):
     local = threading.local()
     local.count = n
@@ -64,6 +76,22 @@ def test_program_matches_eager(name):
 def test_a_reference_whose_object_may_be_dead_is_refused():
     with pytest.raises(rushlight.CompileError, match="still alive"):
         rushlight.script(lambda n: weakref.ref(Node(n))() is None, (1,))
+
+
+def test_a_member_that_stays_in_a_weak_set_is_refused():
+    def join(n):
+        MEMBERS.add(node := Node(n))
+        return node
+
+    with pytest.raises(rushlight.CompileError, match="WeakSet still has a member"):
+        rushlight.script(join, (1,))
+
+
+def test_a_library_that_starts_a_thread_on_first_use():
+    def count(n):
+        return sum(tqdm.tqdm(range(n), disable=True))
+
+    assert reloaded(rushlight.script(count, (3,)))(5) == 10
 
 
 def test_trying_a_lock_is_refused():

@@ -82,6 +82,8 @@ class Unconditional(nn.Module):
     def __init__(self, pipeline):
         super().__init__()
         self.pipeline = pipeline
+        # Drawing the bar needs Python.
+        pipeline.set_progress_bar_config(disable=True)
 
     def forward(self, batch: int, steps: int):
         images = self.pipeline(batch_size=batch, num_inference_steps=steps, output_type="np").images

@@ -264,8 +264,16 @@ def main():
     warnings.simplefilter("ignore")
     # OpenMP's threads do not survive a fork.
     torch.set_num_threads(1)
-    passed = [run_suite(name, options) for name in options.suites]
-    return 0 if all(passed) else 1
+    # A suite may change the process, as `replace_torch_jit` does.
+    failures = 0
+    for name in options.suites:
+        process = multiprocessing.get_context("fork").Process(
+            target=lambda name=name: sys.exit(not run_suite(name, options))
+        )
+        process.start()
+        process.join()
+        failures += process.exitcode != 0
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .primitives import (
+    has_method,
     is_lasting,
     read_override,
     replaces,
@@ -70,7 +71,22 @@ def _refuse_operator(*_: Any, **__: Any) -> None:
     unsupported("this applies an operator to a weak proxy", "Use weakref.ref, and call it for the object")
 
 
-for _name in ["eq", "ne", "bool", "len", "iter", "contains", "getitem", "setitem", "call", "str", "repr", "format", "enter", "exit"]:
+for _name in [
+    "eq",
+    "ne",
+    "bool",
+    "len",
+    "iter",
+    "contains",
+    "getitem",
+    "setitem",
+    "call",
+    "str",
+    "repr",
+    "format",
+    "enter",
+    "exit",
+]:
     setattr(_Proxy, f"__{_name}__", _refuse_operator)
 
 
