@@ -40,6 +40,7 @@ class Treatment(NamedTuple):
     function, method  the operator `target`, with the overload `detail` if there is one
     constant          gives `target`
     replace           calls `target` instead
+    split             calls `target` with two tuples: the arguments whose number is known now, and the rest
     intrinsic         the evaluator's own `target`
     pure              runs now on constants. Otherwise the first argument's special method `detail`
                       is called, or else `target`: a function, the name of a run-time built-in, or None for

@@ -123,6 +123,7 @@ Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, cons
   if (how == "replace")
     return PyFunction_Check(target.ptr()) ? call_function(cx, target, arguments)
                                           : call(cx, target, arguments);
+  if (how == "split") return call(cx, target, split_at_spread(cx, arguments));
   if (how == "intrinsic") return call_intrinsic(cx, text_of(target), arguments);
   if (how == "pure") {
     return with_options(cx, arguments,
