@@ -1,10 +1,14 @@
 #include "frontend/library_calls.h"
 
+#include <algorithm>
+
 #include "frontend/emit.h"
+#include "frontend/items.h"
 #include "frontend/lower.h"
 #include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/recursion.h"
+#include "frontend/tensor_subclasses.h"
 #include "frontend/types.h"
 #include "runtime/library.h"
 
@@ -74,6 +78,7 @@ void keep_generators_as_state(Context& cx, const Val& value) {
 Val stage_for_operator(Context& cx, const OperatorName& callee, const Val& given) {
   const Val value = settle(cx, given);
   keep_generators_as_state(cx, value);
+  require_no_instances_inside(cx, value);
   if (PyType_Check(value.ptr())) {
     const Val dtype = known().objects.attr("dtype_for")(value);
     if (!dtype.is_none()) return stage(cx, dtype, Lowering::Argument);
@@ -164,6 +169,13 @@ Val call_builtin(Context& cx, const std::string& name, const Arguments& argument
 Val call_library_method(Context& cx, const std::string& name, const Arguments& arguments,
                         const std::optional<Abstract>& result) {
   return emit_library_call(cx, ir::Op::Method, name, arguments, result);
+}
+
+Arguments split_at_spread(Context& cx, const Arguments& arguments) {
+  const Vals& all = arguments.positional;
+  const auto spread =
+      std::ranges::find_if(all, [](const Val& value) { return as<Spread>(value) != nullptr; });
+  return {{tuple_from({all.begin(), spread}), join_items(cx, {spread, all.end()})}, arguments.keywords};
 }
 
 std::optional<Abstract> builtin_attribute_type(Context& cx, const std::string& name, ir::Type receiver) {

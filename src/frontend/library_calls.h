@@ -22,6 +22,9 @@ Val call_builtin(Context& cx, const std::string& name, const Arguments& argument
 Val call_library_method(Context& cx, const std::string& name, const Arguments& arguments,
                         const std::optional<Abstract>& result);
 
+/// The positional arguments as two tuples: those before the first Spread, and the rest.
+Arguments split_at_spread(Context& cx, const Arguments& arguments);
+
 /// The type of a data attribute of a built-in kind. Empty when none of these kinds has it.
 std::optional<Abstract> builtin_attribute_type(Context& cx, const std::string& name, ir::Type receiver);
 

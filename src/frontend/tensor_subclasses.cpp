@@ -4,6 +4,7 @@
 #include <span>
 
 #include "frontend/calls.h"
+#include "frontend/choices.h"
 #include "frontend/control.h"
 #include "frontend/emit.h"
 #include "frontend/heap.h"
@@ -20,17 +21,39 @@ Val restated(const char* name) { return known().prelude.attr("torch_function").a
 bool may_be_instance(const Val& value) {
   const Staged* staged = as<Staged>(value);
   if (staged == nullptr) return is_tensor_subclass(type_of(value));
+  if (as_choice(value) != nullptr) return std::ranges::any_of(options_of(value), may_be_instance);
   return std::ranges::any_of(staged->type.sites,
                              [](const Site* site) { return is_tensor_subclass(site->type); }) ||
          std::ranges::any_of(staged->type.handles, may_be_instance);
 }
 
+bool is_sequence(const Val& value) { return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()); }
+
+std::span<PyObject*> items_in(const Val& sequence) {
+  return {PySequence_Fast_ITEMS(sequence.ptr()),
+          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+}
+
 /// As torch does, this looks into a sequence, but no deeper.
 bool holds_instance(const Val& value) {
-  if (!PyTuple_Check(value.ptr()) && !PyList_Check(value.ptr())) return may_be_instance(value);
-  const std::span items(PySequence_Fast_ITEMS(value.ptr()), PySequence_Fast_GET_SIZE(value.ptr()));
-  return std::ranges::any_of(items,
-                             [](PyObject* item) { return is_tensor_subclass(class_of(borrow(item))); });
+  if (!is_sequence(value)) return may_be_instance(value);
+  return std::ranges::any_of(items_in(value), [](PyObject* item) { return may_be_instance(borrow(item)); });
+}
+
+bool is_undecided(const Val& value) { return may_be_instance(value) && needs_dispatch(value); }
+
+/// Gives `consume` the value, or a sequence like it, in a branch for each class that one instance may have.
+/// Null where all the classes are known.
+Val decide_one(Context& cx, const Val& value, const Consumer& consume) {
+  if (!is_sequence(value)) return is_undecided(value) ? dispatch(cx, value, consume) : Val();
+  Vals items;
+  for (PyObject* item : items_in(value)) items.push_back(borrow(item));
+  const auto place = std::ranges::find_if(items, is_undecided);
+  if (place == items.end()) return {};
+  return dispatch(cx, Val(*place), [&](const Val& one) {
+    *place = one;
+    return consume(tuple_from(items));
+  });
 }
 
 bool belongs_to_tensor(const Val& descriptor) {
@@ -65,14 +88,26 @@ Val call_with_subclasses(Context& cx, const Val& callee, const Val& treatment, c
   for (Val& value : known_classes.positional) places.push_back(&value);
   for (auto& [name, value] : known_classes.keywords) places.push_back(&value);
   for (Val* place : places) {
-    if (!may_be_instance(*place) || !needs_dispatch(*place)) continue;
-    return dispatch(cx, Val(*place), [&](const Val& one) {
-      *place = one;
+    const Consumer again = [&](const Val& decided) {
+      *place = decided;
       return call(cx, callee, known_classes);
-    });
+    };
+    if (Val result = decide_one(cx, Val(*place), again)) return result;
   }
   note_reached(cx, callee, describe(callee));
   return call(cx, handler, arguments.with_first(callee));
+}
+
+void require_no_instances_inside(Context& cx, const Val& value) {
+  const Staged* staged = as<Staged>(value);
+  if (staged == nullptr) return;
+  for (Site* site : staged->type.only(Kind::Tuple | Kind::List).sites) {
+    const auto is_instance = [](const Site* item) { return is_tensor_subclass(item->type); };
+    // All that comes from outside shares one site, which therefore says nothing of this sequence.
+    if (site == &cx.knowledge.outside() || std::ranges::none_of(site->element.sites, is_instance)) continue;
+    refuse(cx, "an operator is given a sequence of subclassed tensors whose length is known only at run time",
+           "Keep them as plain tensors, with as_subclass(torch.Tensor)");
+  }
 }
 
 Val apply_to_subclasses(Context& cx, const std::string& method, const Vals& operands) {

@@ -14,6 +14,8 @@ bool is_inherited_from_tensor(const Val& type, const Val& method);
 
 /// The call of a function that `_callables.py` treats. Null where no subclass has a say in it.
 Val call_with_subclasses(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments);
+/// Refuses a run-time sequence that may hold one.
+void require_no_instances_inside(Context& cx, const Val& value);
 /// A special method of a plain tensor, which is the first operand. Null unless another holds a subclass.
 Val apply_to_subclasses(Context& cx, const std::string& method, const Vals& operands);
 /// Null unless it is a property that an instance of a subclass has from Tensor.

@@ -110,7 +110,7 @@ def test_branches_and_loops_carry_instances():
         value = Measured(x, "m") if n > 1 else x
         for _ in range(n):
             value = value + x
-        return described(value.sin() + value)
+        return described(value.sin() + torch.stack([value, x]))
 
     check(walk, *[(torch.randn(3), n) for n in (2, 0, 1, 4)])
 
@@ -165,6 +165,25 @@ def test_the_class_costs_nothing_at_run_time():
     machine_code.check(lambda x: (Plain(x).sin() * 2).as_subclass(Tensor) + 1, (torch.randn(9),))
 
 
-def test_the_attributes_of_a_new_instance_cannot_be_listed():
-    with pytest.raises(rushlight.CompileError, match="__dict__"):
-        rushlight.script(lambda x: vars(Measured(x, "m")), torch.ones(2))
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+
+def test_a_custom_function_that_is_not_differentiated():
+    check(lambda x: described(Doubled.apply(Plain(x))), torch.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("use", "reason"),
+    [
+        (lambda x: vars(Measured(x, "m")), "__dict__"),
+        (lambda x: torch.stack([Plain(row) for row in x]), "known only at run time"),
+        (lambda x: Doubled.apply(Plain(x).requires_grad_()), "custom Function is differentiated"),
+        (lambda x: torch.vmap(torch.sin)(Plain(x)), "function transform"),
+    ],
+)
+def test_what_is_refused(use, reason):
+    with pytest.raises(rushlight.CompileError, match=reason):
+        rushlight.script(use, torch.ones(2, 2))

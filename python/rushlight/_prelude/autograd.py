@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd import functional
 
 from .primitives import builtin, function_value, replaces, treat, unsupported
+from .subclass_instances import body_of, is_subclass_instance
 
 Function = Callable[..., Any]
 
@@ -273,17 +274,39 @@ def _backward_of(cls: Any, ctx: Context, outputs: tuple[Any, ...]) -> Any:
     return function_value(run, 3)
 
 
+def _plain(value: Any) -> Any:
+    """For an instance of a subclass of Tensor, a plain one that requires grad if that does."""
+    if not is_subclass_instance(value):
+        return value
+    body = body_of(value)
+    return body if isinstance(body, Tensor) else torch.empty(0, requires_grad=body[-1])
+
+
 def apply_function(cls: Any, /, *args: Any) -> Any:
-    inputs = _tensors_or_none(args)
+    return _apply((cls, *args), ())
+
+
+def _apply(leading: tuple[Any, ...], rest: tuple[Any, ...]) -> Any:
+    """`rest` are the arguments whose number is known only at run time. Joined to them, the others would
+    have to exist at run time too.
+    """
+    cls, args = leading[0], leading[1:]
+    inputs = _tensors_or_none(tuple([_plain(one) for one in args])) + _tensors_or_none(rest)
     records = builtin("autograd.records", inputs)
+    if any(is_subclass_instance(one) for one in args) and records:
+        unsupported(
+            "a custom Function is differentiated, and is given an instance of a subclass of Tensor",
+            "Give it as_subclass(torch.Tensor), or call it under torch.no_grad()",
+        )
     ctx = Context(tuple([one is not None and one.requires_grad for one in inputs]))
     with torch.no_grad():
         if _overrides(cls, "setup_context"):
+            args += rest
             result = cls.forward(*args)
             cls.setup_context(ctx, args + _defaults_after(cls, len(args)), result)
             inputs += (None,) * len(_defaults_after(cls, len(args)))
         else:
-            result = cls.forward(ctx, *args)
+            result = cls.forward(ctx, *args, *rest)
     if not records:
         return result
     results = result if isinstance(result, tuple) else (result,)
@@ -308,7 +331,7 @@ def apply_function(cls: Any, /, *args: Any) -> Any:
 
 
 # Some versions of torch write `apply` in Python. _callables.py finds the others.
-treat("replace", apply_function, getattr(torch.autograd.Function.apply, "__func__", None))
+treat("split", _apply, apply_function, getattr(torch.autograd.Function.apply, "__func__", None))
 
 
 def once_differentiable(backward: Function, /, *args: Any) -> Any:

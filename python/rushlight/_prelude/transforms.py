@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from .autograd import block_or_zeros, pull_back, tensor
-from .primitives import builtin, call_with_items, replaces, treat
+from .primitives import builtin, call_with_items, replaces, treat, unsupported
+from .subclass_instances import is_subclass_instance
 from .trees import filled, leaves_of, map_leaves
 
 Function = Callable[..., Any]
@@ -25,13 +26,15 @@ class _Level:
 
 
 def _wrap(leaf: Any, detail: Any) -> Any:
+    if is_subclass_instance(leaf):
+        unsupported("a function transform is given a subclass of Tensor", "Give it as_subclass(torch.Tensor)")
     return builtin("func.wrap", leaf, detail) if isinstance(leaf, Tensor) else leaf
 
 
 def _wrap_variable(leaf: Any, detail: Any) -> Any:
     if not isinstance(leaf, Tensor):
         raise ValueError(f"Thing passed to transform API must be Tensor, got {type(leaf)}")
-    return builtin("func.wrap", leaf, detail)
+    return _wrap(leaf, detail)
 
 
 def _unwrap(leaf: Any, detail: Any = None) -> Any:
