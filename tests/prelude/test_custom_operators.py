@@ -209,3 +209,30 @@ def test_an_operator_of_a_library_that_is_defined_again():
                 machine_code.assert_same(loaded(X), (want, True))
         with pytest.raises(RuntimeError, match="has been removed"):
             loaded(X)
+
+
+def test_an_operator_that_is_only_a_python_function_is_compiled_in_line():
+    def scaled_by(factor):
+        def kernel(x, repeats, dtype=None, *, shift=0.5):
+            return (x * factor + shift).repeat(repeats).to(dtype or x.dtype), isinstance(shift, float)
+
+        return kernel
+
+    def use(x):
+        return torch.ops.spelled.twice(
+            x, (len(x),), torch.float64, shift=1
+        ), torch.ops.spelled.thrice.default(x, [2])
+
+    x = torch.randn(3)
+    with torch.library._scoped_library("spelled", "FRAGMENT") as library:
+        for name, factor in (("twice", 2), ("thrice", 3)):
+            library.define(
+                f"{name}(Tensor x, int[] repeats, ScalarType? dtype=None, *, float shift=0.5) "
+                "-> (Tensor, bool)"
+            )
+            library.impl(name, scaled_by(factor), "CompositeImplicitAutograd")
+        check(use, x, torch.randn(2))
+        compiled, want = rushlight.script(use, x), use(x)
+        assert "spelled::" not in str(compiled.inlined_graph)
+        loaded = reloaded(compiled)
+    torch.testing.assert_close(loaded(x), want)

@@ -1,4 +1,4 @@
-"""Calls of `torch.ops`, and of operators that `torch.library.custom_op` defines.
+"""Calls of `torch.ops`, and of operators that `torch.library` defines in Python.
 
 The kernel of the latter is Python, which a saved file could not run. It is compiled in line, and so is what
 the dispatcher does on the way there: the vmap rule, autocast, autograd and the choice of a kernel by device.
@@ -17,6 +17,7 @@ from torch import Tensor
 from torch._library import custom_ops
 
 from .. import _core
+from .._python_kernels import composite_kernel_of
 from .autograd import apply_function, tensor
 from .loaded import Primitive
 from .primitives import builtin, call_with_items, function_value, treat, unsupported
@@ -33,6 +34,8 @@ def treat_operator(name: str, overload: str | None) -> tuple[str, object, str]:
     """The fields of a `Treatment`. `overload` is None where the call does not name one."""
     if name in custom_ops.OPDEFS and not overload:
         return "replace", types.MethodType(call_custom_operator, name), ""
+    if not name.startswith("aten::") and _composite(name, overload, len(torch.library._impls)) is not None:
+        return "replace", functools.partial(_call_composite, name, overload), ""
     if not overload and _core.follows_default_device(name):
         return "replace", types.MethodType(_call_factory, Primitive(("function", name, ""))), ""
     is_default = overload == "" and not name.startswith("aten::")
@@ -76,7 +79,11 @@ def _spelled(annotation: Any) -> str:
 
 def _schema_of(name: str) -> _Schema:
     defined = custom_ops.OPDEFS[name]
-    schema, written = defined._opoverload._schema, inspect.signature(defined._init_fn).parameters
+    return _described(name, defined._opoverload._schema, defined._init_fn)
+
+
+def _described(name: str, schema: Any, kernel: Callable[..., Any]) -> _Schema:
+    written = inspect.signature(kernel).parameters
 
     def default(argument: Any) -> Values:
         if not argument.has_default_value():
@@ -109,9 +116,37 @@ def _primitive(name: str) -> Primitive:
     return Primitive(("function", name, "default"))
 
 
+def _composite(name: str, overload: str | None, _registrations: int) -> tuple[_Schema, Any] | None:
+    """For an operator that is nothing but a Python function, which `Library.impl` has registered."""
+    library, _, short = name.partition("::")
+    packet = getattr(getattr(torch.ops, library), short)
+    overloads = packet.overloads() if overload is None else [overload or "default"]
+    operator = getattr(packet, overloads[0])
+    kernel = _kernel_of(operator, _registrations) if len(overloads) == 1 else None
+    return None if kernel is None else (_described(name, operator._schema, kernel), kernel)
+
+
+@functools.lru_cache(maxsize=256)
+def _kernel_of(operator: Any, _registrations: int) -> Any:
+    return composite_kernel_of(operator)
+
+
 _count_registrations = functools.partial(len, torch.library._impls)
 treat("setting", None, _count_registrations)
-treat("pure", "type", _schema_of, _dispatcher_call)
+treat("pure", "type", _schema_of, _dispatcher_call, _composite)
+
+
+def _call_composite(name: str, overload: str | None, /, *args: Any, **kwargs: Any) -> Any:
+    """Autograd, autocast and vmap see only the operators inside it."""
+    composite: Any = _composite(name, overload, _count_registrations())
+    schema, kernel = composite
+    values = _bind(schema, args, kwargs)
+    builtin("library.enter")
+    try:
+        results = _each_result(schema, kernel(*_positional(schema, values), **_keywords(schema, values)))
+    finally:
+        builtin("library.exit")
+    return _one_result(tuple([_converted(one, results[i], name) for i, one in enumerate(schema.results)]))
 
 
 def call_custom_operator(name: str, /, *args: Any, **kwargs: Any) -> Any:
