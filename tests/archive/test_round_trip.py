@@ -95,11 +95,11 @@ def cycle():
     ("value", "reason"),
     [
         (torch.ones(1, device="meta"), "meta"),
-        (torch.eye(2).to_sparse(), "sparse"),
+        (torch.eye(2).to_mkldnn(), "strided and sparse"),
         (cycle(), "itself"),
         (object(), "object"),
     ],
-    ids=["meta", "sparse", "cycle", "object"],
+    ids=["meta", "mkldnn", "cycle", "object"],
 )
 def test_what_a_file_cannot_hold_is_named(tmp_path, value, reason):
     with pytest.raises(rushlight.ArchiveError, match=f"culprit.*{reason}"):

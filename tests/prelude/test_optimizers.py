@@ -12,11 +12,13 @@ def test_an_optimizer_that_is_made_inside_with_kernels_for_many_tensors():
     def fit(target, steps: int):
         guesses = [torch.zeros_like(target, requires_grad=True), torch.ones(2).double().requires_grad_()]
         optimizer = optim.SGD(guesses, 0.1, momentum=0.9, foreach=True)
+        schedule = optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
         for _ in range(steps):
             optimizer.zero_grad()
             ((guesses[0] - target).square().sum() * guesses[1].sum()).backward()
             nn.utils.clip_grad_norm_(guesses, 0.5)
             optimizer.step()
+            schedule.step()
         return [guess.detach() for guess in guesses]
 
     check_built(lambda: (fit, [(torch.randn(3), 2), (torch.randn(2, 2), 3)]), modes=(False,))

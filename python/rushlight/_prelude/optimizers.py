@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch.optim import lr_scheduler
 from torch.optim.optimizer import Optimizer, _default_to_fused_or_foreach
 
 from .primitives import replaces, treat
@@ -25,6 +26,15 @@ for _name in ("_accelerator_graph_capture_health_check", "_cuda_graph_capture_he
 def patch_step_function(self: Any) -> None:
     self._zero_grad_profile_name = f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"
     _hook_steps_of(type(self))
+
+
+@replaces(lr_scheduler._enable_get_lr_call.__exit__)
+def leave_schedule_step(self: Any, type: Any, value: Any, traceback: Any) -> None:
+    """The flag only decides a warning. To clear it after an error too, the schedule would have to exist at
+    run time, and with it the optimizer.
+    """
+    if value is None:
+        self.o._get_lr_called_within_step = False
 
 
 # Unless the user asks for other kernels, each parameter is updated by itself, as on the CPU.
