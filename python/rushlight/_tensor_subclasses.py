@@ -17,14 +17,13 @@ BODY = "_rushlight_body"
 Description = tuple[tuple[int, ...], tuple[int, ...] | None, torch.dtype, torch.device, bool]
 
 _C: Any = torch._C
+_LAZY = (nn.UninitializedParameter, nn.UninitializedBuffer)
 
 
 def is_subclass(cls: type) -> bool:
     """As `is_tensor_subclass` of the frontend."""
     plain = cls in (Tensor, nn.Parameter, nn.Buffer)
-    return (
-        issubclass(cls, Tensor) and not plain and not issubclass(cls, nn.parameter.UninitializedTensorMixin)
-    )
+    return issubclass(cls, Tensor) and not plain and not issubclass(cls, _LAZY)
 
 
 def is_wrapper_class(cls: Any) -> bool:

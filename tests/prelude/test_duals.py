@@ -42,7 +42,7 @@ def test_the_level_may_be_the_callers():
 def test_a_broken_assumption_closes_the_level():
     def partly(x):
         with forward_ad.dual_level():
-            return x.numpy() if x.sum() < 0 else x
+            return eval("x") if x.sum() < 0 else x
 
     compiled = rushlight.script(partly, torch.ones(2))
     with pytest.raises(rushlight.CompileError):

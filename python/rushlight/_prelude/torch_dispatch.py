@@ -51,9 +51,13 @@ class _Facts(NamedTuple):
     requires_grad: bool
 
 
+def _size(facts: _Facts, dim: int | None = None) -> Any:
+    return facts.shape if dim is None else facts.shape[dim]
+
+
 _DESCRIBED: dict[str, Function] = {
     "shape": lambda facts: facts.shape,
-    "size": lambda facts, dim=None: facts.shape if dim is None else facts.shape[dim],
+    "size": _size,
     "__len__": lambda facts: facts.shape[0],
     **dict.fromkeys(("dim", "ndim", "ndimension"), lambda facts: len(facts.shape)),
     **dict.fromkeys(("numel", "nelement"), lambda facts: math.prod(facts.shape)),

@@ -251,7 +251,7 @@ def _as_reported(func: Any) -> Any:
 
 
 def _name_of(func: Any) -> str:
-    named = func.__self__ if isinstance(func, types.MethodWrapperType) else func
+    named: Any = func.__self__ if isinstance(func, types.MethodWrapperType) else func
     return str(named.__name__).partition(".")[0]
 
 
