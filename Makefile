@@ -27,7 +27,7 @@ test-gpu:
 	@PYTHON=$(PYTHON) scripts/test-gpu.sh
 
 # Far longer than `make test`: see docs/coverage.md.
-test-wide: setup .venv/.wide-dependencies
+test-wide: setup .venv/.wide-libraries
 	RUSHLIGHT_NATIVE=$${RUSHLIGHT_NATIVE:-always} $(BIN)/python tests/wide/harness.py $(WIDE)
 
 test-random: test-random-tensors test-random-python test-properties
@@ -93,6 +93,10 @@ system-packages:
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	$(BIN)/python -m pip install --no-compile --group dev
 	$(BIN)/python -m pip install --no-compile --no-deps --group samples
+	@touch $@
+
+.venv/.wide-libraries: .venv/.wide-dependencies
+	$(BIN)/python -m pip install --no-compile --no-deps --ignore-requires-python --group wide-alone
 	@touch $@
 
 .venv/.%-dependencies: .venv/.dependencies

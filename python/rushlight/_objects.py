@@ -89,6 +89,12 @@ def is_immutable(value: object) -> bool:
     return isinstance(value, IMMUTABLE)
 
 
+def reads_attributes(function: object) -> bool:
+    """Whether it looks up attributes of its arguments, of the functions that run when compiling."""
+    readers = (dir, str.format, str.format_map, inspect.getattr_static, inspect.getmembers)
+    return any(function is reader for reader in readers)
+
+
 def is_logger(value: object) -> bool:
     return issubclass(type(value), logging.Logger)
 

@@ -75,6 +75,7 @@ Val get_own_attribute(Context& cx, const Val& object, const Val& name, const Com
 }
 
 Val get_from_class(Context& cx, const Val& type, const Val& name, const Computation& missing) {
+  if (!cx.borrowed.empty() && text_of(name) == "__dict__") require_unborrowed(cx, type);
   const Val meta = read_class_attribute(cx, type_of(type), name);
   if (is_data_descriptor(meta)) return bind_descriptor(cx, meta, type, type_of(type));
   if (const Val own = read_class_attribute(cx, type, name)) return bind_descriptor(cx, own, py::none(), type);
@@ -325,6 +326,8 @@ void set_plain_attribute(Context& cx, const Val& object, const Val& name, const 
   // A function that exists at run time stands for every one made at its site.
   if (const Closure* closure = as<Closure>(object);
       closure != nullptr && closure->attributes && !closure->site->runtime) {
+    if (const std::string text = text_of(name); text.ends_with("defaults__") || text == "__code__")
+      refuse(cx, "this sets " + text + " of a function", "Write it in the function's definition");
     Cell*& cell = (*closure->attributes)[name.ptr()];
     cx.knowledge.keep(name);
     if (cell == nullptr) cell = cx.flow.make_cell({.value = unbound(), .birth = closure->birth});

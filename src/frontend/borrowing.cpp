@@ -28,9 +28,14 @@ Borrowed& take(Context& cx, const Val& owner, const Val& name, const Val& origin
   return cx.borrowed.emplace_back(owner, name, original, cell, current_location(cx));
 }
 
+bool is_changed(Context& cx, const Borrowed& place) {
+  const Val& value = place.cell->value;
+  return !same_constant((as_choice(value) != nullptr ? known_of(cx, value) : value).ptr(),
+                        place.original.ptr());
+}
+
 Val read(Context& cx, const Borrowed& place) {
-  if (cx.callbacks > 0 && !same_constant(place.cell->value.ptr(), place.original.ptr()) &&
-      place.changed_in != cx.callbacks) {
+  if (cx.callbacks > 0 && is_changed(cx, place) && place.changed_in != cx.callbacks) {
     refuse(cx, "autograd may call this after '" + text_of(place.name) + "' has been put back",
            "Read it beforehand, and keep it on the context");
   }
@@ -48,9 +53,22 @@ Val own_attribute(Context& cx, const Val& type, const Val& name) {
 
 Val is_given_back(Context& cx, const Borrowed& place) {
   const Val now = read_variable(cx, place.cell);
-  if (!PyType_Check(place.owner.ptr()))
-    return compare(cx, ir::Op::Eq, length_of(cx, now), length_of(cx, place.original));
-  // A subclass that is left with the value that it had inherited is as good as it was.
+  if (!PyType_Check(place.owner.ptr())) {
+    return dispatch(cx, now, [&](const Val& table) {
+      const Val before = content_of(place.original);
+      if (table.is(place.original)) return Val(py::bool_(true));
+      if (as<Staged>(table) != nullptr)
+        return compare(cx, ir::Op::Eq, length_of(cx, table), py::int_(py::len(before) / 2));
+      return Val(py::bool_(same_constant(content(cx, table).ptr(), before.ptr())));
+    });
+  }
+  // A subclass that is left with the value that it had inherited is as good as it was, while that stays.
+  const auto is_of_a_base = [&](const Borrowed& other) {
+    return &other != &place && other.name.is(place.name) && PyType_Check(other.owner.ptr()) &&
+           derives(place.owner, other.owner);
+  };
+  if (place.original.is(unbound()) && std::ranges::any_of(cx.borrowed, is_of_a_base))
+    return has_kind(cx, now, Kind::Unbound);
   const Val inherited = find_in_type(place.owner, place.name);
   const Val before = inherited ? settle(cx, inherited) : unbound();
   if (same_constant(now.ptr(), before.ptr())) return py::bool_(true);
@@ -100,11 +118,13 @@ std::optional<Val> borrowed_class_attribute(Context& cx, const Val& type, const 
 }
 
 Val borrow_table(Context& cx, const Val& object, const Val& name) {
+  const Val present = token_of(object) == nullptr ? py::getattr(object, name, py::none()) : py::none();
+  const bool was_read = is_lasting(cx, present);
   return dispatch(cx, get_attribute(cx, object, name), [&](const Val& table) {
     if (!PyDict_Check(table.ptr()) || find_fresh(cx, table) != nullptr) return table;
     const Val attributes = attributes_of(cx, object);
     Borrowed* place = find(cx, attributes, name);
-    if (place == nullptr) place = &take(cx, attributes, name, table);
+    if (place == nullptr) (place = &take(cx, attributes, name, table))->was_read = was_read;
     place->changed_in = cx.callbacks;
     Val copy = allocate(cx, readable(cx, table), table.ptr());
     cx.flow.write(place->cell, copy);
@@ -115,6 +135,26 @@ Val borrow_table(Context& cx, const Val& object, const Val& name) {
 Val borrowed_item(Context& cx, const Val& dict, const Val& key) {
   const Borrowed* place = find(cx, dict, key);
   return place != nullptr ? read(cx, *place) : Val();
+}
+
+bool has_changed_settings(Context& cx) {
+  return std::ranges::any_of(cx.borrowed, [&](const Borrowed& place) {
+    return PyType_Check(place.owner.ptr()) && is_changed(cx, place);
+  });
+}
+
+void require_unborrowed(Context& cx, const Val& value) {
+  for (const Borrowed& place : cx.borrowed) {
+    const bool concerned = PyType_Check(place.owner.ptr())
+                               ? derives(PyType_Check(value.ptr()) ? value : type_of(value), place.owner)
+                               : value.is(place.original);
+    if (concerned && is_changed(cx, place)) {
+      refuse(cx,
+             "this reads '" + text_of(place.name) +
+                 "' in a way that does not see what the compiled code has changed",
+             "Read it as a plain attribute of the object that was changed");
+    }
+  }
 }
 
 void require_given_back(Context& cx) {

@@ -18,6 +18,11 @@ Val borrow_table(Context& cx, const Val& object, const Val& name);
 /// Null unless the entry of this dict of attributes is borrowed.
 Val borrowed_item(Context& cx, const Val& dict, const Val& key);
 
+/// Whether any class has a setting that Python does not know of.
+bool has_changed_settings(Context& cx);
+/// Call before CPython reads the value, or its attributes, by itself. Refuses if it would find what is stale.
+void require_unborrowed(Context& cx, const Val& value);
+
 /// Call where the compiled code is left.
 void require_given_back(Context& cx);
 

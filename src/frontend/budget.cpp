@@ -36,7 +36,8 @@ int64_t allowance(const Budget& budget) { return kMostInPass + kMoreForModule * 
 
 void Budget::begin_pass() {
   earlier_steps += std::exchange(steps, 0);
-  earlier_nodes += std::exchange(nodes, 0);
+  // A pass costs something by itself, so that very short ones cannot go on for ever.
+  earlier_nodes += std::exchange(nodes, 0) + 1000;
 }
 
 int64_t Budget::spent() const { return steps + kStepsOfNode * nodes; }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "frontend/attributes.h"
+#include "frontend/borrowing.h"
 #include "frontend/budget.h"
 #include "frontend/calls.h"
 #include "frontend/choices.h"
@@ -119,14 +120,15 @@ Val call_cached(Context& cx, const Val& wrapper, const Val& cache, const Argumen
   // A probe does not follow the function into itself.
   if (cx.probed.contains(function.ptr())) unreachable(cx);
   // Compiled code makes no log records, so it must not use up a message that is logged once.
-  if (!arguments.positional.empty() && known().objects.attr("is_logger")(arguments.positional[0]).cast<bool>())
+  if (!arguments.positional.empty() &&
+      known().objects.attr("is_logger")(arguments.positional[0]).cast<bool>())
     return call(cx, function, arguments);
   note_reached(cx, cache, text_of(py::getattr(wrapper, "__name__", py::str("cache"))));
   const uint64_t key = mix(16, cache.ptr());
   if (all_concrete(cx, arguments)) {
     const bool trusted =
         !PyFunction_Check(function.ptr()) || known().source.attr("is_in_library")(function).cast<bool>();
-    if (trusted || !has_effects(cx, function, arguments)) {
+    if (trusted || (!has_changed_settings(cx) && !has_effects(cx, function, arguments))) {
       get_attribute(cx, cache, intern("clears"));
       if (Val result = call_natively(cx, wrapper, arguments)) return settle(cx, adopt(cx, std::move(result)));
     } else if (cx.knowledge.find_site(key) == nullptr) {

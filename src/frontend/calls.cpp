@@ -112,7 +112,8 @@ Val call_by_treatment(Context& cx, const Val& callee, const Val& treatment, cons
   const auto detail = [&] { return text_of(treatment.attr("detail")); };
   if (has_unsure_keywords(arguments) && how != "replace" && how != "generated" && how != "container") {
     return with_sure_keywords(
-        cx, arguments, [&](const Arguments& sure) { return call_by_treatment(cx, callee, treatment, sure); });
+        cx, arguments, [&](const Arguments& sure) { return call_by_treatment(cx, callee, treatment, sure); },
+        /*ordered=*/how != "function" && how != "method" && how != "constant");
   }
   if (how == "function" || how == "method") {
     return with_options(cx, arguments, [&](const Arguments& one) {
@@ -240,9 +241,17 @@ Val call_natively(Context& cx, const Val& callee, const Arguments& arguments) {
   if (std::ranges::any_of(arguments.positional,
                           [](const Val& value) { return as<Spread>(value) != nullptr; }))
     return {};
+  if (!cx.borrowed.empty() && known().objects.attr("reads_attributes")(callee).cast<bool>()) {
+    for (const Val& value : arguments.positional) require_unborrowed(cx, value);
+    for (const auto& [name, value] : arguments.keywords) require_unborrowed(cx, value);
+  }
   return try_natively(cx, [&] {
     const py::dict keywords;
-    for (const auto& [name, value] : arguments.keywords) keywords[name] = value;
+    for (const auto& [name, value] : arguments.keywords) {
+      if (keywords.contains(name))
+        raise_error(cx, PyExc_TypeError, "got multiple values for keyword argument '" + text_of(name) + "'");
+      keywords[name] = value;
+    }
     return checked(PyObject_Call(callee.ptr(), tuple_from(arguments.positional).ptr(), keywords.ptr()));
   });
 }

@@ -125,6 +125,8 @@ struct Borrowed {
   ir::LocationRef location;
   /// Context::callbacks where it was last set.
   int changed_in = 0;
+  /// For a table: whether the pass had read it before it was borrowed.
+  bool was_read = false;
 };
 
 /// A recursive function whose body is being compiled.

@@ -11,6 +11,7 @@
 #include "frontend/numpy_arrays.h"
 #include "frontend/records.h"
 #include "frontend/types.h"
+#include "frontend/world.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -30,6 +31,11 @@ class Search {
     // One that was there before the call becomes a handle, which has no fields to compare.
     if (defines_equality(type_of(value)) ||
         (is_dataclass(type_of(value)) && find_fresh(cx_, value) == nullptr))
+      return true;
+    // The run time would get a copy of each side, and CPython would not look into a method's receiver.
+    const bool by_identity =
+        find_fresh(cx_, value) != nullptr && kinds_of(value) == Kind::Object && !is_dataclass(type_of(value));
+    if (use_ == Use::Equality && (by_identity || (PyMethod_Check(value.ptr()) && !is_lasting(cx_, value))))
       return true;
     if (find_fresh(cx_, value) != nullptr && is_dataclass(type_of(value)))
       return finds(attributes_of(cx_, value));

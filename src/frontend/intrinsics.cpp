@@ -347,6 +347,12 @@ const Intrinsic kIntrinsics[] = {
     {"borrow_table", 2, 2,
      [](Context& cx, const Vals& a) { return borrow_table(cx, a[0], intern(text_of(a[1]))); }},
     {"is_lasting", 1, 1, [](Context& cx, const Vals& a) -> Val { return py::bool_(is_lasting(cx, a[0])); }},
+    {"place_of_call", 0, 0,
+     [](Context& cx, const Vals&) -> Val {
+       const Val& caller = cx.frame->caller->outermost;
+       return py::make_tuple(static_cast<int64_t>(site_key(cx)),
+                             caller ? Val(caller.attr("__module__")) : py::none());
+     }},
     {"weaken", 1, 1, [](Context&, const Vals& a) { return weaken(a[0]); }},
     {"strengthen", 1, 1, [](Context& cx, const Vals& a) { return strengthen(cx, a[0]); }},
     {"parameters_of", 1, 1, [](Context& cx, const Vals& a) { return ask_closure(cx, a[0], signature_of); }},

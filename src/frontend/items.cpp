@@ -45,8 +45,15 @@ Val call_slot(Context& cx, const char* name, const Val& container, const Vals& a
   });
 }
 
+/// A method hashes by the address of its receiver.
+void require_known_receiver(Context& cx, const Val& key) {
+  if (PyMethod_Check(key.ptr()) && as<Staged>(key.attr("__self__")) != nullptr)
+    refuse(cx, "this looks up a method whose object is known only at run time", "Keep the methods in a list");
+}
+
 /// Nothing where the key is absent. Null where that is known only at run time.
 std::optional<Val> find_in_dict(Context& cx, const Val& dict, const Val& key) {
+  require_known_receiver(cx, key);
   bool absent = false;
   Val found = try_natively(cx, [&]() -> Val {
     if (!is_existing_dict(cx, dict)) settle(cx, find_fresh(cx, dict)->content->value);
@@ -257,6 +264,7 @@ Val builtin_contains(Context& cx, const Val& container, const Val& item) {
   if (token_of(container) == nullptr) {
     const bool sequence = kinds_of(container).is(Kind::Tuple | Kind::List);
     const bool hashed = PyAnySet_Check(container.ptr());
+    if (hashed) require_known_receiver(cx, item);
     if (hashed) prepare_to_compare(cx, item);
     if (hashed || (is_concrete(cx, container) && is_concrete(cx, item))) {
       if (Val found = call_slot(cx, "__contains__", readable(cx, container), {item})) return found;

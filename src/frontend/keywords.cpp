@@ -66,7 +66,13 @@ bool has_unsure_keywords(const Arguments& arguments) {
 }
 
 Val with_sure_keywords(Context& cx, const Arguments& arguments,
-                       const std::function<Val(const Arguments&)>& consume) {
+                       const std::function<Val(const Arguments&)>& consume, bool ordered) {
+  for (const auto& [name, value] : arguments.keywords) {
+    if (!ordered || !is_mark(name)) continue;
+    if (promote_origin_of(cx, name)) throw Restart();
+    refuse(cx, "the order of these keyword arguments is known only at run time",
+           "Name the arguments in the call");
+  }
   const auto unsure = std::ranges::find_if(arguments.keywords, is_unsure);
   if (unsure == arguments.keywords.end()) return consume(arguments);
   const auto refuse_names = [&] {
@@ -82,13 +88,13 @@ Val with_sure_keywords(Context& cx, const Arguments& arguments,
       [&] {
         Arguments without = arguments;
         without.keywords.erase(without.keywords.begin() + place);
-        return with_sure_keywords(cx, without, consume);
+        return with_sure_keywords(cx, without, consume, ordered);
       },
       [&] {
         if (unsure->first.is_none()) refuse_names();
         Arguments with = arguments;
         with.keywords[place].second = settle(cx, unsure->second);
-        return with_sure_keywords(cx, with, consume);
+        return with_sure_keywords(cx, with, consume, ordered);
       });
 }
 
@@ -119,8 +125,9 @@ Val bind_keywords(Context& cx, const Code& code, const Keywords& keywords, Vals&
     if (index < values.size()) {
       values[index] = either(cx, values[index], value, twice(name));
     } else if (code.double_star) {
-      const Val earlier = borrow(PyDict_GetItem(rest.back().ptr(), name.ptr()));
-      rest.back()[name] = either(cx, earlier, value, twice(name));
+      // Only one of the two may be there, and it keeps its own place.
+      if (rest.back().contains(name) && !is_mark(name)) rest.push_back(py::dict());
+      rest.back()[name] = value;
     } else {
       branch(cx, is_absent(cx, value), {},
              [&, &keyword = name] { fail("got an unexpected keyword argument '" + text_of(keyword) + "'"); });
@@ -128,7 +135,9 @@ Val bind_keywords(Context& cx, const Code& code, const Keywords& keywords, Vals&
     }
   }
   if (!code.double_star) return {};
-  for (size_t i = 0; i < rest.size(); i += 2) rest[i] = allocate(cx, rest[i], &code);
+  for (Val& part : rest) {
+    if (token_of(part) == nullptr && find_fresh(cx, part) == nullptr) part = allocate(cx, part, &code);
+  }
   return rest.size() == 1 ? rest[0] : call_dicts(cx, "joined_keywords", rest);
 }
 

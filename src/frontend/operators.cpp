@@ -245,6 +245,14 @@ ir::Type kinds_taken_by(Op op, ir::Type self) {
   return takes_its_like ? self | Kind::Object : ir::Type::any();
 }
 
+/// Whether it is or holds a method whose receiver is known only at run time, which CPython cannot compare.
+bool holds_open_method(const Val& value, int depth = 0) {
+  if (PyMethod_Check(value.ptr())) return as<Staged>(value.attr("__self__")) != nullptr;
+  if (depth > 3 || !(PyTuple_Check(value.ptr()) || is_container(value))) return false;
+  return std::ranges::any_of(items_of_tuple(PyTuple_Check(value.ptr()) ? value : content_of(value)),
+                             [&](const Val& item) { return holds_open_method(item, depth + 1); });
+}
+
 /// The operator as the built-in classes define it.
 Val builtin_binary(Context& cx, Op op, const Val& left, const Val& right, bool inplace) {
   const bool equality = op == Op::Eq || op == Op::Ne;
@@ -254,6 +262,16 @@ Val builtin_binary(Context& cx, Op op, const Val& left, const Val& right, bool i
       const Val same = call(cx, known().prelude.attr("iteration").attr("equal_ranges"), {{left, right}});
       return op == Op::Eq ? same : negate(cx, same);
     }
+    if (PyMethod_Check(left.ptr()) && PyMethod_Check(right.ptr())) {
+      const Val same =
+          PyMethod_GET_FUNCTION(left.ptr()) != PyMethod_GET_FUNCTION(right.ptr())
+              ? py::bool_(false)
+              : identical(cx, settle(cx, left.attr("__self__")), settle(cx, right.attr("__self__")));
+      return op == Op::Eq ? same : negate(cx, same);
+    }
+    const ir::Type holders = Kind::Tuple | Kind::List | Kind::Dict;
+    if ((kinds_of(left) | kinds_of(right)).is(holders) && holds_open_method(tuple_from({left, right})))
+      return stage_binary(cx, op, left, right, false);
     const auto opaque = [](const Val& value) {
       return token_of(value) != nullptr && as<Staged>(value) == nullptr;
     };
@@ -465,6 +483,10 @@ Val identical(Context& cx, const Val& left, const Val& right) {
   if (as<StagedType>(right) != nullptr) return identical(cx, right, left);
   const Staged* first = as<Staged>(left);
   const Staged* second = as<Staged>(right);
+  if (PyTuple_Check(left.ptr()) && PyTuple_Check(right.ptr()) && py::len(left) == py::len(right) &&
+      (std::ranges::any_of(items_of_tuple(left), as_choice) ||
+       std::ranges::any_of(items_of_tuple(right), as_choice)))
+    refuse(cx, "this tests the identity of a tuple that a branch has rebuilt", "Compare it with `==`");
   if (first == nullptr) return second == nullptr ? py::bool_(false) : identical(cx, right, left);
   if (right.is_none()) return has_kind(cx, left, Kind::None);
   if (!first->type.kinds.may_be(kinds_of(right))) return py::bool_(false);

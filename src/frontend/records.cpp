@@ -60,7 +60,11 @@ Val is_present(Context& cx, const Val& value) {
 /// Null where the record never has the key.
 Val entry_for(Context& cx, const Val& record, const Val& key) {
   if (!literal_of(key) && !is_name(key)) need_whole(cx, record);
-  return borrow(PyDict_GetItem(record.ptr(), key.ptr()));
+  return try_natively(cx, [&] {
+    Val entry = borrow(PyDict_GetItemWithError(record.ptr(), key.ptr()));
+    if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+    return entry;
+  });
 }
 
 Val pop(Context& cx, const Val& record, const Val& key, const Val& fallback) {
@@ -82,6 +86,10 @@ bool may_be_absent(const Val& value) {
 
 bool is_mark(const Val& key) { return PyCapsule_CheckExact(key.ptr()); }
 
+bool promote_origin_of(Context& cx, const Val& mark) {
+  return promote(cx, py::capsule(mark).get_pointer<Cell>());
+}
+
 bool is_record(Context& cx, const Val& value) {
   const Fresh* fresh = PyDict_Check(value.ptr()) ? find_fresh(cx, value) : nullptr;
   return fresh != nullptr && fresh->content->may_lack_keys &&
@@ -96,7 +104,7 @@ void require_order(Context& cx, const Val& record) {
   for (const Val& key : items_of_tuple(entries_of(cx, record))) {
     if (!is_mark(key)) continue;
     lost = true;
-    marked |= promote(cx, py::capsule(key).get_pointer<Cell>());
+    marked |= promote_origin_of(cx, key);
   }
   if (marked) throw Restart();
   if (lost) need_at_run_time(cx, record);

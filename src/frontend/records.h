@@ -27,6 +27,8 @@ Val with_keys_of(Cell& cell, const Val& form, const Val& content);
 /// `content`, with the keys of `form`.
 Val in_order_of(const Val& form, const Val& content);
 bool is_mark(const Val& key);
+/// As `promote`, for the dict that a mark came from.
+bool promote_origin_of(Context& cx, const Val& mark);
 
 Val length_of_record(Context& cx, const Val& record);
 /// Call before a key is set, or deleted.

@@ -68,7 +68,8 @@ void refuse_if_set_up(Context& cx, const Frame& frame, const Mark& start) {
         std::ranges::count(writes, place.cell, &std::pair<Cell*, Val>::first) > 0)
       tables.push_back(&place);
   }
-  if (tables.empty() || !only_sets_its_flags(cx, start)) return;
+  if (tables.empty() || std::ranges::any_of(tables, &Borrowed::was_read) || !only_sets_its_flags(cx, start))
+    return;
 
   const Val name = py::module_::import("rushlight._set_up")
                        .attr("note")(cx.classes, frame.function, tuple_from(frame.arguments.positional));

@@ -201,6 +201,13 @@ Val get_field(Context& cx, const Val& object, const Val& name, const Computation
   const bool replaceable = !shadowed || Py_TYPE(shadowed.ptr())->tp_descr_get == nullptr;
   if (replaceable && staged.type.kinds == Kind::Tuple) require_no_tuple_attributes(cx, owner);
   if (replaceable) require_no_attributes_beside(cx, staged.type, /*deep=*/false);
+  const auto had_it = [&](const Site* site) { return site->from_outside && site->fields.contains(text); };
+  if (staged.type.kinds != Kind::Object && std::ranges::any_of(staged.type.sites, had_it)) {
+    refuse(
+        cx,
+        "a " + name_of_type(owner) + " has only its items at run time, and not its attribute '" + text + "'",
+        "Read the item, or keep the container in a plain object");
+  }
   // An object from the caller is taken not to replace its class's methods.
   const bool method = shadowed && Py_TYPE(shadowed.ptr())->tp_descr_get != nullptr &&
                       PyCallable_Check(shadowed.ptr()) != 0 && staged.type.sites[0]->from_outside;

@@ -258,6 +258,11 @@ void execute_until_settled(Context& cx, const Syntax& statement) {
       return execute_statement(cx, statement);
     } catch (const Restart& restart) {
       if (!restart.can_wait) throw;
+    } catch (const py::error_already_set& error) {
+      if (!error.matches(leak_error())) throw;
+      cx.flow.roll_back(start);
+      refuse(cx, "this needs Python to look at a value that is known only at run time",
+             "Do it outside the compiled code");
     }
     cx.knowledge.make_stale();
     cx.flow.roll_back(start);

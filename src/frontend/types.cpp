@@ -251,6 +251,10 @@ Abstract type_of_example(Context& cx, const Val& example) {
     knowledge.grow(site, site.element, knowledge.outside().element);
     knowledge.grow(site, site.key, knowledge.outside().element);
     site.from_outside = true;
+    // A container leaves its attributes behind, and `get_field` must not take them for absent.
+    if (kind != Kind::Object && !find_in_type(type, intern("__getattr__"))) {
+      for (const py::handle name : py::getattr(example, "__dict__", py::dict())) site.fields[text_of(name)];
+    }
   }
   if (!cx.surveyed.emplace(example.ptr(), example).second) return result;
   Site& outside = knowledge.outside();

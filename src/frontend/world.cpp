@@ -254,6 +254,7 @@ Val pinned_slot(Context& cx, const Val& object) {
 }
 
 void read_members(Context& cx, const Val& container) {
+  require_unborrowed(cx, container);
   if (!cx.world.guards->members(container)) return;
   const Vals present = items_of_tuple(content_of(container));
   for (size_t i = 0; i < present.size(); i += PyDict_Check(container.ptr()) ? 2 : 1) {

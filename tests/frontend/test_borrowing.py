@@ -1,5 +1,8 @@
 """Settings on classes and hooks on modules, which compiled code changes and puts back."""
 
+import copy
+import functools
+
 import pytest
 import torch
 from torch import nn
@@ -25,6 +28,10 @@ class Setting:
 
 
 class Derived(Setting):
+    value = 1
+
+
+class Heir(Setting):
     pass
 
 
@@ -35,7 +42,7 @@ LAYERS[0].register_forward_hook(lambda module, args, output: output + 1)
 @program
 def settings_nest(x, n):
     with Setting(n):
-        inherited = Derived.value
+        inherited = Heir.value
         with Derived(x):
             inner = Derived.value, Setting.value, Derived(0).value
     return inherited, inner, Setting.value
@@ -116,3 +123,37 @@ def test_a_hook_that_is_not_removed_is_refused():
     with pytest.raises(rushlight.CompileError, match="does not remove it"):
         rushlight.script(leave, torch.ones(1))
     assert not layer._forward_hooks
+
+
+@functools.cache
+def cached_setting():
+    return Setting.value
+
+
+def test_a_cached_function_sees_the_setting():
+    def program(n):
+        with Setting(5):
+            return cached_setting() + n
+
+    assert rushlight.script(program, (1,))(1) == 6
+
+
+@pytest.mark.parametrize("read", [lambda: vars(Setting)["value"], lambda: "{0.value}".format(Heir)])
+def test_a_read_that_would_miss_the_setting_is_refused(read):
+    def program(n):
+        with Setting(5):
+            return read()
+
+    with pytest.raises(rushlight.CompileError, match="does not see what the compiled code has changed"):
+        rushlight.script(program, (1,))
+
+
+def test_a_copy_that_shares_the_hooks_is_refused():
+    twin = copy.copy(LAYERS[1])
+
+    def program(x):
+        with LAYERS[1].register_forward_hook(lambda module, args, output: -output):
+            return twin(x)
+
+    with pytest.raises(rushlight.CompileError, match="does not see what the compiled code has changed"):
+        rushlight.script(program, torch.ones(1))

@@ -56,6 +56,14 @@ def a_change_shows_through_both_names(x, n):
 
 
 @program
+def objects_and_their_methods_compare_by_identity(x, n):
+    first = Box(1)
+    chosen = first if n > 2 else Box(1)
+    held = (first, n) == (first, 3), [chosen] == [first], {"k": chosen} != {"k": first}
+    return held, (chosen, 1) in [(first, 1)], chosen.add == first.add, [chosen.add] == [first.add]
+
+
+@program
 def constant_fields_stay_constant(x, n):
     box = Box(x) if n > 2 else Box(-x)
     return getattr(torch, box.name)(box.item)

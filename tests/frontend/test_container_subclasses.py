@@ -258,3 +258,13 @@ def test_attributes_of_a_list_are_not_lost_in_silence():
 
     with pytest.raises(rushlight.CompileError, match="attributes cannot follow"):
         rushlight.script(record)(3)
+
+
+def test_an_attribute_of_an_argument_is_not_taken_for_its_default():
+    class Config(dict):
+        gain = 1
+
+    config = Config()
+    config.gain = 2
+    with pytest.raises(rushlight.CompileError, match="not its attribute 'gain'"):
+        rushlight.script(lambda given: given.gain, (config,))

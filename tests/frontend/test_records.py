@@ -71,6 +71,18 @@ def the_order_differs_between_paths(x, n):
 
 
 @program
+def a_keyword_that_one_of_two_dicts_has(x, n):
+    first, second = {}, {"j": 1}
+    (first if n > 2 else second)["k"] = n
+    return takes(0, **first, **second)
+
+
+@program
+def a_keyword_twice_for_a_built_in(x, n):
+    return "{name}".format(name=1, **options_for(n))
+
+
+@program
 def copies_and_unions(x, n):
     options = options_for(n)
     both = {"name": "abs", **options}, options | {"last": 0}, {"keepdim": 0} | options

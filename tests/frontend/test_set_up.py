@@ -34,6 +34,11 @@ class Impatient(Lazy):
         return super().forward(x if self.ready else -x, hooked)
 
 
+class Late(Lazy):
+    def forward(self, x, hooked: bool):
+        return super().forward(self.layer(x), hooked)
+
+
 def test_python_makes_the_set_up_that_the_example_reaches():
     module, x = Lazy(), torch.ones(2)
     compiled = rushlight.script(module, (x, True))
@@ -48,8 +53,9 @@ def test_one_that_it_does_not_reach_is_left_alone():
     assert not module.ready and not module.layer._forward_hooks
 
 
-def test_a_first_call_that_could_tell_is_refused():
-    module = Impatient()
+@pytest.mark.parametrize("cls", [Impatient, Late])
+def test_a_first_call_that_could_tell_is_refused(cls):
+    module = cls()
     with pytest.raises(rushlight.CompileError, match="does not remove it"):
         rushlight.script(module, (torch.ones(2), True))
     assert not module.ready and not module.layer._forward_hooks

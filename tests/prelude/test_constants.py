@@ -72,6 +72,13 @@ def a_named_tuple_class(x, n):
 
 
 @program
+def each_named_tuple_class_is_its_own(x, n):
+    first = collections.namedtuple("One", "a", defaults=[0])
+    second = collections.namedtuple("One", "a", defaults=[False])
+    return first().a, second().a, isinstance(first(), second), first.__module__
+
+
+@program
 def bisection(x, n):
     items = [0, 1, 1, 3, *range(4, n)]
     places = bisect.bisect(items, n), bisect.bisect_left(items, n, 1), bisect.bisect(items, -n, key=abs)

@@ -5,10 +5,14 @@ from __future__ import annotations
 import bisect
 from typing import Any
 
+import torch
+
 from .primitives import replaces
 
 
 def _search(items: Any, wanted: Any, low: int, high: int | None, key: Any, after_equals: bool) -> int:
+    if isinstance(items, torch.Tensor) or type(items) is dict:
+        raise TypeError(f"{type(items).__name__} is not a sequence")
     if low < 0:
         raise ValueError("lo must be non-negative")
     # CPython's own takes -1 for the end too.

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from .primitives import is_concrete, parameters_of, replaces, treat, unsupported
+from .primitives import is_concrete, parameters_of, place_of_call, replaces, treat, unsupported
 
 _ATOMS = (types.NoneType, bool, int, float, complex, str, bytes, type, torch.dtype, torch.device, range)
 
@@ -37,7 +37,8 @@ def _is_data(value: Any) -> bool:
 
 
 def _on_data(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    if not is_concrete((args, keywords)) or not _is_data((args, keywords)):
+    calls_back = any(callable(option) for option in keywords.values())
+    if calls_back or not is_concrete((args, keywords)) or not _is_data((args, keywords)):
         unsupported(
             f"`{function.__name__}` can run only when compiling, on constant numbers, strings and containers",
             "Call it outside the compiled code and pass its result in",
@@ -56,8 +57,10 @@ def intern(text: str, /) -> str:
     return text
 
 
-#: Each pass of the evaluator must get the same class.
-_named_tuple = functools.cache(collections.namedtuple)
+@functools.lru_cache(maxsize=1024)
+def _named_tuple(place: object, /, *args: Any, **keywords: Any) -> Any:
+    """Each pass of the evaluator must get the same class at the same place."""
+    return collections.namedtuple(*args, **keywords)
 
 
 @replaces(collections.namedtuple)
@@ -68,7 +71,12 @@ def namedtuple(
     defaults = None if defaults is None else tuple(defaults)
     if not is_concrete((typename, names, rename, defaults, module)):
         unsupported("the fields of this named tuple are known only at run time", "Use a dict")
-    return _run(_named_tuple, typename, names, rename=rename, defaults=defaults, module=module)
+    key, caller = place_of_call()
+    # 0 and False are equal keys, but their texts are not.
+    place = key, repr(defaults)
+    return _run(
+        _named_tuple, place, typename, names, rename=rename, defaults=defaults, module=module or caller
+    )
 
 
 def _dict_behind(proxy: Any) -> Any:
@@ -94,8 +102,10 @@ def signature(obj: Any, *, follow_wrapped: bool = True, **options: Any) -> Any:
         return _run(_without_receiver, signature(obj.__func__, follow_wrapped=follow_wrapped, **options))
     if is_concrete(obj):
         return _run(inspect.signature, obj, follow_wrapped=follow_wrapped, **options)
-    if follow_wrapped and hasattr(obj, "__wrapped__"):
+    if follow_wrapped and hasattr(obj, "__wrapped__") and not hasattr(obj, "__signature__"):
         return signature(obj.__wrapped__, **options)
+    if getattr(obj, "__signature__", None) is not None:
+        return obj.__signature__
     if isinstance(obj, types.FunctionType):
         return parameters_of(obj)
     if not callable(obj):

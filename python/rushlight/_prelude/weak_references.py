@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -39,6 +40,8 @@ class _Reference:
 def reference(value: Any, callback: Any = None, /) -> Any:
     if callback is not None:
         unsupported("only Python can call back when an object dies", "Leave the callback out")
+    if isinstance(value, types.MethodType):
+        unsupported("a bound method dies as soon as nothing holds it", "Refer to its object")
     if is_lasting(value):
         return _real_reference(value)
     if not hasattr(type(value), "__weakref__") and not callable(value) and not hasattr(value, "data_ptr"):
