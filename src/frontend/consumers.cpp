@@ -24,7 +24,10 @@ Val call_list_method(Context& cx, const Val& list, const std::string& name, cons
 
 Val consume_in_turn(Context& cx, const std::string& name, const Arguments& arguments) {
   const Vals& values = arguments.positional;
-  const auto lazy = [&](const Val& value) { return is_lazy(cx, value) && !real_view_class(class_of(value)); };
+  const auto lazy = [&](const Val& value) {
+    if (as<Spread>(value) != nullptr) return kinds_of(values[0]) == Kind::Set;
+    return is_lazy(cx, value) && !real_view_class(class_of(value));
+  };
   if (!arguments.keywords.empty() || std::none_of(values.begin() + 1, values.end(), lazy)) return {};
   if (name == "extend" || name == "extendleft") {
     // A list that extends itself is read first, whatever its class.

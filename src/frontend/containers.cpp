@@ -249,6 +249,19 @@ Edit edit_made_by(const Method& method, const Arguments& arguments) {
 }  // namespace
 
 Val call_builtin_method(Context& cx, const Val& method, const std::string& name, const Arguments& arguments) {
+  if (const Spread* items = as<Spread>(arguments.positional[0])) {
+    // As in `set.union(*sets)`.
+    branch(cx, truth(cx, items->value), {},
+           [&] { raise_error(cx, PyExc_TypeError, "unbound method " + name + "() needs an argument"); });
+    const Vals parts = unpack(cx, if_alive(cx, items->value), 2, 1);
+    const Kind kind = kind_for(owner_of(method));
+    branch(cx, has_kind(cx, parts[0], kind), {}, [&] {
+      raise_error(cx, PyExc_TypeError, "descriptor '" + name + "' does not apply to this object");
+    });
+    return call_builtin_method(
+        cx, method, name,
+        arguments.without_first().with_first(spread(parts[1])).with_first(if_alive(cx, parts[0])));
+  }
   if (as_choice(arguments.positional[0]) != nullptr) {
     return dispatch_choice(cx, arguments.positional[0], [&](const Val& one) {
       const Arguments rest = arguments.without_first();

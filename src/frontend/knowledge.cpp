@@ -16,6 +16,19 @@ uint64_t hash_of(const Abstract& type) {
   return hash;
 }
 
+void add_missing(std::vector<Site*>& sites, const std::vector<Site*>& more) {
+  constexpr size_t kFew = 16;
+  // Most often the two begin alike.
+  const auto first = std::ranges::mismatch(sites, more).in2;
+  std::vector<Site*> sorted;
+  if (static_cast<size_t>(more.end() - first) > kFew) std::ranges::sort(sorted = sites);
+  for (auto site = first; site != more.end(); ++site) {
+    if (sorted.empty() ? std::ranges::find(sites, *site) == sites.end()
+                       : !std::ranges::binary_search(sorted, *site))
+      sites.push_back(*site);
+  }
+}
+
 }  // namespace
 
 bool Abstract::include(const Abstract& other) {
@@ -23,9 +36,7 @@ bool Abstract::include(const Abstract& other) {
   const auto before = size();
   kinds = kinds | other.kinds;
   may_be_numpy = may_be_numpy || other.may_be_numpy;
-  for (Site* site : other.sites) {
-    if (std::ranges::find(sites, site) == sites.end()) sites.push_back(site);
-  }
+  add_missing(sites, other.sites);
   for (const Val& handle : other.handles) {
     if (std::ranges::none_of(handles, [&](const Val& own) { return own.is(handle); }))
       handles.push_back(handle);

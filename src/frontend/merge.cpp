@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/budget.h"
 #include "frontend/choices.h"
 #include "frontend/facts.h"
 #include "frontend/forms.h"
@@ -12,6 +13,9 @@
 
 namespace rushlight::frontend {
 namespace {
+
+/// Merging this many values takes as long as a node.
+constexpr int64_t kMergesInNode = 256;
 
 /// What each cell held at the end of one edge.
 class EdgeState {
@@ -117,6 +121,8 @@ Val land(Context& cx, Label& label, ir::Node* target) {
       if (!cell->dead && seen.insert(cell).second) cells.push_back(cell);
     }
   }
+  // Hundreds of edges with thousands of cells take longer than the steps that led to them.
+  cx.budget.earlier_nodes += std::ssize(cells) * std::ssize(states) / kMergesInNode;
   // Nothing is written until all are merged, since each merge reads the state at the label's start.
   Val result = merge(cx, label, target, states, nullptr);
   Vals merged;

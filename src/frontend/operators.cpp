@@ -483,7 +483,9 @@ Val identical(Context& cx, const Val& left, const Val& right) {
   if (as<StagedType>(right) != nullptr) return identical(cx, right, left);
   const Staged* first = as<Staged>(left);
   const Staged* second = as<Staged>(right);
-  if (PyTuple_Check(left.ptr()) && PyTuple_Check(right.ptr()) && py::len(left) == py::len(right) &&
+  // The prelude asks only to save a comparison.
+  if (PyTuple_Check(left.ptr()) && PyTuple_Check(right.ptr()) && !is_in_prelude(cx) &&
+      py::len(left) == py::len(right) &&
       (std::ranges::any_of(items_of_tuple(left), as_choice) ||
        std::ranges::any_of(items_of_tuple(right), as_choice)))
     refuse(cx, "this tests the identity of a tuple that a branch has rebuilt", "Compare it with `==`");

@@ -83,6 +83,12 @@ def a_keyword_twice_for_a_built_in(x, n):
 
 
 @program
+def an_unbound_method_with_a_run_time_number_of_arguments(x, n):
+    sets = [frozenset((i, i + 2)) for i in range(n)]
+    return sorted(frozenset.union(*sets)), sorted({1, 2, 3}.difference(*sets))
+
+
+@program
 def copies_and_unions(x, n):
     options = options_for(n)
     both = {"name": "abs", **options}, options | {"last": 0}, {"keepdim": 0} | options
@@ -178,7 +184,7 @@ def test_an_operator_refuses_keywords_that_only_the_caller_knows():
 
 
 def test_a_test_that_is_made_again_tells_whether_the_key_is_there():
-    def twice(first, second):
+    def twice(first: int | None, second: int | None):
         record = {}
         for _ in range(2):
             for name, value in (("first", first), ("second", second)):

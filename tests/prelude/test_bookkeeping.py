@@ -94,6 +94,13 @@ def test_a_library_that_starts_a_thread_on_first_use():
     assert reloaded(rushlight.script(count, (3,)))(5) == 10
 
 
+def test_each_thread_has_its_own_identity():
+    compiled = rushlight.script(lambda n: threading.get_ident() + n, (0,))
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        assert pool.submit(lambda: compiled(0) == threading.get_ident()).result()
+    assert compiled(0) == threading.get_ident()
+
+
 def test_trying_a_lock_is_refused():
     with pytest.raises(rushlight.CompileError, match="whether this lock is free"):
         rushlight.script(lambda n: LOCK.acquire(blocking=False), (1,))

@@ -11,12 +11,12 @@ from .primitives import replaces
 
 
 def _search(items: Any, wanted: Any, low: int, high: int | None, key: Any, after_equals: bool) -> int:
-    if isinstance(items, torch.Tensor) or type(items) is dict:
-        raise TypeError(f"{type(items).__name__} is not a sequence")
     if low < 0:
         raise ValueError("lo must be non-negative")
     # CPython's own takes -1 for the end too.
     end = len(items) if high is None or high == -1 else high
+    if (isinstance(items, torch.Tensor) or type(items) is dict) and low < end:
+        raise TypeError(f"{type(items).__name__} is not a sequence")
     while low < end:
         middle = (low + end) // 2
         item = items[middle] if key is None else key(items[middle])

@@ -26,6 +26,8 @@ def acquire(self: Any, blocking: bool = True, timeout: float = -1) -> bool:
 
 treat("constant", None, *(lock.release for lock in _LOCKS), *(lock.__exit__ for lock in _LOCKS))
 treat("pure", "threading.Lock", threading.Lock, threading.RLock)
+# A key for what each thread keeps. As with a thread-local, another thread compiles for itself.
+treat("setting", None, threading.get_ident)
 
 
 @replaces(threading.local)
