@@ -128,7 +128,7 @@ class Unit:
                 raise
             # The code asks more of a callable than a function value can tell, so it is compiled for this one.
             entry_point = method._entry_point(call, fixing_callables=True)
-            result = self._compile_checked(method, entry_point, call, runs_next)
+            result = self._compile_checked(method, entry_point, call, runs_next, hurried=False)
         method._parameters = entry_point.parameters
         if method._name == "forward" and self.path is None:
             self.example = summarize([parameter.name for parameter in entry_point.parameters], call)

@@ -250,3 +250,15 @@ def test_the_older_names_of_autocast():
         return product, before, torch.get_autocast_gpu_dtype()
 
     check(settings, torch.eye(2), torch.eye(3))
+
+
+def test_the_mode_that_lets_vmap_index():
+    from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
+
+    def look_up(table):
+        with TransformGetItemToIndex():
+            return torch.vmap(lambda place: table[place] + place)(torch.arange(len(table)).flip(0))
+
+    compiled = rushlight.script(look_up, torch.randn(3))
+    table = torch.randn(5)
+    torch.testing.assert_close(compiled(table), look_up(table))

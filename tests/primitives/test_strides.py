@@ -80,7 +80,7 @@ OTHERS = """
     F.max_pool2d(x, 2); F.max_pool2d(x, 3, 1, 1); F.avg_pool2d(x, (1, 2)); (-x).view(x.shape); (-x).view_as(y)
     (-x).reshape(1, -1); (-x).reshape_as(y); (-x).flatten(1); (-x)[..., ::2, None]; (-x).unflatten(d, (1, -1))
     (-x).squeeze(); (-x).squeeze(d); (-x).unsqueeze(d); (-x).expand(1, 2, *x.shape); (-x)[0].expand_as(y)
-    (-x)[0].expand_as(y)[:1]; torch.broadcast_tensors(-x[:1], y)[0]; (-x).detach()
+    (-x)[0].expand_as(y)[:1]; torch.broadcast_tensors(-x[:1], y)[0]; (-x).detach(); torch.ops.aten.alias(-x)
     (-x).permute(*range(1, x.dim()), 0); (-x).transpose(0, d); (-x).t(); (-x).diagonal(); (-x).select(d, 0)
     torch.ops.aten.slice(-x, d, 0, 1); (-x).narrow(d, 0, 1); (-x).chunk(2, d)[0]; (-x).split(1, d)[0]
     (-x).split_with_sizes([x.shape[0]])[0]; (-x).unbind(d)[0]; (-x)[::2].reshape(-1, 1, x.shape[-1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _multiprocessing
+import _multiprocessing  # type: ignore[import-not-found]
 import threading
 from collections.abc import Callable
 from typing import Any

@@ -63,13 +63,20 @@ treat(
     torch.set_default_device,
     detail="Use `with torch.device(...)`, or set it outside the compiled code",
 )
-treat(
-    "refuse",
-    "this enters a mode that is written in Python, which compiled code does not call",
-    torch.overrides.TorchFunctionMode.__enter__,
-    TorchDispatchMode.__enter__,
-    detail="Write out what the mode does; a TorchDispatchMode may also stand around the compiled call",
-)
+
+
+@replaces(torch.overrides.TorchFunctionMode.__enter__, TorchDispatchMode.__enter__)
+def enter_mode(self: Any) -> Any:
+    # This one of torch's lets `vmap` index with its own tensors, which compiled code does without it.
+    if type(self).__name__ != "TransformGetItemToIndex" or not type(self).__module__.startswith("torch."):
+        unsupported(
+            "this enters a mode that is written in Python, which compiled code does not call",
+            "Write out what the mode does; a TorchDispatchMode may also stand around the compiled call",
+        )
+    return self
+
+
+treat("constant", None, torch.overrides.TorchFunctionMode.__exit__)
 
 _AUTOCAST = """is_autocast_enabled set_autocast_enabled get_autocast_dtype set_autocast_dtype
     clear_autocast_cache is_autocast_cache_enabled set_autocast_cache_enabled autocast_increment_nesting
