@@ -106,7 +106,7 @@ std::optional<Val> borrowed_class_attribute(Context& cx, const Val& type, const 
   const std::function<Val(size_t)> from = [&](size_t i) -> Val {
     if (i == order.size()) return unbound();
     const Borrowed* place = find(cx, order[i], name);
-    const Val own = place != nullptr ? read(cx, *place) : own_attribute(cx, order[i], name);
+    Val own = place != nullptr ? read(cx, *place) : own_attribute(cx, order[i], name);
     return choose(cx, has_kind(cx, own, Kind::Unbound), [&] { return from(i + 1); }, [&] { return own; });
   };
   const Val value = from(0);

@@ -32,7 +32,7 @@ class EdgeState {
   Val narrowed(Context& cx, const Val& value) const {
     const Staged* staged = as<Staged>(value);
     const auto fact = staged != nullptr ? cx.facts.find(staged->value) : cx.facts.end();
-    const Val known = fact != cx.facts.end() ? value_of(fact->second) : Val();
+    Val known = fact != cx.facts.end() ? value_of(fact->second) : Val();
     if (known && as_choice(value) != nullptr) return known;
     const Staged* known_as = as<Staged>(known);
     return known_as != nullptr ? make_staged(staged->value, staged->type.only(known_as->type.kinds)) : value;

@@ -133,7 +133,7 @@ Val fields_of(Context& cx, const Val& given, bool shared) {
 /// An argument of the run time's NumPy routines, in which a scalar keeps its dtype.
 /// With `unwrapping`, an array may become its tensor.
 Val as_data(Context& cx, const Val& given, bool unwrapping = true, int depth = kDeepestData) {
-  const Val value = settle(cx, given);
+  Val value = settle(cx, given);
   if (const Spread* items = as<Spread>(value)) {
     Spread converted;
     converted.value = as_data(cx, items->value);

@@ -34,7 +34,6 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import rushlight
-from rushlight._stand_ins import Handle
 
 HERE = Path(__file__).parent
 sys.path.insert(1, str(HERE.parent))
@@ -62,7 +61,7 @@ def as_data(value):
     """As `snapshot`, with an object of a library's own class, such as a cache, as its attributes."""
     value = snapshot(value)
     # A loaded file has only a name for a class.
-    if isinstance(value, (type, Handle)):
+    if isinstance(value, type) or (isinstance(value, dict) and list(value) == ["original_class_"]):
         return "a class"
     if hasattr(type(value), "keys") and not isinstance(value, dict):
         value = {key: value[key] for key in sorted(value.keys())}
