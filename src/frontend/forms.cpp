@@ -5,11 +5,11 @@
 #include "frontend/choices.h"
 #include "frontend/heap.h"
 #include "frontend/lower.h"
+#include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/records.h"
 #include "frontend/types.h"
 #include "frontend/world.h"
-#include "frontend/numpy_arrays.h"
 
 namespace rushlight::frontend {
 namespace {

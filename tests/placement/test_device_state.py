@@ -34,7 +34,7 @@ def test_the_default_device():
 def test_the_current_device_is_restored():
     def program(x, index):
         with torch.accelerator.device_index(index):
-            return torch.accelerator.current_device_index() if len(x) else np.tanh(x)
+            return torch.accelerator.current_device_index() if len(x) else np.sinc(x)
 
     last = torch.accelerator.device_count() - 1
     compiled = rushlight.script(program, (X, 0))
