@@ -20,11 +20,11 @@ from .primitives import is_concrete, parameters_of, place_of_call, replaces, tre
 _ATOMS = (types.NoneType, bool, int, float, complex, str, bytes, type, torch.dtype, torch.device, range)
 
 
-def _run(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+def run_now(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     return function(*args, **keywords)
 
 
-treat("pure", "constant", _run)
+treat("pure", "constant", run_now)
 
 
 def _is_data(value: Any) -> bool:
@@ -43,7 +43,7 @@ def _on_data(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> An
             f"`{function.__name__}` can run only when compiling, on constant numbers, strings and containers",
             "Call it outside the compiled code and pass its result in",
         )
-    return _run(function, *args, **keywords)
+    return run_now(function, *args, **keywords)
 
 
 for _function in (pickle.dumps, json.dumps, json.loads):
@@ -74,7 +74,7 @@ def namedtuple(
     key, caller = place_of_call()
     # 0 and False are equal keys, but their texts are not.
     place = key, repr(defaults)
-    return _run(
+    return run_now(
         _named_tuple, place, typename, names, rename=rename, defaults=defaults, module=module or caller
     )
 
@@ -99,9 +99,9 @@ for _name in ("keys", "values", "items", "get", "copy"):
 def signature(obj: Any, *, follow_wrapped: bool = True, **options: Any) -> Any:
     """A signature does not depend on the receiver of a method, or on the variables of a nested function."""
     if isinstance(obj, types.MethodType) and not is_concrete(obj):
-        return _run(_without_receiver, signature(obj.__func__, follow_wrapped=follow_wrapped, **options))
+        return run_now(_without_receiver, signature(obj.__func__, follow_wrapped=follow_wrapped, **options))
     if is_concrete(obj):
-        return _run(inspect.signature, obj, follow_wrapped=follow_wrapped, **options)
+        return run_now(inspect.signature, obj, follow_wrapped=follow_wrapped, **options)
     if follow_wrapped and hasattr(obj, "__wrapped__") and not hasattr(obj, "__signature__"):
         return signature(obj.__wrapped__, **options)
     if getattr(obj, "__signature__", None) is not None:
@@ -137,7 +137,7 @@ def signature_from(parameters: list[tuple[str, int]], defaults: dict[str, Any], 
 
 def _is_of_kind(test: Callable[[Any], bool], function: Any) -> Any:
     if is_concrete(function):
-        return _run(test, function)
+        return run_now(test, function)
     if isinstance(function, types.MethodType):
         return _is_of_kind(test, function.__func__)
     if isinstance(function, functools.partial):

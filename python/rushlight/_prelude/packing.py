@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from .primitives import is_concrete, replaces, treat, unsupported
+from .constants import run_now
+from .primitives import is_concrete, replaces, unsupported
 
 _FORMATS = ("f", "@f", "=f", "<f", ">f", "!f")
 
@@ -25,17 +26,10 @@ class _Packed:
     __getattr__ = __eq__ = __len__ = __iter__ = __getitem__ = __add__ = __radd__ = __repr__ = _refuse
 
 
-def _now(function: Any, *arguments: Any) -> Any:
-    return function(*arguments)
-
-
-treat("pure", "struct", _now)
-
-
 @replaces(struct.pack)
 def pack(format: str, /, *values: Any) -> Any:
     if is_concrete((format, values)):
-        return _now(struct.pack, format, *values)
+        return run_now(struct.pack, format, *values)
     if not is_concrete(format) or format not in _FORMATS or len(values) != 1:
         unsupported("`struct.pack` is given values that are known only at run time", "Use Tensor.view(dtype)")
     number = float(values[0])
@@ -49,4 +43,4 @@ def pack(format: str, /, *values: Any) -> Any:
 def unpack(format: str, buffer: Any, /) -> Any:
     if isinstance(buffer, _Packed):
         return (buffer.number,) if format == buffer.format else buffer._refuse()
-    return _now(struct.unpack, format, buffer)
+    return run_now(struct.unpack, format, buffer)

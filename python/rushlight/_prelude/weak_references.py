@@ -7,13 +7,13 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from .constants import run_now
 from .primitives import (
     has_method,
     is_lasting,
     read_override,
     replaces,
     strengthen,
-    treat,
     unsupported,
     weaken,
     write_override,
@@ -43,17 +43,10 @@ def reference(value: Any, callback: Any = None, /) -> Any:
     if isinstance(value, types.MethodType):
         unsupported("a bound method dies as soon as nothing holds it", "Refer to its object")
     if is_lasting(value):
-        return _real_reference(value)
+        return run_now(weakref.ref, value)
     if not hasattr(type(value), "__weakref__") and not callable(value) and not hasattr(value, "data_ptr"):
         raise TypeError(f"cannot create weak reference to '{type(value).__name__}' object")
     return _Reference(weaken(value))
-
-
-def _real_reference(value: Any) -> Any:
-    return weakref.ref(value)
-
-
-treat("pure", "weakref.ref", _real_reference)
 
 
 @replaces(weakref.proxy)
