@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/caught_writes.h"
 #include "frontend/choices.h"
 #include "frontend/facts.h"
 #include "frontend/forms.h"
@@ -83,7 +84,7 @@ void stage_exceptions(Context& cx, Label& handler) {
 }
 
 /// Encloses what was evaluated since the handler's start in a Try, whose catch jumps to the handler.
-void add_catch(Context& cx, Label& handler, const std::vector<Cell*>& touched) {
+void add_catch(Context& cx, Label& handler, uint64_t key, const std::vector<Cell*>& touched) {
   cx.flow.undo(handler.start);
   ir::Node* node = cx.module.arena.make_node(ir::Op::Try);
   node->location = current_location(cx);
@@ -102,6 +103,7 @@ void add_catch(Context& cx, Label& handler, const std::vector<Cell*>& touched) {
     }
     Pending unknown;
     unknown.cell = cell;
+    unknown.handler = key;
     if (as<Pending>(cell->value) == nullptr) cx.flow.write(cell, wrap(std::move(unknown)));
   }
   cx.flow.jump(handler, caught_exception(cx, node));
@@ -286,6 +288,8 @@ void staged_loop(Context& cx, const std::function<void(Label&)>& turn) {
 
 Val catch_exception(Context& cx, const Step& body, bool at_run_time) {
   Label handler = cx.flow.label();
+  const uint64_t key = handler_key(cx);
+  handler.guards_nodes = at_run_time && is_guarded_handler(cx, key);
   std::vector<Cell*> touched;
   {
     const Scoped scope(cx.handler, &handler);
@@ -297,7 +301,7 @@ Val catch_exception(Context& cx, const Step& body, bool at_run_time) {
   const std::vector<ir::Node*>& nodes = handler.start.region->nodes;
   if (at_run_time && std::any_of(nodes.begin() + static_cast<ptrdiff_t>(handler.start.nodes), nodes.end(),
                                  [](const ir::Node* node) { return may_raise(*node); })) {
-    add_catch(cx, handler, touched);
+    add_catch(cx, handler, key, touched);
   }
   if (handler.edges.size() > 1) stage_exceptions(cx, handler);
   cx.lifetimes.caught = handler.start.time;

@@ -57,6 +57,8 @@ struct Mark {
 struct Label {
   Mark start;
   std::deque<Edge> edges;
+  /// For a handler: each node that may raise has an edge of its own. See caught_writes.h.
+  bool guards_nodes = false;
 };
 
 /// Thrown when the path being evaluated has ended inside an expression.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/caches.h"
+#include "frontend/caught_writes.h"
 #include "frontend/choices.h"
 #include "frontend/container_attributes.h"
 #include "frontend/emit.h"
@@ -180,7 +181,7 @@ void prepare_to_compare(Context& cx, const Val& value) {
 Cell* make_variable(Context& cx, Frame& frame, const Val& name) {
   const uint64_t key = mix(mix(frame.context, frame.code), name.ptr());
   Cell* variable = cx.flow.make_cell({.name = name, .site = key, .birth = frame.birth});
-  if (Site* site = cx.knowledge.find_site(key)) {
+  if (Site* site = cx.knowledge.find_site(key); site != nullptr && needs_box(cx, *variable, *site)) {
     static const char box = 0;
     Attributes attributes = named("class", internal_class_name(cx, &box, "box"));
     attributes.emplace_back("fields", ir::Literal::of_tuple({}));
@@ -214,8 +215,8 @@ void write_variable(Context& cx, Cell* variable, const Val& value) {
     return;
   }
   const Staged& box = *as<Staged>(variable->box);
-  const Val stored = stage(cx, value, Lowering::Escape);
   Site& site = *box.type.sites[0];
+  const Val stored = stage_for_box(cx, *variable, site, value);
   cx.knowledge.grow(site, site.element, as<Staged>(stored)->type.without(Kind::Unbound));
   emit_node(cx, ir::Op::SetAttr, {box.value, as<Staged>(stored)->value}, ir::kWrites, named("name", "value"));
 }
@@ -234,6 +235,7 @@ bool promote(Context& cx, const Val& value) {
   const Pending* pending = as<Pending>(value);
   if (pending != nullptr && pending->carried != nullptr && ask_for_handover(cx, pending->carried))
     return true;
+  if (pending != nullptr && pending->handler != 0) return move_for_handler(cx, pending->cell);
   if (pending != nullptr && pending->cell != nullptr) return promote(cx, pending->cell);
   if (pending != nullptr || as_choice(value) != nullptr) {
     const Vals culprits = pending != nullptr ? pending->culprits : options_of(value);
@@ -260,6 +262,7 @@ bool promote(Context& cx, const Val& value) {
 
 void need_at_run_time(Context& cx, const Val& value) {
   if (promote(cx, value)) retreat_for(cx, value);
+  if (guard_handlers_of(cx, value)) throw Restart();
   if (const Pending* pending = as<Pending>(value); pending != nullptr && pending->local_class)
     refuse(cx, "this class is defined inside the compiled code", "Define it outside the function");
   ++cx.unmergeable;

@@ -387,6 +387,7 @@ void forget_managed(Context& cx, const Val& manager, const Mark& start) {
 }
 
 bool guards_nodes(Context& cx) {
+  if (cx.handler != nullptr && cx.handler->guards_nodes) return true;
   return std::ranges::any_of(cx.lifetimes.watched, [&](const auto& one) {
     return one->state->birth > cx.lifetimes.function_start && needs_guards(*one);
   });

@@ -53,6 +53,8 @@ struct Pending final : Token {
   Vals culprits;
   /// The variable or container that must itself become a run-time one.
   Cell* cell = nullptr;
+  /// After an exception at run time: the key of the `try` whose body wrote `cell`. See caught_writes.h.
+  uint64_t handler = 0;
   /// In a run-time loop: the cell that a turn left with objects of its own making. See handover.h.
   Cell* carried = nullptr;
   /// It stands for a class that the compiled code defines, which nothing can make usable.
