@@ -94,6 +94,8 @@ _UNREPEATABLE_MODULES = {
     "traceback",
 }
 _LOOK_AT_FRAMES = ("currentframe", "stack", "trace")
+#: CPython must not be asked these, since the evaluator's bound methods are all of one class.
+_TEST_A_CLASS = ("ismethod", "isbuiltin", "ismethodwrapper", "isroutine")
 #: Each looks only at its argument's class, and searches the loaded Python modules the first time.
 _ASK_A_TENSORS_CLASS = {"einops._backends.get_backend"}
 _OPERATOR_HOMES = tuple(
@@ -174,6 +176,8 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return Treatment("replace", remade)
     if module == "inspect" and function.__name__ in _LOOK_AT_FRAMES:
         return _refused(function)
+    if module == "inspect" and function.__name__ in _TEST_A_CLASS:
+        return None
     if module in ("inspect", "typing"):
         return Treatment("pure")
     if module in ("torch._dynamo.decorators", "torch.compiler") and (hint := _treat_hint(function.__name__)):

@@ -309,6 +309,8 @@ class _Speller:
             return _exception_class(name, tuple(bases))
         if form == "tuple":
             return _stand_ins.named_tuple(name.rpartition(".")[2], tuple(fields)) if fields else tuple
+        if _stand_ins.ATTRIBUTES_FIELD in fields:
+            return _stand_ins.container(name, form == "list")
         return {"list": list, "dict": _stand_ins.Record}.get(form) or _loaded._class(name)
 
 

@@ -39,14 +39,14 @@ class Rehearsal:
         error = self._error_of_compiled()
         if isinstance(error, _core.CompileError):
             raise error
-        if self.result.refused and self.method in self.result.stuck:
-            raise _core.CompileError(self.result.refused[0][0])
         if error is not None and self._eager_returns():
             raise _core.CompileError(
                 "the compiled code raises an error on the example, and eager PyTorch does not. That is a gap "
                 "in rushlight: write the line below another way, and please report it.\n"
                 + "".join(traceback.format_exception_only(error)).rstrip()
             )
+        if self.result.refused and self.method in self.result.stuck:
+            raise _core.CompileError(self.result.refused[0][0])
 
     def warms_a_library(self, refusal: Exception) -> bool:
         """A library may start a thread or make a lock on first use, and never again. So where the example is

@@ -9,8 +9,8 @@ from torch import nn
 from ._attributes import is_attribute, unwrap_attribute
 from ._compiled import Compiled
 from ._modules import DecoratedModule
+from ._prelude.modules import set_module_attribute
 from ._prelude.primitives import treat
-from ._prelude.tensors import set_module_attribute
 
 
 class _EveryCompiledModule(type):

@@ -5,6 +5,9 @@ import functools
 from collections import OrderedDict, namedtuple
 from typing import Any
 
+#: See src/ir/container_attributes.h.
+ATTRIBUTES_FIELD = "__attributes__"
+
 
 class Record(OrderedDict[Any, Any]):
     """A dataclass, object or mapping: an ordered dict whose keys are attributes too."""
@@ -17,6 +20,12 @@ class Record(OrderedDict[Any, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
+
+
+@functools.cache
+def container(name: str, is_list: bool) -> type:
+    """For a list or a mapping with attributes. It is known again by its name."""
+    return type(name, (list if is_list else Record,), {})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -111,9 +111,17 @@ class Decoder {
       for (const Json& index : items_of(entry["items"]))
         items.push_back(index_below(index, values_.size(), "a reference to a value"));
     }
+    const bool has_attributes = entry.contains("attributes");
+    if (has_attributes)
+      items.push_back(index_below(entry["attributes"], values_.size(), "a reference to a value"));
     counter_.add(items);
     values_.push_back(entry.is_string() ? Value::of_literal(ir::parse_literal(entry.get<std::string>()))
                                         : decode(entry));
+    if (!has_attributes) return;
+    Value* attributes = runtime::attributes_in(values_.back());
+    if (attributes == nullptr || !values_[items.back()].is(Kind::Object))
+      damaged("it has misplaced attributes");
+    *attributes = values_[items.back()];
   }
 
   const Value& value(const Json& index) const {

@@ -85,7 +85,9 @@ class Encoder {
     Json entry = describe(value);
     open_.erase(identity);
     if (identity != nullptr) indices_[identity] = values_.size();
-    counter_.add(entry.contains("items") ? entry["items"].get<std::vector<size_t>>() : std::vector<size_t>());
+    auto parts = entry.contains("items") ? entry["items"].get<std::vector<size_t>>() : std::vector<size_t>();
+    if (entry.contains("attributes")) parts.push_back(entry["attributes"]);
+    counter_.add(parts);
     values_.push_back(std::move(entry));
     return values_.size() - 1;
   }
@@ -125,6 +127,9 @@ class Encoder {
         if (const auto literal = runtime::to_literal(value)) return literal->str();
         refuse("it holds a " + std::string(ir::kind_name(value.kind())) + ", which a file cannot hold");
     }
+    if (const Value* attributes = runtime::attributes_in(value);
+        attributes != nullptr && attributes->is(Kind::Object))
+      entry["attributes"] = encode(*attributes);
     if (type) {
       entry["class"] = type->name;
       if (!model_.program->source().find_class(type->name) && !further_classes_.find_class(type->name))

@@ -45,6 +45,7 @@ class Mapper {
                                                              : Value::of_list(from.items, from.type));
     copy.as_sequence().max_length = from.max_length;
     for (Value& item : copy.as_sequence().items) item = map(item);
+    copy.as_sequence().attributes = map(from.attributes);
     return copy;
   }
 
@@ -53,6 +54,7 @@ class Mapper {
     made->type = value.as_dict().type;
     Value copy = remember(value, value.kind() == Kind::Dict ? Value::of_dict(made) : Value::of_set(made));
     for (const auto& [key, item] : value.as_dict().items()) made->set(map(key), map(item));
+    made->attributes = map(value.as_dict().attributes);
     return copy;
   }
 

@@ -7,6 +7,7 @@
 #include "bindings/special_objects.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
+#include "ir/container_attributes.h"
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
@@ -111,7 +112,18 @@ py::object Converter::to_python(const Value& value) {
   const size_t index = remember(object, value);
   fill_object(object, value);
   if (crossed_) memo_->pairs[index].agreed = content_of(value);
+  if (const Value* attributes = runtime::attributes_in(value);
+      attributes != nullptr && attributes->is(Kind::Object))
+    give_attributes(object, *attributes);
   return object;
+}
+
+void Converter::give_attributes(py::handle container, const Value& attributes) {
+  const py::object own = dict_beside(container);
+  if (!own) return;
+  const size_t index = remember(own, attributes);
+  fill_object(own, attributes);
+  if (crossed_) memo_->pairs[index].agreed = content_of(attributes);
 }
 
 py::object Converter::state_to_python(const Value& value) {
@@ -160,6 +172,8 @@ py::object Converter::empty_object_for(const Value& value) {
   const Value* body = value.is(Kind::Object) ? value.as_object().find(runtime::kBodyField) : nullptr;
   if (python) return body != nullptr ? tensor_from_body(python, to_python(*body)) : blank_instance(python);
   if (py::object dict = value.is(Kind::Dict) ? empty_dict_with_factory(*type) : py::object()) return dict;
+  if (!value.is(Kind::Object) && ir::brings_attributes(type))
+    return stand_ins().attr("container")(type->name, value.is(Kind::List))();
   if (value.is(Kind::List)) return py::list();
   py::object record = stand_ins().attr("Record")();
   if (value.is(Kind::Object)) record.attr("original_class_") = type->name;

@@ -5,6 +5,7 @@
 #include "bindings/special_objects.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
+#include "ir/container_attributes.h"
 #include "runtime/error.h"
 #include "runtime/python/python.h"
 #include "runtime/recursion.h"
@@ -94,6 +95,12 @@ const Classes& no_classes() {
 }  // namespace
 
 Converter::Converter() : classes_(no_classes()) {}
+
+py::object dict_beside(py::handle container) {
+  auto own = py::reinterpret_steal<py::object>(PyObject_GenericGetDict(container.ptr(), nullptr));
+  PyErr_Clear();
+  return own.is(container) ? py::object() : own;
+}
 
 py::dict attributes_of(py::handle object) {
   py::dict attributes;
@@ -220,7 +227,22 @@ Value Converter::container_to_value(py::handle object, ir::Type expected) {
   const size_t index = remember(object, value);
   fill_value(value, object);
   if (value.is(ir::kMutable)) memo_->pairs[index].agreed = content_of(value);
+  if (!value.is(Kind::Object) && ir::brings_attributes(runtime::class_of(value)))
+    bring_attributes(value, object);
   return value;
+}
+
+/// They are paired with the `__dict__`, so that changes go back as those of any dict do.
+void Converter::bring_attributes(const Value& container, py::handle object) {
+  static const auto type = std::make_shared<const ir::Class>(ir::Class{.name = "<attributes>"});
+  const py::object own = dict_beside(object);
+  Value* attributes = runtime::attributes_in(container);
+  if (!own || attributes == nullptr) return;
+  *attributes = Value::of_object(c10::make_intrusive<runtime::Object>());
+  attributes->as_object().type = type;
+  const size_t index = remember(own, *attributes);
+  fill_value(*attributes, own);
+  memo_->pairs[index].agreed = content_of(*attributes);
 }
 
 Value Converter::empty_value_for(py::handle object, ir::Type expected) const {

@@ -93,6 +93,7 @@ class Converter {
   runtime::Value container_to_value(py::handle object, ir::Type expected);
   runtime::Value empty_value_for(py::handle object, ir::Type expected) const;
   void fill_value(const runtime::Value& value, py::handle object);
+  void bring_attributes(const runtime::Value& container, py::handle object);
   void fill_set(runtime::Dict& set, py::handle object);
   std::optional<runtime::Value> member_for(py::handle object, ir::Type expected);
 
@@ -101,6 +102,7 @@ class Converter {
   py::object empty_object_for(const runtime::Value& value);
   void fill_object(py::handle object, const runtime::Value& value);
   void fill_attributes(py::handle object, const runtime::Object& source);
+  void give_attributes(py::handle container, const runtime::Value& attributes);
 
   const Classes& classes_;
   Caller* caller_ = nullptr;
@@ -118,6 +120,9 @@ inline py::object owned(PyObject* object) {
   if (object == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(object);
 }
+
+/// The `__dict__` of a container. Null where it has none, or is its own.
+py::object dict_beside(py::handle container);
 
 /// The instance attributes of `object`, from its `__dict__` and its `__slots__`.
 py::dict attributes_of(py::handle object);

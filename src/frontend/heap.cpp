@@ -223,8 +223,7 @@ void write_variable(Context& cx, Cell* variable, const Val& value) {
 
 bool promote(Context& cx, Cell* cell) {
   if (cell->role == Cell::Role::Variable && !cell->name) return false;
-  Site& site = cx.knowledge.site(cell->site, Kind::Object);
-  return may_move_to_run_time(cx, site) && mark(site);
+  return mark(cx.knowledge.site(cell->site, Kind::Object));
 }
 
 bool promote(Context& cx, const Val& value) {
@@ -249,7 +248,7 @@ bool promote(Context& cx, const Val& value) {
     marked = mark(*closure->site);
     for (const auto& [name, variable] : closure->free) marked |= promote(cx, variable);
   } else if (const Fresh* fresh = find_fresh(cx, value)) {
-    marked = may_move_to_run_time(cx, *fresh->site) && mark(*fresh->site);
+    marked = mark(*fresh->site);
   } else if (const Val components = components_of(value)) {
     promote_all(items_of_tuple(components));
   } else if (is_array_class(type_of(value))) {

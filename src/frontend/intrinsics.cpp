@@ -282,6 +282,14 @@ Cell* override_of(Context& cx, const Val& variable) {
   return cell;
 }
 
+/// Whether the evaluator has asked this of the object before, on any path.
+Val is_met_again(Context& cx, const Vals& a) {
+  if (token_of(a[0]) != nullptr) return py::bool_(true);
+  cx.knowledge.keep(a[0]);
+  Site& site = cx.knowledge.site(mix(63, a[0].ptr()), {});
+  return py::bool_(std::exchange(site.made_in_pass, cx.knowledge.pass()) == cx.knowledge.pass());
+}
+
 template <Kind kKind>
 Val convert(Context& cx, const Vals& a) {
   return convert_sequence(cx, a.empty() ? py::tuple() : a[0], kKind);
@@ -417,6 +425,33 @@ const Intrinsic kIntrinsics[] = {
      }},
     {"is_torch_function_enabled", 0, 0,
      [](Context& cx, const Vals&) -> Val { return py::bool_(is_torch_function_enabled(cx)); }},
+    {"as_parameter", 1, 1,
+     [](Context&, const Vals& a) {
+       return make_staged(as<Staged>(a[0])->value, {.kinds = Kind::Tensor, .new_parameter = Answer::Yes});
+     }},
+    {"is_new_parameter", 1, 1,
+     [](Context&, const Vals& a) -> Val {
+       return py::bool_(as<Staged>(a[0]) != nullptr && as<Staged>(a[0])->type.new_parameter != Answer::No);
+     }},
+    {"is_met_again", 1, 1, is_met_again},
+    {"own_field", 2, 3,
+     [](Context& cx, const Vals& a) {
+       return dispatch(cx, a[0], [&](const Val& one) {
+         return with_name(cx, one, a[1], [&](const Val& name) {
+           return get_field(cx, one, name, [&] {
+             if (a.size() == 2) unreachable(cx);
+             return a[2];
+           });
+         });
+       });
+     }},
+    {"set_own_field", 2, 3,
+     [](Context& cx, const Vals& a) {
+       return with_name(cx, a[0], a[1], [&](const Val& name) {
+         set_field(cx, a[0], name, a.size() == 3 ? a[2] : Val());
+         return py::none();
+       });
+     }},
     {"is_staged", 1, 1,
      [](Context&, const Vals& a) -> Val { return py::bool_(as<Staged>(a[0]) != nullptr); }},
     {"globals", 0, 0, [](Context& cx, const Vals&) { return globals_of(cx); }},

@@ -10,7 +10,8 @@ constexpr int kDeepestTuple = 3;
 
 /// The same whatever the order of the sites and handles.
 uint64_t hash_of(const Abstract& type) {
-  uint64_t hash = mix(type.may_be_numpy ? 4 : 1, type.kinds.bits());
+  uint64_t hash =
+      mix(type.may_be_numpy ? 4 : 1, type.kinds.bits()) + static_cast<uint64_t>(type.new_parameter);
   for (const Site* site : type.sites) hash += mix(2, site);
   for (const Val& handle : type.handles) hash += mix(3, handle.ptr());
   return hash;
@@ -32,8 +33,12 @@ void add_missing(std::vector<Site*>& sites, const std::vector<Site*>& more) {
 }  // namespace
 
 bool Abstract::include(const Abstract& other) {
-  const auto size = [&] { return std::tuple(kinds.bits(), sites.size(), handles.size(), may_be_numpy); };
+  const auto size = [&] {
+    return std::tuple(kinds.bits(), sites.size(), handles.size(), may_be_numpy, new_parameter);
+  };
   const auto before = size();
+  if (other.kinds.may_be(Kind::Tensor) && new_parameter != other.new_parameter)
+    new_parameter = kinds.may_be(Kind::Tensor) ? Answer::Maybe : other.new_parameter;
   kinds = kinds | other.kinds;
   may_be_numpy = may_be_numpy || other.may_be_numpy;
   add_missing(sites, other.sites);
@@ -53,6 +58,7 @@ Abstract Abstract::only(ir::Type mask) const {
   }
   if (narrowed.kinds.may_be(Kind::Object)) narrowed.handles = handles;
   narrowed.may_be_numpy = may_be_numpy && narrowed.kinds.may_be(ir::kReal);
+  if (narrowed.kinds.may_be(Kind::Tensor)) narrowed.new_parameter = new_parameter;
   return narrowed;
 }
 

@@ -14,6 +14,8 @@ using ir::Kind;
 struct Closure;
 struct Site;
 
+enum class Answer : uint8_t { No, Yes, Maybe };
+
 /// What is known of a value that exists only at run time.
 struct Abstract {
   ir::Type kinds;
@@ -23,6 +25,8 @@ struct Abstract {
   Vals handles;
   /// Its number may be NumPy's. See numpy_numbers.h.
   bool may_be_numpy = false;
+  /// Whether its tensor is a Parameter that the program has made. The run time does not record that.
+  Answer new_parameter = Answer::No;
 
   /// Returns whether anything was added.
   bool include(const Abstract& other);

@@ -23,6 +23,7 @@
 #include "frontend/walks.h"
 #include "frontend/weak_references.h"
 #include "frontend/world.h"
+#include "ir/container_attributes.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -67,6 +68,7 @@ class Copier {
 
   Val stage(const Val& given, Lowering how) {
     const Val value = settle(cx_, given);
+    if (how == Lowering::Parting && !PyTuple_Check(value.ptr())) return part_with(value);
     if (as_choice(value) != nullptr) return stage_choice(value, how);
     if (as<WeakTarget>(value) != nullptr) return stage(py::none(), how);
     const bool as_data = how == Lowering::Copy || how == Lowering::Argument;
@@ -76,7 +78,7 @@ class Copier {
     }
     if (how == Lowering::Escape || how == Lowering::Result) give_away(value);
     if (const Staged* staged = as<Staged>(value); staged != nullptr && how == Lowering::Result)
-      require_no_attributes_beside(cx_, staged->type, /*deep=*/true);
+      carry_attributes_out(cx_, staged->type);
     if (as_data || how == Lowering::Result) {
       // Neither the run time nor the caller knows the class of a view.
       if (const Val items = items_of_view(cx_, value)) return stage(items, how);
@@ -109,12 +111,35 @@ class Copier {
     // It holds itself.
     if (!added && !place->second) need_at_run_time(cx_, value);
     if (!added) return place->second;
-    return copies_[value.ptr()] =
-               is_container(value) ? copy_container(value, how) : copy_instance(*fresh, inner(how));
+    if (!is_container(value)) {
+      return copies_[value.ptr()] =
+                 copy_instance(*fresh->site, class_name(cx_, type_of(value)), *fresh, inner(how));
+    }
+    Val copy = copies_[value.ptr()] = copy_container(value, how);
+    if (fresh != nullptr && fresh->attributes && !as_data) copy_attributes(*fresh, copy, how);
+    return copy;
   }
 
  private:
   static Lowering inner(Lowering how) { return how == Lowering::Shallow ? Lowering::Escape : how; }
+
+  Val part_with(const Val& value) {
+    const Fresh* fresh = find_fresh(cx_, value);
+    const bool plain =
+        PyList_CheckExact(value.ptr()) || PyDict_CheckExact(value.ptr()) || PySet_CheckExact(value.ptr());
+    // The dict of an object's attributes has the object's site.
+    if (fresh == nullptr || !plain || is_record(cx_, value) || fresh->site->type ||
+        fresh->site->kinds != kinds_of(value))
+      return stage(value, Lowering::Escape);
+    const auto [place, added] = copies_.try_emplace(value.ptr());
+    if (!added) return place->second ? place->second : stage(value, Lowering::Escape);
+    Cell* content = writable(cx_, value);
+    Val copy = copies_[value.ptr()] = copy_container(value, Lowering::Parting);
+    Pending gone;
+    gone.cell = content;
+    cx_.flow.write(content, wrap(std::move(gone)));
+    return copy;
+  }
 
   Val stage_choice(const Val& choice, Lowering how) {
     if (how == Lowering::Escape && promote(cx_, choice)) retreat_for(cx_, choice);
@@ -276,10 +301,22 @@ class Copier {
                 std::move(attributes));
   }
 
-  Val copy_instance(const Fresh& fresh, Lowering how) {
+  void copy_attributes(const Fresh& container, const Val& copy, Lowering how) {
+    const Val type = type_of(container.object);
+    if (!carries_attributes(cx_, type) &&
+        (how != Lowering::Result || items_restore_attributes(cx_, container)))
+      return;
+    Site& site = site_of_attributes(cx_, type);
+    const Val attributes =
+        copy_instance(site, internal_class_name(cx_, &site, "attributes"), container, inner(how));
+    emit_node(cx_, ir::Op::SetAttr, {as<Staged>(copy)->value, as<Staged>(attributes)->value}, ir::kWrites,
+              named("name", ir::kAttributesField));
+  }
+
+  Val copy_instance(Site& site, const std::string& class_name, const Fresh& fresh, Lowering how) {
     Vals later;
     const Vals flat = sure_entries(fresh.attributes, later);
-    Val copy = make_object(*fresh.site, class_name(cx_, type_of(fresh.object)), flat, how);
+    Val copy = make_object(site, class_name, flat, how);
     add_entries(later, how, [&](const Val& name, const Val& item) { set_field(cx_, copy, name, item); });
     return copy;
   }

@@ -10,6 +10,9 @@ namespace rushlight::frontend {
 enum class Lowering : uint8_t {
   /// The run time will hold on to them, so they must be run-time objects from the start.
   Escape,
+  /// As Escape, in the hope that a plain list, dict or set is not used again. It is copied, and becomes a
+  /// run-time one only if it is.
+  Parting,
   /// The outermost is copied, and what it holds escapes.
   Shallow,
   /// They are only looked at, or never seen again here, so they are copied at every depth.

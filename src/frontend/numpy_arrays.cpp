@@ -42,12 +42,18 @@ Vals known_items(Context& cx, const Val& value) {
 }
 
 bool may_hold_array(Context& cx, const Abstract& type, int depth) {
-  return std::ranges::any_of(type.sites, [&](Site* site) {
-    if (is_array_class(site->type)) return true;
-    return depth > 0 && site->kinds.may_be(Kind::Tuple | Kind::List) &&
-           may_hold_array(cx, cx.knowledge.read(*site).element,
-                          site == &cx.knowledge.outside() ? 0 : depth - 1);
-  });
+  std::unordered_set<const Site*> seen;
+  for (std::vector<Site*> level = type.sites; !level.empty(); --depth) {
+    for (Site* site : std::exchange(level, {})) {
+      if (is_array_class(site->type)) return true;
+      if (depth <= 0 || !site->kinds.may_be(Kind::Tuple | Kind::List) || !seen.insert(site).second) continue;
+      for (Site* inner : cx.knowledge.read(*site).element.sites) {
+        // Whatever comes from outside is listed there, at any depth.
+        if (site != &cx.knowledge.outside() || is_array_class(inner->type)) level.push_back(inner);
+      }
+    }
+  }
+  return false;
 }
 
 bool may_hold_array(Context& cx, const Val& value, int depth = kDeepestData) {

@@ -21,6 +21,7 @@
 #include "frontend/tensor_subclasses.h"
 #include "frontend/type_tests.h"
 #include "frontend/types.h"
+#include "frontend/weak_references.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -489,6 +490,8 @@ Val identical(Context& cx, const Val& left, const Val& right) {
       (std::ranges::any_of(items_of_tuple(left), as_choice) ||
        std::ranges::any_of(items_of_tuple(right), as_choice)))
     refuse(cx, "this tests the identity of a tuple that a branch has rebuilt", "Compare it with `==`");
+  if (is_new_weak_reference(cx, left) && is_new_weak_reference(cx, right))
+    refuse(cx, "this tests the identity of two weak references", "Compare their objects");
   if (first == nullptr) return second == nullptr ? py::bool_(false) : identical(cx, right, left);
   if (right.is_none()) return has_kind(cx, left, Kind::None);
   if (!first->type.kinds.may_be(kinds_of(right))) return py::bool_(false);
@@ -499,7 +502,9 @@ Val identical(Context& cx, const Val& left, const Val& right) {
            "Keep a flag beside the function");
   }
   if (second == nullptr && kinds_of(right).may_be(ir::kMutable)) {
-    // An object that is kept at compile time has never been given to the run time.
+    // An object that is kept at compile time has never been given to the run time, unless it has parted.
+    if (const Fresh* fresh = find_fresh(cx, right); fresh != nullptr && fresh->content != nullptr)
+      settle(cx, fresh->content->value);
     const auto is_it = [&](const Val& handle) { return handle.is(right); };
     if (std::ranges::none_of(first->type.handles, is_it)) return py::bool_(false);
   }

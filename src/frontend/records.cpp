@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "frontend/calls.h"
-#include "frontend/container_attributes.h"
 #include "frontend/edits.h"
 #include "frontend/emit.h"
 #include "frontend/heap.h"
@@ -175,7 +174,6 @@ void prepare_to_set(Context& cx, const Val& record, const Val& key, bool deletes
   const Vals entries = items_of_tuple(entries_of(cx, record));
   if (same_constant(entries[entries.size() - 2].ptr(), key.ptr()) || settle(cx, entry).is(unbound()))
     return write_entry(cx, record, key, {});
-  if (!may_move_to_run_time(cx, *find_fresh(cx, record)->site)) need_at_run_time(cx, record);
   const auto first = std::ranges::find_if(entries, is_mark);
   write_entry(cx, record, first != entries.end() ? *first : mark_of(*find_fresh(cx, record)->content),
               unbound());

@@ -181,6 +181,7 @@ Val get_through_descriptor(Context& cx, const Val& descriptor, const Val& object
   }
   const Val name = descriptor.attr("__name__");
   const Abstract& held = as<Staged>(object)->type;
+  if (text_of(name) == "__dict__") return call_prelude(cx, "AttributeTable", {{object}});
   if (text_of(name) == "default_factory" && derives(type, known().default_dict)) {
     const Site& site = *held.sites[0];
     if (held.sites.size() == 1 && site.shared && site.made_in_pass == cx.knowledge.pass()) return site.shared;
@@ -194,30 +195,35 @@ Val get_through_descriptor(Context& cx, const Val& descriptor, const Val& object
 Val get_field(Context& cx, const Val& object, const Val& name, const Computation& missing) {
   const Staged& staged = *as<Staged>(object);
   const std::string text = text_of(name);
-  const Abstract type = staged.type.kinds == Kind::Object ? field_type(cx, staged.type, text) : Abstract();
   const Val owner = class_of(object);
   const Val shadowed = find_in_type(owner, name);
   // An attribute of the instance would come before a default that its class has.
   const bool replaceable = !shadowed || Py_TYPE(shadowed.ptr())->tp_descr_get == nullptr;
-  if (replaceable && staged.type.kinds == Kind::Tuple) require_no_tuple_attributes(cx, owner);
-  if (replaceable) require_no_attributes_beside(cx, staged.type, /*deep=*/false);
-  const auto had_it = [&](const Site* site) { return site->from_outside && site->fields.contains(text); };
-  if (staged.type.kinds != Kind::Object && std::ranges::any_of(staged.type.sites, had_it)) {
+  if (staged.type.kinds == Kind::Tuple) {
+    if (replaceable) require_no_tuple_attributes(cx, owner);
+    const auto had_it = [&](const Site* site) { return site->from_outside && site->fields.contains(text); };
+    if (std::ranges::none_of(staged.type.sites, had_it)) return missing();
     refuse(
         cx,
         "a " + name_of_type(owner) + " has only its items at run time, and not its attribute '" + text + "'",
-        "Read the item, or keep the container in a plain object");
+        "Read the item, or keep the tuple in a plain object");
   }
   // An object from the caller is taken not to replace its class's methods.
-  const bool method = shadowed && Py_TYPE(shadowed.ptr())->tp_descr_get != nullptr &&
-                      PyCallable_Check(shadowed.ptr()) != 0 && staged.type.sites[0]->from_outside;
-  if (type.kinds.never() || method) return missing();
-  return choose(cx, emit_has(cx, staged, text), [&] { return emit_get(cx, staged, text, type); }, missing);
+  if (!replaceable && PyCallable_Check(shadowed.ptr()) != 0 &&
+      (staged.type.sites[0]->from_outside || staged.type.kinds != Kind::Object))
+    return missing();
+  const Val holder = staged.type.kinds == Kind::Object ? object : attributes_to_read(cx, object, text);
+  const Abstract type = holder ? field_type(cx, as<Staged>(holder)->type, text) : Abstract();
+  if (type.kinds.never()) return missing();
+  const Staged& fields = *as<Staged>(holder);
+  return choose(cx, emit_has(cx, fields, text), [&] { return emit_get(cx, fields, text, type); }, missing);
 }
 
 void set_field(Context& cx, const Val& object, const Val& name, const Val& value) {
   const Staged& staged = *as<Staged>(object);
   const std::string text = text_of(name);
+  if (staged.type.kinds.is(Kind::List | Kind::Dict | Kind::Set) && is_custom(class_of(object)))
+    return set_field(cx, attributes_to_write(cx, object), name, value);
   if (!staged.type.kinds.is(Kind::Object) && !(value && builtin_attribute_type(cx, text, Kind::Tensor))) {
     refuse(cx, "this sets the attribute '" + text + "' of a run-time tensor or container",
            "Keep it in a variable beside the value");

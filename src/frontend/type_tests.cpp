@@ -33,7 +33,9 @@ bool is_typed_tensor_class(const Val& type) {
 bool is_special_tensor(Context& cx, const Staged& tensor, const Val& type) {
   if (tensor.origin && (type.is(known().parameter) || type.is(known().buffer)))
     return py::isinstance(tensor.origin, type);
-  const bool computed = tensor.value->node != nullptr && tensor.value->node->op != ir::Op::Load;
+  if (type.is(known().parameter) && tensor.type.new_parameter == Answer::Yes) return true;
+  const bool computed = tensor.value->node != nullptr && tensor.value->node->op != ir::Op::Load &&
+                        tensor.type.new_parameter != Answer::Maybe;
   const bool marker = type.is(known().parameter) || type.is(known().buffer);
   // An instance of any other subclass is an object.
   if (PyType_Check(type.ptr()) && derives(type, known().tensor) && (computed || !marker)) return false;
@@ -114,6 +116,12 @@ Val class_stood_for(Context& cx, const Val& value) {
   if (Val real = real_view_class(type)) return real;
   if (is_in_prelude(cx)) return {};
   if (Val numpy = numpy_class(cx, value)) return numpy;
+  // The evaluator binds a method that is written in C as it does any other.
+  if (PyMethod_Check(value.ptr())) {
+    const PyTypeObject* sort = Py_TYPE(PyMethod_GET_FUNCTION(value.ptr()));
+    if (sort == &PyMethodDescr_Type) return borrow(&PyCFunction_Type);
+    if (sort == &PyWrapperDescr_Type) return type_of(py::none().attr("__repr__"));
+  }
   if (!type || (find_fresh(cx, value) == nullptr && as<Staged>(value) == nullptr) ||
       kinds_of(value) != Kind::Object)
     return {};

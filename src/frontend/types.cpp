@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "frontend/container_attributes.h"
 #include "frontend/emit.h"
 #include "frontend/numpy_arrays.h"
 #include "frontend/tensor_subclasses.h"
 #include "frontend/world.h"
+#include "ir/container_attributes.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -99,6 +101,8 @@ Val class_of(const Val& value) {
   const Staged* staged = as<Staged>(value);
   if (staged == nullptr || !staged->type.handles.empty() || !staged->options.empty()) return {};
   if (staged->origin) return type_of(staged->origin);
+  if (staged->type.kinds == Kind::Tensor && staged->type.new_parameter == Answer::Yes)
+    return known().parameter;
   const std::optional<Kind> kind = staged->type.kinds.only_kind();
   // A function value may be any object that the caller passed.
   if (!kind || *kind == Kind::Function) return {};
@@ -251,7 +255,7 @@ Abstract type_of_example(Context& cx, const Val& example) {
     knowledge.grow(site, site.element, knowledge.outside().element);
     knowledge.grow(site, site.key, knowledge.outside().element);
     site.from_outside = true;
-    // A container leaves its attributes behind, and `get_field` must not take them for absent.
+    // So that `get_field` does not take these for absent.
     if (kind != Kind::Object && !find_in_type(type, intern("__getattr__"))) {
       for (const py::handle name : py::getattr(example, "__dict__", py::dict())) site.fields[text_of(name)];
     }
@@ -276,6 +280,7 @@ std::string class_name(Context& cx, const Val& type) {
   }
   for (const py::handle field : known().objects.attr("fields_of")(type))
     entry.fields.push_back(text_of(field));
+  if (carries_attributes(cx, type)) entry.fields.emplace_back(ir::kAttributesField);
   return add_class(cx, type.ptr(), std::move(entry), type);
 }
 

@@ -1,6 +1,7 @@
 #include "frontend/weak_references.h"
 
 #include "frontend/emit.h"
+#include "frontend/heap.h"
 #include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 
@@ -19,6 +20,11 @@ Val strengthen(Context& cx, const Val& target) {
            "Keep the object in a variable, or refer to it directly");
   }
   return settle(cx, weak->object);
+}
+
+bool is_new_weak_reference(Context& cx, const Val& value) {
+  return find_fresh(cx, value) != nullptr &&
+         type_of(value).is(known().prelude.attr("weak_references").attr("Reference"));
 }
 
 }  // namespace rushlight::frontend

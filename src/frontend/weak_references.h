@@ -15,4 +15,7 @@ struct WeakTarget final : Token {
 Val weaken(const Val& object);
 Val strengthen(Context& cx, const Val& target);
 
+/// CPython would give the same one again for the same object.
+bool is_new_weak_reference(Context& cx, const Val& value);
+
 }  // namespace rushlight::frontend

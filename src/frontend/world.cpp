@@ -4,6 +4,7 @@
 
 #include "frontend/attributes.h"
 #include "frontend/borrowing.h"
+#include "frontend/container_attributes.h"
 #include "frontend/emit.h"
 #include "frontend/lower.h"
 #include "frontend/types.h"
@@ -230,7 +231,8 @@ void write_existing(Context& cx, const Val& owner, const Val& key, const Val& va
     // It may have been read as fixed. The pass goes on, to learn of the other stores too.
     cx.knowledge.make_stale();
   }
-  const Val stored = stage(cx, value, Lowering::Escape);
+  const Val stored = stage(cx, value, Lowering::Parting);
+  carry_attributes_out(cx, as<Staged>(stored)->type);
   cx.knowledge.grow(*site, site->element, as<Staged>(stored)->type);
   const Val present =
       borrow(PyCell_Check(owner.ptr()) ? PyCell_GET(owner.ptr()) : PyDict_GetItem(owner.ptr(), key.ptr()));

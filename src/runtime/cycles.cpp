@@ -45,6 +45,7 @@ void for_each_held(const Value& holder, const Visit& visit) {
   const auto consider = [&](const Value& part) {
     if (part.is(kHolders)) visit(part);
   };
+  if (const Value* attributes = attributes_in(holder)) consider(*attributes);
   if (holder.is(Kind::Dict | Kind::Set)) {
     for (const auto& [key, value] : holder.as_dict().items()) {
       consider(key);
@@ -67,6 +68,7 @@ bool may_reach(const Value& from, const void* target, int64_t& budget) {
 }
 
 void empty(const Value& holder) {
+  if (Value* attributes = attributes_in(holder)) *attributes = Value();
   if (holder.is(Kind::Dict | Kind::Set)) holder.as_dict().clear();
   if (holder.is(Kind::Object)) holder.as_object().fields.clear();
   if (holder.is(Kind::List)) holder.as_sequence().items.clear();

@@ -128,6 +128,8 @@ struct Sequence : c10::intrusive_ptr_target {
   int64_t max_length = -1;
   /// For a deque: how often items have been added, removed or moved. A loop over it raises when this moves.
   int64_t changes = 0;
+  /// See `attributes_in`.
+  Value attributes;
 };
 
 /// Hashes and compares keys as Python does. A dict keeps insertion order. A set's values are None, and
@@ -162,6 +164,8 @@ struct Dict : c10::intrusive_ptr_target {
   ClassRef type;
   /// Set by Value::of_set.
   bool is_set = false;
+  /// See `attributes_in`.
+  Value attributes;
 
  private:
   struct Table;
@@ -191,6 +195,13 @@ inline Sequence& Value::as_sequence() const { return *static_cast<Sequence*>(pay
 inline Dict& Value::as_dict() const { return *static_cast<Dict*>(payload_.target); }
 inline Object& Value::as_object() const { return *static_cast<Object*>(payload_.target); }
 inline Function& Value::as_function() const { return *static_cast<Function*>(payload_.target); }
+
+/// Where an instance of a subclass of list, dict or set keeps its attributes: an Object, or None if it has
+/// come without them. Null for other kinds.
+inline Value* attributes_in(const Value& value) {
+  if (value.is(Kind::List)) return &value.as_sequence().attributes;
+  return value.is(Kind::Dict | Kind::Set) ? &value.as_dict().attributes : nullptr;
+}
 
 /// The class of a tuple, list, dict, set or object. Null for the plain ones and for other kinds.
 const ir::Class* class_of(const Value& value);

@@ -16,6 +16,7 @@ import torch
 from .. import _core
 from .._core import Node
 from .._objects import class_name
+from .._stand_ins import ATTRIBUTES_FIELD
 
 _C: Any = torch._C
 _KIND_CLASSES: dict[str, Any] = {
@@ -175,6 +176,11 @@ def operation_of(node: Node, inputs: Sequence[Any]) -> Operation:
         return _call(kind, attributes, inputs)
     if name in ("tuple", "list", "dict", "set", "object"):
         return Operation(functools.partial(_make, node, name, attributes), tuple(inputs), {})
+    if name in ("getattr", "setattr") and attributes["name"] == ATTRIBUTES_FIELD:
+        if name == "getattr":
+            raise NoOperationError("an attribute of a list, dict or set that changes with the data")
+        # An export returns the items alone.
+        return Operation(operator.is_, (None, None), {})
     if name == "setattr" and inputs[1] is UNBOUND:
         return Operation(delattr, (inputs[0], attributes["name"]), {})
     if name in ("getattr", "setattr", "hasattr"):

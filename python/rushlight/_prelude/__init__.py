@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 
+from .attribute_tables import AttributeTable
 from .autograd import grad_fn_of
 from .caches import call_through_cache
 from .containers import (
@@ -36,6 +37,7 @@ __all__ = [
     "PER_TENSOR_GETTERS",
     "TRACEBACK",
     "TREATMENTS",
+    "AttributeTable",
     "BoundMethod",
     "call_through_cache",
     "class_text",

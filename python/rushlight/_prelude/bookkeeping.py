@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _multiprocessing  # type: ignore[import-not-found]
+import gc
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
-from .primitives import borrow_table, replaces, treat, unsupported
+from .primitives import borrow_table, is_met_again, replaces, treat, unsupported
 
 _LOCKS: Any = (type(threading.Lock()), type(threading.RLock()), _multiprocessing.SemLock)
 
@@ -21,13 +22,21 @@ def acquire(self: Any, blocking: bool = True, timeout: float = -1) -> bool:
         unsupported("whether this lock is free is known only to Python's threads", "Wait for it, with `with`")
     if isinstance(self, _multiprocessing.SemLock) and self.maxvalue != 1:
         unsupported("a semaphore counts, which only Python can do", "Take it around the compiled call")
+    is_met_again(self)
     return True
 
 
-treat("constant", None, *(lock.release for lock in _LOCKS), *(lock.__exit__ for lock in _LOCKS))
+@replaces(*(lock.release for lock in _LOCKS), *(lock.__exit__ for lock in _LOCKS))
+def release(self: Any, *_: object) -> None:
+    if not is_met_again(self):
+        unsupported("this releases a lock that compiled code has not taken", "Release it where it is taken")
+
+
 treat("pure", "threading.Lock", threading.Lock, threading.RLock)
 # A key for what each thread keeps. As with a thread-local, another thread compiles for itself.
 treat("setting", None, threading.get_ident)
+# The evaluator has no garbage that a collection would finalise: see src/frontend/lifetimes.h.
+treat("constant", 0, gc.collect)
 
 
 @replaces(threading.local)

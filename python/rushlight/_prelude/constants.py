@@ -5,11 +5,16 @@ from __future__ import annotations
 import collections
 import functools
 import gc
+import hashlib
+import importlib.metadata
+import importlib.util
 import inspect
 import json
+import os
 import pickle
 import sys
 import types
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -46,8 +51,43 @@ def _on_data(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> An
     return run_now(function, *args, **keywords)
 
 
-for _function in (pickle.dumps, json.dumps, json.loads):
+_ON_PATHS = ("basename", "dirname", "join", "split", "splitext", "normpath", "isabs")
+for _function in (pickle.dumps, json.dumps, json.loads, zlib.crc32, zlib.adler32):
     treat("replace", types.MethodType(_on_data, _function), _function)
+for _function in (getattr(os.path, name) for name in _ON_PATHS):
+    treat("replace", types.MethodType(_on_data, _function), _function)
+
+
+class _Digest:
+    """A hash of `hashlib`. It keeps its input, since CPython's own object could not be journalled."""
+
+    def __init__(self, name: str, data: bytes = b"", *, usedforsecurity: bool = True) -> None:
+        self.name, self._data = name, data
+
+    def update(self, data: bytes, /) -> None:
+        self._data += data
+
+    def digest(self) -> Any:
+        return _on_data(_hashed, self.name, self._data)
+
+    def hexdigest(self) -> Any:
+        return self.digest().hex()
+
+    def __getattr__(self, name: str) -> Any:
+        unsupported(f"the attribute '{name}' of a hash exists only in Python", "Use digest or hexdigest")
+
+
+def _hashed(name: str, data: bytes) -> bytes:
+    return hashlib.new(name, data, usedforsecurity=False).digest()
+
+
+treat("replace", _Digest, hashlib.new)
+for _name in ("md5", "sha1", "sha224", "sha256", "sha384", "sha512"):
+    treat("replace", types.MethodType(_Digest, _name), getattr(hashlib, _name))
+
+# A library asks these to learn what else is installed.
+for _function in (importlib.util.find_spec, importlib.metadata.version):
+    treat("setting", None, _function)
 
 
 @replaces(sys.intern)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._stand_ins import Record
+from .._stand_ins import ATTRIBUTES_FIELD, Record
 from .primitives import builtin, is_staged, unsupported
 
 
@@ -122,7 +122,22 @@ def iterate(value: Any) -> Any:
     return tuple(value) if isinstance(value, (dict, set, frozenset)) else value
 
 
+class _AttributesOf:
+    """Those of a container, past any `__getattr__` of its class."""
+
+    def __init__(self, container: Any) -> None:
+        object.__setattr__(self, "container_", container)
+
+    def __getattr__(self, name: str) -> Any:
+        return object.__getattribute__(self.container_, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self.container_, name, value)
+
+
 def get_attribute(owner: Any, name: str) -> Any:
+    if name == ATTRIBUTES_FIELD:
+        return _AttributesOf(owner)
     if isinstance(owner, Record):
         return owner[name]
     # An enum is its value already.
@@ -130,7 +145,12 @@ def get_attribute(owner: Any, name: str) -> Any:
 
 
 def set_attribute(owner: Any, value: Any, name: str) -> None:
-    if isinstance(owner, Record):
+    if name == ATTRIBUTES_FIELD:
+        # A loaded file returns these classes with their items alone.
+        if type(owner) not in (list, set, Record):
+            for field, item in vars(value).items():
+                object.__setattr__(owner, field, item)
+    elif isinstance(owner, Record):
         owner[name] = value
     else:
         setattr(owner, name, value)

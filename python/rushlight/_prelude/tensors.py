@@ -64,32 +64,6 @@ treat(
 )
 
 
-@replaces(nn.Module.__setattr__)
-def set_module_attribute(self: Any, name: str, value: Any) -> None:
-    """torch's own asks whether a tensor is a Parameter, which a run-time tensor does not record."""
-    attributes = self.__dict__
-    if "_parameters" not in attributes:
-        object.__setattr__(self, name, value)
-    elif name in self._parameters:
-        if value is not None and value is not self._parameters[name]:
-            unsupported(f"this rebinds the parameter '{name}'", "Change it in place, under torch.no_grad()")
-        self._parameters[name] = value
-    elif name in self._modules or isinstance(value, nn.Module):
-        if value is not None and not isinstance(value, nn.Module):
-            raise TypeError(f"cannot assign '{type(value).__name__}' as child module '{name}'")
-        if name in attributes:
-            del attributes[name]
-        self._modules[name] = value
-    elif name in self._buffers:
-        if value is not None and not isinstance(value, torch.Tensor):
-            raise TypeError(
-                f"cannot assign '{type(value).__name__}' as buffer '{name}' (torch.Tensor or None expected)"
-            )
-        self._buffers[name] = value
-    else:
-        super(nn.Module, self).__setattr__(name, value)
-
-
 @replaces(torch.fx.graph_module._WrappedCall.__call__)
 def call_graph_module(self: Any, module: nn.Module, /, *args: Any, **keywords: Any) -> Any:
     """torch's own also prints the generated code around an error, from Python's traceback."""

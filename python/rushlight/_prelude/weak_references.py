@@ -20,7 +20,7 @@ from .primitives import (
 )
 
 
-class _Reference:
+class Reference:
     __class__: Any = weakref.ref
 
     def __init__(self, target: Any) -> None:
@@ -30,7 +30,7 @@ class _Reference:
         return strengthen(self._target)
 
     def __eq__(self, other: Any) -> Any:
-        return self() == other() if isinstance(other, (_Reference, weakref.ref)) else NotImplemented
+        return self() == other() if isinstance(other, (Reference, weakref.ref)) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self())
@@ -46,7 +46,7 @@ def reference(value: Any, callback: Any = None, /) -> Any:
         return run_now(weakref.ref, value)
     if not hasattr(type(value), "__weakref__") and not callable(value) and not hasattr(value, "data_ptr"):
         raise TypeError(f"cannot create weak reference to '{type(value).__name__}' object")
-    return _Reference(weaken(value))
+    return Reference(weaken(value))
 
 
 @replaces(weakref.proxy)

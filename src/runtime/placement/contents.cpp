@@ -12,6 +12,8 @@ void for_each_part(const Value& value, const std::function<void(const Value&)>& 
     pending.pop_back();
     visit(part);
     if (!part.is(kMayHoldTensors.without(Kind::Tensor)) || !entered.insert(part.identity()).second) continue;
+    if (const Value* attributes = attributes_in(part); attributes != nullptr && attributes->is(Kind::Object))
+      pending.push_back(*attributes);
     if (part.is(Kind::Dict)) {
       for (const auto& [key, item] : part.as_dict().items()) pending.push_back(item);
     } else if (part.is(Kind::Object)) {

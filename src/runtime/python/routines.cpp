@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/container_attributes.h"
+#include "runtime/cycles.h"
 #include "runtime/error.h"
 #include "runtime/host_function.h"
 #include "runtime/library.h"
@@ -35,8 +37,27 @@ Value slice_part(const Value& slice) {
   return slice.as_sequence().items[kIndex];
 }
 
+Value get_attributes(const Value& container) {
+  const Value& attributes = *attributes_in(container);
+  if (attributes.is(Kind::Object)) return attributes;
+  throw Refusal("the code reads an attribute of this " + type_name(container) +
+                ", which has come with its items alone");
+}
+
+void set_attributes(const Value& container, const Value& attributes) {
+  if (!attributes.is(Kind::Object)) raise("TypeError", "the attributes of a container must be an object");
+  if (container.is(Kind::List)) {
+    note_store(container.as_sequence(), attributes);
+  } else {
+    note_store(container.as_dict(), attributes);
+  }
+  *attributes_in(container) = attributes;
+}
+
 std::vector<Property> core_properties() {
   return {
+      {ir::kAttributesField, Kind::List | Kind::Dict | Kind::Set, Kind::Object, get_attributes,
+       set_attributes},
       {"start", Kind::Slice, ir::Type::any(), slice_part<0>},
       {"stop", Kind::Slice, ir::Type::any(), slice_part<1>},
       {"step", Kind::Slice, ir::Type::any(), slice_part<2>},
