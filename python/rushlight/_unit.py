@@ -69,7 +69,8 @@ class Method(_core.Dispatcher):
                 python_method(owner, self._attribute or "forward") if is_module else owner,
                 call,
                 parameters or (),
-                only_given=is_module and self._attribute is None and has_hooks(owner),
+                only_given=(call is not None and self._unit._only_given)
+                or (is_module and self._attribute is None and has_hooks(owner)),
                 fixing_callables=fixing_callables,
             )
         return EntryPoint(self._name, owner, self._attribute, parameters)
@@ -92,6 +93,8 @@ class Unit:
         self._nesting = _NESTING
         #: Empty until there has been too much to compile.
         self._pruning = Pruning()
+        #: Likewise: a parameter that the example leaves out keeps its default.
+        self._only_given = False
 
     @classmethod
     def of_module(cls, module: nn.Module, more_methods: Iterable[str] = ()) -> Unit:
@@ -122,7 +125,8 @@ class Unit:
         """`runs_next` is for a real call, as opposed to an example."""
         entry_point = method._entry_point(call)
         try:
-            result = self._compile_or_prune(method, entry_point, call, runs_next)
+            result = self._compile_or_narrow(method, call, runs_next)
+            entry_point = method._entry_point(call)
         except _core.CompileError:
             if not any(parameter.takes_functions for parameter in entry_point.parameters):
                 raise
@@ -134,13 +138,17 @@ class Unit:
             self.example = summarize([parameter.name for parameter in entry_point.parameters], call)
         self._adopt(result, [method])
 
-    def _compile_or_prune(
-        self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool
-    ) -> Result:
-        """Every path is compiled, unless that is too much and eager's paths alone are much less."""
+    def _compile_or_narrow(self, method: Method, call: Call, runs_next: bool) -> Result:
+        """Every path is compiled, unless that is too much. Then the parameters that the example leaves out
+        keep their defaults, and if that is not enough, only eager's paths are kept."""
 
         def attempt(hurried: bool = False) -> Result:
-            return self._compile_checked(method, entry_point, call, runs_next, hurried)
+            return self._compile_checked(method, method._entry_point(call), call, runs_next, hurried)
+
+        def leave_defaults() -> bool:
+            count = len(method._entry_point(call).parameters)
+            self._only_given = True
+            return len(method._entry_point(call).parameters) < count
 
         def watch_eager() -> bool:
             with contextlib.suppress(Exception):
@@ -156,10 +164,12 @@ class Unit:
             if not any(reason in str(error) for reason in (*_TOO_MANY_PATHS, _OUT_OF_PATIENCE)):
                 raise
             failure = error
-        if watch_eager():
-            with contextlib.suppress(_core.CompileError):
-                return attempt(hurried=True)
-        self._pruning = Pruning()
+        only_given = self._only_given
+        for narrow in (leave_defaults, watch_eager):
+            if narrow():
+                with contextlib.suppress(_core.CompileError):
+                    return attempt(hurried=True)
+        self._only_given, self._pruning = only_given, Pruning()
         if str(failure) != _OUT_OF_PATIENCE:
             raise failure
         return attempt()
@@ -221,7 +231,13 @@ class Unit:
 
     def options(self) -> dict[str, Any]:
         """What a copy needs besides the owner."""
-        return {"opaque": self.opaque, "example": self.example, "path": self.path, "_pruning": self._pruning}
+        return {
+            "opaque": self.opaque,
+            "example": self.example,
+            "path": self.path,
+            "_pruning": self._pruning,
+            "_only_given": self._only_given,
+        }
 
     def restore(self, options: dict[str, Any]) -> None:
         vars(self).update(options)

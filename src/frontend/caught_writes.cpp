@@ -2,6 +2,7 @@
 
 #include "frontend/emit.h"
 #include "frontend/heap.h"
+#include "frontend/lifetimes.h"
 #include "frontend/lower.h"
 
 namespace rushlight::frontend {
@@ -25,7 +26,10 @@ uint64_t handler_key(Context& cx) { return mix(60, site_key(cx)); }
 
 bool is_guarded_handler(Context& cx, uint64_t key) { return exists(cx, key); }
 
-bool move_for_handler(Context& cx, Cell* cell) {
+bool keep_for_handler(Context& cx, const Pending& lost) {
+  // An object with a `__del__` may be behind it, and cannot move.
+  if (cx.lifetimes.spared_guards && !is_guarded_handler(cx, lost.handler)) return add(cx, lost.handler);
+  Cell* cell = lost.cell;
   // The site of a variable stays unmarked, which tells that no closure has asked for the box.
   return cell->role == Cell::Role::Variable && cell->name ? add(cx, cell->site, Kind::Object)
                                                           : promote(cx, cell);

@@ -13,8 +13,8 @@ namespace rushlight::frontend {
 uint64_t handler_key(Context& cx);
 bool is_guarded_handler(Context& cx, uint64_t key);
 
-/// Has the next pass keep the cell at run time. Returns whether that is new.
-bool move_for_handler(Context& cx, Cell* cell);
+/// Has the next pass keep what `lost` stands for, as a rule at run time. Returns whether that is new.
+bool keep_for_handler(Context& cx, const Pending& lost);
 /// Has the next pass guard the nodes of each `try` that lost the value. Returns whether that is new.
 bool guard_handlers_of(Context& cx, const Val& value);
 /// Whether a variable, which has a site, lives at run time.

@@ -19,6 +19,11 @@ Val position_when_left(const Generator& generator) {
   return py::int_(generator.restarts ? Generator::kNotStarted : Generator::kFinished);
 }
 
+/// Its `runtime` says that the generator can stand at this yield, as far as the passes have seen.
+Site& site_of_yield(Context& cx, const Generator& generator, int number) {
+  return cx.knowledge.site(mix(mix(generator.position->site, 64), static_cast<uint64_t>(number)), {});
+}
+
 void run_body(Context& cx, const Generator& generator) {
   with_label(cx, [&](Label& ended) {
     const Scoped edge(cx.generator_edge, generator.stop == Stop::PassesOn
@@ -37,6 +42,9 @@ void run_from(Context& cx, const Generator& generator, int position, Label& yiel
   const Scoped resuming(frame.resuming, position);
   const Scoped on_resume(frame.on_resume, sent);
   const Scoped on_yield(frame.on_yield, [&](const Val& value, int number) {
+    Site& site = site_of_yield(cx, generator, number);
+    if (!std::exchange(site.runtime, true) && site.read_in_pass == cx.knowledge.pass())
+      cx.knowledge.make_stale();
     cx.flow.write(generator.position, py::int_(number));
     cx.flow.jump(yielded, value);
   });
@@ -117,6 +125,9 @@ Val resume(Context& cx, const Generator& generator, Label& finished, const Compu
     with_label(cx, [&](Label& returned) {
       const int count = generator.frame->code->yield_count;
       for (int number = Generator::kNotStarted; number < count && cx.flow.alive(); ++number) {
+        if (number >= 0 && as<Staged>(position) != nullptr &&
+            !cx.knowledge.read(site_of_yield(cx, generator, number)).runtime)
+          continue;
         branch(cx, compare(cx, ir::Op::Eq, position, py::int_(number)), [&] {
           run_from(cx, generator, number, yielded, sent);
           if (cx.flow.alive()) cx.flow.jump(returned);

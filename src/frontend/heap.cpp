@@ -234,7 +234,7 @@ bool promote(Context& cx, const Val& value) {
   const Pending* pending = as<Pending>(value);
   if (pending != nullptr && pending->carried != nullptr && ask_for_handover(cx, pending->carried))
     return true;
-  if (pending != nullptr && pending->handler != 0) return move_for_handler(cx, pending->cell);
+  if (pending != nullptr && pending->handler != 0) return keep_for_handler(cx, *pending);
   if (pending != nullptr && pending->cell != nullptr) return promote(cx, pending->cell);
   if (pending != nullptr || as_choice(value) != nullptr) {
     const Vals culprits = pending != nullptr ? pending->culprits : options_of(value);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "frontend/attributes.h"
+#include "frontend/budget.h"
 #include "frontend/calls.h"
 #include "frontend/choices.h"
 #include "frontend/emit.h"
@@ -17,6 +18,8 @@ namespace {
 
 using Objects = std::vector<std::shared_ptr<Watched>>;
 
+/// A finaliser that takes more steps is taken to do something.
+constexpr int64_t kLongestIdleFinalizer = 200;
 constexpr const char* kWayOut = "Close it yourself, or use it in a `with` statement";
 
 bool is_at(const Cell* state, int position) {
@@ -38,6 +41,12 @@ bool cleans_up(const Watched& watched) {
 bool needs_guards(const Watched& watched) {
   return !is_finished(watched) && !is_managed(watched) &&
          (watched.always_guards || !is_at(watched.state, Generator::kNotStarted));
+}
+
+bool is_finished_where_unguarded(const Watched& watched) {
+  // A generator that went without guards may well be stepped again. An instance has no such state.
+  const bool may_go_on = watched.was_spared && as<Generator>(watched.object) != nullptr;
+  return !may_go_on && (is_finished(watched) || needs_guards(watched));
 }
 
 std::string name_of(const Watched& watched) {
@@ -257,6 +266,38 @@ void finalize_first(Context& cx, const Objects& garbage) {
   cx.flow.write(first.state, py::int_(Generator::kFinished));
 }
 
+/// Tries its finaliser out, and takes that back.
+bool would_finalize_idly(Context& cx, const Watched& one) {
+  const Generator* generator = as<Generator>(one.object);
+  if (one.always_guards || (generator != nullptr && !PyLong_Check(one.state->value.ptr()))) return false;
+  const Mark start = cx.flow.mark();
+  const Scoped watched(cx.lifetimes.watched, {});
+  const Scoped handler(cx.handler, nullptr);
+  const Scoped touched(cx.flow.touched, nullptr);
+  const Scoped refusals(cx.refusals, 0);
+  const Scoped unmergeable(cx.unmergeable, 0);
+  const Scoped doubtful(cx.doubtful, false);
+  const Scoped branches(cx.branches, cx.branches);
+  const Scoped merges(cx.lifetimes.merges, cx.lifetimes.merges);
+  const Scoped caught(cx.lifetimes.caught, cx.lifetimes.caught);
+  const RootScope scope(cx);
+  bool idle = false;
+  for_at_most(cx, kLongestIdleFinalizer, [&] {
+    attempt([&] {
+      call_prelude(cx, generator != nullptr ? "finalize_generator" : "finalize_instance", {{one.object}});
+      const auto is_older = [&](const auto& write) {
+        const bool own = generator != nullptr &&
+                         std::ranges::count(generator->frame->hidden | std::views::values, write.first) > 0;
+        return write.first->birth < start.time && write.first != one.state && !own;
+      };
+      idle = cx.flow.region() == start.region && start.region->nodes.size() == start.nodes &&
+             std::ranges::none_of(cx.flow.writes_since(start), is_older);
+    });
+  });
+  cx.flow.roll_back(start);
+  return idle;
+}
+
 uint64_t guard_key(const Frame& frame) { return mix(frame.context, 14); }
 
 }  // namespace
@@ -388,21 +429,26 @@ void forget_managed(Context& cx, const Val& manager, const Mark& start) {
 
 bool guards_nodes(Context& cx) {
   if (cx.handler != nullptr && cx.handler->guards_nodes) return true;
-  return std::ranges::any_of(cx.lifetimes.watched, [&](const auto& one) {
-    return one->state->birth > cx.lifetimes.function_start && needs_guards(*one);
-  });
+  // A trial sets the list aside.
+  for (const auto& one : Objects(cx.lifetimes.watched)) {
+    if (one->state->birth <= cx.lifetimes.function_start || !needs_guards(*one)) continue;
+    one->has_work = one->has_work || !would_finalize_idly(cx, *one);
+    if (one->has_work) return true;
+    one->was_spared = cx.lifetimes.spared_guards = true;
+  }
+  return false;
 }
 
 bool is_finished_when_unguarded(Context& cx, const Cell* cell) {
   return std::ranges::any_of(cx.lifetimes.watched, [&](const auto& one) {
-    return one->state == cell && (is_finished(*one) || needs_guards(*one));
+    return one->state == cell && is_finished_where_unguarded(*one);
   });
 }
 
 bool is_unused_when_unguarded(Context& cx, const Cell* cell) {
   return std::ranges::any_of(cx.lifetimes.watched, [&](const auto& one) {
     const Generator* generator = as<Generator>(one->object);
-    return generator != nullptr && (is_finished(*one) || needs_guards(*one)) &&
+    return generator != nullptr && is_finished_where_unguarded(*one) &&
            std::ranges::count(generator->frame->hidden | std::views::values, cell) > 0;
   });
 }

@@ -8,7 +8,8 @@
 // evaluate their finalisers there and then.
 //
 // An exception at run time must find them as they are too. While one is unfinished, each node that may raise
-// is *guarded*: it gets a `core::try` of its own, whose handler is an ordinary path of the evaluator.
+// is *guarded*: it gets a `core::try` of its own, whose handler is an ordinary path of the evaluator. That
+// costs much, so it is left out for as long as its finaliser would do nothing.
 
 namespace rushlight::frontend {
 
@@ -20,6 +21,8 @@ struct Watched {
   bool always_guards = false;
   /// How many `with` statements hold it. Those finish it whatever happens.
   int managers = 0;
+  /// Whether its finaliser would have done something at some node, and nothing at some other.
+  bool has_work = false, was_spared = false;
 
   // What the latest search that reached it found.
   /// Objects that go at the same time are finalised in this order.
@@ -49,6 +52,8 @@ struct Lifetimes {
   uint64_t function_start = 0;
   /// How often paths have met.
   int merges = 0;
+  /// Whether a node has gone without a guard because a finaliser would have done nothing.
+  bool spared_guards = false;
 };
 
 /// Drops, at the end of its scope, the roots that were added meanwhile.

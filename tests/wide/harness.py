@@ -19,7 +19,7 @@ import collections
 import copy
 import importlib
 import json
-import multiprocessing
+import multiprocessing.connection
 import os
 import re
 import sys
@@ -187,26 +187,38 @@ def run_entry(build, suite, pipe):
     )
 
 
-def isolated(build, suite):
+def isolated(builds, suite, jobs):
+    """Runs so many entries at a time, and yields each one's name, outcome, reason and seconds."""
     context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=run_entry, args=(build, suite, sender))
-    process.start()
-    sender.close()
-    try:
-        return receiver.recv() if receiver.poll(SECONDS) else ("CRASH", f"no answer in {SECONDS} s")
-    except EOFError:
-        return "CRASH", "the process died"
-    finally:
-        process.kill()
-        process.join()
+    waiting, running = collections.deque(builds.items()), {}
+    while waiting or running:
+        while waiting and len(running) < jobs:
+            entry, build = waiting.popleft()
+            receiver, sender = context.Pipe(duplex=False)
+            process = context.Process(target=run_entry, args=(build, suite, sender))
+            process.start()
+            sender.close()
+            running[receiver] = entry, process, time.monotonic()
+        ready = multiprocessing.connection.wait(running, timeout=1)
+        for receiver, (entry, process, start) in list(running.items()):
+            seconds = time.monotonic() - start
+            if receiver not in ready and seconds < SECONDS:
+                continue
+            try:
+                result = receiver.recv() if receiver in ready else ("CRASH", f"no answer in {SECONDS} s")
+            except EOFError:
+                result = "CRASH", "the process died"
+            process.kill()
+            process.join()
+            del running[receiver]
+            yield entry, *result, seconds
 
 
 def write_section(name, title, summary, results):
     """Replaces the suite's section of the coverage page."""
     reasons = collections.defaultdict(list)
     for entry, (outcome, reason) in results.items():
-        if outcome != "pass":
+        if outcome not in ("pass", "skipped"):
             reasons[outcome, reason.replace("|", "\\|")].append(f"`{entry}`")
     rows = [
         f"| {', '.join(names)} | {outcome} | {reason} |\n"
@@ -214,7 +226,9 @@ def write_section(name, title, summary, results):
     ]
     table = "\n| Entries | Outcome | Why |\n|---|---|---|\n" + "".join(rows) if rows else ""
     marker = f"<!-- {name} -->"
-    section = f"{marker}\n## {title}\n\n{summary}, with torch {torch.__version__.split('+')[0]}.\n{table}\n"
+    skipped = sum(outcome == "skipped" for outcome, _ in results.values())
+    summary += f". Eager itself fails on {skipped} more" if skipped else ""
+    section = f"{marker}\n## {title}\n\n{summary}.\n{table}\n"
     sections = re.split(r"(?m)^(?=<!-- )", COVERAGE_PAGE.read_text(encoding="utf-8"))
     kept = [text for text in sections[1:] if not text.startswith(marker)]
     COVERAGE_PAGE.write_text("".join([sections[0], *sorted([*kept, section])]), encoding="utf-8")
@@ -222,17 +236,15 @@ def write_section(name, title, summary, results):
 
 def run_suite(name, options):
     suite = importlib.import_module(name)
-    results = {}
     record = RECORDS / f"{name}.json"
     earlier = json.loads(record.read_text()) if options.again and record.exists() else {}
-    for entry, build in suite.entries():
-        if entry in earlier and earlier[entry][0] == "pass":
-            results[entry] = earlier[entry]
-        elif re.search(options.k, entry):
-            start = time.monotonic()
-            outcome, reason = results[entry] = isolated(build, suite)
-            if outcome != "pass" or options.verbose:
-                print(f"{name}: {entry}: {outcome} in {time.monotonic() - start:.0f} s {reason}", flush=True)
+    builds = {entry: build for entry, build in suite.entries() if re.search(options.k, entry)}
+    results = {entry: earlier.get(entry, ("skipped", "")) for entry in builds}
+    builds = {entry: build for entry, build in builds.items() if results[entry][0] != "pass"}
+    for entry, outcome, reason, seconds in isolated(builds, suite, options.jobs):
+        results[entry] = outcome, reason
+        if outcome != "pass" or options.verbose:
+            print(f"{name}: {entry}: {outcome} in {seconds:.0f} s {reason}", flush=True)
     if not options.k:
         RECORDS.mkdir(parents=True, exist_ok=True)
         record.write_text(json.dumps(results))
@@ -254,6 +266,7 @@ def main():
     )
     parser.add_argument("-k", default="", help="only the entries whose name matches this regular expression")
     parser.add_argument("-v", "--verbose", action="store_true", help="also list the entries that pass")
+    parser.add_argument("-j", "--jobs", type=int, default=min(os.cpu_count(), 4), help="entries at a time")
     parser.add_argument("--again", action="store_true", help="only the entries that did not pass last time")
     parser.add_argument("--whole-errors", action="store_true", help="show each error with its source lines")
     parser.add_argument("--write", action="store_true", help="put the results in docs/coverage.md")

@@ -62,7 +62,7 @@ def _add_parameter(module: Any, name: str, value: Any) -> None:
 
 @replaces(nn.Module._apply)
 def apply_to_tensors(self: Any, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
-    """Behind `to`, `float` and their kin. On a module of the model, they are there for when it is misplaced."""
+    """Behind `to`, `float` and their kin. On a module of the model they must change nothing."""
     if recurse:
         for child in self.children():
             child._apply(fn)
