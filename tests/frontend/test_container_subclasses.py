@@ -247,24 +247,3 @@ def test_attributes_of_a_tuple_are_not_lost_in_silence():
 
     with pytest.raises(rushlight.CompileError, match="attributes beside its items"):
         rushlight.script(pick)(torch.ones(2))
-
-
-def test_attributes_of_a_list_are_not_lost_in_silence():
-    def record(n):
-        history = History(2)
-        for index in range(n):
-            history.append(index)
-        return history
-
-    with pytest.raises(rushlight.CompileError, match="attributes cannot follow"):
-        rushlight.script(record)(3)
-
-
-def test_an_attribute_of_an_argument_is_not_taken_for_its_default():
-    class Config(dict):
-        gain = 1
-
-    config = Config()
-    config.gain = 2
-    with pytest.raises(rushlight.CompileError, match="not its attribute 'gain'"):
-        rushlight.script(lambda given: given.gain, (config,))

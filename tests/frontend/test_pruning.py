@@ -80,3 +80,15 @@ def test_the_users_own_paths_stay(solver, monkeypatch):
     out_of_time_for(monkeypatch, True)
     compiled = rushlight.script(lambda x: solver(x) if x.sum() > 0 else torch.exp(x), X)
     assert solver.calls == 0 and reloaded(compiled)(-X).equal(torch.exp(-X))
+
+
+def test_defaults_are_fixed_before_any_path_is_dropped(solver, monkeypatch):
+    def scaled(x, factor: float | None = None):
+        return solver(x) * (factor or 1)
+
+    out_of_time_for(monkeypatch, True)
+    compiled = rushlight.script(scaled, X)
+    assert "no example came" not in rushlight.explain(compiled)
+    with pytest.raises(TypeError):
+        reloaded(compiled)(X, 2.0)
+    assert compiled(X, 2.0).equal(X.sin() * 2)

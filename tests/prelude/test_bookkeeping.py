@@ -117,3 +117,18 @@ def test_each_thread_has_its_own_locals():
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         assert list(pool.map(compiled, [1, 2])) == [1, 3]
     assert (compiled(0), LOCAL.total) == (30, 30)
+
+
+def test_releasing_a_lock_that_was_never_taken_is_refused():
+    lock = threading.Lock()
+    with pytest.raises(rushlight.CompileError, match="has not taken"):
+        rushlight.script(lambda x: lock.release())(torch.ones(2))
+
+
+def test_the_identity_of_new_weak_references_is_refused():
+    def same(x):
+        layer = nn.Tanh()
+        return weakref.ref(layer) is weakref.ref(layer)
+
+    with pytest.raises(rushlight.CompileError, match="identity of two weak references"):
+        rushlight.script(same)(torch.ones(2))

@@ -3,15 +3,20 @@
 import bisect
 import collections
 import functools
+import hashlib
+import importlib.metadata
+import importlib.util
 import inspect
 import json
+import os
 import pickle
 import types
+import zlib
 
 import pytest
 
 import rushlight
-from oracle import Programs
+from oracle import Programs, check
 
 program = Programs()
 
@@ -110,3 +115,21 @@ def test_a_constant_follows_what_it_was_made_from():
 def test_pickling_anything_but_constant_data_is_refused(value):
     with pytest.raises(rushlight.CompileError, match="can run only when compiling"):
         rushlight.script(lambda n: len(pickle.dumps(value(n))), (0,))
+
+
+def test_hashes_paths_and_installed_packages_are_constants():
+    def describe(x):
+        digest = hashlib.sha256(b"a")
+        digest.update(b"b")
+        installed = importlib.util.find_spec("no_such_package") is None, importlib.metadata.version("numpy")
+        return digest.hexdigest(), zlib.crc32(b"a"), os.path.splitext(os.path.join("a", "b.c")), installed
+
+    check(describe, torch.ones(2))
+
+
+def test_a_method_that_is_written_in_c_is_no_method_to_inspect():
+    def kinds(x):
+        methods = x.add, [].append, (1).__add__, torch.nn.Tanh().forward
+        return [(inspect.ismethod(one), inspect.isbuiltin(one)) for one in methods]
+
+    check(kinds, torch.ones(2))
