@@ -96,6 +96,7 @@ system-packages:
 	@touch $@
 
 .venv/.wide-libraries: .venv/.wide-dependencies
+	@scripts/system-packages.sh espeak-ng
 	$(BIN)/python -m pip install --no-compile --no-deps --ignore-requires-python --group wide-alone
 	@touch $@
 

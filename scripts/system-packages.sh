@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that building and testing need, or prints the line that does.
+# Its arguments are more packages.
 set -euo pipefail
+more=("$@")
 
 if ! command -v dpkg-query >/dev/null; then
   echo "This is not Debian or Ubuntu. Building needs CMake, Ninja, Python's headers, nlohmann-json, xxHash," \
@@ -27,7 +29,8 @@ find_missing() {
   missing=()
   for package in build-essential ccache cmake ninja-build python3-dev python3-venv \
     nlohmann-json3-dev libxxhash-dev zlib1g-dev libzstd-dev graphviz gfortran \
-    "clang-$llvm" "libclang-rt-$llvm-dev" "lld-$llvm" "llvm-$llvm-dev" "clang-format-$llvm" "clang-tidy-$tidy"; do
+    "clang-$llvm" "libclang-rt-$llvm-dev" "lld-$llvm" "llvm-$llvm-dev" "clang-format-$llvm" "clang-tidy-$tidy" \
+    "${more[@]}"; do
     installed "$package" || missing+=("$package")
   done
 }

@@ -7,6 +7,7 @@ import contextvars
 import copy
 import dataclasses
 import io
+import sys
 import traceback
 import types
 import warnings
@@ -84,8 +85,11 @@ class Rehearsal:
         entry = dataclasses.replace(self.result, sources=sources).entry(self.method)
 
         def run() -> None:
+            output = sys.stdout
             with without_effects():
-                entry(*args, **kwargs)
+                # The code may have been compiled for that very stream.
+                with contextlib.redirect_stdout(sys.stdout if self.result.guards.hold() else output):
+                    entry(*args, **kwargs)
 
         return run
 

@@ -14,6 +14,7 @@ import types
 import zlib
 
 import pytest
+import torch
 
 import rushlight
 from oracle import Programs, check

@@ -90,3 +90,13 @@ def test_the_model_gets_no_new_parameter():
 
     with pytest.raises(rushlight.CompileError, match="rebinds the parameter"):
         rushlight.script(Grows())(torch.ones(2))
+
+
+def test_the_model_gets_no_new_layer():
+    class Grows(nn.Module):
+        def forward(self, x):
+            self.layer = nn.Linear(len(x), 1)
+            return self.layer(x)
+
+    with pytest.raises(rushlight.CompileError, match="new submodule 'layer'"):
+        rushlight.script(Grows())(torch.ones(2))

@@ -1,9 +1,11 @@
 """Warnings and logging, under the host's settings."""
 
 import logging
+import sys
 import warnings
 
 import pytest
+import torch
 
 import rushlight
 from oracle import Programs, reloaded
@@ -142,3 +144,15 @@ def test_logging_evaluates_its_arguments_and_follows_the_level():
             assert compiled([1, 2, 3]) == left
     finally:
         parent.setLevel(logging.NOTSET)
+
+
+def test_code_that_looks_at_standard_output_is_rehearsed():
+    def shift(x):
+        return x + (sys.stdout is None)
+
+    assert rushlight.script(shift, torch.ones(1))(torch.ones(1)).item() == 1
+
+
+def test_a_write_to_a_stream_names_progress_bars():
+    with pytest.raises(rushlight.CompileError, match="Turn the bar off"):
+        rushlight.script(lambda x: sys.__stderr__.write("50%"), torch.ones(1))

@@ -227,6 +227,7 @@ def write_section(name, title, summary, results):
     table = "\n| Entries | Outcome | Why |\n|---|---|---|\n" + "".join(rows) if rows else ""
     marker = f"<!-- {name} -->"
     skipped = sum(outcome == "skipped" for outcome, _ in results.values())
+    summary += f", with torch {torch.__version__.split('+')[0]}"
     summary += f". Eager itself fails on {skipped} more" if skipped else ""
     section = f"{marker}\n## {title}\n\n{summary}.\n{table}\n"
     sections = re.split(r"(?m)^(?=<!-- )", COVERAGE_PAGE.read_text(encoding="utf-8"))

@@ -8,7 +8,7 @@ from kornia import augmentation as a
 from kornia import color, enhance, filters, morphology
 
 TITLE = "Kornia's filters and augmentations"
-TARGET = 0.95
+TARGET = 1
 RELATIVE = 1e-4
 
 FILTERS = [

@@ -1,10 +1,21 @@
 """Modules that only call a pretrained model's own `generate`. The models are downloaded."""
 
+import copy
 import functools
+import subprocess
+import sys
+import tempfile
 
 import torch
+from scipy import signal
+from scipy.io import wavfile
 from torch import nn
-from transformers import AutoModelForCausalLM, AutoTokenizer, WhisperForConditionalGeneration
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    WhisperForConditionalGeneration,
+    WhisperProcessor,
+)
 
 TITLE = "transformers (`generate`, also from `rushlight-run`)"
 TARGET = 1.0
@@ -12,6 +23,12 @@ FROM_CPP = True
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = {"Name a colour.": 6, "Why does the moon seem to change its shape during a month?": 14, "Hi": 1}
+EAR, SAMPLE_RATE = "openai/whisper-tiny", 16000
+SENTENCES = (
+    "Thank you very much for your attention.",
+    "Please open the window.",
+    "One, two, three, four, five.",
+)
 WAYS = {
     "greedy": {},
     "beams": {"num_beams": 3},
@@ -41,9 +58,30 @@ def chat(options):
     return Generator(model, options).eval(), [(tokens(text), most) for text, most in PROMPTS.items()]
 
 
+def spoken(text):
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(
+            ["espeak-ng", "-v", "en-us", "-s", "140", "-w", f"{folder}/speech.wav", text], check=True
+        )
+        rate, samples = wavfile.read(f"{folder}/speech.wav")
+    return signal.resample_poly(samples / 2**15, SAMPLE_RATE, rate)
+
+
 def transcription(options):
-    model = WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
-    calls = [(torch.randn(batch, 80, 3000) * 0.3, most) for batch, most in ((1, 4), (2, 9))]
+    processor, model = (
+        WhisperProcessor.from_pretrained(EAR),
+        WhisperForConditionalGeneration.from_pretrained(EAR),
+    )
+
+    def features(*texts):
+        sounds = [spoken(text) for text in texts]
+        return processor(sounds, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
+
+    calls = [(features(SENTENCES[0]), 12), (features(*SENTENCES[1:]), 16)]
+    heard = processor.batch_decode(copy.deepcopy(model).generate(calls[0][0]), skip_special_tokens=True)[0]
+    if "your attention" not in heard:
+        # Any error would only have the entry skipped.
+        sys.exit(f"eager does not understand the speech: it hears {heard!r}")
     return Generator(model, options).eval(), calls
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .primitives import as_parameter, is_lasting, is_new_parameter, replaces, unsupported
+from .primitives import as_parameter, is_lasting, is_new_parameter, is_staged, replaces, unsupported
 
 
 @replaces(nn.Parameter)
@@ -37,6 +37,8 @@ def set_module_attribute(self: Any, name: str, value: Any) -> None:
     elif name in self._modules or isinstance(value, nn.Module):
         if value is not None and not isinstance(value, nn.Module):
             raise TypeError(f"cannot assign '{type(value).__name__}' as child module '{name}'")
+        if is_lasting(self) and value is not None and not is_staged(value) and not is_lasting(value):
+            _require_bare(value, name)
         if name in attributes:
             del attributes[name]
         self._modules[name] = value
@@ -48,6 +50,12 @@ def set_module_attribute(self: Any, name: str, value: Any) -> None:
         self._buffers[name] = value
     else:
         super(nn.Module, self).__setattr__(name, value)
+
+
+def _require_bare(module: Any, name: str) -> None:
+    """Each later call would have to find its parts by name at run time."""
+    if module._modules or module._parameters:
+        unsupported(f"this makes a new submodule '{name}' for the model to keep", "Make it in __init__")
 
 
 def _add_parameter(module: Any, name: str, value: Any) -> None:

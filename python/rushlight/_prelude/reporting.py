@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import logging
 import re
 import sys
@@ -27,6 +28,12 @@ def _print_text(text: str, end: str) -> None:
 
 
 treat("runtime", "print", _print_text)
+treat(
+    "refuse",
+    "this uses a Python stream, as a progress bar does",
+    *(getattr(io.TextIOWrapper, name) for name in ("write", "flush", "fileno", "isatty")),
+    detail="Turn the bar off, or use `print`",
+)
 
 #: Its override holds the filters that compiled code has set, newest first. They come before the host's.
 _FILTERS = object()
