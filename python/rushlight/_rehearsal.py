@@ -86,10 +86,12 @@ class Rehearsal:
 
         def run() -> None:
             output = sys.stdout
-            with without_effects():
-                # The code may have been compiled for that very stream.
-                with contextlib.redirect_stdout(sys.stdout if self.result.guards.hold() else output):
-                    entry(*args, **kwargs)
+            # The code may have been compiled for that very stream.
+            with (
+                without_effects(),
+                contextlib.redirect_stdout(sys.stdout if self.result.guards.hold() else output),
+            ):
+                entry(*args, **kwargs)
 
         return run
 
