@@ -28,6 +28,8 @@ _TOO_DEEP = "a generator nests in itself"
 _TOO_MANY_PATHS = ("takes too many steps", "would have to be kept or changed at run time")
 #: The whole message of a hurried compilation that gives up. See src/frontend/budget.cpp.
 _OUT_OF_PATIENCE = "out of patience"
+#: In the longest passes of the evaluator. Fixing the defaults either helps at once or not at all.
+_PATIENCE, _PATIENCE_WITH_DEFAULTS = 2, 0.25
 
 
 class Method(_core.Dispatcher):
@@ -132,7 +134,7 @@ class Unit:
                 raise
             # The code asks more of a callable than a function value can tell, so it is compiled for this one.
             entry_point = method._entry_point(call, fixing_callables=True)
-            result = self._compile_checked(method, entry_point, call, runs_next, hurried=False)
+            result = self._compile_checked(method, entry_point, call, runs_next, patience=0)
         method._parameters = entry_point.parameters
         if method._name == "forward" and self.path is None:
             self.example = summarize([parameter.name for parameter in entry_point.parameters], call)
@@ -142,8 +144,8 @@ class Unit:
         """Every path is compiled, unless that is too much. Then the parameters that the example leaves out
         keep their defaults, and if that is not enough, only eager's paths are kept."""
 
-        def attempt(hurried: bool = False) -> Result:
-            return self._compile_checked(method, method._entry_point(call), call, runs_next, hurried)
+        def attempt(patience: float = 0) -> Result:
+            return self._compile_checked(method, method._entry_point(call), call, runs_next, patience)
 
         def leave_defaults() -> bool:
             count = len(method._entry_point(call).parameters)
@@ -159,28 +161,28 @@ class Unit:
             watch_eager()
             return attempt()
         try:
-            return attempt(hurried=True)
+            return attempt(_PATIENCE)
         except _core.CompileError as error:
             if not any(reason in str(error) for reason in (*_TOO_MANY_PATHS, _OUT_OF_PATIENCE)):
                 raise
             failure = error
         only_given = self._only_given
-        for narrow in (leave_defaults, watch_eager):
+        for narrow, patience in ((leave_defaults, _PATIENCE_WITH_DEFAULTS), (watch_eager, _PATIENCE)):
             if narrow():
                 with contextlib.suppress(_core.CompileError):
-                    return attempt(hurried=True)
+                    return attempt(patience)
         self._only_given, self._pruning = only_given, Pruning()
         if str(failure) != _OUT_OF_PATIENCE:
             raise failure
         return attempt()
 
     def _compile_checked(
-        self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool, hurried: bool
+        self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool, patience: float
     ) -> Result:
         set_ups: set[tuple[int, ...]] = set()
         warm = False
         while True:
-            result = self._compile(entry_point, hurried=hurried)
+            result = self._compile(entry_point, patience=patience)
             rehearsal = Rehearsal(result, method._name, call, self.owner, method._eager_callee)
             # A function that is passed in may change globals, of which a rehearsal has no copies.
             optional = (result.doubtful or not runs_next) and not any(
@@ -248,7 +250,7 @@ class Unit:
             for method in self.methods.values():
                 method.entries.clear()
 
-    def _compile(self, changed: EntryPoint | None = None, *, hurried: bool = False) -> Result:
+    def _compile(self, changed: EntryPoint | None = None, *, patience: float = 0) -> Result:
         if self.root is not None:
             unwrap_attributes(self.root)
         entry_points = [
@@ -258,7 +260,7 @@ class Unit:
         selection = Selection(self.root, self.opaque.chosen)
         entries = [one.with_shells() for one in entry_points]
         with self._pruning.applied():
-            return Result(**_core.compile(self.root, entries, selection, self._nesting, hurried))
+            return Result(**_core.compile(self.root, entries, selection, self._nesting, patience))
 
     def _adopt(self, result: Result, checked: list[Method]) -> None:
         """A method that has had no example waits for its first call, unless nothing was refused."""

@@ -11,10 +11,10 @@ namespace rushlight::bindings {
 namespace {
 
 py::dict compile(const py::object& root, const py::list& entry_points, const py::object& opaque, int nesting,
-                 bool hurried) {
+                 double patience) {
   frontend::Compilation compiled;
   try {
-    compiled = frontend::compile(root, entry_points, opaque, nesting, hurried);
+    compiled = frontend::compile(root, entry_points, opaque, nesting, patience);
   } catch (const frontend::OutOfBudget& error) {
     py::set_error(compile_error_class(), error.what());
     throw py::error_already_set();

@@ -12,7 +12,6 @@ constexpr int64_t kMostInPass = 2'500'000;
 constexpr int64_t kMoreForModule = 10'000;
 /// All passes together may take as much as this many of the longest.
 constexpr int64_t kLongestPasses = 8;
-constexpr int64_t kLongestPassesInAHurry = 2;
 constexpr size_t kMostRefusedStatements = 3;
 
 constexpr const char* kReason =
@@ -46,7 +45,8 @@ void spend_step(Context& cx) {
   Budget& budget = cx.budget;
   if (++budget.steps > budget.last_step) throw TrialEnded();
   const int64_t earlier = budget.earlier_steps + kStepsOfNode * budget.earlier_nodes;
-  if (budget.hurried && earlier + budget.spent() > kLongestPassesInAHurry * allowance(budget))
+  if (budget.patience > 0 && static_cast<double>(earlier + budget.spent()) >
+                                 budget.patience * static_cast<double>(allowance(budget)))
     throw OutOfBudget("out of patience");
   if (earlier + budget.spent() > kLongestPasses * allowance(budget)) give_up(cx);
   if (budget.spent() > allowance(budget)) throw Overspent();

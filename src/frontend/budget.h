@@ -20,8 +20,9 @@ struct Budget {
   std::set<uint64_t> refused;
   /// How deep a generator may nest in itself under run-time branches, where it cannot be a function.
   int nesting = 0;
-  /// The caller has another way to try, and so gives up sooner.
-  bool hurried = false;
+  /// Where the caller has another way to try: give up after as much as this many of the longest passes. Else
+  /// 0.
+  double patience = 0;
 
   void begin_pass();
   /// Steps and nodes in one measure.

@@ -109,7 +109,8 @@ Val compute_anew(Context& cx, const Val& function, const Arguments& arguments, u
   ResultSites found(cx);
   if (cx.world.slot_reads != slot_reads || any_node_since(start, cannot_repeat) || !found.add(result))
     keep_results(cx, key);
-  for (const Site* site : found.sites) cx.uncached[site] = key;
+  // What it only passes on stays with the cache that made it, which may be evaluated again.
+  for (const Site* site : found.sites) cx.uncached.try_emplace(site, key);
   return result;
 }
 

@@ -139,10 +139,10 @@ std::optional<Compilation> run_pass(Knowledge& knowledge, Budget& budget, const 
 }  // namespace
 
 Compilation compile(const Val& root, const py::list& entry_points, const Val& opaque, int nesting,
-                    bool hurried) {
+                    double patience) {
   const CollectorPause pause;
   Knowledge knowledge;
-  Budget budget{.nesting = nesting, .hurried = hurried};
+  Budget budget{.nesting = nesting, .patience = patience};
   std::optional<Compilation> result;
   for (int imports = 0; !result;) {
     result = run_pass(knowledge, budget, root, entry_points, opaque);

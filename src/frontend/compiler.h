@@ -43,8 +43,8 @@ struct OutOfBudget : std::runtime_error {
 
 /// Evaluates entry points, each an `EntryPoint` of _signature.py, into one module.
 /// `root` is the module that names them and their state, or None. `opaque` is a `Selection` of _opaque.py.
-/// `nesting` and `hurried` are those of Budget. Throws OutOfBudget.
+/// `nesting` and `patience` are those of Budget. Throws OutOfBudget.
 Compilation compile(const Val& root, const py::list& entry_points, const Val& opaque, int nesting,
-                    bool hurried);
+                    double patience);
 
 }  // namespace rushlight::frontend

@@ -2,6 +2,7 @@
 
 import functools
 
+import einops
 import pytest
 import torch
 from torch import nn
@@ -145,3 +146,14 @@ def test_python_still_forgets_its_own_oldest_entry():
     assert rushlight.script(lambda x: noise(len(x)))(torch.ones(3)) is first
     noise(4)
     assert noise(3) is not first
+
+
+def test_what_one_cache_passes_on_from_another_needs_no_entries():
+    """einops has two, and the second returns lists that the first has made."""
+
+    def heads(x):
+        return einops.rearrange(x, "b n (three h d) -> three b h n d", three=3, h=2)
+
+    compiled = rushlight.script(heads, torch.ones(1, 2, 12))
+    assert compiled(torch.ones(2, 3, 6)).shape == (3, 2, 2, 3, 1)
+    assert "entries" not in str(compiled.inlined_graph)
