@@ -20,6 +20,7 @@
 #include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/operators.h"
+#include "frontend/parameters.h"
 #include "frontend/records.h"
 #include "frontend/recursion.h"
 #include "frontend/repeating.h"
@@ -425,13 +426,12 @@ const Intrinsic kIntrinsics[] = {
      }},
     {"is_torch_function_enabled", 0, 0,
      [](Context& cx, const Vals&) -> Val { return py::bool_(is_torch_function_enabled(cx)); }},
-    {"as_parameter", 1, 1,
-     [](Context&, const Vals& a) {
-       return make_staged(as<Staged>(a[0])->value, {.kinds = Kind::Tensor, .new_parameter = Answer::Yes});
-     }},
-    {"is_new_parameter", 1, 1,
-     [](Context&, const Vals& a) -> Val {
-       return py::bool_(as<Staged>(a[0]) != nullptr && as<Staged>(a[0])->type.new_parameter != Answer::No);
+    {"as_parameter", 1, 1, [](Context& cx, const Vals& a) { return as_parameter(cx, a[0]); }},
+    {"may_be_new_parameter", 1, 1,
+     [](Context& cx, const Vals& a) -> Val {
+       const Staged* staged = as<Staged>(a[0]);
+       return py::bool_(staged != nullptr && (staged->type.new_parameter != Answer::No ||
+                                              parameter_behind(cx, *staged, /*only_new=*/true) != nullptr));
      }},
     {"is_met_again", 1, 1, is_met_again},
     {"own_field", 2, 3,

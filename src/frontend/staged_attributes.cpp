@@ -209,8 +209,10 @@ Val get_field(Context& cx, const Val& object, const Val& name, const Computation
         "Read the item, or keep the tuple in a plain object");
   }
   // An object from the caller is taken not to replace its class's methods.
-  if (!replaceable && PyCallable_Check(shadowed.ptr()) != 0 &&
-      (staged.type.sites[0]->from_outside || staged.type.kinds != Kind::Object))
+  const bool method = !replaceable && PyCallable_Check(shadowed.ptr()) != 0;
+  if (method && staged.type.sites[0]->from_outside) return missing();
+  if (method && staged.type.kinds != Kind::Object &&
+      !cx.knowledge.read(site_of_attributes(cx, owner)).fields.contains(text))
     return missing();
   const Val holder = staged.type.kinds == Kind::Object ? object : attributes_to_read(cx, object, text);
   const Abstract type = holder ? field_type(cx, as<Staged>(holder)->type, text) : Abstract();

@@ -11,6 +11,7 @@
 #include "frontend/numpy_arrays.h"
 #include "frontend/numpy_numbers.h"
 #include "frontend/operators.h"
+#include "frontend/parameters.h"
 #include "frontend/types.h"
 #include "frontend/walks.h"
 #include "ir/default_dicts.h"
@@ -48,6 +49,17 @@ Val is_builtin_instance(Context& cx, const Val& value, const Vals& classes) {
   if (staged.type.kinds.may_be(Kind::Tensor) && std::ranges::any_of(classes, is_typed_tensor_class))
     return call(cx, known().prelude.attr("typed_tensors").attr("is_instance"),
                 {{value, tuple_from(classes)}});
+  const auto is_parameter_class = [](const Val& type) { return type.is(known().parameter); };
+  if (staged.type.new_parameter == Answer::No && std::ranges::any_of(classes, is_parameter_class)) {
+    if (ir::Value* parameter = parameter_behind(cx, staged, /*only_new=*/false)) {
+      Vals others = classes;
+      std::erase_if(others, is_parameter_class);
+      const Val otherwise = is_builtin_instance(cx, value, others);
+      return choose(
+          cx, otherwise, [] { return py::bool_(true); },
+          [&] { return emit(cx, ir::Op::Is, {staged.value, parameter}, {Kind::Bool}, ir::kPure); });
+    }
+  }
   const bool may_be_exception = std::ranges::any_of(
       staged.type.sites, [](const Site* site) { return site->kinds.is(Kind::Object) && !site->type; });
   if (staged.type.kinds.is(Kind::Function | Kind::None) && staged.type.kinds.may_be(Kind::Function)) {

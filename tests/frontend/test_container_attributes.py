@@ -57,6 +57,13 @@ def an_attribute_holds_its_own_container(x, n):
     return ring[n].me is ring[-1]
 
 
+@program
+def an_attribute_hides_a_method(x, n):
+    all_steps = [Steps() for _ in range(n + 1)]
+    all_steps[n].count = x
+    return torch.is_tensor(all_steps[-1].count), torch.is_tensor(all_steps[0].count)
+
+
 class Plain:
     shared = 1
 
@@ -148,3 +155,11 @@ def test_a_plain_dict_is_not_taken_to_have_the_defaults():
 def test_listing_the_attributes_of_a_run_time_object_is_refused():
     with pytest.raises(rushlight.CompileError, match="lists the attributes"):
         rushlight.script(lambda n: list(vars([Plain() for _ in range(n)][0])), (1,))
+
+
+def test_the_dict_of_an_object_with_slots_is_refused():
+    class Slotted:
+        __slots__ = ("__dict__", "size")
+
+    with pytest.raises(rushlight.CompileError, match="__dict__ of this object"):
+        rushlight.script(lambda n: "size" in vars([Slotted() for _ in range(n)][0]), (1,))

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -20,6 +22,20 @@ def a_parameter_shares_its_data(x, n):
     weight += 1
     fresh = nn.Parameter(x * 2)
     return x, isinstance(fresh, nn.Parameter), isinstance(fresh * 2, nn.Parameter), fresh.is_leaf
+
+
+@program
+def an_operator_may_return_its_parameter(x, n):
+    holder, weight = nn.Module(), nn.Parameter(x.clone(), requires_grad=False)
+    weight += 1
+    holder.same, holder.other = weight.to(x.device).contiguous(), weight.double()
+    return [name for name, _ in holder.named_parameters()]
+
+
+@program
+def a_copy_of_a_parameter_is_one(x, n):
+    weight = nn.Parameter(x)
+    return [isinstance(twin, nn.Parameter) for twin in (copy.copy(weight), copy.deepcopy(weight))]
 
 
 @program
@@ -61,6 +77,11 @@ class Follows(nn.Module):
 
     def forward(self, x):
         return self.norm.to(x.device).to(x).to(dtype=x.dtype, non_blocking=True)(x)
+
+
+def test_a_weight_that_needs_no_conversion_stays_a_parameter():
+    layer = nn.Linear(1, 1)
+    check(lambda x: isinstance(layer.weight.to(x.dtype), nn.Parameter), torch.ones(1), torch.ones(1).double())
 
 
 def test_a_conversion_that_changes_nothing_compiles():

@@ -11,6 +11,9 @@ class AttributeTable:
     __class__: Any = dict
 
     def __init__(self, owner: Any) -> None:
+        # Their fields are more than what the dict holds.
+        if isinstance(owner, BaseException) or getattr(type(owner), "__slots__", ()):
+            unsupported("the __dict__ of this object exists only in Python", "Name its attributes")
         self._owner = owner
 
     def get(self, name: str, default: Any = None, /) -> Any:

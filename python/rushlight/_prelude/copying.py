@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .primitives import builtin, replaces, unsupported
+from .primitives import as_parameter, builtin, may_be_new_parameter, replaces, unsupported
 
 _ATOMS = (types.NoneType, str, int, float, complex, bytes, range, slice, type, enum.Enum)
 _SETTINGS = (torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Size)
@@ -34,11 +34,15 @@ def _has_class(value: Any, classes: tuple[type, ...]) -> bool:
     return any(type(value) is one for one in classes)
 
 
+def _classed_like(tensor: Any, twin: Any) -> Any:
+    return as_parameter(twin) if may_be_new_parameter(tensor) and isinstance(tensor, nn.Parameter) else twin
+
+
 @replaces(copy.copy)
 def shallow_copy(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         # Unlike `detach`, it gives a version counter of its own.
-        return value.data.requires_grad_(value.requires_grad)
+        return _classed_like(value, value.data.requires_grad_(value.requires_grad))
     if isinstance(value, (*_ATOMS, *_SETTINGS, *_FUNCTIONS)):
         return value
     if isinstance(value, _CONTAINERS) and _has_class(value, _CONTAINERS):
@@ -59,7 +63,7 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
     if memo is not None:
         unsupported("deepcopy is given a memo", "Copy it outside the compiled code")
     if isinstance(x, torch.Tensor):
-        return builtin("copy.deepcopy", x, type(x) is nn.Parameter)
+        return _classed_like(x, builtin("copy.deepcopy", x, type(x) is nn.Parameter))
     return _deep_copy(x, [], builtin("list"))
 
 
@@ -69,7 +73,7 @@ def _deep_copy(value: Any, done: list[tuple[Any, Any]], tensors: Any) -> Any:
     if isinstance(value, (*_ATOMS, *_SETTINGS, *_FUNCTIONS)):
         return value
     if isinstance(value, torch.Tensor):
-        return builtin("copy.deepcopy_in", value, type(value) is nn.Parameter, tensors)
+        return _classed_like(value, builtin("copy.deepcopy_in", value, type(value) is nn.Parameter, tensors))
     if type(value) is tuple:
         return tuple([_deep_copy(item, done, tensors) for item in value])
     for original, twin in done:

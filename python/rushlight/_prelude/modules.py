@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .primitives import as_parameter, is_lasting, is_new_parameter, is_staged, replaces, unsupported
+from .primitives import as_parameter, is_lasting, is_staged, may_be_new_parameter, replaces, unsupported
 
 
 @replaces(nn.Parameter)
@@ -26,8 +26,8 @@ def parameter(data: Any = None, requires_grad: bool = True) -> Any:
 def set_module_attribute(self: Any, name: str, value: Any) -> None:
     """torch's own asks whether a tensor is a Parameter, which most run-time tensors do not record."""
     attributes = self.__dict__
-    if is_new_parameter(value) and isinstance(value, nn.Parameter):
-        _add_parameter(self, name, value)
+    if may_be_new_parameter(value) and isinstance(value, nn.Parameter):
+        _add_parameter(self, name, as_parameter(value))
     elif "_parameters" not in attributes:
         object.__setattr__(self, name, value)
     elif name in self._parameters:
