@@ -136,6 +136,14 @@ def input_sets(model, batch, length):
     return [one for one in sets if one]
 
 
+def enlivened(model):
+    """With the library's small weights an image fades to denormals, or to scores that only rounding orders."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    return model
+
+
 def build(auto_class, model_type):
     """The smallest model that eager runs, and two calls of it."""
     problem = RuntimeError("no inputs are known for it")
@@ -160,7 +168,7 @@ def build(auto_class, model_type):
                 problem = error
             else:
                 # A new one, since a call fills a model's caches.
-                return auto_class.from_config(config, dtype=torch.float32).eval(), list(calls)
+                return enlivened(auto_class.from_config(config, dtype=torch.float32)).eval(), list(calls)
     raise problem
 
 
