@@ -137,7 +137,7 @@ def input_sets(model, batch, length):
 
 
 def enlivened(model):
-    """With the library's small weights an image fades to denormals, or to scores that only rounding orders."""
+    """The library's small weights fade an image to denormals, or to scores that only rounding orders."""
     for layer in model.modules():
         if isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_normal_(layer.weight)

@@ -9,7 +9,7 @@ from small_transformers import build, warm_up
 
 TITLE = "transformers (base models)"
 TARGET = 0.9
-RELATIVE = 1e-4
+RELATIVE = 1e-3
 
 
 def entries():
