@@ -12,7 +12,7 @@ class AttributeTable:
 
     def __init__(self, owner: Any) -> None:
         # Their fields are more than what the dict holds.
-        if isinstance(owner, BaseException) or getattr(type(owner), "__slots__", ()):
+        if isinstance(owner, BaseException) or getattr(type(owner), "__slots__", None):
             unsupported("the __dict__ of this object exists only in Python", "Name its attributes")
         self._owner = owner
 

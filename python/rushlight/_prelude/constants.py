@@ -86,8 +86,7 @@ for _name in ("md5", "sha1", "sha224", "sha256", "sha384", "sha512"):
     treat("replace", types.MethodType(_Digest, _name), getattr(hashlib, _name))
 
 # A library asks these to learn what else is installed.
-for _function in (importlib.util.find_spec, importlib.metadata.version):
-    treat("setting", None, _function)
+treat("setting", None, importlib.util.find_spec, importlib.metadata.version)
 
 
 @replaces(sys.intern)
