@@ -51,10 +51,11 @@ def _on_data(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> An
     return run_now(function, *args, **keywords)
 
 
-_ON_PATHS = ("basename", "dirname", "join", "split", "splitext", "normpath", "isabs")
-for _function in (pickle.dumps, json.dumps, json.loads, zlib.crc32, zlib.adler32):
-    treat("replace", types.MethodType(_on_data, _function), _function)
-for _function in (getattr(os.path, name) for name in _ON_PATHS):
+_ON_PATHS = [
+    getattr(os.path, name)
+    for name in ("basename", "dirname", "join", "split", "splitext", "normpath", "isabs")
+]
+for _function in (pickle.dumps, json.dumps, json.loads, zlib.crc32, zlib.adler32, *_ON_PATHS):
     treat("replace", types.MethodType(_on_data, _function), _function)
 
 
