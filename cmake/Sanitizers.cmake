@@ -14,7 +14,7 @@ else()
   message(FATAL_ERROR "RUSHLIGHT_SANITIZE is '${RUSHLIGHT_SANITIZE}', but must be address or thread.")
 endif()
 
-foreach(target rushlight_ir rushlight rushlight-run rushlight-opt ${fuzzers})
+foreach(target ${library_targets} rushlight rushlight-run rushlight-opt ${fuzzers})
   target_compile_options(${target} PRIVATE ${sanitizer_flags} -O1 -gline-tables-only -fno-omit-frame-pointer
     -D_GLIBCXX_ASSERTIONS)
   target_link_options(${target} PRIVATE ${sanitizer_flags})

@@ -27,10 +27,10 @@ def with_project_headers(source: Path) -> list[Path]:
 
 
 def prepare_commands(build: Path) -> dict[Path, str]:
-    """Copies them without precompiled headers, which only the version of clang that made them can read."""
+    """Copies them without precompiled headers, so that each file must include what it uses."""
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
     for entry in entries:
-        entry["command"] = re.sub(r" -Xclang -include-pch -Xclang \S+", "", entry["command"])
+        entry["command"] = re.sub(r" (-Xclang )?-include(-pch)? (-Xclang )?\S+", "", entry["command"])
     (build / "tidy").mkdir(exist_ok=True)
     (build / "tidy" / "compile_commands.json").write_text(json.dumps(entries), encoding="utf-8")
     return {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
@@ -65,6 +65,7 @@ def main() -> int:
 
     commands = prepare_commands(options.build)
     sources = [file for file in commands if any(file.is_relative_to(p.resolve()) for p in options.paths)]
+    sources = [file for file in sources if not file.is_relative_to(options.build.resolve())]
     if not sources:
         parser.error("the build compiles no file there")
     with ThreadPoolExecutor(options.jobs) as pool:

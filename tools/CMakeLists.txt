@@ -1,5 +1,5 @@
 add_executable(rushlight-opt opt/main.cpp)
-target_link_libraries(rushlight-opt PRIVATE rushlight_ir)
+target_link_libraries(rushlight-opt PRIVATE rushlight_passes)
 
 add_executable(rushlight-run run/main.cpp run/npy.cpp run/values.cpp)
 target_compile_definitions(rushlight-run PRIVATE RUSHLIGHT_VERSION="${PROJECT_VERSION}")

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "api/records.h"
-#include "runtime/error.h"
-#include "runtime/ivalue.h"
+#include "aten/ivalue.h"
+#include "values/error.h"
 
 namespace rushlight::api {
 namespace {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/value.h"
+#include "values/value.h"
 
 namespace rushlight::api {
 

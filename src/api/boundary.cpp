@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "api/arguments.h"
-#include "runtime/error.h"
-#include "runtime/host_function.h"
-#include "runtime/ivalue.h"
-#include "runtime/recursion.h"
+#include "aten/ivalue.h"
+#include "values/error.h"
+#include "values/host_function.h"
+#include "values/recursion.h"
 
 namespace rushlight {
 namespace {

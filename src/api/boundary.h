@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/args.h"
 #include "rushlight/callable.h"
+#include "values/args.h"
 
 // Where calls, and their errors, pass between a host and a program.
 

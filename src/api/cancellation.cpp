@@ -1,7 +1,7 @@
 #include "rushlight/cancellation.h"
 
-#include "runtime/error.h"
-#include "runtime/host.h"
+#include "values/error.h"
+#include "values/host.h"
 
 namespace rushlight {
 

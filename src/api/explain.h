@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/program.h"
+#include "jit/program.h"
 
 namespace rushlight::api {
 

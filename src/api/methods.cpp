@@ -7,10 +7,10 @@
 #include "api/explain.h"
 #include "api/schema.h"
 #include "api/shared.h"
+#include "interpreter/overrides.h"
 #include "ir/spelling.h"
-#include "runtime/error.h"
-#include "runtime/host.h"
-#include "runtime/overrides.h"
+#include "values/error.h"
+#include "values/host.h"
 
 namespace rushlight {
 namespace {

@@ -14,8 +14,8 @@
 #include "archive/archive.h"
 #include "archive/tensors.h"
 #include "freezing/freeze.h"
-#include "runtime/libraries.h"
-#include "runtime/overrides.h"
+#include "interpreter/overrides.h"
+#include "values/libraries.h"
 
 namespace rushlight {
 namespace {

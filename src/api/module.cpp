@@ -5,9 +5,9 @@
 
 #include "api/boundary.h"
 #include "api/shared.h"
+#include "aten/ivalue.h"
 #include "ir/spelling.h"
-#include "runtime/error.h"
-#include "runtime/ivalue.h"
+#include "values/error.h"
 
 namespace rushlight {
 namespace {

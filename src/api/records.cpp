@@ -1,6 +1,6 @@
 #include "api/records.h"
 
-#include "runtime/python/python.h"
+#include "values/python/python.h"
 
 namespace rushlight::api {
 namespace {

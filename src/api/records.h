@@ -3,7 +3,7 @@
 #include <string>
 
 #include "ir/module.h"
-#include "runtime/value.h"
+#include "values/value.h"
 
 namespace rushlight::api {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "runtime/error.h"
-#include "runtime/ivalue.h"
+#include "aten/ivalue.h"
+#include "values/error.h"
 
 namespace rushlight::api {
 namespace {

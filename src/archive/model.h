@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/program.h"
+#include "jit/program.h"
 
 namespace rushlight::archive {
 

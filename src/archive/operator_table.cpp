@@ -4,11 +4,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "aten/overloads.h"
 #include "ir/spelling.h"
-#include "runtime/operators.h"
-#include "runtime/overloads.h"
-#include "runtime/site.h"
 #include "rushlight/errors.h"
+#include "values/call_summary.h"
 
 namespace rushlight::archive {
 namespace {
@@ -76,7 +75,7 @@ class TypeChecker {
   }
 
   static void check(const ir::Node& node) {
-    runtime::CallShape call{.keywords = runtime::names_in(node, "keywords"),
+    runtime::CallShape call{.keywords = ir::names_in(node, "keywords"),
                             .spread = node.find("spread") != nullptr,
                             .method = node.flag("method")};
     if (const ir::Literal* overload = node.find("overload")) call.overload = overload->text;

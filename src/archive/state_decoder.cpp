@@ -8,10 +8,10 @@
 #include "archive/sparse.h"
 #include "archive/state_table.h"
 #include "archive/tensors.h"
+#include "aten/generators.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
-#include "runtime/libraries.h"
-#include "runtime/tensors/generators.h"
+#include "values/libraries.h"
 
 namespace rushlight::archive {
 namespace {

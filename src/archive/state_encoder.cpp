@@ -6,10 +6,9 @@
 #include "archive/sparse.h"
 #include "archive/state_table.h"
 #include "archive/tensors.h"
+#include "aten/generators.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
-#include "runtime/evaluate.h"
-#include "runtime/tensors/generators.h"
 
 namespace rushlight::archive {
 namespace {

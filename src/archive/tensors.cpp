@@ -5,7 +5,7 @@
 
 #include <unordered_map>
 
-#include "runtime/tensors/generators.h"
+#include "aten/generators.h"
 
 namespace rushlight::archive {
 namespace {

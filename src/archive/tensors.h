@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/value.h"
+#include "values/value.h"
 
 // Tensors as views of storages, which is how files and copies keep tied weights tied.
 

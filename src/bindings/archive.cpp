@@ -10,7 +10,7 @@
 #include "bindings/errors.h"
 #include "bindings/torch_objects.h"
 #include "freezing/freeze.h"
-#include "runtime/error.h"
+#include "values/error.h"
 
 namespace rushlight::bindings {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/error.h"
+#include "values/error.h"
 
 namespace rushlight::bindings {
 namespace {

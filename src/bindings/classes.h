@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "bindings/bindings.h"
-#include "runtime/value.h"
+#include "values/value.h"
 
 namespace rushlight::bindings {
 

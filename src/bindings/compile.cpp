@@ -4,8 +4,8 @@
 #include "bindings/errors.h"
 #include "frontend/compiler.h"
 #include "frontend/types.h"
-#include "runtime/program.h"
-#include "runtime/trial_run.h"
+#include "interpreter/trial_run.h"
+#include "jit/program.h"
 
 namespace rushlight::bindings {
 namespace {

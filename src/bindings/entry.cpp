@@ -11,9 +11,9 @@
 #include "bindings/errors.h"
 #include "bindings/torch_objects.h"
 #include "frontend/guards.h"
-#include "runtime/cycles.h"
-#include "runtime/error.h"
-#include "runtime/program.h"
+#include "jit/program.h"
+#include "values/cycles.h"
+#include "values/error.h"
 
 namespace rushlight::bindings {
 namespace {

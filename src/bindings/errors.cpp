@@ -7,7 +7,7 @@
 #include "bindings/torch_objects.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
-#include "runtime/error.h"
+#include "values/error.h"
 
 namespace rushlight::bindings {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "bindings/thread_state.h"
 #include "bindings/values.h"
-#include "runtime/host.h"
+#include "values/host.h"
 
 namespace rushlight::bindings {
 

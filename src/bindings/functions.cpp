@@ -1,9 +1,9 @@
 #include "bindings/functions.h"
 
 #include "bindings/errors.h"
-#include "runtime/cycles.h"
-#include "runtime/error.h"
-#include "runtime/host_function.h"
+#include "values/cycles.h"
+#include "values/error.h"
+#include "values/host_function.h"
 
 namespace rushlight::bindings {
 namespace {

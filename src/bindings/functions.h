@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "bindings/values.h"
-#include "runtime/args.h"
+#include "values/args.h"
 
 // Function values at the boundary with Python.
 

@@ -4,10 +4,10 @@
 
 #include "bindings/errors.h"
 #include "bindings/functions.h"
+#include "interpreter/overrides.h"
 #include "ir/verifier.h"
+#include "jit/program.h"
 #include "passes/trace_path.h"
-#include "runtime/overrides.h"
-#include "runtime/program.h"
 
 namespace rushlight::bindings {
 namespace {

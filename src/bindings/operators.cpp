@@ -1,13 +1,13 @@
 // What the run time tells the compiler about calls, so that tests can hold it against what calls do.
 
-#include "runtime/operators.h"
+#include "values/call_summary.h"
 
 #include <pybind11/stl.h>
 
+#include "aten/overloads.h"
 #include "bindings/bindings.h"
-#include "runtime/library.h"
-#include "runtime/overloads.h"
-#include "runtime/program.h"
+#include "interpreter/library.h"
+#include "jit/program.h"
 
 namespace rushlight::bindings {
 namespace {

@@ -6,7 +6,7 @@
 #include "archive/tensors.h"
 #include "bindings/bindings.h"
 #include "bindings/errors.h"
-#include "runtime/placement/check.h"
+#include "placement/check.h"
 
 namespace rushlight::bindings {
 namespace {

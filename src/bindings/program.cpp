@@ -1,4 +1,4 @@
-#include "runtime/program.h"
+#include "jit/program.h"
 
 #include "bindings/errors.h"
 #include "frontend/guards.h"

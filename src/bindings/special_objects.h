@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings/classes.h"
-#include "runtime/value.h"
+#include "values/value.h"
 
 // Objects of which Python keeps a part where no attribute shows it.
 

@@ -7,10 +7,10 @@
 #include <torch/csrc/tensor/python_tensor.h>
 #include <torch/csrc/utils/device_lazy_init.h>
 
-#include "runtime/libraries.h"
-#include "runtime/native/thread_state.h"
-#include "runtime/tensors/default_device.h"
-#include "runtime/thread_modes.h"
+#include "aten/default_device.h"
+#include "aten/thread_modes.h"
+#include "jit/thread_state.h"
+#include "values/libraries.h"
 
 namespace rushlight::bindings {
 namespace {
@@ -27,7 +27,7 @@ void look_for_replaced_kernels() {
   static std::pair<Py_ssize_t, Py_ssize_t> searched;
   const std::pair now(python_kernels->used, python_kernels->fill);
   if (now == searched) return;
-  runtime::native::set_kernels_replaced(helper("has_replaced_kernels")().cast<bool>());
+  runtime::jit::set_kernels_replaced(helper("has_replaced_kernels")().cast<bool>());
   searched = now;
 }
 

@@ -1,15 +1,15 @@
 #include <algorithm>
 
+#include "aten/subclasses.h"
 #include "bindings/arrays.h"
 #include "bindings/functions.h"
 #include "bindings/special_objects.h"
 #include "bindings/torch_objects.h"
 #include "bindings/values.h"
 #include "ir/container_attributes.h"
-#include "runtime/error.h"
-#include "runtime/python/python.h"
-#include "runtime/recursion.h"
-#include "runtime/tensors/subclasses.h"
+#include "values/error.h"
+#include "values/python/python.h"
+#include "values/recursion.h"
 
 namespace rushlight::bindings {
 namespace {

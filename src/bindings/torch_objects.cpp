@@ -9,8 +9,8 @@
 #include <torch/csrc/MemoryFormat.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "runtime/tensors/generators.h"
-#include "runtime/tensors/names.h"
+#include "aten/generators.h"
+#include "values/names.h"
 
 namespace rushlight::bindings {
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "runtime/value.h"
+#include "values/value.h"
 
 // Torch's own Python objects. The source file is the only one that includes torch's Python headers.
 

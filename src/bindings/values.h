@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "bindings/classes.h"
-#include "runtime/value.h"
+#include "values/value.h"
 
 namespace rushlight::bindings {
 

@@ -22,7 +22,7 @@ list(FILTER llvm_libraries EXCLUDE REGEX "Polly")
 ask_llvm(llvm_system_libraries --link-static --system-libs)
 list(FILTER llvm_system_libraries EXCLUDE REGEX "z3|xml2")
 
-file(GLOB codegen_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB codegen_sources CONFIGURE_DEPENDS cpu/*.cpp)
 add_library(rushlight_codegen MODULE ${codegen_sources})
 target_include_directories(rushlight_codegen SYSTEM PRIVATE ${llvm_headers})
 target_link_libraries(rushlight_codegen PRIVATE ${llvm_libraries} ${llvm_system_libraries})

@@ -5,9 +5,9 @@
 #include "archive/tensors.h"
 #include "freezing/exposure.h"
 #include "freezing/freeze.h"
+#include "interpreter/evaluate.h"
 #include "passes/rewriter.h"
-#include "runtime/error.h"
-#include "runtime/evaluate.h"
+#include "values/error.h"
 
 namespace rushlight::freezing {
 namespace {

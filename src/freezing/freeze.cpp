@@ -11,11 +11,11 @@
 #include "freezing/fold_batch_norm.h"
 #include "freezing/fold_tensors.h"
 #include "freezing/pack_convolutions.h"
+#include "interpreter/evaluate.h"
+#include "interpreter/overrides.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
 #include "passes/remove_unused_slots.h"
-#include "runtime/evaluate.h"
-#include "runtime/overrides.h"
 
 namespace rushlight::freezing {
 namespace {

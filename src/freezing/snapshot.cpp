@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "interpreter/evaluate.h"
 #include "passes/rewriter.h"
-#include "runtime/evaluate.h"
 
 namespace rushlight::freezing {
 

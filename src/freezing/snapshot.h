@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "aten/overloads.h"
 #include "ir/builder.h"
-#include "runtime/overloads.h"
 
 // What the steps of freezing work on, and the questions that they share.
 

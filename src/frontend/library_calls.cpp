@@ -10,7 +10,7 @@
 #include "frontend/recursion.h"
 #include "frontend/tensor_subclasses.h"
 #include "frontend/types.h"
-#include "runtime/library.h"
+#include "interpreter/library.h"
 
 namespace rushlight::frontend {
 namespace {

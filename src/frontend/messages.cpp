@@ -3,7 +3,7 @@
 #include "frontend/emit.h"
 #include "frontend/heap.h"
 #include "frontend/types.h"
-#include "runtime/library.h"
+#include "interpreter/library.h"
 
 namespace rushlight::frontend {
 namespace {

@@ -157,7 +157,7 @@ void require_same_shape(Context& cx, const KnownWalk& walk) {
     need_at_run_time(cx, container);
 }
 
-// --- At run time. See runtime/python/walks.h.
+// --- At run time. See values/python/walks.h.
 
 Site& site_of_walks(Context& cx) { return cx.knowledge.site(mix(41, uint64_t{0}), Kind::Object); }
 

@@ -53,6 +53,14 @@ const Literal& Node::get(std::string_view attribute) const {
   throw std::out_of_range(std::string(kind()) + " has no attribute '" + std::string(attribute) + "'");
 }
 
+std::vector<std::string> names_in(const Node& node, std::string_view attribute) {
+  std::vector<std::string> names;
+  if (const Literal* tuple = node.find(attribute)) {
+    for (const Literal& name : tuple->items) names.push_back(name.text);
+  }
+  return names;
+}
+
 bool Node::flag(std::string_view attribute) const {
   const Literal* value = find(attribute);
   return value != nullptr && value->integer != 0;

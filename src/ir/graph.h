@@ -89,6 +89,9 @@ struct Node {
   void set(std::string_view attribute, Literal value);
 };
 
+/// The strs of an attribute that is a tuple of them, such as `keywords`. None when it is absent.
+std::vector<std::string> names_in(const Node& node, std::string_view attribute);
+
 /// Calls `visit` on every node under `region`, each before the nodes inside it.
 template <class Visit>
 void walk(const Region& region, const Visit& visit) {

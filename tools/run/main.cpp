@@ -9,10 +9,10 @@
 #include "archive/files.h"
 #include "ir/spelling.h"
 #include "npy.h"
-#include "runtime/host.h"
-#include "runtime/libraries.h"
 #include "rushlight/rushlight.h"
 #include "values.h"
+#include "values/host.h"
+#include "values/libraries.h"
 
 namespace {
 

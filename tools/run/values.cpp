@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "archive/files.h"
+#include "aten/ivalue.h"
 #include "ir/spelling.h"
 #include "npy.h"
-#include "runtime/ivalue.h"
 
 namespace rushlight::run {
 namespace {

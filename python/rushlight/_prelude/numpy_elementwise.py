@@ -88,7 +88,7 @@ def _partial(function: Callable[..., Any], first: object) -> Callable[..., Any]:
     return types.MethodType(function, first)
 
 
-#: By the rule for the dtype that they compute in. See `operands` in src/runtime/python/arrays.cpp.
+#: By the rule for the dtype that they compute in. See `operands` in src/aten/arrays.cpp.
 _FUNCTIONS: dict[str, dict[str, Any]] = {
     "same": {
         "add": torch.add,

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "api/c/handles.h"
-#include "runtime/libraries.h"
+#include "values/libraries.h"
 
 namespace {
 

@@ -1,0 +1,34 @@
+# One target for each folder. A folder may include only those that it USES, and what they use:
+# scripts/layers.py reads these lines, and `make lint` runs it.
+
+# The compiler. It needs nothing of libtorch, Python or the interpreter.
+rushlight_folder(ir)
+rushlight_folder(passes USES ir)
+rushlight_folder(primitives)
+rushlight_folder(autodiff USES primitives)
+rushlight_folder(lowering USES passes autodiff)
+rushlight_folder(fusion USES primitives)
+rushlight_folder(codegen OWN_BUILD USES fusion)
+
+# The run time, and what users call.
+rushlight_folder(values TORCH USES ir)
+rushlight_folder(aten TORCH USES values passes)
+rushlight_folder(interpreter TORCH USES aten)
+rushlight_folder(jit TORCH USES interpreter lowering fusion codegen)
+rushlight_folder(placement TORCH USES jit)
+rushlight_folder(archive TORCH USES jit)
+rushlight_folder(freezing TORCH USES archive)
+rushlight_folder(api TORCH USES placement freezing)
+foreach(folder jit api)
+  target_compile_definitions(rushlight_${folder} PRIVATE RUSHLIGHT_VERSION="${PROJECT_VERSION}")
+endforeach()
+
+# The library that hosts link. It holds everything but the frontend and LLVM.
+add_library(rushlight SHARED ${library_objects})
+target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE ${CMAKE_DL_LIBS})
+
+if(RUSHLIGHT_PYTHON)
+  rushlight_folder(frontend OWN_BUILD USES interpreter)
+  rushlight_folder(bindings OWN_BUILD USES api frontend)
+endif()
+set(library_targets ${library_targets} PARENT_SCOPE)

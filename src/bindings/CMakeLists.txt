@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE rushlight_frontend rushlight ${TORCH_ROOT}/lib/libtorch_python.so)
+target_compile_definitions(_core PRIVATE RUSHLIGHT_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(_core PRIVATE ${standard_headers} <pybind11/pybind11.h> <ATen/core/Tensor.h>)
+target_compile_options(_core PRIVATE ${without_timestamp})

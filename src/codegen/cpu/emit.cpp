@@ -1,0 +1,444 @@
+#include "codegen/cpu/emit.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+#include <map>
+#include <optional>
+
+#include "codegen/cpu/pointwise.h"
+
+namespace rushlight::codegen {
+namespace {
+
+using fusion::Id;
+using fusion::Instruction;
+using fusion::Opcode;
+using llvm::BasicBlock;
+using llvm::Value;
+
+/// Short loops are written out, which lets LLVM keep tiny tensors in registers.
+constexpr int64_t kMostUnrolledTurns = 4;
+constexpr int64_t kMostUnrolledWeight = 256;
+/// A heavier body is not written twice, once for the masked turn, where masks are nearly free.
+constexpr int64_t kHeaviestDuplicatedBody = 100;
+/// Up to this stride, a wide access and a shuffle beat a gather or scatter.
+constexpr int64_t kWidestShuffledStride = 4;
+constexpr int kMostScalarisedLanes = 8;
+
+std::optional<int64_t> constant_of(Value* value) {
+  const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(value);
+  return constant != nullptr ? std::optional(constant->getSExtValue()) : std::nullopt;
+}
+
+class Emitter {
+ public:
+  Emitter(llvm::Module& module, const fusion::LoopProgram& program, Resolver resolve)
+      : module_(module),
+        program_(program),
+        ir_(module.getContext()),
+        pointwise_(ir_, program.target, resolve),
+        values_(program.instructions.size()) {}
+
+  void emit(const std::string& name) {
+    auto* type = llvm::FunctionType::get(ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy()}, false);
+    begin_function(type, llvm::Function::ExternalLinkage, name);
+    function_.code->addParamAttr(0, llvm::Attribute::NoAlias);
+    for (const fusion::Buffer& buffer : program_.buffers) {
+      stack_.push_back(buffer.address < 0 && !buffer.per_task ? allocate(buffer) : nullptr);
+    }
+    emit_body(program_.body);
+    ir_.CreateUnreachable();
+  }
+
+ private:
+  /// The kernel, or a task inside it.
+  struct Function {
+    llvm::Function* code = nullptr;
+    /// What a task takes from the kernel, in the order of its environment, and its own copies.
+    std::vector<Value*> captured;
+    std::map<Value*, Value*> copies;
+    std::map<int64_t, Value*> buffers;
+  };
+
+  void begin_function(llvm::FunctionType* type, llvm::Function::LinkageTypes linkage,
+                      const std::string& name) {
+    function_ = {.code = llvm::Function::Create(type, linkage, name, module_)};
+    function_.code->setDoesNotThrow();
+    function_.code->addFnAttr("min-legal-vector-width", "512");
+    function_.code->addFnAttr("prefer-vector-width", "512");
+    // True, since torch.set_flush_denormal can change the mode. It also turns off LLVM 19's reasoning about
+    // comparisons with zero, which takes `fabs(x) > 0` for `x > 0`.
+    function_.code->addFnAttr("denormal-fp-math", "dynamic,dynamic");
+    ir_.SetInsertPoint(new_block());
+    continue_at(new_block());
+  }
+
+  BasicBlock* new_block() { return BasicBlock::Create(ir_.getContext(), "", function_.code); }
+  void continue_at(BasicBlock* block) {
+    ir_.CreateBr(block);
+    ir_.SetInsertPoint(block);
+  }
+  llvm::IRBuilder<> at_entry() const {
+    return llvm::IRBuilder<>(function_.code->getEntryBlock().getTerminator());
+  }
+
+  llvm::Type* type(Element element, int lanes = 1) { return type_of(ir_.getContext(), element, lanes); }
+  llvm::Type* stored(Element element, int lanes = 1) {
+    llvm::Type* value = type(element, lanes);
+    if (element == Element::BFloat16) return value->getWithNewType(ir_.getInt16Ty());
+    return element == Element::Bool ? value->getWithNewType(ir_.getInt8Ty()) : value;
+  }
+  Value* word_at(Value* words, size_t index) {
+    return ir_.CreateConstGEP1_64(ir_.getInt64Ty(), words, index);
+  }
+
+  Value* allocate(const fusion::Buffer& buffer) {
+    llvm::AllocaInst* memory =
+        at_entry().CreateAlloca(llvm::ArrayType::get(stored(buffer.element), buffer.count));
+    memory->setAlignment(llvm::Align(program_.target.vector_bytes()));
+    return memory;
+  }
+
+  Value* array_of(const std::vector<Value*>& items) {
+    Value* array = at_entry().CreateAlloca(llvm::ArrayType::get(ir_.getInt64Ty(), items.size()));
+    for (size_t i = 0; i < items.size(); ++i) ir_.CreateStore(items[i], word_at(array, i));
+    return array;
+  }
+
+  Value* capture(Value* value) {
+    const auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
+    if (instruction == nullptr || instruction->getFunction() == function_.code) return value;
+    Value*& copy = function_.copies[value];
+    if (copy == nullptr) {
+      llvm::IRBuilder<> entry = at_entry();
+      Value* place =
+          entry.CreateConstGEP1_64(ir_.getInt64Ty(), function_.code->getArg(0), function_.captured.size());
+      copy = entry.CreateLoad(value->getType(), place);
+      function_.captured.push_back(value);
+    }
+    return copy;
+  }
+
+  Value* get(Id id, int lanes = 1) {
+    Value* value = capture(values_[id]);
+    return lanes > 1 && !value->getType()->isVectorTy() ? ir_.CreateVectorSplat(lanes, value) : value;
+  }
+
+  Value* base_of(int64_t index) {
+    const fusion::Buffer& buffer = program_.buffers[index];
+    if (buffer.address >= 0) return ir_.CreateIntToPtr(get(buffer.address), ir_.getPtrTy());
+    if (!buffer.per_task) return capture(stack_[index]);
+    Value*& own = function_.buffers[index];
+    if (own == nullptr) own = allocate(buffer);
+    return own;
+  }
+
+  Value* lane_numbers(llvm::Type* element, int lanes) {
+    std::vector<llvm::Constant*> numbers;
+    for (int lane = 0; lane < lanes; ++lane) numbers.push_back(llvm::ConstantInt::get(element, lane));
+    return llvm::ConstantVector::get(numbers);
+  }
+
+  void emit_body(const std::vector<Id>& body) {
+    for (Id id : body) {
+      if (Value* value = emit_instruction(id, program_.instructions[id])) values_[id] = value;
+    }
+  }
+
+  Value* emit_instruction(Id id, const Instruction& instruction) {
+    const std::vector<Id>& operands = instruction.operands;
+    const int lanes = instruction.lanes;
+    switch (instruction.opcode) {
+      case Opcode::Constant:
+        if (!is_float(instruction.element))
+          return llvm::ConstantInt::get(type(instruction.element), instruction.word, instruction.word < 0);
+        return llvm::ConstantFP::get(type(instruction.element), primitives::to_real(instruction.word));
+      case Opcode::Argument:
+      case Opcode::Yield:
+        return exchange(instruction);
+      case Opcode::Apply: {
+        std::vector<Value*> inputs;
+        for (Id operand : operands) inputs.push_back(get(operand, lanes));
+        return pointwise_.apply(instruction.prim, program_.instructions[operands.back()].element,
+                                instruction.element, inputs);
+      }
+      case Opcode::Lane:
+        return lane_numbers(ir_.getInt64Ty(), lanes);
+      case Opcode::Across:
+        return across(instruction);
+      case Opcode::Load:
+      case Opcode::Store:
+        return access(instruction);
+      case Opcode::Address:
+        return ir_.CreatePtrToInt(base_of(instruction.word), ir_.getInt64Ty());
+      case Opcode::Declare: {
+        Value* variable = at_entry().CreateAlloca(type(instruction.element, lanes));
+        ir_.CreateStore(get(operands[0], lanes), variable);
+        return variable;
+      }
+      case Opcode::Read:
+        return ir_.CreateLoad(type(instruction.element, lanes), values_[operands[0]]);
+      case Opcode::Assign: {
+        Value* value = get(operands[1], lanes);
+        // A variable that was declared inside the vector loop dies with its idle lanes.
+        if (mask_ != nullptr && lanes > 1 && operands[0] < vector_loop_) {
+          value = ir_.CreateSelect(mask_, value, ir_.CreateLoad(value->getType(), values_[operands[0]]));
+        }
+        return ir_.CreateStore(value, values_[operands[0]]);
+      }
+      case Opcode::Call: {
+        std::vector<Value*> arguments;
+        for (Id operand : operands) arguments.push_back(get(operand));
+        return serve(static_cast<fusion::Service>(instruction.word), arguments);
+      }
+      case Opcode::TaskBegin:
+        return function_.code->getArg(1);
+      case Opcode::TaskEnd:
+        return function_.code->getArg(2);
+      default:
+        emit_control(id, instruction);
+        return nullptr;
+    }
+  }
+
+  void emit_control(Id id, const Instruction& instruction) {
+    if (instruction.opcode == Opcode::For) return emit_for(id, instruction);
+    if (instruction.opcode == Opcode::Parallel) return emit_parallel(instruction);
+    if (instruction.opcode == Opcode::When)
+      return when(get(instruction.operands[0]), [&] { emit_body(instruction.body); });
+    if (instruction.opcode == Opcode::Block) {
+      const auto [head, after] = blocks_[id] = {new_block(), new_block()};
+      continue_at(head);
+      emit_body(instruction.body);
+      ir_.CreateUnreachable();
+      return ir_.SetInsertPoint(after);
+    }
+    if (instruction.opcode == Opcode::Return) {
+      ir_.CreateRet(ir_.getInt32(instruction.word));
+    } else {
+      const auto [head, after] = blocks_.at(static_cast<Id>(instruction.word));
+      ir_.CreateBr(instruction.opcode == Opcode::Repeat ? head : after);
+    }
+    ir_.SetInsertPoint(new_block());
+  }
+
+  void when(Value* condition, llvm::function_ref<void()> then) {
+    BasicBlock* inside = new_block();
+    BasicBlock* after = new_block();
+    ir_.CreateCondBr(condition, inside, after);
+    ir_.SetInsertPoint(inside);
+    then();
+    continue_at(after);
+  }
+
+  Value* exchange(const Instruction& instruction) {
+    const Element wide = is_float(instruction.element) ? Element::Float64 : Element::Int64;
+    Value* place = word_at(function_.code->getArg(0), instruction.word);
+    const auto convert = [&](Value* value, Element from, Element to) {
+      return from == to ? value : pointwise_.apply(Prim::Cast, from, to, {&value, 1});
+    };
+    if (instruction.opcode == Opcode::Argument)
+      return convert(ir_.CreateLoad(type(wide), place), wide, instruction.element);
+    return ir_.CreateStore(convert(get(instruction.operands[0]), instruction.element, wide), place);
+  }
+
+  Value* serve(fusion::Service service, const std::vector<Value*>& arguments) {
+    Value* caller = function_.code->getArg(1);
+    auto* signature =
+        llvm::FunctionType::get(ir_.getInt64Ty(), {ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getPtrTy()}, false);
+    return ir_.CreateCall(signature, ir_.CreateLoad(ir_.getPtrTy(), caller),
+                          {caller, ir_.getInt64(static_cast<int64_t>(service)), array_of(arguments)});
+  }
+
+  Value* across(const Instruction& instruction) {
+    Value* value = get(instruction.operands[0]);
+    for (unsigned half = program_.instructions[instruction.operands[0]].lanes / 2; half > 0; half /= 2) {
+      const auto part = [&](unsigned first) {
+        return half == 1 ? ir_.CreateExtractElement(value, first)
+                         : ir_.CreateShuffleVector(value, llvm::createSequentialMask(first, half, 0));
+      };
+      Value* halves[] = {part(0), part(half)};
+      value = pointwise_.apply(instruction.prim, instruction.element, instruction.element, halves);
+    }
+    return value;
+  }
+
+  Value* access(const Instruction& instruction) {
+    llvm::Type* in_memory = stored(instruction.element, instruction.lanes);
+    // A bfloat16 is the upper half of the float that stands for it.
+    const bool is_half = instruction.element == Element::BFloat16;
+    llvm::Type* bits = type(Element::Int32, instruction.lanes);
+    if (instruction.opcode == Opcode::Store) {
+      Value* value = get(instruction.operands[2], instruction.lanes);
+      return transfer(instruction,
+                      is_half ? ir_.CreateTrunc(ir_.CreateLShr(ir_.CreateBitCast(value, bits), 16), in_memory)
+                              : ir_.CreateZExtOrBitCast(value, in_memory));
+    }
+    Value* value = transfer(instruction, nullptr);
+    if (is_half)
+      return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateZExt(value, bits), 16),
+                               type(Element::Float32, instruction.lanes));
+    return instruction.element == Element::Bool ? ir_.CreateIsNotNull(value) : value;
+  }
+
+  /// Stores `value`, or loads if it is null.
+  Value* transfer(const Instruction& instruction, Value* value) {
+    const int lanes = instruction.lanes;
+    llvm::Type* element = stored(instruction.element);
+    llvm::Type* whole = stored(instruction.element, lanes);
+    const llvm::Align align(info(instruction.element).bytes);
+    const auto contiguous = [&](llvm::Type* type, Value* address, Value* data, Value* mask) -> Value* {
+      if (data != nullptr)
+        return mask != nullptr ? static_cast<Value*>(ir_.CreateMaskedStore(data, address, align, mask))
+                               : ir_.CreateAlignedStore(data, address, align);
+      if (mask == nullptr) return ir_.CreateAlignedLoad(type, address, align);
+      return ir_.CreateMaskedLoad(type, address, align, mask, llvm::Constant::getNullValue(type));
+    };
+    Value* address = ir_.CreateGEP(element, base_of(instruction.word), get(instruction.operands[0]));
+    if (lanes == 1) return contiguous(element, address, value, nullptr);
+
+    const int64_t stride =
+        address->getType()->isVectorTy() ? 0 : constant_of(get(instruction.operands[1])).value_or(0);
+    if (stride == 1) return contiguous(whole, address, value, mask_);
+    Value* active = mask_ != nullptr ? mask_ : llvm::Constant::getAllOnesValue(type(Element::Bool, lanes));
+    const bool cheap_masks = program_.target.isa == fusion::Target::Isa::Avx512;
+    if (stride > 1 && stride <= kWidestShuffledStride && cheap_masks && align.value() >= 4) {
+      std::vector<int> spread(lanes * stride, lanes);
+      for (int lane = 0; lane < lanes; ++lane) spread[lane * stride] = lane;
+      const auto widen = [&](Value* x) {
+        return ir_.CreateShuffleVector(x, llvm::Constant::getNullValue(x->getType()), spread);
+      };
+      Value* wide = contiguous(llvm::FixedVectorType::get(element, spread.size()), address,
+                               value != nullptr ? widen(value) : nullptr, widen(active));
+      return value != nullptr ? wide
+                              : ir_.CreateShuffleVector(wide, llvm::createStrideMask(0, stride, lanes));
+    }
+    Value* steps = ir_.CreateMul(lane_numbers(ir_.getInt64Ty(), lanes), get(instruction.operands[1], lanes));
+    if (stride != 0 && mask_ == nullptr && lanes <= kMostScalarisedLanes) {
+      Value* result = llvm::PoisonValue::get(whole);
+      for (int lane = 0; lane < lanes; ++lane) {
+        Value* place = ir_.CreateGEP(element, address, ir_.getInt64(lane * stride));
+        Value* item = contiguous(element, place,
+                                 value != nullptr ? ir_.CreateExtractElement(value, lane) : nullptr, nullptr);
+        if (value == nullptr) result = ir_.CreateInsertElement(result, item, lane);
+      }
+      return result;
+    }
+    Value* addresses = ir_.CreateGEP(element, address, steps);
+    if (value != nullptr) return ir_.CreateMaskedScatter(value, addresses, align, active);
+    return ir_.CreateMaskedGather(whole, addresses, align, active, llvm::Constant::getNullValue(whole));
+  }
+
+  int64_t weight_of(const std::vector<Id>& body) const {
+    int64_t weight = 0;
+    for (Id id : body) {
+      const Instruction& instruction = program_.instructions[id];
+      weight += instruction.opcode == Opcode::Apply ? info(instruction.prim).cost : 1;
+      weight += kMostUnrolledTurns * weight_of(instruction.body);
+    }
+    return weight;
+  }
+
+  /// One turn of a For. In a vector loop, only `count` lanes are active, unless that is null.
+  void emit_turn(Id id, const Instruction& loop, Value* index, Value* count = nullptr) {
+    values_[id] = index;
+    if (loop.lanes == 1) return emit_body(loop.body);
+    vector_loop_ = id;
+    if (count != nullptr) {
+      Value* counts = ir_.CreateVectorSplat(loop.lanes, ir_.CreateTrunc(count, ir_.getInt32Ty()));
+      mask_ = ir_.CreateICmpSLT(lane_numbers(ir_.getInt32Ty(), loop.lanes), counts);
+    }
+    emit_body(loop.body);
+    mask_ = nullptr;
+  }
+
+  void count_up(Value* begin, Value* end, int64_t step, int64_t weight,
+                llvm::function_ref<void(Value*)> turn) {
+    const auto first = constant_of(begin);
+    const auto last = constant_of(end);
+    const int64_t turns = first && last ? (*last - *first + step - 1) / step : kMostUnrolledTurns + 1;
+    if (turns <= 1 || (turns <= kMostUnrolledTurns && turns * weight <= kMostUnrolledWeight)) {
+      for (int64_t index = *first; index < *last; index += step) turn(ir_.getInt64(index));
+      return;
+    }
+    when(ir_.CreateICmpSLT(begin, end), [&] {
+      BasicBlock* before = ir_.GetInsertBlock();
+      BasicBlock* head = new_block();
+      continue_at(head);
+      llvm::PHINode* index = ir_.CreatePHI(ir_.getInt64Ty(), 2);
+      index->addIncoming(begin, before);
+      turn(index);
+      Value* next = ir_.CreateNSWAdd(index, ir_.getInt64(step));
+      index->addIncoming(next, ir_.GetInsertBlock());
+      BasicBlock* after = new_block();
+      ir_.CreateCondBr(ir_.CreateICmpSLT(next, end), head, after);
+      ir_.SetInsertPoint(after);
+    });
+  }
+
+  void emit_for(Id id, const Instruction& loop) {
+    Value* begin = get(loop.operands[0]);
+    Value* end = get(loop.operands[1]);
+    const int64_t weight = weight_of(loop.body);
+    const auto whole_turn = [&](Value* index) { emit_turn(id, loop, index); };
+    if (loop.lanes == 1) return count_up(begin, end, loop.word, weight, whole_turn);
+
+    Value* rest = ir_.CreateAnd(ir_.CreateSub(end, begin), loop.lanes - 1);
+    if (!constant_of(rest) && weight > kHeaviestDuplicatedBody &&
+        program_.target.isa == fusion::Target::Isa::Avx512) {
+      return count_up(begin, end, loop.lanes, weight, [&](Value* index) {
+        emit_turn(id, loop, index,
+                  ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.CreateSub(end, index),
+                                            ir_.getInt64(loop.lanes)));
+      });
+    }
+    Value* whole_end = ir_.CreateSub(end, rest);
+    count_up(begin, whole_end, loop.lanes, weight, whole_turn);
+    if (constant_of(rest) != 0)
+      when(ir_.CreateIsNotNull(rest), [&] { emit_turn(id, loop, whole_end, rest); });
+  }
+
+  void emit_parallel(const Instruction& instruction) {
+    Value* count = get(instruction.operands[0]);
+    Value* grain = get(instruction.operands[1]);
+    BasicBlock* here = ir_.GetInsertBlock();
+    Function kernel = std::move(function_);
+    llvm::Type* word = ir_.getInt64Ty();
+    begin_function(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word}, false),
+                   llvm::Function::InternalLinkage, "task");
+    emit_body(instruction.body);
+    ir_.CreateRetVoid();
+    const Function task = std::exchange(function_, std::move(kernel));
+
+    ir_.SetInsertPoint(here);
+    Value* environment = array_of(task.captured);
+    Value* is_small = ir_.CreateICmpSLE(count, grain);
+    when(is_small, [&] { ir_.CreateCall(task.code, {environment, ir_.getInt64(0), count}); });
+    when(ir_.CreateNot(is_small), [&] {
+      serve(fusion::Service::Parallel,
+            {ir_.CreatePtrToInt(task.code, word), ir_.CreatePtrToInt(environment, word), count, grain});
+    });
+  }
+
+  llvm::Module& module_;
+  const fusion::LoopProgram& program_;
+  llvm::IRBuilder<> ir_;
+  Pointwise pointwise_;
+  std::vector<Value*> values_;
+  std::vector<Value*> stack_;
+  Function function_;
+  /// The start of each Block, and what follows it.
+  std::map<Id, std::pair<BasicBlock*, BasicBlock*>> blocks_;
+  Id vector_loop_ = 0;
+  /// The active lanes, or null for all.
+  Value* mask_ = nullptr;
+};
+
+}  // namespace
+
+void emit_kernel(llvm::Module& module, const fusion::LoopProgram& program, const std::string& name,
+                 Resolver resolve) {
+  Emitter(module, program, resolve).emit(name);
+}
+
+}  // namespace rushlight::codegen

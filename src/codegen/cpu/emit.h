@@ -1,0 +1,13 @@
+#pragma once
+
+#include <llvm/IR/Module.h>
+
+#include "codegen/cpu/plugin.h"
+
+namespace rushlight::codegen {
+
+/// Adds the program to `module` as a fusion::Kernel called `name`, already vectorised.
+void emit_kernel(llvm::Module& module, const fusion::LoopProgram& program, const std::string& name,
+                 Resolver resolve);
+
+}  // namespace rushlight::codegen

@@ -1,0 +1,176 @@
+#include "codegen/cpu/pointwise.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include <cmath>
+
+#include "codegen/cpu/maths.h"
+
+namespace rushlight::codegen {
+
+using llvm::Value;
+namespace intrinsic = llvm::Intrinsic;
+
+llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes) {
+  llvm::Type* type = llvm::Type::getIntNTy(context, element == Element::Bool ? 1 : 8 * info(element).bytes);
+  if (working_type(element) == Element::Float32) type = llvm::Type::getFloatTy(context);
+  if (element == Element::Float64) type = llvm::Type::getDoubleTy(context);
+  return lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes);
+}
+
+Value* Pointwise::apply(Prim prim, Element from, Element to, std::span<Value* const> operands) {
+  if (prim == Prim::Where) return ir_.CreateSelect(operands[0], operands[1], operands[2]);
+  if (to == Element::BFloat16) return round_to_bfloat16(apply(prim, from, Element::Float32, operands));
+  if (prim == Prim::Cast) return cast(operands[0], from, to);
+  if (is_float(from)) return on_floats(prim, operands);
+  return on_integers(prim, is_signed_int(from), operands.front(), operands.back());
+}
+
+/// To the nearest, and a half to the even neighbour.
+Value* Pointwise::round_to_bfloat16(Value* x) {
+  llvm::Type* type = x->getType()->getWithNewType(ir_.getInt32Ty());
+  Value* bits = ir_.CreateBitCast(x, type);
+  Value* half =
+      ir_.CreateAdd(ir_.CreateAnd(ir_.CreateLShr(bits, 16), 1), llvm::ConstantInt::get(type, 0x7fff));
+  Value* rounded = ir_.CreateBitCast(ir_.CreateAnd(ir_.CreateAdd(bits, half), 0xffff0000), x->getType());
+  return ir_.CreateSelect(ir_.CreateFCmpUNO(x, x), llvm::ConstantFP::getNaN(x->getType()), rounded);
+}
+
+Value* Pointwise::cast(Value* x, Element from, Element to) {
+  llvm::Type* source = x->getType();
+  llvm::Type* type = source->getWithNewType(type_of(ir_.getContext(), to, 1));
+  Value* zero = llvm::Constant::getNullValue(source);
+  if (to == Element::Bool) return is_float(from) ? ir_.CreateFCmpUNE(x, zero) : ir_.CreateICmpNE(x, zero);
+  if (!is_float(from)) {
+    if (!is_float(to)) return ir_.CreateIntCast(x, type, is_signed_int(from));
+    return is_signed_int(from) ? ir_.CreateSIToFP(x, type) : ir_.CreateUIToFP(x, type);
+  }
+  if (is_float(to)) return ir_.CreateFPCast(x, type);
+  // Out of range is poison to LLVM. Eager gives what x86 gives, the lowest int.
+  const int bits = to == Element::Int32 ? 32 : 64;
+  llvm::Type* wide = type->getWithNewBitWidth(bits);
+  Value* limit = llvm::ConstantFP::get(source, std::ldexp(1.0, bits - 1));
+  Value* fits = ir_.CreateFCmpOLT(ir_.CreateUnaryIntrinsic(intrinsic::fabs, x), limit);
+  Value* lowest = llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits));
+  return ir_.CreateTrunc(ir_.CreateSelect(fits, ir_.CreateFPToSI(x, wide), lowest), type);
+}
+
+// clang-format off
+Value* Pointwise::on_integers(Prim prim, bool is_signed, Value* a, Value* b) {
+  llvm::Type* type = a->getType();
+  const auto number = [&](uint64_t value) { return llvm::ConstantInt::get(type, value); };
+  const auto overflows = [&](intrinsic::ID id) { return ir_.CreateExtractValue(ir_.CreateBinaryIntrinsic(id, a, b), 1); };
+  const auto count = [&] { return ir_.CreateAnd(b, number(type->getScalarSizeInBits() - 1)); };
+  switch (prim) {
+    case Prim::Neg: return ir_.CreateNeg(a);
+    case Prim::Abs: return is_signed ? ir_.CreateBinaryIntrinsic(intrinsic::abs, a, ir_.getFalse()) : a;
+    case Prim::Not: return ir_.CreateNot(a);
+    case Prim::Add: return ir_.CreateAdd(a, b);
+    case Prim::Sub: return ir_.CreateSub(a, b);
+    case Prim::Mul: return ir_.CreateMul(a, b);
+    case Prim::Max: return ir_.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
+    case Prim::Min: return ir_.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, a, b);
+    case Prim::And: return ir_.CreateAnd(a, b);
+    case Prim::Or: return ir_.CreateOr(a, b);
+    case Prim::Xor: return ir_.CreateXor(a, b);
+    case Prim::ShiftLeft: return ir_.CreateShl(a, count());
+    case Prim::ShiftRight: return is_signed ? ir_.CreateAShr(a, count()) : ir_.CreateLShr(a, count());
+    case Prim::Eq: return ir_.CreateICmpEQ(a, b);
+    case Prim::Ne: return ir_.CreateICmpNE(a, b);
+    case Prim::Lt: return is_signed ? ir_.CreateICmpSLT(a, b) : ir_.CreateICmpULT(a, b);
+    case Prim::Le: return is_signed ? ir_.CreateICmpSLE(a, b) : ir_.CreateICmpULE(a, b);
+    case Prim::AddOverflows: return overflows(intrinsic::sadd_with_overflow);
+    case Prim::SubOverflows: return overflows(intrinsic::ssub_with_overflow);
+    case Prim::MulOverflows: return overflows(intrinsic::smul_with_overflow);
+    case Prim::Div:
+    case Prim::Rem: break;
+    default: throw std::runtime_error(std::string(info(prim).name) + " does not take ints");
+  }
+  // Neither 0 nor -1 may reach the divider, which traps.
+  Value* divisor = ir_.CreateSelect(ir_.CreateICmpEQ(b, number(0)), number(1), b);
+  if (!is_signed) return prim == Prim::Div ? ir_.CreateUDiv(a, divisor) : ir_.CreateURem(a, divisor);
+  Value* negates = ir_.CreateICmpEQ(b, llvm::Constant::getAllOnesValue(type));
+  divisor = ir_.CreateSelect(negates, number(1), divisor);
+  if (prim == Prim::Rem) return ir_.CreateSRem(a, divisor);
+  return ir_.CreateSelect(negates, ir_.CreateNeg(a), ir_.CreateSDiv(a, divisor));
+}
+
+Value* Pointwise::on_floats(Prim prim, std::span<Value* const> operands) {
+  Value* a = operands.front();
+  Value* b = operands.back();
+  // Of 0 and -0, eager keeps the first.
+  const auto b_if = [&](Value* wins) { return ir_.CreateSelect(ir_.CreateFCmpUNO(b, b), b, ir_.CreateSelect(wins, b, a)); };
+  switch (prim) {
+    case Prim::Neg: return ir_.CreateFNeg(a);
+    case Prim::Abs: return ir_.CreateUnaryIntrinsic(intrinsic::fabs, a);
+    case Prim::Floor: return ir_.CreateUnaryIntrinsic(intrinsic::floor, a);
+    case Prim::Ceil: return ir_.CreateUnaryIntrinsic(intrinsic::ceil, a);
+    case Prim::Trunc: return ir_.CreateUnaryIntrinsic(intrinsic::trunc, a);
+    case Prim::Round: return ir_.CreateUnaryIntrinsic(intrinsic::nearbyint, a);
+    case Prim::Sqrt: return ir_.CreateUnaryIntrinsic(intrinsic::sqrt, a);
+    case Prim::Add: return ir_.CreateFAdd(a, b);
+    case Prim::Sub: return ir_.CreateFSub(a, b);
+    case Prim::Mul: return ir_.CreateFMul(a, b);
+    case Prim::Div: return ir_.CreateFDiv(a, b);
+    case Prim::MulAdd: return ir_.CreateIntrinsic(intrinsic::fmuladd, {a->getType()}, {a, operands[1], b});
+    case Prim::Max: return b_if(ir_.CreateFCmpOGT(b, a));
+    case Prim::Min: return b_if(ir_.CreateFCmpOLT(b, a));
+    case Prim::CopySign: return ir_.CreateCopySign(a, b);
+    case Prim::Eq: return ir_.CreateFCmpOEQ(a, b);
+    case Prim::Ne: return ir_.CreateFCmpUNE(a, b);
+    case Prim::Lt: return ir_.CreateFCmpOLT(a, b);
+    case Prim::Le: return ir_.CreateFCmpOLE(a, b);
+    default: break;
+  }
+  // A lone double may be a Python float, whose functions are the C library's to the last bit.
+  Value* inlined = a->getType()->isDoubleTy() ? nullptr : inline_function(ir_, prim, a);
+  return inlined != nullptr ? inlined : call_library(prim, operands);
+}
+// clang-format on
+
+/// Calls SLEEF, which libtorch carries and eager uses, a register at a time; or else C, a lane at a time.
+Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
+  llvm::Type* type = operands[0]->getType();
+  llvm::Type* scalar = type->getScalarType();
+  const auto call = [&](const std::string& name, const auto& part) {
+    std::vector<Value*> arguments;
+    for (Value* operand : operands) arguments.push_back(part(operand));
+    const std::vector<llvm::Type*> types(arguments.size(), arguments[0]->getType());
+    llvm::Module* module = ir_.GetInsertBlock()->getModule();
+    llvm::CallInst* result = ir_.CreateCall(
+        module->getOrInsertFunction(name, llvm::FunctionType::get(types[0], types, false)), arguments);
+    result->setDoesNotAccessMemory();
+    result->setDoesNotThrow();
+    result->addFnAttr(llvm::Attribute::NoBuiltin);
+    return result;
+  };
+  const std::string name(info(prim).name);
+  const std::string c_name = scalar->isFloatTy() ? name + "f" : name;
+  if (!type->isVectorTy()) return call(c_name, [](Value* x) { return x; });
+
+  const unsigned lanes = llvm::cast<llvm::FixedVectorType>(type)->getNumElements();
+  const unsigned width = 8 * target_.vector_bytes() / scalar->getScalarSizeInBits();
+  const std::string sleef_name = "Sleef_" + name + (scalar->isFloatTy() ? "f" : "d") + std::to_string(width) +
+                                 (target_.isa == fusion::Target::Isa::Avx512 ? "_u10avx512f" : "_u10avx2");
+  // SLEEF's sinh and cosh overflow early, and its fmod is undefined for huge quotients.
+  const bool exact = prim != Prim::Sinh && prim != Prim::Cosh && prim != Prim::Rem;
+  if (!exact || target_.isa == fusion::Target::Isa::Portable || resolve_(sleef_name.c_str()) == nullptr) {
+    Value* result = llvm::PoisonValue::get(type);
+    for (unsigned lane = 0; lane < lanes; ++lane) {
+      result = ir_.CreateInsertElement(
+          result, call(c_name, [&](Value* x) { return ir_.CreateExtractElement(x, lane); }), lane);
+    }
+    return result;
+  }
+  std::vector<Value*> parts;
+  for (unsigned first = 0; first < lanes; first += width) {
+    std::vector<int> picks;
+    for (unsigned lane = first; lane < first + width; ++lane) picks.push_back(static_cast<int>(lane % lanes));
+    parts.push_back(call(sleef_name, [&](Value* x) { return ir_.CreateShuffleVector(x, picks); }));
+  }
+  if (parts.size() > 1) return llvm::concatenateVectors(ir_, parts);
+  return ir_.CreateShuffleVector(parts[0], llvm::createSequentialMask(0, lanes, 0));
+}
+
+}  // namespace rushlight::codegen

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <span>
+
+#include "codegen/cpu/plugin.h"
+
+namespace rushlight::codegen {
+
+using fusion::Element;
+using fusion::Prim;
+
+llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes);
+
+/// Emits the pointwise primitives, on scalars or on vectors of any width.
+class Pointwise {
+ public:
+  Pointwise(llvm::IRBuilder<>& ir, fusion::Target target, Resolver resolve)
+      : ir_(ir), target_(target), resolve_(resolve) {}
+
+  /// The operands have one number of lanes. `from` is the element type of the last.
+  llvm::Value* apply(Prim prim, Element from, Element to, std::span<llvm::Value* const> operands);
+
+ private:
+  llvm::Value* round_to_bfloat16(llvm::Value* x);
+  llvm::Value* cast(llvm::Value* x, Element from, Element to);
+  llvm::Value* on_integers(Prim prim, bool is_signed, llvm::Value* a, llvm::Value* b);
+  llvm::Value* on_floats(Prim prim, std::span<llvm::Value* const> operands);
+  llvm::Value* call_library(Prim prim, std::span<llvm::Value* const> operands);
+
+  llvm::IRBuilder<>& ir_;
+  fusion::Target target_;
+  Resolver resolve_;
+};
+
+}  // namespace rushlight::codegen

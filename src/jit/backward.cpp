@@ -1,0 +1,248 @@
+#include "jit/backward.h"
+
+#include <c10/core/DefaultDtype.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include "aten/derivatives/autograd_node.h"
+#include "interpreter/interpreter.h"
+#include "jit/kept_input.h"
+
+namespace rushlight::runtime::jit {
+namespace {
+
+namespace autograd = torch::autograd;
+using at::Tensor;
+using Tensors = std::vector<Tensor>;
+using Phase = Variant::Phase;
+
+/// The interpreter's registers and slots as a region found them, with room for gradients after the registers.
+class Restored {
+ public:
+  Restored(Executable& executable, const Code& code, const Region& region, std::vector<Value> inputs)
+      : registers_(code.register_count + region.outputs.recorded.size() + inputs.size()),
+        state_(executable.module->slots.size()),
+        frame_{.code = code, .registers = registers_.data(), .state = state_, .executable = &executable} {
+    // A sequence is made anew, since its items may have been replaced meanwhile. They come after it.
+    std::vector<std::vector<Value>> items(inputs.size());
+    for (size_t place = inputs.size(); place-- > 0;) {
+      const Input& input = region.inputs[place];
+      Value& value = inputs[place];
+      std::ranges::reverse(items[place]);
+      if (input.kind == Kind::List && input.length >= 0)
+        value = Value::of_list(items[place], value.as_sequence().type);
+      if (input.kind == Kind::Tuple && input.length >= 0)
+        value = Value::of_tuple(items[place], value.as_sequence().type);
+      if (input.from == Input::From::Item) {
+        items[input.parent].push_back(value);
+      } else {
+        (input.from == Input::From::Slot ? state_ : registers_)[input.index] = value;
+      }
+    }
+  }
+
+  Frame& frame() { return frame_; }
+  std::span<Value> spare() { return std::span(registers_).subspan(frame_.code.register_count); }
+
+ private:
+  std::vector<Value> registers_;
+  std::vector<Value> state_;
+  Frame frame_;
+};
+
+/// Finds what stands for each recipe among the values that the interpreter has made in its place.
+void match_recipes(const Outputs& outputs, int recipe, const Value& value, std::vector<Value>& found) {
+  found[recipe] = value;
+  const std::vector<int>& items = outputs.recipes[recipe].items;
+  for (size_t i = 0; i < items.size(); ++i)
+    match_recipes(outputs, items[i], value.as_sequence().items[i], found);
+}
+
+/// Hands a gradient on, from a tensor that stands for an input to the place that the input had in the graph.
+struct StandInBackward : autograd::Node {
+  std::string name() const override { return "FusedRegionInputBackward"; }
+  Tensors apply(Tensors&& gradients) override { return std::move(gradients); }
+};
+
+/// The default dtype of the forward pass, to the end of a scope.
+class DefaultDtype {
+ public:
+  explicit DefaultDtype(c10::ScalarType dtype) : changes_(before_ != dtype) {
+    if (changes_) c10::set_default_dtype(c10::scalarTypeToTypeMeta(dtype));
+  }
+  DefaultDtype(const DefaultDtype&) = delete;
+  DefaultDtype& operator=(const DefaultDtype&) = delete;
+  ~DefaultDtype() {
+    if (changes_) c10::set_default_dtype(before_);
+  }
+
+ private:
+  caffe2::TypeMeta before_ = c10::get_default_dtype();
+  bool changes_;
+};
+
+class RegionBackward : public autograd::Node {
+ public:
+  std::string name() const override { return "FusedRegionBackward"; }
+
+  Tensors apply(Tensors&& cotangents) override {  // NOLINT(*-rvalue-reference-param-not-moved)
+    const std::scoped_lock lock(mutex_);
+    TORCH_CHECK(!released_, autograd::ERR_BACKWARD_TWICE);
+    bool is_needed = false;
+    bool is_plain = !c10::GradMode::is_enabled() && Environment::current().obstacle() == nullptr;
+    for (size_t i = 0; i < cotangents.size(); ++i) {
+      is_needed |= cotangents[i].defined();
+      is_plain &= !cotangents[i].defined() || !region().history.freed[part->outputs[i]];
+    }
+    if (!is_needed) return Tensors(part->inputs.size());
+    std::vector<Value> values;
+    std::vector<size_t> changed;
+    for (const KeptInput& input : inputs) {
+      if (input.has_changed()) changed.push_back(values.size());
+      values.push_back(input.value());
+    }
+    std::optional<Tensors> gradients =
+        is_plain && changed.empty() ? run_kernel(values, cotangents) : std::nullopt;
+    return gradients ? *std::move(gradients) : interpret(std::move(values), changed, cotangents);
+  }
+
+  void release_variables() override {
+    const std::scoped_lock lock(mutex_);
+    inputs.clear();
+    released_ = true;
+  }
+
+  /// It keeps the rest alive.
+  std::shared_ptr<Executable> executable;
+  Tier::State* tier = nullptr;
+  const Head* head = nullptr;
+  Variant* forward = nullptr;
+  const Code* code = nullptr;
+  const History::Part* part = nullptr;
+  /// For each of the region's inputs.
+  std::vector<KeptInput> inputs;
+
+ private:
+  const Region& region() const { return forward->region; }
+
+  /// Null when there can be no more.
+  Variant* variant_for(const Frame& frame, Found& found, Words& words) {
+    const auto lock = lock_tiers();
+    for (const std::unique_ptr<Variant>& variant : forward->backwards) {
+      if (matches(*variant, frame, found, words)) return variant.get();
+    }
+    if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
+    Variant& variant = *forward->backwards.emplace_back(std::make_unique<Variant>());
+    variant.region = discover_backward(
+        {tier->module, tier->positions.at(head->function), *head->node, frame, region().environment,
+         region().history.fixes_sizes, region().history.takes_control},
+        region());
+    if (!variant.region.declined) start_compiling(*tier, variant);
+    return matches(variant, frame, found, words) ? &variant : nullptr;
+  }
+
+  std::optional<Tensors> run_kernel(const std::vector<Value>& values, const Tensors& cotangents) {
+    Restored restored(*executable, *code, region(), values);
+    for (size_t i = 0; i < cotangents.size(); ++i)
+      restored.spare()[part->outputs[i]] = Value::of_tensor(cotangents[i]);
+    Found found;
+    Words words;
+    Variant* variant = variant_for(restored.frame(), found, words);
+    if (variant == nullptr) return std::nullopt;
+    if (variant->phase == Phase::Compiling && variant->job->done) activate(*tier, *variant);
+    if (variant->phase != Phase::Ready) return std::nullopt;
+    words.resize(variant->job->word_count);
+    if (launch(*variant, found, words.data(), restored.frame()) != fusion::Status::Done) return std::nullopt;
+    variant->runs.add();
+    Tensors gradients;
+    for (int place : part->inputs) {
+      const Value& gradient = restored.spare()[region().outputs.recorded.size() + place];
+      gradients.push_back(gradient.is(Kind::Tensor) ? gradient.as_tensor() : Tensor());
+    }
+    return gradients;
+  }
+
+  /// Runs the region's operators on the inputs as they were, and then changes those that have `changed`
+  /// since. Autograd so finds what it would have found in eager, and raises where it would have.
+  Tensors interpret(std::vector<Value> values, const std::vector<size_t>& changed,
+                    const Tensors& cotangents) {
+    const bool keeps_graph = c10::GradMode::is_enabled();
+    const c10::AutoGradMode recording(true);
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+    for (size_t place = 0; place < values.size(); ++place) {
+      if (region().history.keepings[place] != History::Keeping::AsItIs)
+        values[place] = Value::of_tensor(inputs[place].stand_in(std::ranges::count(changed, place) > 0));
+    }
+    // Each input gets a name of its own, so that the gradients are partial ones even if it depends on
+    // another.
+    Tensors variables;
+    for (int place : part->inputs) {
+      const auto link = make_autograd_node<StandInBackward>();
+      link->add_next_edge(next_edge(variables.size()));
+      autograd::set_history(variables.emplace_back(values[place].as_tensor().tensor_data()), link);
+      values[place] = Value::of_tensor(variables.back());
+    }
+    Restored restored(*executable, *code, region(), values);
+    Frame& frame = restored.frame();
+    {
+      const DefaultDtype dtype(region().environment.default_dtype);
+      interpret_part(frame, code->pc_of(*head->node), forward->stop_pc);
+    }
+    for (const size_t place : changed) inputs[place].repeat_change(values[place].as_tensor());
+
+    const Outputs& outputs = region().outputs;
+    std::vector<Value> made(outputs.recipes.size());
+    for (const auto& [index, recipe] : outputs.registers)
+      match_recipes(outputs, recipe, frame.registers[index], made);
+    for (const auto& [index, recipe] : outputs.slots)
+      match_recipes(outputs, recipe, frame.state[index], made);
+    Tensors results;
+    Tensors seeds;
+    for (size_t i = 0; i < cotangents.size(); ++i) {
+      const Tensor& result = made[outputs.recorded[part->outputs[i]]].as_tensor();
+      if (!cotangents[i].defined() || !result.requires_grad()) continue;
+      results.push_back(result);
+      seeds.push_back(cotangents[i]);
+    }
+    if (results.empty() || variables.empty()) return Tensors(variables.size());
+    return autograd::grad(results, variables, seeds, keeps_graph, keeps_graph, true);
+  }
+
+  bool released_ = false;
+};
+
+/// Whether the run is the last that can reach the tensor's memory.
+bool is_last_use(const Variant& variant, const Input& input, const Tensor& tensor) {
+  return input.from == Input::From::Register && tensor.use_count() == 1 &&
+         tensor.storage().use_count() == 1 && std::ranges::count(variant.releases, input.index) > 0;
+}
+
+}  // namespace
+
+void record_history(Tier::State& tier, const Head& head, Variant& variant, const Frame& frame,
+                    const Found& found, std::span<const Value> made) {
+  const Region& region = variant.region;
+  std::vector<KeptInput> inputs;
+  inputs.reserve(found.size());
+  for (size_t place = 0; place < found.size(); ++place) {
+    const Value& value = *found[place];
+    inputs.emplace_back(
+        value, region.history.keepings[place],
+        value.is(Kind::Tensor) && is_last_use(variant, region.inputs[place], value.as_tensor()));
+  }
+  for (const History::Part& part : region.history.parts) {
+    const auto node = make_autograd_node<RegionBackward>();
+    node->executable = frame.executable->shared_from_this();
+    node->tier = &tier;
+    node->head = &head;
+    node->forward = &variant;
+    node->code = &frame.code;
+    node->part = &part;
+    node->inputs = inputs;
+    for (int place : part.inputs)
+      node->add_next_edge(autograd::impl::gradient_edge(found[place]->as_tensor()));
+    for (int output : part.outputs)
+      autograd::set_history(made[region.outputs.recorded[output]].as_tensor(), node);
+  }
+}
+
+}  // namespace rushlight::runtime::jit

@@ -1,0 +1,202 @@
+#include "jit/compiler.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <deque>
+#include <filesystem>
+#include <thread>
+#include <unordered_map>
+
+#include "codegen/cpu/plugin.h"
+#include "jit/kernel_cache.h"
+
+namespace rushlight::runtime::jit {
+namespace {
+
+const char* our_library() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&our_library), &library);
+  return library.dli_fname;
+}
+
+/// Among our own dependencies: Python loads libtorch, which has the vector maths, outside the global scope.
+void* resolve(const char* name) {
+  static void* const kHandle = dlopen(our_library(), RTLD_NOW | RTLD_NOLOAD);
+  return dlsym(kHandle, name);
+}
+
+std::filesystem::path find_plugin() {
+  std::error_code ignored;
+  return std::filesystem::absolute(our_library(), ignored).parent_path() / "librushlight_codegen.so";
+}
+
+class Compiler {
+ public:
+  /// Never destroyed, since its thread may outlive the other statics.
+  static Compiler& instance() {
+    static Compiler& compiler = *new Compiler;
+    return compiler;
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+  std::mutex& tiers() { return tiers_; }
+
+  void compile(Job& job) {
+    const std::unique_lock working = interrupt();
+    run(job);
+  }
+
+  void enqueue(const std::shared_ptr<Job>& job) {
+    const std::lock_guard lock(queue_mutex_);
+    queue_.push_back(job);
+  }
+
+  void resume() {
+    if (has_thread_) return;
+    const std::lock_guard lock(queue_mutex_);
+    if (queue_.empty() || exiting_ || has_thread_) return;
+    // The host's signals should go to the host's threads. A fault that is blocked would end the process
+    // without a word from its handler.
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    try {
+      std::thread([this] { work(); }).detach();
+      has_thread_ = true;
+    } catch (const std::system_error&) {
+      // No thread can be had now. The interpreter goes on, and a later call tries again.
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+ private:
+  Compiler() : path_(find_plugin()) {
+    pthread_atfork([] { instance().before_fork(); }, [] { instance().after_fork(); },
+                   [] {
+                     instance().has_thread_ = false;
+                     instance().waiting_ = 0;
+                     instance().after_fork();
+                   });
+    std::atexit([] {
+      instance().exiting_ = true;
+      instance().interrupt();
+    });
+  }
+
+  /// Waits for the job in progress, but for no other.
+  std::unique_lock<std::mutex> interrupt() {
+    ++waiting_;
+    std::unique_lock working(work_mutex_);
+    --waiting_;
+    return working;
+  }
+
+  void before_fork() {
+    tiers_.lock();
+    interrupt().release();
+    queue_mutex_.lock();
+  }
+
+  void after_fork() {
+    queue_mutex_.unlock();
+    work_mutex_.unlock();
+    tiers_.unlock();
+  }
+
+  void work() {
+    pthread_setname_np(pthread_self(), "rushlight-jit");
+    while (true) {
+      while (waiting_ > 0) std::this_thread::yield();
+      const std::lock_guard working(work_mutex_);
+      std::unique_lock lock(queue_mutex_);
+      if (queue_.empty() || exiting_) {
+        has_thread_ = false;
+        return;
+      }
+      const std::shared_ptr<Job> job = queue_.front().lock();
+      queue_.pop_front();
+      lock.unlock();
+      if (job != nullptr) run(*job);
+    }
+  }
+
+  void run(Job& job) {
+    try {
+      fusion::Plan plan = fusion::fuse(*job.program, job.word_count, job.target);
+      job.kernel = kernel_for(plan.loops, job.cache, job.from_disk);
+      job.word_count = plan.word_count;
+      job.frozen_packs = std::move(plan.frozen_packs);
+    } catch (const std::exception& error) {
+      job.error = error.what();
+    }
+    job.done = true;
+  }
+
+  void load_plugin() {
+    void* library = dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void* symbol = library != nullptr ? dlsym(library, codegen::kPluginSymbol) : nullptr;
+    if (symbol == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
+    const auto* plugin = static_cast<const codegen::Plugin*>(symbol);
+    maker_ = RUSHLIGHT_VERSION " " + plugin->describe() + " " +
+             std::to_string(std::filesystem::file_size(path_)) + " " +
+             std::to_string(std::filesystem::last_write_time(path_).time_since_epoch().count());
+    plugin_ = plugin;
+  }
+
+  fusion::Kernel kernel_for(const fusion::LoopProgram& loops, const std::filesystem::path& cache,
+                            bool& from_disk) {
+    if (plugin_ == nullptr) load_plugin();
+    const std::string name = std::string(kKernelPrefix) + digest(maker_ + "\n" + to_text(loops));
+    fusion::Kernel& kernel = kernels_[name];
+    if (kernel != nullptr) return kernel;
+    std::optional<std::string> object = read_cached_object(cache, name);
+    from_disk = object.has_value();
+    if (!from_disk) {
+      object = plugin_->compile(loops, name, resolve);
+      write_cached_object(cache, name, *object);
+    }
+    return kernel = plugin_->load(*object, name, resolve);
+  }
+
+  const std::filesystem::path path_;
+  std::mutex tiers_;
+
+  std::mutex work_mutex_;
+  std::atomic<int> waiting_ = 0;
+  const codegen::Plugin* plugin_ = nullptr;
+  /// All that a kernel's code depends on besides its program.
+  std::string maker_;
+  std::unordered_map<std::string, fusion::Kernel> kernels_;
+
+  std::mutex queue_mutex_;
+  std::deque<std::weak_ptr<Job>> queue_;
+  std::atomic<bool> has_thread_ = false;
+  std::atomic<bool> exiting_ = false;
+};
+
+}  // namespace
+
+std::string missing_compiler() {
+  const std::filesystem::path& path = Compiler::instance().path();
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored) ? ""
+                                                : "the code generator " + path.string() + " is not installed";
+}
+
+void compile_now(Job& job) { Compiler::instance().compile(job); }
+
+void compile_later(const std::shared_ptr<Job>& job) {
+  Compiler::instance().enqueue(job);
+  resume_compiling();
+}
+
+void resume_compiling() { Compiler::instance().resume(); }
+
+std::unique_lock<std::mutex> lock_tiers() { return std::unique_lock(Compiler::instance().tiers()); }
+
+}  // namespace rushlight::runtime::jit

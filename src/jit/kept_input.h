@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "jit/region.h"
+
+namespace rushlight::runtime::jit {
+
+/// An input of a region, kept for a backward pass that computes the region again. Meanwhile the tensor may
+/// be written through `data` or NumPy, which its version does not show, or be given other memory.
+class KeptInput {
+ public:
+  /// `is_private` says that nothing else can reach a tensor's memory.
+  KeptInput(const Value& value, History::Keeping keeping, bool is_private);
+
+  /// As the forward pass saw it. A tensor that requires grad is a leaf.
+  const Value& value() const { return value_; }
+  /// Whether it has been changed since, in a way that eager's backward pass may notice.
+  bool has_changed() const;
+  /// A new leaf with the elements that the forward pass saw. If the input `has_changed`, it has memory of its
+  /// own. If not, autograd may save it, and then notices later writes to the input.
+  at::Tensor stand_in(bool has_changed) const;
+  /// Does to a stand-in what has been done to the input.
+  void repeat_change(const at::Tensor& stand_in) const;
+
+ private:
+  Value value_;
+  // Only for an input that eager may have saved: the tensor, an alias of what it was, and its version then.
+  at::Tensor original_;
+  at::Tensor memory_;
+  int64_t version_ = 0;
+  bool is_copy_ = false;
+};
+
+}  // namespace rushlight::runtime::jit

@@ -1,0 +1,432 @@
+#include "lowering/tape.h"
+
+#include <ranges>
+
+#include "autodiff/matrices.h"
+#include "lowering/rules/rule.h"
+#include "passes/row_limits.h"
+
+namespace rushlight::autodiff {
+namespace {
+
+using primitives::integer_of;
+using primitives::Kind;
+using primitives::Level;
+using primitives::require;
+using primitives::tensor_of;
+using primitives::TensorRef;
+
+constexpr const char* kRaises = "eager raises an error here";
+constexpr const char* kTorchDiffers = "torch has a formula of its own for this derivative of a norm";
+
+const std::vector<Operand>& items_in(const Operand& sequence) {
+  require(sequence.is_sequence(), "a sequence is too long to unroll");
+  return sequence.items;
+}
+
+void tensors_under(const Operand& operand, std::vector<TensorRef>& found) {
+  require(operand.opaque == nullptr, operand.opaque);
+  require(operand.cell < 0, "a list that the region made is read by each row");
+  if (operand.tensor) found.push_back(operand.tensor);
+  for (const Operand& item : operand.items) tensors_under(item, found);
+}
+
+/// Dimension `from` goes to `to`, and the others keep their order.
+Node* move_dimension(Builder& b, Node* x, int from, int to) {
+  std::vector<int> order = primitives::row_major_order(x->rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  Shape shape;
+  std::vector<int> axes(x->rank());
+  for (int d : order) {
+    axes[d] = static_cast<int>(shape.size());
+    shape.push_back(x->shape[d]);
+  }
+  return b.spread(x, shape, axes);
+}
+
+}  // namespace
+
+Tape::Tape(primitives::Tracer& tracer) : tracer_(tracer), b_(tracer.builder) {
+  b_.for_every_row = [this](Node* condition) {
+    for (const Level& level : std::views::reverse(tracer_.state.levels)) {
+      if (level.size != nullptr && batches_.at(level.id).varies(condition))
+        condition = batches_.at(level.id).stack(condition);
+    }
+    require(condition->batches == 0, "a row of a batch is used after the batch");
+    return condition;
+  };
+}
+
+Operand (Tape::* Tape::find(std::string_view name))(Arguments) {
+  using Entry = std::pair<std::string_view, Operand (Tape::*)(Arguments)>;
+  static constexpr Entry kBuiltins[] = {
+      {"torch._C._set_grad_enabled", &Tape::set_grad_enabled},
+      {"autograd.records", &Tape::records},
+      {"autograd.fork", &Tape::fork},
+      {"autograd.grad", &Tape::grad},
+      {"autograd.jacobian", &Tape::jacobian},
+      {"autograd.hessian", &Tape::hessian},
+      {"func.enter", &Tape::enter},
+      {"func.exit", &Tape::exit},
+      {"func.wrap", &Tape::wrap},
+      {"func.unwrap", &Tape::unwrap},
+      {"func.tangent", &Tape::tangent},
+      {"rows.depth", &Tape::depth},
+      {"rows.enter", &Tape::enter_rows},
+      {"rows.get", &Tape::get_row},
+      {"rows.collect", &Tape::collect_rows},
+      {"rows.stack", &Tape::stack_rows},
+      {"rows.exit", &Tape::exit},
+  };
+  const auto* found = std::ranges::find(kBuiltins, name, &Entry::first);
+  return found != std::end(kBuiltins) ? found->second : nullptr;
+}
+
+bool Tape::has_builtin(std::string_view name) { return find(name) != nullptr; }
+
+Operand Tape::call(std::string_view name, std::span<const Operand> arguments) {
+  Nodes given;
+  if (!norm_orders_.empty() && !arguments.empty()) collect_contents(arguments[0], given);
+  const int added = order_added(name, arguments, order_of_norms(given));
+  if (added > 0 && !given.empty()) check_order(given, name == "autograd.hessian" ? added : 1);
+  Operand result = (this->*find(name))(arguments);
+  if (const int order = order_of_norms(given); order >= 0) {
+    Nodes made;
+    collect_contents(result, made);
+    for (const Node* node : made) norm_orders_[node] = order + added;
+  }
+  return result;
+}
+
+// torch's formulas take a norm's statistics for constants: in its second derivative by the input, and in its
+// first by the weight or in forward mode. To differentiate those gives no true derivative, as ours would. An
+// answer must not change when machine code arrives, so that is left to torch.
+void Tape::note(std::string_view name, std::span<const Operand> arguments, const Operand& result) {
+  if (name != "layer_norm" && name != "instance_norm") return;
+  for (const Operand& argument : arguments.subspan(1)) collect_contents(argument, norm_weights_);
+  Nodes made;
+  collect_contents(result, made);
+  for (const Node* node : made) norm_orders_[node] = 0;
+}
+
+int Tape::order_added(std::string_view name, Arguments in, int taken) const {
+  if (taken < 0) return 0;
+  if (name == "func.tangent") return taken == 0 ? 2 : 1;
+  if (name != "autograd.grad" && name != "autograd.jacobian" && name != "autograd.hessian") return 0;
+  Nodes variables;
+  collect_contents(in[1], variables);
+  const bool is_by_weight = taken == 0 && !between(variables, norm_weights_).empty();
+  return (name == "autograd.hessian" ? 2 : 1) + (is_by_weight ? 1 : 0);
+}
+
+void Tape::check_order(const Nodes& roots, int order) const {
+  const int taken = order_of_norms(roots);
+  require(taken < 0 || taken + order < 3, kTorchDiffers);
+}
+
+int Tape::order_of_norms(const Nodes& roots) const {
+  int order = -1;
+  for (const Node* node : norm_orders_.empty() ? Nodes() : ancestors(roots)) {
+    if (const auto found = norm_orders_.find(node); found != norm_orders_.end())
+      order = std::max(order, found->second);
+  }
+  return order;
+}
+
+void Tape::collect_contents(const Operand& operand, Nodes& found) const {
+  if (operand.tensor) {
+    Node* leaf = tracer_.storages[operand.tensor->storage].leaf;
+    Node* content = leaf != nullptr ? leaf : tracer_.content_of(operand.tensor->storage, tracer_.state).value;
+    if (content != nullptr && content->is_tracked()) found.push_back(content);
+  }
+  for (const Operand& item : operand.items) collect_contents(item, found);
+}
+
+bool Tape::flag(const Operand& operand) {
+  require(operand.kind == Kind::Bool, "an option is not a bool");
+  return b_.decide(operand.number);
+}
+
+Node* Tape::history_of(const Operand& operand) {
+  const bool was_enabled = std::exchange(tracer_.state.grad_enabled, true);
+  Node* value = tracer_.try_read(*tensor_of(operand));
+  tracer_.state.grad_enabled = was_enabled;
+  tracer_.reads.clear();
+  require(value != nullptr, "a tensor's history cannot be followed");
+  return value;
+}
+
+Operand Tape::set_grad_enabled(Arguments in) {
+  require(!tracer_.is_inside(Transform::Jvp), "it changes the grad mode inside a forward-mode derivative");
+  tracer_.state.grad_enabled = flag(in[0]);
+  return {};
+}
+
+Operand Tape::records(Arguments in) {
+  const auto is_recorded = [&](const Operand& one) {
+    return one.kind == Kind::Tensor && tracer_.records(*tensor_of(one)) && tracer_.requires_grad(*one.tensor);
+  };
+  return Operand::of(b_.boolean(std::ranges::any_of(items_in(in[0]), is_recorded)));
+}
+
+Operand Tape::fork(Arguments in) {
+  require(is_float(tensor_of(in[0])->element) && tracer_.may_record, kRaises);
+  require(!tracer_.is_inside(Transform::Grad) && !tracer_.is_inside(Transform::Jvp) &&
+              !tracer_.is_inside(Transform::Vmap),
+          "it changes requires_grad inside a transform");
+  Node* value = history_of(in[0]);
+  return Operand::of(tracer_.make_variable(*in[0].tensor, b_.track(flag(in[1]) ? value : plain_of(value))));
+}
+
+Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
+  require(!tracer_.spoiled, "a tensor that autograd saved has been written since");
+  has_differentiated_ = true;
+  Nodes variables;
+  bool has_input = false;
+  for (const Operand& operand : items_in(tensors)) {
+    variables.push_back(history_of(operand));
+    require(operand.tensor->is_base && variables.back()->prim == Prim::Track,
+            "it differentiates by a view, or by a tensor that does not require grad");
+    has_input |= tracer_.storages[operand.tensor->storage].input >= 0;
+  }
+  // Any other input that is no leaf might depend on that one, by a path outside the region.
+  const Nodes reached = has_input ? ancestors(outputs) : Nodes();
+  for (primitives::Storage& storage : tracer_.storages)
+    storage.differentiated |=
+        std::ranges::count(reached, storage.leaf) + std::ranges::count(variables, storage.leaf) > 0;
+  require(std::ranges::none_of(between(variables, outputs),
+                               [&](const Node* node) { return freed_.contains(node); }),
+          "it goes through a graph that has been freed");
+  return variables;
+}
+
+Operand Tape::derivative(Node* value, bool keeps_graph, const TensorRef& like) {
+  if (value == nullptr) return {};
+  tracer_.reads.clear();
+  value = keeps_graph ? forget(b_, closed_, value) : plain_of(value);
+  return Operand::of(tracer_.make(value, like ? order_like(tracer_, like) : primitives::Order()));
+}
+
+Operand Tape::grad(Arguments in) {
+  const bool lenient = flag(in[5]);
+  require(items_in(in[0]).size() == items_in(in[2]).size(), kRaises);
+  require(lenient || tracer_.state.levels.empty() || innermost().transform >= Transform::Vmap,
+          "it calls autograd.grad inside a transform");
+  Seeds cotangents;
+  Nodes outputs;
+  for (size_t i = 0; i < in[0].items.size(); ++i) {
+    Node* output = history_of(in[0].items[i]);
+    if (!output->is_tracked() && lenient) continue;
+    require(
+        output->is_tracked() && (lenient || output->batches == 0 || innermost().transform == Transform::Rows),
+        kRaises);
+    const Operand& given = in[2].items[i];
+    Node* cotangent =
+        given.kind == Kind::None ? b_.broadcast(b_.like(output, 1), output->shape) : history_of(given);
+    require(cotangent->rank() == output->rank() && cotangent->element == output->element, kRaises);
+    for (int d = 0; d < output->rank(); ++d)
+      tracer_.unify(output->shape[d], given.kind == Kind::None ? b_.integer(1) : cotangent->shape[d]);
+    cotangents.emplace_back(outputs.emplace_back(output), cotangent);
+  }
+  const Nodes variables = variables_in(in[1], outputs);
+  const bool keeps_graph = flag(in[4]) || tracer_.is_inside(Transform::Jvp);
+  std::vector<Operand> gradients;
+  for (Node* gradient : pull_back(b_, cotangents, variables, keeps_graph))
+    gradients.push_back(derivative(gradient, keeps_graph, in[1].items[gradients.size()].tensor));
+  if (!flag(in[3]) && !tracer_.is_inside(Transform::Grad)) {
+    for (const Node* node : between(variables, outputs)) {
+      if (node->prim == Prim::Track && std::ranges::count(variables, node) == 0) freed_.insert(node);
+    }
+  }
+  return Operand::tuple(std::move(gradients));
+}
+
+Operand Tape::jacobian(Arguments in) {
+  Node* output = history_of(in[0]);
+  std::vector<Operand> blocks;
+  for (Node* block : autodiff::jacobian(b_, output, variables_in(in[1], {output}), flag(in[2]), free_batch()))
+    blocks.push_back(derivative(block, flag(in[2])));
+  return Operand::tuple(std::move(blocks));
+}
+
+Operand Tape::hessian(Arguments in) {
+  Node* output = history_of(in[0]);
+  for (Node* size : output->shape) tracer_.unify(size, b_.integer(1));
+  Node* variable = variables_in(Operand::tuple({in[1]}), {output})[0];
+  return derivative(autodiff::hessian(b_, output, variable, free_batch()), flag(in[2]));
+}
+
+void Tape::open(Transform transform, Node* size) {
+  constexpr int kMostLevels = 32;
+  require(free_batch() < kMostLevels && tracer_.may_record, "transforms cannot be followed here");
+  if (size != nullptr) batches_.try_emplace(level_count_, b_, free_batch(), size);
+  tracer_.state.levels.push_back({transform, level_count_++, static_cast<int>(tracer_.storages.size()),
+                                  tracer_.state.grad_enabled, size});
+  tracer_.state.grad_enabled |= transform == Transform::Grad;
+}
+
+const Level& Tape::innermost() const {
+  require(!tracer_.state.levels.empty(), "its transform begins outside the region");
+  return tracer_.state.levels.back();
+}
+
+Operand Tape::enter(Arguments in) {
+  if (in[0].text == "vmap") {
+    require(integer_of(in[1])->invariant && in[2].text == "error", "its batch is not a plain one");
+    open(Transform::Vmap, tracer_.settle(in[1].number));
+  } else {
+    open(in[0].text == "grad" ? Transform::Grad : Transform::Jvp, nullptr);
+  }
+  return {};
+}
+
+Operand Tape::exit(Arguments /*in*/) {
+  for (const auto& [variable, tangent] : variables_[innermost().id]) closed_.push_back(variable);
+  tracer_.state.grad_enabled = innermost().grad_was_enabled;
+  tracer_.state.levels.pop_back();
+  return {};
+}
+
+Operand Tape::wrap(Arguments in) {
+  const Level& level = innermost();
+  const TensorRef& tensor = tensor_of(in[0]);
+  Node* value = history_of(in[0]);
+  if (level.transform == Transform::Vmap) {
+    const int axis = primitives::wrap_axis(b_.fix(integer_of(in[1])), value->rank());
+    tracer_.unify(value->shape[axis], level.size);
+    primitives::Order order = order_like(tracer_, tensor);
+    std::erase_if(order, [&](int d) { return d != axis && tensor->shape[d]->equals(1); });
+    if (order[0] != axis && !level.size->equals(1)) interleaved_.insert(level.id);
+    const TensorRef first = select(tracer_, tensor, axis, b_.integer(0));
+    return Operand::of(
+        tracer_.make_variable(*first, batches_.at(level.id).row(move_dimension(b_, value, axis, 0))));
+  }
+  if (level.transform == Transform::Grad && !flag(in[1])) return in[0];
+  Node* tangent = level.transform == Transform::Jvp ? history_of(in[1]) : value;
+  require(is_float(value->element) && tangent->element == value->element && tangent->rank() == value->rank(),
+          kRaises);
+  for (int d = 0; d < value->rank(); ++d) tracer_.unify(value->shape[d], tangent->shape[d]);
+  return Operand::of(
+      tracer_.make_variable(*tensor, variables_[level.id].emplace_back(b_.track(value), tangent).first));
+}
+
+/// With grad off around a level, nothing outside it records, but for a forward-mode derivative.
+Node* Tape::leave_level(Node* value) {
+  const std::span outer(tracer_.state.levels.data(), tracer_.state.levels.size() - 1);
+  if (!innermost().grad_was_enabled && std::ranges::count(outer, Transform::Jvp, &Level::transform) == 0)
+    return plain_of(value);
+  const auto variables = std::views::keys(variables_[innermost().id]);
+  return forget(b_, {variables.begin(), variables.end()}, value);
+}
+
+Operand Tape::unwrap(Arguments in) {
+  const Level& level = innermost();
+  Node* value = history_of(in[0]);
+  const bool is_batch = level.transform == Transform::Vmap;
+  if (is_batch && in[1].kind == Kind::None) {
+    require(!batches_.at(level.id).varies(value), kRaises);
+    return in[0];
+  }
+  require(tracer_.is_local(*in[0].tensor), "a transformed function returns a tensor from outside it");
+  if (!is_batch) return Operand::of(tracer_.make(leave_level(value), order_like(tracer_, in[0].tensor)));
+  const int axis = primitives::wrap_axis(b_.fix(integer_of(in[1])), value->rank() + 1);
+  // Eager's batch stays outermost in memory, wherever its dimension goes. Any other each operator moves or
+  // not.
+  require(value->is_single() || !interleaved_.contains(level.id), "its batch is not outermost in memory");
+  primitives::Order order = {axis};
+  for (const int d : order_like(tracer_, in[0].tensor)) order.push_back(d < axis ? d : d + 1);
+  return Operand::of(tracer_.make(move_dimension(b_, batches_.at(level.id).stack(value), 0, axis), order));
+}
+
+Operand Tape::tangent(Arguments in) {
+  has_differentiated_ = true;
+  Node* value = history_of(in[0]);
+  Node* tangent = push_forward(b_, variables_[innermost().id], value);
+  require(tangent != nullptr || !flag(in[1]), kRaises);
+  tangent = leave_level(tangent != nullptr ? tangent : b_.zeros_like(value));
+  return Operand::of(tracer_.make(tangent, order_like(tracer_, in[0].tensor)));
+}
+
+Operand Tape::depth(Arguments /*in*/) { return Operand::of(b_.integer(free_batch())); }
+
+Operand Tape::enter_rows(Arguments in) {
+  Node* start = integer_of(in[0]);
+  Node* end = integer_of(in[1]);
+  require(start->invariant && end->invariant && tracer_.state.levels.empty(),
+          "its rows take several batches");
+  std::vector<TensorRef> indexed, written, read;
+  tensors_under(in[2], indexed);
+  tensors_under(in[3], written);
+  tensors_under(in[4], read);
+  b_.check(b_.le(b_.integer(0), start));
+  Node* most = b_.integer(passes::kBatchElements);
+  for (const TensorRef& tensor : read)
+    most = b_.min(most, b_.div(b_.integer(passes::kBroadcastElements), b_.product(tensor->shape)));
+  for (const auto* tensors : {&indexed, &written}) {
+    for (const TensorRef& tensor : *tensors) {
+      require(tensor->rank() > 0, kRaises);
+      b_.check(b_.le(end, tensor->shape[0]));
+      Node* elements = b_.product({tensor->shape.begin() + 1, tensor->shape.end()});
+      most = b_.min(most, b_.div(b_.integer(passes::kBatchElements), elements));
+    }
+  }
+  read.insert(read.end(), indexed.begin(), indexed.end());
+  for (const TensorRef& target : written) {
+    const auto overlaps = [&](const TensorRef& other) {
+      return tracer_.may_alias(other->storage, target->storage);
+    };
+    require(std::ranges::none_of(read, overlaps) && std::ranges::count_if(written, overlaps) == 1,
+            "its rows depend on each other");
+    for (int root : tracer_.storages[target->storage].roots) tracer_.storages[root].stands_apart = true;
+  }
+  require(b_.decide(b_.lt(b_.integer(1), most)), "its rows are too large to batch");
+  Node* rest = b_.sub(end, start);
+  Node* count = tracer_.settle(b_.decide(b_.le(rest, most)) ? rest : most);
+  open(Transform::Rows, count);
+  return Operand::of(b_.add(start, count));
+}
+
+Operand Tape::get_row(Arguments in) {
+  const Level& level = innermost();
+  const TensorRef rows = narrow(tracer_, tensor_of(in[0]), 0, integer_of(in[1]), level.size);
+  Node* row = batches_.at(level.id).row(tracer_.read(*rows));
+  return Operand::of(tracer_.make_variable(*select(tracer_, rows, 0, b_.integer(0)), row));
+}
+
+Operand Tape::collect_rows(Arguments in) {
+  require(tracer_.state.grad_enabled == innermost().grad_was_enabled, "a turn changes the grad mode");
+  if (in[0].number != nullptr && in[1].kind != Kind::None) return in[0];
+  Node* value = history_of(in[0]);
+  if (in[1].kind != Kind::None) {
+    const Shape shape(tensor_of(in[1])->shape.begin() + 1, in[1].tensor->shape.end());
+    while (value->shape.size() > shape.size() && value->shape[0]->equals(1))
+      value = b_.reshape(value, {value->shape.begin() + 1, value->shape.end()});
+    value = tracer_.stretch(value, shape);
+  } else {
+    require(!is_channels_last(tracer_, in[0].tensor), "its rows are channels-last");
+    require(tracer_.is_local(*in[0].tensor), "it collects views of a tensor from outside the loop");
+  }
+  return Operand::of(tracer_.make(batches_.at(innermost().id).stack(value)));
+}
+
+Operand Tape::stack_rows(Arguments in) {
+  std::vector<Operand> rows;
+  for (const Operand& run : items_in(in[0])) {
+    if (tensor_of(run)->shape[0]->equals(1))
+      rows.push_back(Operand::of(select(tracer_, run.tensor, 0, b_.integer(0))));
+  }
+  if (rows.size() == in[0].items.size()) return decompose(tracer_, {"stack", {Operand::tuple(rows)}});
+  return Operand::of(tracer_.make(tracer_.read(*decompose(tracer_, {"cat", {in[0]}}).tensor)));
+}
+
+void Tape::check_for_export(const Nodes& roots) const {
+  require(!tracer_.spoiled, "a tensor that autograd saved has been written since");
+  require(between(closed_, roots).empty(), "it hands on a tensor from inside a transform");
+}
+
+bool Tape::is_freed(Node* root) const {
+  return std::ranges::any_of(ancestors({root}), [&](const Node* node) { return freed_.contains(node); });
+}
+
+}  // namespace rushlight::autodiff

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "autodiff/batching.h"
+#include "autodiff/sweeps.h"
+#include "lowering/tracer.h"
+
+namespace rushlight::autodiff {
+
+using primitives::Operand;
+
+/// The built-in functions that take derivatives and open transforms, on a tracer's tensors. They mean what
+/// those of aten/derivatives mean, and throw Unsupported wherever eager would raise an error.
+class Tape {
+ public:
+  explicit Tape(primitives::Tracer& tracer);
+
+  static bool has_builtin(std::string_view name);
+  Operand call(std::string_view name, std::span<const Operand> arguments);
+
+  /// To be told of each operator that has been decomposed.
+  void note(std::string_view name, std::span<const Operand> arguments, const Operand& result);
+  /// Throws Unsupported if torch's formulas would give these no true derivative of this order.
+  void check_order(const Nodes& roots, int order) const;
+  /// Throws Unsupported unless a backward pass from outside the region may go through these nodes.
+  void check_for_export(const Nodes& roots) const;
+  /// Whether eager would have freed a part of the graph under `root`.
+  bool is_freed(Node* root) const;
+  bool has_differentiated() const { return has_differentiated_; }
+
+ private:
+  using Arguments = std::span<const Operand>;
+  using Transform = primitives::Level::Transform;
+
+  Operand set_grad_enabled(Arguments in);
+  Operand records(Arguments in);
+  Operand fork(Arguments in);
+  Operand grad(Arguments in);
+  Operand jacobian(Arguments in);
+  Operand hessian(Arguments in);
+  Operand enter(Arguments in);
+  Operand exit(Arguments in);
+  Operand wrap(Arguments in);
+  Operand unwrap(Arguments in);
+  Operand tangent(Arguments in);
+  Operand depth(Arguments in);
+  Operand enter_rows(Arguments in);
+  Operand get_row(Arguments in);
+  Operand collect_rows(Arguments in);
+  Operand stack_rows(Arguments in);
+  static Operand (Tape::* find(std::string_view name))(Arguments);
+
+  /// How many times a norm has been differentiated on the way to these, or -1 if there is none.
+  int order_of_norms(const Nodes& roots) const;
+  /// What a built-in adds to that. A derivative that torch cannot truly differentiate again counts as a
+  /// second.
+  int order_added(std::string_view name, Arguments in, int taken) const;
+  /// The contents of the tensors in it.
+  void collect_contents(const Operand& operand, Nodes& found) const;
+  bool flag(const Operand& operand);
+  /// As autograd sees it, whatever the grad mode.
+  Node* history_of(const Operand& operand);
+  /// The Tracks of tensors to differentiate by.
+  Nodes variables_in(const Operand& tensors, const Nodes& outputs);
+  /// A tensor, or None for null.
+  Operand derivative(Node* value, bool keeps_graph, const primitives::TensorRef& like = nullptr);
+  void open(Transform transform, Node* size);
+  const primitives::Level& innermost() const;
+  Node* leave_level(Node* value);
+  int free_batch() const { return static_cast<int>(tracer_.state.levels.size()); }
+
+  primitives::Tracer& tracer_;
+  Builder& b_;
+  int level_count_ = 0;
+  // By the id of their level.
+  std::map<int, Batch> batches_;
+  std::map<int, Seeds> variables_;
+  /// The variables of the levels that have been left.
+  Nodes closed_;
+  std::set<const Node*> freed_;
+  std::map<const Node*, int> norm_orders_;
+  Nodes norm_weights_;
+  /// The levels of `vmap` that have been given a batch which is not outermost in memory.
+  std::set<int> interleaved_;
+  bool has_differentiated_ = false;
+};
+
+}  // namespace rushlight::autodiff
