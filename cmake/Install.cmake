@@ -23,7 +23,7 @@ else()
 endif()
 
 set_target_properties(rushlight PROPERTIES INSTALL_RPATH "${library_rpath}")
-set_target_properties(rushlight-run PROPERTIES INSTALL_RPATH "${program_rpath}")
+set_target_properties(rushlight-run rushlight-opt PROPERTIES INSTALL_RPATH "${program_rpath}")
 install(TARGETS rushlight DESTINATION lib)
 # The library looks for the plugin beside itself.
 if(TARGET rushlight_codegen)

@@ -4,17 +4,19 @@
 # The compiler. It needs nothing of libtorch, Python or the interpreter.
 rushlight_folder(ir)
 rushlight_folder(passes USES ir)
-rushlight_folder(primitives)
+rushlight_folder(kernel)
+rushlight_folder(primitives USES ir kernel)
 rushlight_folder(autodiff USES primitives)
 rushlight_folder(lowering USES passes autodiff)
-rushlight_folder(fusion USES primitives)
-rushlight_folder(codegen OWN_BUILD USES fusion)
+rushlight_folder(schedule USES primitives)
+rushlight_folder(loops USES schedule)
+rushlight_folder(codegen OWN_BUILD USES loops)
 
 # The run time, and what users call.
 rushlight_folder(values TORCH USES ir)
 rushlight_folder(aten TORCH USES values passes)
 rushlight_folder(interpreter TORCH USES aten)
-rushlight_folder(jit TORCH USES interpreter lowering fusion codegen)
+rushlight_folder(jit TORCH USES interpreter lowering loops codegen)
 rushlight_folder(placement TORCH USES jit)
 rushlight_folder(archive TORCH USES jit)
 rushlight_folder(freezing TORCH USES archive)

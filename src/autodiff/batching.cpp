@@ -1,6 +1,6 @@
 #include "autodiff/batching.h"
 
-#include <numeric>
+#include <map>
 
 namespace rushlight::autodiff {
 
@@ -21,9 +21,33 @@ Node* Batch::unit_vector(const Node* like) {
 
 Node* Batch::stack(Node* node) {
   if (!varies(node)) return b_.broadcast(node, stacked_shape(node->shape));
-  if (const auto known = stacks_.find(node); known != stacks_.end() && b_.visible(known->second))
-    return known->second;
-  return stacks_[node] = stack_varying(node);
+  if (Node* known = known_stack(node)) return known;
+  if (depth_ == kDeepest) stack_ancestors(node);
+  ++depth_;
+  Node* stacked = stack_varying(node);
+  --depth_;
+  return stacks_[node] = stacked;
+}
+
+Node* Batch::known_stack(const Node* node) const {
+  const auto known = stacks_.find(node);
+  return known != stacks_.end() && b_.visible(known->second) ? known->second : nullptr;
+}
+
+/// Oldest first, so that each finds its operands done.
+void Batch::stack_ancestors(Node* node) {
+  std::map<int, Node*> found;
+  for (Nodes pending = {node}; !pending.empty();) {
+    Node* next = pending.back();
+    pending.pop_back();
+    if (!varies(next) || known_stack(next) != nullptr || !found.emplace(next->id, next).second) continue;
+    pending.insert(pending.end(), next->operands.begin(), next->operands.end());
+    if (next->is_tracked()) pending.push_back(next->plain);
+  }
+  found.erase(node->id);
+  ++depth_;
+  for (const auto& [id, ancestor] : found) stack(ancestor);
+  --depth_;
 }
 
 Node* Batch::stack_as(Node* operand, const Shape& shape) {
@@ -57,44 +81,46 @@ Node* Batch::stack_product(Node* left, Node* right) {
 
 Node* Batch::stack_varying(Node* node) {
   const Nodes& in = node->operands;
-  std::vector<int> axes = node->axes;
-  for (int& axis : axes) ++axis;
   Nodes stacked;
   switch (node->prim) {
     case Prim::Row: {
-      if (node->index == number_) return in[0];
+      if (node->as<payload::Row>().batch == number_) return in[0];
       throw primitives::Unsupported("two batches are left out of order");
     }
     case Prim::Track: {
       for (Node* other : std::span(in).subspan(1)) stacked.push_back(varies(other) ? stack(other) : other);
       Node* made = b_.track(stack(in[0]), stacked);
       made->plain = stack(node->plain);
-      made->kinked = node->kinked;
+      made->payload = node->payload;
       made->batches = node->batches & ~(uint64_t{1} << number_);
       return made;
     }
     case Prim::Cast:
       return b_.cast(stack(in[0]), node->element);
     case Prim::View:
-      if (node->summary != nullptr) return b_.summarize(stack(in[0]), node->index, stack(node->summary));
-      return b_.view(stack(in[0]), stacked_shape(node->shape), stack_map(node->map, node->rank()));
+      if (const primitives::Summary* summary = summary_of(*node))
+        return b_.summarize(stack(in[0]), {summary->part, stack(summary->value)});
+      return b_.view(stack(in[0]), stacked_shape(node->shape), stack_map(map_of(*node), node->rank()));
     case Prim::Reshape:
       return b_.reshape(stack(in[0]), stacked_shape(node->shape));
     case Prim::Gather:
       return b_.gather(varies(in[0]) ? stack(in[0]) : in[0], stacked_shape(node->shape),
                        stack_indices(std::span(in).subspan(1), node->shape, varies(in[0])));
     case Prim::Scatter:
-      return b_.scatter(node->combine, stack(in[0]), stack(in[1]),
+      return b_.scatter(node->as<payload::Scatter>().combine, stack(in[0]), stack(in[1]),
                         stack_indices(std::span(in).subspan(2), in[1]->shape, true));
     case Prim::Concat:
       for (Node* piece : in) stacked.push_back(stack(piece));
-      return b_.concat(stacked, axes[0]);
+      return b_.concat(stacked, node->as<payload::Concat>().axis + 1);
     case Prim::Update:
-      return b_.update(stack(in[0]), stack(in[1]), stack_map(node->map, in[1]->rank()));
+      return b_.update(stack(in[0]), stack(in[1]), stack_map(map_of(*node), in[1]->rank()));
     case Prim::Reduce:
-      return b_.reduce(node->combine, stack(in[0]), axes);
-    case Prim::Scan:
-      return b_.scan(node->combine, stack(in[0]), axes[0]);
+    case Prim::Scan: {
+      auto [combine, axes] = node->as<payload::Fold>();
+      for (int& axis : axes) ++axis;
+      return node->prim == Prim::Reduce ? b_.reduce(combine, stack(in[0]), axes)
+                                        : b_.scan(combine, stack(in[0]), axes[0]);
+    }
     case Prim::MatMul:
       return stack_product(in[0], in[1]);
     default:
@@ -106,7 +132,11 @@ Node* Batch::stack_varying(Node* node) {
 Node* Batch::total(Node* node) {
   if (!varies(node)) return b_.mul(node, b_.cast(size_, node->element));
   if (const auto known = totals_.find(node); known != totals_.end()) return known->second;
-  return totals_[node] = total_of_varying(node);
+  if (depth_ == kDeepest) return totals_[node] = b_.reduce(Prim::Add, stack(node), {0});
+  ++depth_;
+  Node* sum = total_of_varying(node);
+  --depth_;
+  return totals_[node] = sum;
 }
 
 /// The factors that are the same for every row come out of the sum.
@@ -159,7 +189,7 @@ Node* Batch::total_of_varying(Node* node) {
       return b_.copy(*node, of_floats);
     case Prim::Reduce:
     case Prim::Scan:
-      if (node->combine == Prim::Add) return b_.copy(*node, of_floats);
+      if (node->as<payload::Fold>().combine == Prim::Add) return b_.copy(*node, of_floats);
       break;
     case Prim::Cast:
     case Prim::Gather:

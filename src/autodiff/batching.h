@@ -23,6 +23,11 @@ class Batch {
   Node* total(Node* node);
 
  private:
+  /// Recursion goes no deeper, since a long program would overflow the stack.
+  static constexpr int kDeepest = 500;
+
+  Node* known_stack(const Node* node) const;
+  void stack_ancestors(Node* node);
   Shape stacked_shape(Shape shape) const;
   /// For an operand that may be a scalar.
   Node* stack_as(Node* operand, const Shape& shape);
@@ -36,6 +41,7 @@ class Batch {
   Builder& b_;
   int number_;
   Node* size_;
+  int depth_ = 0;
   std::unordered_map<const Node*, Node*> stacks_;
   std::unordered_map<const Node*, Node*> totals_;
 };

@@ -42,7 +42,10 @@ Node* hessian(Builder& b, Node* output, Node* input, int batch) {
   Node* whole = b.reshape(directions.stack(along(gradient)), {count, count});
   if (!count->equals(1)) {
     Node* curvature = b.cast(along(along(scalar)), input->element);
-    whole = b.summarize(whole, 2, b.summarize(directions.stack(curvature), 1, directions.total(curvature)));
+    using Part = primitives::Summary::Part;
+    Node* stacked = directions.stack(curvature);
+    whole =
+        b.summarize(whole, {Part::Diagonal, b.summarize(stacked, {Part::Sum, directions.total(curvature)})});
   }
   return b.reshape(whole, joined(input->shape, input->shape));
 }

@@ -12,7 +12,10 @@ using primitives::require;
 
 constexpr const char* kNoRule = "its derivative is not decomposed";
 
-bool is_extreme(const Node* node) { return node->combine == Prim::Max || node->combine == Prim::Min; }
+const payload::Fold& fold_of(const Node* node) { return node->as<payload::Fold>(); }
+bool is_extreme(const Node* node) {
+  return fold_of(node).combine == Prim::Max || fold_of(node).combine == Prim::Min;
+}
 
 /// Whether it is a scalar whose reciprocal is known to be a normal float32.
 bool has_safe_reciprocal(const Node* x) {
@@ -118,7 +121,7 @@ Node* Rules::scale(Node* node, size_t i, Node* change) {
 Node* Rules::stretch_back(const Node* reduction, Node* folded) {
   std::vector<int> kept;
   for (int d = 0; d < reduction->operands[0]->rank(); ++d) {
-    if (!std::ranges::binary_search(reduction->axes, d)) kept.push_back(d);
+    if (!std::ranges::binary_search(fold_of(reduction).axes, d)) kept.push_back(d);
   }
   return b_.spread(folded, reduction->operands[0]->shape, kept);
 }
@@ -126,7 +129,7 @@ Node* Rules::stretch_back(const Node* reduction, Node* folded) {
 Node* Rules::shares_in_extreme(Node* node) {
   Node* x = plain_of(node->operands[0]);
   Node* wins = b_.cast(b_.either(b_.eq(x, stretch_back(node, node->plain)), b_.ne(x, x)), x->element);
-  return b_.div(wins, stretch_back(node, b_.reduce(Prim::Add, wins, node->axes)));
+  return b_.div(wins, stretch_back(node, b_.reduce(Prim::Add, wins, fold_of(node).axes)));
 }
 
 Node* Rules::flip(Node* x, int axis) {
@@ -155,9 +158,9 @@ Node* Rules::push(Node* node, const Nodes& tangents) {
                        tangents[1] != nullptr ? b_.matmul(value(in[0]), tangents[1]) : nullptr);
   }
   if (node->prim == Prim::Reduce && is_extreme(node))
-    return b_.reduce(Prim::Add, b_.mul(tangents[0], shares_in_extreme(node)), node->axes);
-  require(node->combine != Prim::Mul, kNoRule);
-  if (node->summary != nullptr) return tangents[0];
+    return b_.reduce(Prim::Add, b_.mul(tangents[0], shares_in_extreme(node)), fold_of(node).axes);
+  require(node->find<payload::Fold>() == nullptr || fold_of(node).combine != Prim::Mul, kNoRule);
+  if (summary_of(*node) != nullptr) return tangents[0];
   // The rest are linear in their floats.
   size_t next = 0;
   return b_.copy(*node, [&](Node* operand) {
@@ -170,7 +173,7 @@ Node* Rules::pull_view(const Node* node, Node* cotangent) {
   const Node* source = node->operands[0];
   // What the view stretches over is summed. What is left names each element at most once.
   std::vector<int> stretched;
-  IndexMap map = node->map;
+  IndexMap map = map_of(*node);
   for (int k = node->rank(); k-- > 0;) {
     if (!std::ranges::all_of(map, [&](const IndexRow& row) { return row.steps[k]->equals(0); })) continue;
     stretched.insert(stretched.begin(), k);
@@ -207,7 +210,7 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
   switch (node->prim) {
     case Prim::Track:
       if (i > 0) return nullptr;
-      return node->kinked && keeps_graph_ ? b.track(cotangent, {node}) : cotangent;
+      return node->as<payload::Track>().kinked && keeps_graph_ ? b.track(cotangent, {node}) : cotangent;
     case Prim::Cast:
       return b.cast(cotangent, in[0]->element);
     case Prim::View:
@@ -219,25 +222,29 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
     case Prim::Scatter: {
       const Nodes indices(in.begin() + 2, in.end());
       if (i == 1) return b.gather(cotangent, in[1]->shape, indices);
-      return node->combine == Prim::Add ? cotangent
-                                        : b.scatter(Prim::Update, cotangent, b.zeros_like(in[1]), indices);
+      return node->as<payload::Scatter>().combine == Prim::Add
+                 ? cotangent
+                 : b.scatter(Prim::Update, cotangent, b.zeros_like(in[1]), indices);
     }
     case Prim::Concat: {
       IndexMap map = b.identity_map(node->rank());
-      Node*& start = map[node->axes[0]].offset;
-      for (size_t piece = 0; piece < i; ++piece) start = b.add(start, in[piece]->shape[node->axes[0]]);
+      const int axis = node->as<payload::Concat>().axis;
+      Node*& start = map[axis].offset;
+      for (size_t piece = 0; piece < i; ++piece) start = b.add(start, in[piece]->shape[axis]);
       return b.view(cotangent, in[i]->shape, map);
     }
     case Prim::Update:
-      return i == 0 ? b.update(cotangent, b.zeros_like(in[1]), node->map)
-                    : b.view(cotangent, in[1]->shape, node->map);
+      return i == 0 ? b.update(cotangent, b.zeros_like(in[1]), map_of(*node))
+                    : b.view(cotangent, in[1]->shape, map_of(*node));
     case Prim::Reduce:
-      require(node->combine != Prim::Mul, kNoRule);
+      require(fold_of(node).combine != Prim::Mul, kNoRule);
       return is_extreme(node) ? b.mul(stretch_back(node, cotangent), shares_in_extreme(node))
                               : stretch_back(node, cotangent);
-    case Prim::Scan:
-      require(node->combine == Prim::Add, kNoRule);
-      return flip(b.scan(Prim::Add, flip(cotangent, node->axes[0]), node->axes[0]), node->axes[0]);
+    case Prim::Scan: {
+      require(fold_of(node).combine == Prim::Add, kNoRule);
+      const int axis = fold_of(node).axes[0];
+      return flip(b.scan(Prim::Add, flip(cotangent, axis), axis), axis);
+    }
     case Prim::MatMul:
       return i == 0 ? b.matmul(cotangent, b.transpose(value(in[1])))
                     : b.matmul(b.transpose(value(in[0])), cotangent);

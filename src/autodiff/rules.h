@@ -6,6 +6,7 @@
 
 namespace rushlight::autodiff {
 
+namespace payload = primitives::payload;
 using primitives::Builder;
 using primitives::Node;
 using primitives::Nodes;

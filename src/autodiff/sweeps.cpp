@@ -25,7 +25,7 @@ Nodes ancestors(const Nodes& roots) {
   std::ranges::for_each(roots, visit);
   for (size_t i = 0; i < found.size(); ++i) {
     std::ranges::for_each(found[i]->operands, visit);
-    visit(found[i]->summary);
+    if (const primitives::Summary* summary = summary_of(*found[i])) visit(summary->value);
   }
   std::ranges::sort(found, {}, &Node::id);
   return found;
@@ -95,7 +95,7 @@ Node* forget(Builder& b, const Nodes& variables, Node* node) {
     } else {
       made = b.track(operands[0], {operands.begin() + 1, operands.end()});
       made->plain = old->plain;
-      made->kinked = old->kinked;
+      made->payload = old->payload;
       made->batches = old->batches;
     }
     changed[old] = made;

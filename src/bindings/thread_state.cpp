@@ -9,7 +9,7 @@
 
 #include "aten/default_device.h"
 #include "aten/thread_modes.h"
-#include "jit/thread_state.h"
+#include "jit/environment.h"
 #include "values/libraries.h"
 
 namespace rushlight::bindings {

@@ -6,36 +6,40 @@
 #include "aten/derivatives/autograd_node.h"
 #include "interpreter/interpreter.h"
 #include "jit/kept_input.h"
+#include "jit/launch.h"
 
 namespace rushlight::runtime::jit {
 namespace {
 
 namespace autograd = torch::autograd;
 using at::Tensor;
+using lowering::Outputs;
+using lowering::Region;
 using Tensors = std::vector<Tensor>;
 using Phase = Variant::Phase;
 
-/// The interpreter's registers and slots as a region found them, with room for gradients after the registers.
+/// The interpreter's registers and slots as a region found them, with room after the registers for a backward
+/// pass's cotangents, and then for its gradients.
 class Restored {
  public:
-  Restored(Executable& executable, const Code& code, const Region& region, std::vector<Value> inputs)
-      : registers_(code.register_count + region.outputs.recorded.size() + inputs.size()),
+  Restored(Executable& executable, const Code& code, const Variant& variant, std::vector<Value> inputs)
+      : registers_(code.register_count + variant.region.outputs.recorded.size() + inputs.size()),
         state_(executable.module->slots.size()),
         frame_{.code = code, .registers = registers_.data(), .state = state_, .executable = &executable} {
     // A sequence is made anew, since its items may have been replaced meanwhile. They come after it.
     std::vector<std::vector<Value>> items(inputs.size());
     for (size_t place = inputs.size(); place-- > 0;) {
-      const Input& input = region.inputs[place];
+      const Input& input = variant.inputs[place];
       Value& value = inputs[place];
       std::ranges::reverse(items[place]);
       if (input.kind == Kind::List && input.length >= 0)
         value = Value::of_list(items[place], value.as_sequence().type);
       if (input.kind == Kind::Tuple && input.length >= 0)
         value = Value::of_tuple(items[place], value.as_sequence().type);
-      if (input.from == Input::From::Item) {
+      if (input.parent >= 0) {
         items[input.parent].push_back(value);
       } else {
-        (input.from == Input::From::Slot ? state_ : registers_)[input.index] = value;
+        (input.in_register >= 0 ? registers_[input.in_register] : state_[input.source.index]) = value;
       }
     }
   }
@@ -131,17 +135,18 @@ class RegionBackward : public autograd::Node {
       if (matches(*variant, frame, found, words)) return variant.get();
     }
     if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
-    Variant& variant = *forward->backwards.emplace_back(std::make_unique<Variant>());
-    variant.region = discover_backward(
-        {tier->module, tier->positions.at(head->function), *head->node, frame, region().environment,
-         region().history.fixes_sizes, region().history.takes_control},
-        region());
+    const FrameSignature signature(frame, forward->environment);
+    Region backward = lower_backward({tier->module, tier->surveys.at(head->function), *head->node, signature,
+                                      region().history.fixes_sizes, region().history.takes_control},
+                                     region());
+    Variant& variant = *forward->backwards.emplace_back(
+        std::make_unique<Variant>(std::move(backward), forward->environment, frame));
     if (!variant.region.declined) start_compiling(*tier, variant);
     return matches(variant, frame, found, words) ? &variant : nullptr;
   }
 
   std::optional<Tensors> run_kernel(const std::vector<Value>& values, const Tensors& cotangents) {
-    Restored restored(*executable, *code, region(), values);
+    Restored restored(*executable, *code, *forward, values);
     for (size_t i = 0; i < cotangents.size(); ++i)
       restored.spare()[part->outputs[i]] = Value::of_tensor(cotangents[i]);
     Found found;
@@ -151,7 +156,8 @@ class RegionBackward : public autograd::Node {
     if (variant->phase == Phase::Compiling && variant->job->done) activate(*tier, *variant);
     if (variant->phase != Phase::Ready) return std::nullopt;
     words.resize(variant->job->word_count);
-    if (launch(*variant, found, words.data(), restored.frame()) != fusion::Status::Done) return std::nullopt;
+    if (launch(*variant, found, words.data(), restored.frame()).status != kernel::Status::Done)
+      return std::nullopt;
     variant->runs.add();
     Tensors gradients;
     for (int place : part->inputs) {
@@ -181,18 +187,18 @@ class RegionBackward : public autograd::Node {
       autograd::set_history(variables.emplace_back(values[place].as_tensor().tensor_data()), link);
       values[place] = Value::of_tensor(variables.back());
     }
-    Restored restored(*executable, *code, region(), values);
+    Restored restored(*executable, *code, *forward, values);
     Frame& frame = restored.frame();
     {
-      const DefaultDtype dtype(region().environment.default_dtype);
+      const DefaultDtype dtype(forward->environment.default_dtype);
       interpret_part(frame, code->pc_of(*head->node), forward->stop_pc);
     }
     for (const size_t place : changed) inputs[place].repeat_change(values[place].as_tensor());
 
     const Outputs& outputs = region().outputs;
     std::vector<Value> made(outputs.recipes.size());
-    for (const auto& [index, recipe] : outputs.registers)
-      match_recipes(outputs, recipe, frame.registers[index], made);
+    for (size_t i = 0; i < outputs.results.size(); ++i)
+      match_recipes(outputs, outputs.results[i], frame.registers[forward->result_registers[i]], made);
     for (const auto& [index, recipe] : outputs.slots)
       match_recipes(outputs, recipe, frame.state[index], made);
     Tensors results;
@@ -212,8 +218,8 @@ class RegionBackward : public autograd::Node {
 
 /// Whether the run is the last that can reach the tensor's memory.
 bool is_last_use(const Variant& variant, const Input& input, const Tensor& tensor) {
-  return input.from == Input::From::Register && tensor.use_count() == 1 &&
-         tensor.storage().use_count() == 1 && std::ranges::count(variant.releases, input.index) > 0;
+  return input.in_register >= 0 && tensor.use_count() == 1 && tensor.storage().use_count() == 1 &&
+         std::ranges::count(variant.releases, input.in_register) > 0;
 }
 
 }  // namespace
@@ -227,7 +233,7 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
     const Value& value = *found[place];
     inputs.emplace_back(
         value, region.history.keepings[place],
-        value.is(Kind::Tensor) && is_last_use(variant, region.inputs[place], value.as_tensor()));
+        value.is(Kind::Tensor) && is_last_use(variant, variant.inputs[place], value.as_tensor()));
   }
   for (const History::Part& part : region.history.parts) {
     const auto node = make_autograd_node<RegionBackward>();

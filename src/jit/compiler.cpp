@@ -12,6 +12,11 @@
 
 #include "codegen/cpu/plugin.h"
 #include "jit/kernel_cache.h"
+#include "loops/text.h"
+#include "loops/verifier.h"
+#include "loops/write.h"
+#include "primitives/verifier.h"
+#include "schedule/plan.h"
 
 namespace rushlight::runtime::jit {
 namespace {
@@ -30,7 +35,7 @@ void* resolve(const char* name) {
 
 std::filesystem::path find_plugin() {
   std::error_code ignored;
-  return std::filesystem::absolute(our_library(), ignored).parent_path() / "librushlight_codegen.so";
+  return std::filesystem::absolute(our_library(), ignored).parent_path() / codegen::kPluginFile;
 }
 
 class Compiler {
@@ -127,8 +132,11 @@ class Compiler {
 
   void run(Job& job) {
     try {
-      fusion::Plan plan = fusion::fuse(*job.program, job.word_count, job.target);
-      job.kernel = kernel_for(plan.loops, job.cache, job.from_disk);
+      primitives::verify(*job.program);
+      schedule::Schedule plan = schedule::plan(*job.program, job.machine);
+      const loops::Program program = loops::write(plan);
+      loops::verify(program);
+      job.kernel = kernel_for(program, job.cache, job.from_disk);
       job.word_count = plan.word_count;
       job.frozen_packs = std::move(plan.frozen_packs);
     } catch (const std::exception& error) {
@@ -148,16 +156,16 @@ class Compiler {
     plugin_ = plugin;
   }
 
-  fusion::Kernel kernel_for(const fusion::LoopProgram& loops, const std::filesystem::path& cache,
+  kernel::Kernel kernel_for(const loops::Program& program, const std::filesystem::path& cache,
                             bool& from_disk) {
     if (plugin_ == nullptr) load_plugin();
-    const std::string name = std::string(kKernelPrefix) + digest(maker_ + "\n" + to_text(loops));
-    fusion::Kernel& kernel = kernels_[name];
+    const std::string name = std::string(kKernelPrefix) + digest(maker_ + "\n" + print(program));
+    kernel::Kernel& kernel = kernels_[name];
     if (kernel != nullptr) return kernel;
     std::optional<std::string> object = read_cached_object(cache, name);
     from_disk = object.has_value();
     if (!from_disk) {
-      object = plugin_->compile(loops, name, resolve);
+      object = plugin_->compile(program, name, resolve);
       write_cached_object(cache, name, *object);
     }
     return kernel = plugin_->load(*object, name, resolve);
@@ -171,7 +179,7 @@ class Compiler {
   const codegen::Plugin* plugin_ = nullptr;
   /// All that a kernel's code depends on besides its program.
   std::string maker_;
-  std::unordered_map<std::string, fusion::Kernel> kernels_;
+  std::unordered_map<std::string, kernel::Kernel> kernels_;
 
   std::mutex queue_mutex_;
   std::deque<std::weak_ptr<Job>> queue_;

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "fusion/fuse.h"
+#include "schedule/schedule.h"
 
 // The process's one compiler: the plugin, the thread that runs it, and the kernels that it has made.
 
@@ -15,14 +15,14 @@ namespace rushlight::runtime::jit {
 /// A program on its way to machine code. It holds no tensor, so any thread may drop it.
 struct Job {
   std::shared_ptr<const primitives::Program> program;
-  int word_count = 0;
-  fusion::Target target;
+  schedule::Machine machine;
   std::filesystem::path cache;
 
   /// Once it is set, there is a kernel or an error.
   std::atomic<bool> done = false;
-  fusion::Kernel kernel = nullptr;
-  std::vector<fusion::FrozenPack> frozen_packs;
+  kernel::Kernel kernel = nullptr;
+  int word_count = 0;
+  std::vector<schedule::FrozenPack> frozen_packs;
   bool from_disk = false;
   std::string error;
 };

@@ -1,10 +1,6 @@
 #include "jit/inputs.h"
 
-#include <ATen/SavedTensorHooks.h>
 #include <ATen/core/Tensor.h>
-#include <c10/core/DefaultDtype.h>
-#include <c10/core/GradMode.h>
-#include <c10/core/InferenceMode.h>
 #include <torch/csrc/autograd/forward_grad.h>
 #include <torch/csrc/autograd/variable.h>
 
@@ -12,17 +8,9 @@ namespace rushlight::runtime::jit {
 namespace {
 
 using c10::DispatchKey;
-using primitives::Element;
-using primitives::Node;
-using primitives::require;
+using From = lowering::Source::From;
 
-constexpr size_t kLongestSequence = 16;
-/// A list may hold itself.
-constexpr int kDeepestSequence = 8;
-constexpr int64_t kHighestRank = 8;
-/// In the order of Element.
-constexpr c10::ScalarType kDtypes[] = {c10::kBool,     c10::kByte,  c10::kInt,   c10::kLong,
-                                       c10::kBFloat16, c10::kFloat, c10::kDouble};
+constexpr ir::Type kSequences = Kind::Tuple | Kind::List | Kind::Slice;
 constexpr c10::DispatchKeySet kPlainKeys({DispatchKey::CPU, DispatchKey::AutogradCPU,
                                           DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU});
 
@@ -35,28 +23,25 @@ const char* obstacle_in(const c10::TensorImpl& tensor) {
   if (!kPlainKeys.isSupersetOf(tensor.key_set()) || !tensor.has_storage())
     return "a tensor is not a plain dense one";
   if (!element_of(tensor.dtype().toScalarType())) return "its dtype has no machine code";
-  if (tensor.dim() > kHighestRank) return "a tensor has more than 8 dimensions";
+  if (tensor.dim() > lowering::kHighestRank) return "a tensor has more than 8 dimensions";
   if (tensor.autograd_meta() != nullptr && in_forward_mode()) return "a tensor may have a forward gradient";
   if (tensor.numel() == 0 || tensor.storage().data() == nullptr) return "a tensor is empty";
   return nullptr;
 }
 
 int length_of(const Sequence& sequence) {
-  return sequence.items.size() > kLongestSequence ? -1 : static_cast<int>(sequence.items.size());
+  return sequence.items.size() > lowering::kLongestSequence ? -1 : static_cast<int>(sequence.items.size());
 }
 
-/// Whether the differentiated inputs are leaves with no hooks, each of which is no other input.
+bool has_hooks(const at::Tensor& tensor) {
+  const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
+  return meta != nullptr && !meta->hooks_.empty();
+}
+
 bool are_plain_leaves(std::span<const Input> inputs, const Found& found) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].differentiated) continue;
-    const at::Tensor& tensor = found[i]->as_tensor();
-    const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
-    if (meta != nullptr && (tensor.grad_fn() != nullptr || !meta->hooks_.empty())) return false;
-    for (size_t j = 0; j < inputs.size(); ++j)
-      if (j != i && inputs[j].kind == Kind::Tensor && found[j]->identity() == found[i]->identity())
-        return false;
-  }
-  return true;
+  return lowering::are_plain_leaves(
+      inputs, [&](size_t i) { return found[i]->as_tensor().is_leaf() && !has_hooks(found[i]->as_tensor()); },
+      [&](size_t i) { return found[i]->identity(); });
 }
 
 bool gather_tensor(const Input& input, const Value& value, Word* words, bool& has_autograd) {
@@ -80,56 +65,104 @@ bool gather_tensor(const Input& input, const Value& value, Word* words, bool& ha
   return true;
 }
 
-std::pair<const char*, const char*> extent_of(const c10::TensorImpl& tensor) {
+std::pair<uintptr_t, uintptr_t> extent_of(const c10::TensorImpl& tensor) {
   int64_t count = 1;
   for (int64_t d = 0; d < tensor.dim(); ++d) count += (tensor.size(d) - 1) * tensor.stride(d);
-  const auto* first = static_cast<const char*>(tensor.data());
-  return {first, first + count * static_cast<int64_t>(tensor.itemsize())};
+  const auto first = reinterpret_cast<uintptr_t>(tensor.data());
+  return {first, first + count * tensor.itemsize()};
+}
+
+Word word_of(const Value& number) {
+  return number.is(Kind::Float) ? primitives::to_word(number.as_float()) : number.as_int();
+}
+
+/// -1 for a slot.
+int register_of(const lowering::Source& source, const Code& code) {
+  if (source.from == From::Slot) return -1;
+  return source.from == From::Value ? code.operand_of(*source.value) : code.register_count + source.index;
+}
+
+const Value& value_of(const Input& input, const Frame& frame, const Found& earlier) {
+  if (input.in_register >= 0) return frame.registers[input.in_register];
+  return input.parent < 0 ? frame.state[input.source.index]
+                          : earlier[input.parent]->as_sequence().items[input.place];
+}
+
+lowering::TensorForm form_of_tensor(const Value& value) {
+  const at::Tensor& tensor = value.as_tensor();
+  if (const char* obstacle = obstacle_in(impl_of(value))) return {.obstacle = obstacle};
+  lowering::TensorForm form{.element = *element_of(tensor.scalar_type()),
+                            .strides = tensor.strides().vec(),
+                            .requires_grad = tensor.requires_grad(),
+                            .is_inference = tensor.is_inference(),
+                            .is_leaf = tensor.is_leaf(),
+                            .has_hooks = has_hooks(tensor),
+                            .is_shared = tensor.use_count() > 1,
+                            .identity = value.identity(),
+                            .extent = extent_of(impl_of(value))};
+  for (int64_t size : tensor.sizes()) form.sizes.push_back({size});
+  return form;
 }
 
 }  // namespace
 
-c10::ScalarType dtype_of(Element element) { return kDtypes[static_cast<int>(element)]; }
-
-std::optional<Element> element_of(c10::ScalarType dtype) {
-  const auto* found = std::ranges::find(kDtypes, dtype);
-  return found != std::end(kDtypes) ? std::optional(static_cast<Element>(found - kDtypes)) : std::nullopt;
+FrameSignature::FrameSignature(const Frame& frame, const Environment& environment) : frame_(frame) {
+  modes = environment.modes();
+  has_slots = !frame.state.empty();
 }
 
-Environment Environment::current() {
-  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  const bool grad_enabled = c10::GradMode::is_enabled();
-  return {keys.included_, keys.excluded_, c10::get_default_dtype_as_scalartype(), grad_enabled,
-          grad_enabled && at::SavedTensorDefaultHooks::get_hooks().has_value()};
+lowering::ValueForm FrameSignature::describe(const lowering::Source& source,
+                                             std::span<const int> path) const {
+  const Value* value = source.from == From::Slot ? &frame_.state[source.index]
+                                                 : &frame_.registers[register_of(source, frame_.code)];
+  for (int place : path) value = &value->as_sequence().items[place];
+  lowering::ValueForm form{value->kind()};
+  if (value->is(Kind::Tensor)) form.tensor = form_of_tensor(*value);
+  if (value->is(ir::kReal)) form.number = word_of(*value);
+  if (value->is(lowering::kSpelledKinds)) form.text = to_literal(*value).value_or(ir::Literal{}).text;
+  if (value->is(kSequences)) {
+    form.length = value->as_sequence().items.size();
+    form.type = value->as_sequence().type;
+  }
+  return form;
 }
 
-bool Environment::may_record() const {
-  return !hooks_saved_tensors && !thread.detects_anomalies && !excluded.has(DispatchKey::AutogradOther);
-}
-
-const char* Environment::obstacle() const {
-  if (!excluded.has(DispatchKey::AutocastCPU)) return "autocast is on";
-  return c10::default_included_set.isSupersetOf(included)
-             ? nullptr
-             : "a dispatch mode, a tracer or a function transform is active";
+std::vector<Input> inputs_like(std::span<const lowering::Input> lowered, const Frame& frame) {
+  std::vector<Input> inputs;
+  Found found;
+  for (const lowering::Input& described : lowered) {
+    Input& input = inputs.emplace_back(
+        Input{described, described.parent < 0 ? register_of(described.source, frame.code) : -1});
+    const Value& value = *found.emplace_back(&value_of(input, frame, found));
+    if (input.frozen || value.is(lowering::kSpelledKinds)) input.exact = value;
+    if (input.is_usable_tensor()) {
+      const c10::TensorImpl& tensor = impl_of(value);
+      input.keys = tensor.key_set();
+      input.dtype = tensor.dtype().toScalarType();
+      input.requires_grad = tensor.requires_grad();
+      if (input.frozen) input.frozen_data = tensor.data();
+    } else if (value.is(kSequences)) {
+      input.type = value.as_sequence().type.get();
+      // Holding the class keeps its address from being reused.
+      input.exact = Value::of_tuple({}, value.as_sequence().type);
+    }
+  }
+  return inputs;
 }
 
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words) {
   found.clear();
   bool has_autograd = false;
   for (const Input& input : inputs) {
-    if (input.from == Input::From::Slot && frame.state.empty()) return false;
-    const Value& value = input.from == Input::From::Register ? frame.registers[input.index]
-                         : input.from == Input::From::Slot
-                             ? frame.state[input.index]
-                             : found[input.parent]->as_sequence().items[input.index];
+    if (input.source.from == From::Slot && frame.state.empty()) return false;
+    const Value& value = value_of(input, frame, found);
     found.push_back(&value);
     if (value.kind() != input.kind) return false;
     if (input.kind == Kind::Tensor) {
       if (!gather_tensor(input, value, words, has_autograd)) return false;
     } else if (input.word >= 0) {
-      words[input.word] = input.kind == Kind::Float ? primitives::to_word(value.as_float()) : value.as_int();
-    } else if (value.is(Kind::Tuple | Kind::List | Kind::Slice)) {
+      words[input.word] = word_of(value);
+    } else if (value.is(kSequences)) {
       if (length_of(value.as_sequence()) != input.length || value.as_sequence().type.get() != input.type)
         return false;
     } else if (input.exact.kind() == input.kind && !value.same_as(input.exact)) {
@@ -140,147 +173,7 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
 }
 
 bool has_overlap(std::span<const Input> inputs, const Found& found) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].stands_apart) continue;
-    const auto [first, last] = extent_of(impl_of(*found[i]));
-    for (size_t j = 0; j < inputs.size(); ++j) {
-      if (j == i || inputs[j].kind != Kind::Tensor || inputs[j].word < 0) continue;
-      const auto [other_first, other_last] = extent_of(impl_of(*found[j]));
-      if (first < other_last && other_first < last) return true;
-    }
-  }
-  return false;
-}
-
-primitives::Operand InputReader::read(const ir::Value& value) {
-  const bool is_loaded = value.node != nullptr && value.node->op == ir::Op::Load;
-  return read_register(frame_.code.operand_of(value),
-                       is_loaded ? &module_.slots[value.node->get("slot").integer] : nullptr);
-}
-
-primitives::Operand InputReader::read_register(int index, const ir::Slot* slot) {
-  const std::pair key(Input::From::Register, index);
-  if (const auto known = known_.find(key); known != known_.end()) return known->second;
-  return known_[key] = describe({.from = key.first, .index = index}, frame_.registers[index], slot);
-}
-
-primitives::Operand InputReader::read_slot(int slot) {
-  const std::pair key(Input::From::Slot, slot);
-  if (const auto known = known_.find(key); known != known_.end()) return known->second;
-  require(!frame_.state.empty(), "the module's state is gone");
-  return known_[key] = describe({.from = key.first, .index = slot}, frame_.state[slot], &module_.slots[slot]);
-}
-
-primitives::Operand InputReader::describe(Input input, const Value& value, const ir::Slot* slot) {
-  const int place = static_cast<int>(inputs.size());
-  input.kind = value.kind();
-  inputs.push_back(std::move(input));
-  found.push_back(&value);
-  primitives::Builder& b = tracer_.builder;
-  primitives::Operand operand{.kind = value.kind()};
-  if (value.is(Kind::Tensor)) {
-    operand = describe_tensor(place, slot);
-  } else if (value.is(ir::kReal)) {
-    const Element element = value.is(Kind::Float) ? Element::Float64
-                            : value.is(Kind::Int) ? Element::Int64
-                                                  : Element::Bool;
-    inputs[place].word = add_words(1);
-    operand.number =
-        b.argument(inputs[place].word, element,
-                   value.is(Kind::Float) ? primitives::to_word(value.as_float()) : value.as_int());
-    if (slot != nullptr && slot->constant && !value.is(Kind::Float))
-      operand.number = b.constant(element, b.fix(operand.number));
-  } else if (value.is(Kind::Tuple | Kind::List | Kind::Slice)) {
-    int depth = 0;
-    for (int at = place; inputs[at].from == Input::From::Item; at = inputs[at].parent) ++depth;
-    require(depth < kDeepestSequence, "sequences are nested too deeply to unroll");
-    const Sequence& sequence = value.as_sequence();
-    inputs[place].length = length_of(sequence);
-    inputs[place].type = sequence.type.get();
-    // Holding the class keeps its address from being reused.
-    inputs[place].exact = Value::of_tuple({}, sequence.type);
-    operand.type = sequence.type;
-    if (inputs[place].length < 0) operand.opaque = "a sequence is too long to unroll";
-    for (int i = 0; i < inputs[place].length; ++i) {
-      operand.items.push_back(
-          describe({.from = Input::From::Item, .index = i, .parent = place}, sequence.items[i], nullptr));
-    }
-  } else if (value.is(Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat)) {
-    inputs[place].exact = value;
-    operand.text = to_literal(value).value_or(ir::Literal{}).text;
-  } else if (!value.is(Kind::None | Kind::Ellipsis | Kind::Unbound)) {
-    operand.opaque = "it takes a value that is neither a tensor nor a number";
-  }
-  operand.input = place;
-  return operand;
-}
-
-primitives::Operand InputReader::describe_tensor(int place, const ir::Slot* slot) {
-  primitives::Builder& b = tracer_.builder;
-  Input& input = inputs[place];
-  const c10::TensorImpl& tensor = impl_of(*found[place]);
-  if (const char* obstacle = obstacle_in(tensor)) {
-    saw_unusable_tensor = true;
-    return {.kind = Kind::Tensor, .opaque = obstacle};
-  }
-  const int rank = static_cast<int>(tensor.dim());
-  input.word = add_words(1 + 2 * rank);
-  input.length = rank;
-  input.keys = tensor.key_set();
-  input.dtype = tensor.dtype().toScalarType();
-  input.requires_grad = tensor.requires_grad();
-  const bool frozen = slot != nullptr && slot->constant;
-  if (frozen) {
-    input.exact = *found[place];
-    input.frozen_data = tensor.data();
-  }
-
-  // A parameter keeps its sizes, but a buffer or a cache may well not.
-  const bool fixed = fixes_sizes_ || frozen || (slot != nullptr && input.requires_grad);
-  const auto argument = [&](int word, int64_t hint) {
-    Node* symbol = b.argument(word, Element::Int64, hint);
-    if (fixed) return b.integer(b.fix(symbol));
-    symbolic_words.push_back(word);
-    return symbol;
-  };
-  primitives::Shape shape;
-  for (int d = 0; d < rank; ++d)
-    shape.push_back(tracer_.settle(argument(input.word + 1 + d, tensor.size(d))));
-
-  // A stride that makes the tensor dense is said in sizes, so that loops over it can be merged.
-  primitives::Order order = primitives::row_major_order(rank);
-  std::ranges::sort(order, {}, [&](int d) { return std::tuple(tensor.stride(d), tensor.size(d) != 1, -d); });
-  primitives::Nodes strides(rank);
-  Node* dense = b.integer(1);
-  for (int d : order) {
-    Node* stride = argument(input.word + 1 + rank + d, tensor.stride(d));
-    if (!stride->is_constant() && stride->hint == 0) stride = b.integer(b.fix(stride));
-    if (!stride->is_constant() && stride->hint == dense->hint && b.decide(b.eq(stride, dense)))
-      stride = dense;
-    strides[d] = stride;
-    if (stride->hint != 0 && !shape[d]->equals(1)) dense = b.mul(stride, shape[d]);
-  }
-  return primitives::Operand::of(tracer_.add_input(
-      b.input(input.word, *element_of(input.dtype), shape, strides, frozen), place, input.requires_grad));
-}
-
-void InputReader::check_writes() {
-  for (const auto& [id, content] : tracer_.state.contents) {
-    const primitives::Storage& storage = tracer_.storages[id];
-    if (storage.input < 0 || content.value == storage.initial) continue;
-    Input& input = inputs[storage.input];
-    require(input.frozen_data == nullptr, "it writes to a frozen tensor");
-    require(!impl_of(*found[storage.input]).is_inference() || c10::InferenceMode::is_enabled(),
-            "it writes to an inference tensor");
-    input.written = input.stands_apart = true;
-  }
-  for (const primitives::Storage& storage : tracer_.storages) {
-    if (storage.input < 0) continue;
-    inputs[storage.input].differentiated |= storage.differentiated;
-    inputs[storage.input].stands_apart |= storage.stands_apart;
-  }
-  require(!has_overlap(inputs, found), "a tensor that is written overlaps another");
-  require(are_plain_leaves(inputs, found), "it differentiates by a tensor that has a history or a hook");
+  return lowering::has_overlap(inputs, [&](size_t i) { return extent_of(impl_of(*found[i])); });
 }
 
 }  // namespace rushlight::runtime::jit

@@ -2,9 +2,12 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "jit/region.h"
+#include "lowering/region.h"
+#include "values/value.h"
 
 namespace rushlight::runtime::jit {
+
+using lowering::History;
 
 /// An input of a region, kept for a backward pass that computes the region again. Meanwhile the tensor may
 /// be written through `data` or NumPy, which its version does not show, or be given other memory.

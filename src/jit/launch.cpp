@@ -7,14 +7,15 @@
 #include <c10/core/impl/alloc_cpu.h>
 #include <dlfcn.h>
 
-#include "jit/packing.h"
-#include "jit/variants.h"
+#include "kernel/packing.h"
 #include "values/host.h"
 
 namespace rushlight::runtime::jit {
 namespace {
 
-using fusion::Service;
+using kernel::Service;
+using lowering::Outputs;
+using lowering::Recipe;
 using Make = Recipe::Make;
 
 /// A thread keeps an arena up to this size for its next call.
@@ -42,7 +43,7 @@ struct OpenMp {
   int (*threads)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_num_threads"));
 };
 
-void run_in_parallel(fusion::Task task, const Word* environment, Word count, Word grain) {
+void run_in_parallel(kernel::Task task, const Word* environment, Word count, Word grain) {
   static const OpenMp kOpenMp;
   if (!AT_PARALLEL_OPENMP || kOpenMp.parallel == nullptr) {
     return at::parallel_for(0, count, grain,
@@ -58,7 +59,7 @@ void run_in_parallel(fusion::Task task, const Word* environment, Word count, Wor
 }
 
 /// One run of a kernel.
-struct Run : fusion::Caller {
+struct Run : kernel::Caller {
   explicit Run(const Outputs& outputs)
       : Caller{serve_safely}, outputs(outputs), tensors(outputs.tensors.size()) {}
   Run(const Run&) = delete;
@@ -82,10 +83,10 @@ struct Run : fusion::Caller {
     switch (service) {
       case Service::Allocate: {
         static constexpr c10::DispatchKeySet kCpu(c10::DispatchKey::CPU);
-        const auto [dtype, rank] = outputs.tensors[arguments[0]];
+        const auto [element, rank] = outputs.tensors[arguments[0]];
         const c10::IntArrayRef sizes(arguments + 1, rank);
-        at::TensorBase tensor = at::detail::empty_strided_generic(sizes, c10::IntArrayRef(sizes.end(), rank),
-                                                                  c10::GetCPUAllocator(), kCpu, dtype);
+        at::TensorBase tensor = at::detail::empty_strided_generic(
+            sizes, c10::IntArrayRef(sizes.end(), rank), c10::GetCPUAllocator(), kCpu, dtype_of(element));
         const Word address = reinterpret_cast<Word>(tensor.unsafeGetTensorImpl()->storage().data());
         tensors[arguments[0]] = Value::of_tensor(std::move(tensor));
         return address;
@@ -100,12 +101,12 @@ struct Run : fusion::Caller {
         return reinterpret_cast<Word>(arena.memory.get());
       case Service::Parallel:
         did_much = true;
-        run_in_parallel(std::bit_cast<fusion::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]),
+        run_in_parallel(std::bit_cast<kernel::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]),
                         arguments[2], arguments[3]);
         return 1;
       case Service::Pack:
-        pack(std::bit_cast<const void*>(arguments[0]), std::bit_cast<void*>(arguments[1]),
-             {arguments[2], arguments[3], arguments[4], arguments[5], arguments[6], arguments[7]});
+        kernel::pack(std::bit_cast<const void*>(arguments[0]), std::bit_cast<void*>(arguments[1]),
+                     {arguments[2], arguments[3], arguments[4], arguments[5], arguments[6], arguments[7]});
         return 1;
       case Service::Poll:
         host().check_interrupt();
@@ -135,11 +136,11 @@ Value make_view(const Recipe& recipe, Value& base, const Word* words) {
   return Value::of_tensor(tensor.detach().as_strided(sizes, strides, offset).detach());
 }
 
-Value make_value(const Recipe& recipe, std::span<Value> made, Run& run, const Found& found,
-                 const Word* words) {
+Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> made, Run& run,
+                 const Found& found, const Word* words) {
   switch (recipe.make) {
     case Make::Constant:
-      return recipe.constant;
+      return constant;
     case Make::Input:
       return *found[recipe.index];
     case Make::Number:
@@ -164,15 +165,15 @@ Value make_value(const Recipe& recipe, std::span<Value> made, Run& run, const Fo
 
 }  // namespace
 
-fusion::Status launch(const Variant& variant, const Found& found, Word* words, Frame& frame,
-                      c10::function_ref<void(std::span<const Value>)> record) {
-  const Region& region = variant.region;
+kernel::Outcome launch(const Variant& variant, const Found& found, Word* words, Frame& frame,
+                       c10::function_ref<void(std::span<const Value>)> record) {
+  const lowering::Region& region = variant.region;
   for (const auto& [word, memory] : variant.packs) words[word] = reinterpret_cast<Word>(memory.get());
   const Outputs& outputs = region.outputs;
   Run run(outputs);
-  const fusion::Status status = variant.job->kernel(words, &run);
+  const auto outcome = kernel::Outcome::of(variant.job->kernel(words, &run));
   if (run.interrupt) std::rethrow_exception(run.interrupt);
-  if (status != fusion::Status::Done) return status;
+  if (outcome.status != kernel::Status::Done) return outcome;
 
   for (size_t i = 0; i < region.inputs.size(); ++i) {
     if (!region.inputs[i].written) continue;
@@ -181,16 +182,18 @@ fusion::Status launch(const Variant& variant, const Found& found, Word* words, F
   }
   c10::SmallVector<Value, 8> made;
   for (const Recipe& recipe : outputs.recipes)
-    made.push_back(make_value(recipe, {made.data(), made.size()}, run, found, words));
+    made.push_back(
+        make_value(recipe, variant.constants[made.size()], {made.data(), made.size()}, run, found, words));
   if (!outputs.recorded.empty()) record({made.data(), made.size()});
-  for (const auto& [index, recipe] : outputs.registers) frame.registers[index] = made[recipe];
+  for (size_t i = 0; i < outputs.results.size(); ++i)
+    frame.registers[variant.result_registers[i]] = made[outputs.results[i]];
   for (const auto& [index, recipe] : outputs.slots) frame.state[index] = made[recipe];
-  return status;
+  return outcome;
 }
 
 void FreeMemory::operator()(void* memory) const { c10::free_cpu(memory); }
 
-Memory pack_matrix(const void* source, const fusion::Packing& packing) {
+Memory pack_matrix(const void* source, const kernel::Packing& packing) {
   const Word panels = (packing.columns + packing.panel - 1) / packing.panel;
   Memory packed(c10::alloc_cpu(panels * packing.panel * packing.rows * packing.element_bytes));
   pack(source, packed.get(), packing);

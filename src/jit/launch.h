@@ -2,18 +2,15 @@
 
 #include <c10/util/FunctionRef.h>
 
-#include "fusion/fuse.h"
-#include "jit/region.h"
+#include "jit/variants.h"
 
 namespace rushlight::runtime::jit {
-
-struct Variant;
 
 /// Runs the kernel of a variant on what `gather` found. If it ends with Status::Done, the frame has the
 /// region's outputs; if not, nothing has changed. Throws only what an interrupt check throws.
 /// Where outputs require grad, `record` is given what each recipe has made, before the frame changes.
-fusion::Status launch(const Variant& variant, const Found& found, Word* words, Frame& frame,
-                      c10::function_ref<void(std::span<const Value>)> record = {});
+kernel::Outcome launch(const Variant& variant, const Found& found, Word* words, Frame& frame,
+                       c10::function_ref<void(std::span<const Value>)> record = {});
 
 struct FreeMemory {
   void operator()(void* memory) const;
@@ -21,6 +18,6 @@ struct FreeMemory {
 using Memory = std::unique_ptr<void, FreeMemory>;
 
 /// A packed copy of the matrix at `source`.
-Memory pack_matrix(const void* source, const fusion::Packing& packing);
+Memory pack_matrix(const void* source, const kernel::Packing& packing);
 
 }  // namespace rushlight::runtime::jit

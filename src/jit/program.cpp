@@ -83,7 +83,8 @@ Value Program::run(const ir::Method& method, std::span<const Value> arguments, s
   throw std::invalid_argument(method.name + " is not a method of this program's source");
 }
 
-std::string Program::explain_native() const { return tier_->explain(); }
+jit::Report Program::report() const { return tier_->report(); }
+std::string Program::explain_native() const { return explain(report()); }
 
 std::vector<std::vector<const ir::Node*>> Program::fused_regions() const { return tier_->fused_regions(); }
 

@@ -14,8 +14,9 @@ struct Code;
 struct Executable;
 class Overrides;
 namespace jit {
+struct Report;
 class Tier;
-}
+}  // namespace jit
 
 /// A module made ready to run. Many threads may run one at once.
 class Program {
@@ -34,7 +35,8 @@ class Program {
   /// Throws the ContractError that `run` would, if any.
   void check(const ir::Method& method, std::span<const Value> arguments, std::span<const Value> state) const;
 
-  /// What has run as machine code so far, and what stayed interpreted and why.
+  jit::Report report() const;
+  /// The same in words.
   std::string explain_native() const;
   /// The nodes of `optimized` in each region that has been fused so far.
   std::vector<std::vector<const ir::Node*>> fused_regions() const;

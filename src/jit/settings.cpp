@@ -1,22 +1,22 @@
 #include "jit/settings.h"
 
-#include <array>
 #include <cstdlib>
 #include <optional>
+#include <span>
 
 #include "values/error.h"
 
 namespace rushlight::runtime::jit {
 namespace {
 
-using Isa = fusion::Target::Isa;
-using Choices = std::array<std::string_view, 3>;
+using codegen::host_vectors;
+using codegen::kVectorNames;
+using codegen::Vectors;
 
-constexpr Choices kModes = {"off", "background", "always"};
-constexpr Choices kVectors = {"portable", "avx2", "avx512"};
+constexpr std::string_view kModes[] = {"off", "background", "always"};
 
 template <class Choice>
-std::optional<Choice> read_choice(const char* variable, const Choices& choices) {
+std::optional<Choice> read_choice(const char* variable, std::span<const std::string_view> choices) {
   const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
   if (value == nullptr || *value == '\0') return std::nullopt;
   std::string listed;
@@ -27,29 +27,19 @@ std::optional<Choice> read_choice(const char* variable, const Choices& choices) 
   raise("ValueError", std::string(variable) + " is '" + value + "', but must be " + listed);
 }
 
-Isa host_isa() {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq"))
-    return Isa::Avx512;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return Isa::Avx2;
-#endif
-  return Isa::Portable;
-}
-
 }  // namespace
 
 Settings Settings::from_environment() {
   const Mode mode = read_choice<Mode>("RUSHLIGHT_NATIVE", kModes).value_or(Mode::Background);
-  const Isa isa = read_choice<Isa>("RUSHLIGHT_VECTORS", kVectors).value_or(host_isa());
-  if (isa > host_isa()) {
-    raise("ValueError", "RUSHLIGHT_VECTORS is '" + std::string(name_of(fusion::Target{isa})) +
-                            "', which this processor lacks");
+  const Vectors vectors = read_choice<Vectors>("RUSHLIGHT_VECTORS", kVectorNames).value_or(host_vectors());
+  if (vectors > host_vectors()) {
+    raise("ValueError",
+          "RUSHLIGHT_VECTORS is '" + std::string(name_of(vectors)) + "', which this processor lacks");
   }
-  return {mode, {isa}};
+  return {mode, vectors};
 }
 
 std::string_view name_of(Mode mode) { return kModes[static_cast<size_t>(mode)]; }
-std::string_view name_of(fusion::Target target) { return kVectors[static_cast<size_t>(target.isa)]; }
+std::string_view name_of(Vectors vectors) { return kVectorNames[static_cast<size_t>(vectors)]; }
 
 }  // namespace rushlight::runtime::jit

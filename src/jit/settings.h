@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "fusion/loops.h"
+#include "codegen/cpu/machines.h"
 
 namespace rushlight::runtime::jit {
 
@@ -10,13 +10,13 @@ enum class Mode : uint8_t { Off, Background, Always };
 
 struct Settings {
   Mode mode = Mode::Background;
-  fusion::Target target;
+  codegen::Vectors vectors = codegen::Vectors::Portable;
 
   /// Reads RUSHLIGHT_NATIVE and RUSHLIGHT_VECTORS. Raises ValueError for a bad value.
   static Settings from_environment();
 };
 
 std::string_view name_of(Mode mode);
-std::string_view name_of(fusion::Target target);
+std::string_view name_of(codegen::Vectors vectors);
 
 }  // namespace rushlight::runtime::jit

@@ -1,6 +1,7 @@
 #include "jit/tier.h"
 
 #include "jit/backward.h"
+#include "jit/launch.h"
 
 namespace rushlight::runtime::jit {
 namespace {
@@ -9,8 +10,8 @@ using Phase = Variant::Phase;
 
 /// Sizes that a general kernel has seen this often get a kernel of their own.
 constexpr int64_t kStableSightings = 4;
-/// A variant that has bailed this often, and in a quarter of its calls, wastes more than it saves.
-constexpr int64_t kTooManyBails = 4;
+/// A variant that has failed this often, and in a quarter of its calls, wastes more than it saves.
+constexpr int64_t kTooManyFailures = 4;
 
 /// One arrival of the interpreter at a head.
 class Visit {
@@ -30,7 +31,7 @@ class Visit {
       }
       for (int i = count; i-- > 0;) {
         const Variant& variant = *head_.variants[i];
-        if (variant.phase == Phase::Retired || variant.region.environment != environment_ ||
+        if (variant.phase == Phase::Retired || variant.environment != environment_ ||
             !matches(variant, frame_, found_, words_))
           continue;
         if (variant.phase == Phase::Compiling) resume_compiling();
@@ -49,19 +50,19 @@ class Visit {
   }
 
   std::optional<int> try_kernel(Variant& variant) {
-    const Region& region = variant.region;
     words_.resize_for_overwrite(variant.job->word_count);
-    if (region.environment != environment_ || !gather(region.inputs, frame_, found_, words_.data()))
+    if (variant.environment != environment_ || !gather(variant.inputs, frame_, found_, words_.data()))
       return std::nullopt;
-    if (variant.writes_inputs && has_overlap(region.inputs, found_)) return std::nullopt;
+    if (variant.writes_inputs && has_overlap(variant.inputs, found_)) return std::nullopt;
     if (!variant.is_specialised && head_.specialised < Head::kMostSpecialised && has_stable_sizes(variant))
       add_variant(head_.count, true);
-    const fusion::Status status = launch(
+    const kernel::Outcome outcome = launch(
         variant, found_, words_.data(), frame_,
         [&](std::span<const Value> made) { record_history(tier_, head_, variant, frame_, found_, made); });
-    if (status == fusion::Status::Mismatch) return std::nullopt;
-    if (status == fusion::Status::Bailed) {
-      if (variant.bails.add() >= kTooManyBails && 3 * variant.bails.get() > variant.runs.get())
+    if (outcome.status == kernel::Status::Mismatch) return std::nullopt;
+    if (outcome.status != kernel::Status::Done) {
+      variant.last_failure.set(outcome.code());
+      if (variant.failures.add() >= kTooManyFailures && 3 * variant.failures.get() > variant.runs.get())
         retire(variant);
       return interpret(variant);
     }
@@ -103,12 +104,12 @@ class Visit {
       if (!specialised) head_.overflowed = true;
       return false;
     }
-    const Positions& positions = tier_.positions.try_emplace(head_.function, *head_.function).first->second;
-    auto variant = std::make_unique<Variant>();
-    variant->region = discover(
-        {tier_.module, positions, *head_.node, frame_, environment_, specialised, head_.takes_control});
+    lowering::Survey& survey = tier_.surveys.try_emplace(head_.function, *head_.function).first->second;
+    const FrameSignature signature(frame_, environment_);
+    auto variant = std::make_unique<Variant>(
+        lowering::lower({tier_.module, survey, *head_.node, signature, specialised, head_.takes_control}),
+        environment_, frame_);
     variant->is_specialised = specialised;
-    variant->stop_pc = frame_.code.pc_of(*variant->region.stop);
     if (specialised) ++head_.specialised;
     if (!variant->region.declined) {
       prepare(*variant);
@@ -124,18 +125,15 @@ class Visit {
   }
 
   void prepare(Variant& variant) {
-    const Region& region = variant.region;
     for (const Instruction& instruction :
          std::span(frame_.code.instructions).subspan(pc_, variant.stop_pc - pc_)) {
       for (Operand dead : instruction.releases) {
         // What the region itself defines never reaches a register, unless it is handed on.
-        const auto is_read = [&](const Input& input) {
-          return input.from == Input::From::Register && input.index == dead;
-        };
-        if (std::ranges::any_of(region.inputs, is_read)) variant.releases.push_back(dead);
+        const auto is_read = [&](const Input& input) { return input.in_register == dead; };
+        if (std::ranges::any_of(variant.inputs, is_read)) variant.releases.push_back(dead);
       }
     }
-    variant.writes_inputs = std::ranges::any_of(region.inputs, &Input::stands_apart);
+    variant.writes_inputs = std::ranges::any_of(variant.inputs, &Input::stands_apart);
     start_compiling(tier_, variant);
   }
 
@@ -157,15 +155,16 @@ Tier::Tier(const ir::Module& module) : state_(new State{module, Settings::from_e
 Tier::~Tier() = default;
 
 int Tier::add_head(const ir::Function& function, const ir::Node& node) {
-  const bool is_entry = &node == first_node(function) && may_lower(node) && !ir::is_terminator(node.op) &&
+  const bool is_entry = &node == lowering::first_node(function) && lowering::may_lower(node) &&
+                        !ir::is_terminator(node.op) &&
                         std::ranges::count(state_->module.methods, function.name, &ir::Method::function) > 0;
   const bool is_head =
-      is_entry || node.op == ir::Op::Loop || node.op == ir::Op::Closure || may_use_tensors(node);
+      is_entry || node.op == ir::Op::Loop || node.op == ir::Op::Closure || lowering::may_use_tensors(node);
   if (!is_head || !state_->disabled.empty()) return -1;
   Head& head = state_->heads.emplace_back();
   head.function = &function;
   head.node = &node;
-  head.may_lower = may_lower(node);
+  head.may_lower = lowering::may_lower(node);
   return static_cast<int>(state_->heads.size()) - 1;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "interpreter/accelerator.h"
+#include "jit/report.h"
 
 namespace rushlight::runtime::jit {
 
@@ -17,8 +18,7 @@ class Tier final : public Accelerator {
   int add_head(const ir::Function& function, const ir::Node& node) override;
   int enter(int head, int pc, Frame& frame) override;
 
-  /// What has run as machine code so far, and what stayed interpreted and why.
-  std::string explain() const;
+  Report report() const;
   /// The nodes that work on tensors in each region that has been given to the compiler.
   std::vector<std::vector<const ir::Node*>> fused_regions() const;
 

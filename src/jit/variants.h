@@ -4,9 +4,10 @@
 #include <deque>
 
 #include "jit/compiler.h"
-#include "jit/launch.h"
+#include "jit/inputs.h"
 #include "jit/settings.h"
 #include "jit/tier.h"
+#include "lowering/region.h"
 
 // What a tier knows of the regions that it has found.
 
@@ -37,7 +38,17 @@ struct Variant {
     Retired,
   };
 
-  Region region;
+  /// For a region that has just been lowered from this frame.
+  Variant(lowering::Region lowered, const Environment& environment, const Frame& frame);
+
+  const lowering::Region region;
+  const Environment environment;
+  const std::vector<Input> inputs;
+  /// Where each of the region's results goes.
+  std::vector<int> result_registers;
+  /// By recipe. None for one that makes no constant.
+  std::vector<Value> constants;
+
   bool is_specialised = false;
   std::shared_ptr<Job> job;
   std::atomic<Phase> phase = Phase::Declined;
@@ -52,7 +63,9 @@ struct Variant {
   std::vector<std::unique_ptr<Variant>> backwards;
 
   Tally runs;
-  Tally bails;
+  Tally failures;
+  /// The code of the last.
+  Tally last_failure;
   /// How often some sizes have been seen, by their hash.
   struct Sighting {
     Tally hash;
@@ -87,9 +100,10 @@ struct Tier::State {
   /// Why nothing is compiled, or nothing.
   std::string disabled;
   std::deque<Head> heads;
-  std::map<const ir::Function*, Positions> positions;
+  /// Guarded by `lock_tiers`.
+  std::map<const ir::Function*, lowering::Survey> surveys;
   /// So that variants share their packed weights. The key's address is kept alive by those that do.
-  std::map<std::pair<const void*, fusion::Packing>, std::weak_ptr<void>> packs;
+  std::map<std::pair<const void*, kernel::Packing>, std::weak_ptr<void>> packs;
 };
 
 using Words = c10::SmallVector<Word, 96>;

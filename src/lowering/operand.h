@@ -9,9 +9,17 @@
 
 // Python values as they are known while a region is lowered.
 
+namespace rushlight::primitives {}
+namespace rushlight::lowering {
+using namespace primitives;
+}
 namespace rushlight::primitives {
 
 using ir::Kind;
+
+/// The kinds whose whole value is an operand's `text`.
+inline constexpr ir::Type kSpelledKinds =
+    Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat;
 
 /// One step from a storage's content towards a view of it. Without a map it is a reshape.
 struct Step {

@@ -182,6 +182,7 @@ Operand Tape::fork(Arguments in) {
 Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
   require(!tracer_.spoiled, "a tensor that autograd saved has been written since");
   has_differentiated_ = true;
+  ++tracer_.input_changes;
   Nodes variables;
   bool has_input = false;
   for (const Operand& operand : items_in(tensors)) {
@@ -379,6 +380,7 @@ Operand Tape::enter_rows(Arguments in) {
     require(std::ranges::none_of(read, overlaps) && std::ranges::count_if(written, overlaps) == 1,
             "its rows depend on each other");
     for (int root : tracer_.storages[target->storage].roots) tracer_.storages[root].stands_apart = true;
+    ++tracer_.input_changes;
   }
   require(b_.decide(b_.lt(b_.integer(1), most)), "its rows are too large to batch");
   Node* rest = b_.sub(end, start);

@@ -1,9 +1,11 @@
 #include "lowering/tracer.h"
 
+#include "lowering/signature.h"
+
 namespace rushlight::primitives {
 namespace {
 
-constexpr int kHighestRank = 8;
+using lowering::kHighestRank;
 /// Writes to an input go to a copy until the region ends. These bound the time spent on copying.
 constexpr int64_t kLargestCopiedInput = 1 << 12;
 constexpr int64_t kLargestInputCopiedForLoop = 1 << 18;
@@ -21,7 +23,7 @@ TensorRef Tracer::add_input(Node* input, int place, bool requires_grad) {
   Tensor tensor{.storage = id,
                 .element = input->element,
                 .shape = input->shape,
-                .strides = input->strides,
+                .strides = strides_of(*input),
                 .offset = builder.integer(0),
                 .is_base = true};
   storages.push_back({std::make_shared<Tensor>(std::move(tensor)), input, place, requires_grad, {id}});
@@ -237,6 +239,7 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
     if (may_alias(other, tensor->storage)) its.value = nullptr;
   }
   state.contents[tensor->storage] = content;
+  if (storage.input >= 0) ++input_changes;
 }
 
 void Tracer::forbid_partial_overlap(const Tensor& written, const Tensor& source) {
@@ -271,7 +274,8 @@ Node* Tracer::settle(Node* size, Node* limit) {
     if (size->limit == nullptr) size->limit = limit;
     require(size->limit != nullptr, "a size is computed in the region");
     // The limit may have been set on another path.
-    check(builder.both(builder.le(builder.integer(0), size), builder.le(size, size->limit)));
+    check(builder.both(builder.le(builder.integer(0), size), builder.le(size, size->limit)),
+          Status::RarePath);
     return size;
   }
   if (builder.decide(builder.lt(one, size))) return fixes_sizes ? builder.integer(builder.fix(size)) : size;
@@ -280,7 +284,7 @@ Node* Tracer::settle(Node* size, Node* limit) {
 }
 
 Node* Tracer::unify(Node* a, Node* b) {
-  check(builder.eq(a, b));
+  check(builder.eq(a, b), Status::BadSize);
   return b->is_constant() || (b->invariant && !a->invariant) ? b : a;
 }
 
@@ -302,8 +306,9 @@ Node* Tracer::stretch(Node* value, const Shape& shape) {
   return builder.broadcast(value, shape);
 }
 
-void Tracer::check(Node* condition) {
-  builder.check(predicate != nullptr ? builder.either(condition, builder.invert(predicate)) : condition);
+void Tracer::check(Node* condition, Status failure) {
+  builder.check(predicate != nullptr ? builder.either(condition, builder.invert(predicate)) : condition,
+                failure);
 }
 
 }  // namespace rushlight::primitives

@@ -112,7 +112,7 @@ class Tracer {
   /// `value`, stretched to `shape`, which it must fit.
   Node* stretch(Node* value, const Shape& shape);
   /// Like Builder::check, but only where `predicate` holds.
-  void check(Node* condition);
+  void check(Node* condition, Status failure = Status::RarePath);
 
   Builder builder;
   State state;
@@ -126,6 +126,8 @@ class Tracer {
   std::set<int> saved;
   /// One of those has been written since, so that eager's backward pass may be an error.
   bool spoiled = false;
+  /// Goes up when an input is written, differentiated by, or has to stand apart.
+  int input_changes = 0;
 
   // What depends on the call being lowered, or on the run time.
   /// False in inference mode, and where saved tensors go through hooks.

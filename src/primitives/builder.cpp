@@ -6,26 +6,23 @@
 namespace rushlight::primitives {
 namespace {
 
-constexpr size_t kMostTerms = 8;
-constexpr size_t kHighestDegree = 8;
-
-bool is_index(const Node* node) { return node->element == Element::Int64 && node->rank() == 0; }
-
-bool is_small(const Polynomial& polynomial) {
-  return polynomial.terms().size() <= kMostTerms &&
-         std::ranges::all_of(polynomial.terms(),
-                             [](const auto& term) { return term.first.size() <= kHighestDegree; });
-}
-
+/// Equal for nodes that give the same value.
 std::vector<int64_t> key_of(const Node& node) {
-  std::vector<int64_t> key = {static_cast<int>(node.prim),        static_cast<int>(node.element),
-                              static_cast<int>(node.combine),     node.index,
-                              node.is_constant() ? node.hint : 0, node.rank(),
-                              std::ssize(node.operands),          std::ssize(node.axes)};
-  key.insert(key.end(), node.axes.begin(), node.axes.end());
+  std::vector<int64_t> key = {static_cast<int>(node.prim), static_cast<int>(node.element),
+                              node.is_constant() ? node.hint : 0, node.rank(), std::ssize(node.operands)};
   for (const Node* operand : node.operands) key.push_back(operand->id);
-  if (node.summary != nullptr) key.push_back(node.summary->id);
   for_each_extent(node, [&](const Node* extent) { key.push_back(extent->id); });
+  if (const auto* in = node.find<payload::InWord>()) key.push_back(in->word);
+  if (const auto* input = node.find<payload::Input>()) key.push_back(input->word);
+  if (const auto* concat = node.find<payload::Concat>()) key.push_back(concat->axis);
+  if (const auto* scatter = node.find<payload::Scatter>()) key.push_back(static_cast<int>(scatter->combine));
+  if (const auto* row = node.find<payload::Row>()) key.push_back(row->batch);
+  if (const auto* fold = node.find<payload::Fold>()) {
+    key.push_back(static_cast<int>(fold->combine));
+    key.insert(key.end(), fold->axes.begin(), fold->axes.end());
+  }
+  if (const Summary* summary = summary_of(node))
+    key.insert(key.end(), {static_cast<int>(summary->part), summary->value->id});
   return key;
 }
 
@@ -49,13 +46,8 @@ bool is_splat(const Node* node) { return node->prim == Prim::View && node->opera
 Builder::Builder(Program& program) : program_(program), open_{&program.main} {}
 
 Node* Builder::make(Node node) {
-  node.id = static_cast<int>(program_.nodes.size());
   for (const Node* operand : node.operands) node.batches |= operand->batches;
-  Node* made = &program_.nodes.emplace_back(std::move(node));
-  if (is_index(made) && made->polynomial.terms().empty()) {
-    made->polynomial = made->is_constant() ? Polynomial(made->hint) : Polynomial::variable(made->id);
-  }
-  return made;
+  return program_.add(std::move(node));
 }
 
 Node* Builder::append(Node* node, Body* body) {
@@ -95,16 +87,18 @@ Node* Builder::constant(Element element, Word value) {
 }
 
 Node* Builder::argument(int word, Element element, Word hint) {
-  return intern({.prim = Prim::Argument, .element = element, .index = word, .invariant = true, .hint = hint});
+  return intern({.prim = Prim::Argument,
+                 .element = element,
+                 .payload = payload::InWord{word},
+                 .invariant = true,
+                 .hint = hint});
 }
 
 Node* Builder::input(int word, Element element, Shape shape, Nodes strides, bool frozen) {
   return intern({.prim = Prim::Input,
                  .element = element,
                  .shape = std::move(shape),
-                 .index = word,
-                 .strides = std::move(strides),
-                 .frozen = frozen});
+                 .payload = payload::Input{word, std::move(strides), frozen}});
 }
 
 Node* Builder::iota(Node* size) { return intern({.prim = Prim::Iota, .shape = {size}}); }
@@ -127,7 +121,7 @@ Node* Builder::simplify(Prim prim, const Nodes& operands) {
     if (a->is_constant()) std::swap(a, b);
     if (b->is_constant()) return (b->hint != 0) == (prim == Prim::And) ? a : b;
   }
-  if (!is_index(a) || !is_index(b) || operands.size() != 2) return nullptr;
+  if (!a->is_index() || !b->is_index() || operands.size() != 2) return nullptr;
   if (prim == Prim::Add || prim == Prim::Sub || prim == Prim::Mul) return integer_arithmetic(prim, a, b);
   if (prim == Prim::Div && b->equals(1)) return a;
   const std::optional<int64_t> gap = (a->polynomial - b->polynomial).constant();
@@ -137,11 +131,9 @@ Node* Builder::simplify(Prim prim, const Nodes& operands) {
 }
 
 Node* Builder::integer_arithmetic(Prim prim, Node* a, Node* b) {
-  const Polynomial value = prim == Prim::Add   ? a->polynomial + b->polynomial
-                           : prim == Prim::Sub ? a->polynomial - b->polynomial
-                                               : a->polynomial * b->polynomial;
+  const Polynomial value = arithmetic(prim, a->polynomial, b->polynomial);
   if (const auto fixed = value.constant()) return integer(*fixed);
-  if (!is_small(value)) return nullptr;
+  if (!value.is_small()) return nullptr;
   const Polynomial::Monomial& last = value.terms().rbegin()->first;
   if (value == Polynomial::variable(last[0])) return &program_.nodes[last[0]];
   if (const auto known = integers_.find(value); known != integers_.end() && visible(known->second)) {
@@ -183,11 +175,7 @@ Node* Builder::apply(Prim prim, Nodes operands) {
     Node node{.prim = prim, .element = to, .operands = operands};
     node.invariant = std::ranges::all_of(operands, &Node::invariant);
     if (std::ranges::any_of(operands, &Node::rank)) node.shape = shape;
-    if (node.invariant) {
-      std::vector<Word> hints;
-      for (const Node* operand : operands) hints.push_back(operand->hint);
-      node.hint = fold(prim, from, to, hints);
-    }
+    if (node.invariant) node.hint = fold_hints(node);
     result =
         std::ranges::all_of(operands, &Node::is_constant) ? constant(to, node.hint) : intern(std::move(node));
   }
@@ -265,8 +253,9 @@ std::optional<IndexMap> Builder::splitting_map(const Shape& from, const Shape& t
 
 Node* Builder::view(Node* x, Shape shape, IndexMap map) {
   const int rank = static_cast<int>(shape.size());
-  if (x->prim == Prim::View && x->summary == nullptr)
-    return view(x->operands[0], std::move(shape), compose(x->map, map, rank));
+  const Summary* summary = summary_of(*x);
+  if (x->prim == Prim::View && summary == nullptr)
+    return view(x->operands[0], std::move(shape), compose(map_of(*x), map, rank));
   bool whole = shape == x->shape;
   for (size_t d = 0; d < map.size(); ++d) {
     whole &= map[d].offset->equals(0);
@@ -279,13 +268,13 @@ Node* Builder::view(Node* x, Shape shape, IndexMap map) {
     }
   }
   if (whole) return x;
-  if (x->summary != nullptr && x->index == 2 && map.back() == map[map.size() - 2])
-    return view(x->summary, std::move(shape), {map.begin(), map.end() - 1});
+  if (summary != nullptr && summary->part == Summary::Part::Diagonal && map.back() == map[map.size() - 2])
+    return view(summary->value, std::move(shape), {map.begin(), map.end() - 1});
   return intern({.prim = Prim::View,
                  .element = x->element,
                  .shape = std::move(shape),
                  .operands = {x},
-                 .map = std::move(map)});
+                 .payload = payload::View{std::move(map)}});
 }
 
 Node* Builder::spread(Node* x, Shape shape, const std::vector<int>& axes) {
@@ -306,9 +295,9 @@ Node* Builder::broadcast(Node* x, Shape shape) {
 
 Node* Builder::reshape(Node* x, Shape shape) {
   if (is_splat(x)) return broadcast(x->operands[0], std::move(shape));
-  const bool only_splits = x->prim == Prim::View && x->summary == nullptr &&
+  const bool only_splits = x->prim == Prim::View && summary_of(*x) == nullptr &&
                            product(x->shape) == product(x->operands[0]->shape) &&
-                           splitting_map(x->operands[0]->shape, x->shape) == x->map;
+                           splitting_map(x->operands[0]->shape, x->shape) == map_of(*x);
   if (only_splits || x->prim == Prim::Reshape) return reshape(x->operands[0], std::move(shape));
   if (auto map = splitting_map(x->shape, shape)) return view(x, std::move(shape), std::move(*map));
   require(std::ranges::all_of(x->shape, &Node::invariant),
@@ -340,7 +329,7 @@ Node* Builder::concat(Nodes pieces, int axis) {
                  .element = element,
                  .shape = std::move(shape),
                  .operands = std::move(pieces),
-                 .axes = {axis}});
+                 .payload = payload::Concat{axis}});
 }
 
 Node* Builder::update(Node* base, Node* value, IndexMap map) {
@@ -350,7 +339,7 @@ Node* Builder::update(Node* base, Node* value, IndexMap map) {
                  .element = base->element,
                  .shape = base->shape,
                  .operands = {base, value},
-                 .map = std::move(map)});
+                 .payload = payload::Write{std::move(map)}});
 }
 
 Node* Builder::scatter(Prim combine, Node* base, Node* value, const Nodes& indices) {
@@ -360,7 +349,7 @@ Node* Builder::scatter(Prim combine, Node* base, Node* value, const Nodes& indic
                  .element = base->element,
                  .shape = base->shape,
                  .operands = std::move(operands),
-                 .combine = combine});
+                 .payload = payload::Scatter{combine}});
 }
 
 Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
@@ -387,8 +376,7 @@ Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
                    .element = x->element,
                    .shape = std::move(kept),
                    .operands = {x},
-                   .combine = combine,
-                   .axes = std::move(axes)});
+                   .payload = payload::Fold{combine, std::move(axes)}});
   }
   Node* total = broadcast(constant(x->element, identity_of(combine, x->element)), kept);
   for (int64_t flat = 0; flat < count; ++flat) {
@@ -417,8 +405,7 @@ Node* Builder::scan(Prim combine, Node* x, int axis) {
                  .element = x->element,
                  .shape = x->shape,
                  .operands = {x},
-                 .combine = combine,
-                 .axes = {axis}});
+                 .payload = payload::Fold{combine, {axis}}});
 }
 
 Node* Builder::matmul(Node* a, Node* b) {
@@ -444,26 +431,27 @@ Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change)
     case Prim::Cast:
       return cast(in[0], node.element);
     case Prim::View:
-      return node.summary != nullptr ? summarize(in[0], node.index, change(node.summary))
-                                     : view(in[0], node.shape, node.map);
+      if (const Summary* summary = summary_of(node))
+        return summarize(in[0], {summary->part, change(summary->value)});
+      return view(in[0], node.shape, map_of(node));
     case Prim::Reshape:
       return reshape(in[0], node.shape);
     case Prim::Gather:
       return gather(in[0], node.shape, {in.begin() + 1, in.end()});
     case Prim::Concat:
-      return concat(in, node.axes[0]);
+      return concat(in, node.as<payload::Concat>().axis);
     case Prim::Update:
-      return update(in[0], in[1], node.map);
+      return update(in[0], in[1], map_of(node));
     case Prim::Scatter:
-      return scatter(node.combine, in[0], in[1], {in.begin() + 2, in.end()});
+      return scatter(node.as<payload::Scatter>().combine, in[0], in[1], {in.begin() + 2, in.end()});
     case Prim::Reduce:
-      return reduce(node.combine, in[0], node.axes);
+      return reduce(node.as<payload::Fold>().combine, in[0], node.as<payload::Fold>().axes);
     case Prim::Scan:
-      return scan(node.combine, in[0], node.axes[0]);
+      return scan(node.as<payload::Fold>().combine, in[0], node.as<payload::Fold>().axes[0]);
     case Prim::MatMul:
       return matmul(in[0], in[1]);
     case Prim::Row:
-      return row(in[0], node.index);
+      return row(in[0], node.as<payload::Row>().batch);
     default:
       return broadcast(apply(node.prim, std::move(in)), node.shape);
   }
@@ -482,19 +470,26 @@ Word Builder::fix(Node* scalar) {
   return scalar->hint;
 }
 
-void Builder::check(Node* condition) {
+void Builder::check(Node* condition, Status failure) {
   condition = is_splat(condition) ? condition->operands[0] : reduce_all(Prim::And, condition);
-  if (condition->batches != 0) return check(for_every_row(condition));
+  if (condition->batches != 0) return check(for_every_row(condition), failure);
   if (condition->invariant) {
     require(decide(condition), "eager raises an error here, or takes a rare path");
   } else {
-    intern({.prim = Prim::Check, .element = Element::Bool, .operands = {condition}});
+    intern({.prim = Prim::Check,
+            .element = Element::Bool,
+            .operands = {condition},
+            .payload = payload::Failure{failure, site}});
   }
 }
 
+void Builder::fail(Status failure) {
+  append(make({.prim = Prim::Fail, .payload = payload::Failure{failure, site}}));
+}
+
 void Builder::open(Node* owner) {
-  owner->body = &program_.bodies.emplace_back(Body{.owner = owner});
-  open_.push_back(owner->body);
+  open_.push_back(&program_.bodies.emplace_back(Body{.owner = owner}));
+  owner->payload = payload::Control{open_.back()};
 }
 
 void Builder::close() {
@@ -514,8 +509,9 @@ void Builder::wrap(Node* owner, size_t first) {
 bool Builder::visible(const Node* node) const {
   if (node->is_tracked()) return visible(node->plain);
   if (node->prim == Prim::Parameter) {
-    const bool is_result = std::ranges::find(node->target->results, node) != node->target->results.end();
-    return is_result ? visible(node->target) : std::ranges::find(open_, node->target->body) != open_.end();
+    const Node* owner = node->as<payload::Target>().owner;
+    return owner->prim == Prim::Block ? visible(owner)
+                                      : std::ranges::find(open_, body_of(*owner)) != open_.end();
   }
   return node->parent == &program_.prologue || std::ranges::find(open_, node->parent) != open_.end();
 }

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "primitives/program.h"
 
@@ -90,8 +92,8 @@ class Builder {
   /// `value`, whose derivative by `x` is 1 where `passes` holds, and 0 elsewhere.
   Node* gate(Node* value, Node* x, Node* passes, bool kinked = false);
   Node* row(Node* x, int batch);
-  /// See Node::summary.
-  Node* summarize(Node* x, int dimensions, Node* summary);
+  /// `x`, but that a use of only that part takes the summary.
+  Node* summarize(Node* x, Summary summary);
   /// Makes a condition on each row of the open batches into one on them all.
   std::function<Node*(Node*)> for_every_row;
 
@@ -99,8 +101,11 @@ class Builder {
   bool decide(Node* condition);
   /// Likewise for the value of an invariant.
   Word fix(Node* scalar);
-  /// Gives up the call unless `condition` holds for every element.
-  void check(Node* condition);
+  /// Ends the call with `failure` unless `condition` holds for every element.
+  void check(Node* condition, Status failure = Status::RarePath);
+  void fail(Status failure);
+  /// The site that those are given.
+  int site = 0;
 
   /// A node that is in no body yet.
   Node* make(Node node);

@@ -17,6 +17,13 @@ std::optional<int64_t> Polynomial::constant() const {
   return std::nullopt;
 }
 
+bool Polynomial::is_small() const {
+  constexpr size_t kMostTerms = 8;
+  constexpr size_t kHighestDegree = 8;
+  return terms_.size() <= kMostTerms &&
+         std::ranges::all_of(terms_, [](const auto& term) { return term.first.size() <= kHighestDegree; });
+}
+
 bool Polynomial::mentions(int id) const {
   return std::ranges::any_of(terms_,
                              [&](const auto& term) { return std::ranges::binary_search(term.first, id); });

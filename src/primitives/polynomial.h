@@ -19,6 +19,8 @@ class Polynomial {
 
   const std::map<Monomial, int64_t>& terms() const { return terms_; }
   std::optional<int64_t> constant() const;
+  /// Few enough terms, of a low enough degree, to be worth keeping in this form.
+  bool is_small() const;
   bool mentions(int id) const;
   /// For a variable of degree one: what it is multiplied by, and the terms without it.
   Polynomial coefficient(int id) const;

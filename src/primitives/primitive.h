@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "kernel/abi.h"
+
 // The vocabulary that tensor programs and loop programs share. The code generator includes this.
 
 namespace rushlight::primitives {
@@ -30,8 +32,8 @@ constexpr bool is_signed_int(Element element) {
   return element == Element::Int32 || element == Element::Int64;
 }
 
-/// A scalar in 64 bits: an int or a bool by its value, and any float as a double.
-using Word = int64_t;
+using kernel::Status;
+using kernel::Word;
 constexpr Word to_word(double value) { return std::bit_cast<Word>(value); }
 constexpr double to_real(Word word) { return std::bit_cast<double>(word); }
 
@@ -43,13 +45,18 @@ enum class Prim : uint8_t {
 #undef PRIM
 };
 
+/// Counts of operands: one or more, and any.
+inline constexpr int kSome = -1;
+inline constexpr int kAny = -2;
+
 struct PrimInfo {
   std::string_view name;
   Family family;
   int cost;
+  int operands;
 };
 inline constexpr PrimInfo kPrims[] = {
-#define PRIM(enumerator, name, family, cost) {name, Family::family, cost},
+#define PRIM(enumerator, name, family, cost, operands, payload) {name, Family::family, cost, operands},
 #include "primitives/primitives.def"
 #undef PRIM
 };
@@ -57,6 +64,11 @@ inline constexpr PrimInfo kPrims[] = {
 constexpr const PrimInfo& info(Prim prim) { return kPrims[static_cast<int>(prim)]; }
 constexpr bool is_pointwise(Prim prim) {
   return info(prim).family == Family::Pointwise || info(prim).family == Family::Predicate;
+}
+
+constexpr bool takes_operands(Prim prim, size_t count) {
+  const int wanted = info(prim).operands;
+  return wanted == kAny || (wanted == kSome ? count > 0 : count == static_cast<size_t>(wanted));
 }
 
 /// What a pointwise primitive gives for one element. `from` is the element type of the last operand.

@@ -6,13 +6,6 @@
 namespace rushlight::primitives {
 namespace {
 
-/// The parameters or results that the operands of a Loop, Repeat or Exit become.
-const Nodes* receivers_of(const Node& node) {
-  if (node.prim == Prim::Loop) return &node.parameters;
-  if (node.prim == Prim::Repeat) return &node.target->parameters;
-  return node.prim == Prim::Exit ? &node.target->results : nullptr;
-}
-
 class Liveness {
  public:
   explicit Liveness(Program& program) : program_(program), live_(program.nodes.size()) {
@@ -42,7 +35,9 @@ class Liveness {
     if (receivers_of(node) == nullptr) {
       for (Node* operand : node.operands) mark(operand);
     }
-    for (Node* source : sources_[&node]) mark(source);
+    if (node.prim == Prim::Parameter) {
+      for (Node* source : sources_[&node]) mark(source);
+    }
     for_each_extent(node, [&](Node* extent) { mark(extent); });
     if (node.limit != nullptr) mark(node.limit);
     for (const auto& [monomial, factor] : node.polynomial.terms()) {
@@ -58,10 +53,12 @@ class Liveness {
 
 }  // namespace
 
-int64_t count_hint(const Shape& shape) {
-  int64_t count = 1;
-  for (Node* size : shape) count *= bound_of(size)->hint;
-  return count;
+Node* Program::add(Node node) {
+  node.id = static_cast<int>(nodes.size());
+  Node* made = &nodes.emplace_back(std::move(node));
+  if (made->is_index() && made->polynomial.terms().empty())
+    made->polynomial = made->is_constant() ? Polynomial(made->hint) : Polynomial::variable(made->id);
+  return made;
 }
 
 void remove_dead_code(Program& program) {
@@ -79,9 +76,11 @@ void remove_dead_code(Program& program) {
   std::erase_if(program.prologue.nodes, dead);
   std::erase_if(program.main.nodes, dead);
   walk(program.main, [&](Node& node) {
-    std::erase_if(node.parameters, dead);
-    std::erase_if(node.results, dead);
-    if (node.body != nullptr) std::erase_if(node.body->nodes, dead);
+    if (auto* view = std::get_if<payload::View>(&node.payload)) view->summary = {};
+    if (auto* control = std::get_if<payload::Control>(&node.payload)) {
+      std::erase_if(control->receivers, dead);
+      std::erase_if(control->body->nodes, dead);
+    }
   });
 }
 
@@ -92,7 +91,7 @@ bool guards_hold(const Program& program, std::span<const Word> words) {
   for (const Node* node : program.prologue.nodes) {
     if (!node->invariant) continue;
     if (node->operands.empty()) {
-      values[node->id] = node->is_constant() ? node->hint : words[node->index];
+      values[node->id] = node->is_constant() ? node->hint : words[node->as<payload::InWord>().word];
       continue;
     }
     std::array<Word, 3> operands{};

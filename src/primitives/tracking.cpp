@@ -7,10 +7,16 @@
 namespace rushlight::primitives {
 namespace {
 
+/// The summary of its sum, or null.
+Node* sum_of(const Node* node) {
+  const Summary* summary = summary_of(*node);
+  return summary != nullptr && summary->part == Summary::Part::Sum ? summary->value : nullptr;
+}
+
 /// The node that has a sum as its summary, if `node` is a view of it. Else null.
 Node* summed_source(const Node* node) {
-  Node* source = node->prim == Prim::View && node->summary == nullptr ? node->operands[0] : nullptr;
-  return source != nullptr && source->summary != nullptr && source->index == 1 ? source : nullptr;
+  Node* source = node->prim == Prim::View && summary_of(*node) == nullptr ? node->operands[0] : nullptr;
+  return source != nullptr && sum_of(source) != nullptr ? source : nullptr;
 }
 
 void collect_terms(Node* sum, Nodes& terms) {
@@ -34,8 +40,12 @@ Node* Builder::spell_out(Prim prim, Node* x) {
 }
 
 Node* Builder::track(Node* x, const Nodes& others) {
-  Node node{
-      .prim = Prim::Track, .element = x->element, .shape = x->shape, .operands = {x}, .plain = plain_of(x)};
+  Node node{.prim = Prim::Track,
+            .element = x->element,
+            .shape = x->shape,
+            .operands = {x},
+            .payload = payload::Track{},
+            .plain = plain_of(x)};
   node.operands.insert(node.operands.end(), others.begin(), others.end());
   Node* made = make(std::move(node));
   made->batches = x->batches;
@@ -46,7 +56,7 @@ Node* Builder::differentiate_as(Node* value, Node* formula, bool kinked) {
   Node* made = track(formula);
   made->plain = plain_of(value);
   made->batches |= value->batches;
-  made->kinked = kinked;
+  made->as<payload::Track>().kinked = kinked;
   return made;
 }
 
@@ -59,25 +69,24 @@ Node* Builder::row(Node* x, int batch) {
                  .element = x->element,
                  .shape = {x->shape.begin() + 1, x->shape.end()},
                  .operands = {x},
-                 .index = batch,
+                 .payload = payload::Row{batch},
                  .batches = uint64_t{1} << batch});
 }
 
-Node* Builder::summarize(Node* x, int dimensions, Node* summary) {
+Node* Builder::summarize(Node* x, Summary summary) {
+  if (!x->is_tracked()) summary.value = plain_of(summary.value);
   return intern({.prim = Prim::View,
                  .element = x->element,
                  .shape = x->shape,
                  .operands = {x},
-                 .index = dimensions,
-                 .map = identity_map(x->rank()),
-                 .summary = x->is_tracked() ? summary : plain_of(summary)});
+                 .payload = payload::View{identity_map(x->rank()), summary}});
 }
 
 Node* Builder::reduce_by_summary(Node* x, const std::vector<int>& axes) {
-  const bool is_whole = x->summary != nullptr && x->index == 1;
+  const bool is_whole = sum_of(x) != nullptr;
   Node* source = is_whole ? x : summed_source(x);
   if (source == nullptr) return nullptr;
-  IndexMap map = is_whole ? identity_map(x->rank()) : x->map;
+  IndexMap map = is_whole ? identity_map(x->rank()) : map_of(*x);
   const IndexRow last = map.back();
   map.pop_back();
   for (int axis : axes) {
@@ -88,7 +97,7 @@ Node* Builder::reduce_by_summary(Node* x, const std::vector<int>& axes) {
       continue;
     Shape shape = x->shape;
     shape[axis] = integer(1);
-    return reduce(Prim::Add, view(source->summary, shape, map), axes);
+    return reduce(Prim::Add, view(sum_of(source), shape, map), axes);
   }
   return nullptr;
 }
@@ -97,21 +106,22 @@ Node* Builder::reduce_by_summary(Node* x, const std::vector<int>& axes) {
 Node* Builder::add_by_summary(Node* a, Node* b) {
   Node* source = summed_source(b);
   if (source == nullptr) return nullptr;
-  const IndexMap leading(b->map.begin(), b->map.end() - 1);
+  const IndexMap leading(map_of(*b).begin(), map_of(*b).end() - 1);
   Nodes terms = {b};
   collect_terms(a, terms);
   std::set<Word> places;
   std::erase_if(terms, [&](const Node* term) {
     const auto is_zero = [](const Node* step) { return step->equals(0); };
     return summed_source(term) == source && term->shape == b->shape &&
-           std::equal(leading.begin(), leading.end(), term->map.begin()) &&
-           term->map.back().offset->is_constant() && std::ranges::all_of(term->map.back().steps, is_zero) &&
-           places.insert(term->map.back().offset->hint).second;
+           std::equal(leading.begin(), leading.end(), map_of(*term).begin()) &&
+           map_of(*term).back().offset->is_constant() &&
+           std::ranges::all_of(map_of(*term).back().steps, is_zero) &&
+           places.insert(map_of(*term).back().offset->hint).second;
   });
   Node* size = source->shape.back();
   if (std::ssize(places) != size->hint) return nullptr;
   fix(size);
-  Node* sum = view(source->summary, b->shape, leading);
+  Node* sum = view(sum_of(source), b->shape, leading);
   for (Node* term : terms) sum = add(term, sum);
   return sum;
 }

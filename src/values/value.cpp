@@ -193,15 +193,6 @@ const ir::Class* class_of(const Value& value) {
   return value.is(Kind::Object) ? value.as_object().type.get() : nullptr;
 }
 
-bool derives_from(const ir::Class* type, std::string_view name) {
-  return type != nullptr && (type->name == name || std::ranges::find(type->bases, name) != type->bases.end());
-}
-
-const ClassRef& size_class() {
-  static const ClassRef type = make_tuple_class("torch.Size", {});
-  return type;
-}
-
 const ClassRef& deque_class() {
   static const ClassRef type = make_class({.name = "collections.deque", .form = ir::Class::Form::List});
   return type;
@@ -210,13 +201,6 @@ const ClassRef& deque_class() {
 const ClassRef& frozenset_class() {
   static const ClassRef type = make_class({.name = "frozenset", .form = ir::Class::Form::Dict});
   return type;
-}
-
-ClassRef make_tuple_class(std::string name, std::vector<std::string> fields) {
-  return make_class({.name = std::move(name),
-                     .form = ir::Class::Form::Tuple,
-                     .bases = {"tuple"},
-                     .fields = std::move(fields)});
 }
 
 Value make_handle(ClassRef type) {

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/module.h"
+#include "ir/classes.h"
 
 namespace at {
 class Tensor;
@@ -23,8 +23,11 @@ class Tensor;
 
 namespace rushlight::runtime {
 
+using ir::ClassRef;
+using ir::derives_from;
 using ir::Kind;
-using ClassRef = std::shared_ptr<const ir::Class>;
+using ir::make_tuple_class;
+using ir::size_class;
 
 struct Sequence;
 struct Dict;
@@ -208,15 +211,10 @@ std::optional<ir::Literal> to_literal(const Value& value);
 
 /// The class of a tuple, list, dict, set or object. Null for the plain ones and for other kinds.
 const ir::Class* class_of(const Value& value);
-/// Whether `type`, which may be null, or one of its bases has this name.
-bool derives_from(const ir::Class* type, std::string_view name);
 
-/// "torch.Size", "collections.deque" and "frozenset".
-const ClassRef& size_class();
+/// "collections.deque" and "frozenset".
 const ClassRef& deque_class();
 const ClassRef& frozenset_class();
-/// A class of named tuples.
-ClassRef make_tuple_class(std::string name, std::vector<std::string> fields);
 /// The instance of a class of form Handle or Enum.
 Value make_handle(ClassRef type);
 

@@ -10,9 +10,10 @@
 namespace rushlight::codegen {
 namespace {
 
-using fusion::Id;
-using fusion::Instruction;
-using fusion::Opcode;
+using loops::Id;
+using loops::Instruction;
+using loops::Opcode;
+using Place = loops::Buffer::Place;
 using llvm::BasicBlock;
 using llvm::Value;
 
@@ -32,22 +33,29 @@ std::optional<int64_t> constant_of(Value* value) {
 
 class Emitter {
  public:
-  Emitter(llvm::Module& module, const fusion::LoopProgram& program, Resolver resolve)
+  /// `subroutines` are those that it may invoke.
+  Emitter(llvm::Module& module, const loops::Routine& routine, std::span<llvm::Function* const> subroutines,
+          Vectors vectors, Resolver resolve)
       : module_(module),
-        program_(program),
+        routine_(routine),
+        subroutines_(subroutines),
+        vectors_(vectors),
         ir_(module.getContext()),
-        pointwise_(ir_, program.target, resolve),
-        values_(program.instructions.size()) {}
+        pointwise_(ir_, vectors, resolve),
+        values_(routine.instructions.size()) {}
 
-  void emit(const std::string& name) {
-    auto* type = llvm::FunctionType::get(ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy()}, false);
-    begin_function(type, llvm::Function::ExternalLinkage, name);
+  llvm::Function* emit(llvm::Function::LinkageTypes linkage, const std::string& name) {
+    begin_function(llvm::FunctionType::get(ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy()}, false),
+                   linkage, name);
     function_.code->addParamAttr(0, llvm::Attribute::NoAlias);
-    for (const fusion::Buffer& buffer : program_.buffers) {
-      stack_.push_back(buffer.address < 0 && !buffer.per_task ? allocate(buffer) : nullptr);
+    for (const loops::Buffer& buffer : routine_.buffers) {
+      own_memory_.push_back(buffer.place == Place::Stack   ? allocate(buffer)
+                            : buffer.place == Place::Table ? define_table(buffer)
+                                                           : nullptr);
     }
-    emit_body(program_.body);
+    emit_body(routine_.body);
     ir_.CreateUnreachable();
+    return function_.code;
   }
 
  private:
@@ -92,11 +100,17 @@ class Emitter {
     return ir_.CreateConstGEP1_64(ir_.getInt64Ty(), words, index);
   }
 
-  Value* allocate(const fusion::Buffer& buffer) {
+  Value* allocate(const loops::Buffer& buffer) {
     llvm::AllocaInst* memory =
         at_entry().CreateAlloca(llvm::ArrayType::get(stored(buffer.element), buffer.count));
-    memory->setAlignment(llvm::Align(program_.target.vector_bytes()));
+    memory->setAlignment(llvm::Align(machine_with(vectors_).vector_bytes));
     return memory;
+  }
+
+  Value* define_table(const loops::Buffer& buffer) {
+    llvm::Constant* words = llvm::ConstantDataArray::get(ir_.getContext(), buffer.table);
+    return new llvm::GlobalVariable(module_, words->getType(), true, llvm::GlobalValue::PrivateLinkage,
+                                    words);
   }
 
   Value* array_of(const std::vector<Value*>& items) {
@@ -125,9 +139,9 @@ class Emitter {
   }
 
   Value* base_of(int64_t index) {
-    const fusion::Buffer& buffer = program_.buffers[index];
-    if (buffer.address >= 0) return ir_.CreateIntToPtr(get(buffer.address), ir_.getPtrTy());
-    if (!buffer.per_task) return capture(stack_[index]);
+    const loops::Buffer& buffer = routine_.buffers[index];
+    if (buffer.place == Place::Address) return ir_.CreateIntToPtr(get(buffer.address), ir_.getPtrTy());
+    if (buffer.place != Place::PerTask) return capture(own_memory_[index]);
     Value*& own = function_.buffers[index];
     if (own == nullptr) own = allocate(buffer);
     return own;
@@ -141,7 +155,7 @@ class Emitter {
 
   void emit_body(const std::vector<Id>& body) {
     for (Id id : body) {
-      if (Value* value = emit_instruction(id, program_.instructions[id])) values_[id] = value;
+      if (Value* value = emit_instruction(id, routine_.instructions[id])) values_[id] = value;
     }
   }
 
@@ -159,7 +173,7 @@ class Emitter {
       case Opcode::Apply: {
         std::vector<Value*> inputs;
         for (Id operand : operands) inputs.push_back(get(operand, lanes));
-        return pointwise_.apply(instruction.prim, program_.instructions[operands.back()].element,
+        return pointwise_.apply(instruction.prim, routine_.instructions[operands.back()].element,
                                 instruction.element, inputs);
       }
       case Opcode::Lane:
@@ -189,8 +203,11 @@ class Emitter {
       case Opcode::Call: {
         std::vector<Value*> arguments;
         for (Id operand : operands) arguments.push_back(get(operand));
-        return serve(static_cast<fusion::Service>(instruction.word), arguments);
+        return serve(static_cast<kernel::Service>(instruction.word), arguments);
       }
+      case Opcode::Invoke:
+        invoke(instruction);
+        return nullptr;
       case Opcode::TaskBegin:
         return function_.code->getArg(1);
       case Opcode::TaskEnd:
@@ -202,6 +219,7 @@ class Emitter {
   }
 
   void emit_control(Id id, const Instruction& instruction) {
+    if (instruction.opcode == Opcode::Step) return emit_body(instruction.body);
     if (instruction.opcode == Opcode::For) return emit_for(id, instruction);
     if (instruction.opcode == Opcode::Parallel) return emit_parallel(instruction);
     if (instruction.opcode == Opcode::When)
@@ -231,18 +249,39 @@ class Emitter {
     continue_at(after);
   }
 
-  Value* exchange(const Instruction& instruction) {
-    const Element wide = is_float(instruction.element) ? Element::Float64 : Element::Int64;
-    Value* place = word_at(function_.code->getArg(0), instruction.word);
-    const auto convert = [&](Value* value, Element from, Element to) {
-      return from == to ? value : pointwise_.apply(Prim::Cast, from, to, {&value, 1});
-    };
-    if (instruction.opcode == Opcode::Argument)
-      return convert(ir_.CreateLoad(type(wide), place), wide, instruction.element);
-    return ir_.CreateStore(convert(get(instruction.operands[0]), instruction.element, wide), place);
+  static Element in_word(Element element) { return is_float(element) ? Element::Float64 : Element::Int64; }
+  Value* convert(Value* value, Element from, Element to) {
+    return from == to ? value : pointwise_.apply(Prim::Cast, from, to, {&value, 1});
+  }
+  Value* store_word(Id value, Value* place) {
+    const Element element = routine_.instructions[value].element;
+    return ir_.CreateStore(convert(get(value), element, in_word(element)), place);
   }
 
-  Value* serve(fusion::Service service, const std::vector<Value*>& arguments) {
+  Value* exchange(const Instruction& instruction) {
+    Value* place = word_at(function_.code->getArg(0), instruction.word);
+    if (instruction.opcode == Opcode::Yield) return store_word(instruction.operands[0], place);
+    if (!instruction.operands.empty())
+      place = ir_.CreateGEP(ir_.getInt64Ty(), place, get(instruction.operands[0]));
+    const Element wide = in_word(instruction.element);
+    return convert(ir_.CreateLoad(type(wide), place), wide, instruction.element);
+  }
+
+  void invoke(const Instruction& instruction) {
+    const std::vector<Id>& arguments = instruction.operands;
+    llvm::ArrayType* needed = llvm::ArrayType::get(ir_.getInt64Ty(), arguments.size());
+    if (passed_words_ == nullptr) passed_words_ = at_entry().CreateAlloca(needed);
+    if (passed_words_->getAllocatedType()->getArrayNumElements() < arguments.size())
+      passed_words_->setAllocatedType(needed);
+    for (size_t i = 0; i < arguments.size(); ++i) store_word(arguments[i], word_at(passed_words_, i));
+    Value* code = ir_.CreateCall(subroutines_[instruction.word], {passed_words_, function_.code->getArg(1)});
+    when(ir_.CreateIsNotNull(code), [&] {
+      ir_.CreateRet(code);
+      ir_.SetInsertPoint(new_block());
+    });
+  }
+
+  Value* serve(kernel::Service service, const std::vector<Value*>& arguments) {
     Value* caller = function_.code->getArg(1);
     auto* signature =
         llvm::FunctionType::get(ir_.getInt64Ty(), {ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getPtrTy()}, false);
@@ -252,7 +291,7 @@ class Emitter {
 
   Value* across(const Instruction& instruction) {
     Value* value = get(instruction.operands[0]);
-    for (unsigned half = program_.instructions[instruction.operands[0]].lanes / 2; half > 0; half /= 2) {
+    for (unsigned half = routine_.instructions[instruction.operands[0]].lanes / 2; half > 0; half /= 2) {
       const auto part = [&](unsigned first) {
         return half == 1 ? ir_.CreateExtractElement(value, first)
                          : ir_.CreateShuffleVector(value, llvm::createSequentialMask(first, half, 0));
@@ -301,7 +340,7 @@ class Emitter {
         address->getType()->isVectorTy() ? 0 : constant_of(get(instruction.operands[1])).value_or(0);
     if (stride == 1) return contiguous(whole, address, value, mask_);
     Value* active = mask_ != nullptr ? mask_ : llvm::Constant::getAllOnesValue(type(Element::Bool, lanes));
-    const bool cheap_masks = program_.target.isa == fusion::Target::Isa::Avx512;
+    const bool cheap_masks = vectors_ == Vectors::Avx512;
     if (stride > 1 && stride <= kWidestShuffledStride && cheap_masks && align.value() >= 4) {
       std::vector<int> spread(lanes * stride, lanes);
       for (int lane = 0; lane < lanes; ++lane) spread[lane * stride] = lane;
@@ -332,7 +371,7 @@ class Emitter {
   int64_t weight_of(const std::vector<Id>& body) const {
     int64_t weight = 0;
     for (Id id : body) {
-      const Instruction& instruction = program_.instructions[id];
+      const Instruction& instruction = routine_.instructions[id];
       weight += instruction.opcode == Opcode::Apply ? info(instruction.prim).cost : 1;
       weight += kMostUnrolledTurns * weight_of(instruction.body);
     }
@@ -384,8 +423,7 @@ class Emitter {
     if (loop.lanes == 1) return count_up(begin, end, loop.word, weight, whole_turn);
 
     Value* rest = ir_.CreateAnd(ir_.CreateSub(end, begin), loop.lanes - 1);
-    if (!constant_of(rest) && weight > kHeaviestDuplicatedBody &&
-        program_.target.isa == fusion::Target::Isa::Avx512) {
+    if (!constant_of(rest) && weight > kHeaviestDuplicatedBody && vectors_ == Vectors::Avx512) {
       return count_up(begin, end, loop.lanes, weight, [&](Value* index) {
         emit_turn(id, loop, index,
                   ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.CreateSub(end, index),
@@ -415,17 +453,22 @@ class Emitter {
     Value* is_small = ir_.CreateICmpSLE(count, grain);
     when(is_small, [&] { ir_.CreateCall(task.code, {environment, ir_.getInt64(0), count}); });
     when(ir_.CreateNot(is_small), [&] {
-      serve(fusion::Service::Parallel,
+      serve(kernel::Service::Parallel,
             {ir_.CreatePtrToInt(task.code, word), ir_.CreatePtrToInt(environment, word), count, grain});
     });
   }
 
   llvm::Module& module_;
-  const fusion::LoopProgram& program_;
+  const loops::Routine& routine_;
+  const std::span<llvm::Function* const> subroutines_;
+  const Vectors vectors_;
   llvm::IRBuilder<> ir_;
   Pointwise pointwise_;
   std::vector<Value*> values_;
-  std::vector<Value*> stack_;
+  /// Of each buffer that is on the stack or is a table.
+  std::vector<Value*> own_memory_;
+  /// The words of the subroutines, which all use one array.
+  llvm::AllocaInst* passed_words_ = nullptr;
   Function function_;
   /// The start of each Block, and what follows it.
   std::map<Id, std::pair<BasicBlock*, BasicBlock*>> blocks_;
@@ -436,9 +479,14 @@ class Emitter {
 
 }  // namespace
 
-void emit_kernel(llvm::Module& module, const fusion::LoopProgram& program, const std::string& name,
+void emit_kernel(llvm::Module& module, const loops::Program& program, const std::string& name,
                  Resolver resolve) {
-  Emitter(module, program, resolve).emit(name);
+  const Vectors vectors = vectors_of_width(program.vector_bytes);
+  std::vector<llvm::Function*> subroutines;
+  for (const loops::Routine& routine : program.subroutines)
+    subroutines.push_back(Emitter(module, routine, subroutines, vectors, resolve)
+                              .emit(llvm::Function::InternalLinkage, "subroutine"));
+  Emitter(module, program.kernel, subroutines, vectors, resolve).emit(llvm::Function::ExternalLinkage, name);
 }
 
 }  // namespace rushlight::codegen

@@ -6,8 +6,8 @@
 
 namespace rushlight::codegen {
 
-/// Adds the program to `module` as a fusion::Kernel called `name`, already vectorised.
-void emit_kernel(llvm::Module& module, const fusion::LoopProgram& program, const std::string& name,
+/// Adds the program to `module` as a kernel::Kernel called `name`, already vectorised.
+void emit_kernel(llvm::Module& module, const loops::Program& program, const std::string& name,
                  Resolver resolve);
 
 }  // namespace rushlight::codegen

@@ -3,6 +3,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
@@ -15,12 +16,12 @@
 #include <stdexcept>
 
 #include "codegen/cpu/emit.h"
+#include "codegen/cpu/machines.h"
 
 namespace rushlight::codegen {
 namespace {
 
 namespace orc = llvm::orc;
-using Isa = fusion::Target::Isa;
 
 void check(llvm::Error error) {
   if (error) throw std::runtime_error(llvm::toString(std::move(error)));
@@ -42,13 +43,13 @@ orc::JITTargetMachineBuilder host_machine() {
   return machine;
 }
 
-llvm::TargetMachine& machine_for(Isa isa) {
-  static auto& machines = *new std::map<Isa, std::unique_ptr<llvm::TargetMachine>>;
-  std::unique_ptr<llvm::TargetMachine>& machine = machines[isa];
+llvm::TargetMachine& machine_for(Vectors vectors) {
+  static auto& machines = *new std::map<Vectors, std::unique_ptr<llvm::TargetMachine>>;
+  std::unique_ptr<llvm::TargetMachine>& machine = machines[vectors];
   if (machine == nullptr) {
     orc::JITTargetMachineBuilder builder = host_machine();
-    if (builder.getTargetTriple().isX86() && isa != Isa::Avx512) {
-      builder.getFeatures().AddFeature(isa == Isa::Avx2 ? "avx512f" : "avx", false);
+    if (builder.getTargetTriple().isX86() && vectors != Vectors::Avx512) {
+      builder.getFeatures().AddFeature(vectors == Vectors::Avx2 ? "avx512f" : "avx", false);
     }
     machine = check(builder.createTargetMachine());
   }
@@ -83,19 +84,43 @@ std::string describe() {
   return "LLVM " LLVM_VERSION_STRING " " + machine.getCPU() + " " + machine.getFeatures().getString();
 }
 
-std::string compile(const fusion::LoopProgram& program, const std::string& name, Resolver resolve) {
-  llvm::TargetMachine& machine = machine_for(program.target.isa);
-  llvm::LLVMContext context;
+std::unique_ptr<llvm::Module> build(llvm::LLVMContext& context, llvm::TargetMachine& machine,
+                                    const loops::Program& program, const std::string& name,
+                                    Resolver resolve) {
   context.setDiscardValueNames(true);
-  llvm::Module module(name, context);
-  module.setDataLayout(machine.createDataLayout());
-  emit_kernel(module, program, name, resolve);
+  auto module = std::make_unique<llvm::Module>(name, context);
+  module->setDataLayout(machine.createDataLayout());
+  emit_kernel(*module, program, name, resolve);
 
   std::string problems;
   llvm::raw_string_ostream stream(problems);
-  if (llvm::verifyModule(module, &stream)) throw std::runtime_error("invalid LLVM IR: " + problems);
-  optimize(module, machine);
-  return check(orc::SimpleCompiler(machine)(module))->getBuffer().str();
+  if (llvm::verifyModule(*module, &stream)) throw std::runtime_error("invalid LLVM IR: " + problems);
+  optimize(*module, machine);
+  return module;
+}
+
+std::string compile(const loops::Program& program, const std::string& name, Resolver resolve) {
+  llvm::TargetMachine& machine = machine_for(vectors_of_width(program.vector_bytes));
+  llvm::LLVMContext context;
+  return check(orc::SimpleCompiler(machine)(*build(context, machine, program, name, resolve)))
+      ->getBuffer()
+      .str();
+}
+
+std::string show(const loops::Program& program, Resolver resolve, bool as_assembly) {
+  llvm::TargetMachine& machine = machine_for(vectors_of_width(program.vector_bytes));
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> module = build(context, machine, program, "kernel", resolve);
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream stream(text);
+  if (as_assembly) {
+    llvm::legacy::PassManager passes;
+    machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
+    passes.run(*module);
+  } else {
+    module->print(stream, nullptr);
+  }
+  return std::string(text);
 }
 
 class LibraryFunctions : public orc::DefinitionGenerator {
@@ -117,7 +142,7 @@ class LibraryFunctions : public orc::DefinitionGenerator {
   Resolver resolve_;
 };
 
-fusion::Kernel load(const std::string& object, const std::string& name, Resolver resolve) {
+kernel::Kernel load(const std::string& object, const std::string& name, Resolver resolve) {
   // Never destroyed: kernels may still be running on other threads while the process exits.
   static orc::LLJIT& jit = *[&] {
     auto made = check(orc::LLJITBuilder()
@@ -128,7 +153,7 @@ fusion::Kernel load(const std::string& object, const std::string& name, Resolver
     return made.release();
   }();
   check(jit.addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
-  return check(jit.lookup(name)).toPtr<fusion::Kernel>();
+  return check(jit.lookup(name)).toPtr<kernel::Kernel>();
 }
 
 }  // namespace
@@ -140,6 +165,7 @@ extern "C" int __wrap___cxa_atexit(void (* /*destructor*/)(void*), void* /*objec
   return 0;
 }
 
-extern "C" [[gnu::visibility("default")]] const Plugin rushlight_codegen_plugin = {describe, compile, load};
+extern "C"
+    [[gnu::visibility("default")]] const Plugin rushlight_codegen_plugin = {describe, compile, show, load};
 
 }  // namespace rushlight::codegen

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "fusion/loops.h"
+#include "loops/program.h"
 
 // The interface of librushlight_codegen.so. It is built with the library that loads it.
 
@@ -16,11 +16,14 @@ struct Plugin {
   /// What an object file depends on besides its program: LLVM's version and the host's processor.
   std::string (*describe)();
   /// An object file that defines the kernel as `name`.
-  std::string (*compile)(const fusion::LoopProgram& program, const std::string& name, Resolver resolve);
+  std::string (*compile)(const loops::Program& program, const std::string& name, Resolver resolve);
+  /// The same code for reading, as assembly or else as LLVM's IR.
+  std::string (*show)(const loops::Program& program, Resolver resolve, bool as_assembly);
   /// The kernel stays in memory until the process ends.
-  fusion::Kernel (*load)(const std::string& object, const std::string& name, Resolver resolve);
+  kernel::Kernel (*load)(const std::string& object, const std::string& name, Resolver resolve);
 };
 
+inline constexpr const char* kPluginFile = "librushlight_codegen.so";
 /// The name of the plugin's one symbol, which is a Plugin.
 inline constexpr const char* kPluginSymbol = "rushlight_codegen_plugin";
 

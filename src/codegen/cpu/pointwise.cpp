@@ -150,12 +150,12 @@ Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
   if (!type->isVectorTy()) return call(c_name, [](Value* x) { return x; });
 
   const unsigned lanes = llvm::cast<llvm::FixedVectorType>(type)->getNumElements();
-  const unsigned width = 8 * target_.vector_bytes() / scalar->getScalarSizeInBits();
+  const unsigned width = 8 * machine_with(vectors_).vector_bytes / scalar->getScalarSizeInBits();
   const std::string sleef_name = "Sleef_" + name + (scalar->isFloatTy() ? "f" : "d") + std::to_string(width) +
-                                 (target_.isa == fusion::Target::Isa::Avx512 ? "_u10avx512f" : "_u10avx2");
+                                 (vectors_ == Vectors::Avx512 ? "_u10avx512f" : "_u10avx2");
   // SLEEF's sinh and cosh overflow early, and its fmod is undefined for huge quotients.
   const bool exact = prim != Prim::Sinh && prim != Prim::Cosh && prim != Prim::Rem;
-  if (!exact || target_.isa == fusion::Target::Isa::Portable || resolve_(sleef_name.c_str()) == nullptr) {
+  if (!exact || vectors_ == Vectors::Portable || resolve_(sleef_name.c_str()) == nullptr) {
     Value* result = llvm::PoisonValue::get(type);
     for (unsigned lane = 0; lane < lanes; ++lane) {
       result = ir_.CreateInsertElement(

@@ -4,20 +4,21 @@
 
 #include <span>
 
+#include "codegen/cpu/machines.h"
 #include "codegen/cpu/plugin.h"
 
 namespace rushlight::codegen {
 
-using fusion::Element;
-using fusion::Prim;
+using loops::Element;
+using loops::Prim;
 
 llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes);
 
 /// Emits the pointwise primitives, on scalars or on vectors of any width.
 class Pointwise {
  public:
-  Pointwise(llvm::IRBuilder<>& ir, fusion::Target target, Resolver resolve)
-      : ir_(ir), target_(target), resolve_(resolve) {}
+  Pointwise(llvm::IRBuilder<>& ir, Vectors vectors, Resolver resolve)
+      : ir_(ir), vectors_(vectors), resolve_(resolve) {}
 
   /// The operands have one number of lanes. `from` is the element type of the last.
   llvm::Value* apply(Prim prim, Element from, Element to, std::span<llvm::Value* const> operands);
@@ -30,7 +31,7 @@ class Pointwise {
   llvm::Value* call_library(Prim prim, std::span<llvm::Value* const> operands);
 
   llvm::IRBuilder<>& ir_;
-  fusion::Target target_;
+  Vectors vectors_;
   Resolver resolve_;
 };
 

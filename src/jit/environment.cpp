@@ -1,0 +1,95 @@
+#include "jit/environment.h"
+
+#define AT_PER_OPERATOR_HEADERS
+#include <ATen/Context.h>
+#include <ATen/SavedTensorHooks.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/DefaultDtype.h>
+#include <c10/core/GradMode.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/csrc/autograd/anomaly_mode.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "aten/default_device.h"
+
+namespace rushlight::runtime::jit {
+namespace {
+
+using primitives::Element;
+
+/// In the order of Element.
+constexpr c10::ScalarType kDtypes[] = {c10::kBool,     c10::kByte,  c10::kInt,   c10::kLong,
+                                       c10::kBFloat16, c10::kFloat, c10::kDouble};
+
+std::atomic<bool> kernels_replaced = false;
+
+double measure_clamp_slope(bool is_tensor) {
+  const c10::AutoGradMode recording(true);
+  const at::Tensor x = at::zeros({1}, at::kDouble).set_requires_grad(true);
+  const at::Tensor y = is_tensor ? x.clamp_min(x.detach()) : x.clamp_min(0);
+  return torch::autograd::grad({y}, {x})[0].item<double>();
+}
+
+double clamp_slope_at_bound(bool is_tensor) {
+  static const double kOfNumber = measure_clamp_slope(false);
+  static const double kOfTensor = measure_clamp_slope(true);
+  return is_tensor ? kOfTensor : kOfNumber;
+}
+
+}  // namespace
+
+Environment Environment::current() {
+  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  const at::Context& flags = at::globalContext();
+  const bool grad_enabled = c10::GradMode::is_enabled();
+  const bool has_default = default_device_depth() > 0;
+  return {.included = keys.included_,
+          .excluded = keys.excluded_,
+          .default_dtype = c10::get_default_dtype_as_scalartype(),
+          .grad_enabled = grad_enabled,
+          .hooks_saved_tensors = grad_enabled && at::SavedTensorDefaultHooks::get_hooks().has_value(),
+          .has_default_device = has_default,
+          .defaults_to_cpu = !has_default || default_device().value_or(c10::kCPU).is_cpu(),
+          .fills_empty = flags.deterministicAlgorithms() && flags.deterministicFillUninitializedMemory(),
+          .fuses_attention = flags.userEnabledFlashSDP(),
+          .detects_anomalies = torch::autograd::AnomalyMode::is_enabled(),
+          .has_replaced_kernels = kernels_replaced.load(std::memory_order_relaxed)};
+}
+
+const char* Environment::obstacle() const {
+  if (!excluded.has(c10::DispatchKey::AutocastCPU)) return "autocast is on";
+  return c10::default_included_set.isSupersetOf(included)
+             ? nullptr
+             : "a dispatch mode, a tracer or a function transform is active";
+}
+
+lowering::Modes Environment::modes() const {
+  return {.obstacle = obstacle(),
+          .device = "cpu",
+          .default_element = element_of(default_dtype),
+          .grad_enabled = grad_enabled,
+          .in_inference_mode = c10::InferenceMode::is_enabled(),
+          .may_record =
+              !hooks_saved_tensors && !detects_anomalies && !excluded.has(c10::DispatchKey::AutogradOther),
+          .has_default_device = has_default_device,
+          .defaults_to_device = defaults_to_cpu,
+          .fills_empty = fills_empty,
+          .fuses_attention = fuses_attention,
+          .has_replaced_kernels = has_replaced_kernels,
+          .clamp_slope_at_bound = clamp_slope_at_bound,
+          .follows_default_device = follows_default_device};
+}
+
+void set_kernels_replaced(bool replaced) { kernels_replaced = replaced; }
+
+c10::ScalarType dtype_of(Element element) { return kDtypes[static_cast<int>(element)]; }
+
+std::optional<Element> element_of(c10::ScalarType dtype) {
+  const auto* found = std::ranges::find(kDtypes, dtype);
+  return found != std::end(kDtypes) ? std::optional(static_cast<Element>(found - kDtypes)) : std::nullopt;
+}
+
+}  // namespace rushlight::runtime::jit

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <c10/core/DispatchKeySet.h>
+#include <c10/core/ScalarType.h>
+
+#include "lowering/signature.h"
+
+namespace rushlight::runtime::jit {
+
+/// The state of the thread and the process that operators depend on. A kernel runs only in the one that it
+/// was lowered in.
+struct Environment {
+  c10::DispatchKeySet included;
+  c10::DispatchKeySet excluded;
+  c10::ScalarType default_dtype = c10::ScalarType::Float;
+  bool grad_enabled = false;
+  bool hooks_saved_tensors = false;
+  bool has_default_device = false;
+  bool defaults_to_cpu = true;
+  bool fills_empty = false;
+  bool fuses_attention = true;
+  bool detects_anomalies = false;
+  bool has_replaced_kernels = false;
+
+  static Environment current();
+  /// Why operators do not have their plain meaning, or null.
+  const char* obstacle() const;
+  lowering::Modes modes() const;
+  bool operator==(const Environment&) const = default;
+};
+
+/// The host says whether a CPU kernel of ATen's has been replaced, which the dispatcher cannot be asked.
+void set_kernels_replaced(bool replaced);
+
+c10::ScalarType dtype_of(primitives::Element element);
+std::optional<primitives::Element> element_of(c10::ScalarType dtype);
+
+}  // namespace rushlight::runtime::jit

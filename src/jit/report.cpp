@@ -1,0 +1,118 @@
+#include "ir/places.h"
+#include "jit/variants.h"
+
+namespace rushlight::runtime::jit {
+namespace {
+
+using Phase = Variant::Phase;
+using State = Report::Kernel::State;
+
+std::string place_of(const ir::Node& node) {
+  return node.location != nullptr ? ir::describe_place(*node.location) : "(no source)";
+}
+
+Report::Operation operation(const ir::Node& node, std::string reason = {}) {
+  return {std::string(node.kind()), place_of(node), std::move(reason)};
+}
+
+Report::Kernel report_kernel(const Variant& variant) {
+  if (variant.job == nullptr) return {.state = State::Interpreted, .reason = variant.region.reason};
+  Report::Kernel kernel{.has_fixed_sizes = variant.is_specialised,
+                        .runs = variant.runs.get(),
+                        .failures = variant.failures.get(),
+                        .program = variant.region.program};
+  if (const Job& job = *variant.job; job.done) {
+    const bool is_dropped = variant.phase == Phase::Declined || variant.phase == Phase::Retired;
+    kernel.state = !job.error.empty() ? State::Failed : is_dropped ? State::Dropped : State::Ready;
+    kernel.reason = job.error;
+    kernel.is_from_cache = job.from_disk;
+    kernel.packed_weights = std::ssize(job.frozen_packs);
+  }
+  if (const auto [status, site] = kernel::Outcome::of(static_cast<int32_t>(variant.last_failure.get()));
+      site > 0)
+    kernel.last_failure = operation(*variant.region.sites[site - 1], std::string(name_of(status)));
+  for (const auto& backward : variant.backwards) kernel.backwards.push_back(report_kernel(*backward));
+  return kernel;
+}
+
+Report::Region report_region(const Head& head, const std::vector<const Variant*>& variants) {
+  const lowering::Region& first = variants.front()->region;
+  Report::Region region{
+      .place = place_of(*head.node), .has_loop = first.has_loop, .has_branch = first.has_branch};
+  for (const ir::Node* node : first.operators) region.operators.push_back(operation(*node));
+  if (first.obstacle != nullptr) region.obstacle = operation(*first.obstacle, first.reason);
+  for (const Variant* variant : variants) region.kernels.push_back(report_kernel(*variant));
+  return region;
+}
+
+/// The nodes that were interpreted, each line and reason once.
+class Leftovers {
+ public:
+  explicit Leftovers(std::vector<Report::Operation>& listed) : listed_(listed) {}
+
+  void add(const ir::Node& node, std::string reason) {
+    Report::Operation one = operation(node, std::move(reason));
+    if (seen_.insert({one.kind, one.place, one.reason}).second) listed_.push_back(std::move(one));
+  }
+
+  void add(const Head& head, const Variant& variant) {
+    const lowering::Region& region = variant.region;
+    const std::string next =
+        region.obstacle == nullptr ? "" : " before " + std::string(region.obstacle->kind());
+    for (const ir::Node* node : region.operators) add(*node, "there is too little to fuse it with" + next);
+    if (region.stop != head.node || region.obstacle == nullptr) return;
+    if (head.node->op == ir::Op::Loop) {
+      const std::string inner =
+          std::string(region.obstacle->kind()) + " at " + place_of(*region.obstacle) + ": ";
+      add(*head.node, (region.obstacle == head.node ? "" : inner) + region.reason);
+    } else if (head.node->op == ir::Op::Operator ||
+               std::ranges::count(region.inputs, Kind::Tensor, &lowering::Input::kind) > 0 ||
+               variant.environment.obstacle() != nullptr) {
+      add(*head.node, region.reason);
+    }
+  }
+
+ private:
+  std::vector<Report::Operation>& listed_;
+  std::set<std::array<std::string, 3>> seen_;
+};
+
+}  // namespace
+
+std::vector<std::vector<const ir::Node*>> Tier::fused_regions() const {
+  const auto lock = lock_tiers();
+  std::vector<std::vector<const ir::Node*>> regions;
+  for (const Head& head : state_->heads) {
+    for (const auto& variant : std::span(head.variants).first(head.count)) {
+      if (variant->phase == Phase::Compiling || variant->phase == Phase::Ready)
+        regions.push_back(variant->region.operators);
+    }
+  }
+  return regions;
+}
+
+Report Tier::report() const {
+  Report report{state_->disabled, std::string(name_of(state_->settings.mode)),
+                std::string(name_of(state_->settings.vectors))};
+  const auto lock = lock_tiers();
+  Leftovers leftovers(report.interpreted);
+  for (const Head& head : state_->heads) {
+    if (head.reached) leftovers.add(*head.node, "it has no decomposition");
+    if (head.overflowed) leftovers.add(*head.node, "it is called in too many different ways");
+    // Variants that fuse the same nodes are shown together.
+    std::vector<std::vector<const Variant*>> alike;
+    for (const auto& variant : std::span(head.variants).first(head.count)) {
+      if (variant->job == nullptr) {
+        if (!variant->is_specialised) leftovers.add(head, *variant);
+        continue;
+      }
+      const auto same = std::ranges::find_if(
+          alike, [&](const auto& group) { return group[0]->region.operators == variant->region.operators; });
+      (same != alike.end() ? *same : alike.emplace_back()).push_back(variant.get());
+    }
+    for (const auto& variants : alike) report.regions.push_back(report_region(head, variants));
+  }
+  return report;
+}
+
+}  // namespace rushlight::runtime::jit

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rushlight::primitives {
+struct Program;
+}
+
+// What has run as machine code so far, and what stayed interpreted and why. `explain` puts it in words, and
+// tests read it as it is.
+
+namespace rushlight::runtime::jit {
+
+struct Report {
+  /// A node of the IR, with a reason where there is one to give.
+  struct Operation {
+    std::string kind;
+    std::string place;
+    std::string reason;
+    bool operator==(const Operation&) const = default;
+  };
+
+  struct Kernel {
+    enum class State : uint8_t {
+      Compiling,
+      /// It could not be compiled, for `reason`.
+      Failed,
+      Ready,
+      /// Too many of its calls failed.
+      Dropped,
+      /// A backward pass that was not lowered, for `reason`.
+      Interpreted,
+    };
+
+    State state = State::Compiling;
+    std::string reason;
+    bool has_fixed_sizes = false;
+    bool is_from_cache = false;
+    int64_t packed_weights = 0;
+    int64_t runs = 0;
+    /// The calls that ended with an error's code, and went back to the interpreter.
+    int64_t failures = 0;
+    /// The node at which the last did. Its reason is the name of the code.
+    std::optional<Operation> last_failure;
+    std::shared_ptr<const primitives::Program> program;
+    std::vector<Kernel> backwards;
+  };
+
+  struct Region {
+    std::string place;
+    std::vector<Operation> operators;
+    bool has_loop = false;
+    bool has_branch = false;
+    /// What it ends before, unless that is the end of a function or of a turn.
+    std::optional<Operation> obstacle;
+    std::vector<Kernel> kernels;
+  };
+
+  /// Why nothing is compiled, or nothing.
+  std::string disabled;
+  std::string mode;
+  std::string vectors;
+  std::vector<Region> regions;
+  std::vector<Operation> interpreted;
+};
+
+std::string explain(const Report& report);
+
+}  // namespace rushlight::runtime::jit

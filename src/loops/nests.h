@@ -1,0 +1,10 @@
+#pragma once
+
+#include "loops/elements.h"
+
+namespace rushlight::loops {
+
+void write_step(Elements& elements, const schedule::Nest& nest);
+void write_step(Elements& elements, const schedule::Scatter& scatter);
+
+}  // namespace rushlight::loops

@@ -1,0 +1,209 @@
+#include "loops/verifier.h"
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+#include "ir/verifier.h"
+
+namespace rushlight::loops {
+namespace {
+
+using Gives = OpcodeInfo::Gives;
+
+class Verifier {
+ public:
+  /// `callees` are the subroutines that it may invoke.
+  Verifier(const Routine& routine, std::span<const Routine> callees, std::string name)
+      : routine_(routine), callees_(callees), name_(std::move(name)), visible_(routine.instructions.size()) {}
+
+  void run() {
+    if (routine_.body.empty() || !ends_body(routine_.body.back()))
+      throw ir::VerifyError(name_ + ": control runs off its end");
+    check_body(routine_.body, {});
+  }
+
+ private:
+  /// What an instruction stands inside.
+  struct Scope {
+    int lanes = 1;
+    bool in_task = false;
+    /// Variables and blocks with a lower id are out of reach.
+    Id barrier = -1;
+  };
+
+  const Instruction& at(Id id) const { return routine_.instructions[id]; }
+
+  bool ends_body(Id id) const {
+    const Opcode opcode = at(id).opcode;
+    return opcode == Opcode::Return || opcode == Opcode::Exit || opcode == Opcode::Repeat ||
+           opcode == Opcode::Block;
+  }
+
+  void require(bool condition, const char* problem) const {
+    if (condition) return;
+    const std::string_view what =
+        current_->opcode == Opcode::Apply ? info(current_->prim).name : info(current_->opcode).name;
+    throw ir::VerifyError(name_ + ", instruction " + std::to_string(count_) + " (" + std::string(what) +
+                          "): " + problem);
+  }
+
+  /// A For has the lanes of its loop, but its value is the first lane's index.
+  int lanes_of(Id id) const { return at(id).opcode == Opcode::For ? 1 : at(id).lanes; }
+  bool fits(Id id, Element element, int lanes = 1) const {
+    return at(id).element == element && (lanes_of(id) == 1 || lanes_of(id) == lanes);
+  }
+  bool are_indices(const std::vector<Id>& operands) const {
+    return std::ranges::all_of(operands, [&](Id id) { return fits(id, Element::Int64); });
+  }
+
+  void check_body(const std::vector<Id>& body, const Scope& scope) {
+    for (Id id : body) {
+      const Instruction& instruction = at(id);
+      check(instruction, scope);
+      const Opcode opcode = instruction.opcode;
+      visible_[id] = true;
+      Scope inner = scope;
+      if (opcode == Opcode::For) inner.lanes = std::max(scope.lanes, instruction.lanes);
+      if (opcode == Opcode::Parallel || opcode == Opcode::Step) inner.barrier = id;
+      inner.in_task |= opcode == Opcode::Parallel;
+      check_body(instruction.body, inner);
+      visible_[id] = info(opcode).gives <= Gives::ValueAndEffect;
+    }
+    for (Id id : body) visible_[id] = false;
+  }
+
+  void check(const Instruction& instruction, const Scope& scope) {
+    current_ = &instruction;
+    const Opcode opcode = instruction.opcode;
+    if (opcode != Opcode::Constant) ++count_;
+    const std::vector<Id>& in = instruction.operands;
+    require(info(opcode).operands < 0 || info(opcode).operands == std::ssize(in),
+            "it takes another number of operands");
+    require(instruction.lanes > 0 && std::has_single_bit(static_cast<unsigned>(instruction.lanes)),
+            "its lanes are no power of two");
+    for (size_t i = 0; i < in.size(); ++i) {
+      require(visible_[in[i]] && at(in[i]).opcode != Opcode::Block, "an operand is not visible here");
+      const bool takes_variable = i == 0 && (opcode == Opcode::Read || opcode == Opcode::Assign);
+      require((at(in[i]).opcode == Opcode::Declare) == takes_variable,
+              "only read and assign take a variable, as their first operand");
+      require(!takes_variable || in[i] > scope.barrier, "its variable is outside its step or task");
+    }
+    constexpr Opcode kOfKernel[] = {Opcode::Argument, Opcode::Yield,    Opcode::Call,
+                                    Opcode::Invoke,   Opcode::Parallel, Opcode::Return};
+    require(!scope.in_task || std::ranges::count(kOfKernel, opcode) == 0, "it cannot stand in a task");
+    if (info(opcode).word == OpcodeInfo::Means::Buffer) return check_access(instruction, scope);
+    if (info(opcode).gives == Gives::Body || info(opcode).word == OpcodeInfo::Means::Block)
+      return check_control(instruction, scope);
+    check_value(instruction, scope);
+  }
+
+  void check_access(const Instruction& access, const Scope& scope) const {
+    require(access.word < std::ssize(routine_.buffers) &&
+                routine_.buffers[access.word].place != Buffer::Place::Nowhere,
+            "its buffer is nowhere");
+    const Buffer& buffer = routine_.buffers[access.word];
+    require(buffer.place != Buffer::Place::Address ||
+                (visible_[buffer.address] && fits(buffer.address, Element::Int64)),
+            "its buffer's address is not visible here");
+    if (access.opcode == Opcode::Address) return;
+    const std::vector<Id>& in = access.operands;
+    require(access.element == buffer.element, "its element type is not its buffer's");
+    require(access.lanes == 1 || access.lanes == scope.lanes, "its lanes are not its loop's");
+    require(fits(in[0], Element::Int64, access.lanes) && fits(in[1], Element::Int64, access.lanes),
+            "its offset or stride does not fit");
+    if (access.opcode == Opcode::Load) return;
+    require(buffer.place != Buffer::Place::Table, "it writes to a table");
+    require(fits(in[2], access.element, access.lanes), "its value does not fit");
+  }
+
+  void check_control(const Instruction& control, const Scope& scope) const {
+    const Opcode opcode = control.opcode;
+    if (opcode == Opcode::When)
+      return require(fits(control.operands[0], Element::Bool), "its condition is not one bool");
+    require(are_indices(control.operands), "its operands are not scalar int64s");
+    if (opcode == Opcode::For) {
+      require(control.word > 0 && control.element == Element::Int64, "it must count upwards in int64");
+      require(control.lanes == 1 || (scope.lanes == 1 && control.word == control.lanes),
+              "a vector loop steps by its lanes, and stands in no other");
+    } else if (opcode == Opcode::Block) {
+      require(!control.body.empty() && ends_body(control.body.back()),
+              "control runs off the end of its body");
+    } else if (opcode == Opcode::Exit || opcode == Opcode::Repeat) {
+      const auto block = static_cast<Id>(control.word);
+      require(visible_[block] && at(block).opcode == Opcode::Block && block > scope.barrier,
+              "it must stand in its block, with no step or task between");
+    }
+  }
+
+  void check_apply(const Instruction& apply) const {
+    const std::vector<Id>& in = apply.operands;
+    require(is_pointwise(apply.prim) && apply.prim != Prim::Logistic && apply.prim != Prim::Softplus,
+            "it has no machine code");
+    require(takes_operands(apply.prim, in.size()), "it takes another number of operands");
+    const Element from = at(in.back()).element;
+    for (size_t i = 0; i < in.size(); ++i)
+      require(fits(in[i], apply.prim == Prim::Where && i == 0 ? Element::Bool : from, apply.lanes),
+              "an operand's type does not fit");
+    const bool is_predicate = info(apply.prim).family == primitives::Family::Predicate;
+    require(apply.prim == Prim::Cast || apply.element == (is_predicate ? Element::Bool : from),
+            "its type does not follow from its operands'");
+  }
+
+  void check_value(const Instruction& instruction, const Scope& scope) const {
+    const std::vector<Id>& in = instruction.operands;
+    switch (instruction.opcode) {
+      case Opcode::Apply:
+        return check_apply(instruction);
+      case Opcode::Argument:
+        require(in.size() <= 1 && are_indices(in), "it takes at most an offset");
+        [[fallthrough]];
+      case Opcode::Yield:
+        return require(instruction.word < routine_.word_count && instruction.lanes == 1,
+                       "it needs one of the call's words");
+      case Opcode::Across:
+        return require(at(in[0]).element == instruction.element && lanes_of(in[0]) > 1 &&
+                           instruction.lanes == 1 && is_pointwise(instruction.prim) &&
+                           takes_operands(instruction.prim, 2),
+                       "it must fold a vector into a scalar");
+      case Opcode::Read:
+      case Opcode::Assign:
+        require(at(in[0]).lanes == instruction.lanes, "its lanes are not its variable's");
+        [[fallthrough]];
+      case Opcode::Declare:
+        return require(
+            std::ranges::all_of(in, [&](Id id) { return fits(id, instruction.element, instruction.lanes); }),
+            "its type is not its variable's");
+      case Opcode::Call:
+        return require(are_indices(in), "its operands are not scalar int64s");
+      case Opcode::Invoke:
+        require(instruction.word < std::ssize(callees_), "there is no such subroutine before this one");
+        return require(std::ssize(in) == callees_[instruction.word].word_count &&
+                           std::ranges::all_of(in, [&](Id id) { return lanes_of(id) == 1; }),
+                       "it needs a scalar for each of the subroutine's words");
+      case Opcode::TaskBegin:
+      case Opcode::TaskEnd:
+        return require(scope.in_task, "it stands in no task");
+      default:
+        return;
+    }
+  }
+
+  const Routine& routine_;
+  const std::span<const Routine> callees_;
+  const std::string name_;
+  std::vector<bool> visible_;
+  const Instruction* current_ = nullptr;
+  int count_ = 0;
+};
+
+}  // namespace
+
+void verify(const Program& program) {
+  const std::span subroutines(program.subroutines);
+  for (size_t number = 0; number < subroutines.size(); ++number)
+    Verifier(subroutines[number], subroutines.first(number), "subroutine " + std::to_string(number)).run();
+  Verifier(program.kernel, subroutines, "kernel").run();
+}
+
+}  // namespace rushlight::loops

@@ -1,0 +1,144 @@
+#include "lowering/inputs.h"
+
+#include <tuple>
+
+namespace rushlight::lowering {
+namespace {
+
+/// A list may hold itself.
+constexpr size_t kDeepestSequence = 8;
+
+}  // namespace
+
+Operand InputReader::read(const Source& source) {
+  if (const auto known = known_.find(source); known != known_.end()) return known->second;
+  const ir::Slot* slot = nullptr;
+  if (source.from == Source::From::Slot) {
+    require(signature_.has_slots, "the module's state is gone");
+    slot = &module_.slots[source.index];
+  } else if (source.value != nullptr && source.value->node != nullptr &&
+             source.value->node->op == ir::Op::Load) {
+    slot = &module_.slots[source.value->node->get("slot").integer];
+  }
+  return known_[source] = describe({source}, {}, slot);
+}
+
+Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot* slot) {
+  const int place = static_cast<int>(inputs.size());
+  ValueForm form = signature_.describe(input.source, path);
+  input.kind = form.kind;
+  inputs.push_back(input);
+  tensors.push_back(std::move(form.tensor));
+  Builder& b = tracer_.builder;
+  Operand operand{.kind = form.kind};
+  if (operand.is(Kind::Tensor)) {
+    operand = describe_tensor(place, slot);
+  } else if (operand.is(ir::kReal)) {
+    const Element element = operand.is(Kind::Float) ? Element::Float64
+                            : operand.is(Kind::Int) ? Element::Int64
+                                                    : Element::Bool;
+    inputs[place].word = b.program().add_words(1);
+    operand.number = b.argument(inputs[place].word, element, form.number);
+    if (slot != nullptr && slot->constant && !operand.is(Kind::Float))
+      operand.number = b.constant(element, b.fix(operand.number));
+  } else if (operand.is(Kind::Tuple | Kind::List | Kind::Slice)) {
+    require(path.size() < kDeepestSequence, "sequences are nested too deeply to unroll");
+    inputs[place].length = form.length > kLongestSequence ? -1 : static_cast<int>(form.length);
+    operand.type = form.type;
+    if (inputs[place].length < 0) operand.opaque = "a sequence is too long to unroll";
+    for (path.push_back(0); path.back() < inputs[place].length; ++path.back())
+      operand.items.push_back(describe({input.source, place, path.back()}, path, nullptr));
+  } else if (operand.is(kSpelledKinds)) {
+    operand.text = form.text;
+  } else if (!operand.is(Kind::None | Kind::Ellipsis | Kind::Unbound)) {
+    operand.opaque = "it takes a value that is neither a tensor nor a number";
+  }
+  operand.input = place;
+  return operand;
+}
+
+Node* InputReader::extent(int word, int64_t example, bool fixed) {
+  Builder& b = tracer_.builder;
+  Node* symbol = b.argument(word, Element::Int64, example);
+  if (fixed) return b.integer(b.fix(symbol));
+  symbolic_words.push_back(word);
+  return symbol;
+}
+
+Node* InputReader::size(int word, const TensorForm::Size& form, bool fixed) {
+  Builder& b = tracer_.builder;
+  Node* given = extent(word, form.example, fixed || !form.varies);
+  if (form.bound) b.decide(b.le(given, b.integer(*form.bound)));
+  Node* symbol = form.name.empty() ? given : named_sizes_.try_emplace(form.name, given).first->second;
+  if (symbol != given) b.decide(b.eq(given, symbol));
+  return tracer_.settle(symbol);
+}
+
+Operand InputReader::describe_tensor(int place, const ir::Slot* slot) {
+  Builder& b = tracer_.builder;
+  Input& input = inputs[place];
+  const TensorForm& tensor = tensors[place];
+  if (tensor.obstacle != nullptr) {
+    saw_unusable_tensor = true;
+    return {.kind = Kind::Tensor, .opaque = tensor.obstacle};
+  }
+  const int rank = static_cast<int>(tensor.sizes.size());
+  input.word = b.program().add_words(1 + 2 * rank);
+  input.length = rank;
+  input.frozen = slot != nullptr && slot->constant;
+  const int first_size = input.word + 1;
+  const int first_stride = first_size + rank;
+
+  // A parameter keeps its sizes, but a buffer or a cache may well not.
+  const bool fixed = fixes_sizes_ || input.frozen || (slot != nullptr && tensor.requires_grad);
+  Shape shape;
+  for (int d = 0; d < rank; ++d) shape.push_back(size(first_size + d, tensor.sizes[d], fixed));
+
+  // A stride that makes the tensor dense is said in sizes, so that loops over it can be merged.
+  Order order = row_major_order(rank);
+  std::ranges::sort(order, {},
+                    [&](int d) { return std::tuple(tensor.strides[d], tensor.sizes[d].example != 1, -d); });
+  Nodes strides(rank);
+  Node* dense = b.integer(1);
+  for (int d : order) {
+    Node* stride = extent(first_stride + d, tensor.strides[d], fixed);
+    if (!stride->is_constant() && stride->hint == 0) stride = b.integer(b.fix(stride));
+    if (!stride->is_constant() && stride->hint == dense->hint && b.decide(b.eq(stride, dense)))
+      stride = dense;
+    strides[d] = stride;
+    if (stride->hint != 0 && !shape[d]->equals(1)) dense = b.mul(stride, shape[d]);
+  }
+  return Operand::of(tracer_.add_input(b.input(input.word, tensor.element, shape, strides, input.frozen),
+                                       place, tensor.requires_grad));
+}
+
+void InputReader::check_new_writes() {
+  if (tracer_.input_changes > 0 && checked_ != std::pair(inputs.size(), tracer_.input_changes))
+    check_writes();
+}
+
+void InputReader::check_writes() {
+  for (const auto& [id, content] : tracer_.state.contents) {
+    const Storage& storage = tracer_.storages[id];
+    if (storage.input < 0 || content.value == storage.initial) continue;
+    Input& input = inputs[storage.input];
+    require(!input.frozen, "it writes to a frozen tensor");
+    require(!tensors[storage.input].is_inference || signature_.modes.in_inference_mode,
+            "it writes to an inference tensor");
+    input.written = input.stands_apart = true;
+  }
+  for (const Storage& storage : tracer_.storages) {
+    if (storage.input < 0) continue;
+    inputs[storage.input].differentiated |= storage.differentiated;
+    inputs[storage.input].stands_apart |= storage.stands_apart;
+  }
+  require(!has_overlap(inputs, [&](size_t i) { return tensors[i].extent; }),
+          "a tensor that is written overlaps another");
+  require(are_plain_leaves(
+              inputs, [&](size_t i) { return tensors[i].is_leaf && !tensors[i].has_hooks; },
+              [&](size_t i) { return tensors[i].identity; }),
+          "it differentiates by a tensor that has a history or a hook");
+  checked_ = {inputs.size(), tracer_.input_changes};
+}
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,107 @@
+#pragma once
+
+#include "lowering/signature.h"
+#include "lowering/tracer.h"
+
+// What a region takes from its caller.
+
+namespace rushlight::lowering {
+
+inline constexpr size_t kLongestSequence = 16;
+
+struct Input {
+  /// For an item, that of the outermost sequence around it.
+  Source source;
+  /// For an item: the input that is its sequence, and its place in that. Else -1.
+  int parent = -1;
+  int place = 0;
+
+  Kind kind = Kind::None;
+  /// The word that takes a number. A tensor's address goes there, followed by its sizes and strides.
+  /// -1 for a tensor that kernels cannot use.
+  int word = -1;
+  /// A tensor's rank, or a sequence's length, or -1 for a sequence too long to look into.
+  int length = 0;
+  /// It must be this very tensor, with this memory.
+  bool frozen = false;
+  bool written = false;
+  /// It must overlap no other input.
+  bool stands_apart = false;
+  /// It must be a leaf with no hooks, and no other input may be the same tensor.
+  bool differentiated = false;
+
+  bool is_usable_tensor() const { return kind == Kind::Tensor && word >= 0; }
+};
+
+// No guard can say these two, so a caller tests them on each call. The functions take the place of an input.
+
+/// Whether a tensor that must stand apart shares memory with another.
+template <class Inputs, class ExtentOf>
+bool has_overlap(const Inputs& inputs, const ExtentOf& extent_of) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].stands_apart) continue;
+    const auto [first, last] = extent_of(i);
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      if (j == i || !inputs[j].is_usable_tensor()) continue;
+      const auto [other_first, other_last] = extent_of(j);
+      if (first < other_last && other_first < last) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether the differentiated inputs are leaves with no hooks, each of which is no other input.
+template <class Inputs, class IsPlainLeaf, class IdentityOf>
+bool are_plain_leaves(const Inputs& inputs, const IsPlainLeaf& is_plain_leaf, const IdentityOf& identity_of) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].differentiated) continue;
+    if (!is_plain_leaf(i)) return false;
+    const void* identity = identity_of(i);
+    for (size_t j = 0; identity != nullptr && j < inputs.size(); ++j) {
+      if (j != i && inputs[j].kind == Kind::Tensor && identity_of(j) == identity) return false;
+    }
+  }
+  return true;
+}
+
+/// Turns the values that a region reads into operands, and lists them.
+class InputReader {
+ public:
+  /// Unless `fixes_sizes`, the sizes of tensors that are not the module's are symbols.
+  InputReader(Tracer& tracer, const Signature& signature, const ir::Module& module, bool fixes_sizes)
+      : tracer_(tracer), signature_(signature), module_(module), fixes_sizes_(fixes_sizes) {}
+
+  Operand read(const Source& source);
+  Operand read_slot(int slot) { return read({.from = Source::From::Slot, .index = slot}); }
+  /// Throws Unsupported unless the inputs written so far can be written when the region ends, and
+  /// those that were differentiated are as that assumed.
+  void check_writes();
+  /// The same, but it is skipped where it is unlikely to find anything new.
+  void check_new_writes();
+
+  std::vector<Input> inputs;
+  /// For each input. It says nothing of one that is no tensor.
+  std::vector<TensorForm> tensors;
+  /// The words of sizes and strides that are symbols.
+  std::vector<int> symbolic_words;
+  /// Some tensor is of no use to kernels whatever its sizes.
+  bool saw_unusable_tensor = false;
+
+ private:
+  /// `slot` is the one that the value was loaded from, or null.
+  Operand describe(Input input, std::vector<int> path, const ir::Slot* slot);
+  Operand describe_tensor(int place, const ir::Slot* slot);
+  Node* extent(int word, int64_t example, bool fixed);
+  Node* size(int word, const TensorForm::Size& form, bool fixed);
+
+  Tracer& tracer_;
+  const Signature& signature_;
+  const ir::Module& module_;
+  const bool fixes_sizes_;
+  std::map<Source, Operand> known_;
+  std::map<std::string, Node*> named_sizes_;
+  /// How many inputs there were, and how many changes to them, at the last check.
+  std::pair<size_t, int> checked_;
+};
+
+}  // namespace rushlight::lowering

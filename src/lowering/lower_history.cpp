@@ -1,0 +1,222 @@
+// A region whose outputs require grad is one node of autograd's, and has a second program for going
+// backwards.
+
+#include <numeric>
+#include <unordered_set>
+
+#include "lowering/lowering.h"
+#include "lowering/rules/rule.h"
+
+namespace rushlight::lowering {
+namespace {
+
+using Keeping = History::Keeping;
+
+/// The backward pass computes the region again. Past this many multiply-adds, that costs more than fusing
+/// saves.
+constexpr int64_t kLargestRepeatedProduct = 1 << 20;
+/// A copy of an input costs about as much as this many operators.
+constexpr int kCostOfCopy = 2;
+/// In elements. A larger input is copied only if the region computes as many.
+constexpr int64_t kLargestCheapCopy = 1 << 15;
+
+Node* without_views(Node* node) {
+  while ((node->prim == Prim::View || node->prim == Prim::Reshape) && summary_of(*node) == nullptr)
+    node = node->operands[0];
+  return node;
+}
+
+/// The words of the inputs whose elements these nodes read.
+std::set<int> inputs_under(Nodes pending) {
+  std::set<int> words;
+  std::unordered_set<const Node*> seen;
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (node == nullptr || !seen.insert(node).second) continue;
+    if (node->prim == Prim::Input) words.insert(node->as<payload::Input>().word);
+    pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+  }
+  return words;
+}
+
+/// By the operators that autograd would record on the way to these, in the call being lowered.
+int64_t elements_computed(const Nodes& outputs) {
+  int64_t count = 0;
+  for (const Node* node : autodiff::ancestors(outputs)) {
+    if (node->prim == Prim::Track && node->operands[0]->prim != Prim::Input) count += count_hint(node->shape);
+    if (node->prim == Prim::Reduce || node->prim == Prim::MatMul)
+      count += count_hint(node->operands[0]->shape);
+    if (node->prim == Prim::MatMul) count += count_hint(node->operands[1]->shape);
+  }
+  return count;
+}
+
+Nodes present(Nodes nodes) {
+  std::erase(nodes, nullptr);
+  return nodes;
+}
+
+/// Outputs belong together if they have a recorded operator in common.
+std::vector<History::Part> parts_of(const Nodes& outputs, const Nodes& leaves) {
+  std::vector<std::pair<History::Part, std::set<const Node*>>> found;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Nodes reached = autodiff::ancestors({outputs[i]});
+    History::Part part{.outputs = {static_cast<int>(i)}};
+    std::set<const Node*> nodes(reached.begin(), reached.end());
+    const auto is_shared = [&](const Node* node) {
+      return node->prim == Prim::Track && node->operands[0]->prim != Prim::Input && nodes.contains(node);
+    };
+    std::erase_if(found, [&](auto& other) {
+      if (std::ranges::none_of(other.second, is_shared)) return false;
+      part.outputs.insert(part.outputs.end(), other.first.outputs.begin(), other.first.outputs.end());
+      nodes.insert(other.second.begin(), other.second.end());
+      return true;
+    });
+    found.emplace_back(std::move(part), std::move(nodes));
+  }
+  std::vector<History::Part> parts;
+  for (auto& [part, nodes] : found) {
+    for (size_t place = 0; place < leaves.size(); ++place) {
+      if (nodes.contains(leaves[place])) part.inputs.push_back(static_cast<int>(place));
+    }
+    parts.push_back(std::move(part));
+  }
+  return parts;
+}
+
+}  // namespace
+
+Nodes Lowering::input_leaves() const {
+  Nodes leaves(reader_.inputs.size());
+  for (const Storage& storage : tracer_.storages) {
+    if (storage.input >= 0) leaves[storage.input] = storage.leaf;
+  }
+  return leaves;
+}
+
+Nodes Lowering::recorded_values(const Operands& live) {
+  Nodes values;
+  for (const TensorRef& tensor : recorded_tensors(tracer_, live)) {
+    require(tracer_.state.grad_enabled, "it hands on a tensor that requires grad while grad is off");
+    values.push_back(tracer_.read(*tensor));
+  }
+  return values;
+}
+
+/// One node could not show that an output depends on another, as a hook or a later derivative may ask.
+void Lowering::check_independence(const Nodes& outputs) const {
+  for (Node* output : outputs) {
+    Node* source = without_views(output);
+    Nodes others = outputs;
+    others.erase(std::ranges::find(others, output));
+    const Nodes path = autodiff::between({source}, others);
+    if (path.empty()) continue;
+    const auto is_next = [&](const Node* node) { return node != source && node->prim == Prim::Track; };
+    const auto next = std::ranges::find_if(path, is_next);
+    throw EndsSooner("one of its results that require grad depends on another",
+                     (next != path.end() ? *next : source)->id);
+  }
+}
+
+std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
+  // A trial sweep shows which inputs the gradients read, and that there are rules for them all.
+  autodiff::Seeds cotangents;
+  for (Node* output : outputs)
+    cotangents.emplace_back(output, b_.broadcast(b_.like(output, 2), output->shape));
+  Nodes roots = autodiff::pull_back(b_, cotangents, present(input_leaves()), false);
+  walk(program_->main, [&](Node& node) {
+    if (info(node.prim).family >= Family::Control) roots.push_back(&node);
+  });
+  const std::set<int> needed = inputs_under(std::move(roots));
+  std::vector<Keeping> keepings(reader_.inputs.size(), Keeping::AsItIs);
+  const int64_t largest_copy = std::max(kLargestCheapCopy, elements_computed(outputs));
+  for (size_t id = 0; id < tracer_.storages.size(); ++id) {
+    const Storage& storage = tracer_.storages[id];
+    if (storage.input < 0 || reader_.inputs[storage.input].frozen) continue;
+    const bool is_saved = tracer_.saved.contains(static_cast<int>(id));
+    require(!is_saved || !reader_.tensors[storage.input].is_inference,
+            "autograd cannot save an inference tensor");
+    if (!needed.contains(storage.initial->as<payload::Input>().word)) {
+      keepings[storage.input] = is_saved ? Keeping::Watched : Keeping::Loosely;
+      continue;
+    }
+    // Such as a table of embeddings, or a sequence of which this is one step.
+    if (count_hint(storage.initial->shape) > largest_copy)
+      throw EndsSooner("its backward pass would need a copy of a large input", storage.initial->id);
+    keepings[storage.input] = is_saved ? Keeping::Compared : Keeping::Copied;
+  }
+  return keepings;
+}
+
+History Lowering::plan_history(const Operands& live) {
+  const Nodes outputs = recorded_values(live);
+  if (outputs.empty()) return {};
+  require(std::ranges::none_of(reader_.inputs, &Input::written),
+          "it writes to an input, and its results require grad");
+  tape_.check_for_export(outputs);
+  check_independence(outputs);
+  for (const Node* node : tape_.has_differentiated() ? Nodes() : autodiff::ancestors(outputs)) {
+    if (node->prim != Prim::MatMul) continue;
+    Node* work = b_.mul(b_.product(node->shape), node->operands[0]->shape.back());
+    if (!b_.decide(b_.le(work, b_.integer(kLargestRepeatedProduct))))
+      throw EndsSooner("a large product that requires grad is left to the library", node->id);
+  }
+  History history{.keepings = plan_keeping(outputs),
+                  .parts = parts_of(outputs, input_leaves()),
+                  .last_step = endings_.back().step,
+                  .fixes_sizes = request_.fixes_sizes,
+                  .takes_control = request_.takes_control};
+  int cost = 1;
+  for (size_t place = 0; place < history.keepings.size(); ++place) {
+    if (history.keepings[place] != Keeping::Copied) continue;
+    const TensorForm& tensor = reader_.tensors[place];
+    // Weights are small beside the activations.
+    if (tensor.is_shared && !(tensor.requires_grad && tensor.is_leaf)) cost += kCostOfCopy;
+  }
+  require(work_ > cost, "its results require grad, and there is too little to fuse");
+  for (Node* output : outputs) history.freed.push_back(tape_.is_freed(output));
+  return history;
+}
+
+Region Lowering::finish_backward(const Region& forward) {
+  const Nodes outputs = recorded_values(operands_of(live_values()));
+  const auto same_place = [](const Input& a, const Input& b) {
+    return a.source == b.source && a.parent == b.parent && a.place == b.place;
+  };
+  require(endings_.back().node == forward.stop && outputs.size() == forward.outputs.recorded.size() &&
+              std::ranges::equal(reader_.inputs, forward.inputs, same_place),
+          "it is lowered differently the second time");
+  tape_.check_order(outputs, 1);
+  const Nodes leaves = input_leaves();
+  autodiff::Seeds cotangents;
+  tracer_.state.grad_enabled = false;
+  tracer_.state.stored_slots.clear();
+  for (int index = 0; Node * output : outputs) {
+    const Operand given = reader_.read({.from = Source::From::Cotangent, .index = index++});
+    if (given.kind == Kind::None) continue;
+    Node* cotangent = tracer_.read(*tensor_of(given));
+    require(cotangent->element == output->element && cotangent->rank() == output->rank(),
+            "a gradient does not fit");
+    for (int d = 0; d < output->rank(); ++d) tracer_.unify(output->shape[d], cotangent->shape[d]);
+    cotangents.emplace_back(output, cotangent);
+  }
+  const Nodes gradients = autodiff::pull_back(b_, cotangents, present(leaves), false);
+  Operands results;
+  std::vector<int> gradient_inputs;
+  tracer_.reads.clear();
+  for (size_t id = 0, count = tracer_.storages.size(); id < count; ++id) {
+    const Storage storage = tracer_.storages[id];
+    if (storage.leaf == nullptr || storage.input >= std::ssize(leaves)) continue;
+    Node* gradient =
+        gradients[std::count_if(leaves.begin(), leaves.begin() + storage.input, std::identity())];
+    if (gradient == nullptr) continue;
+    gradient_inputs.push_back(storage.input);
+    results.push_back(Operand::of(tracer_.make(gradient, order_like(tracer_, storage.base))));
+  }
+  Region region = hand_on(results);
+  region.gradient_inputs = std::move(gradient_inputs);
+  return region;
+}
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,419 @@
+#include "lowering/lowering.h"
+#include "lowering/modes.h"
+#include "lowering/numbers.h"
+#include "lowering/saving.h"
+
+namespace rushlight::lowering {
+
+using ir::Op;
+
+namespace {
+
+constexpr std::string_view kAten = "aten::";
+constexpr const char* kNotLowered = "it has no decomposition";
+constexpr const char* kOtherKinds = "it is not decomposed for these kinds of value";
+
+struct Syntax {
+  Op op;
+  /// The operator that it is on tensors, and the one with the operands swapped where that is another.
+  std::string_view name;
+  std::string_view reflected;
+};
+constexpr Syntax kSyntax[] = {{Op::Add, "add", "add"},
+                              {Op::Sub, "sub"},
+                              {Op::Mul, "mul", "mul"},
+                              {Op::TrueDiv, "div"},
+                              {Op::FloorDiv, "floor_divide"},
+                              {Op::Mod, "remainder"},
+                              {Op::Pow, "pow"},
+                              {Op::MatMul, "matmul"},
+                              {Op::BitAnd, "bitwise_and"},
+                              {Op::BitOr, "bitwise_or"},
+                              {Op::BitXor, "bitwise_xor"},
+                              {Op::Neg, "neg"},
+                              {Op::Invert, "bitwise_not"},
+                              {Op::Eq, "eq"},
+                              {Op::Ne, "ne"},
+                              {Op::Lt, "lt"},
+                              {Op::Le, "le"},
+                              {Op::Gt, "gt"},
+                              {Op::Ge, "ge"}};
+
+bool is_arithmetic(Op op) { return op >= Op::Add && op <= Op::Ge; }
+
+Operand of_literal(Builder& b, const ir::Literal& literal) {
+  if (literal.kind == Kind::Float) return Operand::of(b.real(literal.real));
+  if (literal.kind == Kind::Int) return Operand::of(b.integer(literal.integer));
+  if (literal.kind == Kind::Bool) return Operand::of(b.boolean(literal.integer != 0));
+  require(literal.kind != Kind::Complex, "it takes a complex number");
+  Operand operand = Operand::of(literal.kind, literal.text);
+  for (const ir::Literal& item : literal.items) operand.items.push_back(of_literal(b, item));
+  return operand;
+}
+
+const std::vector<Operand>& visible_items(const Operand& sequence) {
+  require(sequence.opaque == nullptr, sequence.opaque);
+  require(sequence.is_sequence(), kOtherKinds);
+  return sequence.items;
+}
+
+const TensorRef& usable_tensor(const Operand& operand) {
+  require(operand.opaque == nullptr, operand.opaque);
+  return operand.tensor;
+}
+
+size_t place_in(Builder& b, const Operand& index, size_t count) {
+  require(index.kind == Kind::Int, kOtherKinds);
+  const int64_t place = b.fix(index.number);
+  require(place >= -static_cast<int64_t>(count) && place < static_cast<int64_t>(count),
+          "an index is out of range");
+  return place < 0 ? place + count : place;
+}
+
+}  // namespace
+
+bool may_use_tensors(const ir::Node& node) {
+  if (node.op == Op::Operator) return true;
+  // A region must take in the whole of a transform.
+  if (node.op == Op::Builtin &&
+      (node.get("name").text == "func.enter" || node.get("name").text == "rows.depth"))
+    return true;
+  if (node.op == Op::Builtin && node.get("name").text.starts_with("rows.check")) return false;
+  const bool computes = is_arithmetic(node.op) || node.op == Op::GetItem || node.op == Op::SetItem ||
+                        node.op == Op::Truth || node.op == Op::Builtin || node.op == Op::Unpack;
+  return computes && std::ranges::any_of(node.inputs, [](const ir::Value* input) {
+           return input->type.may_be(Kind::Tensor);
+         });
+}
+
+bool may_lower(const ir::Node& node) {
+  if (node.op == Op::Operator)
+    return node.kind().starts_with(kAten) && has_decomposition(node.kind().substr(kAten.size()));
+  constexpr Op kNever[] = {Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet, Op::MakeObject,
+                           Op::Handle, Op::DelItem, Op::SetAttr,  Op::HasAttr};
+  return std::ranges::find(kNever, node.op) == std::end(kNever);
+}
+
+Operand Lowering::get(const ir::Value& value) {
+  if (const auto known = values_.find(&value); known != values_.end()) return known->second;
+  const Op op = value.node != nullptr ? value.node->op : Op::Loop;
+  if (op == Op::Constant) return of_literal(b_, value.node->get("value"));
+  if (op == Op::Undefined) return {.opaque = kUndefined};
+  Operand operand = reader_.read({.value = &value});
+  // A closure with no captures is all in its node.
+  if (op == Op::Closure && value.node->inputs.empty())
+    return {.kind = Kind::Function, .text = value.node->get("callee").text, .input = operand.input};
+  return operand;
+}
+
+Operand Lowering::contents(Operand operand) {
+  if (operand.cell >= 0) operand.items = mutable_items(operand);
+  for (Operand& item : operand.items) {
+    if (item.cell >= 0 && tracer_.state.cells.contains(item.cell)) item.items = mutable_items(item);
+  }
+  return operand;
+}
+
+Lowering::Operands& Lowering::mutable_items(const Operand& list) {
+  require(list.kind == Kind::List && list.cell >= 0,
+          "it changes a container that is made outside the region");
+  require(tracer_.state.cells.contains(list.cell), "a list is made on one path only");
+  return tracer_.state.cells.at(list.cell).items;
+}
+
+Operand Lowering::make_list(Operands items) {
+  tracer_.state.cells[cell_count_] = Operand::tuple(std::move(items));
+  return {.kind = Kind::List, .cell = cell_count_++};
+}
+
+void Lowering::bind(const std::vector<ir::Value*>& values, const Operands& operands) {
+  for (size_t i = 0; i < values.size(); ++i) values_[values[i]] = operands[i];
+}
+
+void Lowering::run_node(const ir::Node& node) {
+  require(may_lower(node), kNotLowered);
+  Operands inputs;
+  for (const ir::Value* input : node.inputs) inputs.push_back(get(*input));
+  const bool has_effect =
+      node.op == Op::Operator || node.op == Op::Store || node.op == Op::SetItem || node.op == Op::Method;
+  const bool sees_tensor = std::ranges::count(inputs, Kind::Tensor, &Operand::kind) > 0;
+  require(tracer_.predicate == nullptr || !(has_effect || sees_tensor),
+          "its function does more than arithmetic on numbers");
+
+  tracer_.reads.clear();
+  const int work_before = work_;
+  const size_t nodes_before = program_->nodes.size();
+  const Operand result = evaluate(node, std::move(inputs));
+  const bool makes_tensor = node.op == Op::Operator
+                                ? result.tensor || (!result.items.empty() && result.items[0].tensor)
+                                : sees_tensor && may_use_tensors(node);
+  if (work_ > work_before || makes_tensor) operators_.push_back(&node);
+  const auto is_whole = [](const Node& made) {
+    return made.prim == Prim::MatMul || made.prim == Prim::Reduce;
+  };
+  if (std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(nodes_before), program_->nodes.end(),
+                  is_whole))
+    ++work_;
+  bind(node.outputs, node.op == Op::Unpack ? result.items : Operands{result});
+}
+
+Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
+  if (is_arithmetic(node.op)) return arithmetic(node, inputs);
+  switch (node.op) {
+    case Op::Load: {
+      const int slot = static_cast<int>(node.get("slot").integer);
+      const auto stored = tracer_.state.stored_slots.find(slot);
+      return stored != tracer_.state.stored_slots.end() ? stored->second : reader_.read_slot(slot);
+    }
+    case Op::Store:
+      require(request_.signature.has_slots, "the module's state is gone");
+      return tracer_.state.stored_slots[static_cast<int>(node.get("slot").integer)] = inputs[0];
+    case Op::Closure:
+      return {.kind = Kind::Function, .items = std::move(inputs), .text = node.get("callee").text};
+    case Op::Operator:
+      return call_operator(node, std::move(inputs));
+    case Op::Builtin:
+      return call_builtin(node, std::move(inputs));
+    case Op::Method:
+      return call_method(node, inputs);
+    case Op::MakeTuple:
+      return Operand::tuple(std::move(inputs), node.find("class") != nullptr
+                                                   ? request_.module.find_class(node.get("class").text)
+                                                   : nullptr);
+    case Op::MakeList:
+      require(node.find("class") == nullptr, kOtherKinds);
+      return make_list(std::move(inputs));
+    case Op::MakeSlice:
+      return {.kind = Kind::Slice, .items = std::move(inputs)};
+    case Op::Is:
+      return Operand::of(identical(inputs[0], inputs[1]));
+    case Op::Truth:
+      return Operand::of(truth(inputs[0]));
+    case Op::Not:
+      return Operand::of(b_.invert(truth(inputs[0])));
+    case Op::Contains: {
+      const Operand container = contents(inputs[0]);
+      Node* found = b_.boolean(false);
+      for (const Operand& item : visible_items(container)) found = b_.either(found, equal(item, inputs[1]));
+      return Operand::of(found);
+    }
+    case Op::IsKind: {
+      const ir::Type type = ir::Type::parse(node.get("type").text).value();
+      require(!inputs[0].maybe_int || type.may_be(Kind::Int) == type.may_be(Kind::Float),
+              "a number may be an int or a float");
+      return Operand::of(b_.boolean(inputs[0].is(type)));
+    }
+    case Op::IsClass:
+      require(inputs[0].is(Kind::Tuple | Kind::List | Kind::None | ir::kReal), kOtherKinds);
+      return Operand::of(
+          b_.boolean(std::ranges::any_of(node.get("classes").items, [&](const ir::Literal& name) {
+            return derives_from(inputs[0].type.get(), name.text);
+          })));
+    case Op::Len:
+    case Op::Iterate:
+      if (inputs[0].kind != Kind::Tensor) {
+        const Operand sequence = contents(inputs[0]);
+        const auto length = std::ssize(visible_items(sequence));
+        return node.op == Op::Len ? Operand::of(b_.integer(length)) : inputs[0];
+      }
+      require(usable_tensor(inputs[0])->rank() > 0, "a tensor has no dimensions");
+      return node.op == Op::Len ? Operand::of(inputs[0].tensor->shape[0]) : inputs[0];
+    case Op::Unpack: {
+      require(node.find("star") == nullptr, kOtherKinds);
+      Operands items = items_of(inputs[0]);
+      require(items.size() == node.outputs.size(), "it unpacks the wrong number of values");
+      return Operand::tuple(std::move(items));
+    }
+    case Op::GetItem:
+      return get_item(contents(inputs[0]), contents(inputs[1]));
+    case Op::SetItem:
+      if (inputs[0].kind == Kind::Tensor) {
+        primitives::set_item(tracer_, usable_tensor(inputs[0]), contents(inputs[1]), inputs[2]);
+        autodiff::note_saved(tracer_, "setitem", {});
+        ++work_;
+      } else {
+        Operands& items = mutable_items(inputs[0]);
+        require(!inputs[2].is(Kind::List | Kind::Tuple), kOtherKinds);
+        items[place_in(b_, inputs[1], items.size())] = inputs[2];
+      }
+      return {};
+    case Op::GetAttr:
+      return get_attribute(inputs[0], node.get("name").text);
+    default:
+      throw Unsupported(kNotLowered);
+  }
+}
+
+Operand Lowering::decompose(Spelling spelling) {
+  for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
+  require_usual(modes_, spelling);
+  work_ += work_of(spelling.name);
+  const std::string_view name = spelling.name;
+  Operand result = primitives::decompose(tracer_, spelling);
+  tape_.note(name, spelling.arguments, result);
+  autodiff::note_saved(tracer_, name, result);
+  return result;
+}
+
+Operand Lowering::call_operator(const ir::Node& node, Operands inputs) {
+  require(node.find("overload") == nullptr, "it names its overload");
+  Spelling spelling{.name = node.kind().substr(kAten.size()), .method = node.flag("method")};
+  const ir::Literal* spread = node.find("spread");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_spread = spread != nullptr && std::ranges::count(spread->items, static_cast<int64_t>(i),
+                                                                   &ir::Literal::integer) > 0;
+    for (Operand& item : is_spread ? items_of(inputs[i]) : Operands{inputs[i]})
+      spelling.arguments.push_back(std::move(item));
+  }
+  if (const ir::Literal* keywords = node.find("keywords")) {
+    for (const ir::Literal& keyword : keywords->items) spelling.keywords.push_back(keyword.text);
+  }
+  return decompose(std::move(spelling));
+}
+
+Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
+  const Operand& left = inputs.front();
+  const Operand& right = inputs.back();
+  if (left.number != nullptr && right.number != nullptr) {
+    return inputs.size() == 1 ? number_unary(tracer_, node.op, left)
+                              : number_binary(tracer_, node.op, left, right);
+  }
+  if (left.kind == Kind::Tensor || right.kind == Kind::Tensor) {
+    const auto* syntax = std::ranges::find(kSyntax, node.op, &Syntax::op);
+    require(syntax != std::end(kSyntax), kNotLowered);
+    const bool in_place = node.flag("inplace") && left.kind == Kind::Tensor && node.op != Op::MatMul;
+    const std::string name = std::string(syntax->name) + (in_place ? "_" : "");
+    const bool swaps = left.kind != Kind::Tensor && !syntax->reflected.empty();
+    return decompose({.name = name, .arguments = swaps ? Operands{right, left} : inputs, .is_syntax = true});
+  }
+  if (node.op == Op::Eq || node.op == Op::Ne)
+    return Operand::of(node.op == Op::Eq ? equal(left, right) : b_.invert(equal(left, right)));
+
+  require(
+      node.op == Op::Add && left.kind == right.kind && (left.kind == Kind::Tuple || !node.flag("inplace")),
+      kOtherKinds);
+  require(right.type == nullptr || right.type == left.type, kOtherKinds);
+  require(left.type == nullptr || left.type->name == "torch.Size", kOtherKinds);
+  Operands joined = visible_items(contents(left));
+  const Operand rest = contents(right);
+  for (const Operand& item : visible_items(rest)) {
+    require(left.type == nullptr || item.kind == Kind::Int, kOtherKinds);
+    joined.push_back(item);
+  }
+  return left.kind == Kind::List ? make_list(std::move(joined))
+                                 : Operand::tuple(std::move(joined), left.type);
+}
+
+Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
+  const std::string& name = node.get("name").text;
+  require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
+  if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.state.grad_enabled));
+  // These stand for the ways in which functorch's batches differ from rows. Ours do not.
+  if (name.starts_with("rows.check")) return {};
+  if (name == "library.records") return tape_.call("autograd.records", inputs);
+  if (auto result = lower_library_builtin(modes_, tracer_, name, inputs)) return *result;
+  if (autodiff::Tape::has_builtin(name)) {
+    require(name != "rows.enter" || !std::ranges::count(operators_, &node), "its rows take several batches");
+    if (name == "rows.enter") operators_.push_back(&node);
+    if (name == "autograd.grad" || name == "autograd.jacobian" || name == "autograd.hessian" ||
+        name == "rows.stack")
+      ++work_;
+    for (Operand& input : inputs) input = contents(std::move(input));
+    return tape_.call(name, inputs);
+  }
+  if (name == "tuple" && inputs.size() == 1) return Operand::tuple(items_of(inputs[0]));
+  if (name == "list" && inputs.size() <= 1)
+    return make_list(inputs.empty() ? Operands{} : items_of(inputs[0]));
+  if (inputs.size() == 1 && inputs[0].kind == Kind::Tensor) {
+    if (name == "abs") return decompose({"abs", inputs});
+    require(name == "float" || name == "int" ||
+                (name == "operator.index" && !is_float(usable_tensor(inputs[0])->element)),
+            kOtherKinds);
+    inputs[0] = item_of(tracer_, usable_tensor(inputs[0]));
+  }
+  return number_builtin(tracer_, name, inputs);
+}
+
+Operand Lowering::call_method(const ir::Node& node, const Operands& inputs) {
+  require(node.get("name").text == "append" && inputs.size() == 2 && node.find("keywords") == nullptr &&
+              node.find("spread") == nullptr,
+          kNotLowered);
+  // Ruling out containers rules out a list that holds itself.
+  require(!inputs[1].is(Kind::List | Kind::Tuple), kOtherKinds);
+  mutable_items(inputs[0]).push_back(inputs[1]);
+  return {};
+}
+
+Lowering::Operands Lowering::items_of(const Operand& iterable) {
+  return iterable.kind == Kind::Tensor ? decompose({"unbind", {iterable}}).items
+                                       : visible_items(contents(iterable));
+}
+
+Operand Lowering::get_item(const Operand& container, const Operand& index) {
+  if (container.kind == Kind::Tensor) {
+    const Operand item = primitives::get_item(tracer_, usable_tensor(container), index);
+    if (item.tensor->is_base) ++work_;
+    autodiff::note_saved(tracer_, "getitem", item);
+    return item;
+  }
+  const Operands& items = visible_items(container);
+  if (index.kind != Kind::Slice) return items[place_in(b_, index, items.size())];
+  require(index.items[2].kind == Kind::None && (container.kind == Kind::Tuple || container.type == nullptr),
+          kOtherKinds);
+  const auto bound = [&](const Operand& given, int64_t otherwise) {
+    require(given.is(Kind::None | Kind::Int), kOtherKinds);
+    const int64_t place = given.kind == Kind::None ? otherwise : b_.fix(given.number);
+    return std::clamp<int64_t>(place < 0 ? place + std::ssize(items) : place, 0, std::ssize(items));
+  };
+  const int64_t start = bound(index.items[0], 0);
+  Operands part(items.begin() + start,
+                items.begin() + std::max(start, bound(index.items[1], std::ssize(items))));
+  if (container.kind == Kind::List) return make_list(std::move(part));
+  return Operand::tuple(std::move(part), container.type != nullptr && container.type->name == "torch.Size"
+                                             ? container.type
+                                             : nullptr);
+}
+
+Operand Lowering::get_attribute(const Operand& object, const std::string& name) {
+  if (object.kind == Kind::Tensor) return primitives::get_attribute(tracer_, usable_tensor(object), name);
+  if (object.kind == Kind::Device && object.text == modes_.device && name == "type")
+    return Operand::of(Kind::Str, object.text);
+  require(object.kind == Kind::Tuple && object.type != nullptr, kOtherKinds);
+  const size_t field = std::ranges::find(object.type->fields, name) - object.type->fields.begin();
+  require(field < object.type->fields.size() && field < visible_items(object).size(), kOtherKinds);
+  return object.items[field];
+}
+
+Node* Lowering::truth(const Operand& operand) {
+  if (operand.kind == Kind::Tensor) return truth(item_of(tracer_, usable_tensor(operand)));
+  if (operand.number != nullptr) return b_.cast(operand.number, Element::Bool);
+  if (operand.is(Kind::None | Kind::Str)) return b_.boolean(!operand.text.empty());
+  return b_.boolean(!visible_items(contents(operand)).empty());
+}
+
+Node* Lowering::equal(const Operand& a, const Operand& b) {
+  if (a.number != nullptr && b.number != nullptr) return number_binary(tracer_, Op::Eq, a, b).number;
+  require(a.kind != Kind::Tensor && b.kind != Kind::Tensor && a.opaque == nullptr && b.opaque == nullptr,
+          kOtherKinds);
+  if (a.kind != b.kind) return b_.boolean(false);
+  if (a.is(kSpelledKinds | Kind::None)) return b_.boolean(a.text == b.text);
+  const Operands left = visible_items(contents(a));
+  const Operands right = visible_items(contents(b));
+  require(a.kind == Kind::Tuple || (a.type == nullptr && b.type == nullptr), kOtherKinds);
+  Node* same = b_.boolean(left.size() == right.size());
+  for (size_t i = 0; left.size() == right.size() && i < left.size(); ++i)
+    same = b_.both(same, equal(left[i], right[i]));
+  return same;
+}
+
+Node* Lowering::identical(const Operand& a, const Operand& b) {
+  require(!(a.maybe_int && b.number != nullptr) && !(b.maybe_int && a.number != nullptr),
+          "a number may be an int or a float");
+  if (a.kind != b.kind) return b_.boolean(false);
+  if (a.is(Kind::None | Kind::Unbound | Kind::Ellipsis) || (a.tensor && a.tensor == b.tensor))
+    return b_.boolean(true);
+  require(a.is(ir::kIntegral | kSpelledKinds), kOtherKinds);
+  return equal(a, b);
+}
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,540 @@
+#include "lowering/lowering.h"
+
+#include <array>
+
+#include "lowering/numbers.h"
+#include "primitives/delay_after_totals.h"
+
+namespace rushlight::lowering {
+
+using ir::Op;
+
+namespace {
+
+/// A loop is kept as a loop rather than be written out to more operators than this.
+constexpr size_t kMostUnrolledOperators = 600;
+/// Where regions keep ending far short of their trials, as in training, each trial would go to the end of the
+/// function. After so many wasted steps they look only so many operators ahead.
+constexpr int kMostWastedSteps = 4000;
+constexpr size_t kCautiousOperators = 300;
+constexpr int kMostFusedTurns = 32;
+constexpr int kMostUnrolledTurns = 16;
+constexpr int kMostWidenings = 12;
+/// The budget of one lowering, which a call waits for. Each pass over a loop lowers the loops inside it
+/// anew, so the passes over the innermost multiply with the depth.
+constexpr int kMostSteps = 40'000;
+constexpr int kMostPasses = 48;
+constexpr size_t kMostPrimitives = size_t{1} << 18;
+/// An unrolling that has failed after this many steps is not tried again.
+constexpr int kCostlyUnrolling = 500;
+/// More than a region has storages, so that origins from different turns never meet.
+constexpr int64_t kClockStep = int64_t{1} << 24;
+
+std::string given_up_after(int steps) {
+  return "lowering it was given up after " + std::to_string(steps) + " steps";
+}
+
+bool is_inside(const ir::Node& node, const ir::Region& region) {
+  for (const ir::Node* each = &node; each != nullptr; each = each->parent->owner) {
+    if (each->parent == &region) return true;
+  }
+  return false;
+}
+
+template <class Test>
+bool any_node(const ir::Region& region, const Test& test) {
+  bool found = false;
+  ir::walk(region, [&](const ir::Node& node) { found = found || test(node); });
+  return found;
+}
+
+bool jumps_to(const ir::Region& region, const ir::Node* target) {
+  return any_node(region, [&](const ir::Node& node) { return node.target == target; });
+}
+
+/// Whether control may go from `inner` to somewhere outside `outer`, other than by raising.
+bool leaves(const ir::Region& inner, const ir::Region& outer) {
+  return any_node(inner, [&](const ir::Node& node) {
+    return node.op == Op::Return || (node.target != nullptr && !is_inside(*node.target, outer));
+  });
+}
+
+/// Histories and batches do not cross the turns of a loop, so it is then unrolled for each count of turns.
+bool must_unroll(const ir::Node& loop, const State& state) {
+  return !state.levels.empty() || any_node(*loop.regions[0], [](const ir::Node& node) {
+    return node.op == Op::Builtin && node.get("name").text == "autograd.grad";
+  });
+}
+
+}  // namespace
+
+Lowering::Lowering(const Request& request)
+    : request_(request),
+      modes_(request.signature.modes),
+      survey_(request.survey),
+      program_(std::make_shared<Program>()),
+      tracer_(*program_),
+      b_(tracer_.builder),
+      tape_(tracer_),
+      reader_(tracer_, request.signature, request.module, request.fixes_sizes),
+      sites_{&request.head} {
+  tracer_.state.grad_enabled = modes_.grad_enabled;
+  tracer_.may_record = modes_.may_record;
+  tracer_.default_element = modes_.default_element;
+  tracer_.clamp_slope_at_bound = modes_.clamp_slope_at_bound;
+  tracer_.fixes_sizes = request.fixes_sizes;
+  tracer_.find_class = [](std::string_view name) {
+    return name == "torch.Size" ? ir::size_class()
+                                : ir::make_tuple_class(std::string(name), {"values", "indices"});
+  };
+  tracer_.apply_to_elements = [this](const Operand& function, Operands arguments) {
+    return apply_to_elements(function, std::move(arguments));
+  };
+}
+
+void Lowering::run(std::optional<int> last_step) {
+  last_step_ = last_step;
+  try {
+    // The head may be nested. The nodes around it, up to the nearest loop, count as entered.
+    const ir::Node* node = &request_.head;
+    for (const ir::Node* outer = node->parent->owner; outer != nullptr && outer->op != Op::Loop;
+         outer = outer->parent->owner) {
+      scopes_.insert(scopes_.begin(), {outer});
+    }
+    for (size_t skipped = 0;; skipped = 1) {
+      const std::vector<ir::Node*>& nodes = node->parent->nodes;
+      Flow flow = run_nodes(*node->parent, std::ranges::find(nodes, node) - nodes.begin() + skipped);
+      for (bool arrived = false; !arrived && !scopes_.empty();) {
+        const ir::Node* left = scopes_.back().node;
+        flow = close_scope(std::move(flow));
+        arrived = flow && flow->target == left;
+      }
+      require(flow && !flow->repeats, "a branch on computed values leaves the region");
+      node = flow->target;
+      bind(node->outputs, flow->values);
+    }
+  } catch (const Reached&) {
+    obstacle_ = nullptr;
+  } catch (const Unsupported& error) {
+    obstacle_ = current_;
+    reason_ = error.what();
+  }
+}
+
+Region Lowering::describe() {
+  const Ending& ending = endings_.back();
+  std::vector<const ir::Node*> operators(operators_.begin(), operators_.begin() + ending.operators);
+  // Those of a closure have no position, and unrolling repeats some.
+  std::erase_if(operators, [&](const ir::Node* node) { return !survey_.position.contains(node); });
+  std::ranges::sort(operators, {}, [&](const ir::Node* node) { return survey_.position.at(node); });
+  operators.erase(std::unique(operators.begin(), operators.end()), operators.end());
+  return {.inputs = reader_.inputs,
+          .word_count = program_->word_count,
+          .symbolic_words = reader_.symbolic_words,
+          .program = program_,
+          .stop = ending.node,
+          .operators = std::move(operators),
+          .has_loop = has_loop_,
+          .has_branch = has_branch_,
+          .obstacle = obstacle_,
+          .reason = reason_};
+}
+
+std::vector<const ir::Value*> Lowering::live_values() const {
+  if (obstacle_ != nullptr) throw Unsupported(reason_);
+  const int position = survey_.position.at(endings_.back().node);
+  std::vector<const ir::Value*> live;
+  for (const auto& [value, operand] : values_) {
+    const auto use = survey_.last_use.find(value);
+    if (use != survey_.last_use.end() && use->second >= position) live.push_back(value);
+  }
+  std::ranges::sort(live, {}, [&](const ir::Value* value) { return survey_.number.at(value); });
+  return live;
+}
+
+Lowering::Operands Lowering::operands_of(const std::vector<const ir::Value*>& values) const {
+  Operands operands;
+  for (const ir::Value* value : values) operands.push_back(values_.at(value));
+  return operands;
+}
+
+Region Lowering::hand_on(const Operands& results) {
+  Outputs outputs = write_outputs(tracer_, reader_.inputs, results);
+  remove_dead_code(*program_);
+  delay_after_totals(*program_);
+  Region region = describe();
+  region.outputs = std::move(outputs);
+  // Counted from 1 in each region, so that equal regions share a kernel.
+  walk(program_->main, [&](Node& node) {
+    if (node.find<payload::Failure>() == nullptr) return;
+    int& site = node.as<payload::Failure>().site;
+    region.sites.push_back(sites_[site]);
+    site = static_cast<int>(region.sites.size());
+  });
+  return region;
+}
+
+Region Lowering::finish() {
+  std::vector<const ir::Value*> live = live_values();
+  const Operands results = operands_of(live);
+  reader_.check_writes();
+  History history = plan_history(results);
+  Region region = hand_on(results);
+  region.live_values = std::move(live);
+  region.history = std::move(history);
+  return region;
+}
+
+void Lowering::spend_step() {
+  require(unrolling_ == nullptr || operators_.size() - unrolled_from_ < kMostUnrolledOperators,
+          "it is too long to unroll");
+  require(last_step_ || operators_.size() < kCautiousOperators || !at_ending() ||
+              survey_.wasted_steps[modes_.grad_enabled] < kMostWastedSteps,
+          "longer regions of this function have come to nothing");
+  if (++steps_ > kMostSteps || program_->nodes.size() > kMostPrimitives) give_up();
+}
+
+void Lowering::give_up() {
+  // The interpreter comes to the inner loops next. Those that are at fault are not to cost as much again.
+  // With fixed sizes more is unrolled, so that says nothing of a loop as such.
+  for (const Scope& scope : scopes_) {
+    if (scope.node != nullptr && scope.node->op == Op::Loop && !request_.fixes_sizes &&
+        2 * scope.first_step < steps_)
+      survey_.costly_loops.emplace(scope.node, steps_);
+  }
+  throw OverBudget(given_up_after(steps_));
+}
+
+bool Lowering::at_ending() const {
+  return nesting_ == 0 && tracer_.state.levels.empty() && tracer_.state.grad_enabled == modes_.grad_enabled &&
+         std::ranges::all_of(scopes_, [](const Scope& scope) { return scope.exits.empty(); });
+}
+
+Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
+  for (const ir::Node* node : std::span(region.nodes).subspan(first)) {
+    if (node->op == Op::Constant || node->op == Op::Undefined) continue;
+    if (at_ending()) {
+      if (!endings_.empty()) reader_.check_new_writes();
+      const int step = static_cast<int>(endings_.size());
+      endings_.push_back(
+          {step, node, static_cast<int>(operators_.size()), work_, static_cast<int>(program_->nodes.size())});
+      if (step == last_step_ || node->op == Op::Return || node->op == Op::Repeat) throw Reached{};
+    }
+    current_ = node;
+    b_.site = static_cast<int>(sites_.size());
+    sites_.push_back(node);
+    if (modes_.obstacle != nullptr) throw Unsupported(modes_.obstacle);
+    spend_step();
+    if (ir::is_terminator(node->op)) return run_terminator(*node);
+    if (node->regions.empty()) {
+      run_node(*node);
+      continue;
+    }
+    Flow flow = run_structure(*node);
+    if (!flow || flow->target != node) return flow;
+    bind(node->outputs, flow->values);
+  }
+  throw std::logic_error("a region has no terminator");
+}
+
+Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
+  if (node.op == Op::Raise || node.op == Op::Refuse) {
+    require(
+        nesting_ > 0 || std::ranges::any_of(scopes_, [](const Scope& scope) { return !scope.exits.empty(); }),
+        "it raises");
+    if (tracer_.predicate != nullptr) {
+      tracer_.check(b_.boolean(false), Status::Raised);
+    } else {
+      b_.fail(Status::Raised);
+    }
+    return std::nullopt;
+  }
+  require(node.op != Op::Return || tracer_.predicate != nullptr,
+          "it returns from inside a branch on computed values");
+  Edge edge{.target = node.target, .repeats = node.op == Op::Repeat};
+  for (const ir::Value* input : node.inputs) edge.values.push_back(get(*input));
+  return edge;
+}
+
+Lowering::Flow Lowering::run_structure(const ir::Node& node) {
+  // A kernel gives the whole call back rather than raise, so a Try is only its first region.
+  scopes_.push_back({.node = &node, .first_step = steps_});
+  return close_scope(node.op == Op::If     ? run_if(node)
+                     : node.op == Op::Loop ? run_loop(node)
+                                           : run_nodes(*node.regions[0]));
+}
+
+void Lowering::begin_dynamic_control() {
+  require(request_.takes_control, "machine code that took in this branch or loop kept giving up");
+  // Every edge then has a value for each slot that may differ between them.
+  for (int slot : survey_.stored_slots) {
+    if (!tracer_.state.stored_slots.contains(slot))
+      tracer_.state.stored_slots[slot] = reader_.read_slot(slot);
+  }
+}
+
+Lowering::Flow Lowering::run_if(const ir::Node& node) {
+  Node* condition = truth(get(*node.inputs[0]));
+  if (unrolling_ != nullptr && !condition->is_constant() &&
+      !(condition->invariant && must_unroll(*unrolling_, tracer_.state))) {
+    const ir::Region& turn = *unrolling_->regions[0];
+    require(!leaves(*node.regions[0], turn) && !leaves(*node.regions[1], turn), "its turns are not certain");
+  }
+  if (condition->invariant) return run_nodes(*node.regions[b_.decide(condition) ? 0 : 1]);
+  for (size_t arm = 0; arm < 2; ++arm) {
+    if (leaves(*node.regions[arm], *node.regions[arm])) continue;
+    // An arm that only raises need not be lowered, message and all: the interpreter will run it.
+    tracer_.check(arm == 0 ? b_.invert(condition) : condition, Status::Raised);
+    return run_nodes(*node.regions[1 - arm]);
+  }
+  if (tracer_.predicate != nullptr) return run_predicated(node, condition);
+
+  begin_dynamic_control();
+  has_branch_ = true;
+  // An arm that never comes back goes aside, so that the other needs no merge.
+  const size_t aside = jumps_to(*node.regions[0], &node) && !jumps_to(*node.regions[1], &node) ? 1 : 0;
+  State before = tracer_.state;
+  b_.open(b_.make({.prim = Prim::When, .operands = {aside == 0 ? condition : b_.invert(condition)}}));
+  ++nesting_;
+  keep(run_nodes(*node.regions[aside]));
+  --nesting_;
+  b_.close();
+  tracer_.state = std::move(before);
+  return run_nodes(*node.regions[1 - aside]);
+}
+
+/// In the function of a `map_`, each element goes its own way, so both arms are run.
+Lowering::Flow Lowering::run_predicated(const ir::Node& node, Node* condition) {
+  Node* outer = tracer_.predicate;
+  tracer_.predicate = b_.both(outer, condition);
+  keep(run_nodes(*node.regions[0]));
+  tracer_.predicate = b_.both(outer, b_.invert(condition));
+  return run_nodes(*node.regions[1]);
+}
+
+void Lowering::keep(Flow flow) {
+  if (!flow) return;
+  const auto scope = std::find_if(scopes_.rbegin(), scopes_.rend(),
+                                  [&](const Scope& each) { return each.node == flow->target; });
+  require(scope != scopes_.rend(), "a branch on computed values leaves the region");
+  if (flow->repeats) {
+    require(tracer_.predicate == nullptr, "its function loops on the elements");
+    tracer_.state.clock = b_.add(tracer_.state.clock, b_.integer(kClockStep));
+  }
+  flow->seal(tracer_);
+  (flow->repeats ? scope->repeats : scope->exits).push_back(std::move(*flow));
+}
+
+Lowering::Operands Lowering::merge_predicated(const std::vector<Edge>& edges) {
+  Operands values = edges.back().values;
+  tracer_.predicate = edges.back().predicate;
+  for (auto edge = edges.rbegin() + 1; edge != edges.rend(); ++edge) {
+    tracer_.predicate = b_.either(tracer_.predicate, edge->predicate);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Operand& value = edge->values[i];
+      if (value == values[i] || value.opaque == kUndefined) continue;
+      require(values[i].opaque == kUndefined || (value.number != nullptr && values[i].number != nullptr),
+              "its function branches on more than numbers");
+      values[i] =
+          values[i].opaque == kUndefined ? value : number_select(tracer_, edge->predicate, value, values[i]);
+    }
+  }
+  return values;
+}
+
+Lowering::Flow Lowering::close_scope(Flow flow) {
+  if (scopes_.back().exits.empty()) {
+    scopes_.pop_back();
+    return flow;
+  }
+  keep(std::move(flow));
+  Edge merged{.target = scopes_.back().node};
+  if (tracer_.predicate != nullptr) {
+    merged.values = merge_predicated(scopes_.back().exits);
+    scopes_.pop_back();
+    return merged;
+  }
+
+  // A block goes around the nodes from the first that has an edge out.
+  Body* outer = &b_.current();
+  size_t first = outer->nodes.size();
+  for (const Edge& edge : scopes_.back().exits) {
+    if (edge.body == outer) continue;
+    const Node* holder = edge.body->owner;
+    while (holder->parent != outer) holder = holder->parent->owner;
+    first = std::min<size_t>(first, std::ranges::find(outer->nodes, holder) - outer->nodes.begin());
+  }
+  Node* block = b_.make({.prim = Prim::Block});
+  b_.wrap(block, first);
+  for (Scope& scope : scopes_) {
+    for (std::vector<Edge>* edges : {&scope.exits, &scope.repeats}) {
+      if (!edges->empty() && edges->back().body == outer) edges->back().body = body_of(*block);
+    }
+  }
+  const std::vector<Edge> exits = std::move(scopes_.back().exits);
+  scopes_.pop_back();
+  current_ = merged.target;
+  Merge merge(tracer_, exits[0], false);
+  for (const Edge& edge : std::span(exits).subspan(1)) merge.absorb(edge);
+  merged.values = merge.enter(block);
+  for (const Edge& edge : exits)
+    b_.append(
+        b_.make({.prim = Prim::Exit, .operands = merge.operands(edge), .payload = payload::Target{block}}),
+        edge.body);
+  return merged;
+}
+
+Lowering::Checkpoint Lowering::checkpoint() const {
+  Checkpoint point{b_.mark(), tracer_.state, {}, operators_.size(), work_, nesting_, has_branch_};
+  for (const Scope& scope : scopes_) point.edge_counts.emplace_back(scope.exits.size(), scope.repeats.size());
+  return point;
+}
+
+void Lowering::restore(const Checkpoint& point) {
+  b_.rewind(point.mark);
+  tracer_.state = point.state;
+  scopes_.resize(point.edge_counts.size());
+  for (size_t i = 0; i < scopes_.size(); ++i) {
+    scopes_[i].exits.resize(point.edge_counts[i].first);
+    scopes_[i].repeats.resize(point.edge_counts[i].second);
+  }
+  operators_.resize(point.operators);
+  work_ = point.work;
+  nesting_ = point.nesting;
+  has_branch_ = point.has_branch;
+}
+
+Lowering::Flow Lowering::run_loop(const ir::Node& node) {
+  if (survey_.costly_loops.contains(&node)) throw OverBudget(given_up_after(survey_.costly_loops.at(&node)));
+  Operands initial;
+  for (const ir::Value* input : node.inputs) initial.push_back(get(*input));
+  ++nesting_;
+  const ir::Node* outer_unrolling = unrolling_;
+  Node* predicate = tracer_.predicate;
+  const Checkpoint start = checkpoint();
+  const auto dynamic = [&](Operands values) {
+    run_dynamic_loop(node, std::move(values));
+    return Flow();
+  };
+  const std::function<Flow()> strategies[] = {
+      // A few certain turns of pointwise work fuse into one pass over memory.
+      [&] { return run_turns(node, initial, kMostFusedTurns, !must_unroll(node, tracer_.state)); },
+      [&] { return dynamic(initial); },
+      // After one turn, what began as None or 0 has become a tensor.
+      [&] {
+        Flow flow = run_turns(node, initial, 0, false);
+        return flow && flow->repeats && flow->target == &node ? dynamic(flow->values) : flow;
+      },
+      // Turns that each differ in shape, or index a tuple.
+      [&] { return run_turns(node, initial, kMostUnrolledTurns, false); },
+  };
+  std::pair<const ir::Node*, std::string> failure;
+  Attempts& attempts = attempts_[&node];
+  const bool peels_first = attempts.needs_first_turn && outer_unrolling == nullptr;
+  for (const size_t i : peels_first ? std::array<size_t, 4>{0, 2, 1, 3} : std::array<size_t, 4>{0, 1, 2, 3}) {
+    if (i == 0 && attempts.is_too_long) continue;
+    const int first_step = steps_;
+    try {
+      Flow flow = strategies[i]();
+      attempts.needs_first_turn |= i == 2;
+      --nesting_;
+      return flow;
+    } catch (const OverBudget&) {
+      current_ = &node;
+      throw;
+    } catch (const Unsupported& error) {
+      if (i == 1 || i == 2) failure = {current_, error.what()};
+      attempts.is_too_long |= i == 0 && steps_ - first_step > kCostlyUnrolling && outer_unrolling == nullptr;
+    }
+    restore(start);
+    unrolling_ = outer_unrolling;
+    tracer_.predicate = predicate;
+    // No strategy gets past a node that is never lowered, and an outer loop's first try may give up cheaply.
+    if (i == 1 && (!may_lower(*current_) || outer_unrolling != nullptr)) break;
+  }
+  current_ = failure.first;
+  throw Unsupported(failure.second);
+}
+
+/// Writes out turns while each leads straight to the next. With `most` 0, stops after the first.
+Lowering::Flow Lowering::run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse) {
+  const size_t first_node = program_->nodes.size();
+  if (unrolling_ == nullptr) unrolled_from_ = operators_.size();
+  const ir::Node* outer = std::exchange(unrolling_, most > 0 ? &loop : unrolling_);
+  for (int turn = 0;; ++turn) {
+    bind(loop.regions[0]->parameters, values);
+    Flow flow = run_nodes(*loop.regions[0]);
+    require(scopes_.back().repeats.empty(), "its turns are not certain");
+    if (most == 0 || !flow || flow->target != &loop || !flow->repeats) {
+      unrolling_ = outer;
+      return flow;
+    }
+    const auto stands_alone = [](const Node& node) {
+      return info(node.prim).family == Family::Whole || body_of(node) != nullptr;
+    };
+    require(turn < most &&
+                !(only_to_fuse && std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(first_node),
+                                              program_->nodes.end(), stands_alone)),
+            "it is too long to unroll");
+    values = std::move(flow->values);
+  }
+}
+
+/// Assumes that what a turn is given stays as it is, and widens that until the turn bears it out.
+void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
+  require(tracer_.predicate == nullptr, "its function loops on the elements");
+  require(unrolling_ == nullptr, "it is too long to unroll");
+  begin_dynamic_control();
+  Edge entry{.values = std::move(values)};
+  entry.seal(tracer_);
+  Merge merge(tracer_, entry, true);
+  const Checkpoint start = checkpoint();
+  for (int pass = 0; pass < kMostWidenings; ++pass) {
+    if (++attempts_[&loop].passes > kMostPasses) give_up();
+    const std::vector<int64_t> assumed = merge.summary();
+    Node* head = b_.make({.prim = Prim::Loop});
+    b_.open(head);
+    bind(loop.regions[0]->parameters, merge.enter(head));
+    keep(run_nodes(*loop.regions[0]));
+    reader_.check_writes();
+    b_.close();
+    current_ = &loop;
+    const std::vector<Edge> repeats = std::exchange(scopes_.back().repeats, {});
+    for (const Edge& edge : repeats) merge.absorb(edge);
+    if (merge.summary() == assumed) {
+      head->operands = merge.operands(entry);
+      for (const Edge& edge : repeats)
+        b_.append(
+            b_.make(
+                {.prim = Prim::Repeat, .operands = merge.operands(edge), .payload = payload::Target{head}}),
+            edge.body);
+      has_loop_ = true;
+      work_ += 2;
+      return;
+    }
+    restore(start);
+  }
+  throw Unsupported("what its turns carry does not settle");
+}
+
+Operand Lowering::apply_to_elements(const Operand& function, Operands arguments) {
+  require(function.kind == Kind::Function && function.opaque == nullptr,
+          "its function is made outside the region");
+  const ir::Node* call = current_;
+  const ir::Region& body = *request_.module.find_function(function.text)->body;
+  arguments.insert(arguments.begin(), function.items.begin(), function.items.end());
+  require(arguments.size() == body.parameters.size(), "its function takes other arguments");
+  bind(body.parameters, arguments);
+  ++nesting_;
+  tracer_.predicate = b_.boolean(true);
+  scopes_.push_back({});
+  const Flow flow = close_scope(run_nodes(body));
+  require(flow.has_value(), "its function always raises");
+  tracer_.predicate = nullptr;
+  --nesting_;
+  ++work_;
+  current_ = call;
+  return flow->values[0];
+}
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,299 @@
+#include "lowering/merge.h"
+
+namespace rushlight::lowering {
+
+namespace {
+
+constexpr int64_t kLargestMergedInput = 1 << 18;
+constexpr const char* kDiffers = "a variable differs in kind, dtype or shape between paths";
+
+bool has_items(const Operand& operand) {
+  return operand.is(Kind::Tuple | Kind::Slice) && operand.opaque == nullptr;
+}
+
+Order order_without_units(Order order, const Shape& shape) {
+  std::erase_if(order, [&](int d) { return shape[d]->equals(1); });
+  return order;
+}
+
+}  // namespace
+
+void Edge::seal(Tracer& tracer) {
+  const std::function<void(const Operand&)> read = [&](const Operand& operand) {
+    if (operand.tensor) {
+      Node* value = tracer.try_read(*operand.tensor);
+      reads[operand.tensor.get()] = value != nullptr && value->batches == 0 ? plain_of(value) : nullptr;
+      if (tracer.requires_grad(*operand.tensor)) with_history.insert(operand.tensor.get());
+    }
+    std::ranges::for_each(operand.items, read);
+  };
+  state = tracer.state;
+  std::ranges::for_each(values, read);
+  for (const auto& [cell, operand] : state.cells) read(operand);
+  for (const auto& [slot, operand] : state.stored_slots) read(operand);
+  body = &tracer.builder.current();
+  predicate = tracer.predicate;
+}
+
+Merge::Merge(Tracer& tracer, const Edge& first, bool is_loop)
+    : tracer_(tracer),
+      b_(tracer.builder),
+      first_(first.state),
+      is_loop_(is_loop),
+      storage_count_(static_cast<int>(tracer.storages.size())),
+      values_(first.values.size()),
+      clock_varies_(is_loop) {
+  for (const auto& [cell, operand] : first_.cells) cells_[cell];
+  for (const auto& [slot, operand] : first_.stored_slots) slots_[slot];
+  for (const auto& [storage, content] : first_.contents) contents_[storage];
+  absorb(first);
+  for (Pattern& pattern : values_)
+    pattern.varies |= is_loop && pattern.sample && pattern.sample->number != nullptr;
+}
+
+void Merge::absorb(const Edge& edge) {
+  require(edge.state.grad_enabled == first_.grad_enabled && edge.state.levels.size() == first_.levels.size(),
+          "the grad mode differs between paths");
+  for (size_t i = 0; i < values_.size(); ++i) absorb(values_[i], edge.values[i], edge);
+  std::erase_if(cells_, [&](const auto& cell) { return !edge.state.cells.contains(cell.first); });
+  for (auto& [cell, pattern] : cells_) absorb(pattern, edge.state.cells.at(cell), edge);
+  for (auto& [slot, pattern] : slots_) absorb(pattern, edge.state.stored_slots.at(slot), edge);
+  absorb_contents(edge);
+  clock_varies_ |= edge.state.clock != first_.clock || !b_.visible(first_.clock);
+  ++edge_count_;
+}
+
+void Merge::absorb_contents(const Edge& edge) {
+  for (const auto& [storage, content] : edge.state.contents) {
+    if (tracer_.storages[storage].input >= 0) contents_[storage];
+  }
+  for (auto& [storage, stored] : contents_) {
+    const Content before = tracer_.content_of(storage, first_);
+    const Content now = tracer_.content_of(storage, edge.state);
+    const Storage& described = tracer_.storages[storage];
+    stored.varies |= now.value != before.value || (now.value != nullptr && !b_.visible(now.value));
+    stored.origin_varies |= now.origin != nullptr && !b_.visible(now.origin);
+    const auto is_transformed = [](const Node* value) {
+      return value != nullptr && (value->is_tracked() || value->batches != 0);
+    };
+    stored.unreadable |= stored.varies && (is_transformed(now.value) || is_transformed(before.value));
+    stored.unreadable |= now.value == nullptr ||
+                         (stored.varies && !std::ranges::all_of(described.base->shape, &Node::invariant));
+    if (stored.varies && described.input >= 0) {
+      require(!now.is_patched && !before.is_patched &&
+                  b_.decide(b_.le(b_.product(described.base->shape), b_.integer(kLargestMergedInput))),
+              "it writes to a large input on one path");
+    }
+  }
+}
+
+void Merge::absorb(Pattern& pattern, const Operand& operand, const Edge& edge) {
+  if (operand.opaque == kUndefined) return;
+  if (!pattern.sample) {
+    pattern.sample = operand;
+    pattern.items.resize(has_items(operand) ? operand.items.size() : 0);
+    // What a turn makes is not there when the loop begins.
+    pattern.varies = is_loop_ && edge_count_ > 0;
+  }
+  const Operand& sample = *pattern.sample;
+  if (operand.number != nullptr && sample.number != nullptr) return absorb_number(pattern, operand);
+  if (operand.tensor && sample.tensor) return absorb_tensor(pattern, operand.tensor, edge);
+  require(operand.kind == sample.kind && operand.type == sample.type, kDiffers);
+  pattern.varies |= operand != sample;
+  if (has_items(operand) && has_items(sample)) {
+    require(operand.items.size() == sample.items.size(), "a list or tuple differs in length between paths");
+    for (size_t i = 0; i < operand.items.size(); ++i) absorb(pattern.items[i], operand.items[i], edge);
+  } else if (operand.is(Kind::List | Kind::Function) || operand.opaque != nullptr ||
+             sample.opaque != nullptr) {
+    require(!pattern.varies && (operand.input >= 0 || operand.items.empty()),
+            "a variable holds different objects on different paths");
+  } else {
+    require(operand.text == sample.text, kDiffers);
+  }
+}
+
+void Merge::absorb_number(Pattern& pattern, const Operand& operand) {
+  const Operand& sample = *pattern.sample;
+  pattern.varies |= operand.number != sample.number || !b_.visible(operand.number);
+  pattern.maybe_int |= operand.maybe_int;
+  if (operand.kind == sample.kind && !pattern.maybe_int) return;
+  for (const Operand* each : {&operand, &sample}) {
+    const bool is_small_int = each->kind == Kind::Int && each->number->is_constant() &&
+                              each->number->hint == static_cast<int32_t>(each->number->hint);
+    require(each->kind == Kind::Float || (is_small_int && !is_loop_), kDiffers);
+  }
+  pattern.maybe_int = true;
+}
+
+bool Merge::is_visible(const Tensor& tensor) const {
+  bool visible = b_.visible(tensor.offset);
+  const auto see = [&](const Node* extent) { visible &= b_.visible(extent); };
+  for (const Step& step : tensor.steps) {
+    std::ranges::for_each(step.shape, see);
+    if (step.map) for_each_extent(*step.map, see);
+  }
+  return visible;
+}
+
+void Merge::absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge& edge) {
+  const TensorRef& sample = pattern.sample->tensor;
+  pattern.history.resize(edge_count_);
+  pattern.history.push_back(tensor);
+  pattern.varies |= tensor != sample || !is_visible(*tensor);
+  pattern.unreadable |= edge.reads.at(tensor.get()) == nullptr;
+  for (int root : tracer_.storages[tensor->storage].roots) {
+    // The storages that a turn makes are new in each.
+    if (root < storage_count_ || tracer_.storages[root].input >= 0) pattern.roots.insert(root);
+  }
+  pattern.has_history |= edge.with_history.contains(tensor.get());
+  if (!pattern.varies) return;
+  require(!pattern.has_history || !first_.grad_enabled, "a tensor that requires grad differs between paths");
+
+  require(tensor->element == sample->element && tensor->rank() == sample->rank(), kDiffers);
+  for (int d = 0; d < tensor->rank(); ++d) {
+    require(tensor->shape[d]->invariant && sample->shape[d]->invariant &&
+                b_.decide(b_.eq(tensor->shape[d], sample->shape[d])),
+            kDiffers);
+  }
+  pattern.order = pointwise_order(b_, sample->shape, {&sample, 1});
+  for (const TensorRef& each : {sample, tensor}) {
+    if (!each->loose && has_dense_strides(b_, *each, pattern.order)) continue;
+    pattern.loose = true;
+    require(!may_overlap_itself(b_, each) &&
+                order_without_units(pointwise_order(b_, each->shape, {&each, 1}), each->shape) ==
+                    order_without_units(pattern.order, each->shape),
+            "a tensor's strides differ between paths");
+  }
+}
+
+std::vector<int64_t> Merge::summary() const {
+  std::vector<int64_t> summary;
+  std::map<std::vector<TensorRef>, int64_t> histories;
+  const std::function<void(const Pattern&)> add = [&](const Pattern& pattern) {
+    const int64_t twin =
+        pattern.varies ? histories.try_emplace(pattern.history, std::ssize(histories)).first->second : -1;
+    summary.insert(summary.end(),
+                   {pattern.sample.has_value(), pattern.varies, pattern.maybe_int, pattern.loose,
+                    pattern.unreadable, pattern.has_history, std::ssize(pattern.roots), twin});
+    std::ranges::for_each(pattern.items, add);
+  };
+  std::ranges::for_each(values_, add);
+  for (const auto& [cell, pattern] : cells_) add(pattern);
+  for (const auto& [slot, pattern] : slots_) add(pattern);
+  for (const auto& [storage, stored] : contents_)
+    summary.insert(summary.end(), {storage, stored.varies, stored.unreadable});
+  return summary;
+}
+
+Node* Merge::add_parameter(Element element, Shape shape, Provider provider) {
+  providers_.push_back(std::move(provider));
+  return owner_->as<payload::Control>().receivers.emplace_back(b_.make({.prim = Prim::Parameter,
+                                                                        .element = element,
+                                                                        .shape = std::move(shape),
+                                                                        .payload = payload::Target{owner_}}));
+}
+
+std::vector<Operand> Merge::enter(Node* owner) {
+  owner_ = owner;
+  providers_.clear();
+  merged_tensors_.clear();
+  State& state =
+      tracer_.state = {.clock = first_.clock, .grad_enabled = first_.grad_enabled, .levels = first_.levels};
+  tracer_.reads.clear();
+  if (clock_varies_)
+    state.clock = add_parameter(Element::Int64, {}, [](const Edge& edge) { return edge.state.clock; });
+
+  for (const auto& [id, stored] : contents_) {
+    const auto content_in = [this, storage = id](const Edge& edge) {
+      return tracer_.content_of(storage, edge.state);
+    };
+    const Tensor& base = *tracer_.storages[id].base;
+    Content& content = state.contents[id] = tracer_.content_of(id, first_);
+    if (stored.unreadable) {
+      content = {};
+      continue;
+    }
+    if (stored.varies)
+      content.value =
+          add_parameter(base.element, base.shape, [=](const Edge& edge) { return content_in(edge).value; });
+    if (stored.origin_varies)
+      content.origin =
+          add_parameter(Element::Int64, {}, [=](const Edge& edge) { return content_in(edge).origin; });
+  }
+  const int first_merged = static_cast<int>(tracer_.storages.size());
+  for (const auto& [id, pattern] : cells_) {
+    state.cells[id] = enter(pattern, [cell = id](const Edge& edge) { return &edge.state.cells.at(cell); });
+  }
+  for (const auto& [id, pattern] : slots_) {
+    state.stored_slots[id] =
+        enter(pattern, [slot = id](const Edge& edge) { return &edge.state.stored_slots.at(slot); });
+  }
+  std::vector<Operand> values;
+  for (size_t i = 0; i < values_.size(); ++i)
+    values.push_back(enter(values_[i], [i](const Edge& edge) { return &edge.values[i]; }));
+  // Two of a loop's variables may be given one tensor that a turn has made.
+  for (size_t id = first_merged; is_loop_ && id < tracer_.storages.size(); ++id)
+    tracer_.storages[id].roots.insert(first_merged);
+  return values;
+}
+
+Operand Merge::enter(const Pattern& pattern, const Finder& find) {
+  if (!pattern.sample) return {.opaque = kUndefined};
+  Operand merged = *pattern.sample;
+  if (merged.tensor && pattern.varies) return enter_tensor(pattern, find);
+  if (pattern.varies) merged.input = -1;
+  for (size_t i = 0; i < pattern.items.size(); ++i) {
+    merged.items[i] = enter(pattern.items[i], [=](const Edge& edge) {
+      const Operand* whole = find(edge);
+      return whole != nullptr && whole->opaque != kUndefined ? &whole->items[i] : nullptr;
+    });
+  }
+  if (merged.number == nullptr || !pattern.varies) return merged;
+  const Element element = pattern.maybe_int ? Element::Float64 : merged.number->element;
+  merged = Operand::of(add_parameter(element, {}, [=, this](const Edge& edge) {
+    const Operand* operand = find(edge);
+    return operand != nullptr && operand->number != nullptr ? b_.cast(operand->number, element)
+                                                            : b_.constant(element, 0);
+  }));
+  merged.maybe_int = pattern.maybe_int;
+  return merged;
+}
+
+Operand Merge::enter_tensor(const Pattern& pattern, const Finder& find) {
+  if (const auto twin = merged_tensors_.find(pattern.history); twin != merged_tensors_.end())
+    return twin->second;
+  const Tensor& sample = *pattern.sample->tensor;
+  const auto tensor_in = [=](const Edge& edge) {
+    return find(edge) != nullptr ? find(edge)->tensor : nullptr;
+  };
+  // Where it is undefined or unreadable, a scalar stands in for it.
+  Node* value =
+      add_parameter(sample.element, sample.shape, [=, this, element = sample.element](const Edge& edge) {
+        Node* read = tensor_in(edge) ? edge.reads.at(tensor_in(edge).get()) : nullptr;
+        return read != nullptr ? read : b_.constant(element, 0);
+      });
+  Node* origin = add_parameter(Element::Int64, {}, [=, this, order = pattern.order](const Edge& edge) {
+    const TensorRef tensor = tensor_in(edge);
+    Node* known = tensor && has_dense_strides(b_, *tensor, order)
+                      ? tracer_.content_of(tensor->storage, edge.state).origin
+                      : nullptr;
+    return known != nullptr ? known : b_.integer(-1);
+  });
+  auto tensor = std::make_shared<Tensor>(*tracer_.make(value, pattern.order));
+  tensor->loose = pattern.loose;
+  Storage& storage = tracer_.storages[tensor->storage];
+  storage.base = tensor;
+  storage.is_merged = true;
+  storage.lost_history = pattern.has_history;
+  storage.roots.insert(pattern.roots.begin(), pattern.roots.end());
+  tracer_.state.contents[tensor->storage] = {pattern.unreadable ? nullptr : value, origin};
+  return merged_tensors_[pattern.history] = Operand::of(tensor);
+}
+
+Nodes Merge::operands(const Edge& edge) const {
+  Nodes operands;
+  for (const Provider& provider : providers_) operands.push_back(provider(edge));
+  return operands;
+}
+
+}  // namespace rushlight::lowering

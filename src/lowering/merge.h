@@ -1,0 +1,107 @@
+#pragma once
+
+#include "lowering/tracer.h"
+
+// Where paths of control meet, at the end of a block or the head of a loop, lowering must go on with one
+// state. Each path is sealed as an Edge, with its own values and tracer state. A Merge absorbs the edges into
+// a pattern for each value, list, slot and storage, and then makes a receiver for each part that differs.
+//
+// Patterns only ever widen, from "the same" to "varies" to "cannot be read". So a loop is lowered again until
+// a pass learns nothing, and that ends. A merged tensor gets a new storage with the roots of all that it may
+// be, so that a later write through any of them is noticed, and a run-time origin that says which it was.
+
+namespace rushlight::lowering {
+
+/// A path of control on its way to the end of a node, or to the next turn of a loop.
+struct Edge {
+  /// Null for the return from a function.
+  const ir::Node* target = nullptr;
+  bool repeats = false;
+  std::vector<Operand> values;
+
+  // Set by `seal`.
+  State state;
+  std::map<const Tensor*, Node*> reads;
+  /// Those of them that require grad.
+  std::set<const Tensor*> with_history;
+  Body* body = nullptr;
+  Node* predicate = nullptr;
+
+  /// Records how things stand, which is needed once the path may meet another.
+  void seal(Tracer& tracer);
+};
+
+/// Stands for `core::undefined`, which fits anything.
+inline constexpr const char* kUndefined = "it reads a value that is not defined";
+
+/// What holds where sealed edges meet. What is the same on all of them stays as it is, and the rest
+/// becomes parameters. Edges that cannot be reconciled throw Unsupported.
+class Merge {
+ public:
+  /// At the head of a loop, numbers are taken to vary from the start.
+  Merge(Tracer& tracer, const Edge& first, bool is_loop);
+
+  void absorb(const Edge& edge);
+  /// Differs after `absorb` has learnt something.
+  std::vector<int64_t> summary() const;
+
+  /// Makes the tracer's state the merged one, gives `owner` its receivers, and gives
+  /// the merged values.
+  std::vector<Operand> enter(Node* owner);
+  /// What an edge that has been absorbed passes to those parameters.
+  Nodes operands(const Edge& edge) const;
+
+ private:
+  struct Pattern {
+    /// The first that is defined.
+    std::optional<Operand> sample;
+    bool varies = false;
+    std::vector<Pattern> items;
+    bool maybe_int = false;
+
+    // For a tensor.
+    std::vector<TensorRef> history;
+    Order order;
+    bool loose = false;
+    bool unreadable = false;
+    bool has_history = false;
+    std::set<int> roots;
+  };
+  struct Stored {
+    bool varies = false;
+    bool origin_varies = false;
+    bool unreadable = false;
+  };
+  /// Finds in an edge the operand that a pattern describes, or null where it is undefined.
+  using Finder = std::function<const Operand*(const Edge&)>;
+  using Provider = std::function<Node*(const Edge&)>;
+
+  void absorb(Pattern& pattern, const Operand& operand, const Edge& edge);
+  void absorb_number(Pattern& pattern, const Operand& operand);
+  void absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge& edge);
+  void absorb_contents(const Edge& edge);
+  bool is_visible(const Tensor& tensor) const;
+  Operand enter(const Pattern& pattern, const Finder& find);
+  Operand enter_tensor(const Pattern& pattern, const Finder& find);
+  Node* add_parameter(Element element, Shape shape, Provider source);
+
+  Tracer& tracer_;
+  Builder& b_;
+  const State first_;
+  const bool is_loop_;
+  const int storage_count_;
+  int edge_count_ = 0;
+
+  std::vector<Pattern> values_;
+  std::map<int, Pattern> cells_;
+  std::map<int, Pattern> slots_;
+  std::map<int, Stored> contents_;
+  bool clock_varies_ = false;
+
+  // Set by `enter`.
+  Node* owner_ = nullptr;
+  std::vector<Provider> providers_;
+  std::map<std::vector<TensorRef>, Operand> merged_tensors_;
+};
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,58 @@
+#include "lowering/modes.h"
+
+namespace rushlight::lowering {
+namespace {
+
+/// Whether each output is on a storage that the region made for it alone.
+bool are_new(const Tracer& tracer, const Operand& inputs, const Operand& outputs) {
+  if (!inputs.is_sequence() || !outputs.is_sequence()) return false;
+  std::vector<int> seen;
+  for (const Operand& input : inputs.items) {
+    if (input.tensor) seen.push_back(input.tensor->storage);
+  }
+  for (const Operand& output : outputs.items) {
+    if (output.opaque != nullptr) return false;
+    if (!output.tensor) continue;
+    const Storage& storage = tracer.storages[output.tensor->storage];
+    if (storage.input >= 0 || storage.is_merged || storage.is_variable ||
+        std::ranges::count(seen, output.tensor->storage) > 0)
+      return false;
+    seen.push_back(output.tensor->storage);
+  }
+  return true;
+}
+
+}  // namespace
+
+void require_usual(const Modes& modes, const Spelling& call) {
+  require(!modes.has_replaced_kernels, "one of torch's own kernels has been replaced from Python");
+  require(modes.fuses_attention || call.name != "scaled_dot_product_attention",
+          "fused attention is switched off");
+  require(!modes.fills_empty || call.name.find("empty") == std::string_view::npos,
+          "deterministic algorithms fill empty tensors");
+  if (modes.defaults_to_device || !modes.follows_default_device("aten::" + std::string(call.name))) return;
+  const auto device = std::ranges::find(call.keywords, "device");
+  require(device != call.keywords.end() &&
+              call.arguments[call.arguments.size() - (call.keywords.end() - device)].kind != ir::Kind::None,
+          "the default device is not the CPU");
+}
+
+std::optional<Operand> lower_library_builtin(const Modes& modes, Tracer& tracer, std::string_view name,
+                                             std::span<const Operand> inputs) {
+  if (name == "library.enter" || name == "library.exit") {
+    require(!modes.has_default_device, "a custom operator is called under a default device");
+    return Operand();
+  }
+  if (name == "library.require_new" && inputs.size() == 3) {
+    require(are_new(tracer, inputs[1], inputs[2]), "a custom operator may return one of its inputs");
+    return Operand();
+  }
+  if (name == "library.is_on_meta") return Operand::of(tracer.builder.boolean(false));
+  if (name == "library.is_batched") {
+    require(tracer.state.levels.empty(), "a custom operator has a vmap rule of its own");
+    return Operand::of(tracer.builder.boolean(false));
+  }
+  return std::nullopt;
+}
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "lowering/inputs.h"
+
+// What a region hands back to its caller.
+
+namespace rushlight::lowering {
+
+/// How to make one value once the kernel has run. It names only earlier recipes.
+struct Recipe {
+  enum class Make : uint8_t {
+    /// `kind` and `text`, as in ir::Literal.
+    Constant,
+    /// Input `index`.
+    Input,
+    /// From word `index`.
+    Number,
+    /// The kernel's output `index`.
+    NewTensor,
+    /// Of recipe `index`, with its offset, sizes and strides from `word` on.
+    View,
+    /// The same, where nothing else sees that new tensor, so that it can become the view itself.
+    Restride,
+    Sequence,
+  };
+
+  Make make = Make::Constant;
+  Kind kind = Kind::None;
+  int index = 0;
+  int word = 0;
+  int rank = 0;
+  bool detached = false;
+  std::string text;
+  std::vector<int> items;
+  ir::ClassRef type;
+};
+
+struct Outputs {
+  struct NewTensor {
+    Element element;
+    int rank;
+  };
+  std::vector<NewTensor> tensors;
+  std::vector<Recipe> recipes;
+  /// The recipe of each value that is handed on.
+  std::vector<int> results;
+  /// Pairs of a slot and a recipe.
+  std::vector<std::pair<int, int>> slots;
+  /// The recipes of the new tensors that require grad.
+  std::vector<int> recorded;
+};
+
+/// The new tensors among these values and the stored slots that require grad, each once.
+std::vector<TensorRef> recorded_tensors(const Tracer& tracer, std::span<const Operand> results);
+
+/// Ends the program with what hands over these values, the stored slots and the written inputs.
+Outputs write_outputs(Tracer& tracer, const std::vector<Input>& inputs, std::span<const Operand> results);
+
+}  // namespace rushlight::lowering

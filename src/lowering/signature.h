@@ -1,0 +1,115 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/classes.h"
+#include "primitives/primitive.h"
+
+// All that lowering knows of a call: kinds, dtypes, sizes, layouts and modes, and never a tensor's elements.
+// The JIT reads a signature off live values, and `rushlight-opt` is given one as text.
+
+namespace rushlight::lowering {
+
+inline constexpr int kHighestRank = 8;
+
+/// The settings of the thread and the process that decide what operators mean.
+struct Modes {
+  /// Why operators do not have their plain meaning, or null.
+  const char* obstacle = nullptr;
+  /// Where the tensors of a kernel are.
+  std::string_view device = "cpu";
+  /// Empty for a default dtype that has no machine code.
+  std::optional<primitives::Element> default_element = primitives::Element::Float32;
+  bool grad_enabled = false;
+  bool in_inference_mode = false;
+  /// Whether autograd works as it does by default.
+  bool may_record = true;
+  bool has_default_device = false;
+  /// A factory that is given no device makes its tensor on `device`.
+  bool defaults_to_device = true;
+  /// Deterministic algorithms fill what `empty` gives with NaN.
+  bool fills_empty = false;
+  /// Otherwise attention lays its result out in another way, or raises.
+  bool fuses_attention = true;
+  bool has_replaced_kernels = false;
+  /// The slope of `clamp` at a bound that is a tensor or a number. It differs between versions of torch.
+  double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
+  bool (*follows_default_device)(std::string_view) = nullptr;
+};
+
+struct TensorForm {
+  struct Size {
+    /// Lowering takes its decisions for this value, and guards them.
+    int64_t example = 0;
+    /// It stays a symbol, unless the request fixes sizes.
+    bool varies = true;
+    /// Those with one name are equal.
+    std::string name;
+    std::optional<int64_t> bound;
+  };
+
+  /// Why kernels cannot use it. If so, the rest says nothing.
+  const char* obstacle = nullptr;
+  primitives::Element element = primitives::Element::Float32;
+  std::vector<Size> sizes;
+  std::vector<int64_t> strides;
+  bool requires_grad = false;
+  bool is_inference = false;
+  /// It has no history, and `has_hooks` says whether it has those.
+  bool is_leaf = true;
+  bool has_hooks = false;
+  /// Something besides the call may hold it.
+  bool is_shared = false;
+  /// Equal for one tensor object, or null.
+  const void* identity = nullptr;
+  /// Two tensors may overlap if these ranges do.
+  std::pair<uintptr_t, uintptr_t> extent;
+};
+
+struct ValueForm {
+  ir::Kind kind = ir::Kind::None;
+  /// The example of a bool, an int or a float.
+  primitives::Word number = 0;
+  /// As in ir::Literal.
+  std::string text;
+  /// Of a tuple, a list or a slice.
+  size_t length = 0;
+  ir::ClassRef type;
+  TensorForm tensor;
+};
+
+/// Where a value comes into a region.
+struct Source {
+  enum class From : uint8_t {
+    /// `value`, which is a parameter or has been computed before the region.
+    Value,
+    /// The module's slot `index`.
+    Slot,
+    /// In a backward pass, the gradient of recorded output `index`, or None.
+    Cotangent,
+  };
+
+  From from = From::Value;
+  const ir::Value* value = nullptr;
+  int index = 0;
+
+  auto operator<=>(const Source&) const = default;
+};
+
+/// It is asked only for what a region reads, since a module may have thousands of slots.
+class Signature {
+ public:
+  virtual ~Signature() = default;
+
+  /// The value at `source`, or the item that `path` leads to inside it.
+  virtual ValueForm describe(const Source& source, std::span<const int> path) const = 0;
+
+  Modes modes;
+  /// False in a closure that has outlived the call that made it.
+  bool has_slots = true;
+};
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,148 @@
+#include "lowering/written_signature.h"
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+
+#include "ir/text.h"
+#include "primitives/spelling.h"
+
+namespace rushlight::lowering {
+namespace {
+
+using ir::Kind;
+using primitives::Element;
+using Size = TensorForm::Size;
+using Tree = WrittenSignature::Tree;
+
+constexpr int64_t kDefaultExample = 64;
+constexpr int64_t kMostElements = int64_t{1} << 48;
+constexpr int kDeepest = 16;
+
+class Reader {
+ public:
+  Tree read(const std::string& spelling, ir::Type expected, const std::string& what) {
+    try {
+      ir::Scanner in(spelling);
+      Tree tree = read_tree(in, 0);
+      if (!in.at_end()) in.fail("expected the end of the text");
+      if (!expected.may_be(tree.form.kind)) in.fail("the code takes " + expected.str());
+      return tree;
+    } catch (const ir::ParseError& error) {
+      throw std::invalid_argument(what + " is '" + spelling + "': " + error.what());
+    }
+  }
+
+ private:
+  static int64_t read_positive(ir::Scanner& in) {
+    const int64_t number = in.integer();
+    if (number < 1 || number > kMostElements) in.fail("a size must be at least 1, and fit in memory");
+    return number;
+  }
+
+  Size read_size(ir::Scanner& in) {
+    if (in.peek() == '-' || (in.peek() >= '0' && in.peek() <= '9'))
+      return {.example = read_positive(in), .varies = false};
+    Size size{.name = std::string(in.word())};
+    if (in.accept('=')) size.example = read_positive(in);
+    if (in.accept('<')) {
+      in.expect('=');
+      size.bound = read_positive(in);
+    }
+    const bool is_described = size.example > 0 || size.bound;
+    if (size.example == 0) size.example = size.bound.value_or(kDefaultExample);
+    if (size.example > size.bound.value_or(size.example)) in.fail("the example is above the bound");
+    const auto [first, is_new] = symbols_.try_emplace(size.name, size);
+    if (!is_new && is_described &&
+        (size.example != first->second.example || size.bound != first->second.bound))
+      in.fail(size.name + " has had another example or bound");
+    return first->second;
+  }
+
+  TensorForm read_tensor(ir::Scanner& in) {
+    TensorForm tensor{.element = primitives::read_element(in)};
+    in.expect('[');
+    in.list(']', [&] { tensor.sizes.push_back(read_size(in)); });
+    if (tensor.sizes.size() > kHighestRank) in.fail("a tensor has more than 8 dimensions");
+    tensor.strides.resize(tensor.sizes.size());
+    int64_t count = 1;
+    for (size_t d = tensor.sizes.size(); d-- > 0; count *= tensor.sizes[d].example) {
+      if (count > kMostElements / tensor.sizes[d].example) in.fail("the tensor does not fit in memory");
+      tensor.strides[d] = count;
+    }
+    if (in.accept_word("strides")) {
+      in.expect('=');
+      in.expect('[');
+      tensor.strides.clear();
+      in.list(']', [&] { tensor.strides.push_back(in.integer()); });
+      if (tensor.strides.size() != tensor.sizes.size() ||
+          std::ranges::any_of(tensor.strides, [](int64_t one) { return one < 0; }))
+        in.fail("expected a stride for each size, none of them negative");
+    }
+    tensor.requires_grad = in.accept_word("requires_grad");
+    if (tensor.requires_grad && !is_float(tensor.element)) in.fail("only floats can require grad");
+    return tensor;
+  }
+
+  static ValueForm read_number(ir::Scanner& in, Kind kind, Element element) {
+    const primitives::Scalar example =
+        in.accept('=') ? primitives::read_constant(in) : primitives::Scalar{.value = 1};
+    return {.kind = kind,
+            .number = fold(primitives::Prim::Cast, example.element, element, {&example.value, 1})};
+  }
+
+  Tree read_tree(ir::Scanner& in, int depth) {
+    if (depth > kDeepest) in.fail("it is nested too deeply");
+    if (const bool is_tuple = in.accept('('); is_tuple || in.accept('[')) {
+      Tree tree{{.kind = is_tuple ? Kind::Tuple : Kind::List}};
+      in.list(is_tuple ? ')' : ']', [&] { tree.items.push_back(read_tree(in, depth + 1)); });
+      tree.form.length = tree.items.size();
+      return tree;
+    }
+    if (in.peek() == '"') return {{.kind = Kind::Str, .text = in.string()}};
+    if (in.accept_word("None")) return {};
+    if (in.accept_word("int")) return {read_number(in, Kind::Int, Element::Int64)};
+    if (in.accept_word("float")) return {read_number(in, Kind::Float, Element::Float64)};
+    // `bool[3]` is a tensor.
+    if (ir::Scanner ahead = in; ahead.accept_word("bool") && ahead.peek() != '[')
+      return {read_number(in = ahead, Kind::Bool, Element::Bool)};
+    return {{.kind = Kind::Tensor, .tensor = read_tensor(in)}};
+  }
+
+  std::map<std::string, Size> symbols_;
+};
+
+void require_count(const std::string& owner, size_t count, const char* noun, size_t given) {
+  if (count == given) return;
+  throw std::invalid_argument(owner + " has " + std::to_string(count) + " " + noun + (count == 1 ? "" : "s") +
+                              ", but the signature has " + std::to_string(given));
+}
+
+}  // namespace
+
+WrittenSignature::WrittenSignature(const ir::Module& module, const ir::Function& function,
+                                   std::span<const std::string> parameters,
+                                   std::span<const std::string> slots)
+    : function_(function) {
+  require_count("@" + function.name, function.body->parameters.size(), "parameter", parameters.size());
+  require_count("the module", module.slots.size(), "slot", slots.size());
+  Reader reader;
+  for (size_t i = 0; i < parameters.size(); ++i)
+    parameters_.push_back(
+        reader.read(parameters[i], function.body->parameters[i]->type, "parameter " + std::to_string(i + 1)));
+  for (size_t i = 0; i < slots.size(); ++i)
+    slots_.push_back(reader.read(slots[i], module.slots[i].type, "slot '" + module.slots[i].name + "'"));
+  // As in the torch that the wheels are built for.
+  modes.clamp_slope_at_bound = [](bool is_tensor) { return is_tensor ? 0.5 : 0.0; };
+}
+
+ValueForm WrittenSignature::describe(const Source& source, std::span<const int> path) const {
+  const std::vector<ir::Value*>& parameters = function_.body->parameters;
+  const Tree* tree = source.from == Source::From::Slot
+                         ? &slots_.at(source.index)
+                         : &parameters_.at(std::ranges::find(parameters, source.value) - parameters.begin());
+  for (int index : path) tree = &tree->items.at(index);
+  return tree->form;
+}
+
+}  // namespace rushlight::lowering

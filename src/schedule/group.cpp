@@ -1,0 +1,232 @@
+#include "schedule/group.h"
+
+namespace rushlight::schedule {
+namespace {
+
+constexpr size_t kMostNests = 96;
+/// Of one turn. A group is compiled as one piece, in a time that grows faster than its length.
+constexpr int64_t kMostCost = 16384;
+/// Sharing rows pays when they are long enough for vectors, and the whole would leave the first cache.
+constexpr int64_t kShortestRow = 64;
+constexpr int64_t kLongestRowOnStack = 4096;
+
+/// The elements that a nest visits for each turn of its first `depth` loops.
+Count row_of(const StageNest& nest, size_t depth) {
+  const Count kept = count_of(std::span(nest.kept).subspan(depth));
+  const Count folded = count_of(nest.folded);
+  return {kept.exact * folded.exact, kept.hint * folded.hint};
+}
+
+/// How many outer loops two nests can share: they must be equally long, and what one nest writes in a
+/// turn of them, the other must touch in no other turn.
+size_t shareable_depth(const StageNest& a, const StageNest& b) {
+  size_t depth = 0;
+  while (depth < a.kept.size() && depth < b.kept.size() && a.kept[depth].extent == b.kept[depth].extent)
+    ++depth;
+  for (const auto& [writer, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+    const Index& written = writer->store().index;
+    for (const Access& access : other->survey.accesses) {
+      if (access.buffer != writer->store().buffer) continue;
+      if (written.empty() || access.index.empty()) return 0;
+      // Pieces of a concatenation never meet.
+      if (access.writes && a.stage == b.stage && a.stage != nullptr && a.stage->prim == Prim::Concat)
+        continue;
+      for (size_t level = 0; level < depth; ++level) {
+        const size_t d =
+            std::ranges::find(written, Polynomial::variable(a.kept[level].variable)) - written.begin();
+        if (d == written.size() || access.index[d] != written[d]) depth = level;
+      }
+      // Within a run a load is replaced by the value last stored, so it must be of that very element.
+      if (depth > 0 && depth == a.kept.size() && depth == b.kept.size() && access.index != written) --depth;
+    }
+  }
+  return depth;
+}
+
+bool is_pointwise_over(const StageNest& nest, size_t depth) {
+  return nest.folded.empty() && nest.kept.size() == depth;
+}
+
+/// Makes one long loop of neighbours that every access walks as one.
+Loops merge_dimensions(std::span<const Dimension> given, std::span<const std::vector<StageNest>> runs) {
+  Loops loops{.dimensions = {given.begin(), given.end()}};
+  Dimensions& dimensions = loops.dimensions;
+  for (size_t inner = dimensions.size(); inner-- > 1;) {
+    const Dimension outer = dimensions[inner - 1];
+    Dimension& next = dimensions[inner];
+    const auto is_seamless = [&](const Access& access) {
+      return access.offset.coefficient(outer.variable) ==
+             access.offset.coefficient(next.variable) * next.extent;
+    };
+    bool seamless = true;
+    for (const std::vector<StageNest>& run : runs) {
+      for (const StageNest& nest : run) seamless &= std::ranges::all_of(nest.survey.accesses, is_seamless);
+    }
+    if (!seamless) continue;
+    loops.merged.push_back(outer.variable);
+    next = {next.variable, next.extent * outer.extent, next.hint * outer.hint};
+    dimensions.erase(dimensions.begin() + static_cast<ptrdiff_t>(inner) - 1);
+  }
+  return loops;
+}
+
+}  // namespace
+
+void Group::add(StageNest nest) {
+  if (join(nest)) return;
+  flush();
+  depth_ = nest.kept.size();
+  runs_.push_back({std::move(nest)});
+}
+
+bool Group::join(StageNest& nest) {
+  size_t depth = depth_;
+  size_t count = 0;
+  int64_t cost = nest.survey.cost;
+  bool continues_run = !nest.kept.empty();
+  bool has_total = nest.totals;
+  for (const Members& run : runs_) {
+    for (const StageNest& earlier : run) {
+      const size_t shared = shareable_depth(earlier, nest);
+      depth = std::min(depth, shared);
+      if (&run == &runs_.back())
+        continues_run &= is_pointwise_over(earlier, shared) && is_pointwise_over(nest, shared);
+      has_total |= earlier.totals;
+      ++count;
+      cost += earlier.survey.cost;
+    }
+  }
+  if (count == 0 || count == kMostNests || cost > kMostCost || depth == 0) return false;
+  const bool shares_all = continues_run && depth == depth_;
+  if (has_total ? !shares_all || runs_.size() > 1 : !shares_all && !worth_sharing_rows(nest, depth))
+    return false;
+  if (!continues_run) runs_.emplace_back();
+  runs_.back().push_back(std::move(nest));
+  depth_ = depth;
+  return true;
+}
+
+bool Group::worth_sharing_rows(const StageNest& nest, size_t depth) const {
+  std::vector<const StageNest*> nests = {&nest};
+  for (const Members& run : runs_) nests.push_back(&run.front());
+  int64_t longest = 0;
+  for (const StageNest* member : nests) {
+    if (!member->folded.empty() && !member->folds_lanes && member->kept.size() == depth) return false;
+    longest = std::max(longest, row_of(*member, depth).hint);
+  }
+  return longest >= kShortestRow && longest * count_of(std::span(nest.kept).first(depth)).hint >=
+                                        values_.machine.first_cache_bytes / info(Element::Float32).bytes;
+}
+
+bool Group::will_write(int buffer) const {
+  return std::ranges::any_of(runs_, [&](const Members& run) {
+    return std::ranges::any_of(run, [&](const StageNest& nest) { return nest.store().buffer == buffer; });
+  });
+}
+
+bool Group::read_only_by(const StageNest& producer, std::span<const Members> runs) const {
+  const Node* stage = producer.stage;
+  if (stage == nullptr || !(producer.computing || stage->prim == Prim::Reduce) ||
+      !values_.owns_buffer(*stage))
+    return false;
+  return std::ranges::all_of(values_.stages.readers(*stage), [&](const Node* reader) {
+    return std::ranges::any_of(runs, [&](const Members& run) {
+      return std::ranges::any_of(run,
+                                 [&](const StageNest& nest) { return nest.stage == reader && nest.last; });
+    });
+  });
+}
+
+/// What is only read in the row that made it needs room for one row.
+void Group::shrink_row_buffers() {
+  for (const Members& run : runs_) {
+    for (const StageNest& nest : run) {
+      const auto length = count_of(std::span(nest.kept).subspan(depth_)).exact.constant();
+      if (!length || *length > kLongestRowOnStack || !read_only_by(nest, runs_)) continue;
+      Layout& layout = values_.layout_of(*nest.stage);
+      for (size_t d = 0; d < layout.strides.size(); ++d) {
+        const auto indexes = [&](const Dimension& shared) {
+          return nest.store().index[d].mentions(shared.variable);
+        };
+        if (std::ranges::any_of(std::span(nest.kept).first(depth_), indexes)) layout.strides[d] = 0;
+      }
+      values_.memory.make_per_task(layout.buffer, *length);
+    }
+  }
+}
+
+void Group::flush() {
+  if (runs_.empty()) return;
+  values_.memory.tick();
+  Nest nest;
+  if (runs_.size() > 1) {
+    const Loops rows = merge_dimensions(std::span(runs_[0][0].kept).first(depth_), runs_);
+    shrink_row_buffers();
+    Polynomial cost;
+    for (const Members& run : runs_) {
+      for (const StageNest& member : run) cost = cost + row_of(member, depth_).exact * member.survey.cost;
+    }
+    nest.rows = spread_out(values_, rows, 1, cost);
+  }
+  for (const Members& run : runs_) nest.runs.push_back(plan_run(run, runs_.size() > 1 ? depth_ : 0));
+  steps_.push_back({std::move(nest)});
+  runs_.clear();
+  values_.memory.tick();
+}
+
+Run Group::plan_run(const Members& members, size_t depth) {
+  const StageNest& first = members.front();
+  const Loops kept = merge_dimensions(std::span(first.kept).subspan(depth), {&members, 1});
+  int lanes = 1;
+  Polynomial cost;
+  std::vector<const Node*> totals;
+  for (const StageNest& nest : members) {
+    lanes = std::max(lanes, values_.machine.lanes_for(nest.survey.narrowest));
+    cost = cost + count_of(nest.folded).exact * nest.survey.cost;
+    if (nest.totals) totals.push_back(nest.stage);
+  }
+  const auto threaded_cost = depth == 0 ? std::optional(cost) : std::nullopt;
+
+  Run run{.statements = statements_of(members)};
+  if (!totals.empty()) {
+    run.fold = plan_total(values_, kept, totals, lanes, cost.constant().value_or(0));
+    return run;
+  }
+  if (!first.folded.empty()) {
+    const Loops folded = merge_dimensions(first.folded, {&members, 1});
+    const bool folds_lanes = first.folds_lanes || kept.dimensions.empty();
+    run.fold = first.stage->prim == Prim::Scan
+                   ? Fold{folded}
+                   : plan_fold(folded, {&first.stage, 1}, folds_lanes ? lanes : 1, first.survey.cost);
+    // Wider vectors read more of each row before they move down to the next.
+    lanes = folds_lanes ? 1 : kept.dimensions.back().hint >= 4 * lanes ? 2 * lanes : lanes;
+  }
+  run.loops = spread_out(values_, kept, lanes, threaded_cost);
+  return run;
+}
+
+std::vector<Statement> Group::statements_of(const Members& members) {
+  std::vector<Statement> statements;
+  std::set<int> in_registers;
+  for (const StageNest& nest : members) {
+    const bool is_folded = nest.totals || !nest.folded.empty();
+    const Statement& statement =
+        statements.emplace_back(Statement{.stage = nest.stage,
+                                          .value = nest.value,
+                                          .computing = nest.computing,
+                                          .index = nest.index,
+                                          .source = nest.source,
+                                          .buffer = nest.store().buffer,
+                                          .offset = nest.store_offset(),
+                                          .is_stored = is_folded || !read_only_by(nest, {&members, 1}),
+                                          .is_folded = is_folded});
+    for (const Access& read : std::span(nest.survey.accesses).subspan(1)) {
+      if (!in_registers.contains(read.buffer)) values_.memory.touch(read.buffer);
+    }
+    if (statement.is_stored) values_.memory.touch(statement.buffer);
+    if (!is_folded) in_registers.insert(statement.buffer);
+  }
+  return statements;
+}
+
+}  // namespace rushlight::schedule

@@ -1,0 +1,88 @@
+#include "schedule/memory_plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace rushlight::schedule {
+namespace {
+
+constexpr int64_t kLargestOnStack = 2 << 10;
+
+/// A stretch of the arena, as large as the largest buffer that it holds.
+struct Slot {
+  int64_t bytes_hint = 0;
+  int last = 0;
+  std::vector<int> buffers;
+};
+
+}  // namespace
+
+int MemoryPlan::add(Buffer buffer) {
+  schedule_.buffers.push_back(std::move(buffer));
+  return static_cast<int>(schedule_.buffers.size()) - 1;
+}
+
+int MemoryPlan::add_temporary(Element element, Polynomial count, int64_t count_hint) {
+  const int buffer = add({.element = element, .count = std::move(count)});
+  temporaries_[buffer] = {.bytes_hint = count_hint * info(element).bytes};
+  return buffer;
+}
+
+void MemoryPlan::make_per_task(int buffer, int64_t count) {
+  temporaries_.erase(buffer);
+  schedule_.buffers[buffer].count = count;
+  schedule_.buffers[buffer].place = Buffer::Place::PerTask;
+}
+
+void MemoryPlan::touch(int buffer) {
+  const auto found = temporaries_.find(buffer);
+  if (found == temporaries_.end()) return;
+  if (found->second.first < 0) found->second.first = now_;
+  found->second.last = now_;
+}
+
+void MemoryPlan::touch_from_start(int buffer) {
+  touch(buffer);
+  temporaries_.at(buffer).first = 0;
+}
+
+void MemoryPlan::close_loop(int start) {
+  for (auto& [buffer, temporary] : temporaries_) {
+    if (temporary.first < start && temporary.last >= start) temporary.last = now_;
+  }
+}
+
+void MemoryPlan::place() {
+  std::vector<Buffer>& buffers = schedule_.buffers;
+  std::vector<std::pair<int, int>> by_first_use;
+  int64_t on_stack = 0;
+  for (const auto& [buffer, temporary] : temporaries_) {
+    if (temporary.first < 0) continue;
+    if (buffers[buffer].count.constant() && temporary.bytes_hint <= kLargestOnStack &&
+        on_stack < schedule_.machine.stack_bytes) {
+      buffers[buffer].place = Buffer::Place::Stack;
+      on_stack += temporary.bytes_hint;
+    } else {
+      buffers[buffer].place = Buffer::Place::Arena;
+      by_first_use.emplace_back(temporary.first, buffer);
+    }
+  }
+  std::ranges::sort(by_first_use);
+
+  std::vector<Slot> slots;
+  for (const auto& [first, buffer] : by_first_use) {
+    const Temporary& temporary = temporaries_.at(buffer);
+    const auto misfit = [&](const Slot* slot) { return std::abs(slot->bytes_hint - temporary.bytes_hint); };
+    Slot* best = nullptr;
+    for (Slot& slot : slots) {
+      if (slot.last < first && (best == nullptr || misfit(&slot) < misfit(best))) best = &slot;
+    }
+    if (best == nullptr) best = &slots.emplace_back();
+    best->bytes_hint = std::max(best->bytes_hint, temporary.bytes_hint);
+    best->last = temporary.last;
+    best->buffers.push_back(buffer);
+  }
+  for (Slot& slot : slots) schedule_.slots.push_back(std::move(slot.buffers));
+}
+
+}  // namespace rushlight::schedule

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "schedule/schedule.h"
+
+namespace rushlight::schedule {
+
+/// Places the temporary buffers. Small ones of fixed size go on the stack. The others share one arena, those
+/// never needed at once in the same place.
+class MemoryPlan {
+ public:
+  explicit MemoryPlan(Schedule& schedule) : schedule_(schedule) {}
+
+  /// One that has its place already.
+  int add(Buffer buffer);
+  /// `count` is invariant, and is `count_hint` in the call being lowered.
+  int add_temporary(Element element, Polynomial count, int64_t count_hint);
+  /// Makes a temporary into a row of `count` elements for each task.
+  void make_per_task(int buffer, int64_t count);
+
+  /// Buffers that are touched between two ticks are needed at once.
+  int tick() { return ++now_; }
+  void touch(int buffer);
+  /// For a buffer that is filled before any other step.
+  void touch_from_start(int buffer);
+  /// What was in use before a loop, and is in it, stays so to its end.
+  void close_loop(int start);
+
+  /// Call it once, when all the steps have been planned.
+  void place();
+
+ private:
+  struct Temporary {
+    int64_t bytes_hint = 0;
+    int first = -1;
+    int last = -1;
+  };
+
+  Schedule& schedule_;
+  std::map<int, Temporary> temporaries_;
+  int now_ = 0;
+};
+
+}  // namespace rushlight::schedule

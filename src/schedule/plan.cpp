@@ -1,0 +1,150 @@
+// Planning goes through the program once, in order. What is stored (stages.h) and which values share a buffer
+// (coalesce.h) are settled beforehand. A stage's layout is chosen when it is reached, to suit what it reads.
+// Its nests wait in a group for those that may share their loops, and a step that reads what they write
+// flushes the group first. Temporaries are placed last, when their lifetimes are known.
+
+#include "schedule/plan.h"
+
+#include <functional>
+#include <utility>
+
+#include "schedule/group.h"
+#include "schedule/products.h"
+#include "schedule/scatter.h"
+
+namespace rushlight::schedule {
+namespace {
+
+using primitives::Nodes;
+using Steps = std::vector<Step>;
+
+class Planner {
+ public:
+  Planner(const primitives::Program& program, Schedule& schedule)
+      : schedule_(schedule),
+        values_(program, schedule),
+        group_(values_, steps_),
+        products_(values_, schedule, steps_) {}
+
+  void run() {
+    const primitives::Program& program = *schedule_.program;
+    for (const Node* node : program.prologue.nodes) {
+      if (const auto* input = node->find<primitives::payload::Input>())
+        values_.set_external(*node, {.place = Buffer::Place::Argument, .word = input->word});
+    }
+    for (const Node* node : program.main.nodes) {
+      if (node->prim == Prim::Output)
+        values_.set_external(*node, {.place = Buffer::Place::Output, .node = node});
+    }
+    Steps main = plan_body(program.main);
+    for (const Pack& pack : products_.first_packs()) schedule_.steps.push_back({pack});
+    std::ranges::move(main, std::back_inserter(schedule_.steps));
+    values_.finish();
+  }
+
+ private:
+  /// The steps that `fill` adds.
+  Steps collect(const std::function<void()>& fill) {
+    group_.flush();
+    Steps outer = std::exchange(steps_, {});
+    fill();
+    group_.flush();
+    return std::exchange(steps_, std::move(outer));
+  }
+
+  Steps plan_body(const primitives::Body& body) {
+    return collect([&] {
+      for (const Node* node : body.nodes) {
+        if (values_.stages.home(*node) != Home::Inline) plan_node(*node);
+      }
+    });
+  }
+
+  /// A scalar step may come before the nests that wait, unless it reads what they write.
+  void read_now(const Reads& reads) {
+    for (const auto& [id, same_index] : reads) {
+      if (group_.will_write(values_.layout_of(values_.node(id)).buffer)) group_.flush();
+    }
+    for (const auto& [id, same_index] : reads)
+      values_.memory.touch(values_.layout_of(values_.node(id)).buffer);
+  }
+
+  void plan_node(const Node& node) {
+    if (info(node.prim).family == primitives::Family::Control) return plan_control(node);
+    if (node.prim == Prim::MatMul) {
+      group_.flush();
+      return products_.plan(node);
+    }
+    if (values_.stages.home(node) == Home::Register && node.prim != Prim::Commit) {
+      read_now(values_.stages.reads(node));
+      return steps_.push_back({Scalar{&node}});
+    }
+    for (StageNest& nest : nests_of(values_, node)) group_.add(std::move(nest));
+    if (node.prim != Prim::Scatter) return;
+    group_.flush();
+    steps_.push_back({plan_scatter(values_, node)});
+  }
+
+  void plan_control(const Node& node) {
+    group_.flush();
+    Control control{&node};
+    if (node.prim == Prim::When) read_now(values_.stages.reads(node));
+    if (const Nodes* receivers = receivers_of(node))
+      control.copies = collect([&] { pass(node.operands, *receivers); });
+    if (const primitives::Body* body = body_of(node)) {
+      const int start = values_.memory.tick();
+      control.body = plan_body(*body);
+      if (node.prim == Prim::Loop) values_.memory.close_loop(start);
+    }
+    steps_.push_back({std::move(control)});
+  }
+
+  /// Gives the values to the receivers, all at once.
+  void pass(const Nodes& values, const Nodes& receivers) {
+    std::vector<std::pair<const Node*, const Node*>> moves;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (receivers[i]->is_single()) {
+        read_now(values_.stages.reads_through(*values[i]));
+      } else if (values[i]->rank() > 0 && !values_.share_buffer(*values[i], *receivers[i])) {
+        moves.emplace_back(values[i], receivers[i]);
+      } else {
+        // Even with nothing written to it, the buffer is in use from here on.
+        values_.memory.touch(values_.layout_of(*receivers[i]).buffer);
+      }
+    }
+    // A value that another move overwrites is read from a spare copy meanwhile.
+    std::map<int, Layout> spares;
+    for (const auto& [value, unused] : moves) {
+      const auto overwrites = [&](const auto& move) { return values_.share_buffer(*move.second, *value); };
+      if (spares.contains(value->id) || std::ranges::none_of(moves, overwrites)) continue;
+      copy(*value, spares[value->id] = values_.new_layout(*value), std::nullopt);
+    }
+    for (const auto& [value, receiver] : moves) {
+      const auto spare = spares.find(value->id);
+      copy(*value, Layout(values_.layout_of(*receiver)),
+           spare != spares.end() ? std::optional(spare->second) : std::nullopt);
+    }
+  }
+
+  void copy(const Node& value, const Layout& destination, const std::optional<Layout>& source) {
+    group_.add(copying_nest(values_, value, destination, source));
+    group_.flush();
+  }
+
+  Schedule& schedule_;
+  /// Of the body that is being planned.
+  Steps steps_;
+  Values values_;
+  Group group_;
+  Products products_;
+};
+
+}  // namespace
+
+Schedule plan(const primitives::Program& program, const Machine& machine) {
+  Schedule schedule{.program = &program, .machine = machine, .word_count = program.word_count};
+  Planner(program, schedule).run();
+  return schedule;
+}
+
+}  // namespace rushlight::schedule

@@ -1,0 +1,157 @@
+#include "primitives/spelling.h"
+#include "primitives/text.h"
+#include "schedule/schedule.h"
+
+namespace rushlight::schedule {
+namespace {
+
+using primitives::join;
+using Place = Buffer::Place;
+
+std::string name_of_buffer(int buffer) { return "@" + std::to_string(buffer); }
+
+class Printer {
+ public:
+  explicit Printer(const Schedule& schedule) : schedule_(schedule), names_(*schedule.program) {
+    for (const auto& [id, layout] : schedule.layouts) holders_[layout.buffer].push_back(id);
+    text_ = "schedule vector_bytes=" + std::to_string(schedule.machine.vector_bytes) + " {\n";
+    for (int buffer = 0; buffer < std::ssize(schedule.buffers); ++buffer) print_buffer(buffer);
+    print(schedule.steps);
+    text_ += "}\n";
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  void line(const std::string& text) { text_ += std::string(2 * depth_, ' ') + text + '\n'; }
+
+  template <class Fill>
+  void nested(const std::string& head, const Fill& fill) {
+    line(head + " {");
+    ++depth_;
+    fill();
+    --depth_;
+    line("}");
+  }
+
+  std::string name(int variable) const {
+    if (variable >= 0) return names_.of(&schedule_.program->nodes[variable]);
+    return variable > variables::kFolded ? "i" + std::to_string(variables::kKept - variable)
+                                         : "r" + std::to_string(variables::kFolded - variable);
+  }
+
+  std::string spell(const Polynomial& polynomial) const {
+    std::string sum;
+    for (const auto& [monomial, factor] : polynomial.terms()) {
+      std::string term = factor != 1 || monomial.empty() ? std::to_string(factor) : "";
+      for (int variable : monomial) term += (term.empty() ? "" : " * ") + name(variable);
+      sum += (sum.empty() ? "" : " + ") + term;
+    }
+    return sum.empty() ? "0" : sum;
+  }
+
+  std::string spell(const Index& index) const {
+    return "[" + join(index, [&](const Polynomial& item) { return spell(item); }) + "]";
+  }
+
+  std::string place_of(int number) const {
+    const Buffer& buffer = schedule_.buffers[number];
+    const std::string count = "[" + spell(buffer.count) + "] ";
+    if (buffer.place == Place::Argument) return " at word " + std::to_string(buffer.word);
+    if (buffer.place == Place::Output) return " output";
+    if (buffer.place != Place::Arena)
+      return count + (buffer.place == Place::Stack ? "on the stack" : "per task");
+    const auto holds = [&](const std::vector<int>& slot) { return std::ranges::count(slot, number) > 0; };
+    return count + "in slot " +
+           std::to_string(std::ranges::find_if(schedule_.slots, holds) - schedule_.slots.begin());
+  }
+
+  void print_buffer(int number) {
+    const Buffer& buffer = schedule_.buffers[number];
+    if (buffer.place == Place::Nowhere) return;
+    std::string text =
+        "buffer " + name_of_buffer(number) + ": " + std::string(info(buffer.element).name) + place_of(number);
+    if (const std::vector<int>& ids = holders_[number]; !ids.empty()) {
+      text += " holds " + join(ids, [&](int id) { return name(id); }) +
+              " strides=" + spell(schedule_.layouts.at(ids[0]).strides);
+    }
+    line(text);
+  }
+
+  std::string spell(const Loops& loops) const {
+    const std::string text = join(loops.dimensions, [&](const Dimension& dimension) {
+      return name(dimension.variable) + " < " + spell(dimension.extent) +
+             (dimension.lanes > 1 ? " lanes=" + std::to_string(dimension.lanes) : "");
+    });
+    return "(" + text + ")" + (loops.threads ? " threads" : "");
+  }
+
+  void print(const Run& run) {
+    std::string head = "for " + spell(run.loops);
+    if (run.fold) {
+      head += " fold " + spell(run.fold->loops);
+      if (run.fold->stretch > 0) head += " widened";
+      if (run.fold->blocks) head += run.fold->blocks->threaded_cost ? " blocks threads" : " blocks";
+    }
+    nested(head, [&] {
+      for (const Statement& statement : run.statements) {
+        const std::string value = names_.of(statement.value) + spell(statement.index);
+        const std::string place = name_of_buffer(statement.buffer) + "[" + spell(statement.offset) + "]";
+        line(!statement.is_stored ? "keep " + value
+                                  : (statement.is_folded ? "fold " : "store ") + value + " in " + place);
+      }
+    });
+  }
+
+  void print(const Nest& nest) {
+    nested(nest.runs.size() > 1 ? "nest rows " + spell(nest.rows) : "nest", [&] {
+      for (const Run& run : nest.runs) print(run);
+    });
+  }
+
+  void print(const Pack& pack) {
+    line("pack " + name_of_buffer(pack.matrix.buffer) + " in " + name_of_buffer(pack.buffer) +
+         " panel=" + std::to_string(pack.panel));
+  }
+
+  void print(const Product& product) {
+    line("product " + names_.of(product.node) + " tile=" + std::to_string(product.tile_rows) + "x" +
+         std::to_string(product.tile_columns) +
+         (product.lanes == Product::Lanes::AlongColumns ? " lanes=columns" : " lanes=terms") +
+         (product.packed ? " packed=" + name_of_buffer(*product.packed) : "") +
+         (product.is_threaded ? " threads" : ""));
+  }
+
+  void print(const Scatter& scatter) {
+    line("scatter " + names_.of(scatter.node) + " for " + spell(scatter.loops));
+  }
+
+  void print(const Scalar& scalar) {
+    line(has_value(*scalar.node) ? "scalar " + names_.of(scalar.node)
+                                 : std::string(info(scalar.node->prim).name));
+  }
+
+  void print(const Control& control) {
+    print(control.copies);
+    const std::string head(info(control.node->prim).name);
+    if (control.body.empty()) return line(head);
+    nested(head, [&] { print(control.body); });
+  }
+
+  void print(const std::vector<Step>& steps) {
+    for (const Step& step : steps) std::visit([this](const auto& work) { this->print(work); }, step.work);
+  }
+
+  const Schedule& schedule_;
+  const primitives::Names names_;
+  /// The ids of the values in each buffer.
+  std::map<int, std::vector<int>> holders_;
+  size_t depth_ = 1;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string print(const Schedule& schedule) { return Printer(schedule).take(); }
+
+}  // namespace rushlight::schedule

@@ -1,0 +1,178 @@
+#include "schedule/stages.h"
+
+namespace rushlight::schedule {
+namespace {
+
+using primitives::Family;
+
+/// Up to this cost, computing an element again is cheaper than storing and loading it.
+constexpr int kCheap = 3;
+constexpr int kCostly = 1000;
+/// Up to this cost, its code is written out for each of a few slices that do not overlap.
+constexpr int kSmall = 16;
+constexpr size_t kMostSlices = 4;
+/// A longer formula is cut, since its code is written by recursion and compiled as one piece.
+constexpr int kDeepest = 512;
+
+bool is_edge(const Node& node) {
+  return node.prim == Prim::Loop || node.prim == Prim::Exit || node.prim == Prim::Repeat;
+}
+
+bool can_inline(const Node& node) {
+  if (node.prim == Prim::Reshape) {
+    const Node& source = *node.operands[0];
+    return source.prim == Prim::MatMul ||
+           (source.prim == Prim::Input && is_row_major(source.shape, strides_of(source)));
+  }
+  return is_pointwise(node.prim) || node.prim == Prim::Iota || info(node.prim).family == Family::Movement;
+}
+
+bool stretches(const Node& view) {
+  for (int k = 0; k < view.rank(); ++k) {
+    const auto ignores = [&](const primitives::IndexRow& row) { return row.steps[k]->equals(0); };
+    if (!view.shape[k]->equals(1) && std::ranges::all_of(map_of(view), ignores)) return true;
+  }
+  return false;
+}
+
+/// Rounded down to a multiple of a power of two, so that a sum of them is the same in any order.
+double share_of(const Node& view) {
+  constexpr int64_t kParts = 1024;
+  const int64_t parts =
+      kParts * count_hint(view.shape) / std::max<int64_t>(count_hint(view.operands[0]->shape), 1);
+  return static_cast<double>(parts) / kParts;
+}
+
+bool covers_in_order(const Node& commit) {
+  if (commit.operands[0]->shape != commit.operands[1]->shape) return false;
+  const primitives::IndexMap& map = map_of(commit);
+  for (size_t d = 0; d < map.size(); ++d) {
+    if (!map[d].offset->equals(0) || !map[d].steps[d]->equals(1)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Stages::Stages(const primitives::Program& program) : facts_(program.nodes.size()) {
+  for (const Node* node : program.prologue.nodes) {
+    if (node->prim == Prim::Input) facts_[node->id].home = Home::Memory;
+  }
+  survey(program.main, 0);
+  expose_commits();
+  // A node's users come after it, so going backwards each is decided with all that they ask of it.
+  for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
+    facts_[(*node)->id].home = choose(**node);
+    pass_down(**node);
+  }
+  for (const Node* node : order_) {
+    Reads& reads = facts_[node->id].reads;
+    const bool keeps_index = is_pointwise(node->prim) || node->prim == Prim::Output;
+    for (const Node* operand : node->operands) {
+      for (const auto& [id, same] : reads_through(*operand))
+        reads.try_emplace(id, true).first->second &= same && keeps_index;
+    }
+    if (home(*node) == Home::Inline) continue;
+    for (const auto& [id, same] : reads) facts_[id].readers.push_back(node);
+  }
+}
+
+Reads Stages::reads_through(const Node& node) const {
+  if (home(node) == Home::Memory) return {{node.id, true}};
+  return home(node) == Home::Inline ? reads(node) : Reads{};
+}
+
+void Stages::survey(const primitives::Body& body, int loop_depth) {
+  for (const Node* node : body.nodes) {
+    Facts& facts = facts_[node->id];
+    facts.position = static_cast<int>(order_.size());
+    facts.loop_depth = loop_depth;
+    order_.push_back(node);
+    if (can_inline(*node) && !node->is_single()) {
+      facts.cost = info(node->prim).cost;
+      for (const Node* operand : node->operands) {
+        facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
+        facts.depth = std::max(facts.depth, facts_[operand->id].depth + 1);
+      }
+      facts.must_store = facts.depth >= kDeepest && is_pointwise(node->prim);
+      if (facts.must_store) facts.depth = 0;
+    }
+    if (node->prim == Prim::Update || node->prim == Prim::Scatter)
+      facts_[node->operands[0]->id].overwrites.push_back(facts.position);
+    const auto* control = node->find<primitives::payload::Control>();
+    if (control == nullptr) continue;
+    const bool is_loop = node->prim == Prim::Loop;
+    for (const Node* initial : is_loop ? node->operands : primitives::Nodes())
+      facts_[initial->id].overwrites.push_back(facts.position);
+    for (const Node* receiver : control->receivers)
+      facts_[receiver->id].home = receiver->is_single() ? Home::Register : Home::Memory;
+    survey(*control->body, loop_depth + (is_loop ? 1 : 0));
+  }
+}
+
+/// A value that reads an input must be stored before that input is written, unless each element is
+/// read just where it is then written.
+void Stages::expose_commits() {
+  std::vector<const Node*> commits;
+  std::ranges::copy_if(order_, std::back_inserter(commits),
+                       [](const Node* node) { return node->prim == Prim::Commit; });
+  for (const Node* commit : commits) facts_[commit->operands[0]->id].exposure = Exposure::SameIndex;
+  for (const Node* node : order_) {
+    if (!can_inline(*node) || node->is_single()) continue;
+    Exposure& exposure = facts_[node->id].exposure;
+    for (const Node* operand : node->operands) exposure = std::max(exposure, facts_[operand->id].exposure);
+    if (exposure != Exposure::None && !is_pointwise(node->prim)) exposure = Exposure::AnyIndex;
+  }
+  for (const Node* commit : commits) {
+    Facts& value = facts_[commit->operands[1]->id];
+    const bool alone = commits.size() == 1 && covers_in_order(*commit);
+    value.must_store |= value.exposure > (alone ? Exposure::SameIndex : Exposure::None);
+  }
+}
+
+Home Stages::choose(const Node& node) const {
+  const Facts& facts = facts_[node.id];
+  if (!can_inline(node)) {
+    const bool stored =
+        info(node.prim).family == Family::Whole || node.prim == Prim::Reshape || node.prim == Prim::Output;
+    return stored ? Home::Memory : Home::Register;
+  }
+  if (node.is_single()) return Home::Register;
+  if (facts.must_store) return Home::Memory;
+  if (node.prim == Prim::View) {
+    // Copying a slice now is cheaper than keeping all that it is a slice of from being updated in place.
+    const auto outlives = [&](int position) {
+      return facts.position < position && position <= facts.last_use;
+    };
+    return std::ranges::any_of(facts_[node.operands[0]->id].overwrites, outlives) ? Home::Memory
+                                                                                  : Home::Inline;
+  }
+  if (node.prim == Prim::Reshape) return Home::Inline;
+  return facts.must_address || (facts.repeated && facts.cost > kCheap) ? Home::Memory : Home::Inline;
+}
+
+void Stages::pass_down(const Node& node) {
+  const Facts& own = facts_[node.id];
+  const bool fused = own.home == Home::Inline;
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    Facts& operand = facts_[node.operands[i]->id];
+    if (fused && is_pointwise(node.prim)) {
+      operand.contexts.insert(own.contexts.begin(), own.contexts.end());
+    } else {
+      operand.contexts.emplace(&node, node.prim == Prim::View ? share_of(node) : 1.0);
+    }
+    double shares = 0;
+    for (const auto& [context, share] : operand.contexts) shares += share;
+    const size_t count = operand.contexts.size();
+    operand.repeated |= (fused && own.repeated) || own.loop_depth > operand.loop_depth ||
+                        (count > 1 && (shares > 1 || count > kMostSlices || operand.cost > kSmall)) ||
+                        (node.prim == Prim::View && stretches(node));
+    operand.last_use = std::max(operand.last_use, fused ? own.last_use : own.position);
+    operand.must_store |= is_edge(node);
+    operand.must_address |= node.prim == Prim::MatMul || (node.prim == Prim::Gather && i == 0) ||
+                            (node.prim == Prim::Scatter && i == 1 && operand.cost > kCheap) ||
+                            (node.prim == Prim::View && fused && own.must_address);
+  }
+}
+
+}  // namespace rushlight::schedule

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "schedule/schedule.h"
+
+namespace rushlight::schedule {
+
+/// The values in memory that are read, by id, each with whether only the index being made is.
+using Reads = std::map<int, bool>;
+
+/// Decides what is fused into its users and what is stored. It goes backwards, so that each value knows all
+/// that its users ask of it. A value is inline unless that would compute a costly element twice, or a user
+/// needs it at an address, or what it reads may be written before it is used.
+class Stages {
+ public:
+  explicit Stages(const primitives::Program& program);
+
+  Home home(const Node& node) const { return facts_[node.id].home; }
+  /// What a user of `node` reads: the node itself if it is in memory.
+  Reads reads_through(const Node& node) const;
+  /// What computing `node` from its operands reads.
+  const Reads& reads(const Node& node) const { return facts_[node.id].reads; }
+  /// The nodes that are not inline and read this one's buffer.
+  const std::vector<const Node*>& readers(const Node& node) const { return facts_[node.id].readers; }
+  int loop_depth(const Node& node) const { return facts_[node.id].loop_depth; }
+
+ private:
+  /// How a value depends on an input that the program overwrites.
+  enum class Exposure : uint8_t { None, SameIndex, AnyIndex };
+
+  struct Facts {
+    Home home = Home::Register;
+    Reads reads;
+    std::vector<const Node*> readers;
+    int position = 0;
+    int loop_depth = 0;
+    /// Of one element, were all that can be inline so.
+    int cost = 0;
+    /// The longest chain of such nodes that ends in it.
+    int depth = 0;
+    Exposure exposure = Exposure::None;
+    /// Where its buffer could be overwritten, if nothing read it later.
+    std::vector<int> overwrites;
+
+    // Gathered from its users.
+    /// The stages and views that fix the index at which it is used, each with the share that it uses.
+    std::map<const Node*, double> contexts;
+    /// Inlining it would compute an element more than once.
+    bool repeated = false;
+    bool must_store = false;
+    /// It, or what it is a view of, must be stored.
+    bool must_address = false;
+    int last_use = 0;
+  };
+
+  void survey(const primitives::Body& body, int loop_depth);
+  void expose_commits();
+  Home choose(const Node& node) const;
+  void pass_down(const Node& node);
+
+  std::vector<Facts> facts_;
+  std::vector<const Node*> order_;
+};
+
+}  // namespace rushlight::schedule

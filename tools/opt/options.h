@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "codegen/cpu/machines.h"
+#include "passes/pipeline.h"
+
+namespace rushlight::opt {
+
+/// In the order of the compiler.
+enum class Stage : uint8_t { Ir, Primitives, Schedule, Loops, Llvm, Assembly };
+
+struct Options {
+  bool wants_help = false;
+  /// "-" for standard input.
+  std::string path = "-";
+  std::vector<passes::NamedPass> passes;
+  bool with_locations = true;
+  /// Empty for that of the text, or for `primitives` if there is a signature.
+  std::optional<Stage> last;
+
+  /// Empty for that of the first method, or else the first.
+  std::string function;
+  std::vector<std::string> inputs;
+  std::vector<std::string> slots;
+  bool grad_enabled = false;
+  bool fixes_sizes = false;
+  codegen::Vectors vectors = codegen::host_vectors();
+};
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Throws a UsageError.
+Options read_options(std::span<char*> arguments);
+std::string help();
+
+}  // namespace rushlight::opt
