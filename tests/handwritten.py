@@ -5,7 +5,8 @@ import functools
 from torch import nn
 
 from rushlight import _core
-from rushlight._compiled import Compilation, Compiled
+from rushlight._common.compilation import Compilation
+from rushlight._files.compiled import Compiled
 
 
 class Handwritten(Compiled):

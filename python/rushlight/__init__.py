@@ -1,20 +1,24 @@
 """Compiles PyTorch code into one file that runs from C++."""
 
-from . import _torch_version  # noqa: F401
+from ._common import torch_version as _torch_version  # noqa: F401
 
 # isort: split
-from ._attributes import Attribute
-from ._check_placement import check_placement
-from ._compiled import explain, graph_of
+from ._api.check_placement import check_placement
+from ._api.exports import to_fx, to_onnx
+from ._api.inspecting import explain, graph_of
+from ._api.laplacian import laplacian
+from ._api.old_pickles import restore_module_names as _restore_module_names
+from ._api.opaque import opaque, override
+from ._api.script import ScriptFunction, script
+from ._api.script_module import ScriptModule
+from ._api.torch_jit import replace_torch_jit
+from ._api.trace import trace, trace_module
+from ._common.installation import cmake_prefix_path
 from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
-from ._exports import to_fx, to_onnx
-from ._files import freeze, load, optimize_for_inference, save
-from ._installation import cmake_prefix_path
-from ._laplacian import laplacian
-from ._loaded import LoadedModule
-from ._markers import export, ignore, interface, unused
-from ._moving import colocate, place_like
-from ._old_names import (
+from ._files import LoadedModule, freeze, load, optimize_for_inference, save
+from ._frontend.attributes import Attribute
+from ._frontend.markers import export, ignore, interface, unused
+from ._frontend.old_names import (
     Final,
     Future,
     annotate,
@@ -26,14 +30,11 @@ from ._old_names import (
     script_if_tracing,
     wait,
 )
-from ._old_names import unwrap_optional as _unwrap_optional
-from ._opaque import opaque, override
-from ._placement import device_of, dtype_of
-from ._script import ScriptFunction, script
-from ._script_module import ScriptModule
-from ._torch_jit import replace_torch_jit
+from ._frontend.old_names import unwrap_optional as _unwrap_optional
+from ._placement import colocate, device_of, dtype_of, place_like
 from ._torchscript import convert
-from ._trace import trace, trace_module
+
+_restore_module_names()
 
 # More of torch.jit's names, for things that have another name here or need nothing done.
 script_method = export

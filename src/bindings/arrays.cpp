@@ -8,7 +8,7 @@ namespace {
 using runtime::Kind;
 using runtime::Value;
 
-py::object helper(const char* name) { return py::module_::import("rushlight._arrays").attr(name); }
+py::object helper(const char* name) { return py::module_::import("rushlight._common.arrays").attr(name); }
 
 }  // namespace
 

@@ -52,7 +52,7 @@ bool trial_run(const py::object& action, int64_t turns) {
 
 void bind_compile(py::module_& module) {
   module.def("compile", compile,
-             "Evaluates entry points into one program. Gives the fields of `_result.Result`.");
+             "Evaluates entry points into one program. Gives the fields of `_frontend.result.Result`.");
   module.def(
       "trial_run", trial_run,
       "Calls `action`, whose programs are only interpreted. False if they were cut short after `turns`.");

@@ -65,7 +65,7 @@ void Converter::forget_unshared() {
 
 py::object Converter::function_cache() {
   return caller_ != nullptr ? caller_->function_cache()
-                            : py::module_::import("rushlight._function_values").attr("Cache")(py::none());
+                            : py::module_::import("rushlight._api.function_values").attr("Cache")(py::none());
 }
 
 }  // namespace rushlight::bindings

@@ -162,7 +162,7 @@ class Entry {
     py::object function_cache() override {
       if (!entry.function_cache_) {
         entry.function_cache_ =
-            py::module_::import("rushlight._function_values").attr("Cache")(entry.program_object_);
+            py::module_::import("rushlight._api.function_values").attr("Cache")(entry.program_object_);
       }
       return entry.function_cache_;
     }
@@ -173,7 +173,7 @@ class Entry {
     Values state;
     /// What Python has in each of `stored_slots_`.
     c10::SmallVector<Value, 4> published;
-    /// A `_records.Opened`, once an argument has needed one.
+    /// A `_common.records.Opened`, once an argument has needed one.
     py::object records;
   };
 
@@ -193,7 +193,7 @@ class Entry {
 
   /// What the program takes in place of an argument.
   static py::object open_record(Run& run, PyObject* argument, const RecordParameter& record) {
-    if (!run.records) run.records = py::module_::import("rushlight._records").attr("Opened")();
+    if (!run.records) run.records = py::module_::import("rushlight._common.records").attr("Opened")();
     try {
       return run.records.attr("open")(py::handle(argument), record.form, record.shell);
     } catch (py::error_already_set& error) {

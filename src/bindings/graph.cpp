@@ -171,7 +171,7 @@ std::optional<Graph> callee_of(const Node& node) {
 
 /// Also escapes the characters that reorder or hide text, which the IR's own spelling keeps.
 py::object for_terminal(const std::string& text) {
-  return py::module_::import("rushlight._text").attr("printable_lines")(text);
+  return py::module_::import("rushlight._common.text").attr("printable_lines")(text);
 }
 
 std::string describe_node(const Node& node) {

@@ -6,7 +6,7 @@ namespace rushlight::bindings {
 namespace {
 
 py::object subclasses(const char* name) {
-  return py::module_::import("rushlight._tensor_subclasses").attr(name);
+  return py::module_::import("rushlight._common.tensor_subclasses").attr(name);
 }
 py::object default_dict() { return py::module_::import("collections").attr("defaultdict"); }
 py::object builtin(const char* name) { return py::module_::import("builtins").attr(name); }

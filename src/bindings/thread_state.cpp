@@ -17,7 +17,9 @@ namespace {
 
 using at::impl::PythonTorchFunctionTLS;
 
-py::object helper(const char* name) { return py::module_::import("rushlight._thread_state").attr(name); }
+py::object helper(const char* name) {
+  return py::module_::import("rushlight._common.thread_state").attr(name);
+}
 
 /// `torch.library._impls`, which names each kernel that Python has registered.
 PySetObject* python_kernels = nullptr;

@@ -27,7 +27,7 @@ void check(int status) {
 py::object collection(const char* name) { return py::module_::import("collections").attr(name); }
 
 /// What stands in for the user's own classes, which a loaded file does not have.
-py::object stand_ins() { return py::module_::import("rushlight._stand_ins"); }
+py::object stand_ins() { return py::module_::import("rushlight._common.stand_ins"); }
 
 /// An instance of `type` that no `__new__` or `__init__` written in Python has touched.
 py::object blank_instance(py::handle type, const py::tuple& arguments = py::tuple()) {

@@ -78,7 +78,7 @@ bool overrides_items(py::handle type) {
 
 /// The class of the program that a stand-in was made from. Null for any other object.
 ClassRef original_class(py::handle object, Form form, const Classes& classes) {
-  if (!is_instance(object, "rushlight._stand_ins",
+  if (!is_instance(object, "rushlight._common.stand_ins",
                    form == Form::Instance ? "Record"
                    : form == Form::Enum   ? "Member"
                                           : "Handle"))

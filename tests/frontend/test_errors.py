@@ -14,7 +14,7 @@ from torch import nn
 
 import rushlight
 from oracle import reloaded
-from rushlight._prelude import TREATMENTS
+from rushlight._frontend.prelude import TREATMENTS
 
 X = torch.ones(2)
 

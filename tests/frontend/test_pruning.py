@@ -9,7 +9,8 @@ import torch
 
 import rushlight
 from oracle import reloaded
-from rushlight import _core, _unit
+from rushlight import _core
+from rushlight._api import unit
 
 LIBRARY = """import torch
 
@@ -46,7 +47,7 @@ def out_of_time_for(monkeypatch, *attempts):
 
     def give_up(*arguments):
         if arguments[-1] and next(answers, False):
-            raise rushlight.CompileError(_unit._OUT_OF_PATIENCE)
+            raise rushlight.CompileError(unit._OUT_OF_PATIENCE)
         return compile_all(*arguments)
 
     monkeypatch.setattr(_core, "compile", give_up)

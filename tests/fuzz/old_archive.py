@@ -15,7 +15,7 @@ from pathlib import Path
 import atheris
 import torch
 
-with atheris.instrument_imports(include=["rushlight._torchscript", "rushlight._loaded"]):
+with atheris.instrument_imports(include=["rushlight._torchscript", "rushlight._files.loaded"]):
     import rushlight
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

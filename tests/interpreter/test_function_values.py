@@ -106,11 +106,11 @@ def test_a_map_crosses_once_and_is_explained(monkeypatch):
     program = _core.Program.parse("""
         method m(f: function, x) = @m
         function @m(%f: function, %x) { %r = aten::map_[method=True](%x, %x, %f) core::return(%r) }""")
-    monkeypatch.setattr(rushlight._function_values.Cache, "call", None)
+    monkeypatch.setattr(rushlight._api.function_values.Cache, "call", None)
     mapping, x = _core.Entry(program, "m", [], {}), X.clone()
     assert mapping(Shift(0.5).forward, x) is x
     assert torch.equal(x, 2 * X + 0.5)
-    assert "In Shift.forward" in rushlight._function_values.explain_callees(program)
+    assert "In Shift.forward" in rushlight._api.function_values.explain_callees(program)
 
 
 def test_both_sides_see_each_others_changes():

@@ -14,7 +14,7 @@ from typing import NoReturn
 import torch
 
 from .. import _core
-from .._text import printable
+from .._common.text import printable
 from . import bench, convert, draw, inspect, python
 from .terminal import CommandError, note
 

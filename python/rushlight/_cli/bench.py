@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from .. import _core
-from .._compiled import explain
+from .._api.inspecting import explain
 from .arguments import read_arguments
 from .files import load_model, require_method
 from .terminal import progress, show, show_table

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from .._graphs.context import Context
+from .._graphs.context import graph_for
 from .files import load_model, require_another_file, require_method
 from .terminal import CommandError, progress
 
@@ -27,6 +27,6 @@ def run(options: argparse.Namespace) -> None:
     require_method(model, options.method)
     try:
         with progress(f"drawing {options.output}"):
-            Context(model._compilation(), inlined=True).graph(options.method).draw(options.output)
+            graph_for(model._compilation(), inlined=True, method=options.method).draw(options.output)
     except (RuntimeError, ValueError) as error:
         raise CommandError(str(error)) from None

@@ -6,7 +6,7 @@ import os
 
 from .. import _core
 from .._files import load
-from .._loaded import LoadedModule
+from .._files.loaded import LoadedModule
 from .terminal import CommandError, progress
 
 

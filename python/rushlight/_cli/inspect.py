@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from .. import _core
+from .._files.loaded import LoadedModule
+from .._frontend.signature import Passing
 from .._graphs.operations import parts_of
-from .._loaded import LoadedModule
-from .._signature import Passing
 from .files import load_model
 from .terminal import show, show_table
 

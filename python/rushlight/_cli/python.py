@@ -14,7 +14,7 @@ import sys
 import types
 from typing import Any
 
-from .._torch_jit import replace_torch_jit
+from .._api.torch_jit import replace_torch_jit
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

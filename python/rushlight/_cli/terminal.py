@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
-from .._text import printable
+from .._common.text import printable
 
 #: Seconds until the first report of progress, and between the later ones.
 FIRST_REPORT, NEXT_REPORT = 1.0, 5.0

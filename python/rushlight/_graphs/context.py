@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .. import _core
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from .._core import Graph, Node, Value
 
 if TYPE_CHECKING:
@@ -26,7 +26,13 @@ def inlined_copy(program: _core.Program) -> _core.Program:
     return _inlined[program]
 
 
+def graph_for(compilation: Compilation, *, inlined: bool, method: str = "forward") -> Graph:
+    return Context(compilation, inlined=inlined).graph(method)
+
+
 class Context:
+    """It imports `shapes` and `drawing` at first use, since fake tensors and Graphviz are slow to import."""
+
     def __init__(self, compilation: Compilation, *, inlined: bool) -> None:
         self.compilation = compilation
         self._inlined = inlined
@@ -75,13 +81,17 @@ class Context:
     def draw(self, graph: Graph, path: str | os.PathLike[str]) -> None:
         from .drawing import draw
 
-        draw(self.compilation, self._as_it_runs(graph), path)
+        draw(self.compilation, self._as_it_runs(graph), self._fused_regions(), path)
 
     def svg(self, graph: Graph) -> str | None:
         """None where Graphviz is not installed, so that a notebook shows the text."""
         from .drawing import svg
 
-        return svg(self.compilation, self._as_it_runs(graph))
+        return svg(self.compilation, self._as_it_runs(graph), self._fused_regions())
+
+    def _fused_regions(self) -> list[list[Node]]:
+        whole = self.compilation.whole()
+        return _core.fused_regions(whole.program, Context(whole, inlined=True))
 
     def _as_it_runs(self, graph: Graph) -> Graph:
         inlined = (self if self._inlined else Context(self.compilation, inlined=True)).graph()

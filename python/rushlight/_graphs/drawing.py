@@ -14,11 +14,9 @@ from typing import Any
 
 import graphviz
 
-from .. import _core
-from .._compiled import Compilation
+from .._common.compilation import Compilation
+from .._common.text import printable
 from .._core import Block, Graph, Node, Value
-from .._text import printable
-from .context import Context
 from .exporter import nodes_reached
 from .walker import nodes_under, place_of
 
@@ -32,14 +30,16 @@ _MOST_LINES = 6
 _LONGEST_TEXT = 200
 
 
-def draw(compilation: Compilation, graph: Graph, path: str | os.PathLike[str]) -> None:
+def draw(
+    compilation: Compilation, graph: Graph, regions: list[list[Node]], path: str | os.PathLike[str]
+) -> None:
     target = pathlib.Path(path)
     form = target.suffix.removeprefix(".").lower()
     if form not in graphviz.FORMATS:
         raise ValueError(
             f"cannot tell a format from the name '{target.name}'; end it in .svg, .png, .pdf or .dot"
         )
-    picture = _Picture(compilation, graph).dot
+    picture = _Picture(compilation, graph, regions).dot
     try:
         content = picture.source.encode() if form in ("dot", "gv") else picture.pipe(format=form, quiet=True)
     except graphviz.ExecutableNotFound:
@@ -66,9 +66,9 @@ def _replace_file(target: pathlib.Path, content: bytes) -> None:
             temporary.unlink()
 
 
-def svg(compilation: Compilation, graph: Graph) -> str | None:
+def svg(compilation: Compilation, graph: Graph, regions: list[list[Node]]) -> str | None:
     try:
-        return str(_Picture(compilation, graph).dot.pipe(format="svg", encoding="utf-8", quiet=True))
+        return str(_Picture(compilation, graph, regions).dot.pipe(format="svg", encoding="utf-8", quiet=True))
     except graphviz.ExecutableNotFound:
         return None
 
@@ -78,10 +78,9 @@ def _identity(node: Node) -> tuple[str, ...]:
     return node.kind(), node.module_path(), node.source()
 
 
-def _fused_regions(compilation: Compilation) -> dict[tuple[str, ...], int]:
-    whole = compilation.whole()
+def _numbered(regions: list[list[Node]]) -> dict[tuple[str, ...], int]:
     numbers: dict[tuple[str, ...], int] = {}
-    for region in _core.fused_regions(whole.program, Context(whole, inlined=True)):
+    for region in regions:
         places = [_identity(node) for node in region]
         number = next((numbers[place] for place in places if place in numbers), len(set(numbers.values())))
         numbers.update(dict.fromkeys(places, number))
@@ -113,7 +112,7 @@ def _label(title: str, lines: list[str], colour: str = "black") -> str:
 
 
 class _Picture:
-    def __init__(self, compilation: Compilation, graph: Graph) -> None:
+    def __init__(self, compilation: Compilation, graph: Graph, regions: list[list[Node]]) -> None:
         self.dot = graphviz.Digraph(
             graph_attr={**_FONT, "ranksep": "0.25", "nodesep": "0.3", "newrank": "true", "pad": "0.15"},
             node_attr={
@@ -128,7 +127,7 @@ class _Picture:
         root = compilation.root
         modules = root.named_modules(remove_duplicate=False) if root is not None else ()
         self._classes = {path: module._get_name() for path, module in modules}
-        self._regions = _fused_regions(compilation)
+        self._regions = _numbered(regions)
         self._numbers = itertools.count()
         #: The shapes that a value comes from.
         self._sources: dict[Value, list[str]] = {}

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .._signature import Call
+from .._common.calls import Call
 
 #: Past these, a part of an example is not kept.
 _LONGEST = 256

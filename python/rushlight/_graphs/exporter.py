@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from .._core import Graph, Node, Value
 from .operations import MUTABLE, Operation, parts_of
 from .walker import Jump, Walker, nodes_under

@@ -6,17 +6,16 @@ import dataclasses
 import keyword
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import fx, nn
 
 from .. import _core
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from .._core import Node
-from .._loaded import rebuild
-from .._model import gather
+from .context import graph_for
 from .exporter import TRACE_IT, Exporter, fingerprint, nodes_reached, slots_used
 from .operations import (
     MUTABLE,
@@ -46,9 +45,10 @@ _LOOKS_AT = {
 }
 
 
-def to_fx(compilation: Compilation) -> fx.GraphModule:
-    graph = compilation.graph(inlined=True)
-    writer = _Writer(compilation)
+def to_fx(compilation: Compilation, make_module: Callable[[Compilation, str], nn.Module]) -> fx.GraphModule:
+    """`make_module` gives the submodule that runs an opaque node, from its body and its name."""
+    graph = graph_for(compilation, inlined=True)
+    writer = _Writer(compilation, make_module)
     defaults = graph._defaults()
     with writer.shapes.faking():
         examples = writer.shapes.arguments_for(graph)
@@ -93,8 +93,11 @@ class _Items:
 class _Writer(Exporter):
     product = "FX"
 
-    def __init__(self, compilation: Compilation) -> None:
+    def __init__(
+        self, compilation: Compilation, make_module: Callable[[Compilation, str], nn.Module]
+    ) -> None:
         super().__init__(compilation)
+        self._make_module = make_module
         self.graph = fx.Graph()
         #: What `get_attr` and `call_module` name.
         self.attributes: dict[str, Any] = {}
@@ -330,7 +333,7 @@ class _Writer(Exporter):
             root=modules.get(node.module_path()) if owns_state else None,
             example="",
         )
-        return rebuild(gather(part, name))
+        return self._make_module(part, name)
 
 
 def _reads_mode(builtin: str) -> bool:

@@ -32,8 +32,9 @@ from torch.onnx._internal.exporter._torchlib.ops.hop import call_op
 from torch.utils._sympy.symbol import make_symbol
 
 from .. import _core
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from . import examples
+from .context import graph_for
 from .exporter import fingerprint
 from .guesses import is_free
 from .onnx_checks import PREFIX, add_checks
@@ -162,7 +163,7 @@ class _Converter:
         self._by_text: dict[str, ir.Function] = {}
 
     def convert(self, compilation: Compilation) -> ir.Model:
-        graph = compilation.graph(inlined=True)
+        graph = graph_for(compilation, inlined=True)
         state: dict[int, tuple[str, torch.Tensor]] = {}
         for slot, name in enumerate(compilation.program.slot_names):
             if isinstance(tensor := compilation.slot(slot, None), torch.Tensor):

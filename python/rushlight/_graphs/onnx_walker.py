@@ -13,7 +13,7 @@ from torch.fx import traceback as fx_traceback
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from .. import _core
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from .._core import Block, Node, Value
 from .aliases import Aliases, memory_of, over_all_turns
 from .examples import UNKNOWN

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _core
+from .._common.classes import class_name
+from .._common.stand_ins import ATTRIBUTES_FIELD
 from .._core import Node
-from .._objects import class_name
-from .._stand_ins import ATTRIBUTES_FIELD
 
 _C: Any = torch._C
 _KIND_CLASSES: dict[str, Any] = {

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from .._core import Graph, Node, Value
 from . import examples
 from .examples import UNKNOWN

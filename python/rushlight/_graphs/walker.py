@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from .. import _core
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from .._core import Block, Graph, Node, Value
 from .examples import UNKNOWN
 from .operations import UNBOUND, Handle, NoOperationError, Operation, operation_of

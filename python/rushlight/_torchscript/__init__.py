@@ -6,10 +6,10 @@ definitions, type_system         its classes, functions and types
 state, restoring                 its objects, checked against their classes
 statements, expressions, writer  its code, translated to IR
 members, type_tests, text        attributes and methods, `isinstance`, and formatting
-operators, schemas, coercion     calls of operators
+operators, overloads, schemas    calls of operators
+coercion, sequences, slots       conversions, tuples and lists, and state
 restated/, nodes                 TorchScript's own operators, in its own language
 program, entries                 the functions that are reached, their slots and entry points
-twins                            what TorchScript has compiled in this process
 """
 
 from .conversion import convert

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from . import expressions, statements
+from . import sequences
 from . import type_system as ts
 from .definitions import Parameter
 from .enumerations import MEMBERS
@@ -113,8 +113,8 @@ def coerce(cx: Context, value: Value, wanted: Type) -> Value:
             raise UnconvertibleError(f"a {value.type} stands where a {wanted} belongs")
         return w.cast(value, wanted)
     if target.name == "List":
-        items = statements.unpack(cx, value, len(value.type.items))
-        return expressions.make_list(cx, items, target.items[0]).as_type(wanted)
+        items = sequences.unpack(cx, value, len(value.type.items))
+        return sequences.make_list(cx, items, target.items[0]).as_type(wanted)
     if value.origin is not None and ts.fits(value.origin.type, wanted) and value.name not in w.changed:
         return value.origin.as_type(wanted)
     if value.type == ts.TENSOR and len([one for one in wanted.members if one != ts.NONE]) > 1:
@@ -127,7 +127,7 @@ def pass_argument(cx: Context, value: Value, parameter: Parameter, wanted: Type)
     """Makes an argument of an operator what the run time takes. It keeps a type that is narrower."""
     written = as_written(wanted)
     if _repeats(value, parameter):
-        return expressions.make_list(cx, [value] * parameter.length)
+        return sequences.make_list(cx, [value] * parameter.length)
     if not ts.fits(value.type, written):
         value = coerce(cx, value, written)
     enumeration = next((member for member in wanted.members if member.name in MEMBERS), None)

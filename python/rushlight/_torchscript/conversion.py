@@ -11,7 +11,7 @@ from typing import IO, Any
 import torch
 
 from .. import _core
-from .._loaded import LoadedModule, find_module, rebuild
+from .._files.loaded import LoadedModule, find_module, rebuild
 from . import type_system as ts
 from .container import Container
 from .definitions import Definitions
@@ -20,6 +20,7 @@ from .errors import UnconvertibleError, damaged, listing, past_limit, printable
 from .program import Program, reached_from
 from .restoring import Restorer
 from .state import Checker, Module, module_tree
+from .statements import TRANSLATOR
 from .unpickling import Heap, Instance, definition_of
 
 #: Counted with every call inlined.
@@ -102,7 +103,7 @@ def _read_model(
     checker.check(root, definition_of(root).type, "")
     modules = module_tree(root, checker.problems)
 
-    program = Program(heap.definitions, container.version, restorer.constants, modules)
+    program = Program(heap.definitions, container.version, restorer.constants, modules, TRANSLATOR)
     omitted: dict[str, str] = {}
     entries = _root_entries(program, checker.problems, omitted)
     reached = reached_from(entry.translation for entry in entries)

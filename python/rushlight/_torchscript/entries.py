@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from torch import nn
 
-from .._loaded import LoadedModule
-from . import coercion, expressions, members, statements, type_tests
+from .._files.loaded import LoadedModule
+from . import coercion, expressions, members, sequences, statements, type_tests
 from . import type_system as ts
 from .definitions import Function, Parameter
 from .errors import UnconvertibleError
@@ -163,14 +163,14 @@ def _makes_dtypes(cx: Context, receiver: Value) -> bool:
 def _call_with_hooks(cx: Context, receiver: Value, arguments: list[Value]) -> Value:
     assert cx.function.owner is not None
     for name in cx.function.owner.listed("forward_pre_hooks"):
-        changed = members.call_method(cx, receiver, name, [expressions.make_tuple(cx, arguments)], {})
+        changed = members.call_method(cx, receiver, name, [sequences.make_tuple(cx, arguments)], {})
         if changed.type.name == "Tuple":
-            arguments = statements.unpack(cx, changed, len(changed.type.items))
+            arguments = sequences.unpack(cx, changed, len(changed.type.items))
         elif changed.type != ts.NONE:
             arguments = [changed]
     result = members.call_function(cx, cx.function, [receiver, *arguments], {})
     for name in cx.function.owner.listed("forward_hooks"):
-        changed = members.call_method(cx, receiver, name, [expressions.make_tuple(cx, arguments), result], {})
+        changed = members.call_method(cx, receiver, name, [sequences.make_tuple(cx, arguments), result], {})
         result = result if changed.type == ts.NONE else changed
     return result
 

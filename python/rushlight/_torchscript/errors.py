@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from .._common import text
 from .._core import ArchiveError
 
 _LONGEST_LINE = 300
@@ -14,10 +15,9 @@ class UnconvertibleError(Exception):
     """One part of an archive has no counterpart. These are collected, so that one error names them all."""
 
 
-def printable(text: str) -> str:
-    """Text from a file, which must not steer a terminal."""
-    short = text if len(text) <= _LONGEST_LINE else text[:_LONGEST_LINE] + "..."
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in short)
+def printable(line: str) -> str:
+    """Text from a file, cut to one line of a message."""
+    return text.printable(line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "...")
 
 
 def damaged(problem: str) -> ArchiveError:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import ast
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 import torch
 
-from . import coercion, members, nodes, operators, statements, type_tests
+from . import coercion, members, nodes, operators, sequences, slots, type_tests
 from . import type_system as ts
-from .definitions import NAMED_NUMBERS, decode, describe_missing_class, dotted, plain
+from .definitions import NAMED_NUMBERS, Function, decode, describe_missing_class, dotted, plain
 from .errors import UnconvertibleError
 from .program import Context, Slot
 from .state import holds_module, type_of_value
 from .type_system import Type
 from .unpickling import parse_device
-from .writer import ALLOCATES, COMPUTES, LOOKS, PURE, VARIES, Value, is_literal
+from .writer import ALLOCATES, COMPUTES, LOOKS, PURE, Value, is_literal
 
 #: torch prints operators as calls. Restated ones, and archives that were edited, also use Python's signs.
 _SIGNS: dict[type, str] = {
@@ -82,12 +81,12 @@ def evaluate(cx: Context, node: ast.expr, hint: Type | None = None) -> Value:
             return _subscript(cx, evaluate(cx, container), index)
         case ast.Tuple(items):
             hints = hint.items if hint and hint.name == "Tuple" and len(hint.items) == len(items) else None
-            return make_tuple(
+            return sequences.make_tuple(
                 cx, [evaluate(cx, one, hints[i] if hints else None) for i, one in enumerate(items)]
             )
         case ast.List(items):
             (wanted,) = _hinted_items(hint, "List") or [None]
-            return make_list(cx, [evaluate(cx, one, wanted) for one in items], wanted)
+            return sequences.make_list(cx, [evaluate(cx, one, wanted) for one in items], wanted)
         case ast.Dict(keys, values) if None not in keys:
             return _make_dict(cx, [one for one in keys if one], values, _hinted_items(hint, "Dict"))
     return _signed(cx, node, hint)
@@ -130,24 +129,6 @@ def _hinted_items(hint: Type | None, name: str) -> tuple[Type, ...]:
     return next((member.items for member in (hint.members if hint else ()) if member.name == name), ())
 
 
-def _common_type(values: Sequence[Value], wanted: Type | None, otherwise: Type) -> Type:
-    if wanted is not None and all(ts.fits(value.type, wanted) for value in values):
-        return wanted
-    return functools.reduce(ts.unify, {value.type: None for value in values}) if values else otherwise
-
-
-def make_tuple(cx: Context, items: Sequence[Value]) -> Value:
-    made = ts.tuple_of(item.type for item in items)
-    if all(item.constant is not VARIES for item in items):
-        return cx.w.constant(tuple(item.constant for item in items)).as_type(made)
-    return cx.w.emit("py::tuple", items, made, PURE)
-
-
-def make_list(cx: Context, items: Sequence[Value], wanted: Type | None = None) -> Value:
-    made = cx.w.emit("py::list", items, ts.list_of(_common_type(items, wanted, ts.TENSOR)), ALLOCATES)
-    return dataclasses.replace(made, items=tuple(item.stored() for item in items))
-
-
 def _make_dict(cx: Context, keys: list[ast.expr], values: list[ast.expr], hints: tuple[Type, ...]) -> Value:
     key_type, value_type = hints or (None, None)
     flat = [
@@ -155,7 +136,10 @@ def _make_dict(cx: Context, keys: list[ast.expr], values: list[ast.expr], hints:
         for key, value in zip(keys, values, strict=True)
         for one, hint in ((key, key_type), (value, value_type))
     ]
-    items = (_common_type(flat[::2], key_type, ts.STR), _common_type(flat[1::2], value_type, ts.TENSOR))
+    items = (
+        sequences.common_type(flat[::2], key_type, ts.STR),
+        sequences.common_type(flat[1::2], value_type, ts.TENSOR),
+    )
     return cx.w.emit("py::dict", flat, Type("Dict", items), ALLOCATES)
 
 
@@ -170,7 +154,7 @@ def _subscript(cx: Context, container: Value, index: ast.expr) -> Value:
         if parts[2].constant == 0:
             raise UnconvertibleError("a slice has a step of zero")
         taken = slice(*(one.constant for one in parts))
-        return make_tuple(cx, statements.unpack(cx, container, len(container.type.items))[taken])
+        return sequences.make_tuple(cx, sequences.unpack(cx, container, len(container.type.items))[taken])
     key = evaluate(cx, index)
     if container.type.name == "Module":
         return members.index_children(cx, container, key)
@@ -217,7 +201,7 @@ def _constant(cx: Context, index: int) -> Value:
     if holds_module(content, set()):
         raise UnconvertibleError("a constant holds a module")
     slot = Slot(f"CONSTANTS.c{index}", declared.kinds, content, is_constant=isinstance(content, torch.Tensor))
-    return members.load(cx, cx.program.slot(index, slot), declared)
+    return slots.load(cx, cx.program.slot(index, slot), declared)
 
 
 def _call(cx: Context, node: ast.Call, hint: Type | None) -> Value:
@@ -272,7 +256,7 @@ def _call_value(cx: Context, node: ast.Call, hint: Type | None) -> Value:
             return cx.w.emit("aten::tolist", [receiver], hint or ts.ANY, COMPUTES, method=True)
         return operators.call(cx, f"aten::{name}", [receiver, *arguments], keywords)
     callee = evaluate(cx, node.func)
-    if callee.type.function is None:
+    if not isinstance(callee.type.function, Function):
         return members.call_method(cx, callee, "forward", *_arguments(cx, node))
     return members.call_function(cx, callee.type.function, *_arguments(cx, node))
 
@@ -293,7 +277,7 @@ def _special_form(cx: Context, path: str, arguments: list[ast.expr]) -> Value | 
             return members.get_attribute(cx, evaluate(cx, owner), decode(name))
         case "fork", [ast.Name(name)] if plain(name) in cx.closures:
             body = cx.closures.pop(plain(name))
-            return statements.inline(
+            return cx.program.translator.inline(
                 dataclasses.replace(cx, function=body, variables=cx.variables.new_child())
             )
         case "awaitable", _:

@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from . import coercion, expressions
+from . import coercion, slots
 from . import type_system as ts
 from .definitions import Class, Function
 from .errors import UnconvertibleError
@@ -19,7 +19,7 @@ from .program import Context, Slot
 from .state import Module
 from .type_system import Type
 from .unpickling import Foreign
-from .writer import ALLOCATES, LOOKS, PURE, RAISES, READS, Value
+from .writer import ALLOCATES, LOOKS, PURE, RAISES, Value
 
 T = TypeVar("T")
 
@@ -60,20 +60,9 @@ def _for_module(cx: Context, value: Value, action: Callable[[Module], Value]) ->
 
 
 def _class_of(value: Value) -> Class:
-    if value.type.of is None:
+    if not isinstance(value.type.of, Class):
         raise UnconvertibleError(f"a {value.type} has no attributes or methods of its own")
     return value.type.of
-
-
-def load(cx: Context, slot: int, declared: Type) -> Value:
-    node = cx.w.node("core::load", [], [declared], READS, {"slot": slot})
-    node.slot = slot
-    return node.outputs[0]
-
-
-def store(cx: Context, slot: int, value: Value) -> None:
-    cx.program.stored_slots.add(slot)
-    cx.w.node("core::store", [value], attributes={"slot": slot})
 
 
 def _held_type(declared: Type) -> Type:
@@ -91,13 +80,13 @@ def _module_attribute(cx: Context, module: Module, name: str) -> Value:
         # It may be declared as an interface, under which two such attributes can merge.
         return module_value(cx, module.children[name]).as_type(module.definition.attribute_type(name))
     if name in module.definition.constants:
-        return expressions.evaluate(cx, module.definition.constants[name])
+        return cx.program.translator.evaluate(cx, module.definition.constants[name])
     if isinstance(module.attributes.get(name), Foreign):
         return cx.w.undefined(ts.UNKNOWN)
     declared = module.definition.attribute_type(name)
     if declared.holds("Module") and module.attributes[name] is None:
         return cx.w.constant(None)
-    held = load(cx, _slot_of(cx, module, name), _held_type(declared))
+    held = slots.load(cx, _slot_of(cx, module, name), _held_type(declared))
     return cx.w.emit("py::builtin", [held], ts.FLOAT, PURE, name="float") if declared == ts.FLOAT else held
 
 
@@ -116,7 +105,7 @@ def get_attribute(cx: Context, owner: Value, name: str) -> Value:
         )
         return w.emit("py::getitem", [w.constant(tuple(definition.values)), index], ts.STR, RAISES)
     if name in definition.constants:
-        return expressions.evaluate(cx, definition.constants[name])
+        return cx.program.translator.evaluate(cx, definition.constants[name])
     declared = definition.attribute_type(name)
     if definition.form == "tuple":
         return w.emit(
@@ -137,7 +126,7 @@ def set_attribute(cx: Context, owner: Value, name: str, value: Value) -> None:
     def write(module: Module) -> Value:
         if name in module.children or declared.holds("Module"):
             raise UnconvertibleError(f"the code replaces the submodule '{module.path_to(name)}'")
-        store(cx, _slot_of(cx, module, name), converted)
+        slots.store(cx, _slot_of(cx, module, name), converted)
         return cx.w.constant(None)
 
     _for_module(cx, owner, write)
@@ -199,7 +188,7 @@ def call_function(
         value = found.arguments.get(parameter.name)
         if value is None:
             assert parameter.default is not None
-            value = expressions.evaluate(
+            value = cx.program.translator.evaluate(
                 Context(cx.program, cx.translation, function), parameter.default, parameter.type
             )
         values.append(coercion.coerce(cx, value, parameter.type))

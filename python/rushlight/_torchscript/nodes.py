@@ -19,7 +19,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import _core
-from . import operators
+from . import slots
 from . import type_system as ts
 from .program import Context
 from .type_system import Type
@@ -120,7 +120,7 @@ def _caller(kind: str) -> Callable[[Context, Sequence[Value], Keywords, Type | N
 def _spend(cx: Context, arguments: Sequence[Value], *_: object) -> Value:
     if cx.program.restores:
         steps = cx.w.emit("py::builtin", [arguments[0], cx.w.constant(0)], ts.INT, PURE, name="max")
-        operators.spend(cx, steps)
+        slots.spend(cx, steps)
     return cx.w.constant(None)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import collections
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from .. import _core
 from . import type_system as ts
@@ -85,10 +86,31 @@ class Context:
         return self.w.undefined(ts.UNKNOWN)
 
 
+class Evaluate(Protocol):
+    def __call__(self, cx: Context, node: ast.expr, hint: Type | None = None) -> Value: ...
+
+
+class Inline(Protocol):
+    def __call__(self, cx: Context, result: Type | None = None) -> Value: ...
+
+
+class Translator(NamedTuple):
+    """The way back into syntax, for a call that meets more of it: a default, or a body to write in place."""
+
+    evaluate: Evaluate
+    inline: Inline
+
+
 class Program:
     def __init__(
-        self, definitions: Definitions, version: int, constants: Sequence[Any], modules: list[Module] | None
+        self,
+        definitions: Definitions,
+        version: int,
+        constants: Sequence[Any],
+        modules: list[Module] | None,
+        translator: Translator,
     ) -> None:
+        self.translator = translator
         self.definitions = definitions
         self.version = version
         self.constants = constants

@@ -17,8 +17,8 @@ from .. import _core
 from . import statements
 from .definitions import Class
 from .errors import UnconvertibleError
-from .operators import BUDGET
 from .program import Program, reached_from
+from .slots import BUDGET
 from .unpickling import Heap, Instance, definition_of
 from .writer import quote
 
@@ -87,7 +87,13 @@ class Restorer:
 
     def _compile(self, definition: Class) -> _core.Entry:
         heap = self.heap
-        program = Program(heap.definitions, heap.container.version, self.constants, modules=None)
+        program = Program(
+            heap.definitions,
+            heap.container.version,
+            self.constants,
+            modules=None,
+            translator=statements.TRANSLATOR,
+        )
         main = program.translation_of(definition.methods["__setstate__"], (None, None))
         statements.translate_pending(program)
         reached = reached_from([main])

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .._stand_ins import named_tuple
+from .._common.stand_ins import named_tuple
 from . import type_system as ts
 from .definitions import Class
 from .errors import UnconvertibleError, damaged, past_limit
@@ -159,7 +159,7 @@ class Checker:
             )
 
 
-def _tuple_class(definition: Class) -> Any:
+def _tuple_class(definition: ts.Declared) -> Any:
     name = definition.short_name
     return named_tuple(
         name if name.isascii() and name[0].isupper() else "Result", tuple(definition.annotations)

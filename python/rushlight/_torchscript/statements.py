@@ -7,12 +7,12 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from . import coercion, expressions, members, operators
+from . import coercion, expressions, members, operators, sequences, slots
 from . import type_system as ts
 from .definitions import Function, dotted, plain
 from .errors import UnconvertibleError, past_limit
-from .program import Context, Program, Receivers, Translation
-from .writer import COMPUTES, PURE, RAISES, VARIES, Node, Value
+from .program import Context, Program, Receivers, Translation, Translator
+from .writer import PURE, RAISES, VARIES, Node, Value
 
 #: TorchScript gives these classes their meaning by name, and their own `__enter__` does nothing.
 _AUTOCAST = "amp.autocast_mode.autocast"
@@ -35,7 +35,7 @@ def _translate(program: Program, translation: Translation, function: Function, r
         cx.w.body.parameters.append(value)
         cx.variables[parameter.name] = dataclasses.replace(value, modules=modules)
     if program.restores:
-        operators.spend(cx, cx.w.constant(1))
+        slots.spend(cx, cx.w.constant(1))
     translate_body(cx)
 
 
@@ -54,6 +54,9 @@ def inline(cx: Context, result: ts.Type | None = None) -> Value:
     # It always raises, and the expression around it has to go on all the same.
     cx.w.enclose(start)
     return cx.w.undefined(result or ts.UNKNOWN)
+
+
+TRANSLATOR = Translator(expressions.evaluate, inline)
 
 
 def _run(cx: Context, statements: Sequence[ast.stmt]) -> bool:
@@ -132,19 +135,10 @@ def _store(cx: Context, target: ast.expr, value: Value) -> None:
         case ast.Attribute(owner, name):
             members.set_attribute(cx, expressions.evaluate(cx, owner), plain(name), value)
         case ast.Tuple(targets):
-            for one, item in zip(targets, unpack(cx, value, len(targets)), strict=True):
+            for one, item in zip(targets, sequences.unpack(cx, value, len(targets)), strict=True):
                 _store(cx, one, item)
         case _:
             raise UnconvertibleError("this assignment is none that torch writes")
-
-
-def unpack(cx: Context, value: Value, count: int) -> list[Value]:
-    if value.type.name in ("Unknown", "Never"):
-        return [value] * count
-    types = value.type.items * count if value.type.name == "List" else value.type.items
-    if value.type.name not in ("List", "Tuple") or len(types) != count:
-        raise UnconvertibleError(f"a {value.type} is unpacked into {count} values")
-    return cx.w.node("py::unpack", [value], types, COMPUTES).outputs
 
 
 @contextlib.contextmanager
@@ -227,7 +221,7 @@ def _turn(
             goes_on = w.emit("py::lt", [indices[0], count], ts.BOOL, PURE)
         w.join(w.open("core::if", [goes_on]), [dict, leave])
         if cx.program.restores:
-            operators.spend(cx, w.constant(1))
+            slots.spend(cx, w.constant(1))
         if not _run(cx, statement.body):
             return list(carried.values())
         ends = [cx.variables[name] for name in carried]

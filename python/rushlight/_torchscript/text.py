@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from . import members, operators, statements, type_tests
+from . import members, overloads, sequences, type_tests
 from . import type_system as ts
 from .errors import UnconvertibleError
 from .program import Context
@@ -40,7 +40,7 @@ def show(cx: Context, value: Value) -> Value:
         # Shared parts can make the text of a small value enormous.
         return w.constant(f"<{str(declared)[:_LONGEST_RESTORED]}>")
     if declared.name == "Tuple":
-        items = [show(cx, item) for item in statements.unpack(cx, value, len(declared.items))]
+        items = [show(cx, item) for item in sequences.unpack(cx, value, len(declared.items))]
         return _joined(cx, ["(", *_between(", ", items), ",)" if len(items) == 1 else ")"])
     if declared.name == "Enum" and declared.of is not None:
         return _joined(cx, [f"Enum<{declared.of.short_name}.", members.get_attribute(cx, value, "name"), ">"])
@@ -54,7 +54,7 @@ def show(cx: Context, value: Value) -> Value:
             lambda: show(cx, value.as_type(ts.union(others))),
         )
     if declared.name in ("float", "List", "Dict"):
-        return operators.call(cx, "restated::show", [value])
+        return overloads.call(cx, "restated::show", [value], {})
     return w.emit("py::builtin", [value], ts.STR, LOOKS, name="str")
 
 
@@ -69,7 +69,7 @@ def _format(cx: Context, arguments: Sequence[Value]) -> Value:
     shown = [show(cx, value) for value in arguments[1:]]
     if template.constant is VARIES or template.constant.count("{}") > len(shown):
         pieces = cx.w.emit("py::list", shown, ts.list_of(ts.STR), ALLOCATES)
-        return operators.call(cx, "restated::fill", [template, pieces])
+        return overloads.call(cx, "restated::fill", [template, pieces], {})
     first, *rest = template.constant.split("{}")
     return _joined(cx, [first, *(part for pair in zip(shown, rest, strict=False) for part in pair)])
 
@@ -77,7 +77,7 @@ def _format(cx: Context, arguments: Sequence[Value]) -> Value:
 def _percent_format(cx: Context, arguments: Sequence[Value]) -> Value:
     template, values = _template(cx, arguments), list(arguments[1:])
     if len(values) == 1 and values[0].type.name == "Tuple":
-        values = statements.unpack(cx, values[0], len(values[0].type.items))
+        values = sequences.unpack(cx, values[0], len(values[0].type.items))
     if template.constant is VARIES:
         raise UnconvertibleError("a format for % is known only at run time")
     wanted = [letter for letter in _CONVERSION.findall(template.constant) if letter != "%"]

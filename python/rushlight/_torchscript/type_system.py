@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol, Self
 
 from .errors import UnconvertibleError
 
-if TYPE_CHECKING:
-    from .definitions import Class, Function
-
 #: A few lines of code can spell a type that doubles with each.
 _LARGEST_TYPE = 10_000
+
+
+class Declared(Protocol):
+    """What a type tells of its class. `definitions.Class` has the code too."""
+
+    name: str
+    short_name: str
+    is_interface: bool
+    annotations: dict[str, ast.expr]
+
+    @property
+    def values(self) -> dict[str, int | float | str]: ...
+    def attribute_type(self, name: str) -> Type: ...
+    def implements(self, interface: Self) -> bool: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,8 +34,9 @@ class Type:
     #: What a List, Dict or Tuple holds, the members of a Union, or the type of an Enum's values.
     items: tuple[Type, ...] = ()
     #: The class of a Module, Object, Enum or named Tuple. It may be an interface.
-    of: Class | None = None
-    function: Function | None = None
+    of: Declared | None = None
+    #: Which function it is. Types only compare it.
+    function: object = None
     size: int = dataclasses.field(init=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 
-from . import statements
+from . import sequences
 from . import type_system as ts
 from .definitions import dotted
 from .errors import UnconvertibleError
@@ -81,7 +81,7 @@ def _has_items(cx: Context, container: Value, wanted: Type) -> Value:
 
     def items_fit() -> Value:
         if wanted.name == "Tuple":
-            items = statements.unpack(cx, container.as_type(ts.list_of(ts.ANY)), len(wanted.items))
+            items = sequences.unpack(cx, container.as_type(ts.list_of(ts.ANY)), len(wanted.items))
         else:
             walked = w.emit("py::iterate", [container], ts.ANY, COMPUTES)
             items = [w.emit("py::getitem", [walked, w.constant(0)], ts.ANY, LOOKS)]

@@ -8,16 +8,14 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from . import type_system as ts
 from .errors import UnconvertibleError
+from .state import Module
 from .type_system import Type
-
-if TYPE_CHECKING:
-    from .state import Module
 
 #: In place of a constant, for a value that is known only at run time.
 VARIES: Any = object()
