@@ -21,7 +21,7 @@ constexpr std::array<const char*, 3> kFields = {"_tensor", "_places", "_scalar"}
 constexpr std::array<ir::Type, 3> kFieldKinds = {Kind::Tensor, Kind::Tensor | Kind::None, Kind::Bool};
 
 Val restated(const char* module, const char* name) { return known().prelude.attr(module).attr(name); }
-Val helper(const char* name) { return py::module_::import("rushlight._arrays").attr(name); }
+Val helper(const char* name) { return py::module_::import("rushlight._common.arrays").attr(name); }
 Val array_class() { return helper("ARRAY"); }
 
 bool is_own_array(const Val& value) { return is_array_class(type_of(value)); }

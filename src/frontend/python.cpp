@@ -23,10 +23,10 @@ Known* import_known() {
                    .thread_local_data = module("threading").attr("local"),
                    .builtins = module("builtins"),
                    .operators = module("operator"),
-                   .source = module("rushlight._source"),
-                   .callables = module("rushlight._callables"),
-                   .objects = module("rushlight._objects"),
-                   .prelude = module("rushlight._prelude")};
+                   .source = module("rushlight._frontend.source"),
+                   .callables = module("rushlight._frontend.callables"),
+                   .objects = module("rushlight._frontend.objects"),
+                   .prelude = module("rushlight._frontend.prelude")};
 }
 
 }  // namespace

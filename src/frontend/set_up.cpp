@@ -71,7 +71,7 @@ void refuse_if_set_up(Context& cx, const Frame& frame, const Mark& start) {
   if (tables.empty() || std::ranges::any_of(tables, &Borrowed::was_read) || !only_sets_its_flags(cx, start))
     return;
 
-  const Val name = py::module_::import("rushlight._set_up")
+  const Val name = py::module_::import("rushlight._frontend.set_up")
                        .attr("note")(cx.classes, frame.function, tuple_from(frame.arguments.positional));
   for (const Borrowed* table : tables) {
     branch(cx, identical(cx, read_variable(cx, table->cell), table->original), {}, [&] {

@@ -15,7 +15,7 @@
 namespace rushlight::frontend {
 namespace {
 
-Val helpers() { return py::module_::import("rushlight._tensor_subclasses"); }
+Val helpers() { return py::module_::import("rushlight._common.tensor_subclasses"); }
 Val restated(const char* name) { return known().prelude.attr("torch_function").attr(name); }
 
 bool may_be_instance(const Val& value) {
