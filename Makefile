@@ -40,7 +40,7 @@ test-random-python: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/frontend/random_programs.py $(or $(SEEDS),1000 5000)
 
 test-properties: setup
-	RUSHLIGHT_TEST_CASES=400 $(BIN)/python -m pytest -q --numprocesses auto tests/prelude/test_iteration_properties.py
+	RUSHLIGHT_TEST_CASES=400 $(BIN)/python -m pytest -q --numprocesses auto tests/frontend/prelude/test_iteration_properties.py
 	RUSHLIGHT_TEST_CASES=20 $(BIN)/python -m pytest -q --numprocesses auto tests/frontend/test_container_properties.py
 
 # Ten minutes for each parser. `make fuzz SECONDS=60 FUZZERS="ir npy"` does less.
