@@ -1,13 +1,28 @@
-"""The names that classes have in a program, and a hook on their subclasses."""
+"""Python's classes: their names and kinds in a program, and a hook on their subclasses."""
 
 from __future__ import annotations
 
+import collections
+import types
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .. import _core
+
+#: Python's classes for each kind of the IR that has any. A bool is an int too, so it comes first.
+KIND_CLASSES: dict[str, tuple[type, ...]] = {
+    "None": (types.NoneType,),
+    "ellipsis": (types.EllipsisType,),
+    "list": (list, collections.deque),
+    "set": (set, frozenset),
+    **{one.__name__: (one,) for one in (bool, int, float, complex, str, tuple, dict, slice)},
+    **{
+        one.__name__: (one,)
+        for one in (torch.Tensor, torch.dtype, torch.device, torch.layout, torch.memory_format)
+    },
+}
 
 
 def package_of(callee: object) -> str:

@@ -15,6 +15,17 @@ from .compiled import Destination, file_method, model_of
 from .loaded import LoadedModule, rebuild
 
 
+def fill_extra_files(
+    model: _core.Model, ours: MutableMapping[str, Any] | None, torchs: MutableMapping[str, Any] | None
+) -> None:
+    """As `load` says of its `extra_files` and its `_extra_files`."""
+    if ours is not None:
+        ours.update({name: one for name, one in model.extra_files().items() if not ours or name in ours})
+    if torchs:
+        stored = model.extra_files()
+        torchs.update({name: stored.get(name, b"") for name in torchs})
+
+
 def load(
     f: Destination,
     map_location: str | torch.device | None = None,
@@ -39,13 +50,7 @@ def load(
         raise ValueError(f"mmap=True takes a path, not {type(f).__name__}")
     else:
         model = _core.Model.read(bytes(file_method(f, "read")()), device)
-    if extra_files is not None:
-        extra_files.update(
-            {k: v for k, v in model.extra_files().items() if not extra_files or k in extra_files}
-        )
-    if _extra_files:
-        stored = model.extra_files()
-        _extra_files.update({name: stored.get(name, b"") for name in _extra_files})
+    fill_extra_files(model, extra_files, _extra_files)
     try:
         return rebuild(model)
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:

@@ -14,29 +14,16 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _core
-from .._common.classes import class_name
+from .._common.classes import KIND_CLASSES, class_name
 from .._common.stand_ins import ATTRIBUTES_FIELD
 from .._core import Node
 
 _C: Any = torch._C
-_KIND_CLASSES: dict[str, Any] = {
-    "None": types.NoneType,
+_KIND_CLASSES = {
+    **KIND_CLASSES,
     "bool": (bool, torch.SymBool),
     "int": (int, torch.SymInt),
     "float": (float, torch.SymFloat),
-    "complex": complex,
-    "str": str,
-    "ellipsis": types.EllipsisType,
-    "dtype": torch.dtype,
-    "device": torch.device,
-    "layout": torch.layout,
-    "memory_format": torch.memory_format,
-    "Tensor": torch.Tensor,
-    "tuple": tuple,
-    "list": (list, collections.deque),
-    "dict": dict,
-    "set": (set, frozenset),
-    "slice": slice,
 }
 
 

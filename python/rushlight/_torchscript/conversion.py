@@ -11,7 +11,9 @@ from typing import IO, Any
 import torch
 
 from .. import _core
+from .._files.compiled import file_method
 from .._files.loaded import LoadedModule, find_module, rebuild
+from .._files.loading import fill_extra_files
 from . import type_system as ts
 from .container import Container
 from .definitions import Definitions
@@ -48,17 +50,9 @@ def convert(
     if isinstance(f, str | os.PathLike):
         with open(f, "rb") as file:
             model = read_model(file, device)
-    elif isinstance(f, io.TextIOBase):
-        raise TypeError("the file is open as text; open it in binary mode")
-    elif hasattr(f, "read"):
-        model = read_model(io.BytesIO(f.read()), device)
     else:
-        raise TypeError(f"expected a path or a binary file object, not {type(f).__name__}")
-    stored = model.extra_files()
-    if extra_files is not None:
-        extra_files.update({k: v for k, v in stored.items() if not extra_files or k in extra_files})
-    if _extra_files:
-        _extra_files.update({name: stored.get(name, b"") for name in _extra_files})
+        model = read_model(io.BytesIO(file_method(f, "read")()), device)
+    fill_extra_files(model, extra_files, _extra_files)
     return rebuild(model)
 
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
-import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
-
+from ..._common.classes import KIND_CLASSES
 from ..._common.stand_ins import ATTRIBUTES_FIELD, Record
 from .primitives import builtin, is_staged, unsupported
 
@@ -21,18 +18,7 @@ class _Unbound:
 
 UNBOUND = _Unbound()
 
-_CLASSES: dict[str, tuple[type, ...]] = {
-    "None": (types.NoneType,),
-    "ellipsis": (types.EllipsisType,),
-    "Unbound": (_Unbound,),
-    "list": (list, collections.deque),
-    "set": (set, frozenset),
-    **{one.__name__: (one,) for one in (bool, int, float, complex, str, tuple, dict, slice)},
-    **{
-        one.__name__: (one,)
-        for one in (torch.Tensor, torch.dtype, torch.device, torch.layout, torch.memory_format)
-    },
-}
+_CLASSES = {"Unbound": (_Unbound,), **KIND_CLASSES}
 
 
 @dataclasses.dataclass(frozen=True)
