@@ -51,7 +51,8 @@ bool trial_run(const py::object& action, int64_t turns) {
 }  // namespace
 
 void bind_compile(py::module_& module) {
-  module.def("compile", compile,
+  module.def("compile", compile, py::arg("root"), py::arg("entry_points"), py::arg("opaque"),
+             py::arg("nesting"), py::arg("patience"),
              "Evaluates entry points into one program. Gives the fields of `_frontend.result.Result`.");
   module.def(
       "trial_run", trial_run,

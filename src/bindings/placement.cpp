@@ -57,6 +57,10 @@ py::object check_placement(const runtime::Program& program, const std::string& n
 
 }  // namespace
 
-void bind_placement(py::module_& module) { module.def("check_placement", check_placement); }
+void bind_placement(py::module_& module) {
+  module.def("check_placement", check_placement, py::arg("program"), py::arg("method"), py::arg("arguments"),
+             py::arg("keywords"), py::arg("state"), py::arg("classes"), py::arg("count_guesses"),
+             py::arg("loaded"));
+}
 
 }  // namespace rushlight::bindings

@@ -53,8 +53,8 @@ def check_placement(
             list(call.kwargs),
             state,
             compiled.classes,
-            lambda: guessing.count,
-            isinstance(m, LoadedModule),
+            count_guesses=lambda: guessing.count,
+            loaded=isinstance(m, LoadedModule),
         )
     for gap in gaps:
         warnings.warn(f"check_placement did not examine everything: {gap}", stacklevel=2)

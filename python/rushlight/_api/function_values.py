@@ -40,8 +40,9 @@ class _Callee:
             x.map2_(y, z, function)
 
         self.function = function
-        #: A plain call, then the loop over the elements of one, two and three tensors.
-        self.forms = [script(form) for form in (call, apply_, map_, map2_)]
+        self.call = script(call)
+        #: The loops over elements, by their number of tensors.
+        self.loops = {1: script(apply_), 2: script(map_), 3: script(map2_)}
         #: Held while a twin's cells are filled.
         self.busy = threading.Lock()
 
@@ -60,14 +61,14 @@ class Cache:
         if not callable(function):
             raise TypeError(f"'{type(function).__name__}' object is not callable")
         with self._callee(function) as callee:
-            return callee.forms[0](*args, **kwargs)
+            return callee.call(*args, **kwargs)
 
     def map_elements(self, function: Any, /, *tensors: Tensor) -> bool:
         """False for a loaded file, which has no source to compile into the loop."""
         if _is_loaded(function):
             return False
         with self._callee(function) as callee:
-            callee.forms[len(tensors)](*tensors)
+            callee.loops[len(tensors)](*tensors)
         return True
 
     def attribute(self, owner: Any, name: str, /) -> Any:
@@ -107,7 +108,7 @@ def explain_callees(program: _core.Program) -> str:
         for cache in list(_caches)
         if cache._program is program
         for callee in list(cache._callees.values())
-        for form in callee.forms
+        for form in (callee.call, *callee.loops.values())
         for entry in form.entries
     )
 

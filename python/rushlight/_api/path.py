@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,14 +15,20 @@ from .._graphs.context import inlined_copy
 from .._graphs.operations import parts_of
 
 
+class _Followed(NamedTuple):
+    whole: _core.Program
+    #: Each part of the state that the path was found with, and its version.
+    state: list[tuple[Any, Any]]
+    flat: _core.Program
+
+
 class Path:
     """Keeps the example, since it may take another path once the module's mode or state has changed."""
 
     def __init__(self, example: Call, whole: Compilation) -> None:
         self.example = Call(*_copy((example.args, dict(example.kwargs)), whole, example))
         self._grad_enabled = torch.is_grad_enabled()
-        #: The flat program, after the whole one and the state that it was made from.
-        self._latest: tuple[_core.Program, list[tuple[Any, Any]], _core.Program] | None = None
+        self._latest: _Followed | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_latest": None}
@@ -30,14 +36,18 @@ class Path:
     def follow(self, whole: Compilation) -> Compilation:
         """The flat compilation, for the state as it is now."""
         state = [(part, _version_of(part)) for part in parts_of(list(state_in(whole.sources).values()))][1:]
-        if self._latest is None or self._latest[0] is not whole.program or not _same(self._latest[1], state):
+        if (
+            self._latest is None
+            or self._latest.whole is not whole.program
+            or not _same(self._latest.state, state)
+        ):
             log: list[int] = []
             inlined = inlined_copy(whole.program)
             self._run(_core.log_path(inlined, "forward"), whole, self.example, log)
             program = _core.follow_path(inlined, "forward", log)
             _core.copy_overrides(whole.program, program)
-            self._latest = whole.program, state, program
-        return dataclasses.replace(whole, program=self._latest[2], running=whole.program)
+            self._latest = _Followed(whole.program, state, program)
+        return dataclasses.replace(whole, program=self._latest.flat, running=whole.program)
 
     def check(self, whole: Compilation, flat: Compilation, call: Call, tolerance: float) -> None:
         want = self._run(whole.program, whole, call)

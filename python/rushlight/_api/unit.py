@@ -26,6 +26,8 @@ from .path import Path
 
 #: How deep a generator may at first nest in itself, and the most that an example can ask for.
 _NESTING, _DEEPEST_NESTING = 3, 32
+#: The compilations that one method keeps.
+_MOST_ENTRIES = 8
 _TOO_DEEP = "a generator nests in itself"
 _TOO_MANY_PATHS = ("takes too many steps", "would have to be kept or changed at run time")
 #: The whole message of a hurried compilation that gives up. See src/frontend/budget.cpp.
@@ -51,7 +53,7 @@ class Method(_core.Dispatcher):
         return self.entries[0]
 
     def _accept(self, result: Result) -> None:
-        self.entries[:] = [result.entry(self._name), *self.entries[:7]]
+        self.entries[:] = [result.entry(self._name), *self.entries][:_MOST_ENTRIES]
 
     def _stands_for(self) -> Any:
         """What other compiled code evaluates in its place."""
@@ -263,7 +265,9 @@ class Unit:
         selection = Selection(self.root, self.opaque.chosen)
         entries = [one.with_shells() for one in entry_points]
         with self._pruning.applied():
-            return Result(**_core.compile(self.root, entries, selection, self._nesting, patience))
+            return Result(
+                **_core.compile(self.root, entries, selection, nesting=self._nesting, patience=patience)
+            )
 
     def _adopt(self, result: Result, checked: list[Method]) -> None:
         """A method that has had no example waits for its first call, unless nothing was refused."""

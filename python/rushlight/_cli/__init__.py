@@ -19,7 +19,7 @@ from . import bench, convert, draw, inspect, python
 from .terminal import CommandError, note
 
 _FAILED, _MISUSED = 1, 2
-_FRAME = re.compile(r"(.*)\", line (\d+)(?:, in \S+ of ('.*'))?")
+_FRAME = re.compile(r"(?P<file>.*)\", line (?P<line>\d+)(?:, in \S+ of (?P<module>'.*'))?")
 _TORCHS = re.compile(r"-packages/torch/|^<eval_with_key>")
 _NEGATIVE_NUMBER = re.compile(r"-(\d[\d.eE+-]*|Infinity)")
 
@@ -81,9 +81,9 @@ def _one_line(error: BaseException) -> str:
     places = [place for frame in frames if (place := _FRAME.match(frame))]
     if not places:
         return line
-    place = next((one for one in reversed(places) if not _TORCHS.search(one[1])), places[-1])
-    submodule = next((f" in {one[3]}" for one in reversed(places) if one[3]), "")
-    return f"{line} ({place[1]}:{place[2]}{submodule})"
+    place = next((one for one in reversed(places) if not _TORCHS.search(one["file"])), places[-1])
+    submodule = next((f" in {one['module']}" for one in reversed(places) if one["module"]), "")
+    return f"{line} ({place['file']}:{place['line']}{submodule})"
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

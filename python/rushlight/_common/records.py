@@ -122,9 +122,18 @@ def layout_of(example: Any, names: Mapping[int, str], depth: int = 0) -> Layout 
         parts = getattr(example, "__dict__", {}).items()
     layouts = [(key, layout_of(part, names, depth + 1)) for key, part in parts]
     known = tuple((key, layout) for key, layout in layouts if layout is not None)
-    if name is None and known and [layout for _, layout in layouts].count(known[0][1]) == len(layouts):
-        return None, (), known[0][1]
+    if name is None and known:
+        _, first = known[0]
+        if all(layout == first for _, layout in layouts):
+            return None, (), first
     return (name, known, None) if name or known else None
+
+
+class _Copy(NamedTuple):
+    given: Any
+    #: What is passed in its place, and what that held before the call.
+    made: Any
+    before: list[tuple[Any, int]]
 
 
 class Opened:
@@ -132,8 +141,8 @@ class Opened:
 
     def __init__(self) -> None:
         self._shells: list[tuple[Contents, dict[str, Any]]] = []
-        #: By the address of what was given: that, what is passed in its place, and a copy of the latter.
-        self._copies: dict[int, tuple[Any, Any, Any]] = {}
+        #: By the address of what was given.
+        self._copies: dict[int, _Copy] = {}
 
     def open(self, argument: Any, form: str | Layout, shell: Shell | None) -> Any:
         """`form` is a layout, or the signature of a shell. `shell` is None in a loaded file."""
@@ -152,10 +161,11 @@ class Opened:
         if layout is None or not (type(value) in (list, tuple) or isinstance(value, dict)):
             return value
         if id(value) in self._copies:
-            return self._copies[id(value)][1]
+            return self._copies[id(value)].made
         if getattr(value, "original_class_", ""):
             return value
-        name, parts, others = layout[0], dict(layout[1]), layout[2]
+        name, listed, others = layout
+        parts = dict(listed)
         items = value.items() if isinstance(value, dict) else enumerate(value)
         inner = {key: self._lay_out(item, parts.get(key, others)) for key, item in items}
         made: Any = inner if isinstance(value, dict) else type(value)(inner.values())
@@ -164,7 +174,7 @@ class Opened:
             made.original_class_ = name
         elif all(item is value[key] for key, item in inner.items()):
             return value
-        self._copies[id(value)] = value, made, _content(made)
+        self._copies[id(value)] = _Copy(value, made, _content(made))
         return made
 
     def close(self, result: Any) -> Any:

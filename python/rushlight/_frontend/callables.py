@@ -109,7 +109,8 @@ def treatment_of(callee: Any) -> Treatment | None:
     """None for the usual: a function is evaluated, a class is instantiated, an object is called."""
     listed = prelude.TREATMENTS.get(id(callee))
     if listed is not None:
-        return Treatment(*listed[1])
+        _, fields = listed
+        return Treatment(*fields)
     if (into_numpy := numpy_calls.treatment_of(callee)) is not None:
         return Treatment(*into_numpy)
     if isinstance(callee, types.FunctionType):

@@ -1,6 +1,10 @@
 """Spells a loaded program as Python, so that the evaluator can compile it into a model that calls it.
 
 No text from the file gets into it: its variables are numbered, and its constants are globals.
+
+`m.code` cannot serve, and is another printer (src/ir/python_code.h). That one is for reading: it has the
+file's names and strings, and jumps that Python lacks. This one must be valid Python, and mean exactly what
+the program does.
 """
 
 from __future__ import annotations
@@ -187,7 +191,8 @@ class _Speller:
             self.suite("else:", others[0])
         elif node._kind() == "core::try":
             self.suite("try:", first)
-            self.suite(f"except BaseException as {self.name(node._blocks()[1].inputs()[0])}:", others[0])
+            _, handler = node._blocks()
+            self.suite(f"except BaseException as {self.name(handler.inputs()[0])}:", others[0])
         else:
             first()
 
@@ -209,7 +214,7 @@ class _Speller:
             return f"[{', '.join(map('{}{}'.format, stars, map(self.name, outputs)))}] = {inputs[0]}"
         if attributes.get("inplace"):
             result = self.name(outputs[0])
-            return f"{result} = {inputs[0]}; {result} {_SIGNS[kind[4:]]}= {inputs[1]}"
+            return f"{result} = {inputs[0]}; {result} {_SIGNS[kind.removeprefix('py::')]}= {inputs[1]}"
         expression = self.expression(node, kind, attributes, inputs)
         return f"{', '.join(map(self.name, outputs))} = {expression}" if outputs else expression
 
@@ -248,14 +253,14 @@ class _Speller:
                     return f"{self.callee(graph)}({', '.join(inputs)})"
                 return f"lambda *rest: {self.callee(graph)}({''.join(one + ', ' for one in inputs)}*rest)"
             case "core::apply":
-                return f"{inputs[0]}({self.arguments(attributes, inputs, 1)})"
+                return f"{inputs[0]}({self.arguments(attributes, inputs, first=1)})"
             case "py::method":
                 # Only the usual spelling tells the evaluator that a value of unknown type has a method.
                 name = attributes["name"]
                 method = (
                     f"{inputs[0]}.{name}" if name in _METHODS else f"getattr({inputs[0]}, {self.bound(name)})"
                 )
-                return f"{method}({self.arguments(attributes, inputs, 1)})"
+                return f"{method}({self.arguments(attributes, inputs, first=1)})"
             case "py::builtin":
                 name = attributes["name"]
                 called = (

@@ -32,6 +32,8 @@ IMMUTABLE += (torch.dtype, torch.device, torch.finfo, torch.iinfo, re.Pattern, r
 IMMUTABLE += (fractions.Fraction, pathlib.PurePath, inspect.Signature, inspect.Parameter, BaseException)
 IMMUTABLE += (types.GenericAlias, types.UnionType, types.BuiltinFunctionType, types.MethodType)
 IMMUTABLE += (functools.partial,)
+#: `Py_TPFLAGS_IMMUTABLETYPE`, which the classes that are written in C have.
+_IMMUTABLE_TYPE = 1 << 8
 #: A Python module with more public names than this is too large to compile a branch for each.
 _MOST_CHOICES = 32
 
@@ -100,7 +102,7 @@ def is_record(value: object) -> bool:
     ):
         return False
     return all(
-        base is object or base is types.SimpleNamespace or not base.__flags__ & (1 << 8)
+        base is object or base is types.SimpleNamespace or not base.__flags__ & _IMMUTABLE_TYPE
         for base in cls.__mro__
     )
 

@@ -53,7 +53,8 @@ class Pruning:
         def trace(frame: types.FrameType, event: str, _: object) -> Any:
             code = frame.f_code
             if event == "opcode":
-                offsets[id(code)][1].add(frame.f_lasti)
+                _, seen = offsets[id(code)]
+                seen.add(frame.f_lasti)
             elif event == "call":
                 if not _may_be_pruned(code.co_filename):
                     return None
@@ -72,7 +73,7 @@ class Pruning:
         for code, seen in offsets.values():
             positions = list(code.co_positions())
             starts = (positions[offset // 2] for offset in seen)
-            self._reached[code.co_filename].update((one[0] or 0, one[2] or 0) for one in starts)
+            self._reached[code.co_filename].update((line or 0, column or 0) for line, _, column, _ in starts)
         self._twins.clear()
 
     @contextlib.contextmanager

@@ -94,7 +94,10 @@ class EntryPoint:
                 continue
             layout = next(filter(None, (layout_of(example, names) for example in one.examples)), None)
             takes_dicts = "dict" in one.kinds or any(isinstance(example, dict) for example in one.examples)
-            if layout is not None and not (layout[0] and takes_dicts):
+            if layout is None:
+                continue
+            class_name, _, _ = layout
+            if not (class_name and takes_dicts):
                 forms[entry] = layout
         return forms
 

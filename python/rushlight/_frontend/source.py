@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib.util
+import inspect
 import io
 import linecache
 import os
@@ -47,7 +48,7 @@ class Definition:
 
 def definition_of(function: types.FunctionType) -> Definition:
     code = function.__code__
-    if code.co_flags & (0x80 | 0x200):
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise SourceError(f"`{code.co_qualname}` is an async function\nCall it outside the compiled code")
     path = code.co_filename
     found = False

@@ -128,8 +128,9 @@ class _Tree:
         self.tables += [getattr(twin, name) for name in _TABLES]
         for name, child in twin._modules.items():
             assert child is not None
-            self.links.append((handle, name, handle.getattr(name)))
-            self._pair(child, self.links[-1][2])
+            original = handle.getattr(name)
+            self.links.append((handle, name, original))
+            self._pair(child, original)
 
     def pull(self) -> int:
         self.generation += sum(table.pull() for table in self.tables)

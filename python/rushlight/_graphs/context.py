@@ -72,11 +72,10 @@ class Context:
         attributes = maker._attributes() if maker is not None else {}
         if "slot" in attributes:
             return self.compilation.slot(attributes["slot"], None)
-        return (
-            maker._class(attributes["class"])[3]
-            if maker and "class" in attributes
-            else attributes.get("value")
-        )
+        if maker is None or "class" not in attributes:
+            return attributes.get("value")
+        _, _, _, member = maker._class(attributes["class"])
+        return member
 
     def draw(self, graph: Graph, path: str | os.PathLike[str]) -> None:
         from .drawing import draw

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 import torch
@@ -63,34 +63,43 @@ class _Guess:
     is_checked: bool = False
 
 
+class _Open(NamedTuple):
+    """A value whose form rests on a guess."""
+
+    value: Any
+    guess: _Guess
+    #: For a tensor, the same without the squeeze.
+    whole: Any
+
+
 class Guesses:
     def __init__(self, guards: SizeGuards) -> None:
         self._guards = guards
-        #: By identity: a value, the guess behind its form, and for a tensor the same without the squeeze.
-        self._open: dict[int, tuple[Any, _Guess, Any]] = {}
+        #: By the identity of the value.
+        self._open: dict[int, _Open] = {}
 
     def run(self, node: Node, operation: Operation, used: Iterable[Any]) -> Any:
         """`used` are the parts of its arguments that the operation looks at."""
         kind, args = node.kind(), operation.args
         guessed = [self._open[id(part)] for part in used if id(part) in self._open]
-        guessed = [entry for entry in guessed if not entry[1].is_checked]
+        guessed = [entry for entry in guessed if not entry.guess.is_checked]
         if guessed and kind == "py::getitem" and type(args[0]) is tuple and _is_index_from_start(args[1]):
             return operation.run()
-        if guessed and not node._writes() and self._ignores_rank(kind, operation, guessed[0][1]):
+        if guessed and not node._writes() and self._ignores_rank(kind, operation, guessed[0].guess):
             whole = Operation(operation.target, *self._unsqueezed((args, operation.kwargs))).run()
             if kind.removeprefix("aten::") in _REDUCTIONS:
                 return whole
-            return self._remember(operation.run(), guessed[0][1], whole)
+            return self._remember(operation.run(), guessed[0].guess, whole)
         for _, guess, _ in guessed:
             self._check(guess)
-        restated = getattr(self, f"_{kind[6:]}", None) if kind in _RESTATED else None
+        restated = getattr(self, f"_{kind.removeprefix('aten::')}", None) if kind in _RESTATED else None
         result = restated(*args, **operation.kwargs) if restated is not None else None
         return operation.run() if result is None else result
 
     def rely_on(self, value: Any) -> None:
         for part in parts_of(value):
             if id(part) in self._open:
-                self._check(self._open[id(part)][1])
+                self._check(self._open[id(part)].guess)
 
     def as_result(self, value: Any) -> Any:
         """An output of the whole graph may have any rank."""
@@ -103,11 +112,11 @@ class Guesses:
 
         for part in parts_of(value):
             if isinstance(part, tuple) and id(part) in self._open:
-                self._check(self._open[id(part)][1])
+                self._check(self._open[id(part)].guess)
         return map_leaves(value, settle)
 
     def _remember(self, value: Any, guess: _Guess, whole: Any = None) -> Any:
-        self._open[id(value)] = (value, guess, whole)
+        self._open[id(value)] = _Open(value, guess, whole)
         return value
 
     def _check(self, guess: _Guess) -> None:
@@ -122,11 +131,11 @@ class Guesses:
                     bool(size == number)  # torch learns it, and may fix an input's size.
 
     def _unsqueezed(self, value: Any) -> Any:
-        return map_leaves(value, lambda leaf: self._open[id(leaf)][2] if id(leaf) in self._open else leaf)
+        return map_leaves(value, lambda leaf: self._open[id(leaf)].whole if id(leaf) in self._open else leaf)
 
     def _ignores_rank(self, kind: str, operation: Operation, guess: _Guess) -> bool:
         for part in parts_of((operation.args, operation.kwargs)):
-            own = self._open.get(id(part), (None, None))[1]
+            own = self._open[id(part)].guess if id(part) in self._open else None
             is_scalar = not isinstance(part, torch.Tensor) or part.dim() == 0
             if not (own is guess or (own is None and is_scalar)):
                 return False

@@ -252,7 +252,8 @@ class _Converter:
             node.attributes[attribute.name] = attribute
         operands = [call.inputs.leaves[position] for position in call.passed]
         types = [_type_of(operand) for operand in operands]
-        slots = list(call.inputs.form[1])
+        input_forms, slot_forms = call.inputs.form
+        slots = list(slot_forms)
         body = fingerprint(call.node.callee(), lambda slot: slots.index(slot) if slot in slots else None)  # type: ignore[arg-type]
         key = repr(
             (
@@ -261,8 +262,8 @@ class _Converter:
                 body,
                 types,
                 call.places,
-                call.inputs.form[0],
-                list(call.inputs.form[1].values()),
+                input_forms,
+                list(slot_forms.values()),
             )
         )
         if key not in self._by_source:

@@ -253,7 +253,8 @@ class OnnxWalker(Exporter):
         if what == RECORDS_GRADIENTS:
             return False
         if what == "`autograd.attach`":
-            return self.read(node.inputs()[1])
+            _, outputs, *_ = node.inputs()
+            return self.read(outputs)
         if what == "`warnings.warn`" or node.kind() == "core::closure":
             return UNKNOWN
         return super().no_operation(node, what)
@@ -323,7 +324,8 @@ class OnnxWalker(Exporter):
                 results = Template(values)
                 sharings.append(inner.aliases.sharing(given, values))
                 ends.append((jump, results))
-                first, form = ends[0][0].node, ends[0][1].form
+                first_jump, first_results = ends[0]
+                first, form = first_jump.node, first_results.form
                 same_way = (first.kind(), first._target()) == (jump.node.kind(), jump.node._target())
                 if not same_way or form != results.form or jump.fails:
                     self.fail(
@@ -337,7 +339,8 @@ class OnnxWalker(Exporter):
 
         arms = map(arm, node.blocks(), (True, False))
         leaves = self._control(node, torch.ops.higher_order.cond, condition, *arms, tuple(captured.operands))
-        results = ends[0][1].fill(leaves)
+        _, template = ends[0]
+        results = template.fill(leaves)
         self.aliases.link(
             captured.values, results, [set().union(*one) for one in zip(*sharings, strict=True)]
         )

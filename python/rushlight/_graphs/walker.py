@@ -1,4 +1,8 @@
-"""Runs a graph in Python on stand-ins for tensors. Shapes, FX and ONNX each say what a stand-in is."""
+"""Runs a graph in Python on stand-ins for tensors. Shapes, FX and ONNX each say what a stand-in is.
+
+The interpreter cannot do this. The stand-ins are Python objects, such as FX nodes and symbolic sizes, which
+are no values of the run time. And a branch on one is walked both ways, or becomes a branch of the result.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from .examples import UNKNOWN
 from .operations import UNBOUND, Handle, NoOperationError, Operation, operation_of
 
 _TERMINATORS = ("core::exit", "core::repeat", "core::return", "core::raise", "core::refuse")
+_FRAME = r'"(?P<file>.*)", line (?P<line>\d+).*\n? *(?P<text>.*)'
 #: Unrolling a loop stops with an error after this many turns.
 _MOST_TURNS = 100_000
 
@@ -34,8 +39,9 @@ class Jump(NamedTuple):
 
 def place_of(node: Node) -> tuple[str, str]:
     """The innermost line that a node came from: "model.py:7", and its text."""
-    found = re.match(r'"(.*)", line (\d+).*\n? *(.*)', node.source().rpartition("  File ")[2])
-    return (f"{os.path.basename(found[1])}:{found[2]}", found[3]) if found else ("", "")
+    _, _, innermost = node.source().rpartition("  File ")
+    found = re.match(_FRAME, innermost)
+    return (f"{os.path.basename(found['file'])}:{found['line']}", found["text"]) if found else ("", "")
 
 
 def nodes_under(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -152,7 +158,8 @@ class Walker:
 
     def can_catch(self, node: Node) -> bool:
         """Whether the program can go on after a `core::try` has caught an exception."""
-        return not self.cannot_return(node.blocks()[1].nodes())
+        _, handler = node.blocks()
+        return not self.cannot_return(handler.nodes())
 
     def step(self, node: Node, inputs: list[Any]) -> Jump | list[Any]:
         """The node's outputs, unless it jumps."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable, MutableMapping, MutableSequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -47,6 +47,12 @@ def _laid_out_like(view: Tensor, memory: Tensor) -> Tensor:
     return memory.as_strided(view.shape, view.stride(), view.storage_offset())
 
 
+class _Rebuilt(NamedTuple):
+    #: Holding it keeps its id from being used again.
+    old: Any
+    new: Any
+
+
 class _Move:
     """Moves each tensor of a module once, so that what was one tensor or one storage still is."""
 
@@ -68,7 +74,7 @@ class _Move:
                 length = tensor.untyped_storage().nbytes() // tensor.element_size()
                 wholes[memory] = self.convert(tensor.detach().as_strided((length,), (1,), 0))
             self.moved[key] = _laid_out_like(tensor, wholes[memory]).detach()
-        self.rebuilt: dict[int, tuple[Any, Any]] = {}
+        self.rebuilt: dict[int, _Rebuilt] = {}
 
     def dtype_for(self, tensor: Tensor) -> torch.dtype:
         return self.dtype if self.dtype is not None and tensor.is_floating_point() else tensor.dtype
@@ -111,14 +117,14 @@ class _Move:
         if isinstance(value, Tensor):
             return self.moved.get(id(value), value)
         if id(value) in self.rebuilt:
-            return self.rebuilt[id(value)][1]
-        self.rebuilt[id(value)] = value, value
+            return self.rebuilt[id(value)].new
+        self.rebuilt[id(value)] = _Rebuilt(value, value)
         parts = [(key, part, self.replace_in(part)) for key, part in parts_of(value)]
         changes = [(key, new) for key, old, new in parts if new is not old]
         if changes and isinstance(value, tuple):
             make = getattr(value, "_make", type(value))
-            self.rebuilt[id(value)] = value, make(new for _, _, new in parts)
-            return self.rebuilt[id(value)][1]
+            self.rebuilt[id(value)] = _Rebuilt(value, make(new for _, _, new in parts))
+            return self.rebuilt[id(value)].new
         for key, new in changes:
             if isinstance(value, (MutableMapping, MutableSequence)):
                 value[key] = new

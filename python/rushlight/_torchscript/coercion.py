@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+import torch
+
 from . import sequences
 from . import type_system as ts
 from .definitions import Parameter
@@ -15,7 +17,9 @@ from .type_system import Type
 from .writer import LOOKS, PURE, RAISES, VARIES, Value
 
 #: Machine code can follow comparisons and not a search, so these dtypes are tried one by one first.
-_COMMON_DTYPES = (6, 7, 4, 11)
+_COMMON_DTYPES = tuple(
+    map(MEMBERS["ScalarType"].index, (torch.float32, torch.float64, torch.int64, torch.bool))
+)
 _WIDENINGS = ((ts.STR, ts.DEVICE), (ts.INT, ts.FLOAT), (ts.BOOL, ts.INT), (ts.BOOL, ts.FLOAT))
 
 

@@ -284,6 +284,8 @@ def _special_form(cx: Context, path: str, arguments: list[ast.expr]) -> Value | 
             raise UnconvertibleError("torch.jit._awaitable has no counterpart")
         case "torch.device", [ast.Constant(str(name))] if (device := parse_device(decode(name))) is not None:
             return cx.w.constant(device)
-        case _, [_] if path.endswith(".__new__") and path[:-8] in cx.program.definitions.classes:
-            return members.new_object(cx, cx.program.definitions.classes[path[:-8]])
+        case _, [_] if (
+            path.endswith(".__new__") and path.removesuffix(".__new__") in cx.program.definitions.classes
+        ):
+            return members.new_object(cx, cx.program.definitions.classes[path.removesuffix(".__new__")])
     return None

@@ -91,7 +91,7 @@ def summarize(
 ) -> dict[str, Any] | None:
     """What the run time knows of a call. None if nothing of that name takes such arguments."""
     kinds = ["Any" if value.type == ts.NEVER else value.type.kinds for value in inputs]
-    summary = _core.summarize(kind, name, kinds, list(keywords), False)
+    summary = _core.summarize(kind, name, kinds, list(keywords), method=False)
     return summary if summary is not None and summary["result"] else None
 
 

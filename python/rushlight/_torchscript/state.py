@@ -58,16 +58,18 @@ class Checker:
             if len(self._open) >= _DEEPEST:
                 raise past_limit(f"its values nest deeper than {_DEEPEST}")
             self._open.add(id(value))
-            self._done[key] = (value, self._first_fit(value, declared, path))
+            fitted = self._first_fit(value, declared, path)
+            self._done[key] = (value, fitted)
             self._open.remove(id(value))
-            size = self._sizes[id(self._done[key][1])] = 1 + sum(
-                self._sizes.get(id(part), 1) for part in _parts_of(self._done[key][1])
+            size = self._sizes[id(fitted)] = 1 + sum(
+                self._sizes.get(id(part), 1) for part in _parts_of(fitted)
             )
             if size > _MOST_VALUES:
                 raise past_limit(f"it has more than {_MOST_VALUES} values and modules")
-        if self._done[key][1] is _MismatchError:
+        _, fitted = self._done[key]
+        if fitted is _MismatchError:
             raise _MismatchError
-        return self._done[key][1]
+        return fitted
 
     def _scalar(self, value: Any, declared: Type) -> Any:
         for member in declared.members:

@@ -74,8 +74,8 @@ def _failing(reason: str) -> Callable[[], None]:
 
 def _repeating(run: Callable[[], Any], generator_state: Any, args: Any) -> Callable[[], None]:
     """Runs the function under the autocast of now, and from `generator_state` if there is one."""
-    on_cpu = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
-    on_cuda = torch.is_autocast_enabled("cuda"), torch.get_autocast_dtype("cuda")
+    casts_on_cpu, cpu_dtype = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
+    casts_on_cuda, cuda_dtype = torch.is_autocast_enabled("cuda"), torch.get_autocast_dtype("cuda")
     is_repeatable = generator_state is None or _is_on_cpu(args)
 
     def repeat() -> None:
@@ -86,8 +86,8 @@ def _repeating(run: Callable[[], Any], generator_state: Any, args: Any) -> Calla
             torch.set_rng_state(generator_state)
         with (
             torch.enable_grad(),
-            torch.autocast("cpu", on_cpu[1], on_cpu[0]),
-            torch.autocast("cuda", on_cuda[1], on_cuda[0]),
+            torch.autocast("cpu", cpu_dtype, casts_on_cpu),
+            torch.autocast("cuda", cuda_dtype, casts_on_cuda),
         ):
             run()
         torch.set_rng_state(state)

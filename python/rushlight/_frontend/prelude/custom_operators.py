@@ -355,7 +355,8 @@ class _Recorded(torch.autograd.Function):
             defined._setup_context_fn(
                 ctx=ctx, inputs=_positional(schema, values), output=_one_result(results), **more
             )
-        return _flat(ctx._call[2], results)
+        _, _, result_lengths = ctx._call
+        return _flat(result_lengths, results)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Values:

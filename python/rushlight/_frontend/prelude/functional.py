@@ -274,7 +274,8 @@ def attrgetter(*paths: str) -> Function:
 
 
 def call_getter(recipe: tuple[Function, tuple[Any, ...]], value: Any) -> Any:
-    return recipe[0](*recipe[1])(value)
+    make, arguments = recipe
+    return make(*arguments)(value)
 
 
 @replaces(operator.methodcaller)

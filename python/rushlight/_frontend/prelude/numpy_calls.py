@@ -99,7 +99,8 @@ def _run_now(function: Any, arguments: tuple[Any, ...], options: tuple[tuple[str
 
     def restored(value: Any) -> Any:
         if id(value) in originals:
-            return originals[id(value)][1]
+            _, original = originals[id(value)]
+            return original
         if type(value) is np.ndarray and any(_is_view_to_write(value, one) for _, one in originals.values()):
             value.flags.writeable = True
         return value

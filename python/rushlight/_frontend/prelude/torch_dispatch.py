@@ -34,7 +34,8 @@ def call_on_wrappers(func: Any, name: str, args: Values, kwargs: dict[str, Any])
     for overload in _overloads_of(func, name):
         bound = _bind(overload, args, kwargs)
         if bound is not None:
-            return _dispatch(overload, bound[0], bound[1])
+            positional, keywords = bound
+            return _dispatch(overload, positional, keywords)
     return unsupported(
         f"which operators `{name}` hands to a class's __torch_dispatch__ is not known to compiled code",
         "Handle it in __torch_function__, or call it on the tensors that the class wraps",

@@ -181,11 +181,11 @@ def jacfwd(func: Function, argnums: Any = 0, has_aux: bool = False, *, randomnes
         bases = [basis(i) for i in range(len(inputs))]
         with _Level("vmap", starts[-1], randomness):
             tangents = filled(variables, [_wrap(one, 0) for one in bases])
-            results = jvp(with_variables, variables, tangents, has_aux=has_aux)
-            jacobians = map_leaves(row, results[1])
-            return (
-                (jacobians, map_leaves(lambda y, _: _unwrap(y, 0)[0], results[2])) if has_aux else jacobians
-            )
+            if not has_aux:
+                _, pushed = jvp(with_variables, variables, tangents)
+                return map_leaves(row, pushed)
+            _, pushed, aux = jvp(with_variables, variables, tangents, has_aux=True)
+            return map_leaves(row, pushed), map_leaves(lambda y, _: _unwrap(y, 0)[0], aux)
 
     return run
 
@@ -285,7 +285,12 @@ def _tensor_places(module: nn.Module) -> tuple[tuple[nn.Module, str, str, tuple[
         for key, value in getattr(owner, table).items()
     ]
     return tuple(
-        (owner, table, key, (name, *(other[3] for other in found if other[4] is value and value is not None)))
+        (
+            owner,
+            table,
+            key,
+            (name, *(other for _, _, _, other, held in found if held is value and value is not None)),
+        )
         for owner, table, key, name, value in found
     )
 
