@@ -1,8 +1,10 @@
 """Runs the manual's snippets: each page's Python and command lines in order, in one namespace and folder."""
 
+import inspect
 import linecache
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -76,13 +78,15 @@ def run_python(snippet, page, namespace):
 
 
 def run_shell(snippet):
-    """Plain `rushlight` commands run in this process, since each new one would import torch."""
+    """Gives what it prints. Plain `rushlight` commands run in this process, which has imported torch."""
     lines = snippet.text.splitlines()
     if all(re.fullmatch(r"rushlight [^|&;<>$*\\]*", line) for line in lines):
+        printed = ""
         for line in lines:
             result = call(*shlex.split(line, comments=True)[1:])
             assert result.status == 0, f"{line}\n{result.err}"
-        return
+            printed += result.out
+        return printed
     folders = [os.path.dirname(path) for path in (sys.executable, find("rushlight-run"))]
     script = 'rushlight() { python -m rushlight "$@"; }\n' + snippet.text
     environment = {**os.environ, "PATH": os.pathsep.join([*folders, os.environ["PATH"]])}
@@ -90,6 +94,7 @@ def run_shell(snippet):
         ["bash", "-euo", "pipefail", "-c", script], env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, f"{snippet.text}\n{result.stderr}"
+    return result.stdout
 
 
 @pytest.mark.parametrize(
@@ -120,3 +125,53 @@ def test_no_snippet_is_passed_over_for_its_label():
 def test_the_interface_page_has_every_public_name():
     text = "".join((ROOT / "docs" / name).read_text() for name in ("interface.md", "migration.md"))
     assert [name for name in rushlight.__all__ if not re.search(rf"[`.]{name}\b", text)] == []
+
+
+def spelled_signature(function):
+    """With no annotations. `...` is a default that only stands for a missing argument."""
+    signature = inspect.signature(function)
+    bare = [one.replace(annotation=one.empty) for one in signature.parameters.values()]
+    text = str(signature.replace(parameters=bare, return_annotation=signature.empty))
+    return re.sub(r"<object object at \w+>", "...", text).replace("'", '"')
+
+
+def test_the_interface_page_has_each_functions_whole_signature():
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/interface.md").read_text())
+    listed = [found for row in rows for found in re.findall(r"`(\w+)(\(.*?\))`", row)]
+    functions = [name for name in rushlight.__all__ if inspect.isfunction(getattr(rushlight, name))]
+    real = [(name, spelled_signature(getattr(rushlight, name))) for name in [*functions, "Attribute"]]
+    assert sorted(listed) == sorted(real)
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_each_link_leads_somewhere():
+    for page in PAGES:
+        prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors_of(target)), (page.name, path, anchor)
+
+
+def test_the_tutorials_host_and_report(tmp_path, monkeypatch):
+    """Follows the page as a reader would, with its code in the files that it names."""
+    monkeypatch.chdir(tmp_path)
+    snippets = snippets_of(ROOT / "docs/tutorial.md")
+    for language, name in {"python": "forecast.py", "cpp": "main.cpp", "cmake": "CMakeLists.txt"}.items():
+        (tmp_path / name).write_text("".join(one.text for one in snippets if one.language == language))
+    script = runpy.run_path(str(tmp_path / "forecast.py"))
+    _, build, bench = (one for one in snippets if one.language == "sh")
+
+    monkeypatch.setenv("CMAKE_GENERATOR", "Ninja")
+    printed = [float(line) for line in run_shell(build).splitlines()[-3:]]
+    assert printed == pytest.approx(script["model"](script["series"])[0].tolist(), abs=1e-5)
+
+    def settled(report):
+        return re.sub(r"ran \d+ times?|for \w+ vectors|, from the cache", "", report)
+
+    monkeypatch.delenv("RUSHLIGHT_NATIVE", raising=False)
+    (shown,) = (one.text for one in snippets if one.language == "text")
+    assert settled(shown) in settled(run_shell(bench))
