@@ -265,9 +265,7 @@ class Unit:
         selection = Selection(self.root, self.opaque.chosen)
         entries = [one.with_shells() for one in entry_points]
         with self._pruning.applied():
-            return Result(
-                **_core.compile(self.root, entries, selection, nesting=self._nesting, patience=patience)
-            )
+            return Result(**_core.compile(self.root, entries, selection, self._nesting, patience))
 
     def _adopt(self, result: Result, checked: list[Method]) -> None:
         """A method that has had no example waits for its first call, unless nothing was refused."""
