@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .._stand_ins import named_tuple
+from .._common.stand_ins import named_tuple
 from . import type_system as ts
 from .definitions import Class
 from .errors import UnconvertibleError, damaged, past_limit
@@ -58,16 +58,18 @@ class Checker:
             if len(self._open) >= _DEEPEST:
                 raise past_limit(f"its values nest deeper than {_DEEPEST}")
             self._open.add(id(value))
-            self._done[key] = (value, self._first_fit(value, declared, path))
+            fitted = self._first_fit(value, declared, path)
+            self._done[key] = (value, fitted)
             self._open.remove(id(value))
-            size = self._sizes[id(self._done[key][1])] = 1 + sum(
-                self._sizes.get(id(part), 1) for part in _parts_of(self._done[key][1])
+            size = self._sizes[id(fitted)] = 1 + sum(
+                self._sizes.get(id(part), 1) for part in _parts_of(fitted)
             )
             if size > _MOST_VALUES:
                 raise past_limit(f"it has more than {_MOST_VALUES} values and modules")
-        if self._done[key][1] is _MismatchError:
+        _, fitted = self._done[key]
+        if fitted is _MismatchError:
             raise _MismatchError
-        return self._done[key][1]
+        return fitted
 
     def _scalar(self, value: Any, declared: Type) -> Any:
         for member in declared.members:
@@ -159,7 +161,7 @@ class Checker:
             )
 
 
-def _tuple_class(definition: Class) -> Any:
+def _tuple_class(definition: ts.Declared) -> Any:
     name = definition.short_name
     return named_tuple(
         name if name.isascii() and name[0].isupper() else "Result", tuple(definition.annotations)
