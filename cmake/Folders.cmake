@@ -16,7 +16,7 @@ target_link_libraries(rushlight_torch_headers PRIVATE rushlight_torch)
 # Makes the static library rushlight_NAME of a folder's sources, which also go into librushlight.
 # With TORCH it may include libtorch. With OWN_BUILD the folder's CMakeLists.txt makes its target instead.
 function(rushlight_folder name)
-  cmake_parse_arguments(PARSE_ARGV 1 folder "TORCH;OWN_BUILD" "" "USES")
+  cmake_parse_arguments(PARSE_ARGV 1 folder "TORCH;LLVM;PYTHON;OWN_BUILD" "" "USES")
   if(folder_OWN_BUILD)
     add_subdirectory(${name})
     return()

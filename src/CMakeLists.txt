@@ -1,4 +1,5 @@
-# One target for each folder. A folder may include only those that it USES, and what they use:
+# One target for each folder. A folder may include only those that it USES, and what they use, and
+# libtorch, LLVM or Python only where its line says so.
 # scripts/layers.py reads these lines, and `make lint` runs it.
 
 # The compiler. It needs nothing of libtorch, Python or the interpreter.
@@ -10,7 +11,7 @@ rushlight_folder(autodiff USES primitives)
 rushlight_folder(lowering USES passes autodiff)
 rushlight_folder(schedule USES primitives)
 rushlight_folder(loops USES schedule)
-rushlight_folder(codegen OWN_BUILD USES loops)
+rushlight_folder(codegen OWN_BUILD LLVM USES loops)
 
 # The run time, and what users call.
 rushlight_folder(values TORCH USES ir)
@@ -30,7 +31,7 @@ add_library(rushlight SHARED ${library_objects})
 target_link_libraries(rushlight PUBLIC rushlight_torch PRIVATE ${CMAKE_DL_LIBS})
 
 if(RUSHLIGHT_PYTHON)
-  rushlight_folder(frontend OWN_BUILD USES interpreter)
-  rushlight_folder(bindings OWN_BUILD USES api frontend)
+  rushlight_folder(frontend OWN_BUILD PYTHON USES interpreter)
+  rushlight_folder(bindings OWN_BUILD PYTHON TORCH USES api frontend)
 endif()
 set(library_targets ${library_targets} PARENT_SCOPE)

@@ -3,12 +3,12 @@
 import copy
 import importlib.util
 import os
-import re
 from unittest import mock
 
 import torch
 
 import rushlight
+from rushlight._files.compiled import compilation_of
 
 # Enough calls for the general kernel to be followed by one for the sizes seen.
 REPEATS = 5
@@ -35,20 +35,44 @@ def function_from(source, directory):
     return module.program
 
 
-def explain(compiled):
-    text = str(rushlight.explain(compiled))
-    assert "could not be compiled" not in text, text
-    return text
+def report(compiled):
+    """What `explain` puts in words: see src/jit/report.h."""
+    made = compilation_of(compiled, "report").whole().program.report()
+    for kernel in (one for region in made.regions for one in region.kernels):
+        for one in (kernel, *kernel.backwards):
+            assert one.state != "failed", one.reason
+    return made
 
 
-def kernel_runs(compiled, sort="(?:kernel|sizes)"):
-    return sum(int(count) for count in re.findall(rf"{sort}: ran (\d+) time", explain(compiled)))
+def kernels(compiled):
+    return [kernel for region in report(compiled).regions for kernel in region.kernels]
+
+
+def kernel_runs(compiled, *, fixed_sizes=None):
+    return sum(one.runs for one in kernels(compiled) if fixed_sizes in (None, one.has_fixed_sizes))
+
+
+def backward_runs(compiled):
+    return sum(backward.runs for kernel in kernels(compiled) for backward in kernel.backwards)
+
+
+def is_compiling(compiled):
+    return any(one.state == "compiling" for kernel in kernels(compiled) for one in (kernel, *kernel.backwards))
+
+
+def obstacles(compiled):
+    """The nodes that were interpreted or ended a region, each with its reason."""
+    made = report(compiled)
+    return made.interpreted + [region.obstacle for region in made.regions if region.obstacle]
+
+
+def reasons(compiled):
+    return {obstacle.reason for obstacle in obstacles(compiled)}
 
 
 def assert_wholly_native(compiled, calls):
-    text = explain(compiled)
-    assert "Interpreted tensor operations: none" in text, text
-    assert kernel_runs(compiled) == calls, text
+    assert not report(compiled).interpreted, rushlight.explain(compiled)
+    assert kernel_runs(compiled) == calls, rushlight.explain(compiled)
 
 
 def tensors_in(value):
@@ -107,9 +131,5 @@ def check(program, *calls, whole=True, vectors="", freeze=False, **tolerance):
     if whole:
         assert_wholly_native(compiled, REPEATS * len(calls))
     else:
-        assert kernel_runs(compiled) > 0, explain(compiled)
+        assert kernel_runs(compiled) > 0, rushlight.explain(compiled)
     return compiled
-
-
-def backward_runs(compiled):
-    return kernel_runs(compiled, "its backward pass")

@@ -1,6 +1,7 @@
 #include "jit/program.h"
 
 #include "bindings/errors.h"
+#include "bindings/report.h"
 #include "frontend/guards.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
@@ -22,6 +23,15 @@ py::list names_of(const std::vector<Named>& all) {
   py::list names;
   for (const Named& one : all) names.append(one.name);
   return names;
+}
+
+py::object report(const Program& program) {
+  // The report waits for a lock, whose holder may need the GIL.
+  const runtime::jit::Report made = [&] {
+    const py::gil_scoped_release released;
+    return program.report();
+  }();
+  return report_to_python(made);
 }
 
 py::object run(Program& program, const std::string& name, const py::sequence& arguments,
@@ -53,6 +63,7 @@ void bind_program(py::module_& module) {
       .def_property_readonly("method_names",
                              [](const Program& program) { return names_of(program.source().methods); })
       .def("explain_native", &Program::explain_native, py::call_guard<py::gil_scoped_release>())
+      .def("report", report, "What `explain_native` puts in words. It is for tests and for debugging.")
       .def("run", run, py::arg("method"), py::arg("args"), py::arg("state") = py::list(),
            "Runs a method. `state` has a value for each slot, and receives the stores.");
   py::class_<frontend::Guards, std::shared_ptr<frontend::Guards>>(module, "Guards",

@@ -173,7 +173,7 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
 }
 
 bool has_overlap(std::span<const Input> inputs, const Found& found) {
-  return lowering::has_overlap(inputs, [&](size_t i) { return extent_of(impl_of(*found[i])); });
+  return lowering::any_overlap(inputs, [&](size_t i) { return extent_of(impl_of(*found[i])); });
 }
 
 }  // namespace rushlight::runtime::jit

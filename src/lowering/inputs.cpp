@@ -132,7 +132,7 @@ void InputReader::check_writes() {
     inputs[storage.input].differentiated |= storage.differentiated;
     inputs[storage.input].stands_apart |= storage.stands_apart;
   }
-  require(!has_overlap(inputs, [&](size_t i) { return tensors[i].extent; }),
+  require(!any_overlap(inputs, [&](size_t i) { return tensors[i].extent; }),
           "a tensor that is written overlaps another");
   require(are_plain_leaves(
               inputs, [&](size_t i) { return tensors[i].is_leaf && !tensors[i].has_hooks; },

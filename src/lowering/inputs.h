@@ -37,7 +37,7 @@ struct Input {
 
 /// Whether a tensor that must stand apart shares memory with another.
 template <class Inputs, class ExtentOf>
-bool has_overlap(const Inputs& inputs, const ExtentOf& extent_of) {
+bool any_overlap(const Inputs& inputs, const ExtentOf& extent_of) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].stands_apart) continue;
     const auto [first, last] = extent_of(i);
