@@ -171,6 +171,9 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
     module = function.__globals__.get("__name__") or ""
     if module == flex_attention.MODULE and function.__qualname__ in flex_attention.RESTATED:
         return Treatment("replace", flex_attention.RESTATED[function.__qualname__])
+    # By name, since importing torch.onnx would slow down `import rushlight`.
+    if module.startswith("torch.onnx") and function.__name__ == "is_in_onnx_export":
+        return Treatment("constant", False)
     if module == "torch.autograd.function" and "once_differentiable" in function.__code__.co_qualname:
         backward = vars(function)["__wrapped__"]
         return Treatment("replace", types.MethodType(autograd.once_differentiable, backward))

@@ -23,7 +23,7 @@ def _named(owner: object, names: str) -> list[object]:
 
 # Only these answers give eager's results. No torch function mode is let in but that of the default device,
 # which the run time keeps itself. torch_function.py answers where there is a subclass of Tensor.
-treat("constant", False, *_named(torch.jit, "is_scripting is_tracing"), torch.onnx.is_in_onnx_export)
+treat("constant", False, *_named(torch.jit, "is_scripting is_tracing"))
 treat("constant", False, *_named(torch.compiler, "is_compiling is_dynamo_compiling is_exporting"))
 treat(
     "constant",
