@@ -34,7 +34,7 @@ test-random: test-random-tensors test-random-python test-properties
 
 # The long modes. `SEEDS="first count"` picks other programs.
 test-random-tensors: setup
-	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/fusion/random_programs.py $(or $(SEEDS),1000 5000) $$(nproc)
+	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/loops/random_programs.py $(or $(SEEDS),1000 5000) $$(nproc)
 
 test-random-python: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/frontend/random_programs.py $(or $(SEEDS),1000 5000)

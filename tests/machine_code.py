@@ -56,8 +56,14 @@ def backward_runs(compiled):
     return sum(backward.runs for kernel in kernels(compiled) for backward in kernel.backwards)
 
 
+def failures(compiled):
+    return sum(kernel.failures for kernel in kernels(compiled))
+
+
 def is_compiling(compiled):
-    return any(one.state == "compiling" for kernel in kernels(compiled) for one in (kernel, *kernel.backwards))
+    return any(
+        one.state == "compiling" for kernel in kernels(compiled) for one in (kernel, *kernel.backwards)
+    )
 
 
 def obstacles(compiled):

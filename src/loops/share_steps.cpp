@@ -44,8 +44,14 @@ class Extraction {
   Id value(Id id) {
     if (const auto known = values_.find(id); known != values_.end()) return known->second;
     const Instruction& outside = caller_.instructions[id];
-    return values_[id] = outside.opcode == Opcode::Constant ? routine.body.emplace_back(routine.add(outside))
-                                                            : add_argument({.value = id}, outside.element);
+    // A layer's own number, such as the epsilon of a norm, is converted inside, and costs the caller no code.
+    const bool converts_word = outside.opcode == Opcode::Apply && outside.prim == Prim::Cast &&
+                               caller_.instructions[outside.operands[0]].opcode == Opcode::Argument;
+    if (outside.opcode != Opcode::Constant && !converts_word)
+      return values_[id] = add_argument({.value = id}, outside.element);
+    Instruction own = outside;
+    for (Id& operand : own.operands) operand = value(operand);
+    return values_[id] = routine.body.emplace_back(routine.add(std::move(own)));
   }
 
   Word buffer(Word number) {
@@ -121,7 +127,7 @@ void share_steps(Program& program) {
   for (const auto& place : distinct) {
     auto& [routine, its] = *place;
     if (!is_long) std::erase_if(its, [](const Use& use) { return use.uses_tiny_buffer; });
-    if (routine.instructions.size() < kShortestShared || its.size() < (is_long ? 1 : 2)) continue;
+    if (!is_long && (routine.instructions.size() < kShortestShared || its.size() < 2)) continue;
     for (const Use& use : its)
       replace(kernel, use.step, static_cast<int>(program.subroutines.size()), use.arguments);
     program.subroutines.push_back(routine);

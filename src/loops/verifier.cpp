@@ -89,8 +89,8 @@ class Verifier {
               "only read and assign take a variable, as their first operand");
       require(!takes_variable || in[i] > scope.barrier, "its variable is outside its step or task");
     }
-    constexpr Opcode kOfKernel[] = {Opcode::Argument, Opcode::Yield,    Opcode::Call,
-                                    Opcode::Invoke,   Opcode::Parallel, Opcode::Return};
+    constexpr Opcode kOfKernel[] = {Opcode::Argument,   Opcode::Yield,    Opcode::Call,  Opcode::Invoke,
+                                    Opcode::InvokeEach, Opcode::Parallel, Opcode::Return};
     require(!scope.in_task || std::ranges::count(kOfKernel, opcode) == 0, "it cannot stand in a task");
     if (info(opcode).word == OpcodeInfo::Means::Buffer) return check_access(instruction, scope);
     if (info(opcode).gives == Gives::Body || info(opcode).word == OpcodeInfo::Means::Block)
@@ -107,6 +107,7 @@ class Verifier {
                 (visible_[buffer.address] && fits(buffer.address, Element::Int64)),
             "its buffer's address is not visible here");
     if (access.opcode == Opcode::Address) return;
+    if (access.opcode == Opcode::InvokeEach) return check_table_of_calls(access, buffer.table);
     const std::vector<Id>& in = access.operands;
     require(access.element == buffer.element, "its element type is not its buffer's");
     require(access.lanes == 1 || access.lanes == scope.lanes, "its lanes are not its loop's");
@@ -115,6 +116,22 @@ class Verifier {
     if (access.opcode == Opcode::Load) return;
     require(buffer.place != Buffer::Place::Table, "it writes to a table");
     require(fits(in[2], access.element, access.lanes), "its value does not fit");
+  }
+
+  void check_table_of_calls(const Instruction& call, std::span<const Word> table) const {
+    require(!table.empty() && std::ranges::all_of(call.operands, [&](Id id) { return lanes_of(id) == 1; }),
+            "it needs a table and scalars");
+    while (!table.empty()) {
+      require(table[0] >= 0 && table[0] < std::ssize(callees_),
+              "there is no such subroutine before this one");
+      const size_t count = callees_[table[0]].word_count;
+      const auto is_source = [&](Word n) {
+        return n < routine_.word_count && ~n < std::ssize(call.operands);
+      };
+      require(count < table.size() && std::ranges::all_of(table.subspan(1, count), is_source),
+              "an entry does not give each word of its subroutine");
+      table = table.subspan(1 + count);
+    }
   }
 
   void check_control(const Instruction& control, const Scope& scope) const {

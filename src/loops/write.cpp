@@ -5,6 +5,7 @@
 #include "loops/prologue.h"
 #include "loops/remove_unused.h"
 #include "loops/share_steps.h"
+#include "loops/tabulate_calls.h"
 
 namespace rushlight::loops {
 namespace {
@@ -134,6 +135,7 @@ Program write(const schedule::Schedule& schedule) {
   // First so that leftovers do not make equal steps differ, and then for what only the steps used.
   remove_unused(program.kernel);
   share_steps(program);
+  tabulate_calls(program.kernel);
   remove_unused(program.kernel);
   return program;
 }

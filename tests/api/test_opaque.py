@@ -149,7 +149,7 @@ def test_the_body_is_fused_inside_itself(monkeypatch):
     model = nn.Sequential(Quantizer(), nn.Tanh())
     compiled = rushlight.script(model, X, opaque=[Quantizer])
     torch.testing.assert_close(compiled(X), model(X))
-    fused = machine_code.explain(compiled).partition("Fused regions")[2].partition("Interpreted")[0]
+    fused = [one.kind for region in machine_code.report(compiled).regions for one in region.operators]
     assert machine_code.kernel_runs(compiled) == 1 and "aten::sigmoid" in fused and "aten::tanh" not in fused
 
 

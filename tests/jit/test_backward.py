@@ -11,7 +11,7 @@ import torch.utils.checkpoint
 from torch import nn
 
 import rushlight
-from machine_code import backward_runs, explain, script
+from machine_code import backward_runs, reasons, script
 from oracle import reloaded
 from programs import ROOT
 
@@ -145,7 +145,7 @@ def test_a_large_table_is_not_copied_for_the_backward_pass():
     result = compiled(tokens)
     assert result.grad_fn.name() == "FusedRegionBackward"
     assert result.grad_fn.next_functions[0][0].name() != "torch::autograd::AccumulateGrad"
-    assert "a copy of a large input" in explain(compiled)
+    assert "its backward pass would need a copy of a large input" in reasons(compiled)
 
 
 @pytest.mark.parametrize("x", [torch.randn(4).expand(3, 4), torch.randn(6).unfold(0, 3, 1)])

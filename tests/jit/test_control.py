@@ -11,9 +11,13 @@ from machine_code import (
     assert_wholly_native,
     check,
     compare,
-    explain,
+    failures,
     function_from,
     kernel_runs,
+    kernels,
+    obstacles,
+    reasons,
+    report,
     script,
 )
 
@@ -40,7 +44,7 @@ def test_a_recurrent_loop_is_one_kernel_and_sees_new_weights():
     model.gates.weight.data.mul_(-1)
     compare(compiled, model, (xs,))
     assert_wholly_native(compiled, 3 * REPEATS)
-    assert "with its loops" in explain(compiled)
+    assert all(region.has_loop for region in report(compiled).regions)
 
 
 def test_an_adaptive_solver():
@@ -135,7 +139,7 @@ def test_a_loop_that_may_return_its_input():
 
     compiled = check(program, (torch.randn(5), 3))
     compare(compiled, program, (torch.randn(5), 0), repeats=1)
-    assert "gave 1 call back" in explain(compiled)
+    assert failures(compiled) == 1
 
 
 def test_results_that_are_one_tensor_on_one_path():
@@ -146,7 +150,7 @@ def test_results_that_are_one_tensor_on_one_path():
 
     compiled = check(program, (-torch.rand(5),))
     compare(compiled, program, (torch.rand(5),), repeats=20)
-    assert "and was dropped" in explain(compiled)
+    assert any(kernel.state == "dropped" for kernel in kernels(compiled))
     compare(compiled, program, (-torch.rand(5),))
 
 
@@ -215,7 +219,9 @@ def test_the_body_of_an_interpreted_loop_is_a_region():
 
     compiled = check(program, (torch.randn(6),), whole=False)
     assert kernel_runs(compiled) == 6 * REPEATS
-    assert "aten::sort: it has no decomposition" in explain(compiled)
+    assert ("aten::sort", "it has no decomposition") in [
+        (one.kind, one.reason) for one in obstacles(compiled)
+    ]
 
 
 def nested_sums(depth, folder):
@@ -237,6 +243,8 @@ def test_the_work_of_lowering_does_not_grow_with_the_depth_of_loops(tmp_path):
         compiled = script(program, (x,))
         compare(compiled, program, (x,), repeats=1)
         assert kernel_runs(compiled) > 0
-        return sum({int(count) for count in re.findall(r"given up after (\d+) steps", explain(compiled))})
+        return sum(
+            {int(count) for count in re.findall(r"given up after (\d+) steps", str(reasons(compiled)))}
+        )
 
     assert 0 < wasted_steps(10) < 3 * wasted_steps(5)

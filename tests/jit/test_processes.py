@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from machine_code import explain, kernel_runs, script
+from machine_code import is_compiling, kernel_runs, script
 
 
 def gate(x):
@@ -39,7 +39,7 @@ def test_eight_threads_share_a_program_while_its_kernels_are_built():
             torch.testing.assert_close(compiled(x), gate(x))
 
     with ThreadPoolExecutor(8) as pool:
-        while kernel_runs(compiled) == 0 or "being compiled" in explain(compiled):
+        while kernel_runs(compiled) == 0 or is_compiling(compiled):
             list(pool.map(call, range(8)))
 
 

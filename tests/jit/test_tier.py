@@ -12,7 +12,18 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 
-from machine_code import assert_wholly_native, check, compare, explain, kernel_runs, script
+import rushlight
+from machine_code import (
+    assert_wholly_native,
+    backward_runs,
+    check,
+    compare,
+    is_compiling,
+    kernel_runs,
+    kernels,
+    reasons,
+    script,
+)
 
 
 def gate(x, y):
@@ -26,7 +37,7 @@ def pair(*shape, **options):
 def test_off_interprets_everything():
     compiled = script(gate, pair(3), mode="off")
     compare(compiled, gate, pair(3))
-    assert "Everything is interpreted: RUSHLIGHT_NATIVE is off" in explain(compiled)
+    assert "Everything is interpreted: RUSHLIGHT_NATIVE is off" in rushlight.explain(compiled)
 
 
 @pytest.mark.parametrize("setting", [{"mode": "sometimes"}, {"vectors": "sse"}])
@@ -42,7 +53,7 @@ def test_background_interprets_first_and_then_swaps_in():
     compiled = script(program, pair(3), mode="background")
     compare(compiled, program, pair(3), repeats=1)
     assert kernel_runs(compiled) == 0
-    while "being compiled" in explain(compiled):
+    while is_compiling(compiled):
         time.sleep(0.01)
     compare(compiled, program, pair(3), repeats=1)
     assert kernel_runs(compiled) == 1
@@ -50,8 +61,7 @@ def test_background_interprets_first_and_then_swaps_in():
 
 def test_new_sizes_run_the_general_kernel_and_at_most_four_get_their_own():
     compiled = check(gate, *[pair(n, n + 3) for n in range(2, 12)])
-    assert explain(compiled).count("general kernel") == 1
-    assert explain(compiled).count("kernel for fixed sizes") == 4
+    assert [kernel.has_fixed_sizes for kernel in kernels(compiled)] == [False, True, True, True, True]
 
 
 def test_each_sort_of_call_gets_a_variant_until_there_are_too_many():
@@ -72,7 +82,7 @@ def test_each_sort_of_call_gets_a_variant_until_there_are_too_many():
     assert_wholly_native(compiled, 7)
     for rank in range(3, 8):
         compare(compiled, gate, pair(*[2] * rank), repeats=1)
-    assert "called in too many different ways" in explain(compiled)
+    assert "it is called in too many different ways" in reasons(compiled)
 
 
 @pytest.mark.parametrize(
@@ -90,14 +100,14 @@ def test_other_calls_are_interpreted(arguments, reason):
         torch.testing.assert_close(compiled(*arguments), gate(*arguments))
     else:
         compare(compiled, gate, arguments)
-    assert reason is None or reason in explain(compiled) or "too little to fuse" in explain(compiled)
+    assert reason is None or any(reason in one or "too little to fuse" in one for one in reasons(compiled))
 
 
 def test_gradients_still_flow():
     compiled = check(gate, pair(3))
     x, y = pair(3, requires_grad=True)
     torch.testing.assert_close(*(torch.autograd.grad(f(x, y).sum(), [x, y]) for f in (compiled, gate)))
-    assert "its backward pass: ran 1 time" in explain(compiled)
+    assert backward_runs(compiled) == 1
     before = kernel_runs(compiled)
     with torch.no_grad():
         assert not compiled(x, y).requires_grad
@@ -116,7 +126,7 @@ def test_forward_gradients_vmap_and_autocast_are_respected():
     torch.testing.assert_close(*(torch.vmap(f, (0, None))(x, y) for f in (compiled, program)))
     with torch.autocast("cpu"):
         assert compiled(x, y).dtype == torch.bfloat16
-    assert "autocast is on" in explain(compiled)
+    assert "autocast is on" in reasons(compiled)
 
 
 def test_inference_mode_and_the_default_dtype():
@@ -194,7 +204,7 @@ def test_explain_shows_lines_operators_and_reasons():
         y = torch.relu(x + 1)
         return y.sort().values * 2
 
-    text = explain(check(program, (torch.randn(4),), whole=False))
+    text = rushlight.explain(check(program, (torch.randn(4),), whole=False))
     line = program.__code__.co_firstlineno
     assert f"test_tier.py:{line + 1}: aten::add, aten::relu" in text
     assert f"test_tier.py:{line + 2}: aten::sort: it has no decomposition" in text

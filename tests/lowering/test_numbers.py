@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from machine_code import check, compare, explain, function_from, kernel_runs, script
+from machine_code import check, compare, failures, function_from, kernel_runs, script
 
 FUNCTIONS = [
     "(a - b) * (a + b) if a > b else b",
@@ -46,7 +46,7 @@ def test_an_element_that_raises_gives_eagers_error_and_partial_writes(body, bad,
     good = torch.rand(20) + 1
     compiled = check(program, (good,))
     compare(compiled, program, (good.index_fill(0, torch.tensor(13), bad),), repeats=1)
-    assert "gave 1 call back" in explain(compiled)
+    assert failures(compiled) == 1
 
 
 def test_scalar_loop():

@@ -8,6 +8,7 @@ from torch import nn
 
 import rushlight
 from devices import CPU, DEVICE, HAS_DATA, LIBRARY, needs_data
+from machine_code import kernel_runs, reasons, report
 from programs import folder_of, run
 
 OFFSET = torch.tensor([1.0, 2.0, 3.0])
@@ -60,10 +61,9 @@ def test_another_devices_tensor_never_reaches_machine_code(monkeypatch):
     compiled, x = rushlight.script(function), torch.rand(3)
     for args in [(x, x), (x.to(DEVICE), x.to(DEVICE)), (x.to(DEVICE), x.sum()), (x, x)]:
         assert_matches([compiled(*args)], [function(*args)])
-    report = rushlight.explain(compiled)
-    if "the code generator" in report:
+    if report(compiled).disabled:
         pytest.skip("this build has no machine code")
-    assert "a tensor is not on the CPU" in report and "ran 2 times" in report
+    assert "a tensor is not on the CPU" in reasons(compiled) and kernel_runs(compiled) == 2
 
 
 def test_to_leaves_behind_what_eagers_does_and_map_location_does_not():

@@ -31,10 +31,15 @@ std::optional<int64_t> constant_of(Value* value) {
   return constant != nullptr ? std::optional(constant->getSExtValue()) : std::nullopt;
 }
 
+struct Subroutine {
+  llvm::Function* code;
+  int word_count;
+};
+
 class Emitter {
  public:
   /// `subroutines` are those that it may invoke.
-  Emitter(llvm::Module& module, const loops::Routine& routine, std::span<llvm::Function* const> subroutines,
+  Emitter(llvm::Module& module, const loops::Routine& routine, std::span<const Subroutine> subroutines,
           Vectors vectors, Resolver resolve)
       : module_(module),
         routine_(routine),
@@ -50,7 +55,7 @@ class Emitter {
     function_.code->addParamAttr(0, llvm::Attribute::NoAlias);
     for (const loops::Buffer& buffer : routine_.buffers) {
       own_memory_.push_back(buffer.place == Place::Stack   ? allocate(buffer)
-                            : buffer.place == Place::Table ? define_table(buffer)
+                            : buffer.place == Place::Table ? define_table(buffer.table)
                                                            : nullptr);
     }
     emit_body(routine_.body);
@@ -107,10 +112,12 @@ class Emitter {
     return memory;
   }
 
-  Value* define_table(const loops::Buffer& buffer) {
-    llvm::Constant* words = llvm::ConstantDataArray::get(ir_.getContext(), buffer.table);
-    return new llvm::GlobalVariable(module_, words->getType(), true, llvm::GlobalValue::PrivateLinkage,
-                                    words);
+  Value* define_table(llvm::Constant* items) {
+    return new llvm::GlobalVariable(module_, items->getType(), true, llvm::GlobalValue::PrivateLinkage,
+                                    items);
+  }
+  Value* define_table(const std::vector<int64_t>& words) {
+    return define_table(llvm::ConstantDataArray::get(ir_.getContext(), words));
   }
 
   Value* array_of(const std::vector<Value*>& items) {
@@ -208,6 +215,9 @@ class Emitter {
       case Opcode::Invoke:
         invoke(instruction);
         return nullptr;
+      case Opcode::InvokeEach:
+        invoke_each(instruction);
+        return nullptr;
       case Opcode::TaskBegin:
         return function_.code->getArg(1);
       case Opcode::TaskEnd:
@@ -267,18 +277,68 @@ class Emitter {
     return convert(ir_.CreateLoad(type(wide), place), wide, instruction.element);
   }
 
-  void invoke(const Instruction& instruction) {
-    const std::vector<Id>& arguments = instruction.operands;
-    llvm::ArrayType* needed = llvm::ArrayType::get(ir_.getInt64Ty(), arguments.size());
-    if (passed_words_ == nullptr) passed_words_ = at_entry().CreateAlloca(needed);
-    if (passed_words_->getAllocatedType()->getArrayNumElements() < arguments.size())
-      passed_words_->setAllocatedType(needed);
-    for (size_t i = 0; i < arguments.size(); ++i) store_word(arguments[i], word_at(passed_words_, i));
-    Value* code = ir_.CreateCall(subroutines_[instruction.word], {passed_words_, function_.code->getArg(1)});
-    when(ir_.CreateIsNotNull(code), [&] {
-      ir_.CreateRet(code);
+  /// Room for the words of a subroutine.
+  Value* passed_words() {
+    int most = 0;
+    for (const Subroutine& subroutine : subroutines_) most = std::max(most, subroutine.word_count);
+    if (passed_words_ == nullptr)
+      passed_words_ = at_entry().CreateAlloca(llvm::ArrayType::get(ir_.getInt64Ty(), most));
+    return passed_words_;
+  }
+
+  void call_subroutine(Value* code) {
+    Value* outcome =
+        ir_.CreateCall(function_.code->getFunctionType(), code, {passed_words(), function_.code->getArg(1)});
+    when(ir_.CreateIsNotNull(outcome), [&] {
+      ir_.CreateRet(outcome);
       ir_.SetInsertPoint(new_block());
     });
+  }
+
+  void invoke(const Instruction& call) {
+    for (size_t i = 0; i < call.operands.size(); ++i)
+      store_word(call.operands[i], word_at(passed_words(), i));
+    call_subroutine(subroutines_[call.word].code);
+  }
+
+  void invoke_each(const Instruction& call) {
+    llvm::Type* word = ir_.getInt64Ty();
+    const auto element = [&](Value* array, Value* index) { return ir_.CreateGEP(word, array, index); };
+    const auto load = [&](Value* array, Value* index) { return ir_.CreateLoad(word, element(array, index)); };
+    Value* given = at_entry().CreateAlloca(llvm::ArrayType::get(word, call.operands.size()));
+    for (size_t i = 0; i < call.operands.size(); ++i) store_word(call.operands[i], word_at(given, i));
+    std::vector<llvm::Constant*> codes;
+    std::vector<int64_t> counts;
+    for (const Subroutine& subroutine : subroutines_) {
+      codes.push_back(subroutine.code);
+      counts.push_back(subroutine.word_count);
+    }
+    Value* code_table =
+        define_table(llvm::ConstantArray::get(llvm::ArrayType::get(ir_.getPtrTy(), codes.size()), codes));
+    Value* count_table = define_table(counts);
+
+    Value* table = base_of(call.word);
+    BasicBlock* before = ir_.GetInsertBlock();
+    BasicBlock* head = new_block();
+    continue_at(head);
+    llvm::PHINode* entry = ir_.CreatePHI(word, 2);
+    entry->addIncoming(ir_.getInt64(0), before);
+    Value* number = load(table, entry);
+    Value* count = load(count_table, number);
+    Value* first = ir_.CreateAdd(entry, ir_.getInt64(1));
+    count_up(ir_.getInt64(0), count, 1, 0, [&](Value* i) {
+      Value* source = load(table, ir_.CreateAdd(first, i));
+      Value* place = ir_.CreateSelect(ir_.CreateIsNeg(source), element(given, ir_.CreateNot(source)),
+                                      element(function_.code->getArg(0), source));
+      ir_.CreateStore(ir_.CreateLoad(word, place), element(passed_words(), i));
+    });
+    call_subroutine(ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateGEP(ir_.getPtrTy(), code_table, number)));
+    Value* next = ir_.CreateAdd(first, count);
+    entry->addIncoming(next, ir_.GetInsertBlock());
+    BasicBlock* after = new_block();
+    ir_.CreateCondBr(ir_.CreateICmpSLT(next, ir_.getInt64(routine_.buffers[call.word].table.size())), head,
+                     after);
+    ir_.SetInsertPoint(after);
   }
 
   Value* serve(kernel::Service service, const std::vector<Value*>& arguments) {
@@ -460,7 +520,7 @@ class Emitter {
 
   llvm::Module& module_;
   const loops::Routine& routine_;
-  const std::span<llvm::Function* const> subroutines_;
+  const std::span<const Subroutine> subroutines_;
   const Vectors vectors_;
   llvm::IRBuilder<> ir_;
   Pointwise pointwise_;
@@ -468,7 +528,7 @@ class Emitter {
   /// Of each buffer that is on the stack or is a table.
   std::vector<Value*> own_memory_;
   /// The words of the subroutines, which all use one array.
-  llvm::AllocaInst* passed_words_ = nullptr;
+  Value* passed_words_ = nullptr;
   Function function_;
   /// The start of each Block, and what follows it.
   std::map<Id, std::pair<BasicBlock*, BasicBlock*>> blocks_;
@@ -482,10 +542,11 @@ class Emitter {
 void emit_kernel(llvm::Module& module, const loops::Program& program, const std::string& name,
                  Resolver resolve) {
   const Vectors vectors = vectors_of_width(program.vector_bytes);
-  std::vector<llvm::Function*> subroutines;
+  std::vector<Subroutine> subroutines;
   for (const loops::Routine& routine : program.subroutines)
-    subroutines.push_back(Emitter(module, routine, subroutines, vectors, resolve)
-                              .emit(llvm::Function::InternalLinkage, "subroutine"));
+    subroutines.push_back({Emitter(module, routine, subroutines, vectors, resolve)
+                               .emit(llvm::Function::InternalLinkage, "subroutine"),
+                           routine.word_count});
   Emitter(module, program.kernel, subroutines, vectors, resolve).emit(llvm::Function::ExternalLinkage, name);
 }
 

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from machine_code import VECTORS, check, explain
+from machine_code import VECTORS, check, kernels
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
@@ -62,7 +62,7 @@ def test_products(rows, terms, columns, vectors):
 def test_frozen_weights_are_packed_ahead():
     model = nn.Sequential(nn.Linear(70, 130), nn.GELU(), nn.Linear(130, 9)).eval()
     compiled = check(model, (torch.randn(1, 70),), (torch.randn(2, 20, 70),), freeze=True, **CLOSE)
-    assert "with 2 weights packed ahead" in explain(compiled)
+    assert any(kernel.packed_weights == 2 for kernel in kernels(compiled))
 
 
 def test_a_slice_read_before_an_update_keeps_its_old_values():

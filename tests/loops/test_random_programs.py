@@ -1,6 +1,6 @@
 import pytest
 
-from fusion.random_programs import check_seed
+from loops.random_programs import check_seed
 
 
 @pytest.mark.filterwarnings("ignore")

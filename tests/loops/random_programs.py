@@ -1,6 +1,6 @@
 """Seeded random programs, each compared as machine code with eager PyTorch.
 
-    python tests/fusion/random_programs.py FIRST_SEED COUNT [PROCESSES]
+    python tests/loops/random_programs.py FIRST_SEED COUNT [PROCESSES]
 
 Results, strides, aliasing and writes to the arguments are compared. So are the gradients of a smooth ending,
 for some seeds, with an input changed between the forward and the backward pass.
