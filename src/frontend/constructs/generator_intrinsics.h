@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "frontend/constructs/intrinsic.h"
+
+namespace rushlight::frontend {
+
+/// `next`, and what _prelude/generators.py and _prelude/iteration.py are built from.
+std::span<const Intrinsic> generator_intrinsics();
+
+}  // namespace rushlight::frontend

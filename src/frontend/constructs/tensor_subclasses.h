@@ -1,0 +1,28 @@
+#pragma once
+
+#include "frontend/state/context.h"
+
+namespace rushlight::frontend {
+
+// An instance of a subclass of Tensor is an object to the evaluator, and no tensor. Whatever torch would hand
+// to its class goes to _prelude/torch_function.py, which does the same.
+
+/// The call of a function that `_callables.py` treats. Null where no subclass has a say in it.
+Val call_with_subclasses(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments);
+/// Refuses a run-time sequence that may hold one.
+void require_no_instances_inside(Context& cx, const Val& value);
+/// A special method of a plain tensor, which is the first operand. Null unless another holds a subclass.
+Val apply_to_subclasses(Context& cx, const std::string& method, const Vals& operands);
+/// Null unless it is a property that an instance of a subclass has from Tensor.
+Val get_subclass_property(Context& cx, const Val& descriptor, const Val& object);
+
+/// The body of an instance of the Python heap, under a guard. None for any other instance.
+Val body_of_existing(Context& cx, const Val& instance);
+
+/// Called from `__enter__`: turns `__torch_function__` off for all that the `with` statement's body
+/// evaluates. No variable could say so, since an exception or a run-time function would leave its value
+/// unknown.
+void disable_torch_function(Context& cx);
+bool is_torch_function_enabled(Context& cx);
+
+}  // namespace rushlight::frontend

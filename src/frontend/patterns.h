@@ -1,9 +1,0 @@
-#pragma once
-
-#include "frontend/context.h"
-
-namespace rushlight::frontend {
-
-void execute_match(Context& cx, const Syntax& statement);
-
-}  // namespace rushlight::frontend

@@ -1,0 +1,99 @@
+#include "frontend/values/python.h"
+
+#include <bit>
+
+namespace rushlight::frontend {
+namespace {
+
+Known* import_known() {
+  const auto module = [](const char* name) -> Val { return py::module_::import(name); };
+  const Val torch = module("torch");
+  const Val collections = module("collections");
+  return new Known{.tensor = torch.attr("Tensor"),
+                   .parameter = torch.attr("nn").attr("Parameter"),
+                   .buffer = torch.attr("nn").attr("Buffer"),
+                   .module = torch.attr("nn").attr("Module"),
+                   .dtype = torch.attr("dtype"),
+                   .device = torch.attr("device"),
+                   .layout = torch.attr("layout"),
+                   .memory_format = torch.attr("memory_format"),
+                   .size = torch.attr("Size"),
+                   .deque = collections.attr("deque"),
+                   .ordered_dict = collections.attr("OrderedDict"),
+                   .default_dict = collections.attr("defaultdict"),
+                   .enumeration = module("enum").attr("Enum"),
+                   .thread_local_data = module("threading").attr("local"),
+                   .builtins = module("builtins"),
+                   .operators = module("operator"),
+                   .source = module("rushlight._source"),
+                   .callables = module("rushlight._callables"),
+                   .objects = module("rushlight._objects"),
+                   .prelude = module("rushlight._prelude")};
+}
+
+}  // namespace
+
+const Known& known() {
+  // Never freed, since it would outlive the interpreter. The GIL is its lock: a static's own would
+  // deadlock when an import lets another thread in.
+  static Known* instance = nullptr;
+  if (instance == nullptr) instance = import_known();
+  return *instance;
+}
+
+Val checked(PyObject* result) {
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<Val>(result);
+}
+
+Val intern(const std::string& text) { return checked(PyUnicode_InternFromString(text.c_str())); }
+
+std::string describe(const Val& object) { return text_of(known().objects.attr("describe")(object)); }
+
+Vals items_of_tuple(const Val& tuple) {
+  Vals items(PyTuple_GET_SIZE(tuple.ptr()));
+  for (size_t i = 0; i < items.size(); ++i) items[i] = borrow(PyTuple_GET_ITEM(tuple.ptr(), i));
+  return items;
+}
+
+Val tuple_from(const Vals& items, const Val& type) {
+  py::tuple plain(items.size());
+  for (size_t i = 0; i < items.size(); ++i) plain[i] = items[i];
+  if (!type || as_type(type) == &PyTuple_Type) return std::move(plain);
+  return checked(PyTuple_Type.tp_new(as_type(type), py::make_tuple(plain).ptr(), nullptr));
+}
+
+bool same_constant(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (a == nullptr || b == nullptr || Py_TYPE(a) != Py_TYPE(b)) return false;
+  if (PyFloat_CheckExact(a)) {
+    return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(a)) == std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(b));
+  }
+  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a) ||
+      Py_TYPE(a) == as_type(known().device)) {
+    return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
+  }
+  if (PyMethod_Check(a)) {
+    return PyMethod_GET_FUNCTION(a) == PyMethod_GET_FUNCTION(b) &&
+           PyMethod_GET_SELF(a) == PyMethod_GET_SELF(b);
+  }
+  if (!PyTuple_Check(a) || PyTuple_GET_SIZE(a) != PyTuple_GET_SIZE(b)) return false;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(a); ++i) {
+    if (!same_constant(PyTuple_GET_ITEM(a, i), PyTuple_GET_ITEM(b, i))) return false;
+  }
+  return true;
+}
+
+Vals start_stop_step(const Val& value) {
+  return {value.attr("start"), value.attr("stop"), value.attr("step")};
+}
+
+Val instance_dict(const Val& object) {
+  Val dict = py::reinterpret_steal<Val>(PyObject_GenericGetDict(object.ptr(), nullptr));
+  if (!dict) PyErr_Clear();
+  return dict;
+}
+
+Val restated(const char* module, const char* name) { return known().prelude.attr(module).attr(name); }
+
+}  // namespace rushlight::frontend
