@@ -2,8 +2,9 @@
 
 #include "bindings/bindings.h"
 #include "bindings/errors.h"
-#include "frontend/compiler.h"
-#include "frontend/types.h"
+#include "frontend/control/spending.h"
+#include "frontend/driver/compiler.h"
+#include "frontend/values/kinds.h"
 #include "interpreter/trial_run.h"
 #include "jit/program.h"
 

@@ -10,7 +10,7 @@
 #include "api/records.h"
 #include "bindings/errors.h"
 #include "bindings/torch_objects.h"
-#include "frontend/guards.h"
+#include "frontend/values/guards.h"
 #include "jit/program.h"
 #include "values/cycles.h"
 #include "values/error.h"

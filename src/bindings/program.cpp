@@ -1,7 +1,7 @@
 #include "jit/program.h"
 
 #include "bindings/errors.h"
-#include "frontend/guards.h"
+#include "frontend/values/guards.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
 
