@@ -32,8 +32,9 @@ from torch.onnx._internal.exporter._torchlib.ops.hop import call_op
 from torch.utils._sympy.symbol import make_symbol
 
 from .. import _core
-from .._compiled import Compilation
+from .._common.compilation import Compilation
 from . import examples
+from .context import graph_for
 from .exporter import fingerprint
 from .guesses import is_free
 from .onnx_checks import PREFIX, add_checks
@@ -162,7 +163,7 @@ class _Converter:
         self._by_text: dict[str, ir.Function] = {}
 
     def convert(self, compilation: Compilation) -> ir.Model:
-        graph = compilation.graph(inlined=True)
+        graph = graph_for(compilation, inlined=True)
         state: dict[int, tuple[str, torch.Tensor]] = {}
         for slot, name in enumerate(compilation.program.slot_names):
             if isinstance(tensor := compilation.slot(slot, None), torch.Tensor):
@@ -251,7 +252,8 @@ class _Converter:
             node.attributes[attribute.name] = attribute
         operands = [call.inputs.leaves[position] for position in call.passed]
         types = [_type_of(operand) for operand in operands]
-        slots = list(call.inputs.form[1])
+        input_forms, slot_forms = call.inputs.form
+        slots = list(slot_forms)
         body = fingerprint(call.node.callee(), lambda slot: slots.index(slot) if slot in slots else None)  # type: ignore[arg-type]
         key = repr(
             (
@@ -260,8 +262,8 @@ class _Converter:
                 body,
                 types,
                 call.places,
-                call.inputs.form[0],
-                list(call.inputs.form[1].values()),
+                input_forms,
+                list(slot_forms.values()),
             )
         )
         if key not in self._by_source:

@@ -24,7 +24,7 @@ Site& site_of(Context& cx, const Val& array) {
 
 }  // namespace
 
-Val array_helper(const char* name) { return py::module_::import("rushlight._arrays").attr(name); }
+Val array_helper(const char* name) { return py::module_::import("rushlight._common.arrays").attr(name); }
 Val array_class() { return array_helper("ARRAY"); }
 
 Abstract array_type(Context& cx) {

@@ -150,7 +150,7 @@ bool is_tensor_subclass(const Val& type) {
   return subclass_helpers().attr("is_subclass")(type).cast<bool>();
 }
 
-Val subclass_helpers() { return py::module_::import("rushlight._tensor_subclasses"); }
+Val subclass_helpers() { return py::module_::import("rushlight._common.tensor_subclasses"); }
 
 bool is_array_class(const Val& type) {
   return type && std::string_view(as_type(type)->tp_name) == "numpy.ndarray";
