@@ -20,9 +20,9 @@ Val with_name(Context& cx, const Val& object, const Val& name, const Consumer& c
   for (const std::string& word : cx.words) words.add(py::bytes(word));
   Vals choices;
   if (owner) {
-    const py::tuple split = known().objects.attr("attribute_names")(owner, words);
-    choices = items_of_tuple(split[0]);
-    cx.world.guards->names_left_out(split[1]);
+    const auto [likely, left_out] = unpacked<2>(known().objects.attr("attribute_names")(owner, words));
+    choices = items_of_tuple(likely);
+    cx.world.guards->names_left_out(left_out);
   }
   const std::function<Val(size_t)> from = [&](size_t i) -> Val {
     if (i == choices.size()) {

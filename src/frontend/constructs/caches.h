@@ -9,7 +9,7 @@ namespace rushlight::frontend {
 //
 // - On constants, with no effects, it runs when compiling, through Python's own cache.
 // - Where it only computes numbers, and nothing changes what it returns, it is computed anew each time.
-// - Else the cache is a dict of the program's state, which follows Python's. See _prelude/caches.py.
+// - Else the cache is a dict of the program's state, which follows Python's. See prelude/caches.py.
 
 /// `cache` is the `Cache` of `wrapper`.
 Val call_cached(Context& cx, const Val& wrapper, const Val& cache, const Arguments& arguments);

@@ -31,7 +31,7 @@
 namespace rushlight::frontend {
 namespace {
 
-/// A `Treatment` of _callables.py, or None for the usual one.
+/// A `Treatment` of _frontend/callables.py, or None for the usual one.
 Val treatment_of(Context& cx, const Val& callee) {
   auto& [kept, treatment] = cx.classified[callee.ptr()];
   if (!kept) {

@@ -4,7 +4,7 @@
 
 namespace rushlight::frontend {
 
-/// Calls anything. _callables.py decides what becomes of each function that is not evaluated.
+/// Calls anything. _frontend/callables.py decides what becomes of each function that is not evaluated.
 Val call(Context& cx, const Val& callee, const Arguments& arguments);
 Val call_method(Context& cx, const Val& object, const Val& name, const Arguments& arguments);
 Val call_method(Context& cx, const Val& object, const char* name, const Arguments& arguments);

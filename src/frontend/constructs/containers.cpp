@@ -196,10 +196,10 @@ Val initialize(Context& cx, const Val& method, const Arguments& arguments) {
     return call_list_method(cx, container, "extend", items);
   }
   if (owner.is(known().default_dict)) {
-    const auto [factory, sources, keywords] =
+    const auto [factory, source, keywords] =
         unpacked<3>(call_restated(cx, "containers", "defaultdict_arguments", arguments));
     set_factory(cx, container, factory);
-    return call_restated(cx, "dicts", "fill", {{container, sources, keywords}});
+    return call_restated(cx, "dicts", "fill", {{container, source, keywords}});
   }
   if (derives(owner, borrow(&PyDict_Type))) return call_prelude(cx, "update_dict", arguments);
   return call_restated(cx, "containers",

@@ -135,8 +135,10 @@ Val evaluate_call(Context& cx, const Syntax& node) {
   if (function.tag == Tag::Attribute)
     return call_attribute(field(cx, function, "value"), function.object("attr"));
   if (is_getattr(cx, function)) {
-    const Val object = evaluate(cx, *function.children("args")[0]);
-    return with_name(cx, object, evaluate(cx, *function.children("args")[1]),
+    const Syntax& owner = *function.children("args").front();
+    const Syntax& attribute = *function.children("args").back();
+    const Val object = evaluate(cx, owner);
+    return with_name(cx, object, evaluate(cx, attribute),
                      [&](const Val& name) { return call_attribute(object, name); });
   }
   const Val callee = evaluate(cx, function);

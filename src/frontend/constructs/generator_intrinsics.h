@@ -6,7 +6,7 @@
 
 namespace rushlight::frontend {
 
-/// `next`, and what _prelude/generators.py and _prelude/iteration.py are built from.
+/// `next`, and what prelude/generators.py and prelude/iteration.py are built from.
 std::span<const Intrinsic> generator_intrinsics();
 
 }  // namespace rushlight::frontend

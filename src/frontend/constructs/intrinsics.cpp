@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <stdexcept>
 
 #include "frontend/constructs/builtin_intrinsics.h"
 #include "frontend/constructs/calls.h"

@@ -8,9 +8,8 @@
 
 namespace rushlight::frontend {
 
-// What Python's constructs do with NumPy's arrays. See numpy_arrays.h.
-
-// Each of these is null where NumPy has no part in it.
+// What Python's constructs do with NumPy's arrays. See numpy_arrays.h. Each function gives null where NumPy
+// has no part in it.
 
 /// What the run time is given in place of `value`.
 Val stage_array(Context& cx, const Val& value, Lowering how);
@@ -26,7 +25,7 @@ Val tensor_from_arrays(Context& cx, const OperatorName& callee, const Arguments&
 /// A tensor's index, with tensors in place of its arrays.
 Val arrays_as_indices(Context& cx, const Val& index);
 
-/// The intrinsics that _prelude/numpy_values.py declares.
+/// The intrinsics that prelude/numpy_values.py declares.
 std::span<const Intrinsic> array_intrinsics();
 
 }  // namespace rushlight::frontend

@@ -84,10 +84,10 @@ Val numpy_operator(Context& cx, const Val& function, const Vals& operands) {
     const Kind kind = kinds_of(operands[i]).may_be(Kind::Float) ? Kind::Float : Kind::Int;
     return choose(cx, has_kind(cx, operands[i], kind), narrowed, narrowed);
   }
-  const auto [operand_class, result_class] = unpacked<2>(try_natively(
+  const auto [dtype, result_class] = unpacked<2>(try_natively(
       cx, [&] { return restated("numpy_operators", "classes_for")(function, tuple_from(classes)); }));
-  return as_numpy_number(
-      cx, call_restated(cx, "numpy_operators", "operate", arguments.with_first(operand_class)), result_class);
+  return as_numpy_number(cx, call_restated(cx, "numpy_operators", "operate", arguments.with_first(dtype)),
+                         result_class);
 }
 
 void require_same_answer(Context& cx, const Val& value,

@@ -4,7 +4,8 @@
 
 namespace rushlight::frontend {
 
-/// Compiles a call of a Python function as one opaque node, if _opaque.py says that it is one. Null if not.
+/// Compiles a call of a Python function as one opaque node, if _api/opaque.py says that it is one. Null if
+/// not.
 Val call_opaque(Context& cx, const Val& function, const Arguments& arguments);
 
 /// Whether the call of a module is to be an opaque node.

@@ -5,9 +5,9 @@
 namespace rushlight::frontend {
 
 // An instance of a subclass of Tensor is an object to the evaluator, and no tensor. Whatever torch would hand
-// to its class goes to _prelude/torch_function.py, which does the same.
+// to its class goes to prelude/torch_function.py, which does the same.
 
-/// The call of a function that `_callables.py` treats. Null where no subclass has a say in it.
+/// The call of a function that `_frontend/callables.py` treats. Null where no subclass has a say in it.
 Val call_with_subclasses(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments);
 /// Refuses a run-time sequence that may hold one.
 void require_no_instances_inside(Context& cx, const Val& value);

@@ -9,7 +9,7 @@ namespace rushlight::frontend {
 // A loop counts through a sequence. For a dict, set, deque or view that sequence is a *walk*, whose length
 // raises where CPython's iterator would, and whose items are read when they are reached.
 
-/// `method` is "keys", "values" or "items". The view is an instance of a class of _prelude/views.py.
+/// `method` is "keys", "values" or "items". The view is an instance of a class of prelude/views.py.
 Val make_view(Context& cx, const Val& dict, const std::string& method);
 /// For the class of a view, the class that Python's own has. Null for any other.
 Val real_view_class(const Val& type);

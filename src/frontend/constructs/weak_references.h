@@ -5,7 +5,7 @@
 namespace rushlight::frontend {
 
 // A weak reference to an object that compiled code has made. It gives the object while the evaluator can see
-// something else that holds it, and is refused otherwise. _prelude/weak_references.py has the class.
+// something else that holds it, and is refused otherwise. prelude/weak_references.py has the class.
 
 /// Gives a WeakTarget.
 Val weaken(const Val& object);

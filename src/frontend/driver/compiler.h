@@ -9,6 +9,13 @@
 
 namespace rushlight::frontend {
 
+// The frontend is a partial evaluator, in five layers, each of which includes only those before it:
+//   values      what it computes with: Python's own objects, and tokens for what exists only at run time
+//   state       all that one pass keeps: the journal, the heap, slots and guards, and the nodes that it makes
+//   control     branches, merges, loops, exceptions and finalisers, over pieces of evaluation
+//   constructs  Python's expressions, statements, calls, attributes, items, operators and libraries
+//   driver      runs passes until one learns nothing that calls for another, and finishes that one's IR
+
 /// A path that could not be compiled.
 struct RefusedPath {
   std::string message;
@@ -36,9 +43,9 @@ struct Compilation {
   int64_t steps = 0;
 };
 
-/// Evaluates entry points, each an `EntryPoint` of _signature.py, into one module.
-/// `root` is the module that names them and their state, or None. `opaque` is a `Selection` of _opaque.py.
-/// `nesting` and `patience` are those of Budget. Throws OutOfBudget.
+/// Evaluates entry points, each an `EntryPoint` of _frontend/signature.py, into one module.
+/// `root` is the module that names them and their state, or None. `opaque` is a `Selection` of
+/// _api/opaque.py. `nesting` and `patience` are those of Budget. Throws OutOfBudget.
 Compilation compile(const Val& root, const py::list& entry_points, const Val& opaque, int nesting,
                     double patience);
 

@@ -134,7 +134,7 @@ struct Context {
   ir::Module& module;
   Flow flow;
   World world;
-  /// A `Selection` of _opaque.py.
+  /// A `Selection` of _api/opaque.py.
   Val opaque;
 
   std::deque<Frame> frames;
@@ -161,7 +161,7 @@ struct Context {
   py::dict classes;
   /// The examples whose classes are known.
   std::unordered_map<PyObject*, Val> surveyed;
-  /// What _callables.py says of each callable seen so far.
+  /// What _frontend/callables.py says of each callable seen so far.
   std::unordered_map<PyObject*, std::pair<Val, Val>> classified;
 
   /// The strings of the examples, and those that the code has handed to the run time.

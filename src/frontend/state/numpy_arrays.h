@@ -14,7 +14,7 @@ namespace rushlight::frontend {
 //   _tensor  the elements, on the CPU
 //   _places  None, or for a view that torch's strides cannot express, the flat indices into `_tensor`
 //   _scalar  whether, if it has no dimensions, it is one of NumPy's scalars and no array
-// _prelude/numpy_calls.py says what a call into NumPy does with either form.
+// prelude/numpy_calls.py says what a call into NumPy does with either form.
 
 /// Guards NumPy's own array, and gives whether it is a constant.
 bool read_array(Context& cx, const Val& array);

@@ -6,7 +6,7 @@ namespace rushlight::frontend {
 
 // A NumPy number that is known only at run time is kept as a plain one, so that it merges and fuses as one.
 // So is any double that `np.sqrt` and its kin give. A mark on it has its class, and lasts through arithmetic,
-// which _prelude/numpy_operators.py restates. In a run-time container, or where it meets another number at a
+// which prelude/numpy_operators.py restates. In a run-time container, or where it meets another number at a
 // branch or a loop, only Abstract::may_be_numpy is left of it, and what would depend on the class is refused.
 
 /// How far to look into nested data for NumPy's values. A list may hold itself.

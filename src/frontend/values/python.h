@@ -20,7 +20,7 @@ struct Known {
   Val tensor, parameter, buffer, module, dtype, device, layout, memory_format, size;
   Val deque, ordered_dict, default_dict, enumeration, thread_local_data;
   Val builtins, operators;
-  /// The package's own modules: _source, _callables, _objects and _prelude.
+  /// The package's own modules: those of these names in _frontend.
   Val source, callables, objects, prelude;
 };
 const Known& known();

@@ -96,7 +96,7 @@ struct Code {
   std::vector<std::unique_ptr<Code>> inner;
 };
 
-/// The code of a Python function, read once for each code object. Throws what _source.py raises.
+/// The code of a Python function, read once for each code object. Throws what _frontend/source.py raises.
 const Code& code_of(const Val& function);
 
 }  // namespace rushlight::frontend
