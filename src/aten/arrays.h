@@ -6,7 +6,7 @@
 
 #include "values/args.h"
 
-// NumPy's arrays at run time. src/frontend/numpy_arrays.h describes the objects that stand for them.
+// NumPy's arrays at run time. src/frontend/state/numpy_arrays.h describes the objects that stand for them.
 
 namespace rushlight::runtime {
 

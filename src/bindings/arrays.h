@@ -4,7 +4,7 @@
 
 #include "bindings/classes.h"
 
-// NumPy's arrays and scalars, to and from the objects that src/frontend/numpy_arrays.h describes.
+// NumPy's arrays and scalars, to and from the objects that src/frontend/state/numpy_arrays.h describes.
 
 namespace rushlight::bindings {
 

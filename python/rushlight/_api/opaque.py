@@ -168,7 +168,7 @@ class Boundary:
 
 
 class Selection:
-    """What is opaque during one compilation. src/frontend/opaque.cpp asks it."""
+    """What is opaque during one compilation. src/frontend/constructs/opaque.cpp asks it."""
 
     def __init__(self, root: nn.Module | None, chosen: Iterable[Any]) -> None:
         self._chosen: dict[int, Any] = {id(one): one for one in _marked}

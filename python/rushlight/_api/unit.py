@@ -30,7 +30,7 @@ _NESTING, _DEEPEST_NESTING = 3, 32
 _MOST_ENTRIES = 8
 _TOO_DEEP = "a generator nests in itself"
 _TOO_MANY_PATHS = ("takes too many steps", "would have to be kept or changed at run time")
-#: The whole message of a hurried compilation that gives up. See src/frontend/budget.cpp.
+#: The whole message of a hurried compilation that gives up. See src/frontend/control/spending.cpp.
 _OUT_OF_PATIENCE = "out of patience"
 #: In the longest passes of the evaluator. Fixing the defaults either helps at once or not at all.
 _PATIENCE, _PATIENCE_WITH_DEFAULTS = 2, 0.25

@@ -1,4 +1,4 @@
-"""What the evaluator and the bindings ask about NumPy's own objects. See src/frontend/numpy_arrays.h."""
+"""What the evaluator and the bindings ask about NumPy's objects. See src/frontend/state/numpy_arrays.h."""
 
 from __future__ import annotations
 

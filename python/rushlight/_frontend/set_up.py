@@ -1,4 +1,4 @@
-"""Calls that register hooks for good on first use. src/frontend/set_up.h says why Python makes them."""
+"""Calls that register hooks for good on first use. See src/frontend/constructs/set_up.h."""
 
 from __future__ import annotations
 

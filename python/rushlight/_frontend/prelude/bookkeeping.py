@@ -35,7 +35,7 @@ def release(self: Any, *_: object) -> None:
 treat("pure", "threading.Lock", threading.Lock, threading.RLock)
 # A key for what each thread keeps. As with a thread-local, another thread compiles for itself.
 treat("setting", None, threading.get_ident)
-# The evaluator has no garbage that a collection would finalise: see src/frontend/lifetimes.h.
+# The evaluator has no garbage that a collection would finalise: see src/frontend/control/lifetimes.h.
 treat("constant", 0, gc.collect)
 
 

@@ -1,4 +1,4 @@
-"""`functools.lru_cache` at run time. src/frontend/caches.h says when a call needs it."""
+"""`functools.lru_cache` at run time. src/frontend/constructs/caches.h says when a call needs it."""
 
 from __future__ import annotations
 

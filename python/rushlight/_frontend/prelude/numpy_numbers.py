@@ -18,7 +18,7 @@ _WHOLE = 2.0**52
 
 
 def _as_numpy_number(number: Any, cls: type, /) -> Any:
-    """See src/frontend/numpy_numbers.h."""
+    """See src/frontend/state/numpy_numbers.h."""
     return number
 
 

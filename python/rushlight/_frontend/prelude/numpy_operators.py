@@ -1,4 +1,4 @@
-"""The operators of NumPy's numbers, on plain ones. src/frontend/numpy_numbers.h says when they apply."""
+"""The operators of NumPy's numbers, on plain ones. See src/frontend/state/numpy_numbers.h."""
 
 from __future__ import annotations
 

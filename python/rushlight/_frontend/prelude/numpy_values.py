@@ -1,4 +1,4 @@
-"""What the restatement of NumPy is built from. src/frontend/numpy_arrays.h describes a run-time array."""
+"""What the restatement of NumPy is built from. See src/frontend/state/numpy_arrays.h."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .primitives import _intrinsic, assume_unreached, treat, unsupported
 
 T = TypeVar("T")
 
-# src/frontend/numpy_arrays.cpp implements these.
+# src/frontend/constructs/numpy_calls.cpp implements these.
 class_of_number = _intrinsic("numpy.class_of_number")
 fields = _intrinsic("numpy.fields")
 fold = _intrinsic("numpy.fold")

@@ -35,7 +35,7 @@ def _intrinsic(name: str) -> Callable[..., Any]:
     return only_when_compiled
 
 
-# src/frontend/intrinsics.cpp implements these.
+# The tables in src/frontend/constructs/*_intrinsics.cpp implement these.
 allocate_instance = _intrinsic("allocate_instance")
 as_parameter = _intrinsic("as_parameter")
 assume_unreached = _intrinsic("assume_unreached")

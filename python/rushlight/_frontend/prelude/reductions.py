@@ -14,7 +14,7 @@ from .primitives import MISSING, builtin, is_concrete, is_staged, replaces, sele
 
 Function = Callable[..., Any]
 
-#: As kLargestConstant in src/frontend/budget.h.
+#: As kLargestConstant in src/frontend/state/budget.h.
 _LONGEST_RANGE = 1 << 22
 _VERSION = sys.version_info[:2]
 _EMPTY = "iterable argument is empty" if _VERSION >= (3, 12) else "arg is an empty sequence"

@@ -264,7 +264,7 @@ def _writes_in_place(name: str) -> bool:
 treat("pure", "type", _as_reported, _name_of, _without_its_checks, _writes_in_place)
 
 
-# --- Where src/frontend/tensor_subclasses.cpp comes in.
+# --- Where src/frontend/constructs/tensor_subclasses.cpp comes in.
 
 #: As `Tensor.shape.__get__`, by the property's name.
 _GETTERS = {

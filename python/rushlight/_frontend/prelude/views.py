@@ -17,7 +17,7 @@ _SET_LIKE = (set, frozenset, _KEYS, _ITEMS)
 
 
 class Walk(tuple[Any, ...]):
-    """What a loop counts through for a dict, set or deque. src/frontend/walks.cpp gives it its meaning."""
+    """What a loop counts through for a dict, set or deque. See src/frontend/constructs/walks.cpp."""
 
     __slots__ = ()
 
@@ -37,7 +37,7 @@ def backwards(walk: Any, ends_unchecked: bool) -> Iterator[Any]:
 
 
 def present(record: Any, keys: tuple[str, ...], part: str, shape: Any) -> Iterator[Any]:
-    """The walk of a dict that may lack some of `keys`. See src/frontend/records.h."""
+    """The walk of a dict that may lack some of `keys`. See src/frontend/state/records.h."""
     for key in keys:
         if dict.__contains__(record, key):
             if part == "keys":

@@ -1,4 +1,4 @@
-"""The `weakref` module. src/frontend/weak_references.h says when a reference to a new object gives it."""
+"""The `weakref` module. See src/frontend/constructs/weak_references.h."""
 
 from __future__ import annotations
 
