@@ -44,8 +44,7 @@ Val first_of(const Arguments& arguments) {
   return arguments.positional.empty() ? py::none() : arguments.positional[0];
 }
 
-/// Tells _api/opaque.py which calls the node with this body is in, as some may be of parts that have
-/// overrides.
+/// Tells _api/opaque.py which calls the node with this body is in, as some may be of overridden parts.
 void note_enclosing_calls(Context& cx, const std::string& name, const std::string& body, const Val& function,
                           const Arguments& arguments) {
   py::list calls;

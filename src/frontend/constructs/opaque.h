@@ -4,8 +4,7 @@
 
 namespace rushlight::frontend {
 
-/// Compiles a call of a Python function as one opaque node, if _api/opaque.py says that it is one. Null if
-/// not.
+/// Compiles a call of a Python function as one opaque node. Null unless _api/opaque.py says that it is one.
 Val call_opaque(Context& cx, const Val& function, const Arguments& arguments);
 
 /// Whether the call of a module is to be an opaque node.

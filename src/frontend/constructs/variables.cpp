@@ -28,7 +28,6 @@ Cell* make_variable(Context& cx, Frame& frame, const Val& name) {
   Cell* variable = cx.flow.make_cell({.name = name, .site = key, .birth = frame.birth});
   if (Site* site = cx.knowledge.find_site(key); site != nullptr && needs_box(cx, *variable, *site)) {
     static const char box = 0;
-
     variable->box = emit(cx, ir::Op::MakeObject, {}, {Kind::Object, {site}}, ir::kAllocates,
                          object_attributes(internal_class_name(cx, &box, "box"), {}));
   } else if (frame.code->yield_count > 0 || frame.code->captured.contains(name.ptr())) {
