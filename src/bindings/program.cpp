@@ -2,7 +2,7 @@
 
 #include "bindings/errors.h"
 #include "bindings/report.h"
-#include "frontend/guards.h"
+#include "frontend/values/guards.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
 
