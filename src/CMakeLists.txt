@@ -3,7 +3,8 @@
 
 # The compiler. It needs nothing of libtorch, Python or the interpreter.
 rushlight_folder(ir)
-rushlight_folder(passes USES ir)
+rushlight_folder(operators USES ir)
+rushlight_folder(passes USES operators)
 rushlight_folder(primitives)
 rushlight_folder(autodiff USES primitives)
 rushlight_folder(lowering USES passes autodiff)

@@ -10,6 +10,7 @@
 #include "aten/generators.h"
 #include "aten/ivalue.h"
 #include "aten/python_rules.h"
+#include "operators/table.h"
 #include "values/error.h"
 #include "values/names.h"
 #include "values/python/python.h"
@@ -95,8 +96,8 @@ Parameter parameter_of(const c10::Argument& argument, const std::string& operato
   const c10::Type& type = *argument.real_type();
   Parameter parameter{.name = argument.name(), .takes = takes_of(type), .is_out = argument.is_out()};
   parameter.allows_none = type.kind() == TypeKind::OptionalType;
-  parameter.allows_number =
-      parameter.takes == Takes::Tensor && !parameter.is_out && takes_numbers_as_tensors(operator_name);
+  parameter.allows_number = parameter.takes == Takes::Tensor && !parameter.is_out &&
+                            operators::row_of_qualified(operator_name).has(operators::kNumbersAsTensors);
   parameter.list_size = argument.N().value_or(0);
   if (const std::optional<c10::IValue>& fallback = argument.default_value()) {
     parameter.default_value = from_ivalue(*fallback, kinds_of(type));
@@ -117,7 +118,7 @@ CallSummary summarize(const c10::OperatorHandle& handle, const std::vector<ir::T
   } else if (!results.empty() && schema.returns()[0].real_type()->kind() == TypeKind::ListType) {
     summary.element = kinds_of(*schema.returns()[0].real_type()->containedType(0));
   }
-  const bool audited = schema.name().starts_with("aten::") && !has_hidden_effects(schema.name());
+  const bool audited = !operators::row_of_qualified(schema.name()).has(operators::kHiddenEffects);
   if (audited && !schema.is_mutable() && !results.empty() &&
       !handle.hasTag(at::Tag::nondeterministic_seeded)) {
     summary.effects =
@@ -141,11 +142,13 @@ Signature signature_of(const c10::OperatorHandle& handle) {
     signature.factory |= argument.kwarg_only() && argument.name() == "pin_memory";
     kernel.defaults.push_back(argument.default_value().value_or(c10::IValue()));
   }
+  const operators::Row row = operators::row_of_qualified(schema.name());
   std::vector<std::string> fields;
   for (const c10::Argument& result : schema.returns()) {
     const ir::Type kinds = kinds_of(*result.real_type());
     const bool undefined =
-        kinds.is(Kind::Tensor) && may_return_undefined(schema.name(), kernel.results.size());
+        kinds.is(Kind::Tensor) &&
+        row.has(kernel.results.empty() ? operators::kFirstMayBeNone : operators::kRestMayBeNone);
     kernel.results.push_back(undefined ? kinds | Kind::None : kinds);
     if (!result.name().empty()) fields.push_back(result.name());
   }

@@ -2,8 +2,12 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
+#include <utility>
+
 #include "aten/convert.h"
 #include "aten/operator_call.h"
+#include "operators/syntax.h"
 #include "values/error.h"
 #include "values/python/python.h"
 #include "values/tensor.h"
@@ -14,45 +18,25 @@ namespace {
 using at::Tensor;
 using ir::Op;
 
-/// The operators behind `tensor op x`, `tensor op= x` and `number op tensor`.
-struct Operators {
-  Operators(const char* plain, const char* inplace, const char* reflected, bool swaps)
-      : plain(std::string("aten::") + plain),
-        inplace(std::string("aten::") + inplace),
-        reflected(std::string("aten::") + reflected),
-        swaps(swaps) {}
+/// The calls that one row of operators/syntax.h names.
+struct Calls {
+  explicit Calls(const operators::Syntax& syntax)
+      : plain(qualified(syntax.name)),
+        in_place(qualified(syntax.in_place)),
+        reflected(qualified(syntax.reflected)) {}
+
+  static std::string qualified(std::string_view name) { return "aten::" + std::string(name); }
 
   OperatorCall plain;
-  OperatorCall inplace;
+  OperatorCall in_place;
   OperatorCall reflected;
-  /// `reflected` takes the tensor first.
-  bool swaps;
 };
 
-Operators& operators_of(Op op) {
-  // In the order of ops.def, which has three unary operations before the comparisons.
-  static Operators table[] = {
-      {"add", "add_", "add", true},
-      {"sub", "sub_", "rsub", true},
-      {"mul", "mul_", "mul", true},
-      {"div", "div_", "mul", true},
-      {"floor_divide", "floor_divide_", "floor_divide", false},
-      {"remainder", "remainder_", "remainder", false},
-      {"pow", "pow_", "pow", false},
-      {"matmul", "matmul", "matmul", false},
-      {"__lshift__", "__ilshift__", "bitwise_left_shift", false},
-      {"__rshift__", "__irshift__", "bitwise_right_shift", false},
-      {"__and__", "__iand__", "bitwise_and", true},
-      {"__or__", "__ior__", "bitwise_or", true},
-      {"__xor__", "__ixor__", "bitwise_xor", true},
-      {"eq", "eq", "eq", true},
-      {"ne", "ne", "ne", true},
-      {"lt", "lt", "gt", true},
-      {"le", "le", "ge", true},
-      {"gt", "gt", "lt", true},
-      {"ge", "ge", "le", true},
-  };
-  return table[static_cast<int>(op) - static_cast<int>(Op::Add) - (ir::is_comparison(op) ? 3 : 0)];
+Calls& calls_behind(Op op) {
+  static auto table = []<size_t... kPlaces>(std::index_sequence<kPlaces...>) {
+    return std::array{Calls(operators::kSyntax[kPlaces])...};
+  }(std::make_index_sequence<std::size(operators::kSyntax)>());
+  return table[operators::place_of_syntax(op)];
 }
 
 Value call(OperatorCall& callee, const Value& first, const Value& second) {
@@ -106,11 +90,11 @@ Value complex_part(const Value& tensor, const char* name) {
 }  // namespace
 
 Value tensor_binary(Op op, const Value& left, const Value& right, bool inplace) {
-  Operators& operators = operators_of(op);
-  if (left.is(Kind::Tensor)) return call(inplace ? operators.inplace : operators.plain, left, right);
-  if (op == Op::TrueDiv)
-    return call(operators.reflected, Value::of_tensor(right.as_tensor().reciprocal()), left);
-  return operators.swaps ? call(operators.reflected, right, left) : call(operators.reflected, left, right);
+  Calls& calls = calls_behind(op);
+  if (left.is(Kind::Tensor)) return call(inplace ? calls.in_place : calls.plain, left, right);
+  if (op == Op::TrueDiv) return call(calls.reflected, Value::of_tensor(right.as_tensor().reciprocal()), left);
+  return operators::syntax_of(op).swaps ? call(calls.reflected, right, left)
+                                        : call(calls.reflected, left, right);
 }
 
 Value tensor_unary(Op op, const Tensor& tensor) {

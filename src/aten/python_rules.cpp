@@ -2,24 +2,17 @@
 
 #include <algorithm>
 
+#include "operators/table.h"
+
 namespace rushlight::runtime {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
-
-/// "add" for "aten::add" and "aten::add_". Empty outside ATen.
-std::string_view base_name(std::string_view name) {
-  if (!name.starts_with("aten::")) return {};
-  name.remove_prefix(6);
-  if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
-  return name;
-}
-
-bool is_among(std::string_view name, Names names) { return std::ranges::find(names, name) != names.end(); }
-
-bool mentions(std::string_view name, Names parts) {
-  return std::ranges::any_of(
-      parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
+/// Whether the operator has this quirk of the binding. The aliases in a fused row do not share it.
+bool has_quirk(std::string_view name, operators::Trait quirk) {
+  name = operators::aten_name(name);
+  if (name.ends_with('_')) name.remove_suffix(1);
+  const operators::Row row = operators::row_of(name);
+  return row.has(quirk) && (row.fusion == operators::Fusion::None || name == row.first_name());
 }
 
 /// The text that torchgen sorts by, near enough to give its order wherever two overloads take one call.
@@ -28,8 +21,9 @@ std::string sort_key(const Signature& signature) {
       "Tensor",           "Scalar",       "complex",    "double",     "int64_t",      "bool",
       "std::string_view", "ScalarType",   "Device",     "Layout",     "MemoryFormat", "IntArrayRef",
       "ArrayRef",         "::std::array", "ScalarList", "ArrayRef<s", "TensorList",   "c10::List",
-      "PyObject*",        "PyObject*",    "Generator",
+      "PyObject*",        "PyObject*",    "Generator",  "Storage",
   };
+  static_assert(std::size(kNames) == static_cast<size_t>(Takes::Nothing) + 1);
   std::string key;
   for (size_t index = 0; index < signature.parameters.size(); ++index) {
     const Parameter& parameter = signature.parameters[index];
@@ -81,15 +75,13 @@ Signature reordered(Signature signature, const std::vector<std::string_view>& or
 }
 
 void add_deprecated(const Signature& signature, std::vector<Signature>& all) {
-  const std::string_view name = base_name(signature.name);
   const auto at = [&](int index) -> std::string_view { return signature.parameters[index].name; };
   if (signature.hidden) return;
-  if (is_among(name, {"add", "sub"})) {
+  if (has_quirk(signature.name, operators::kOldAlpha)) {
     all.push_back(reordered(signature, {"self", "alpha", "other"}));
-  } else if (is_among(name, {"addcdiv", "addcmul"})) {
+  } else if (has_quirk(signature.name, operators::kOldValue)) {
     all.push_back(reordered(signature, {"self", "value", at(1), at(2)}));
-  } else if (is_among(name, {"addbmm", "addmm", "addmv", "addr", "baddbmm", "sspaddmm"}) &&
-             signature.positional.size() == 3) {
+  } else if (has_quirk(signature.name, operators::kOldBeta) && signature.positional.size() == 3) {
     all.push_back(reordered(signature, {"beta", "self", "alpha", at(1), at(2)}));
     all.push_back(reordered(signature, {"beta", "self", at(1), at(2)}));
   }
@@ -97,33 +89,10 @@ void add_deprecated(const Signature& signature, std::vector<Signature>& all) {
 
 }  // namespace
 
-bool takes_numbers_as_tensors(std::string_view name) {
-  return is_among(base_name(name), {"add", "sub", "subtract", "mul", "multiply", "div", "divide",
-                                    "true_divide", "floor_divide", "copy", "_to_copy", "_conj"});
-}
-
-bool has_hidden_effects(std::string_view name) {
-  const std::string_view base = base_name(name);
-  if (is_among(base, {"_softmax", "_log_softmax", "_safe_softmax", "_weight_norm", "_to_copy", "_unsafe_view",
-                      "_shape_as_tensor"})) {
-    return false;
-  }
-  // Private operators are not audited. The norms update running statistics in place.
-  return (base.starts_with('_') && !base.starts_with("__")) ||
-         mentions(base, {"batch_norm", "instance_norm", "fake_quant", "cudnn", "miopen", "from_file", "rrelu",
-                         "dropout"});
-}
-
-bool may_return_undefined(std::string_view name, size_t index) {
-  const std::string_view base = base_name(name);
-  return mentions(base, {"backward"}) ||
-         (index > 0 && (base.empty() || base.starts_with('_') || mentions(base, {"cudnn", "mkldnn"})));
-}
-
 void arrange_as_python_does(std::vector<Signature>& signatures) {
   for (Signature& signature : signatures) {
     signature.hidden |=
-        signature.overload == "Scalar" && is_among(base_name(signature.name), {"add", "sub", "mul", "div"});
+        signature.overload == "Scalar" && has_quirk(signature.name, operators::kHidesScalarOverload);
   }
   std::ranges::sort(signatures, {}, sort_key);
   for (auto next = signatures.begin(); next != signatures.end(); ++next) {

@@ -4,6 +4,7 @@
 
 #include "freezing/snapshot.h"
 #include "ir/opaque.h"
+#include "operators/table.h"
 
 namespace rushlight::freezing {
 namespace {
@@ -11,100 +12,27 @@ namespace {
 using ir::Kind;
 using ir::Op;
 
-/// Operators that change no input and return new memory. Schemas cannot be trusted to say so: `dropout`
-/// and `type_as` may return their input. One that is missing here only keeps a weight from being constant.
+/// Whether the node changes no input and returns new memory. Not knowing only keeps a weight variable.
 bool makes_new_tensor(const ir::Node& node) {
-  static const std::unordered_set<std::string_view> kNames = {"_weight_norm",
-                                                              "abs",
-                                                              "add",
-                                                              "addcdiv",
-                                                              "addcmul",
-                                                              "addmm",
-                                                              "addmv",
-                                                              "baddbmm",
-                                                              "bilinear",
-                                                              "bmm",
-                                                              "cat",
-                                                              "clamp",
-                                                              "clone",
-                                                              "conv1d",
-                                                              "conv2d",
-                                                              "conv3d",
-                                                              "conv_transpose1d",
-                                                              "conv_transpose2d",
-                                                              "conv_transpose3d",
-                                                              "convolution",
-                                                              "cos",
-                                                              "div",
-                                                              "dot",
-                                                              "embedding",
-                                                              "exp",
-                                                              "gather",
-                                                              "gelu",
-                                                              "group_norm",
-                                                              "gru",
-                                                              "gru_cell",
-                                                              "index_select",
-                                                              "layer_norm",
-                                                              "linear",
-                                                              "log",
-                                                              "log_softmax",
-                                                              "lstm",
-                                                              "lstm_cell",
-                                                              "masked_fill",
-                                                              "matmul",
-                                                              "maximum",
-                                                              "mean",
-                                                              "minimum",
-                                                              "mm",
-                                                              "mul",
-                                                              "mv",
-                                                              "neg",
-                                                              "pow",
-                                                              "prelu",
-                                                              "relu",
-                                                              "repeat",
-                                                              "rms_norm",
-                                                              "rnn_relu",
-                                                              "rnn_relu_cell",
-                                                              "rnn_tanh",
-                                                              "rnn_tanh_cell",
-                                                              "rsqrt",
-                                                              "rsub",
-                                                              "scaled_dot_product_attention",
-                                                              "sigmoid",
-                                                              "sin",
-                                                              "softmax",
-                                                              "softplus",
-                                                              "sqrt",
-                                                              "stack",
-                                                              "sub",
-                                                              "sum",
-                                                              "tanh",
-                                                              "where",
-                                                              "_native_multi_head_attention",
-                                                              "_transformer_encoder_layer_fwd"};
   if (ir::is_binary_arithmetic(node.op)) {
     const bool on_tensor = node.inputs[0]->type.is(Kind::Tensor) || node.inputs[1]->type.is(Kind::Tensor);
     return on_tensor && !node.flag("inplace");
   }
   if (node.op == Op::Neg || node.op == Op::Invert || ir::is_comparison(node.op)) return true;
-  if (has_keyword(node, "out")) return false;
-  if (aten_name(node) == "batch_norm") {
-    const std::optional<Arguments> arguments = Arguments::of(node);
-    return arguments && arguments->literal("training") == ir::Literal::of_bool(false);
-  }
-  return kNames.contains(aten_name(node));
+  const operators::Row row = operators::row_of(node);
+  if (row.result != operators::Result::New || may_pass_out(node)) return false;
+  if (!row.has(operators::kUpdatesInTraining)) return true;
+  const std::optional<Arguments> arguments = Arguments::of(node);
+  return arguments && arguments->literal("training") == ir::Literal::of_bool(false);
 }
 
 /// Whether the node changes its first input, and at most copies from the others.
 bool changes_only_first(const ir::Node& node) {
   if (node.inputs.empty() || !node.inputs[0]->type.is(Kind::Tensor)) return false;
   if (node.op == Op::SetItem || ir::is_binary_arithmetic(node.op)) return true;
-  const std::string_view name = aten_name(node);
   const ir::Literal* keywords = node.find("keywords");
   const bool first_is_positional = keywords == nullptr || keywords->items.size() < node.inputs.size();
-  return name.ends_with('_') && !name.starts_with('_') && name != "set_" && first_is_positional;
+  return operators::row_of(node).result == operators::Result::First && first_is_positional;
 }
 
 bool hands_out_inputs(Op op) {

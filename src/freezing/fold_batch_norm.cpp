@@ -4,6 +4,7 @@
 
 #include "freezing/freeze.h"
 #include "ir/cloner.h"
+#include "operators/table.h"
 #include "passes/rewriter.h"
 
 namespace rushlight::freezing {
@@ -45,9 +46,9 @@ bool checks_rank(const ir::Node& node, const ir::Value* tensor, int64_t rank) {
   return !continues;
 }
 
-class Folder {
+class NormAbsorber {
  public:
-  explicit Folder(Snapshot& snapshot)
+  explicit NormAbsorber(Snapshot& snapshot)
       : snapshot_(snapshot), module_(*snapshot.module), uses_(find_uses(module_)), rewriter_(module_) {}
 
   void run() {
@@ -82,13 +83,11 @@ class Folder {
   }
 
   std::optional<Fold> plan(const ir::Node& layer) {
-    const std::string_view name = aten_name(layer);
-    if (name != "linear" && name != "conv1d" && name != "conv2d" && name != "conv3d") return std::nullopt;
+    if (!operators::row_of(layer).has(operators::kLinearLayer)) return std::nullopt;
     ir::Node* norm = sole_norm(layer);
     const std::optional<Arguments> first = Arguments::of(layer);
     const std::optional<Arguments> second = norm != nullptr ? Arguments::of(*norm) : std::nullopt;
-    if (!first || !second || has_keyword(layer, "out") ||
-        second->literal("training") != Literal::of_bool(false))
+    if (!first || !second || may_pass_out(layer) || second->literal("training") != Literal::of_bool(false))
       return std::nullopt;
     const at::Tensor weight = snapshot_.constant_tensor(first->value("weight"));
     const std::optional<Literal> epsilon = second->literal("eps");
@@ -182,6 +181,6 @@ class Folder {
 
 }  // namespace
 
-void fold_batch_norm(Snapshot& snapshot) { Folder(snapshot).run(); }
+void fold_batch_norm(Snapshot& snapshot) { NormAbsorber(snapshot).run(); }
 
 }  // namespace rushlight::freezing

@@ -6,6 +6,7 @@
 #include "freezing/exposure.h"
 #include "freezing/freeze.h"
 #include "interpreter/evaluate.h"
+#include "operators/table.h"
 #include "passes/rewriter.h"
 #include "values/error.h"
 
@@ -22,31 +23,17 @@ constexpr size_t kGrowthAllowance = size_t{1} << 20;
 /// A frozen module can still be moved, cast and run under autocast, so only operations whose meaning does
 /// not depend on a device, a dtype or autocast are folded.
 bool is_foldable(const ir::Node& node) {
-  static const std::unordered_set<std::string_view> kNames = {
-      "_weight_norm", "abs",    "add",          "cat",       "chunk",       "clamp",  "clone",
-      "contiguous",   "cos",    "detach",       "dim",       "div",         "exp",    "expand",
-      "flatten",      "flip",   "index_select", "log",       "log_softmax", "mean",   "mul",
-      "narrow",       "neg",    "norm",         "numel",     "permute",     "pow",    "reciprocal",
-      "relu",         "repeat", "reshape",      "rsqrt",     "rsub",        "select", "sigmoid",
-      "sin",          "size",   "softmax",      "softplus",  "split",       "sqrt",   "square",
-      "squeeze",      "stack",  "sub",          "sum",       "t",           "tanh",   "transpose",
-      "tril",         "triu",   "unbind",       "unsqueeze", "view"};
-  if (node.op == Op::GetAttr) {
-    const std::string& name = node.get("name").text;
-    return name == "shape" || name == "ndim" || name == "T" || name == "mT" || name == "data";
-  }
+  if (node.op == Op::GetAttr || node.op == Op::Operator)
+    return operators::row_of(node).has(operators::kFolds) && !may_pass_out(node);
   if (ir::is_binary_arithmetic(node.op)) return node.op != Op::MatMul && !node.flag("inplace");
-  if (node.op == Op::Operator) return kNames.contains(aten_name(node)) && !has_keyword(node, "out");
   return node.op == Op::Neg || node.op == Op::Len || node.op == Op::GetItem || node.op == Op::Unpack ||
          node.op == Op::MakeTuple || node.op == Op::MakeList;
 }
 
-/// On CUDA, autocast computes these in float32.
+/// A number is divided by a tensor through its reciprocal, which autocast widens.
 bool may_be_widened(const ir::Node& node) {
-  static const std::unordered_set<std::string_view> kNames = {
-      "_weight_norm", "exp",   "log",     "log_softmax", "norm",   "pow",
-      "reciprocal",   "rsqrt", "softmax", "softplus",    "square", "sum"};
-  return node.op == Op::Pow || node.op == Op::TrueDiv || kNames.contains(aten_name(node));
+  return node.op == Op::Pow || node.op == Op::TrueDiv ||
+         operators::row_of(node).autocast == operators::Autocast::Widens;
 }
 
 bool has_dtype(std::span<const Value> values, bool (*test)(c10::ScalarType)) {
@@ -66,9 +53,9 @@ size_t memory_of(std::span<const Value> values) {
   return total;
 }
 
-class Folder {
+class TensorPrecomputer {
  public:
-  explicit Folder(Snapshot& snapshot)
+  explicit TensorPrecomputer(Snapshot& snapshot)
       : snapshot_(snapshot), exposed_(find_exposed(*snapshot.module)), rewriter_(*snapshot.module) {}
 
   void run() {
@@ -159,6 +146,6 @@ class Folder {
 
 }  // namespace
 
-void fold_tensors(Snapshot& snapshot) { Folder(snapshot).run(); }
+void fold_tensors(Snapshot& snapshot) { TensorPrecomputer(snapshot).run(); }
 
 }  // namespace rushlight::freezing

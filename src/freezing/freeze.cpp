@@ -15,7 +15,6 @@
 #include "interpreter/overrides.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
-#include "passes/remove_unused_slots.h"
 
 namespace rushlight::freezing {
 namespace {
@@ -175,7 +174,7 @@ class Freezer {
     frozen.state.clear();
     const std::vector<ir::Slot> slots = module.slots;
     std::unordered_map<size_t, size_t> slot_numbers;
-    for (const size_t slot : passes::remove_unused_slots(module)) {
+    for (const size_t slot : passes::drop_unused(module)) {
       slot_numbers[slot] = frozen.state.size();
       frozen.state.push_back(snapshot_.slots[slot]);
     }

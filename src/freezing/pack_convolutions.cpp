@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/cloner.h"
+#include "operators/table.h"
 #include "passes/rewriter.h"
 
 // oneDNN is fastest on channels-last tensors, while eager gives a contiguous result for a contiguous input.
@@ -20,34 +21,15 @@ using ir::Op;
 
 constexpr std::string_view kConvolution = "rushlight::conv2d";
 
-bool is_in_place(const ir::Node& node) { return aten_name(node).ends_with('_') || node.flag("inplace"); }
+bool is_in_place(const ir::Node& node) {
+  return operators::is_in_place(aten_name(node)) || node.flag("inplace");
+}
 
 /// Whether the numbers of the result do not depend on the layout, and its layout is that of its inputs.
 bool follows_layout(const ir::Node& node) {
-  static const std::unordered_set<std::string_view> kNames = {"adaptive_avg_pool2d",
-                                                              "add",
-                                                              "avg_pool2d",
-                                                              "clamp",
-                                                              "div",
-                                                              "elu",
-                                                              "gelu",
-                                                              "hardsigmoid",
-                                                              "hardswish",
-                                                              "hardtanh",
-                                                              "leaky_relu",
-                                                              "max_pool2d",
-                                                              "mish",
-                                                              "mul",
-                                                              "relu",
-                                                              "relu6",
-                                                              "sigmoid",
-                                                              "silu",
-                                                              "sub",
-                                                              "tanh"};
   if (node.op == Op::Add || node.op == Op::Sub || node.op == Op::Mul || node.op == Op::TrueDiv) return true;
-  std::string_view name = aten_name(node);
-  if (name.ends_with('_')) name.remove_suffix(1);
-  return kNames.contains(name) && !has_keyword(node, "out") && node.find("spread") == nullptr;
+  return operators::row_of(node).layout == operators::Layout::Follows && !may_pass_out(node) &&
+         node.find("spread") == nullptr;
 }
 
 /// An int, or one or two of them, as two.

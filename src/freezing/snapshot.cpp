@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interpreter/evaluate.h"
+#include "operators/table.h"
 #include "passes/rewriter.h"
 
 namespace rushlight::freezing {
@@ -36,22 +37,17 @@ Uses find_uses(const ir::Module& module) {
 }
 
 bool reads_only_metadata(const ir::Node& node) {
-  if (node.op == Op::GetAttr) {
-    const std::string& name = node.get("name").text;
-    return name == "shape" || name == "ndim" || name == "dtype" || name == "device";
-  }
-  const std::string_view name = aten_name(node);
-  return node.op == Op::IsKind || node.op == Op::Len || name == "dim" || name == "size" || name == "numel";
+  return node.op == Op::IsKind || node.op == Op::Len || operators::row_of(node).reads_only_metadata();
 }
 
-std::string_view aten_name(const ir::Node& node) {
-  constexpr std::string_view kPrefix = "aten::";
-  return node.kind().starts_with(kPrefix) ? node.kind().substr(kPrefix.size()) : "";
-}
+std::string_view aten_name(const ir::Node& node) { return operators::aten_name(node.kind()); }
 
-bool has_keyword(const ir::Node& node, std::string_view keyword) {
-  const ir::Literal* keywords = node.find("keywords");
-  return keywords != nullptr && std::ranges::count(keywords->items, keyword, &ir::Literal::text) > 0;
+bool may_pass_out(const ir::Node& node) {
+  const std::vector<std::string> keywords = names_in(node, "keywords");
+  // An overload that is named may have other names for its results, as `max.dim_max` does.
+  const bool writes_by_overload =
+      node.find("overload") != nullptr && (node.effects & ir::kWrites) != 0 && !keywords.empty();
+  return writes_by_overload || std::ranges::count(keywords, "out") > 0;
 }
 
 std::optional<Arguments> Arguments::of(const ir::Node& node) {

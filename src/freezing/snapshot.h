@@ -56,7 +56,8 @@ bool reads_only_metadata(const ir::Node& node);
 /// The name without its namespace for an operator of ATen, and otherwise empty.
 std::string_view aten_name(const ir::Node& node);
 
-bool has_keyword(const ir::Node& node, std::string_view keyword);
+/// Whether the call may give tensors to write its results to, of which an operator's row says nothing.
+bool may_pass_out(const ir::Node& node);
 
 /// The arguments of an operator node by their names in its schema.
 class Arguments {

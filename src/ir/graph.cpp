@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "ir/spelling.h"
+#include "ir/utf8.h"
 
 namespace rushlight::ir {
 namespace {
@@ -23,8 +24,7 @@ std::string format_source(const Location& location, bool with_caret) {
   const size_t end = offset(location.end_column);
   if (!with_caret || end <= begin) return result;
   const auto characters = [&](size_t from, size_t to) {
-    return std::ranges::count_if(line.substr(from, to - from),
-                                 [](char byte) { return (byte & 0xc0) != 0x80; });
+    return count_code_points(std::string_view(line).substr(from, to - from));
   };
   return result + "\n    " + std::string(characters(first, begin), ' ') +
          std::string(characters(begin, end), '^');

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "ir/utf8.h"
+
 namespace rushlight::ir {
 namespace {
 
@@ -10,18 +12,11 @@ namespace {
 size_t printable_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
-  if (text.size() < length) return 0;
-  uint32_t code = lead & (0x7fU >> length);
-  for (size_t index = 1; index < length; ++index) {
-    const auto byte = static_cast<uint8_t>(text[index]);
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = (code << 6) | (byte & 0x3f);
-  }
-  constexpr std::array<uint32_t, 3> kSmallest = {0xa0, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kSmallest[length - 2] && code <= 0x10ffff && !surrogate ? length : 0;
+  const std::string_view bytes = text.substr(0, lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4));
+  const char32_t point = decode(bytes).front();
+  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
+  // Only a well-formed character, in its shortest form, is encoded back to the same bytes.
+  return point >= 0xa0 && point <= 0x10ffff && !surrogate && encode(point) == bytes ? bytes.size() : 0;
 }
 
 std::string escape(std::string_view text, std::string_view also) {

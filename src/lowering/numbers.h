@@ -4,6 +4,9 @@
 
 // Python's arithmetic on bools, ints and floats. Where Python would raise, or an int would leave 64
 // bits, a check fails.
+//
+// This restates ir/arithmetic.h, and cannot call it: it computes nothing, but writes the primitives that
+// will. tests/lowering/test_numbers.py holds it to Python too.
 
 namespace rushlight::primitives {
 

@@ -7,7 +7,10 @@
 namespace rushlight::autodiff {
 
 /// Adds to `tracer.saved` what eager would keep for the backward pass of the operator that has just been
-/// decomposed. Where that is not known, it is all that the operator read and made.
+/// decomposed. `name` is the operator's, or "getitem" or "setitem" for a subscript.
 void note_saved(primitives::Tracer& tracer, std::string_view name, const primitives::Operand& result);
+
+/// For a rule whose row has `kSavesMoreByForm`: eager would keep this tensor too.
+void note_also_saved(primitives::Tracer& tracer, const primitives::Tensor& tensor);
 
 }  // namespace rushlight::autodiff

@@ -23,9 +23,9 @@ size_t weight(const Literal& literal) {
   return total;
 }
 
-class Folder {
+class ConstantPropagator {
  public:
-  explicit Folder(ir::Module& module) : module_(module), rewriter_(module) {}
+  explicit ConstantPropagator(ir::Module& module) : module_(module), rewriter_(module) {}
 
   bool run() {
     for (const ir::Function& function : module_.functions) fold(*function.body);
@@ -195,6 +195,6 @@ class Folder {
 
 }  // namespace
 
-bool fold_constants(ir::Module& module) { return Folder(module).run(); }
+bool fold_constants(ir::Module& module) { return ConstantPropagator(module).run(); }
 
 }  // namespace rushlight::passes

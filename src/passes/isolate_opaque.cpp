@@ -3,8 +3,6 @@
 #include "ir/builder.h"
 #include "ir/cloner.h"
 #include "ir/opaque.h"
-#include "passes/remove_dead_code.h"
-#include "passes/remove_unused_slots.h"
 #include "passes/rewriter.h"
 
 namespace rushlight::passes {
@@ -41,9 +39,6 @@ Isolated isolate_opaque(const ir::Module& module, const ir::Node& node) {
   std::erase_if(result.module->functions, [&](const ir::Function& old) { return old.name == entry.name; });
   result.module->functions.push_back(entry);
   result.module->methods = {std::move(method)};
-  remove_dead_code(*result.module);
-  result.slots = remove_unused_slots(*result.module);
-  result.module = result.module->clone();
   return result;
 }
 

@@ -4,6 +4,8 @@
 #include <compare>
 #include <limits>
 
+#include "ir/arithmetic.h"
+
 namespace rushlight::passes {
 namespace {
 
@@ -29,55 +31,23 @@ bool both(ir::Type type, const Literal& a, const Literal& b) {
   return type.may_be(a.kind) && type.may_be(b.kind);
 }
 
-Result integer_arithmetic(Op op, int64_t a, int64_t b) {
-  int64_t result = 0;
-  switch (op) {
-    case Op::Add:
-      return __builtin_add_overflow(a, b, &result) ? Result() : Literal::of_int(result);
-    case Op::Sub:
-      return __builtin_sub_overflow(a, b, &result) ? Result() : Literal::of_int(result);
-    case Op::Mul:
-      return __builtin_mul_overflow(a, b, &result) ? Result() : Literal::of_int(result);
-    case Op::FloorDiv:
-    case Op::Mod: {
-      if (b == 0 || (b == -1 && a == std::numeric_limits<int64_t>::min())) return std::nullopt;
-      const bool rounds_down = a % b != 0 && (a < 0) != (b < 0);
-      return Literal::of_int(op == Op::Mod ? (a % b) + (rounds_down ? b : 0)
-                                           : (a / b) - (rounds_down ? 1 : 0));
-    }
-    case Op::BitAnd:
-      return Literal::of_int(a & b);
-    case Op::BitOr:
-      return Literal::of_int(a | b);
-    case Op::BitXor:
-      return Literal::of_int(a ^ b);
-    default:
-      return std::nullopt;
-  }
+Result on_ints(Op op, int64_t a, int64_t b) {
+  const std::optional<int64_t> result = ir::int_arithmetic(op, a, b);
+  return result ? Literal::of_int(*result) : Result();
 }
 
 Result arithmetic(Op op, const Literal& a, const Literal& b) {
+  if (op == Op::Pow || op == Op::LShift || op == Op::RShift) return std::nullopt;
   if (both(ir::kIntegral, a, b) && op != Op::TrueDiv) {
-    Result result = integer_arithmetic(op, a.integer, b.integer);
-    const bool bitwise = op == Op::BitAnd || op == Op::BitOr || op == Op::BitXor;
-    if (result && bitwise && both(Kind::Bool, a, b)) result->kind = Kind::Bool;
+    Result result = on_ints(op, a.integer, b.integer);
+    if (result && ir::keeps_bools(op) && both(Kind::Bool, a, b)) result->kind = Kind::Bool;
     return result;
   }
   const std::optional<double> x = as_double(a);
   const std::optional<double> y = as_double(b);
-  if (!x || !y) return std::nullopt;
-  switch (op) {
-    case Op::Add:
-      return Literal::of_float(*x + *y);
-    case Op::Sub:
-      return Literal::of_float(*x - *y);
-    case Op::Mul:
-      return Literal::of_float(*x * *y);
-    case Op::TrueDiv:
-      return *y == 0 ? Result() : Literal::of_float(*x / *y);
-    default:
-      return std::nullopt;
-  }
+  const std::optional<double> result =
+      x && y && op <= Op::TrueDiv ? ir::float_arithmetic(op, *x, *y) : std::nullopt;
+  return result ? Literal::of_float(*result) : Result();
 }
 
 std::optional<std::partial_ordering> order(const Literal& a, const Literal& b) {
@@ -114,10 +84,7 @@ Result comparison(Op op, const Literal& a, const Literal& b) {
     return same ? Literal::of_bool(*same == (op == Op::Eq)) : Result();
   }
   const auto ordering = order(a, b);
-  if (!ordering) return std::nullopt;
-  if (op == Op::Lt) return Literal::of_bool(std::is_lt(*ordering));
-  if (op == Op::Le) return Literal::of_bool(std::is_lteq(*ordering));
-  return Literal::of_bool(op == Op::Gt ? std::is_gt(*ordering) : std::is_gteq(*ordering));
+  return ordering ? Literal::of_bool(ir::holds(op, *ordering)) : Result();
 }
 
 Result truth(const Literal& value) {
@@ -164,7 +131,7 @@ std::optional<Literal> compute(Op op, std::span<const Literal* const> operands) 
   switch (op) {
     case Op::Neg:
       if (a.kind == Kind::Float) return Literal::of_float(-a.real);
-      return ir::kIntegral.may_be(a.kind) ? integer_arithmetic(Op::Sub, 0, a.integer) : Result();
+      return ir::kIntegral.may_be(a.kind) ? on_ints(Op::Sub, 0, a.integer) : Result();
     case Op::Is:
       return both(kSymbolic | ir::kIntegral, a, b) ? Literal::of_bool(a == b) : Result();
     case Op::Contains:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "operators/table.h"
 #include "passes/rewriter.h"
 #include "passes/row_operators.h"
 
@@ -14,15 +15,17 @@ using ir::Node;
 using ir::Op;
 using ir::Value;
 
-/// Their effects end with the turn.
-constexpr std::string_view kContained =
-    " torch._C._set_grad_enabled autograd.fork autograd.grad autograd.jacobian autograd.hessian func.enter "
-    "func.exit "
-    "func.wrap func.unwrap func.tangent ";
-
-bool is_among(std::string_view name, std::string_view names) {
-  return names.find(" " + std::string(name) + " ") != std::string_view::npos;
-}
+/// The built-ins whose effects end with the turn.
+constexpr std::string_view kContained[] = {"torch._C._set_grad_enabled",
+                                           "autograd.fork",
+                                           "autograd.grad",
+                                           "autograd.jacobian",
+                                           "autograd.hessian",
+                                           "func.enter",
+                                           "func.exit",
+                                           "func.wrap",
+                                           "func.unwrap",
+                                           "func.tangent"};
 
 std::string_view name_of(const Node& node) {
   const ir::Literal* name = node.find("name");
@@ -134,21 +137,22 @@ class Matcher {
     return parts[0] == found_.index && parts[1] == next_ && parts[2]->type == Kind::None;
   }
 
-  bool is_fresh(const Value* value, std::string_view makers) const {
-    return is_inside(value, loop_) && value->node != nullptr && is_among(value->node->kind(), makers);
-  }
+  bool is_made_inside(const Value* value) const { return is_inside(value, loop_) && value->node != nullptr; }
 
   bool is_harmless(const Node& node) const {
     const std::string_view name = name_of(node);
     if (node.target != nullptr) return is_inside(node.target->parent, loop_);
     if (node.op == Op::Try) return only_raises(*node.regions[1]);
     if (node.op == Op::Return) return false;
-    if (node.op == Op::Builtin && is_among(name, kContained)) return true;
+    if (node.op == Op::Builtin && std::ranges::count(kContained, name) > 0) return true;
     // A batch that raises is run again turn by turn, so what only makes the message does not matter.
     if ((node.effects & ir::kWrites) == 0)
       return batching_of(node) != Batching::Unknown || only_raises(*node.parent, &node);
-    if (name == "aten::requires_grad_") return is_fresh(node.inputs[0], " aten::detach aten::clone ");
-    return node.op == Op::Method && name == "append" && is_fresh(node.inputs[0], " py::list ");
+    if (name == "aten::requires_grad_")
+      return is_made_inside(node.inputs[0]) &&
+             operators::row_of(*node.inputs[0]->node).has(operators::kNewVariable);
+    return node.op == Op::Method && name == "append" && is_made_inside(node.inputs[0]) &&
+           is_made_by(node.inputs[0], Op::MakeList);
   }
 
   bool accepts(Node& node) {
@@ -219,7 +223,8 @@ Node* joiner_of(const Node& append, const Users& users) {
   const bool is_plain =
       joiner->find("spread") == nullptr && joiner->inputs[0] == list &&
       (joiner->inputs.size() == 1 || (joiner->inputs.size() == 2 && is_int(joiner->inputs[1], 0)));
-  return is_plain && is_among(joiner->kind(), " aten::stack aten::cat ") ? joiner : nullptr;
+  // These two are named, since batch_rows.cpp rewrites each in a way of its own.
+  return is_plain && (joiner->kind() == "aten::stack" || joiner->kind() == "aten::cat") ? joiner : nullptr;
 }
 
 std::optional<RowLoop> match_row_loop(Node& loop, const Users& users) { return Matcher(loop, users).run(); }

@@ -7,7 +7,6 @@
 #include "ir/builder.h"
 #include "ir/cloner.h"
 #include "ir/opaque.h"
-#include "passes/pipeline.h"
 
 namespace rushlight::passes {
 namespace {
@@ -203,16 +202,19 @@ std::unique_ptr<ir::Module> log_path(const ir::Module& module, const std::string
 
 std::unique_ptr<ir::Module> follow_path(const ir::Module& module, const std::string& method,
                                         std::span<const int64_t> path) {
-  const std::unique_ptr<ir::Module> result = module.clone();
+  std::unique_ptr<ir::Module> result = module.clone();
   ir::Method& entry = method_named(*result, method);
   ir::Region* flat = Follower(module, result->arena, path).run(*module.find_function(entry.function)->body);
-  const std::string name = entry.function;
   while (result->find_function(entry.function) != nullptr)
     entry.function = variant_of(entry.function, "traced");
   result->functions.insert(result->functions.begin(), {entry.function, flat});
-  tidy(*result);
-  if (result->find_function(name) == nullptr) result->functions.front().name = entry.function = name;
-  return result->clone();
+  return result;
+}
+
+void restore_entry_name(ir::Module& flat, const ir::Module& source, const std::string& method) {
+  const std::string& name = source.find_method(method)->function;
+  if (flat.find_function(name) == nullptr)
+    flat.functions.front().name = method_named(flat, method).function = name;
 }
 
 }  // namespace rushlight::passes

@@ -17,4 +17,7 @@ std::unique_ptr<ir::Module> log_path(const ir::Module& module, const std::string
 std::unique_ptr<ir::Module> follow_path(const ir::Module& module, const std::string& method,
                                         std::span<const int64_t> path);
 
+/// Gives the function that `follow_path` made the name that it has in `source`, unless that is still in use.
+void restore_entry_name(ir::Module& flat, const ir::Module& source, const std::string& method);
+
 }  // namespace rushlight::passes

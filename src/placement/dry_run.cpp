@@ -9,6 +9,7 @@
 
 #include "interpreter/devices/contents.h"
 #include "interpreter/evaluate.h"
+#include "operators/table.h"
 #include "values/host.h"
 #include "values/python/python.h"
 #include "values/recursion.h"
@@ -50,8 +51,8 @@ bool ignores_elements(const ir::Node& node, std::span<const Value> inputs) {
   if (node.op == Op::Len || node.op == Op::Truth) return inputs[0].is(kSequence | Kind::Dict);
   if (!inputs[0].is(Kind::Tensor) || node.outputs.empty() || node.output()->type.may_be(Kind::Tensor))
     return false;
-  if (node.op == Op::GetAttr) return node.get("name").text != "shape";
-  return node.kind() == "aten::dim" || node.kind() == "aten::is_floating_point";
+  const operators::Result result = operators::row_of(node).result;
+  return node.op == Op::GetAttr ? result != operators::Result::Sizes : result == operators::Result::Kind;
 }
 
 Value repeated(const Value& element, c10::IntArrayRef sizes) {
@@ -73,7 +74,7 @@ std::optional<Value> stand_in(const ir::Node& node, std::span<const Value> input
   const at::Tensor& tensor = inputs[0].as_tensor();
   if (name == "aten::tolist") return repeated(tensor_item(tensor.new_empty({})), tensor.sizes());
   if (name == "aten::data_ptr") return Value::of_int(reinterpret_cast<int64_t>(inputs[0].identity()));
-  if (name == "aten::apply_" || name == "aten::map_" || name == "aten::map2_") return inputs[0];
+  if (operators::row_of(node).has(operators::kCallsBack)) return inputs[0];
   return std::nullopt;
 }
 

@@ -1,15 +1,14 @@
 """Every sample of torch's own operator database whose function is written in C, as an operator node."""
 
 import inspect
-import itertools
 import warnings
 
 import pytest
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
 
 from interpreter.oracle import assert_same, clone, kind_of, node
+from operator_samples import op_db, samples_of
 
 SAMPLES_EACH = 12
 UNINITIALIZED = ("empty", "resize_", "resize_as_")
@@ -53,7 +52,7 @@ def test_operator(info, function, method):
     compiled = node(f"aten::{function.__name__}", method=method)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for sample in itertools.islice(info.sample_inputs("cpu", dtype), SAMPLES_EACH):
+        for sample in samples_of(info, dtype, SAMPLES_EACH):
             args = (sample.input, *sample.args)
             if "Any" in map(kind_of, tree_leaves((args, sample.kwargs))):
                 continue

@@ -229,3 +229,17 @@ def test_floats_from_integers_follow_the_default_dtype_of_the_call():
         torch.testing.assert_close(frozen(x), module(x))
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_a_second_tensor_that_an_operator_changes_in_place_stays_state():
+    class Noisy(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("noise", torch.zeros(3))
+
+        def forward(self, x):
+            torch._C._nn.rrelu_with_noise_(x * 2, self.noise, 0.25, 0.25, True)
+            return self.noise * 2
+
+    module, x = Noisy(), torch.tensor([-1.0, 1.0, -2.0])
+    assert_same(freeze(copy.deepcopy(module), x), module, x)

@@ -10,15 +10,7 @@ from machine_code import assert_wholly_native, check, compare, function_from, sc
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-30, 30.0, -100.0, math.inf, -math.inf, math.nan]
 
-UNARY = """
-    neg abs sign square floor ceil trunc round frac reciprocal sqrt rsqrt exp expm1 log log1p log2 log10 erf
-    sin cos tan asin acos atan sinh cosh tanh sigmoid relu isnan isinf isfinite logical_not
-"""
-ACTIVATIONS = "relu6 silu mish hardsigmoid hardswish logsigmoid softplus hardtanh leaky_relu elu"
-BINARY = """
-    add sub mul div true_divide floor_divide remainder fmod pow maximum minimum max min atan2 logaddexp
-    xlogy eq ne lt le gt ge logical_and logical_or logical_xor
-"""
+BINARY = "add sub mul div true_divide floor_divide remainder fmod pow max min logaddexp"
 
 
 def program_of(expressions, parameters, directory):
@@ -27,10 +19,8 @@ def program_of(expressions, parameters, directory):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_pointwise_on_special_values(dtype, tmp_path):
-    expressions = [f"torch.{name}(x)" for name in UNARY.split()] + [
-        f"F.{name}(x)" for name in ACTIVATIONS.split()
-    ]
-    expressions += [f"torch.{name}(x[:, None], x)" for name in BINARY.split()]
+    """tests/operators/test_formulas.py has those that are formulas."""
+    expressions = ["x.isinf()", "x.isfinite()", *(f"torch.{name}(x[:, None], x)" for name in BINARY.split())]
     expressions += [f"x ** {exponent}" for exponent in (0, 1, 2, 3, 4, 0.5, -0.5, -1, -2, 1.7)]
     expressions += [
         "2 ** x",

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from machine_code import function_from, script
-from programs import ROOT
+from operator_table import ROWS, other_pointwise_calls, spellings
 
 UNARY = """
     abs absolute acos acosh arccos arcsin arctan asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1
@@ -21,7 +21,7 @@ BINARY = """
     remainder rsub sub subtract true_divide xlogy dist matmul mm clamp_min clamp_max
 """
 ALONG = "cumprod cumsum log_softmax logsumexp softmax amax argmin sum unsqueeze"
-ACTIVATIONS = "celu elu gelu hardsigmoid hardswish hardtanh leaky_relu mish relu6 selu silu softplus"
+ACTIVATIONS = "celu elu gelu hardsigmoid hardswish hardtanh leaky_relu mish relu6 silu softplus"
 # r is a row, of 3 by 3, and w is the same for all rows.
 OTHERS = """
     torch.addcdiv(r, w, r + 9); torch.addcmul(r, w, r); torch.bitwise_and(r > 0, w > 0)
@@ -53,6 +53,8 @@ EXPRESSIONS = [
     *(f"F.{name}(r)" for name in ACTIVATIONS.split()),
     *re.split(r"; |\n +", OTHERS.strip()),
 ]
+BATCHED = [row for row in ROWS if row.batching != "Unknown"]
+EXPRESSIONS += other_pointwise_calls(BATCHED, EXPRESSIONS, "rwr")
 PROGRAM = """
 TABLE = torch.arange(6.0).view(2, 3)
 def program(x, w):
@@ -60,10 +62,9 @@ def program(x, w):
 """
 
 
-def test_the_table_has_every_operator():
-    source = (ROOT / "src/passes/row_operators.cpp").read_text()
-    listed = " ".join(re.findall(r'"(.*)"', source.split("kOperators =")[1].split(";")[0])).split()
-    spelled = {*re.findall(r"\w+", " ".join(EXPRESSIONS)), "log_sigmoid"}
+def test_every_operator_that_is_batched_is_here():
+    listed = [name for row in BATCHED for name in spellings(row) if name[-1] != "_"]
+    spelled = set(re.findall(r"\w+", " ".join(EXPRESSIONS)))
     assert len(listed) > 150
     assert {name.removeprefix("linalg_") for name in listed} <= spelled
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "aten/signature.h"
+#include "operators/table.h"
 #include "values/python/python.h"
 
 namespace rushlight::runtime::placement {
@@ -32,28 +33,24 @@ struct Argument {
 
 bool is_among(std::string_view name, Names names) { return std::ranges::find(names, name) != names.end(); }
 
-/// These copy between devices, take only a shape or dtype from their other tensors, or treat each by itself.
-bool crosses_devices(std::string_view name) {
-  return name.starts_with("aten::_foreach_") ||
-         is_among(name, {"aten::to", "aten::type_as", "aten::copy_", "aten::copy", "aten::view_as",
-                         "aten::reshape_as", "aten::expand_as", "aten::resize_as_", "aten::is_same_size",
-                         "aten::is_set_to", "aten::result_type", "aten::broadcast_tensors",
-                         "aten::atleast_1d", "aten::atleast_2d", "aten::atleast_3d", "aten::pad_sequence"});
+bool crosses_devices(const ir::Node& node) {
+  const operators::Placement placement = operators::row_of(node).placement;
+  return placement == operators::Placement::Apart || placement == operators::Placement::SecondArgument;
 }
 
 Leeway leeway_of(const Signature& signature, const Parameter& parameter) {
-  const std::string& name = signature.name;
-  const bool in_place = (name.ends_with('_') && !name.ends_with("__")) || name.starts_with("aten::__i");
+  const operators::Row row = operators::row_of_qualified(signature.name);
+  const bool in_place = operators::is_in_place(signature.name);
   if (parameter.is_out || (in_place && &parameter == signature.parameters.data())) return Leeway::None;
   if (is_among(parameter.name, {"start", "value", "values"})) return Leeway::Scalar;
   // Only kernels that go element by element take a CPU scalar.
   if (parameter.takes == Takes::Tensors
-          ? name != "aten::einsum"
+          ? !row.has(operators::kListTakesCpuScalars)
           : parameter.takes == Takes::Tensor && is_among(parameter.name, {"index", "indices", "target"}))
     return Leeway::None;
   const bool read_by_host = is_among(parameter.name, {"batch_sizes", "lengths", "input_lengths",
                                                       "target_lengths", "tensor_indices_or_sections"}) ||
-                            (parameter.name == "targets" && name == "aten::ctc_loss");
+                            (parameter.name == "targets" && row.has(operators::kTargetsOnHost));
   return read_by_host || parameter.takes == Takes::OptionalTensors ? Leeway::Cpu : Leeway::CpuScalar;
 }
 
@@ -104,7 +101,7 @@ class Operands {
 
   void add_call(const ir::Node& node, const std::vector<Argument>& inputs) {
     const std::vector<Signature>* signatures = find_operator(node.operator_name);
-    if (signatures == nullptr || crosses_devices(node.operator_name)) return;
+    if (signatures == nullptr || crosses_devices(node)) return;
     const std::vector<Argument> arguments = spread_out(node, inputs);
     std::vector<Form> seen;
     seen.reserve(arguments.size());

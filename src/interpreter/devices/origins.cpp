@@ -11,11 +11,13 @@
 #include "interpreter/devices/contents.h"
 #include "ir/places.h"
 #include "ir/spelling.h"
+#include "operators/table.h"
 
 namespace rushlight::runtime::placement {
 namespace {
 
 using ir::Op;
+using operators::Placement;
 using Sources = std::vector<const ir::Value*>;
 
 constexpr size_t kMostOrigins = 3;
@@ -33,9 +35,7 @@ size_t position_in(const std::vector<ir::Value*>& values, const ir::Value& value
   return std::ranges::find(values, &value) - values.begin();
 }
 
-bool reads_sizes(const ir::Node& node) {
-  return node.kind() == "aten::size" || (node.op == Op::GetAttr && node.get("name").text == "shape");
-}
+Placement placement_of(const ir::Node& node) { return operators::row_of(node).placement; }
 
 /// The input that names the device of an operator's result, or null.
 const ir::Value* device_argument(const ir::Node& node) {
@@ -44,7 +44,7 @@ const ir::Value* device_argument(const ir::Node& node) {
     const ir::Value* given = node.inputs.end()[named - keywords.end()];
     return given->type.is(Kind::None) ? nullptr : given;
   }
-  const bool moves = node.kind() == "aten::to" && node.inputs.size() > 1 &&
+  const bool moves = placement_of(node) == Placement::SecondArgument && node.inputs.size() > 1 &&
                      node.inputs[1]->type.may_be(Kind::Device | Kind::Str | Kind::Int) &&
                      !node.inputs[1]->type.may_be(Kind::Tensor);
   return moves ? node.inputs[1] : nullptr;
@@ -52,7 +52,7 @@ const ir::Value* device_argument(const ir::Node& node) {
 
 bool makes_from_nothing(const ir::Node& node) {
   const std::vector<Signature>* signatures = find_operator(node.operator_name);
-  const bool factory = node.kind() == "aten::tensor" || node.kind() == "aten::as_tensor" ||
+  const bool factory = placement_of(node) == Placement::Default ||
                        (signatures != nullptr && std::ranges::any_of(*signatures, &Signature::factory));
   return factory && (node.inputs.empty() || !node.inputs[0]->type.may_be(Kind::Tensor));
 }
@@ -129,7 +129,7 @@ class Search {
     } else if (node->op == Op::Call) {
       for (const ir::Node* exit : returns_[node->get("callee").text])
         pending_.push_back({exit->inputs[position_in(node->outputs, value)], true});
-    } else if (node->regions.empty() && !reads_sizes(*node)) {
+    } else if (node->regions.empty() && operators::row_of(*node).result != operators::Result::Sizes) {
       if (node->op == Op::Operator) return visit_operator(*node);
       push(node->inputs, false);
     }
@@ -145,17 +145,16 @@ class Search {
   }
 
   void visit_operator(const ir::Node& node) {
-    const std::string_view name = node.kind();
     const std::string type = c10::Device(device_.type()).str();
     if (const ir::Value* given = device_argument(node)) {
       const bool fixed =
           given->node != nullptr && given->node->op == Op::Constant && !given->type.is(Kind::Int);
       if (!fixed || given->node->get("value").text.starts_with(type)) accept(result_of(node));
-    } else if (name == "aten::cpu" || name == "aten::cuda" || name == "aten::xpu") {
-      if (name == "aten::" + type) accept(result_of(node));
+    } else if (placement_of(node) == Placement::OwnName) {
+      if (operators::aten_name(node.kind()) == type) accept(result_of(node));
     } else if (makes_from_nothing(node)) {
       if (device_.is_cpu()) accept(result_of(node) + ", which was given no device");
-    } else if ((name == "aten::to" || name == "aten::type_as") && node.inputs.size() > 1 &&
+    } else if (placement_of(node) == Placement::SecondArgument && node.inputs.size() > 1 &&
                node.inputs[1]->type.is(Kind::Tensor)) {
       pending_.push_back({node.inputs[1], false});
     } else {

@@ -1,70 +1,67 @@
+// Operators that make a tensor of no other's elements.
+
 #include "lowering/rules/rule.h"
 
 namespace rushlight::primitives {
 namespace {
 
-constexpr const char* kUnknownForm = "this form of the call is not decomposed";
-
-/// Reads the parameters `dtype device`, from place `i` on.
-std::optional<Element> options(const Call& call, size_t i) {
-  const Operand& device = call.arguments[i + 1];
-  require(!call.has(i + 1) || (device.is(Kind::Device | Kind::Str) && device.text == "cpu"),
+/// The dtype, if one is given. The device must be the CPU.
+std::optional<Element> options(const Call& call) {
+  const Operand& device = call["device"];
+  require(!call.has("device") || (device.is(Kind::Device | Kind::Str) && device.text == "cpu"),
           "it is not for the CPU");
-  return call.element(i);
+  return call.element("dtype");
 }
 
-Shape shape_at(const Call& call, size_t i) {
-  require(call.arguments[i].is_sequence(), kUnknownForm);
-  Shape shape = call.integers(i);
+Shape shape_given(const Call& call) {
+  require(call["size"].is_sequence(), kUnknownForm);
+  Shape shape = call.integers("size");
   for (Node*& size : shape) size = call.tracer.settle(size);
   return shape;
 }
 
-Operand filled(const Call& call, const Shape& shape, const Operand& value, Element element) {
-  return call.result(call.b.broadcast(convert_number(call.tracer, value, element), shape));
+Operand filled(const Call& call, const Operand& value, Element otherwise) {
+  const Shape shape = shape_given(call);
+  return call.result(
+      call.b.broadcast(convert_number(call.tracer, value, options(call).value_or(otherwise)), shape));
 }
 
-/// Like the first argument. The parameters `dtype device requires_grad memory_format` begin at place `i`.
-Operand filled_like(const Call& call, const Operand& value, size_t i) {
-  Node* number = convert_number(call.tracer, value, options(call, i).value_or(call.tensor(0)->element));
-  return call.result_like(call.b.broadcast(number, call.tensor(0)->shape), call.arguments[i + 3]);
+Operand filled_like(const Call& call, const Operand& value) {
+  Node* number = convert_number(call.tracer, value, options(call).value_or(call.tensor("input")->element));
+  return call.result_like(call.b.broadcast(number, call.tensor("input")->shape), call["memory_format"]);
 }
 
-/// `empty` is `zeros`, which is one of the things that it may give.
+/// The rules of `zeros`, `zeros_like` and `new_zeros`, or of such a three.
 void add_constant_rules(Rules& rules, std::string_view plain, std::string_view like, std::string_view method,
                         int64_t value) {
-  rules.push_back({plain, "size... * dtype device requires_grad", Rule::kArithmetic, [=](const Call& c) {
-                     return filled(c, shape_at(c, 0), Operand::of(c.b.integer(value)),
-                                   options(c, 1).value_or(default_float(c.tracer)));
-                   }});
-  rules.push_back({like, "input * dtype device requires_grad memory_format", Rule::kArithmetic,
-                   [=](const Call& c) { return filled_like(c, Operand::of(c.b.integer(value)), 1); }});
-  rules.push_back(
-      {method, "input size... * dtype device requires_grad", Rule::kArithmetic, [=](const Call& c) {
-         return filled(c, shape_at(c, 1), Operand::of(c.b.integer(value)),
-                       options(c, 2).value_or(c.tensor(0)->element));
-       }});
+  const auto number = [=](const Call& c) { return Operand::of(c.b.integer(value)); };
+  rules.push_back({plain, "size... * dtype device requires_grad",
+                   [=](const Call& c) { return filled(c, number(c), default_float(c.tracer)); }});
+  rules.push_back({like, "input * dtype device requires_grad memory_format",
+                   [=](const Call& c) { return filled_like(c, number(c)); }});
+  rules.push_back({method, "input size... * dtype device requires_grad",
+                   [=](const Call& c) { return filled(c, number(c), c.tensor("input")->element); }});
 }
 
 Operand arange(const Call& call) {
   Builder& b = call.b;
-  Node* start = call.has(1) ? call.integer(0) : b.integer(0);
-  Node* step = call.has(2) ? call.integer(2) : b.integer(1);
-  Node* end = call.integer(call.has(1) ? 1 : 0);
-  require(b.decide(b.lt(b.integer(0), step)) && (call.has(1) || !call.has(2)), kUnknownForm);
+  Node* start = call.has("end") ? call.integer("first") : b.integer(0);
+  Node* step = call.has("step") ? call.integer("step") : b.integer(1);
+  Node* end = call.integer(call.has("end") ? "end" : "first");
+  require(b.decide(b.lt(b.integer(0), step)) && (call.has("end") || !call.has("step")), kUnknownForm);
   call.tracer.check(b.both(b.lt(start, end), b.invert(b.apply(Prim::SubOverflows, {end, start}))));
   Node* count = call.tracer.settle(b.add(b.div(b.sub(b.sub(end, start), b.integer(1)), step), b.integer(1)));
-  const Element element = options(call, 3).value_or(Element::Int64);
+  const Element element = options(call).value_or(Element::Int64);
   require(element != Element::Bool && element != Element::BFloat16, kUnknownForm);
   return call.result(b.cast(b.add(b.mul(b.iota(count), step), start), element));
 }
 
 Operand eye(const Call& call) {
   Builder& b = call.b;
-  const Shape shape = {call.tracer.settle(call.integer(0)),
-                       call.tracer.settle(call.integer(call.has(1) ? 1 : 0))};
+  const Shape shape = {call.tracer.settle(call.integer("n")),
+                       call.tracer.settle(call.integer(call.has("m") ? "m" : "n"))};
   Node* on_diagonal = b.eq(b.spread(b.iota(shape[0]), shape, {0}), b.spread(b.iota(shape[1]), shape, {1}));
-  return call.result(b.cast(on_diagonal, options(call, 2).value_or(default_float(call.tracer))));
+  return call.result(b.cast(on_diagonal, options(call).value_or(default_float(call.tracer))));
 }
 
 void gather_numbers(const Operand& data, std::vector<Operand>& numbers) {
@@ -89,10 +86,10 @@ Node* stack_numbers(const Call& call, const Operand& data, Element element) {
 
 Operand from_numbers(const Call& call) {
   std::vector<Operand> numbers;
-  gather_numbers(call.arguments[0], numbers);
-  const std::optional<Element> element = options(call, 1);
+  gather_numbers(call["data"], numbers);
+  const std::optional<Element> element = options(call);
   return call.result(
-      stack_numbers(call, call.arguments[0], element ? *element : result_type(call.tracer, numbers)));
+      stack_numbers(call, call["data"], element ? *element : result_type(call.tracer, numbers)));
 }
 
 }  // namespace
@@ -100,28 +97,24 @@ Operand from_numbers(const Call& call) {
 Rules factory_rules() {
   using C = const Call&;
   Rules rules = {
-      {"full", "size fill_value * dtype device requires_grad", Rule::kArithmetic,
-       [](C c) {
-         return filled(c, shape_at(c, 0), c.arguments[1],
-                       options(c, 2).value_or(result_type(c.tracer, {&c.arguments[1], 1})));
-       }},
-      {"full_like", "input fill_value * dtype device requires_grad memory_format", Rule::kArithmetic,
-       [](C c) { return filled_like(c, c.arguments[1], 2); }},
-      {"new_full", "input size fill_value * dtype device requires_grad", Rule::kArithmetic,
-       [](C c) {
-         return filled(c, shape_at(c, 1), c.arguments[2], options(c, 3).value_or(c.tensor(0)->element));
-       }},
-      {"arange", "first end? step? * dtype device requires_grad", Rule::kArithmetic, arange},
-      {"eye", "n m? * dtype device requires_grad", Rule::kArithmetic, eye},
-      {"tensor", "data * dtype device requires_grad", Rule::kArithmetic, from_numbers},
+      {"full", "size fill_value * dtype device requires_grad",
+       [](C c) { return filled(c, c["fill_value"], result_type(c.tracer, {&c["fill_value"], 1})); }},
+      {"full_like", "input fill_value * dtype device requires_grad memory_format",
+       [](C c) { return filled_like(c, c["fill_value"]); }},
+      {"new_full", "input size fill_value * dtype device requires_grad",
+       [](C c) { return filled(c, c["fill_value"], c.tensor("input")->element); }},
+      {"arange", "first end? step? * dtype device requires_grad", arange},
+      {"eye", "n m? * dtype device requires_grad", eye},
+      {"tensor", "data * dtype device requires_grad", from_numbers},
   };
-  add_constant_rules(rules, "zeros empty", "zeros_like empty_like", "new_zeros new_empty", 0);
+  add_constant_rules(rules, "zeros", "zeros_like", "new_zeros", 0);
   add_constant_rules(rules, "ones", "ones_like", "new_ones", 1);
+  // Zeros are one of the things that `empty` may give.
+  add_constant_rules(rules, "empty", "empty_like", "new_empty", 0);
   for (Rule& rule : rules) {
-    const size_t from_end = rule.parameters.ends_with("requires_grad") ? 1 : 2;
-    rule.apply = [from_end, make = rule.apply](C c) {
+    rule.apply = [make = rule.apply](C c) {
       Operand made = make(c);
-      if (c.flag(c.arguments.size() - from_end)) c.tracer.require_grad(made.tensor);
+      if (c.flag("requires_grad")) c.tracer.require_grad(made.tensor);
       return made;
     };
   }

@@ -1,3 +1,5 @@
+// Subscripts of a tensor, read and written.
+
 #include <ranges>
 
 #include "lowering/rules/rule.h"

@@ -1,3 +1,5 @@
+// Pooling with small windows.
+
 #include <array>
 
 #include "lowering/rules/rule.h"
@@ -5,41 +7,41 @@
 namespace rushlight::primitives {
 namespace {
 
-constexpr const char* kUnknownForm = "this form of pooling is left to the library";
+constexpr const char* kLeftToLibrary = "this form of pooling is left to the library";
 constexpr int64_t kLargestWindow = 9;
 
 using Pair = std::array<int64_t, 2>;
 
-Pair pair_at(const Call& call, size_t i, Pair otherwise) {
-  const Nodes given = call.has(i) ? call.integers(i) : Nodes();
-  require(given.size() <= 2, kUnknownForm);
+Pair pair_at(const Call& call, std::string_view name, Pair otherwise) {
+  const Nodes given = call.has(name) ? call.integers(name) : Nodes();
+  require(given.size() <= 2, kLeftToLibrary);
   return given.empty() ? otherwise : Pair{call.b.fix(given.front()), call.b.fix(given.back())};
 }
 
 /// The result is laid out like the images. One that is both channels-last and contiguous could be either.
 Order order_of_images(const Call& call) {
-  const Tensor& images = *call.tensor(0);
-  require(images.rank() == 4 && images.element >= Element::Float32 && !images.loose, kUnknownForm);
+  const Tensor& images = *call.tensor("input");
+  require(images.rank() == 4 && images.element >= Element::Float32 && !images.loose, kLeftToLibrary);
   const bool channels_last = has_dense_strides(call.b, images, channels_last_order(4));
-  require(channels_last != is_contiguous(call.b, images), kUnknownForm);
+  require(channels_last != is_contiguous(call.b, images), kLeftToLibrary);
   return channels_last ? channels_last_order(4) : row_major_order(4);
 }
 
-/// Folds each window with `combine`. The parameters begin `input kernel_size stride padding`. A place in
-/// the padding counts as the nearest one inside, which leaves a maximum as it is.
+/// Folds each window with `combine`. A place in the padding counts as the nearest one inside, which leaves a
+/// maximum as it is.
 Node* fold_windows(const Call& call, Prim combine) {
   Builder& b = call.b;
-  Node* x = call.read(0);
-  const Pair window = pair_at(call, 1, {});
-  const Pair stride = pair_at(call, 2, window);
-  const Pair padding = pair_at(call, 3, {});
+  Node* x = call.read("input");
+  const Pair window = pair_at(call, "kernel_size", {});
+  const Pair stride = pair_at(call, "stride", window);
+  const Pair padding = pair_at(call, "padding", {});
   const bool is_padded = padding != Pair{};
-  require(window[0] * window[1] <= kLargestWindow && (combine == Prim::Max || !is_padded), kUnknownForm);
+  require(window[0] * window[1] <= kLargestWindow && (combine == Prim::Max || !is_padded), kLeftToLibrary);
   Shape shape = x->shape;
   for (size_t k = 0; k < 2; ++k) {
-    require(window[k] > 0 && stride[k] > 0 && padding[k] >= 0 && 2 * padding[k] <= window[k], kUnknownForm);
+    require(window[k] > 0 && stride[k] > 0 && padding[k] >= 0 && 2 * padding[k] <= window[k], kLeftToLibrary);
     Node* room = b.add(x->shape[2 + k], b.integer(2 * padding[k] - window[k]));
-    require(b.decide(b.le(b.integer(0), room)), kUnknownForm);
+    require(b.decide(b.le(b.integer(0), room)), kLeftToLibrary);
     shape[2 + k] = call.tracer.settle(b.add(b.div(room, b.integer(stride[k])), b.integer(1)));
   }
   Node* total = nullptr;
@@ -65,14 +67,14 @@ Node* fold_windows(const Call& call, Prim combine) {
 
 Operand max_pool(const Call& call) {
   const Order order = order_of_images(call);
-  require(pair_at(call, 4, {1, 1}) == Pair{1, 1} && !call.flag(5), kUnknownForm);
-  require(!call.read(0)->is_tracked(), "its derivative is not decomposed");
+  require(pair_at(call, "dilation", {1, 1}) == Pair{1, 1} && !call.flag("ceil_mode"), kLeftToLibrary);
+  require(!call.read("input")->is_tracked(), "its derivative is not decomposed");
   return call.result(fold_windows(call, Prim::Max), order);
 }
 
 Operand average_pool(const Call& call) {
   const Order order = order_of_images(call);
-  require(!call.flag(4) && !call.has(6), kUnknownForm);
+  require(!call.flag("ceil_mode") && !call.has("divisor_override"), kLeftToLibrary);
   return call.result(fold_windows(call, Prim::Add), order);
 }
 
@@ -80,10 +82,9 @@ Operand average_pool(const Call& call) {
 
 Rules pooling_rules() {
   return {
-      {"max_pool2d", "input kernel_size stride? padding? dilation? ceil_mode?", Rule::kBeatsLibrary,
-       max_pool},
+      {"max_pool2d", "input kernel_size stride? padding? dilation? ceil_mode?", max_pool},
       {"avg_pool2d", "input kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?",
-       Rule::kArithmetic, average_pool},
+       average_pool},
   };
 }
 

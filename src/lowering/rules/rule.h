@@ -1,34 +1,45 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
 #include "lowering/rules/decompose.h"
 
-// What the tables of rules are made of.
+// What rules are made of. An operator's row in operators/rows says that it is fused, and its rule says how.
 
 namespace rushlight::primitives {
 
-/// A call with one argument for each parameter of its rule; None where it was left out.
+inline constexpr const char* kUnknownForm = "this form of the call is not decomposed";
+
+/// A call with one argument for each parameter of its rule; None where it was left out. To ask for a name
+/// that the rule does not have is a std::logic_error.
 struct Call {
   Tracer& tracer;
   Builder& b;
+  std::span<const std::string_view> names;
   std::vector<Operand> arguments;
   bool method = false;
   bool is_syntax = false;
 
-  bool has(size_t i) const { return arguments[i].kind != Kind::None; }
-  const TensorRef& tensor(size_t i) const;
-  Node* read(size_t i) const { return tracer.read(*tensor(i)); }
+  const Operand& operator[](std::string_view name) const;
+  bool has(std::string_view name) const { return (*this)[name].kind != Kind::None; }
+  const TensorRef& tensor(std::string_view name) const;
+  Node* read(std::string_view name) const { return tracer.read(*tensor(name)); }
   /// The same, but that it must be of floats.
-  Node* read_floats(size_t i) const;
-  Node* integer(size_t i) const;
+  Node* read_floats(std::string_view name) const;
+  Node* integer(std::string_view name) const;
   /// One int, or a sequence of them.
-  Nodes integers(size_t i) const;
+  Nodes integers(std::string_view name) const;
   /// A number in the element type of `like`.
-  Node* number(size_t i, const Node* like, double otherwise) const;
-  bool flag(size_t i, bool otherwise = false) const;
+  Node* number(std::string_view name, const Node* like, double otherwise) const;
+  bool flag(std::string_view name, bool otherwise = false) const;
   /// A dimension of a tensor of this rank, counted from the front.
-  int axis(size_t i, int rank, int otherwise = 0) const;
-  std::vector<int> axes(size_t i, int rank) const;
-  std::optional<Element> element(size_t i) const;
+  int axis(std::string_view name, int rank, int otherwise = 0) const;
+  std::vector<int> axes(std::string_view name, int rank) const;
+  std::optional<Element> element(std::string_view name) const;
 
   Operand result(Node* value, const Order& order = {}) const {
     return Operand::of(tracer.make(value, order));
@@ -41,48 +52,57 @@ struct Call {
 };
 
 struct Rule {
-  enum Traits : uint8_t {
-    kFree = 0,
-    /// It computes elements.
-    kArithmetic = 1,
-    /// It does, and with a trailing underscore writes them to its first argument.
-    kHasInPlace = 3,
-    /// It does, and is worth a kernel even alone.
-    kBeatsLibrary = 5,
-  };
-
-  /// Separated by spaces.
-  std::string_view names;
+  /// The first name in the operator's row.
+  std::string_view name;
   /// Separated by spaces. "?" ends an optional one. "..." ends a sequence of ints that may be spelled
   /// item by item. Those after "*" go by keyword.
   std::string_view parameters;
-  Traits traits;
   std::function<Operand(const Call&)> apply;
 };
 using Rules = std::vector<Rule>;
 
-Rules pointwise_rules();
-Rules view_rules();
-Rules copy_rules();
-Rules reduction_rules();
-Rules product_rules();
+// Each is in the file of its name.
+Rules activation_rules();
+Rules arithmetic_rules();
 Rules attention_rules();
-Rules pooling_rules();
+Rules callback_rules();
+Rules conversion_rules();
+Rules convolution_rules();
+Rules copy_rules();
+Rules einsum_rules();
 Rules factory_rules();
+Rules formula_rules();
+Rules gathering_rules();
+Rules norm_rules();
+Rules pooling_rules();
+Rules product_rules();
+Rules query_rules();
+Rules recurrent_rules();
+Rules reduction_rules();
+Rules selection_rules();
+Rules view_rules();
 
-// Parts that several tables use.
+// call.cpp
 const TensorRef& tensor_of(const Operand& operand);
 Node* integer_of(const Operand& operand);
 int wrap_axis(int64_t axis, int rank);
+
+// dtypes.cpp
+/// 0 for bools, 1 for ints and 2 for floats.
+int category_of(Element element);
 /// A Python number as an element, if it is in range.
 Node* convert_number(Tracer& tracer, const Operand& number, Element element);
 /// `torch.result_type`, over tensors and numbers.
 Element result_type(Tracer& tracer, std::span<const Operand> operands);
 Element default_float(const Tracer& tracer);
+
+// layouts.cpp
 /// The order of `empty_like`, for a memory format that may be None.
 Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format = {});
 /// Whether `suggest_memory_format` says channels last.
 bool is_channels_last(Tracer& tracer, const TensorRef& tensor);
+
+// tensor_views.cpp
 /// A position in [0, size) from one that may count from the end.
 Node* wrap_index(Tracer& tracer, Node* index, Node* size);
 TensorRef select(Tracer& tracer, const TensorRef& tensor, int axis, Node* index);
@@ -91,6 +111,12 @@ TensorRef narrow(Tracer& tracer, const TensorRef& tensor, int axis, Node* start,
                  Node* step = nullptr);
 TensorRef unsqueeze(Tracer& tracer, const TensorRef& tensor, int axis);
 TensorRef permute(Tracer& tracer, const TensorRef& tensor, const std::vector<int>& axes);
+TensorRef transpose(Tracer& tracer, const TensorRef& tensor, int a, int b);
+/// `tensor.t()`
+TensorRef matrix_transpose(Tracer& tracer, const TensorRef& tensor);
+TensorRef detach(Tracer& tracer, const TensorRef& tensor);
+
+// indexing.cpp
 /// `destination.copy_(source)`, from a tensor or a number.
 void assign(Tracer& tracer, const TensorRef& destination, const Operand& source);
 

@@ -3,6 +3,7 @@
 #include <limits>
 #include <optional>
 
+#include "ir/arithmetic.h"
 #include "values/error.h"
 #include "values/python/python.h"
 #include "values/tensor.h"
@@ -16,21 +17,6 @@ using Complex = std::complex<double>;
 constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 
 [[noreturn]] void raise_zero_division(std::string message) { raise("ZeroDivisionError", std::move(message)); }
-
-int64_t multiply(int64_t a, int64_t b) {
-  int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) raise_int_overflow();
-  return product;
-}
-
-int64_t int_power(int64_t base, int64_t exponent) {
-  int64_t result = 1;
-  for (; exponent > 0; exponent /= 2) {
-    if (exponent % 2 == 1) result = multiply(result, base);
-    if (exponent > 1) base = multiply(base, base);
-  }
-  return result;
-}
 
 Complex complex_quotient(Complex a, Complex b) {
   if (b == 0.0) raise_zero_division("complex division by zero");
@@ -74,21 +60,6 @@ Value float_power(double base, double exponent) {
   return Value::of_float(result);
 }
 
-/// The quotient and remainder, as CPython's float_divmod rounds them.
-std::pair<double, double> float_divmod(double a, double b) {
-  double remainder = std::fmod(a, b);
-  double quotient = (a - remainder) / b;
-  if (remainder == 0) {
-    remainder = std::copysign(0.0, b);
-  } else if ((b < 0) != (remainder < 0)) {
-    remainder += b;
-    quotient -= 1;
-  }
-  if (quotient == 0) return {std::copysign(0.0, a / b), remainder};
-  const double floored = std::floor(quotient);
-  return {quotient - floored > 0.5 ? floored + 1 : floored, remainder};
-}
-
 double int_quotient(int64_t a, int64_t b) {
   constexpr int64_t kExact = int64_t{1} << 53;
   if (b == 0) raise_zero_division("division by zero");
@@ -106,68 +77,23 @@ double int_quotient(int64_t a, int64_t b) {
 }
 
 std::optional<Value> on_ints(Op op, int64_t a, int64_t b) {
-  int64_t result = 0;
+  if (const std::optional<int64_t> result = ir::int_arithmetic(op, a, b)) return Value::of_int(*result);
+  if (op == Op::TrueDiv) return Value::of_float(int_quotient(a, b));
+  if (op == Op::Pow && b < 0) return float_power(static_cast<double>(a), static_cast<double>(b));
+  if (op == Op::MatMul) return std::nullopt;
   if ((op == Op::LShift || op == Op::RShift) && b < 0) raise("ValueError", "negative shift count");
-  switch (op) {
-    case Op::Add:
-      if (__builtin_add_overflow(a, b, &result)) raise_int_overflow();
-      return Value::of_int(result);
-    case Op::Sub:
-      if (__builtin_sub_overflow(a, b, &result)) raise_int_overflow();
-      return Value::of_int(result);
-    case Op::Mul:
-      return Value::of_int(multiply(a, b));
-    case Op::TrueDiv:
-      return Value::of_float(int_quotient(a, b));
-    case Op::FloorDiv:
-      if (b == 0) raise_zero_division("integer division or modulo by zero");
-      if (b == -1) return Value::of_int(multiply(a, b));
-      return Value::of_int(a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0));
-    case Op::Mod:
-      if (b == 0) raise_zero_division("integer modulo by zero");
-      result = b == -1 ? 0 : a % b;
-      return Value::of_int(result != 0 && (result < 0) != (b < 0) ? result + b : result);
-    case Op::Pow:
-      return b < 0 ? float_power(static_cast<double>(a), static_cast<double>(b))
-                   : Value::of_int(int_power(a, b));
-    case Op::LShift:
-      if (a != 0 && (b > 63 || (a << b) >> b != a)) raise_int_overflow();
-      return Value::of_int(a == 0 ? 0 : a << b);
-    case Op::RShift:
-      return Value::of_int(a >> std::min<int64_t>(b, 63));
-    case Op::BitAnd:
-      return Value::of_int(a & b);
-    case Op::BitOr:
-      return Value::of_int(a | b);
-    case Op::BitXor:
-      return Value::of_int(a ^ b);
-    default:
-      return std::nullopt;
-  }
+  if (op == Op::FloorDiv && b == 0) raise_zero_division("integer division or modulo by zero");
+  if (op == Op::Mod && b == 0) raise_zero_division("integer modulo by zero");
+  raise_int_overflow();
 }
 
 std::optional<Value> on_floats(Op op, double a, double b) {
-  switch (op) {
-    case Op::Add:
-      return Value::of_float(a + b);
-    case Op::Sub:
-      return Value::of_float(a - b);
-    case Op::Mul:
-      return Value::of_float(a * b);
-    case Op::TrueDiv:
-      if (b == 0) raise_zero_division("float division by zero");
-      return Value::of_float(a / b);
-    case Op::FloorDiv:
-      if (b == 0) raise_zero_division("float floor division by zero");
-      return Value::of_float(float_divmod(a, b).first);
-    case Op::Mod:
-      if (b == 0) raise_zero_division("float modulo");
-      return Value::of_float(float_divmod(a, b).second);
-    case Op::Pow:
-      return float_power(a, b);
-    default:
-      return std::nullopt;
-  }
+  if (const std::optional<double> result = ir::float_arithmetic(op, a, b)) return Value::of_float(*result);
+  if (op == Op::Pow) return float_power(a, b);
+  if (op == Op::TrueDiv) raise_zero_division("float division by zero");
+  if (op == Op::FloorDiv) raise_zero_division("float floor division by zero");
+  if (op == Op::Mod) raise_zero_division("float modulo");
+  return std::nullopt;
 }
 
 std::optional<Value> on_complexes(Op op, Complex a, Complex b) {
@@ -191,7 +117,7 @@ std::optional<Value> on_complexes(Op op, Complex a, Complex b) {
 std::optional<Value> on_numbers(Op op, const Value& left, const Value& right) {
   if (left.is(ir::kIntegral) && right.is(ir::kIntegral)) {
     std::optional<Value> result = on_ints(op, left.as_int(), right.as_int());
-    const bool logical = op >= Op::BitAnd && left.is(Kind::Bool) && right.is(Kind::Bool);
+    const bool logical = ir::keeps_bools(op) && left.is(Kind::Bool) && right.is(Kind::Bool);
     return logical && result ? Value::of_bool(result->as_bool()) : result;
   }
   if (left.is(ir::kReal) && right.is(ir::kReal)) return on_floats(op, to_double(left), to_double(right));

@@ -5,8 +5,8 @@
 
 #include "values/error.h"
 #include "values/host.h"
+#include "values/python/characters.h"
 #include "values/python/python.h"
-#include "values/python/utf8.h"
 #include "values/python/walks.h"
 #include "values/routine.h"
 #include "values/tensor.h"

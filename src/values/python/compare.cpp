@@ -2,6 +2,7 @@
 #include <cmath>
 #include <functional>
 
+#include "ir/arithmetic.h"
 #include "values/error.h"
 #include "values/python/python.h"
 #include "values/recursion.h"
@@ -11,24 +12,6 @@ namespace rushlight::runtime {
 namespace {
 
 using ir::Op;
-
-template <class T>
-bool holds(Op op, const T& a, const T& b) {
-  switch (op) {
-    case Op::Eq:
-      return a == b;
-    case Op::Ne:
-      return a != b;
-    case Op::Lt:
-      return a < b;
-    case Op::Le:
-      return a <= b;
-    case Op::Gt:
-      return a > b;
-    default:
-      return a >= b;
-  }
-}
 
 /// Holds every int and every float exactly, as Python's comparison of the two needs.
 long double exactly(const Value& real) {
@@ -92,7 +75,7 @@ Value order_sequences(Op op, const std::vector<Value>& left, const std::vector<V
   const auto [a, b] = std::ranges::mismatch(left, right, [](const Value& one, const Value& other) {
     return !(one.is(Kind::Float) && std::isnan(one.as_float())) && same_or_equal(one, other);
   });
-  if (a == left.end() || b == right.end()) return Value::of_bool(holds(op, left.size(), right.size()));
+  if (a == left.end() || b == right.end()) return Value::of_bool(ir::holds(op, left.size() <=> right.size()));
   return compare(op, *a, *b);
 }
 
@@ -157,9 +140,9 @@ Value value_of_member(const Value& member) { return Value::of_literal(member.as_
 Value compare(Op op, const Value& left, const Value& right) {
   constexpr ir::Type kNumeric = ir::kNumber | Kind::Tensor;
   if (left.is(ir::kReal) && right.is(ir::kReal))
-    return Value::of_bool(holds(op, exactly(left), exactly(right)));
+    return Value::of_bool(ir::holds(op, exactly(left) <=> exactly(right)));
   if (left.is(Kind::Str) && right.is(Kind::Str))
-    return Value::of_bool(holds(op, left.as_str(), right.as_str()));
+    return Value::of_bool(ir::holds(op, left.as_str() <=> right.as_str()));
   if ((left.is(Kind::Tensor) && right.is(kNumeric)) || (right.is(Kind::Tensor) && left.is(kNumeric))) {
     return tensor_binary(op, left, right, /*inplace=*/false);
   }
@@ -172,7 +155,7 @@ Value compare(Op op, const Value& left, const Value& right) {
   if (left.is(Kind::Set) && right.is(Kind::Set)) {
     const Dict& a = left.as_dict();
     const Dict& b = right.as_dict();
-    return Value::of_bool(holds(op, a.size(), b.size()) &&
+    return Value::of_bool(ir::holds(op, a.size() <=> b.size()) &&
                           (op <= Op::Le ? is_subset(a, b) : is_subset(b, a)));
   }
   const std::string symbol = op == Op::Lt ? "<" : op == Op::Le ? "<=" : op == Op::Gt ? ">" : ">=";

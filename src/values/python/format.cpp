@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "values/error.h"
+#include "values/python/characters.h"
 #include "values/python/python.h"
-#include "values/python/utf8.h"
 #include "values/tensor.h"
 
 namespace rushlight::runtime {

@@ -1,6 +1,6 @@
 #include "values/python/indexed_text.h"
 
-#include "values/python/utf8.h"
+#include "values/python/characters.h"
 
 namespace rushlight::runtime {
 namespace {

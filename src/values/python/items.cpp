@@ -4,10 +4,10 @@
 #include "values/cycles.h"
 #include "values/error.h"
 #include "values/host_function.h"
+#include "values/python/characters.h"
 #include "values/python/indexed_text.h"
 #include "values/python/python.h"
 #include "values/python/sets.h"
-#include "values/python/utf8.h"
 #include "values/python/walks.h"
 #include "values/tensor.h"
 

@@ -4,9 +4,9 @@
 
 #include "values/error.h"
 #include "values/python/attribute.h"
+#include "values/python/characters.h"
 #include "values/python/indexed_text.h"
 #include "values/python/python.h"
-#include "values/python/utf8.h"
 #include "values/routine.h"
 
 namespace rushlight::runtime {

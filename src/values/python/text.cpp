@@ -6,8 +6,8 @@
 
 #include "values/error.h"
 #include "values/names.h"
+#include "values/python/characters.h"
 #include "values/python/python.h"
-#include "values/python/utf8.h"
 #include "values/recursion.h"
 #include "values/tensor.h"
 

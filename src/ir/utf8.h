@@ -5,9 +5,10 @@
 #include <string>
 #include <string_view>
 
-// A str is held as UTF-8 and indexed by code point.
+// UTF-8, in which literals and strs are held. Surrogates pass, as a str may hold them, and nothing is
+// validated.
 
-namespace rushlight::runtime {
+namespace rushlight::ir {
 
 inline bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80; }
 
@@ -46,11 +47,4 @@ inline std::string encode(std::u32string_view points) {
 
 inline std::string encode(char32_t point) { return encode({&point, 1}); }
 
-/// What `str.isspace` accepts.
-inline bool is_space(char32_t point) {
-  return (point >= 9 && point <= 13) || (point >= 28 && point <= 32) || point == 0x85 || point == 0xa0 ||
-         point == 0x1680 || (point >= 0x2000 && point <= 0x200a) || point == 0x2028 || point == 0x2029 ||
-         point == 0x202f || point == 0x205f || point == 0x3000;
-}
-
-}  // namespace rushlight::runtime
+}  // namespace rushlight::ir

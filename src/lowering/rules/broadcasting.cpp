@@ -1,0 +1,53 @@
+// What all pointwise operators share: promotion, broadcasting and the strides of the result.
+
+#include "lowering/rules/broadcasting.h"
+
+namespace rushlight::primitives {
+namespace {
+
+Element computing_type(const Call& call, std::span<const Operand> operands, Takes takes) {
+  const Element element = result_type(call.tracer, operands);
+  const bool accepted = takes == Takes::Numbers ? element != Element::Bool
+                        : takes == Takes::Bits  ? !is_float(element)
+                                                : takes != Takes::Floats || is_float(element);
+  require(accepted, "it is not decomposed for this dtype");
+  if (takes == Takes::AsBools) return Element::Bool;
+  return takes == Takes::AsFloats && !is_float(element) ? default_float(call.tracer) : element;
+}
+
+}  // namespace
+
+Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands, Takes takes,
+                            const Formula& formula, Numbers numbers, size_t conditions) {
+  const Element element = computing_type(call, operands.subspan(conditions), takes);
+  const Element common = takes == Takes::AsBools ? result_type(call.tracer, operands) : element;
+  Shape shape;
+  std::vector<TensorRef> tensors;
+  for (const Operand& operand : operands) {
+    if (operand.number != nullptr) continue;
+    const bool is_converted = tensor_of(operand)->element != common && &operand >= &operands[conditions];
+    // Eager converts an operand into a dense copy first, whose strides then decide the result's.
+    tensors.push_back(is_converted ? laid_out(operand.tensor->shape, strides_like(call.b, operand.tensor))
+                                   : operand.tensor);
+    shape = call.tracer.broadcast_shapes(shape, operand.tensor->shape);
+  }
+  Builder& b = call.b;
+  Nodes values;
+  for (const Operand& operand : operands) {
+    const Element own = values.size() < conditions ? Element::Bool : element;
+    Node* value = operand.tensor ? b.cast(call.tracer.read(*operand.tensor), own)
+                                 : convert_number(call.tracer, operand, own);
+    value = b.cast(value, working_type(own));
+    values.push_back(operand.tensor ? b.broadcast(value, shape) : value);
+  }
+  Node* result = formula(call, values);
+  if (element == Element::BFloat16 && is_float(result->element)) result = b.cast(result, element);
+  const bool has_number = tensors.size() < operands.size() && numbers == Numbers::AreTensors;
+  return call.strided_result(b.broadcast(result, shape), pointwise_strides(b, shape, tensors, has_number));
+}
+
+Operand made_contiguous(const Call& call, const Operand& result) {
+  return call.result(call.tracer.read(*result.tensor));
+}
+
+}  // namespace rushlight::primitives

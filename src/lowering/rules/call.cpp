@@ -1,0 +1,89 @@
+// Reading the arguments of a call.
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "lowering/rules/rule.h"
+
+namespace rushlight::primitives {
+
+const TensorRef& tensor_of(const Operand& operand) {
+  require(operand.opaque == nullptr, operand.opaque);
+  require(operand.kind == Kind::Tensor, kUnknownForm);
+  return operand.tensor;
+}
+
+Node* integer_of(const Operand& operand) {
+  require(operand.kind == Kind::Int && operand.number->rank() == 0, kUnknownForm);
+  return operand.number;
+}
+
+int wrap_axis(int64_t axis, int rank) {
+  require(-rank <= axis && axis < rank, "a dimension is out of range, or the tensor has none");
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+const Operand& Call::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw std::logic_error("a rule has no parameter " + std::string(name));
+  return arguments[found - names.begin()];
+}
+
+const TensorRef& Call::tensor(std::string_view name) const { return tensor_of((*this)[name]); }
+
+Operand Call::result_like(Node* value, const Operand& format) const {
+  if (format.kind != Kind::None && format.text != "preserve_format")
+    return result(value, order_like(tracer, tensor_of(arguments.front()), format));
+  return strided_result(value, strides_like(b, tensor_of(arguments.front())));
+}
+
+Node* Call::read_floats(std::string_view name) const {
+  require(is_float(tensor(name)->element), "it is decomposed for floats only");
+  return read(name);
+}
+
+Node* Call::integer(std::string_view name) const { return integer_of((*this)[name]); }
+
+Nodes Call::integers(std::string_view name) const {
+  if (!(*this)[name].is_sequence()) return {integer(name)};
+  Nodes values;
+  for (const Operand& item : (*this)[name].items) values.push_back(integer_of(item));
+  return values;
+}
+
+Node* Call::number(std::string_view name, const Node* like, double otherwise) const {
+  if (!has(name)) return b.like(like, otherwise);
+  require((*this)[name].kind == Kind::Int || ((*this)[name].kind == Kind::Float && is_float(like->element)),
+          kUnknownForm);
+  return convert_number(tracer, (*this)[name], like->element);
+}
+
+bool Call::flag(std::string_view name, bool otherwise) const {
+  if (!has(name)) return otherwise;
+  require((*this)[name].kind == Kind::Bool, kUnknownForm);
+  return b.decide((*this)[name].number);
+}
+
+int Call::axis(std::string_view name, int rank, int otherwise) const {
+  return wrap_axis(has(name) ? b.fix(integer(name)) : otherwise, rank);
+}
+
+std::vector<int> Call::axes(std::string_view name, int rank) const {
+  std::vector<int> axes;
+  for (Node* value : integers(name)) {
+    const int axis = wrap_axis(b.fix(value), rank);
+    require(std::ranges::find(axes, axis) == axes.end(), "a dimension is named twice");
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+std::optional<Element> Call::element(std::string_view name) const {
+  if (!has(name)) return std::nullopt;
+  const auto* found = std::ranges::find(kElements, (*this)[name].text, &ElementInfo::name);
+  require((*this)[name].kind == Kind::Dtype && found != std::end(kElements), "its dtype has no machine code");
+  return static_cast<Element>(found - kElements);
+}
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,83 @@
+// Operators that give the same elements in another dtype, layout or place.
+
+#include "lowering/rules/rule.h"
+
+namespace rushlight::primitives {
+namespace {
+
+bool is_cpu(const Operand& device) { return device.is(Kind::Device | Kind::Str) && device.text == "cpu"; }
+
+Operand convert(const Call& call, Element element) {
+  if (call.tensor("input")->element == element) return call["input"];
+  return call.result_like(call.b.cast(call.read("input"), element));
+}
+
+Rule cast_rule(std::string_view name, Element element) {
+  return {name, "input", [=](const Call& call) { return convert(call, element); }};
+}
+
+/// `to(dtype)`, `to(device)`, `to(device, dtype)` or `to(other)`.
+Operand to(const Call& call) {
+  const Operand& first = call["target"];
+  require(!call.has("device") || (!call.has("target") && is_cpu(call["device"])), "it leaves the CPU");
+  if (first.is(Kind::Dtype | Kind::Tensor)) {
+    require(!call.has("dtype"), kUnknownForm);
+    return convert(call,
+                   first.kind == Kind::Tensor ? call.tensor("target")->element : *call.element("target"));
+  }
+  require(!call.has("target") || is_cpu(first), "it leaves the CPU");
+  return convert(call, call.element("dtype").value_or(call.tensor("input")->element));
+}
+
+Operand contiguous(const Call& call) {
+  const TensorRef& tensor = call.tensor("input");
+  require(call["memory_format"].text != "preserve_format", kUnknownForm);
+  require(!tensor->loose && std::ranges::all_of(tensor->shape, &Node::invariant),
+          "whether it copies depends on the path taken");
+  const Order order = call.has("memory_format") ? order_like(call.tracer, tensor, call["memory_format"])
+                                                : row_major_order(tensor->rank());
+  return has_dense_strides(call.b, *tensor, order) ? call["input"] : call.result(call.read("input"), order);
+}
+
+Operand dropout(const Call& call) {
+  Builder& b = call.b;
+  Node* chance = call.number("p", b.real(0), 0);
+  call.tracer.check(b.both(b.le(b.real(0), chance), b.le(chance, b.real(1))));
+  require(!call.flag("train") || b.decide(b.eq(chance, b.real(0))), "it draws random numbers");
+  return Operand::of(call.tensor("input"));
+}
+
+Operand overwrite(const Call& call, const Operand& source) {
+  assign(call.tracer, call.tensor("input"), source);
+  return call["input"];
+}
+
+}  // namespace
+
+Rules conversion_rules() {
+  using C = const Call&;
+  return {
+      {"to", "input target? dtype? * device non_blocking", to},
+      {"type_as", "input other", [](C c) { return convert(c, c.tensor("other")->element); }},
+      {"cpu", "input", [](C c) { return Operand::of(c.tensor("input")); }},
+      cast_rule("bool", Element::Bool),
+      cast_rule("byte", Element::UInt8),
+      cast_rule("int", Element::Int32),
+      cast_rule("long", Element::Int64),
+      cast_rule("float", Element::Float32),
+      cast_rule("double", Element::Float64),
+      {"contiguous", "input * memory_format", contiguous},
+      {"dropout", "input p train", dropout},
+      {"clone", "input * memory_format",
+       [](C c) { return c.result_like(c.read("input"), c["memory_format"]); }},
+      {"copy_", "input other", [](C c) { return overwrite(c, Operand::of(c.tensor("other"))); }},
+      {"fill_", "input value",
+       [](C c) {
+         require(c["value"].number != nullptr, kUnknownForm);
+         return overwrite(c, c["value"]);
+       }},
+      {"zero_", "input", [](C c) { return overwrite(c, Operand::of(c.b.integer(0))); }},
+  };
+}
+
+}  // namespace rushlight::primitives

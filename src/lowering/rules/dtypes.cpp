@@ -1,0 +1,54 @@
+// Type promotion, and Python's numbers as elements.
+
+#include <cmath>
+#include <limits>
+
+#include "lowering/rules/rule.h"
+
+namespace rushlight::primitives {
+
+int category_of(Element element) { return is_float(element) ? 2 : element == Element::Bool ? 0 : 1; }
+
+Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
+  require(number.number != nullptr, number.opaque != nullptr ? number.opaque : kUnknownForm);
+  Builder& b = tracer.builder;
+  Node* value = number.number;
+  if (is_float(element) && element != Element::Float64 && number.kind == Kind::Float) {
+    const double largest = element == Element::Float32 ? std::numeric_limits<float>::max() : 0x1.fep127;
+    Node* size = b.apply(Prim::Abs, {value});
+    tracer.check(b.invert(b.both(b.lt(b.real(largest), size), b.lt(size, b.real(INFINITY)))));
+  } else if (category_of(element) == 1 && element != value->element && number.kind != Kind::Bool) {
+    tracer.check(
+        b.both(b.le(b.cast(b.constant(element, identity_of(Prim::Max, element)), value->element), value),
+               b.lt(value, b.cast(b.constant(element, identity_of(Prim::Min, element)), value->element))));
+  }
+  return b.cast(value, element);
+}
+
+Element default_float(const Tracer& tracer) {
+  require(tracer.default_element >= Element::Float32, "the default dtype is not float32 or float64");
+  return *tracer.default_element;
+}
+
+Element result_type(Tracer& tracer, std::span<const Operand> operands) {
+  // Tensors with dimensions, then those without, then numbers. A later sort counts only if its
+  // category is higher.
+  std::optional<Element> widest[3];
+  for (const Operand& operand : operands) {
+    const int sort = operand.number != nullptr ? 2 : tensor_of(operand)->rank() == 0 ? 1 : 0;
+    Element element = sort == 2 ? operand.number->element : operand.tensor->element;
+    if (operand.kind == Kind::Float) element = default_float(tracer);
+    widest[sort] = std::max(widest[sort].value_or(element), element);
+  }
+  std::optional<Element> result;
+  for (const std::optional<Element>& element : widest) {
+    if (element && (!result || category_of(*element) > category_of(*result))) result = element;
+  }
+  const auto is_unsure = [](const Operand& operand) { return operand.maybe_int; };
+  require(std::ranges::none_of(operands, is_unsure) || is_float(widest[0].value_or(Element::Bool)) ||
+              is_float(widest[1].value_or(Element::Bool)),
+          "a number may be an int or a float");
+  return *result;
+}
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,31 @@
+// Memory formats, as eager suggests and applies them.
+
+#include "lowering/rules/rule.h"
+
+namespace rushlight::primitives {
+
+bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
+  Builder& b = tracer.builder;
+  if ((tensor->rank() != 4 && tensor->rank() != 5) ||
+      b.decide(b.lt(tensor->strides.back(), tensor->strides[1])))
+    return false;
+  require(!tensor->loose, "its memory format depends on the path taken");
+  const Order order = channels_last_order(tensor->rank());
+  Node* reach = b.integer(1);
+  for (auto d = order.rbegin(); d != order.rend(); ++d) {
+    if (b.decide(b.lt(tensor->strides[*d], reach))) return false;
+    if (*d == 0 && b.decide(b.eq(reach, tensor->strides[1]))) return false;
+    reach = b.mul(tensor->strides[*d], bound_of(tensor->shape[*d]));
+  }
+  return true;
+}
+
+Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format) {
+  if (format.kind == Kind::None || format.text == "preserve_format")
+    return pointwise_order(tracer.builder, tensor->shape, {&tensor, 1});
+  if (format.text == "contiguous_format") return row_major_order(tensor->rank());
+  require(format.text == "channels_last" && tensor->rank() == 4, kUnknownForm);
+  return channels_last_order(4);
+}
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "lowering/rules/rule.h"
+
+// What the operators that are built on matrix products share.
+
+namespace rushlight::primitives {
+
+/// `torch.matmul`, unless it is so large that the library is faster.
+Node* multiply(Tracer& tracer, Node* x, Node* y);
+/// `product` plus the argument `name`, stretched to fit it.
+Node* plus(const Call& call, Node* product, std::string_view name);
+
+inline Shape without_last(const Shape& shape, int count) { return {shape.begin(), shape.end() - count}; }
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,88 @@
+// Questions about a tensor, and its attributes.
+
+#include "lowering/rules/rule.h"
+
+namespace rushlight::primitives {
+namespace {
+
+Operand size_of(Tracer& tracer, const Tensor& tensor) {
+  std::vector<Operand> sizes;
+  for (Node* size : tensor.shape) sizes.push_back(Operand::of(size));
+  return Operand::tuple(std::move(sizes), tracer.find_class("torch.Size"));
+}
+
+/// A tensor whose strides are known to be eager's.
+const Tensor& with_known_strides(const Call& call) {
+  const Tensor& tensor = *call.tensor("input");
+  const Storage& storage = call.tracer.storages[tensor.storage];
+  // A backward pass may be given a compact copy of an input.
+  require(call.tracer.state.levels.empty() && !storage.is_merged && storage.input < 0 &&
+              std::ranges::all_of(storage.base->shape, &Node::invariant),
+          "its strides are not known here");
+  return tensor;
+}
+
+Operand stride(const Call& call) {
+  const Tensor& tensor = with_known_strides(call);
+  if (call.has("dim")) return Operand::of(tensor.strides[call.axis("dim", tensor.rank())]);
+  std::vector<Operand> strides;
+  for (Node* each : tensor.strides) strides.push_back(Operand::of(each));
+  return Operand::tuple(std::move(strides));
+}
+
+}  // namespace
+
+Operand item_of(Tracer& tracer, const TensorRef& tensor) {
+  Builder& b = tracer.builder;
+  for (Node* size : tensor->shape) tracer.unify(size, b.integer(1));
+  Node* value =
+      b.view(tracer.read(*detach(tracer, tensor)), {}, IndexMap(tensor->rank(), {b.integer(0), {}}));
+  require(value->batches == 0, "each row of a batch has a number of its own");
+  if (value->element == Element::Bool) return Operand::of(value);
+  return Operand::of(b.cast(value, is_float(value->element) ? Element::Float64 : Element::Int64));
+}
+
+Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view name) {
+  Builder& b = tracer.builder;
+  if (name == "shape") return size_of(tracer, *tensor);
+  if (name == "ndim") return Operand::of(b.integer(tensor->rank()));
+  if (name == "dtype") return Operand::of(Kind::Dtype, std::string(info(tensor->element).name));
+  if (name == "device") return Operand::of(Kind::Device, "cpu");
+  if (name == "layout") return Operand::of(Kind::Layout, "strided");
+  if (name == "requires_grad") {
+    require(
+        tracer.state.levels.empty() && !tensor->unrecorded && !tracer.storages[tensor->storage].lost_history,
+        "whether a tensor requires grad is not known here");
+    return Operand::of(b.boolean(tracer.requires_grad(*tensor)));
+  }
+  if (name == "is_cpu") return Operand::of(b.boolean(true));
+  for (std::string_view other :
+       {"is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse", "is_quantized", "is_mkldnn"}) {
+    if (name == other) return Operand::of(b.boolean(false));
+  }
+  if (name == "T" && tensor->rank() == 2) return Operand::of(matrix_transpose(tracer, tensor));
+  require(name == "mT" && tensor->rank() >= 2, "this attribute is not decomposed");
+  return Operand::of(transpose(tracer, tensor, tensor->rank() - 2, tensor->rank() - 1));
+}
+
+Rules query_rules() {
+  using C = const Call&;
+  return {
+      {"size", "input dim?",
+       [](C c) {
+         return c.has("dim") ? Operand::of(c.tensor("input")->shape[c.axis("dim", c.tensor("input")->rank())])
+                             : size_of(c.tracer, *c.tensor("input"));
+       }},
+      {"stride", "input dim?", stride},
+      {"is_contiguous", "input",
+       [](C c) { return Operand::of(c.b.boolean(is_contiguous(c.b, with_known_strides(c)))); }},
+      {"dim", "input", [](C c) { return Operand::of(c.b.integer(c.tensor("input")->rank())); }},
+      {"numel", "input", [](C c) { return Operand::of(c.b.product(c.tensor("input")->shape)); }},
+      {"is_floating_point", "input",
+       [](C c) { return Operand::of(c.b.boolean(is_float(c.tensor("input")->element))); }},
+      {"is_complex", "input", [](C c) { return Operand::of(c.b.boolean(c.tensor("input") == nullptr)); }},
+      {"item", "input", [](C c) { return item_of(c.tracer, c.tensor("input")); }},
+  };
+}
+
+}  // namespace rushlight::primitives

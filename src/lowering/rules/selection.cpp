@@ -1,0 +1,85 @@
+// Pointwise operators that choose among their operands, or test them.
+
+#include <cmath>
+
+#include "lowering/numbers.h"
+#include "lowering/rules/broadcasting.h"
+#include "lowering/rules/term.h"
+
+namespace rushlight::primitives {
+namespace {
+
+/// A bound may be None.
+Operand clamp(const Call& call, const Operand& low, const Operand& high) {
+  std::vector<Operand> operands = {Operand::of(call.tensor("input"))};
+  const bool has_low = low.kind != Kind::None;
+  const bool has_high = high.kind != Kind::None;
+  if (has_low) operands.push_back(low);
+  if (has_high) operands.push_back(high);
+  require(operands.size() > 1 && (operands[1].kind == Kind::Tensor) == (operands.back().kind == Kind::Tensor),
+          "its bounds are of different sorts");
+  require(call.tensor("input")->element != Element::Bool, "it is not decomposed for this dtype");
+  return broadcast_and_apply(
+      call, operands, Takes::Numbers,
+      [&](const Call& call, const Nodes& x) {
+        Builder& b = call.b;
+        require(!x[1]->is_tracked() && !x.back()->is_tracked(), "its bounds require grad");
+        Node* value = has_low ? b.max(plain_of(x[0]), x[1]) : plain_of(x[0]);
+        if (has_high) value = b.min(value, x.back());
+        if (!x[0]->is_tracked()) return value;
+        const double slope = call.tracer.clamp_slope_at_bound(operands[1].kind == Kind::Tensor);
+        if (slope == 1) return b.gate(value, x[0], b.eq(value, x[0]));
+        Node* inside = b.both(has_low ? b.lt(x[1], x[0]) : b.boolean(true),
+                              has_high ? b.lt(x[0], x.back()) : b.boolean(true));
+        if (slope == 0) return b.gate(value, x[0], inside);
+        if (has_low && has_high) call.tracer.check(b.lt(x[1], x[2]));
+        Node* at_bound = b.where(b.eq(value, x[0]), b.mul(x[0], b.like(value, slope)), value);
+        return b.differentiate_as(value, b.where(inside, x[0], at_bound));
+      },
+      Numbers::AreSettings);
+}
+
+Node* choose(const Call& call, const Nodes& x) { return call.b.where(x[0], x[1], x[2]); }
+
+Operand where(const Call& call) {
+  std::vector<Operand> operands = call.arguments;
+  if (call.method) std::swap(operands[0], operands[1]);
+  require(tensor_of(operands[0])->element == Element::Bool, "its condition is not of bools");
+  return broadcast_and_apply(call, operands, Takes::Any, choose, Numbers::AreTensors, /*conditions=*/1);
+}
+
+Operand masked_fill(const Call& call) {
+  require(call.tensor("mask")->element == Element::Bool, "its mask is not of bools");
+  const Shape shape = call.tracer.broadcast_shapes(call.tensor("input")->shape, call.tensor("mask")->shape);
+  Node* value = convert_number(call.tracer, call["value"], call.tensor("input")->element);
+  return call.result(call.b.where(call.b.broadcast(call.read("mask"), shape), value,
+                                  call.b.broadcast(call.read("input"), shape)));
+}
+
+/// `isinf` or `isfinite`, with the strides of the operators that eager spells them in.
+Operand classify(const Call& call, bool finite) {
+  Builder& b = call.b;
+  const Shape& shape = call.tensor("input")->shape;
+  const TensorRef plain = laid_out(shape, pointwise_strides(b, shape, {&call.tensor("input"), 1}, false));
+  const TensorRef parts[] = {plain, laid_out(shape, pointwise_strides(b, shape, {&plain, 1}, true))};
+  Node* x = b.cast(call.read_floats("input"), working_type(call.tensor("input")->element));
+  return finite ? call.strided_result(is_finite(b, x), pointwise_strides(b, shape, parts, false))
+                : call.strided_result(formula::is_infinite({b, x}).node, parts[1]->strides);
+}
+
+}  // namespace
+
+Rules selection_rules() {
+  using C = const Call&;
+  return {
+      {"clamp", "input min? max?", [](C c) { return clamp(c, c["min"], c["max"]); }},
+      {"clamp_min", "input min", [](C c) { return clamp(c, c["min"], {}); }},
+      {"clamp_max", "input max", [](C c) { return clamp(c, {}, c["max"]); }},
+      {"where", "condition input other", where},
+      {"masked_fill", "input mask value", masked_fill},
+      {"isinf", "input", [](C c) { return classify(c, /*finite=*/false); }},
+      {"isfinite", "input", [](C c) { return classify(c, /*finite=*/true); }},
+  };
+}
+
+}  // namespace rushlight::primitives

@@ -1,0 +1,14 @@
+"""torch's own database of operators, and their samples."""
+
+import itertools
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+
+__all__ = ["op_db", "samples_of"]
+
+
+def samples_of(info, dtype, count):
+    """Not through `info.sample_inputs`, which takes a tenth of a second to find out which test calls it."""
+    torch.default_generator.manual_seed(0)
+    return list(itertools.islice(info.sample_inputs_func(info, "cpu", dtype, False), count))
