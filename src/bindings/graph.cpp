@@ -11,7 +11,6 @@
 #include "ir/python_expressions.h"
 #include "ir/spelling.h"
 #include "ir/text.h"
-#include "passes/isolate_opaque.h"
 #include "passes/pipeline.h"
 
 namespace rushlight::bindings {
@@ -203,7 +202,7 @@ py::object class_named(const Node& node, const std::string& name) {
 
 py::object isolate(const Node& node) {
   if (!ir::is_opaque(*node.part)) throw py::value_error("the node is not opaque");
-  passes::Isolated isolated = passes::isolate_opaque(*node.module, *node.part);
+  passes::Isolated isolated = passes::extract_opaque(*node.module, *node.part);
   return py::make_tuple(std::make_shared<runtime::Program>(std::move(isolated.module)), isolated.inputs,
                         isolated.slots);
 }

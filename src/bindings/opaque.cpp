@@ -7,6 +7,7 @@
 #include "interpreter/overrides.h"
 #include "ir/verifier.h"
 #include "jit/program.h"
+#include "passes/pipeline.h"
 #include "passes/trace_path.h"
 
 namespace rushlight::bindings {
@@ -68,7 +69,7 @@ void bind_opaque(py::module_& module) {
   });
   module.def("follow_path",
              [](const Program& program, const std::string& method, const std::vector<int64_t>& path) {
-               std::shared_ptr<const ir::Module> flat = passes::follow_path(program.source(), method, path);
+               std::shared_ptr<const ir::Module> flat = passes::trace(program.source(), method, path);
                ir::verify(*flat);
                return std::make_shared<Program>(std::move(flat));
              });

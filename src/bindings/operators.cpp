@@ -8,6 +8,7 @@
 #include "bindings/bindings.h"
 #include "interpreter/library.h"
 #include "jit/program.h"
+#include "operators/describe.h"
 
 namespace rushlight::bindings {
 namespace {
@@ -56,6 +57,8 @@ Names schemas(const runtime::Program& program) {
 void bind_operators(py::module_& module) {
   module.def("summarize", summarize, py::arg("kind"), py::arg("name"), py::arg("types"), py::arg("keywords"),
              py::arg("method"));
+  module.def("operator_rows", operators::describe_operators);
+  module.def("attribute_rows", operators::describe_attributes);
   module.def("schemas", schemas, py::arg("program"));
   module.def("schema_drift", runtime::schema_drift, py::arg("schema"));
 }

@@ -13,7 +13,6 @@
 #include "frontend/types.h"
 #include "frontend/world.h"
 #include "ir/verifier.h"
-#include "passes/close_opaque_bodies.h"
 #include "passes/pipeline.h"
 
 namespace rushlight::frontend {
@@ -151,8 +150,7 @@ Compilation compile(const Val& root, const py::list& entry_points, const Val& op
   }
   finish(*result->module);
   ir::verify(*result->module);
-  passes::close_opaque_bodies(*result->module);
-  passes::tidy(*result->module);
+  passes::finish_compiling(*result->module);
   result->refused = refused_paths(*result);
   return std::move(*result);
 }

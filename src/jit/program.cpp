@@ -7,7 +7,6 @@
 #include "aten/thread_modes.h"
 #include "interpreter/interpreter.h"
 #include "jit/tier.h"
-#include "passes/batch_rows.h"
 #include "passes/pipeline.h"
 #include "values/cycles.h"
 #include "values/error.h"
@@ -28,8 +27,7 @@ using Passing = ir::Parameter::Passing;
 Program::Program(std::shared_ptr<const ir::Module> source)
     : source_(std::move(source)), changes_thread_modes_(changes_thread_modes(*source_)) {
   std::unique_ptr<ir::Module> module = source_->clone();
-  passes::optimize(*module);
-  passes::batch_rows(*module);
+  passes::prepare_to_run(*module);
   auto tier = std::make_unique<jit::Tier>(*module);
   tier_ = tier.get();
   executable_ = std::make_shared<Executable>(std::move(module), std::move(tier));

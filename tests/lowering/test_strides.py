@@ -17,7 +17,7 @@ import torch
 import torch.nn.functional as F
 
 from machine_code import check, compare, function_from, kernel_runs, script
-from programs import ROOT
+from operator_table import ROWS, other_pointwise_calls
 
 UNARY = """
     neg abs sign square floor ceil trunc round frac reciprocal sqrt rsqrt exp expm1 log log1p log2 log10 erf
@@ -93,10 +93,12 @@ EXPRESSIONS = [
     *(f"torch.{name}(x, d)" for name in ALONG.split()),
     *re.split(r"; |\n +", OTHERS.strip()),
 ]
+FUSED = [row for row in ROWS if row.fusion != "None"]
+EXPRESSIONS += other_pointwise_calls(FUSED, EXPRESSIONS, "xyx")
 #: They give no tensor or their argument, or the table spells them otherwise.
 UNSWEPT = """
     apply_ map_ map2_ size stride is_contiguous dim numel is_floating_point is_complex item requires_grad_
-    is_cuda log_sigmoid matmul bitwise_or bitwise_xor bitwise_not linalg_norm linalg_vector_norm linalg_cross
+    matmul linalg_norm linalg_vector_norm linalg_cross empty empty_like new_empty
 """
 
 
@@ -143,10 +145,7 @@ def differences(seed, folder):
 
 
 def test_the_table_has_every_rule():
-    source = "".join(path.read_text() for path in (ROOT / "src/primitives").glob("rules_*.cpp"))
-    rules = re.findall(
-        r'^ +(?:return \{)?(?:\{|\w+\()"([a-z_0-9]+)[a-z_0-9 ]*", (?!\{)', source, re.MULTILINE
-    )
+    rules = [row.names[0] for row in FUSED]
     assert len(rules) > 150
     assert set(rules) <= {*re.findall(r"\w+", " ".join(EXPRESSIONS)), *UNSWEPT.split()}
 
