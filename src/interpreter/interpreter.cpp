@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "interpreter/devices/report.h"
+#include "interpreter/rethrow.h"
 #include "interpreter/site.h"
 #include "interpreter/trial_run.h"
 #include "values/cycles.h"
@@ -206,9 +206,9 @@ void Interpreter::run(Frame& frame, Value* results, int pc) {
       return;
     } catch (...) {
       const placement::Invocation invocation{*executable_.module, *entry_, arguments_, state_};
-      if (instruction->handler < 0) placement::rethrow_from(invocation, frame, *instruction);
+      if (instruction->handler < 0) rethrow_from(invocation, frame, *instruction);
       try {
-        placement::rethrow_from(invocation, frame, *instruction);
+        rethrow_from(invocation, frame, *instruction);
       } catch (const PythonError& error) {
         frame.registers[instruction->handler_register] = error.exception();
       }

@@ -14,19 +14,4 @@ PythonError report(const Invocation& invocation, const ir::Node& node, const Mis
   return error;
 }
 
-void rethrow_from(const Invocation& invocation, const Frame& frame, const Instruction& instruction) {
-  const ir::Node& node = *instruction.node;
-  if (instruction.site == nullptr) rethrow_at(node.location);
-  try {
-    rethrow_at(node.location);
-  } catch (const PythonError& error) {
-    if (error.from_raise() || error.type().name != "RuntimeError") throw;
-    std::vector<Value> inputs;
-    for (const Operand operand : instruction.operands) inputs.push_back(frame.read(operand));
-    if (const std::optional<Mismatch> mismatch = find_mismatch(node, inputs))
-      throw report(invocation, node, *mismatch);
-    throw;
-  }
-}
-
 }  // namespace rushlight::runtime::placement
