@@ -7,6 +7,9 @@ from torch.testing._internal.common_methods_invocations import op_db
 
 __all__ = ["op_db", "samples_of"]
 
+# That import forbids setting the flags of torch.backends, which modules that are collected later do.
+setattr(torch.backends.m, "__allow_nonbracketed_mutation_flag", True)
+
 
 def samples_of(info, dtype, count):
     """Not through `info.sample_inputs`, which takes a tenth of a second to find out which test calls it."""
