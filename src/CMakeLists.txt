@@ -4,7 +4,8 @@
 
 # The compiler. It needs nothing of libtorch, Python or the interpreter.
 rushlight_folder(ir)
-rushlight_folder(passes USES ir)
+rushlight_folder(operators USES ir)
+rushlight_folder(passes USES operators)
 rushlight_folder(kernel)
 rushlight_folder(primitives USES ir kernel)
 rushlight_folder(autodiff USES primitives)
