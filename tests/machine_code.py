@@ -8,6 +8,7 @@ from unittest import mock
 import torch
 
 import rushlight
+from rushlight._api.function_values import callee_programs
 from rushlight._files.compiled import compilation_of
 
 # Enough calls for the general kernel to be followed by one for the sizes seen.
@@ -36,8 +37,12 @@ def function_from(source, directory):
 
 
 def report(compiled):
-    """What `explain` puts in words: see src/jit/report.h."""
-    made = compilation_of(compiled, "report").whole().program.report()
+    """What `explain` puts in words: see src/jit/report.h. Callables passed at run time count too."""
+    program = compilation_of(compiled, "report").whole().program
+    made = program.report()
+    for _, callee in callee_programs(program):
+        made.regions += callee.report().regions
+        made.interpreted += callee.report().interpreted
     for kernel in (one for region in made.regions for one in region.kernels):
         for one in (kernel, *kernel.backwards):
             assert one.state != "failed", one.reason

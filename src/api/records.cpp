@@ -1,6 +1,6 @@
 #include "api/records.h"
 
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::api {
 namespace {

@@ -15,7 +15,7 @@
 #include "values/host_function.h"
 #include "values/libraries.h"
 #include "values/names.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/tensor.h"
 
 namespace rushlight::runtime {

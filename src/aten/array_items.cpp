@@ -9,7 +9,7 @@
 
 #include "aten/arrays.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

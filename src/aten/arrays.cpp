@@ -14,7 +14,7 @@
 #include "aten/builtins.h"
 #include "aten/convert.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/recursion.h"
 
 namespace rushlight::runtime {

@@ -10,7 +10,7 @@
 #include "aten/convert.h"
 #include "aten/handwritten.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

@@ -7,11 +7,11 @@
 #include <c10/util/Load.h>
 #include <c10/util/TypeCast.h>
 
-#include "aten/derivatives/levels.h"
+#include "aten/levels.h"
 #include "aten/overloads.h"
 #include "aten/signature.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/tensor.h"
 
 namespace rushlight::runtime {

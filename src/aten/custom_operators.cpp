@@ -1,5 +1,6 @@
 // What the dispatcher does around the kernel of a `torch.library.custom_op`, whose Python is compiled in
-// line. _prelude/custom_operators.py calls these. Each takes its tensors as tuples that may hold Nones too.
+// line. _frontend/prelude/custom_operators.py calls these. Each takes its tensors as tuples that may hold
+// Nones too.
 
 #define AT_PER_OPERATOR_HEADERS
 #include <ATen/core/Tensor.h>
@@ -12,7 +13,7 @@
 #include "aten/default_device.h"
 #include "aten/modes.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

@@ -11,7 +11,7 @@
 #include "values/error.h"
 #include "values/libraries.h"
 #include "values/names.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

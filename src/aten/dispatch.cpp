@@ -13,7 +13,7 @@
 #include "operators/table.h"
 #include "values/error.h"
 #include "values/names.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 

@@ -7,7 +7,7 @@
 #include "aten/modes.h"
 #include "values/error.h"
 #include "values/names.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

@@ -10,7 +10,7 @@
 #include "aten/subclasses.h"
 #include "values/error.h"
 #include "values/names.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/recursion.h"
 
 namespace rushlight::runtime {

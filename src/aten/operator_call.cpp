@@ -6,7 +6,7 @@
 
 #include "aten/default_device.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

@@ -11,7 +11,7 @@
 #include "aten/convert.h"
 #include "values/error.h"
 #include "values/names.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/tensor.h"
 
 namespace rushlight::runtime {

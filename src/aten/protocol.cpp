@@ -9,7 +9,7 @@
 #include "aten/operator_call.h"
 #include "operators/syntax.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/tensor.h"
 
 namespace rushlight::runtime {

@@ -2,7 +2,8 @@
 
 #include "values/value.h"
 
-// An instance of a subclass of Tensor is an object at run time. See python/rushlight/_tensor_subclasses.py.
+// An instance of a subclass of Tensor is an object at run time. See
+// python/rushlight/_common/tensor_subclasses.py.
 
 namespace rushlight::runtime {
 

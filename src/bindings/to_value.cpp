@@ -8,7 +8,7 @@
 #include "bindings/values.h"
 #include "ir/container_attributes.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/recursion.h"
 
 namespace rushlight::bindings {

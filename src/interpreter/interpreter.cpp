@@ -12,7 +12,7 @@
 #include "values/error.h"
 #include "values/host.h"
 #include "values/host_function.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/recursion.h"
 
 namespace rushlight::runtime {

@@ -5,7 +5,7 @@
 
 #include "ir/opaque.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

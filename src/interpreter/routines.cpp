@@ -4,9 +4,9 @@
 
 #include "aten/builtins.h"
 #include "interpreter/library.h"
+#include "values/attribute.h"
 #include "values/error.h"
-#include "values/python/attribute.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

@@ -7,10 +7,10 @@
 #include "aten/operator_call.h"
 #include "interpreter/evaluate.h"
 #include "interpreter/routines.h"
+#include "values/attribute.h"
 #include "values/error.h"
 #include "values/host_function.h"
-#include "values/python/attribute.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

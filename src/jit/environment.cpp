@@ -79,8 +79,7 @@ lowering::Modes Environment::modes() const {
           .fills_empty = fills_empty,
           .fuses_attention = fuses_attention,
           .has_replaced_kernels = has_replaced_kernels,
-          .clamp_slope_at_bound = clamp_slope_at_bound,
-          .follows_default_device = follows_default_device};
+          .clamp_slope_at_bound = clamp_slope_at_bound};
 }
 
 void set_kernels_replaced(bool replaced) { kernels_replaced = replaced; }

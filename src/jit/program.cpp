@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "aten/derivatives/levels.h"
+#include "aten/levels.h"
 #include "aten/thread_modes.h"
 #include "interpreter/interpreter.h"
 #include "jit/tier.h"
 #include "passes/pipeline.h"
 #include "values/cycles.h"
 #include "values/error.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

@@ -18,14 +18,14 @@ enum class Status : uint8_t {
   BadIndex,
   /// Sizes that are computed in the call do not fit together.
   BadSize,
-  /// A number is outside what an operation takes, as in `math.sqrt(-1)`.
+  /// A number is outside what an operation takes, or a function of `math` has no finite result.
   BadValue,
   DivisionByZero,
-  /// An int has left 64 bits.
+  /// An int has left 64 bits, or a number does not fit the dtype that it is given.
   Overflow,
   /// The program raises an exception of its own.
   Raised,
-  /// Eager has an answer, by a rare path that the kernel leaves out.
+  /// Eager takes a rare path that the kernel leaves out, which may end in an answer or an error.
   RarePath,
   OutOfMemory,
   Interrupted,

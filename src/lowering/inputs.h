@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lowering/signature.h"
-#include "lowering/tracer.h"
+#include "lowering/tracing/tracer.h"
 
 // What a region takes from its caller.
 

@@ -1,7 +1,9 @@
 #include "lowering/lowering.h"
 #include "lowering/modes.h"
-#include "lowering/numbers.h"
-#include "lowering/saving.h"
+#include "lowering/tracing/numbers.h"
+#include "lowering/tracing/saving.h"
+#include "operators/syntax.h"
+#include "operators/table.h"
 
 namespace rushlight::lowering {
 
@@ -9,37 +11,8 @@ using ir::Op;
 
 namespace {
 
-constexpr std::string_view kAten = "aten::";
 constexpr const char* kNotLowered = "it has no decomposition";
 constexpr const char* kOtherKinds = "it is not decomposed for these kinds of value";
-
-struct Syntax {
-  Op op;
-  /// The operator that it is on tensors, and the one with the operands swapped where that is another.
-  std::string_view name;
-  std::string_view reflected;
-};
-constexpr Syntax kSyntax[] = {{Op::Add, "add", "add"},
-                              {Op::Sub, "sub"},
-                              {Op::Mul, "mul", "mul"},
-                              {Op::TrueDiv, "div"},
-                              {Op::FloorDiv, "floor_divide"},
-                              {Op::Mod, "remainder"},
-                              {Op::Pow, "pow"},
-                              {Op::MatMul, "matmul"},
-                              {Op::BitAnd, "bitwise_and"},
-                              {Op::BitOr, "bitwise_or"},
-                              {Op::BitXor, "bitwise_xor"},
-                              {Op::Neg, "neg"},
-                              {Op::Invert, "bitwise_not"},
-                              {Op::Eq, "eq"},
-                              {Op::Ne, "ne"},
-                              {Op::Lt, "lt"},
-                              {Op::Le, "le"},
-                              {Op::Gt, "gt"},
-                              {Op::Ge, "ge"}};
-
-bool is_arithmetic(Op op) { return op >= Op::Add && op <= Op::Ge; }
 
 Operand of_literal(Builder& b, const ir::Literal& literal) {
   if (literal.kind == Kind::Float) return Operand::of(b.real(literal.real));
@@ -79,7 +52,7 @@ bool may_use_tensors(const ir::Node& node) {
       (node.get("name").text == "func.enter" || node.get("name").text == "rows.depth"))
     return true;
   if (node.op == Op::Builtin && node.get("name").text.starts_with("rows.check")) return false;
-  const bool computes = is_arithmetic(node.op) || node.op == Op::GetItem || node.op == Op::SetItem ||
+  const bool computes = operators::has_syntax(node.op) || node.op == Op::GetItem || node.op == Op::SetItem ||
                         node.op == Op::Truth || node.op == Op::Builtin || node.op == Op::Unpack;
   return computes && std::ranges::any_of(node.inputs, [](const ir::Value* input) {
            return input->type.may_be(Kind::Tensor);
@@ -87,8 +60,7 @@ bool may_use_tensors(const ir::Node& node) {
 }
 
 bool may_lower(const ir::Node& node) {
-  if (node.op == Op::Operator)
-    return node.kind().starts_with(kAten) && has_decomposition(node.kind().substr(kAten.size()));
+  if (node.op == Op::Operator) return has_decomposition(operators::aten_name(node.kind()));
   constexpr Op kNever[] = {Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet, Op::MakeObject,
                            Op::Handle, Op::DelItem, Op::SetAttr,  Op::HasAttr};
   return std::ranges::find(kNever, node.op) == std::end(kNever);
@@ -158,7 +130,7 @@ void Lowering::run_node(const ir::Node& node) {
 }
 
 Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
-  if (is_arithmetic(node.op)) return arithmetic(node, inputs);
+  if (operators::has_syntax(node.op)) return arithmetic(node, inputs);
   switch (node.op) {
     case Op::Load: {
       const int slot = static_cast<int>(node.get("slot").integer);
@@ -228,8 +200,8 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
       return get_item(contents(inputs[0]), contents(inputs[1]));
     case Op::SetItem:
       if (inputs[0].kind == Kind::Tensor) {
-        primitives::set_item(tracer_, usable_tensor(inputs[0]), contents(inputs[1]), inputs[2]);
-        autodiff::note_saved(tracer_, "setitem", {});
+        set_item(tracer_, usable_tensor(inputs[0]), contents(inputs[1]), inputs[2]);
+        note_saved(tracer_, "setitem", {});
         ++work_;
       } else {
         Operands& items = mutable_items(inputs[0]);
@@ -249,15 +221,15 @@ Operand Lowering::decompose(Spelling spelling) {
   require_usual(modes_, spelling);
   work_ += work_of(spelling.name);
   const std::string_view name = spelling.name;
-  Operand result = primitives::decompose(tracer_, spelling);
+  Operand result = lowering::decompose(tracer_, spelling);
   tape_.note(name, spelling.arguments, result);
-  autodiff::note_saved(tracer_, name, result);
+  note_saved(tracer_, name, result);
   return result;
 }
 
 Operand Lowering::call_operator(const ir::Node& node, Operands inputs) {
   require(node.find("overload") == nullptr, "it names its overload");
-  Spelling spelling{.name = node.kind().substr(kAten.size()), .method = node.flag("method")};
+  Spelling spelling{.name = operators::aten_name(node.kind()), .method = node.flag("method")};
   const ir::Literal* spread = node.find("spread");
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_spread = spread != nullptr && std::ranges::count(spread->items, static_cast<int64_t>(i),
@@ -279,11 +251,10 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
                               : number_binary(tracer_, node.op, left, right);
   }
   if (left.kind == Kind::Tensor || right.kind == Kind::Tensor) {
-    const auto* syntax = std::ranges::find(kSyntax, node.op, &Syntax::op);
-    require(syntax != std::end(kSyntax), kNotLowered);
-    const bool in_place = node.flag("inplace") && left.kind == Kind::Tensor && node.op != Op::MatMul;
-    const std::string name = std::string(syntax->name) + (in_place ? "_" : "");
-    const bool swaps = left.kind != Kind::Tensor && !syntax->reflected.empty();
+    const operators::Syntax& syntax = operators::syntax_of(node.op);
+    const std::string_view name =
+        node.flag("inplace") && left.kind == Kind::Tensor ? syntax.in_place : syntax.name;
+    const bool swaps = left.kind != Kind::Tensor && syntax.commutes();
     return decompose({.name = name, .arguments = swaps ? Operands{right, left} : inputs, .is_syntax = true});
   }
   if (node.op == Op::Eq || node.op == Op::Ne)
@@ -312,7 +283,7 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   if (name.starts_with("rows.check")) return {};
   if (name == "library.records") return tape_.call("autograd.records", inputs);
   if (auto result = lower_library_builtin(modes_, tracer_, name, inputs)) return *result;
-  if (autodiff::Tape::has_builtin(name)) {
+  if (Tape::has_builtin(name)) {
     require(name != "rows.enter" || !std::ranges::count(operators_, &node), "its rows take several batches");
     if (name == "rows.enter") operators_.push_back(&node);
     if (name == "autograd.grad" || name == "autograd.jacobian" || name == "autograd.hessian" ||
@@ -351,9 +322,9 @@ Lowering::Operands Lowering::items_of(const Operand& iterable) {
 
 Operand Lowering::get_item(const Operand& container, const Operand& index) {
   if (container.kind == Kind::Tensor) {
-    const Operand item = primitives::get_item(tracer_, usable_tensor(container), index);
+    const Operand item = lowering::get_item(tracer_, usable_tensor(container), index);
     if (item.tensor->is_base) ++work_;
-    autodiff::note_saved(tracer_, "getitem", item);
+    note_saved(tracer_, "getitem", item);
     return item;
   }
   const Operands& items = visible_items(container);
@@ -375,7 +346,7 @@ Operand Lowering::get_item(const Operand& container, const Operand& index) {
 }
 
 Operand Lowering::get_attribute(const Operand& object, const std::string& name) {
-  if (object.kind == Kind::Tensor) return primitives::get_attribute(tracer_, usable_tensor(object), name);
+  if (object.kind == Kind::Tensor) return lowering::get_attribute(tracer_, usable_tensor(object), name);
   if (object.kind == Kind::Device && object.text == modes_.device && name == "type")
     return Operand::of(Kind::Str, object.text);
   require(object.kind == Kind::Tuple && object.type != nullptr, kOtherKinds);

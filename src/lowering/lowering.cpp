@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "lowering/numbers.h"
+#include "lowering/tracing/numbers.h"
 #include "primitives/delay_after_totals.h"
 
 namespace rushlight::lowering {
@@ -82,6 +82,7 @@ Lowering::Lowering(const Request& request)
   tracer_.may_record = modes_.may_record;
   tracer_.default_element = modes_.default_element;
   tracer_.clamp_slope_at_bound = modes_.clamp_slope_at_bound;
+  tracer_.device = modes_.device;
   tracer_.fixes_sizes = request.fixes_sizes;
   tracer_.find_class = [](std::string_view name) {
     return name == "torch.Size" ? ir::size_class()

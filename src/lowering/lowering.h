@@ -143,7 +143,7 @@ class Lowering {
   std::shared_ptr<Program> program_;
   Tracer tracer_;
   Builder& b_;
-  autodiff::Tape tape_;
+  Tape tape_;
   InputReader reader_;
   std::unordered_map<const ir::Value*, Operand> values_;
   int cell_count_ = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/tracer.h"
+#include "lowering/tracing/tracer.h"
 
 // Where paths of control meet, at the end of a block or the head of a loop, lowering must go on with one
 // state. Each path is sealed as an Edge, with its own values and tracer state. A Merge absorbs the edges into

@@ -1,5 +1,7 @@
 #include "lowering/modes.h"
 
+#include "operators/table.h"
+
 namespace rushlight::lowering {
 namespace {
 
@@ -25,16 +27,16 @@ bool are_new(const Tracer& tracer, const Operand& inputs, const Operand& outputs
 }  // namespace
 
 void require_usual(const Modes& modes, const Spelling& call) {
+  const operators::Row row = operators::row_of(call.name);
   require(!modes.has_replaced_kernels, "one of torch's own kernels has been replaced from Python");
-  require(modes.fuses_attention || call.name != "scaled_dot_product_attention",
-          "fused attention is switched off");
-  require(!modes.fills_empty || call.name.find("empty") == std::string_view::npos,
+  require(modes.fuses_attention || !row.has(operators::kFlashAttention), "fused attention is switched off");
+  require(!modes.fills_empty || !row.has(operators::kUninitialized),
           "deterministic algorithms fill empty tensors");
-  if (modes.defaults_to_device || !modes.follows_default_device("aten::" + std::string(call.name))) return;
+  if (modes.defaults_to_device || row.placement != operators::Placement::Default) return;
   const auto device = std::ranges::find(call.keywords, "device");
   require(device != call.keywords.end() &&
               call.arguments[call.arguments.size() - (call.keywords.end() - device)].kind != ir::Kind::None,
-          "the default device is not the CPU");
+          "the default device is another");
 }
 
 std::optional<Operand> lower_library_builtin(const Modes& modes, Tracer& tracer, std::string_view name,

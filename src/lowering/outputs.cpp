@@ -103,11 +103,11 @@ class OutputWriter {
       if (!tracer_.storages[storage].is_merged) continue;
       Node* origin = tracer_.content_of(storage, tracer_.state).origin;
       require(origin != nullptr, "a tensor is made on one path only");
-      b_.check(b_.lt(b_.integer(0), origin));
+      b_.check(b_.lt(b_.integer(0), origin), Status::RarePath);
       for (const auto& [other, unused] : bases_) {
         Node* its = tracer_.content_of(other, tracer_.state).origin;
         if (other != storage && its != nullptr && tracer_.may_alias(storage, other))
-          b_.check(b_.ne(origin, its));
+          b_.check(b_.ne(origin, its), Status::RarePath);
       }
     }
   }

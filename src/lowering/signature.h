@@ -13,8 +13,6 @@
 
 namespace rushlight::lowering {
 
-inline constexpr int kHighestRank = 8;
-
 /// The settings of the thread and the process that decide what operators mean.
 struct Modes {
   /// Why operators do not have their plain meaning, or null.
@@ -37,7 +35,6 @@ struct Modes {
   bool has_replaced_kernels = false;
   /// The slope of `clamp` at a bound that is a tensor or a number. It differs between versions of torch.
   double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
-  bool (*follows_default_device)(std::string_view) = nullptr;
 };
 
 struct TensorForm {

@@ -4,17 +4,17 @@
 
 #include "autodiff/matrices.h"
 #include "lowering/rules/rule.h"
+#include "operators/table.h"
 #include "passes/row_limits.h"
 
-namespace rushlight::autodiff {
+namespace rushlight::lowering {
 namespace {
 
-using primitives::integer_of;
-using primitives::Kind;
-using primitives::Level;
-using primitives::require;
-using primitives::tensor_of;
-using primitives::TensorRef;
+using autodiff::ancestors;
+using autodiff::between;
+using autodiff::forget;
+using autodiff::pull_back;
+using autodiff::push_forward;
 
 constexpr const char* kRaises = "eager raises an error here";
 constexpr const char* kTorchDiffers = "torch has a formula of its own for this derivative of a norm";
@@ -33,7 +33,7 @@ void tensors_under(const Operand& operand, std::vector<TensorRef>& found) {
 
 /// Dimension `from` goes to `to`, and the others keep their order.
 Node* move_dimension(Builder& b, Node* x, int from, int to) {
-  std::vector<int> order = primitives::row_major_order(x->rank());
+  std::vector<int> order = row_major_order(x->rank());
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, from);
   Shape shape;
@@ -47,7 +47,7 @@ Node* move_dimension(Builder& b, Node* x, int from, int to) {
 
 }  // namespace
 
-Tape::Tape(primitives::Tracer& tracer) : tracer_(tracer), b_(tracer.builder) {
+Tape::Tape(Tracer& tracer) : tracer_(tracer), b_(tracer.builder) {
   b_.for_every_row = [this](Node* condition) {
     for (const Level& level : std::views::reverse(tracer_.state.levels)) {
       if (level.size != nullptr && batches_.at(level.id).varies(condition))
@@ -103,7 +103,7 @@ Operand Tape::call(std::string_view name, std::span<const Operand> arguments) {
 // first by the weight or in forward mode. To differentiate those gives no true derivative, as ours would. An
 // answer must not change when machine code arrives, so that is left to torch.
 void Tape::note(std::string_view name, std::span<const Operand> arguments, const Operand& result) {
-  if (name != "layer_norm" && name != "instance_norm") return;
+  if (!operators::row_of(name).has(operators::kConstantStatistics)) return;
   for (const Operand& argument : arguments.subspan(1)) collect_contents(argument, norm_weights_);
   Nodes made;
   collect_contents(result, made);
@@ -193,7 +193,7 @@ Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
   }
   // Any other input that is no leaf might depend on that one, by a path outside the region.
   const Nodes reached = has_input ? ancestors(outputs) : Nodes();
-  for (primitives::Storage& storage : tracer_.storages)
+  for (Storage& storage : tracer_.storages)
     storage.differentiated |=
         std::ranges::count(reached, storage.leaf) + std::ranges::count(variables, storage.leaf) > 0;
   require(std::ranges::none_of(between(variables, outputs),
@@ -206,7 +206,7 @@ Operand Tape::derivative(Node* value, bool keeps_graph, const TensorRef& like) {
   if (value == nullptr) return {};
   tracer_.reads.clear();
   value = keeps_graph ? forget(b_, closed_, value) : plain_of(value);
-  return Operand::of(tracer_.make(value, like ? order_like(tracer_, like) : primitives::Order()));
+  return Operand::of(tracer_.make(value, like ? order_like(tracer_, like) : Order()));
 }
 
 Operand Tape::grad(Arguments in) {
@@ -294,9 +294,9 @@ Operand Tape::wrap(Arguments in) {
   const TensorRef& tensor = tensor_of(in[0]);
   Node* value = history_of(in[0]);
   if (level.transform == Transform::Vmap) {
-    const int axis = primitives::wrap_axis(b_.fix(integer_of(in[1])), value->rank());
+    const int axis = wrap_axis(b_.fix(integer_of(in[1])), value->rank());
     tracer_.unify(value->shape[axis], level.size);
-    primitives::Order order = order_like(tracer_, tensor);
+    Order order = order_like(tracer_, tensor);
     std::erase_if(order, [&](int d) { return d != axis && tensor->shape[d]->equals(1); });
     if (order[0] != axis && !level.size->equals(1)) interleaved_.insert(level.id);
     const TensorRef first = select(tracer_, tensor, axis, b_.integer(0));
@@ -331,11 +331,11 @@ Operand Tape::unwrap(Arguments in) {
   }
   require(tracer_.is_local(*in[0].tensor), "a transformed function returns a tensor from outside it");
   if (!is_batch) return Operand::of(tracer_.make(leave_level(value), order_like(tracer_, in[0].tensor)));
-  const int axis = primitives::wrap_axis(b_.fix(integer_of(in[1])), value->rank() + 1);
+  const int axis = wrap_axis(b_.fix(integer_of(in[1])), value->rank() + 1);
   // Eager's batch stays outermost in memory, wherever its dimension goes. Any other each operator moves or
   // not.
   require(value->is_single() || !interleaved_.contains(level.id), "its batch is not outermost in memory");
-  primitives::Order order = {axis};
+  Order order = {axis};
   for (const int d : order_like(tracer_, in[0].tensor)) order.push_back(d < axis ? d : d + 1);
   return Operand::of(tracer_.make(move_dimension(b_, batches_.at(level.id).stack(value), 0, axis), order));
 }
@@ -360,14 +360,14 @@ Operand Tape::enter_rows(Arguments in) {
   tensors_under(in[2], indexed);
   tensors_under(in[3], written);
   tensors_under(in[4], read);
-  b_.check(b_.le(b_.integer(0), start));
+  b_.check(b_.le(b_.integer(0), start), Status::RarePath);
   Node* most = b_.integer(passes::kBatchElements);
   for (const TensorRef& tensor : read)
     most = b_.min(most, b_.div(b_.integer(passes::kBroadcastElements), b_.product(tensor->shape)));
   for (const auto* tensors : {&indexed, &written}) {
     for (const TensorRef& tensor : *tensors) {
       require(tensor->rank() > 0, kRaises);
-      b_.check(b_.le(end, tensor->shape[0]));
+      b_.check(b_.le(end, tensor->shape[0]), Status::BadIndex);
       Node* elements = b_.product({tensor->shape.begin() + 1, tensor->shape.end()});
       most = b_.min(most, b_.div(b_.integer(passes::kBatchElements), elements));
     }
@@ -431,4 +431,4 @@ bool Tape::is_freed(Node* root) const {
   return std::ranges::any_of(ancestors({root}), [&](const Node* node) { return freed_.contains(node); });
 }
 
-}  // namespace rushlight::autodiff
+}  // namespace rushlight::lowering

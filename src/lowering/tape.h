@@ -5,17 +5,27 @@
 
 #include "autodiff/batching.h"
 #include "autodiff/sweeps.h"
-#include "lowering/tracer.h"
+#include "lowering/tracing/tracer.h"
 
-namespace rushlight::autodiff {
+// The tape is autograd and functorch at compile time. A value that requires grad is a *tracked* node, which
+// has its formula beside the plain node that computes it (primitives/node.h). Each operator's result gets a
+// Track, as it would get a node in eager's graph. `grad`, `jvp` and `vmap` are sweeps of src/autodiff over
+// those formulas, and give more primitives, which may be tracked in their turn.
+//
+// What it keeps true: a derivative is given only where eager would give the same. So it follows eager's
+// bookkeeping too: which graphs have been freed, which saved tensors were written since, and which level owns
+// a variable. No tracked node is left in a finished program.
 
-using primitives::Operand;
+namespace rushlight::lowering {
+
+using autodiff::Batch;
+using autodiff::Seeds;
 
 /// The built-in functions that take derivatives and open transforms, on a tracer's tensors. They mean what
 /// those of aten/derivatives mean, and throw Unsupported wherever eager would raise an error.
 class Tape {
  public:
-  explicit Tape(primitives::Tracer& tracer);
+  explicit Tape(Tracer& tracer);
 
   static bool has_builtin(std::string_view name);
   Operand call(std::string_view name, std::span<const Operand> arguments);
@@ -32,7 +42,7 @@ class Tape {
 
  private:
   using Arguments = std::span<const Operand>;
-  using Transform = primitives::Level::Transform;
+  using Transform = Level::Transform;
 
   Operand set_grad_enabled(Arguments in);
   Operand records(Arguments in);
@@ -65,13 +75,13 @@ class Tape {
   /// The Tracks of tensors to differentiate by.
   Nodes variables_in(const Operand& tensors, const Nodes& outputs);
   /// A tensor, or None for null.
-  Operand derivative(Node* value, bool keeps_graph, const primitives::TensorRef& like = nullptr);
+  Operand derivative(Node* value, bool keeps_graph, const TensorRef& like = nullptr);
   void open(Transform transform, Node* size);
-  const primitives::Level& innermost() const;
+  const Level& innermost() const;
   Node* leave_level(Node* value);
   int free_batch() const { return static_cast<int>(tracer_.state.levels.size()); }
 
-  primitives::Tracer& tracer_;
+  Tracer& tracer_;
   Builder& b_;
   int level_count_ = 0;
   // By the id of their level.
@@ -87,4 +97,4 @@ class Tape {
   bool has_differentiated_ = false;
 };
 
-}  // namespace rushlight::autodiff
+}  // namespace rushlight::lowering

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "ir/text.h"
+#include "lowering/tracing/strides.h"
 #include "primitives/spelling.h"
 
 namespace rushlight::lowering {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "aten/derivatives/levels.h"
+#include "aten/levels.h"
 #include "aten/thread_modes.h"
 #include "placement/dry_run.h"
 #include "values/host.h"

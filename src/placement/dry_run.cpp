@@ -11,7 +11,7 @@
 #include "interpreter/evaluate.h"
 #include "operators/table.h"
 #include "values/host.h"
-#include "values/python/python.h"
+#include "values/python.h"
 #include "values/recursion.h"
 #include "values/tensor.h"
 

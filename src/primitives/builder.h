@@ -102,7 +102,7 @@ class Builder {
   /// Likewise for the value of an invariant.
   Word fix(Node* scalar);
   /// Ends the call with `failure` unless `condition` holds for every element.
-  void check(Node* condition, Status failure = Status::RarePath);
+  void check(Node* condition, Status failure);
   void fail(Status failure);
   /// The site that those are given.
   int site = 0;

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "values/cycles.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

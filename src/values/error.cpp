@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "values/host.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime {
 namespace {

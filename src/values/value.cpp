@@ -6,8 +6,8 @@
 
 #include "values/cycles.h"
 #include "values/error.h"
+#include "values/indexed_text.h"
 #include "values/names.h"
-#include "values/python/indexed_text.h"
 
 namespace rushlight::runtime {
 namespace {

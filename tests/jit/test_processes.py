@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from machine_code import is_compiling, kernel_runs, script
+from programs import ROOT
 
 
 def gate(x):
@@ -63,10 +64,15 @@ def run_python(tmp_path, body, mode):
     path = tmp_path / "main.py"
     path.write_text(
         "import os, signal, threading, time, torch, rushlight\n"
+        "from machine_code import is_compiling, kernel_runs\n"
         "def gate(x):\n    return (x * 2 + 1).tanh().softmax(0)\n"
         "x = torch.randn(5)\n" + textwrap.dedent(body)
     )
-    environment = os.environ | {"RUSHLIGHT_NATIVE": mode, "RUSHLIGHT_CACHE_DIR": ""}
+    environment = os.environ | {
+        "RUSHLIGHT_NATIVE": mode,
+        "RUSHLIGHT_CACHE_DIR": "",
+        "PYTHONPATH": str(ROOT / "tests"),
+    }
     result = subprocess.run(
         [sys.executable, path], env=environment, capture_output=True, text=True, timeout=300
     )
@@ -82,9 +88,9 @@ def test_a_data_loader_forks_while_kernels_are_built(tmp_path):
                 return 2
             def __getitem__(self, index):
                 compiled(x.double())
-                while "being compiled" in rushlight.explain(compiled):
+                while is_compiling(compiled):
                     torch.testing.assert_close(compiled(x.double()), gate(x.double()))
-                return compiled(x.double()), "kernel: ran" in rushlight.explain(compiled)
+                return compiled(x.double()), kernel_runs(compiled) > 0
         for rank in range(6):
             compiled(x.expand([2] * rank + [5]))
         for y, was_native in torch.utils.data.DataLoader(
@@ -139,10 +145,10 @@ def test_ctrl_c_stops_an_endless_loop(tmp_path, mode):
                 compiled(*arguments)
             except KeyboardInterrupt:
                 print("stopped")
-        print(rushlight.explain(spin))
+        print("runs:", kernel_runs(spin))
     """
     printed = run_python(tmp_path, body, mode)
-    assert printed.count("stopped") == 3 and ("general kernel: ran 1 time\n" in printed) == (mode == "always")
+    assert printed.count("stopped") == 3 and ("runs: 1\n" in printed) == (mode == "always")
 
 
 def test_a_million_calls_with_changing_sizes_hold_memory_flat(tmp_path):
@@ -156,10 +162,10 @@ def test_a_million_calls_with_changing_sizes_hold_memory_flat(tmp_path):
         for call in range(1_000_000):
             compiled(data[: call % 13 + 2, : call % 29 + 2] if call % 1000 else data[: call % 97 + 1])
             if call == 100_000:
-                while "being compiled" in rushlight.explain(compiled):
+                while is_compiling(compiled):
                     time.sleep(0.01)
                 settled = resident()
-        print(resident() - settled, "kernel: ran" in rushlight.explain(compiled))
+        print(resident() - settled, kernel_runs(compiled) > 0)
     """
     growth, was_native = run_python(tmp_path, body, "background").split()
     # A leak of the smallest block in each call would be 28 MB.

@@ -23,7 +23,18 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from machine_code import REPEATS, VECTORS, function_from, kernel_runs, layout, observe, script, tensors_in
+from machine_code import (
+    REPEATS,
+    VECTORS,
+    function_from,
+    kernel_runs,
+    kernels,
+    layout,
+    observe,
+    script,
+    tensors_in,
+)
+from programs import opt
 
 DTYPES = [torch.float32] * 5 + [torch.float64] * 2
 DTYPES += [torch.bfloat16, torch.int64, torch.int32, torch.uint8, torch.bool]
@@ -255,10 +266,19 @@ def check_gradients(rng, folder):
             gradients(program, arguments, changed),
             msg=lambda text: f"with {shape} and {[x.stride() for x in arguments]}:\n{source}{text}",
         )
+    check_texts(compiled)
     return kernel_runs(compiled)
 
 
 @torch.no_grad()
+def check_texts(compiled):
+    """The text of each kernel's primitives, and of its loops, reads back the same."""
+    for kernel in kernels(compiled):
+        for primitives in filter(None, (one.program() for one in (kernel, *kernel.backwards))):
+            loops = opt(primitives, "--stop-after", "loops")
+            assert (opt(primitives), opt(loops)) == (primitives, loops)
+
+
 def check_results(rng, folder):
     calls = random_calls(rng)
     source = Writer(rng, calls[0]).source()
@@ -279,6 +299,7 @@ def check_results(rng, folder):
         except AssertionError as error:
             given = [(x.dtype, tuple(x.shape), x.stride()) for x in arguments]
             raise AssertionError(f"with {given}:\n{source}{error}") from error
+    check_texts(compiled)
     return kernel_runs(compiled)
 
 

@@ -9,8 +9,8 @@
 #include <atomic>
 
 #include "aten/derivatives/autograd_node.h"
-#include "aten/derivatives/levels.h"
-#include "aten/derivatives/routines.h"
+#include "aten/levels.h"
+#include "aten/tensor_arguments.h"
 
 namespace rushlight::runtime {
 namespace {

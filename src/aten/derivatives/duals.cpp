@@ -6,9 +6,9 @@
 #include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/forward_grad.h>
 
-#include "aten/derivatives/levels.h"
-#include "aten/derivatives/routines.h"
+#include "aten/levels.h"
 #include "aten/modes.h"
+#include "aten/tensor_arguments.h"
 #include "aten/thread_modes.h"
 
 namespace rushlight::runtime {

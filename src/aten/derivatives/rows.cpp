@@ -7,8 +7,8 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 
-#include "aten/derivatives/levels.h"
-#include "aten/derivatives/routines.h"
+#include "aten/levels.h"
+#include "aten/tensor_arguments.h"
 #include "passes/row_limits.h"
 
 namespace rushlight::runtime {

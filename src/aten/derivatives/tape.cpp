@@ -9,8 +9,8 @@
 #include <c10/core/InferenceMode.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include "aten/derivatives/levels.h"
-#include "aten/derivatives/routines.h"
+#include "aten/levels.h"
+#include "aten/tensor_arguments.h"
 #include "values/host.h"
 
 namespace rushlight::runtime {

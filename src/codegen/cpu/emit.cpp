@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "codegen/cpu/memory.h"
 #include "codegen/cpu/pointwise.h"
 
 namespace rushlight::codegen {
@@ -22,14 +23,6 @@ constexpr int64_t kMostUnrolledTurns = 4;
 constexpr int64_t kMostUnrolledWeight = 256;
 /// A heavier body is not written twice, once for the masked turn, where masks are nearly free.
 constexpr int64_t kHeaviestDuplicatedBody = 100;
-/// Up to this stride, a wide access and a shuffle beat a gather or scatter.
-constexpr int64_t kWidestShuffledStride = 4;
-constexpr int kMostScalarisedLanes = 8;
-
-std::optional<int64_t> constant_of(Value* value) {
-  const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(value);
-  return constant != nullptr ? std::optional(constant->getSExtValue()) : std::nullopt;
-}
 
 struct Subroutine {
   llvm::Function* code;
@@ -96,18 +89,13 @@ class Emitter {
   }
 
   llvm::Type* type(Element element, int lanes = 1) { return type_of(ir_.getContext(), element, lanes); }
-  llvm::Type* stored(Element element, int lanes = 1) {
-    llvm::Type* value = type(element, lanes);
-    if (element == Element::BFloat16) return value->getWithNewType(ir_.getInt16Ty());
-    return element == Element::Bool ? value->getWithNewType(ir_.getInt8Ty()) : value;
-  }
   Value* word_at(Value* words, size_t index) {
     return ir_.CreateConstGEP1_64(ir_.getInt64Ty(), words, index);
   }
 
   Value* allocate(const loops::Buffer& buffer) {
-    llvm::AllocaInst* memory =
-        at_entry().CreateAlloca(llvm::ArrayType::get(stored(buffer.element), buffer.count));
+    llvm::AllocaInst* memory = at_entry().CreateAlloca(
+        llvm::ArrayType::get(type_in_memory(ir_.getContext(), buffer.element, 1), buffer.count));
     memory->setAlignment(llvm::Align(machine_with(vectors_).vector_bytes));
     return memory;
   }
@@ -152,12 +140,6 @@ class Emitter {
     Value*& own = function_.buffers[index];
     if (own == nullptr) own = allocate(buffer);
     return own;
-  }
-
-  Value* lane_numbers(llvm::Type* element, int lanes) {
-    std::vector<llvm::Constant*> numbers;
-    for (int lane = 0; lane < lanes; ++lane) numbers.push_back(llvm::ConstantInt::get(element, lane));
-    return llvm::ConstantVector::get(numbers);
   }
 
   void emit_body(const std::vector<Id>& body) {
@@ -304,7 +286,9 @@ class Emitter {
   void invoke_each(const Instruction& call) {
     llvm::Type* word = ir_.getInt64Ty();
     const auto element = [&](Value* array, Value* index) { return ir_.CreateGEP(word, array, index); };
-    const auto load = [&](Value* array, Value* index) { return ir_.CreateLoad(word, element(array, index)); };
+    const auto word_in = [&](Value* array, Value* index) {
+      return ir_.CreateLoad(word, element(array, index));
+    };
     Value* given = at_entry().CreateAlloca(llvm::ArrayType::get(word, call.operands.size()));
     for (size_t i = 0; i < call.operands.size(); ++i) store_word(call.operands[i], word_at(given, i));
     std::vector<llvm::Constant*> codes;
@@ -323,11 +307,11 @@ class Emitter {
     continue_at(head);
     llvm::PHINode* entry = ir_.CreatePHI(word, 2);
     entry->addIncoming(ir_.getInt64(0), before);
-    Value* number = load(table, entry);
-    Value* count = load(count_table, number);
+    Value* number = word_in(table, entry);
+    Value* count = word_in(count_table, number);
     Value* first = ir_.CreateAdd(entry, ir_.getInt64(1));
     count_up(ir_.getInt64(0), count, 1, 0, [&](Value* i) {
-      Value* source = load(table, ir_.CreateAdd(first, i));
+      Value* source = word_in(table, ir_.CreateAdd(first, i));
       Value* place = ir_.CreateSelect(ir_.CreateIsNeg(source), element(given, ir_.CreateNot(source)),
                                       element(function_.code->getArg(0), source));
       ir_.CreateStore(ir_.CreateLoad(word, place), element(passed_words(), i));
@@ -363,69 +347,12 @@ class Emitter {
   }
 
   Value* access(const Instruction& instruction) {
-    llvm::Type* in_memory = stored(instruction.element, instruction.lanes);
-    // A bfloat16 is the upper half of the float that stands for it.
-    const bool is_half = instruction.element == Element::BFloat16;
-    llvm::Type* bits = type(Element::Int32, instruction.lanes);
-    if (instruction.opcode == Opcode::Store) {
-      Value* value = get(instruction.operands[2], instruction.lanes);
-      return transfer(instruction,
-                      is_half ? ir_.CreateTrunc(ir_.CreateLShr(ir_.CreateBitCast(value, bits), 16), in_memory)
-                              : ir_.CreateZExtOrBitCast(value, in_memory));
-    }
-    Value* value = transfer(instruction, nullptr);
-    if (is_half)
-      return ir_.CreateBitCast(ir_.CreateShl(ir_.CreateZExt(value, bits), 16),
-                               type(Element::Float32, instruction.lanes));
-    return instruction.element == Element::Bool ? ir_.CreateIsNotNull(value) : value;
-  }
-
-  /// Stores `value`, or loads if it is null.
-  Value* transfer(const Instruction& instruction, Value* value) {
-    const int lanes = instruction.lanes;
-    llvm::Type* element = stored(instruction.element);
-    llvm::Type* whole = stored(instruction.element, lanes);
-    const llvm::Align align(info(instruction.element).bytes);
-    const auto contiguous = [&](llvm::Type* type, Value* address, Value* data, Value* mask) -> Value* {
-      if (data != nullptr)
-        return mask != nullptr ? static_cast<Value*>(ir_.CreateMaskedStore(data, address, align, mask))
-                               : ir_.CreateAlignedStore(data, address, align);
-      if (mask == nullptr) return ir_.CreateAlignedLoad(type, address, align);
-      return ir_.CreateMaskedLoad(type, address, align, mask, llvm::Constant::getNullValue(type));
-    };
-    Value* address = ir_.CreateGEP(element, base_of(instruction.word), get(instruction.operands[0]));
-    if (lanes == 1) return contiguous(element, address, value, nullptr);
-
-    const int64_t stride =
-        address->getType()->isVectorTy() ? 0 : constant_of(get(instruction.operands[1])).value_or(0);
-    if (stride == 1) return contiguous(whole, address, value, mask_);
-    Value* active = mask_ != nullptr ? mask_ : llvm::Constant::getAllOnesValue(type(Element::Bool, lanes));
-    const bool cheap_masks = vectors_ == Vectors::Avx512;
-    if (stride > 1 && stride <= kWidestShuffledStride && cheap_masks && align.value() >= 4) {
-      std::vector<int> spread(lanes * stride, lanes);
-      for (int lane = 0; lane < lanes; ++lane) spread[lane * stride] = lane;
-      const auto widen = [&](Value* x) {
-        return ir_.CreateShuffleVector(x, llvm::Constant::getNullValue(x->getType()), spread);
-      };
-      Value* wide = contiguous(llvm::FixedVectorType::get(element, spread.size()), address,
-                               value != nullptr ? widen(value) : nullptr, widen(active));
-      return value != nullptr ? wide
-                              : ir_.CreateShuffleVector(wide, llvm::createStrideMask(0, stride, lanes));
-    }
-    Value* steps = ir_.CreateMul(lane_numbers(ir_.getInt64Ty(), lanes), get(instruction.operands[1], lanes));
-    if (stride != 0 && mask_ == nullptr && lanes <= kMostScalarisedLanes) {
-      Value* result = llvm::PoisonValue::get(whole);
-      for (int lane = 0; lane < lanes; ++lane) {
-        Value* place = ir_.CreateGEP(element, address, ir_.getInt64(lane * stride));
-        Value* item = contiguous(element, place,
-                                 value != nullptr ? ir_.CreateExtractElement(value, lane) : nullptr, nullptr);
-        if (value == nullptr) result = ir_.CreateInsertElement(result, item, lane);
-      }
-      return result;
-    }
-    Value* addresses = ir_.CreateGEP(element, address, steps);
-    if (value != nullptr) return ir_.CreateMaskedScatter(value, addresses, align, active);
-    return ir_.CreateMaskedGather(whole, addresses, align, active, llvm::Constant::getNullValue(whole));
+    const std::vector<Id>& operands = instruction.operands;
+    const Access access{instruction.element, instruction.lanes, base_of(instruction.word),
+                        get(operands[0]),    get(operands[1]),  mask_};
+    return instruction.opcode == Opcode::Load
+               ? load(ir_, vectors_, access)
+               : store(ir_, vectors_, access, get(operands[2], instruction.lanes));
   }
 
   int64_t weight_of(const std::vector<Id>& body) const {

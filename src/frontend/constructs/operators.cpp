@@ -36,6 +36,7 @@
 #include "frontend/values/choices.h"
 #include "frontend/values/contents.h"
 #include "frontend/values/kinds.h"
+#include "operators/syntax.h"
 
 namespace rushlight::frontend {
 namespace {
@@ -48,32 +49,21 @@ struct Operator {
   std::string_view method;
   /// For a comparison, the method of the right operand.
   std::string_view mirrored;
-  /// What `Tensor` calls, where that is one operator for a tensor or a number on the right.
-  std::string_view aten;
+  /// With a tensor on the left, and a tensor or a number on the right, it becomes its operator of ATen.
+  bool becomes_operator = false;
 };
 
-constexpr Operator kOperators[] = {{Op::Add, "add", "", "add"},
-                                   {Op::Sub, "sub", "", "sub"},
-                                   {Op::Mul, "mul", "", "mul"},
-                                   {Op::TrueDiv, "truediv", "", "div"},
-                                   {Op::FloorDiv, "floordiv"},
-                                   {Op::Mod, "mod"},
-                                   {Op::Pow, "pow", "", "pow"},
-                                   {Op::MatMul, "matmul", "", "matmul"},
-                                   {Op::LShift, "lshift"},
-                                   {Op::RShift, "rshift"},
-                                   {Op::BitAnd, "and"},
-                                   {Op::BitOr, "or"},
-                                   {Op::BitXor, "xor"},
-                                   {Op::Neg, "neg", "", "neg"},
-                                   {Op::Pos, "pos"},
-                                   {Op::Invert, "invert"},
-                                   {Op::Eq, "eq", "eq", "eq"},
-                                   {Op::Ne, "ne", "ne", "ne"},
-                                   {Op::Lt, "lt", "gt", "lt"},
-                                   {Op::Le, "le", "ge", "le"},
-                                   {Op::Gt, "gt", "lt", "gt"},
-                                   {Op::Ge, "ge", "le", "ge"}};
+constexpr Operator kOperators[] = {{Op::Add, "add", "", true}, {Op::Sub, "sub", "", true},
+                                   {Op::Mul, "mul", "", true}, {Op::TrueDiv, "truediv", "", true},
+                                   {Op::FloorDiv, "floordiv"}, {Op::Mod, "mod"},
+                                   {Op::Pow, "pow", "", true}, {Op::MatMul, "matmul", "", true},
+                                   {Op::LShift, "lshift"},     {Op::RShift, "rshift"},
+                                   {Op::BitAnd, "and"},        {Op::BitOr, "or"},
+                                   {Op::BitXor, "xor"},        {Op::Neg, "neg", "", true},
+                                   {Op::Pos, "pos"},           {Op::Invert, "invert"},
+                                   {Op::Eq, "eq", "eq", true}, {Op::Ne, "ne", "ne", true},
+                                   {Op::Lt, "lt", "gt", true}, {Op::Le, "le", "ge", true},
+                                   {Op::Gt, "gt", "lt", true}, {Op::Ge, "ge", "le", true}};
 
 const Operator& entry_for(Op op) { return *std::ranges::find(kOperators, op, &Operator::op); }
 
@@ -86,9 +76,9 @@ Val stage_binary(Context& cx, Op op, const Val& left, const Val& right, bool inp
   const bool comparison = ir::is_comparison(op);
   const ir::Type either = kinds_of(left) | kinds_of(right);
   const ir::Type operand = op == Op::MatMul ? Kind::Tensor : ir::kNumber | Kind::Tensor;
-  if (kinds_of(left) == Kind::Tensor && kinds_of(right).is(operand) && !entry.aten.empty()) {
-    const bool writes = inplace && op != Op::MatMul;
-    return call_operator(cx, {"aten::" + std::string(entry.aten) + (writes ? "_" : ""), "", true},
+  if (kinds_of(left) == Kind::Tensor && kinds_of(right).is(operand) && entry.becomes_operator) {
+    const operators::Syntax& syntax = operators::syntax_of(op);
+    return call_operator(cx, {"aten::" + std::string(inplace ? syntax.in_place : syntax.name), "", true},
                          {{left, right}});
   }
   const ir::Type holders = Kind::Tuple | Kind::List | Kind::Dict;

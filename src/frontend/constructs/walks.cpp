@@ -165,7 +165,7 @@ void require_same_shape(Context& cx, const KnownWalk& walk) {
     need_at_run_time(cx, container);
 }
 
-// --- At run time. See values/python/walks.h.
+// --- At run time. See values/walks.h.
 
 Site& site_of_walks(Context& cx) { return cx.knowledge.site(key_of(Topic::Walks), Kind::Object); }
 

@@ -6,7 +6,7 @@
 
 #include "aten/signature.h"
 #include "operators/table.h"
-#include "values/python/python.h"
+#include "values/python.h"
 
 namespace rushlight::runtime::placement {
 namespace {

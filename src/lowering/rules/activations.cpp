@@ -5,7 +5,7 @@
 #include "lowering/rules/broadcasting.h"
 #include "lowering/rules/term.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 using formula::Term;
@@ -50,4 +50,4 @@ Rules activation_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -3,12 +3,12 @@
 #include <array>
 #include <cmath>
 
-#include "lowering/numbers.h"
 #include "lowering/rules/broadcasting.h"
 #include "lowering/rules/term.h"
-#include "lowering/saving.h"
+#include "lowering/tracing/numbers.h"
+#include "lowering/tracing/saving.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 /// `input other`, of which the first may be a number only behind an operator of Python's.
@@ -73,7 +73,8 @@ Formula dividing(Node* (*formula)(Builder&, Node*, Node*)) {
   return [=](const Call& call, const Nodes& x) {
     require(!x[0]->is_tracked() && !x[1]->is_tracked(), "its derivative is not decomposed");
     require(promoted_type(call) != Element::BFloat16, "it is not decomposed for this dtype");
-    if (!is_float(x[0]->element)) call.tracer.check(call.b.ne(x[1], call.b.like(x[1], 0)));
+    if (!is_float(x[0]->element))
+      call.tracer.check(call.b.ne(x[1], call.b.like(x[1], 0)), Status::DivisionByZero);
     return formula(call.b, x[0], x[1]);
   };
 }
@@ -113,7 +114,7 @@ Operand power(const Call& call) {
   if (!call.is_syntax) call.tensor("input");
   Operand result = broadcast_and_apply(call, call.arguments, Takes::Numbers, raise, Numbers::AreSettings);
   if (!call["input"].tensor) result = made_contiguous(call, result);
-  if (call["exponent"].tensor) autodiff::note_also_saved(call.tracer, *result.tensor);
+  if (call["exponent"].tensor) note_also_saved(call.tracer, *result.tensor);
   return result;
 }
 
@@ -184,4 +185,4 @@ Rules arithmetic_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -4,7 +4,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 constexpr const char* kLeftToLibrary = "this form of attention is left to the library";
@@ -78,4 +78,4 @@ Rules attention_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

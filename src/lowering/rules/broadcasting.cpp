@@ -2,7 +2,7 @@
 
 #include "lowering/rules/broadcasting.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 Element computing_type(const Call& call, std::span<const Operand> operands, Takes takes) {
@@ -50,4 +50,4 @@ Operand made_contiguous(const Call& call, const Operand& result) {
   return call.result(call.tracer.read(*result.tensor));
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -5,7 +5,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 /// The element type that an operator computes in, given that of its operands.
 enum class Takes : uint8_t {
@@ -33,4 +33,4 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
 
 Operand made_contiguous(const Call& call, const Operand& result);
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

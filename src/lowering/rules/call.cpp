@@ -6,7 +6,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 const TensorRef& tensor_of(const Operand& operand) {
   require(operand.opaque == nullptr, operand.opaque);
@@ -86,4 +86,4 @@ std::optional<Element> Call::element(std::string_view name) const {
   return static_cast<Element>(found - kElements);
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

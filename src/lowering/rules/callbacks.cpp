@@ -2,7 +2,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 /// `map_`, `map2_` and `apply_`. The function sees Python numbers.
@@ -41,4 +41,4 @@ Rules callback_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

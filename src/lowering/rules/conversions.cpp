@@ -2,10 +2,8 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
-
-bool is_cpu(const Operand& device) { return device.is(Kind::Device | Kind::Str) && device.text == "cpu"; }
 
 Operand convert(const Call& call, Element element) {
   if (call.tensor("input")->element == element) return call["input"];
@@ -19,13 +17,14 @@ Rule cast_rule(std::string_view name, Element element) {
 /// `to(dtype)`, `to(device)`, `to(device, dtype)` or `to(other)`.
 Operand to(const Call& call) {
   const Operand& first = call["target"];
-  require(!call.has("device") || (!call.has("target") && is_cpu(call["device"])), "it leaves the CPU");
+  require(!call.has("device") || (!call.has("target") && call.tracer.is_here(call["device"])),
+          "it goes to another device");
   if (first.is(Kind::Dtype | Kind::Tensor)) {
     require(!call.has("dtype"), kUnknownForm);
     return convert(call,
                    first.kind == Kind::Tensor ? call.tensor("target")->element : *call.element("target"));
   }
-  require(!call.has("target") || is_cpu(first), "it leaves the CPU");
+  require(!call.has("target") || call.tracer.is_here(first), "it goes to another device");
   return convert(call, call.element("dtype").value_or(call.tensor("input")->element));
 }
 
@@ -42,7 +41,7 @@ Operand contiguous(const Call& call) {
 Operand dropout(const Call& call) {
   Builder& b = call.b;
   Node* chance = call.number("p", b.real(0), 0);
-  call.tracer.check(b.both(b.le(b.real(0), chance), b.le(chance, b.real(1))));
+  call.tracer.check(b.both(b.le(b.real(0), chance), b.le(chance, b.real(1))), Status::BadValue);
   require(!call.flag("train") || b.decide(b.eq(chance, b.real(0))), "it draws random numbers");
   return Operand::of(call.tensor("input"));
 }
@@ -59,7 +58,11 @@ Rules conversion_rules() {
   return {
       {"to", "input target? dtype? * device non_blocking", to},
       {"type_as", "input other", [](C c) { return convert(c, c.tensor("other")->element); }},
-      {"cpu", "input", [](C c) { return Operand::of(c.tensor("input")); }},
+      {"cpu", "input",
+       [](C c) {
+         require(c.tracer.device == "cpu", "it goes to another device");
+         return Operand::of(c.tensor("input"));
+       }},
       cast_rule("bool", Element::Bool),
       cast_rule("byte", Element::UInt8),
       cast_rule("int", Element::Int32),
@@ -80,4 +83,4 @@ Rules conversion_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

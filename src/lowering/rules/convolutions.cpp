@@ -2,7 +2,7 @@
 
 #include "lowering/rules/products.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 /// In multiply-adds, and in windows. The library is slow to set a convolution up, but faster beyond these.
@@ -80,4 +80,4 @@ Rules convolution_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

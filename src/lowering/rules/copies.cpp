@@ -1,9 +1,9 @@
 // Operators that join tensors, or rearrange the elements of one.
 
 #include "lowering/rules/rule.h"
-#include "lowering/saving.h"
+#include "lowering/tracing/saving.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 Operand concatenate(const Call& call, bool stacks) {
@@ -92,7 +92,7 @@ Operand roll(const Call& call) {
 Operand pad_from_edges(const Call& call, bool mirrors) {
   Builder& b = call.b;
   Node* x = call.read_floats("input");
-  autodiff::note_also_saved(call.tracer, *call.tensor("input"));
+  note_also_saved(call.tracer, *call.tensor("input"));
   const Nodes amounts = call.integers("pad");
   const int padded = static_cast<int>(amounts.size() / 2);
   require(amounts.size() % 2 == 0 && padded >= 1 && padded <= 3 && !call.has("value") &&
@@ -176,4 +176,4 @@ Rules copy_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

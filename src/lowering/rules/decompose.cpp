@@ -8,7 +8,7 @@
 #include "operators/table.h"
 #include "operators/words.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 using operators::Fusion;
@@ -105,4 +105,4 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   return call["input"];
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

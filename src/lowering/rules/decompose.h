@@ -1,11 +1,11 @@
 #pragma once
 
-#include "lowering/tracer.h"
+#include "lowering/tracing/tracer.h"
 
 // Operators in terms of primitives. Each rule takes only the calls whose meaning it knows, and throws
 // Unsupported for the rest, erroneous ones included: the interpreter then does what eager does.
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 /// A call as Python spelled it. A list's items are in `items`.
 struct Spelling {
@@ -32,4 +32,4 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
 /// `tensor.item()`
 Operand item_of(Tracer& tracer, const TensorRef& tensor);
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -5,7 +5,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 int category_of(Element element) { return is_float(element) ? 2 : element == Element::Bool ? 0 : 1; }
 
@@ -16,11 +16,13 @@ Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
   if (is_float(element) && element != Element::Float64 && number.kind == Kind::Float) {
     const double largest = element == Element::Float32 ? std::numeric_limits<float>::max() : 0x1.fep127;
     Node* size = b.apply(Prim::Abs, {value});
-    tracer.check(b.invert(b.both(b.lt(b.real(largest), size), b.lt(size, b.real(INFINITY)))));
+    tracer.check(b.invert(b.both(b.lt(b.real(largest), size), b.lt(size, b.real(INFINITY)))),
+                 Status::Overflow);
   } else if (category_of(element) == 1 && element != value->element && number.kind != Kind::Bool) {
     tracer.check(
         b.both(b.le(b.cast(b.constant(element, identity_of(Prim::Max, element)), value->element), value),
-               b.lt(value, b.cast(b.constant(element, identity_of(Prim::Min, element)), value->element))));
+               b.lt(value, b.cast(b.constant(element, identity_of(Prim::Min, element)), value->element))),
+        Status::Overflow);
   }
   return b.cast(value, element);
 }
@@ -51,4 +53,4 @@ Element result_type(Tracer& tracer, std::span<const Operand> operands) {
   return *result;
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -6,7 +6,7 @@
 
 #include "lowering/rules/products.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 /// The operand of an einsum, with one dimension for each of `wanted`. The labels that it has besides are
@@ -167,4 +167,4 @@ Rules einsum_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

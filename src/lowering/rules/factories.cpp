@@ -2,14 +2,13 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
-/// The dtype, if one is given. The device must be the CPU.
+/// The dtype, if one is given. The device must be the kernel's.
 std::optional<Element> options(const Call& call) {
   const Operand& device = call["device"];
-  require(!call.has("device") || (device.is(Kind::Device | Kind::Str) && device.text == "cpu"),
-          "it is not for the CPU");
+  require(!call.has("device") || call.tracer.is_here(device), "it is for another device");
   return call.element("dtype");
 }
 
@@ -49,7 +48,8 @@ Operand arange(const Call& call) {
   Node* step = call.has("step") ? call.integer("step") : b.integer(1);
   Node* end = call.integer(call.has("end") ? "end" : "first");
   require(b.decide(b.lt(b.integer(0), step)) && (call.has("end") || !call.has("step")), kUnknownForm);
-  call.tracer.check(b.both(b.lt(start, end), b.invert(b.apply(Prim::SubOverflows, {end, start}))));
+  call.tracer.check(b.both(b.lt(start, end), b.invert(b.apply(Prim::SubOverflows, {end, start}))),
+                    Status::RarePath);
   Node* count = call.tracer.settle(b.add(b.div(b.sub(b.sub(end, start), b.integer(1)), step), b.integer(1)));
   const Element element = options(call).value_or(Element::Int64);
   require(element != Element::Bool && element != Element::BFloat16, kUnknownForm);
@@ -121,4 +121,4 @@ Rules factory_rules() {
   return rules;
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -2,7 +2,7 @@
 
 #include "lowering/rules/folding.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 Operand narrowed(Tracer& tracer, Operand result) {
@@ -38,4 +38,4 @@ Rules in_working_type(Rules rules) {
   return rules;
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -7,7 +7,7 @@
 
 // What reductions and norms share.
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 /// Some dimensions of a shape, and the ways to fold them.
 class Folding {
@@ -25,7 +25,7 @@ class Folding {
 
   Node* fold(Prim combine, Node* x) const {
     if (combine == Prim::Max || combine == Prim::Min) {
-      for (int axis : axes_) call_.tracer.check(b_.lt(b_.integer(0), shape_[axis]));
+      for (int axis : axes_) call_.tracer.check(b_.lt(b_.integer(0), shape_[axis]), Status::RarePath);
     }
     return b_.reduce(combine, x, axes_);
   }
@@ -43,7 +43,7 @@ class Folding {
   Node* centred(Node* x) const {
     IndexMap to_first = b_.identity_map(x->rank());
     for (int axis : axes_) {
-      call_.tracer.check(b_.lt(b_.integer(0), shape_[axis]));
+      call_.tracer.check(b_.lt(b_.integer(0), shape_[axis]), Status::RarePath);
       to_first[axis].steps[axis] = b_.integer(0);
     }
     Node* shifted = b_.sub(x, b_.view(plain_of(x), shape_, to_first));
@@ -91,4 +91,4 @@ inline Node* square(Builder& b, Node* x) { return b.mul(x, x); }
 /// The same rules, but that bfloat16 is worked out in float32 and rounded once at the end, as eager does.
 Rules in_working_type(Rules rules);
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

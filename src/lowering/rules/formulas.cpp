@@ -8,7 +8,7 @@
 #include "operators/table.h"
 #include "operators/words.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace formula {
 namespace {
 
@@ -87,4 +87,4 @@ Rules rules() {
 
 Rules formula_rules() { return formula::rules(); }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -2,14 +2,14 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 Node* checked_positions(const Call& call, std::string_view name, Node* size) {
   Builder& b = call.b;
   require(is_signed_int(call.tensor(name)->element), "its indices are not ints");
   Node* positions = b.cast(call.read(name), Element::Int64);
-  call.tracer.check(b.both(b.le(b.integer(0), positions), b.lt(positions, size)));
+  call.tracer.check(b.both(b.le(b.integer(0), positions), b.lt(positions, size)), Status::BadIndex);
   return positions;
 }
 
@@ -77,7 +77,7 @@ Nodes element_indices(const Call& call) {
   Node* positions = checked_positions(call, "index", source->shape[axis]);
   Nodes indices;
   for (int d = 0; d < source->rank(); ++d) {
-    if (d != axis) call.tracer.check(b.le(positions->shape[d], source->shape[d]));
+    if (d != axis) call.tracer.check(b.le(positions->shape[d], source->shape[d]), Status::BadSize);
     indices.push_back(d == axis ? positions : b.spread(b.iota(positions->shape[d]), positions->shape, {d}));
   }
   return indices;
@@ -107,7 +107,8 @@ Operand scatter(const Call& call, Prim combine) {
   }
   Node* source = call.read("src");
   require(source->shape.size() == shape.size(), kUnknownForm);
-  for (size_t d = 0; d < shape.size(); ++d) call.tracer.check(call.b.le(shape[d], source->shape[d]));
+  for (size_t d = 0; d < shape.size(); ++d)
+    call.tracer.check(call.b.le(shape[d], source->shape[d]), Status::BadSize);
   return put(call, combine, call.b.view(source, shape, call.b.identity_map(source->rank())), indices);
 }
 
@@ -139,4 +140,4 @@ Rules gathering_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

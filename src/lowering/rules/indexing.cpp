@@ -4,7 +4,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 constexpr int64_t kMostCopiedPerWrite = 32;
@@ -24,7 +24,7 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
 
   if (!start->invariant && b.sub(stop, start)->invariant) {
     // A window that moves, as in x[i:i + 4], keeps a fixed size as long as it is inside.
-    tracer.check(b.both(b.both(b.le(zero, start), b.le(start, stop)), b.le(stop, size)));
+    tracer.check(b.both(b.both(b.le(zero, start), b.le(start, stop)), b.le(stop, size)), Status::RarePath);
   } else {
     const auto choose = [&](Node* condition, Node* x, Node* y) {
       return condition->invariant ? (b.decide(condition) ? x : y) : b.where(condition, x, y);
@@ -232,4 +232,4 @@ void assign(Tracer& tracer, const TensorRef& destination, const Operand& source)
   tracer.write(destination, tracer.stretch(value, destination->shape));
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -2,7 +2,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
   Builder& b = tracer.builder;
@@ -28,4 +28,4 @@ Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format)
   return channels_last_order(4);
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

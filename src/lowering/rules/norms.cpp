@@ -4,7 +4,7 @@
 
 #include "lowering/rules/folding.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 Node* inverse_root(Builder& b, Node* x) { return b.div(b.like(x, 1), b.apply(Prim::Sqrt, {x})); }
@@ -123,4 +123,4 @@ Rules norm_rules() {
   });
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -4,7 +4,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 constexpr const char* kLeftToLibrary = "this form of pooling is left to the library";
@@ -88,4 +88,4 @@ Rules pooling_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -2,7 +2,7 @@
 
 #include "lowering/rules/products.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 constexpr int64_t kLongestSum = 1 << 13;
@@ -129,4 +129,4 @@ Rules product_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

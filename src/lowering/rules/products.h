@@ -4,7 +4,7 @@
 
 // What the operators that are built on matrix products share.
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 /// `torch.matmul`, unless it is so large that the library is faster.
 Node* multiply(Tracer& tracer, Node* x, Node* y);
@@ -13,4 +13,4 @@ Node* plus(const Call& call, Node* product, std::string_view name);
 
 inline Shape without_last(const Shape& shape, int count) { return {shape.begin(), shape.end() - count}; }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

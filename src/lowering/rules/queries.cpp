@@ -2,7 +2,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 Operand size_of(Tracer& tracer, const Tensor& tensor) {
@@ -47,7 +47,7 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
   if (name == "shape") return size_of(tracer, *tensor);
   if (name == "ndim") return Operand::of(b.integer(tensor->rank()));
   if (name == "dtype") return Operand::of(Kind::Dtype, std::string(info(tensor->element).name));
-  if (name == "device") return Operand::of(Kind::Device, "cpu");
+  if (name == "device") return Operand::of(Kind::Device, tracer.device);
   if (name == "layout") return Operand::of(Kind::Layout, "strided");
   if (name == "requires_grad") {
     require(
@@ -55,9 +55,9 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
         "whether a tensor requires grad is not known here");
     return Operand::of(b.boolean(tracer.requires_grad(*tensor)));
   }
-  if (name == "is_cpu") return Operand::of(b.boolean(true));
-  for (std::string_view other :
-       {"is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse", "is_quantized", "is_mkldnn"}) {
+  if (name == "is_" + tracer.device) return Operand::of(b.boolean(true));
+  for (std::string_view other : {"is_cpu", "is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse",
+                                 "is_quantized", "is_mkldnn"}) {
     if (name == other) return Operand::of(b.boolean(false));
   }
   if (name == "T" && tensor->rank() == 2) return Operand::of(matrix_transpose(tracer, tensor));
@@ -85,4 +85,4 @@ Rules query_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -2,7 +2,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 /// The gates of a recurrent cell, from the input and from the state.
@@ -70,4 +70,4 @@ Rules recurrent_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

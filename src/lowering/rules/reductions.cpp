@@ -4,7 +4,7 @@
 
 #include "lowering/rules/folding.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 /// Eager takes the slope at zero to be zero.
@@ -75,7 +75,7 @@ Operand variance(const Call& call, bool root) {
   Node* correction = call.number("correction", b.real(0), call.flag("unbiased", true) ? 1 : 0);
   Node* freedom = b.sub(folding.count(Element::Float64), correction);
   // Eager warns when there is no degree of freedom.
-  call.tracer.check(b.lt(b.real(0), freedom));
+  call.tracer.check(b.lt(b.real(0), freedom), Status::RarePath);
   // Eager works in doubles, so a large mean costs it no digits.
   Node* spread = b.div(folding.sum(square(b, folding.centred(b.cast(x, Element::Float64)))), freedom);
   return folding.result(b.cast(root ? root_of_sum(b, spread) : spread, x->element), call.flag("keepdim"));
@@ -196,4 +196,4 @@ Rules reduction_rules() {
   });
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -10,7 +10,7 @@
 
 // What rules are made of. An operator's row in operators/rows says that it is fused, and its rule says how.
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 inline constexpr const char* kUnknownForm = "this form of the call is not decomposed";
 
@@ -120,4 +120,4 @@ TensorRef detach(Tracer& tracer, const TensorRef& tensor);
 /// `destination.copy_(source)`, from a tensor or a number.
 void assign(Tracer& tracer, const TensorRef& destination, const Operand& source);
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "lowering/numbers.h"
 #include "lowering/rules/broadcasting.h"
 #include "lowering/rules/term.h"
+#include "lowering/tracing/numbers.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 /// A bound may be None.
@@ -32,7 +32,7 @@ Operand clamp(const Call& call, const Operand& low, const Operand& high) {
         Node* inside = b.both(has_low ? b.lt(x[1], x[0]) : b.boolean(true),
                               has_high ? b.lt(x[0], x.back()) : b.boolean(true));
         if (slope == 0) return b.gate(value, x[0], inside);
-        if (has_low && has_high) call.tracer.check(b.lt(x[1], x[2]));
+        if (has_low && has_high) call.tracer.check(b.lt(x[1], x[2]), Status::RarePath);
         Node* at_bound = b.where(b.eq(value, x[0]), b.mul(x[0], b.like(value, slope)), value);
         return b.differentiate_as(value, b.where(inside, x[0], at_bound));
       },
@@ -82,4 +82,4 @@ Rules selection_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -2,14 +2,14 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 
 Node* wrap_index(Tracer& tracer, Node* index, Node* size) {
   Builder& b = tracer.builder;
   Node* from_end = b.lt(index, b.integer(0));
   if (from_end->invariant) from_end = b.boolean(b.decide(from_end));
   Node* position = b.where(from_end, b.add(index, size), index);
-  tracer.check(b.both(b.le(b.integer(0), position), b.lt(position, size)));
+  tracer.check(b.both(b.le(b.integer(0), position), b.lt(position, size)), Status::BadIndex);
   return position;
 }
 
@@ -67,4 +67,4 @@ TensorRef detach(Tracer& tracer, const TensorRef& tensor) {
   return tracer.alias(detached);
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

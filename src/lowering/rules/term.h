@@ -6,7 +6,7 @@
 
 // The language of the formulas in operators/rows/pointwise.def: C++ expressions that build primitives.
 
-namespace rushlight::primitives::formula {
+namespace rushlight::lowering::formula {
 
 /// A node, or a literal that takes the element type of the node that it meets.
 struct Term {
@@ -108,4 +108,4 @@ inline Term between(Term x, Term low, Term high) {
 /// A stand-in that leaves a call whose operands require grad to the interpreter.
 [[noreturn]] inline Term no_derivative() { throw Unsupported("its derivative is not decomposed"); }
 
-}  // namespace rushlight::primitives::formula
+}  // namespace rushlight::lowering::formula

@@ -2,7 +2,7 @@
 
 #include "lowering/rules/rule.h"
 
-namespace rushlight::primitives {
+namespace rushlight::lowering {
 namespace {
 
 constexpr int64_t kMostPieces = 64;
@@ -68,7 +68,7 @@ Operand squeeze(const Call& call) {
   for (int axis : axes) {
     Node* size = tensor->shape[axis];
     if (size->equals(1)) tensor = select(call.tracer, tensor, axis, call.b.integer(0));
-    if (!size->invariant) call.tracer.check(call.b.ne(size, call.b.integer(1)));
+    if (!size->invariant) call.tracer.check(call.b.ne(size, call.b.integer(1)), Status::RarePath);
   }
   return Operand::of(tensor);
 }
@@ -161,7 +161,7 @@ Operand narrow_checked(const Call& call) {
   Node* size = call.tensor("input")->shape[axis];
   Node* start = wrap_index(call.tracer, call.integer("start"), size);
   Node* length = call.tracer.settle(call.integer("length"), bound_of(size));
-  call.tracer.check(b.le(length, b.sub(size, start)));
+  call.tracer.check(b.le(length, b.sub(size, start)), Status::BadSize);
   return Operand::of(narrow(call.tracer, call.tensor("input"), axis, start, length));
 }
 
@@ -253,4 +253,4 @@ Rules view_rules() {
   };
 }
 
-}  // namespace rushlight::primitives
+}  // namespace rushlight::lowering

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <functional>
+
+#include "lowering/tracing/strides.h"
+
+namespace rushlight::lowering {
+
+/// Memory that tensors see.
+struct Storage {
+  /// The tensor that it was made for.
+  TensorRef base;
+  /// For an input's: its first content, and its place among the region's inputs.
+  Node* initial = nullptr;
+  int input = -1;
+  bool requires_grad = false;
+  /// Where paths of control meet, a storage stands for whichever one the path brought. Two storages
+  /// may be the same memory if they have a root in common.
+  std::set<int> roots;
+  bool is_merged = false;
+  /// For an input that requires grad, its first content as a leaf.
+  Node* leaf = nullptr;
+  /// It is another storage's memory, with a place of its own in autograd's graph.
+  bool is_variable = false;
+  /// It was merged from tensors of which one requires grad.
+  bool lost_history = false;
+  /// For an input: a derivative has been taken on the assumption that it is a leaf with no hooks.
+  bool differentiated = false;
+  /// For an input: rows have been batched on the assumption that it overlaps no other.
+  bool stands_apart = false;
+};
+
+struct Content {
+  /// Null once a write to another storage may have changed it.
+  Node* value = nullptr;
+  /// An int that tells, at run time, which tensor it is: positive for a whole new one, or else -1.
+  Node* origin = nullptr;
+  /// A large input with a part written, which could only be read again by copying all of it.
+  bool is_patched = false;
+
+  bool operator==(const Content&) const = default;
+};
+
+/// A function transform that has been entered.
+struct Level {
+  enum class Transform : uint8_t { Grad, Jvp, Vmap, Rows };
+  Transform transform = Transform::Grad;
+  /// Unique in the region.
+  int id = 0;
+  int first_storage = 0;
+  bool grad_was_enabled = false;
+  /// Of a batch.
+  Node* size = nullptr;
+};
+
+/// All that can differ between two paths of control.
+struct State {
+  std::map<int, Content> contents;
+  /// The items of the lists that the region made, each as a tuple.
+  std::map<int, Operand> cells;
+  std::map<int, Operand> stored_slots;
+  /// Goes up with each turn of a loop, so that the tensors made in different turns differ in origin.
+  Node* clock = nullptr;
+  bool grad_enabled = false;
+  std::vector<Level> levels;
+};
+
+/// Gives functional primitives the behaviour of eager's tensors: views, writes in place and strides.
+class Tracer {
+ public:
+  explicit Tracer(Program& program);
+
+  TensorRef add_input(Node* input, int place, bool requires_grad);
+  /// A new tensor, row-major unless there is an `order`.
+  TensorRef make(Node* value, const Order& order = {});
+  /// The same, with strides that are dense in some order.
+  TensorRef make_strided(Node* value, Nodes strides);
+  /// A view with `to[d] = map[d]` of its index.
+  TensorRef view(const TensorRef& tensor, Shape shape, const IndexMap& map);
+  TensorRef alias(const TensorRef& tensor) {
+    return view(tensor, tensor->shape, builder.identity_map(tensor->rank()));
+  }
+  /// Null where eager could not make it a view.
+  TensorRef reshaped_view(const TensorRef& tensor, const Shape& shape);
+
+  Node* read(const Tensor& tensor);
+  /// Null where `read` would refuse.
+  Node* try_read(const Tensor& tensor);
+  /// `value` has the tensor's shape and element type.
+  void write(const TensorRef& tensor, Node* value);
+  /// Eager's answer is an error, or is undefined, when a source partly overlaps what it is written to.
+  void forbid_partial_overlap(const Tensor& written, const Tensor& source);
+  /// Whether autograd would now record what is done with the tensor, were it to require grad.
+  bool records(const Tensor& tensor) const;
+  bool requires_grad(const Tensor& tensor) const;
+  bool is_inside(Level::Transform transform) const;
+  /// Whether its memory was made inside the innermost transform, if there is one.
+  bool is_local(const Tensor& tensor) const;
+  /// The same memory under a new name, whose content is `value`.
+  TensorRef make_variable(const Tensor& tensor, Node* value);
+  /// `tensor.requires_grad_()`, which changes the tensor object itself.
+  void require_grad(const TensorRef& tensor);
+
+  Content content_of(int storage, const State& in) const;
+  /// Whether it names the device that the tensors are on.
+  bool is_here(const Operand& place) const {
+    return place.is(Kind::Device | Kind::Str) && place.text == device;
+  }
+  bool may_alias(int a, int b) const;
+
+  /// The size to use for a new dimension: a constant if it is 1. One that varies needs a `limit`.
+  Node* settle(Node* size, Node* limit = nullptr);
+  /// Checks that two sizes are equal, and gives the better known.
+  Node* unify(Node* a, Node* b);
+  Shape broadcast_shapes(const Shape& a, const Shape& b);
+  /// `value`, stretched to `shape`, which it must fit.
+  Node* stretch(Node* value, const Shape& shape);
+  /// Like Builder::check, but only where `predicate` holds.
+  void check(Node* condition, Status failure);
+
+  Builder builder;
+  State state;
+  std::vector<Storage> storages;
+  /// Inside the function of a `map_`: the elements that take the path being lowered.
+  Node* predicate = nullptr;
+
+  /// What the operator being lowered has read: the storages, and their contents as autograd sees them.
+  std::vector<std::pair<int, Node*>> reads;
+  /// The roots of the storages that eager would have saved for a backward pass.
+  std::set<int> saved;
+  /// One of those has been written since, so that eager's backward pass may be an error.
+  bool spoiled = false;
+  /// Goes up when an input is written, differentiated by, or has to stand apart.
+  int input_changes = 0;
+
+  // What depends on the call being lowered, or on the run time.
+  /// False in inference mode, and where saved tensors go through hooks.
+  bool may_record = true;
+  /// Every size that can be is made a constant.
+  bool fixes_sizes = false;
+  std::optional<Element> default_element;
+  /// Where all its tensors are.
+  std::string device;
+  double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
+  std::function<std::shared_ptr<const ir::Class>(std::string_view name)> find_class;
+  /// Applies a function value to numbers that stand for each element of a tensor.
+  std::function<Operand(const Operand& function, std::vector<Operand> arguments)> apply_to_elements;
+
+ private:
+  /// Gives the result of the operator being lowered its place in autograd's graph.
+  Node* record(Node* value);
+  Node* follow(Node* value, std::span<const Step> steps);
+  Node* replace(Node* whole, std::span<const Step> steps, Node* part);
+};
+
+}  // namespace rushlight::lowering
