@@ -73,7 +73,7 @@ class RoutineParser {
     const size_t times = std::min(type.find('x'), type.size());
     const std::optional<Element> element = primitives::element_named(type.substr(0, times));
     const char* end = std::to_address(type.end());
-    if (!element ||
+    if (!element || type.ends_with('x') ||
         (times < type.size() && std::from_chars(&type[times] + 1, end, instruction.lanes).ptr != end))
       in_.fail("expected a type, such as float32x8");
     instruction.element = *element;

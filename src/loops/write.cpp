@@ -54,7 +54,9 @@ class KernelWriter {
     if (node.prim == Prim::Check)
       return writer_.leave_unless(single(*node.operands[0]), node.as<payload::Failure>());
     if (node.prim == Prim::Fail) return writer_.leave(node.as<payload::Failure>());
-    if (node.prim != Prim::Yield) return writer_.bind(node.id, single(node, true));
+    if (node.prim != Prim::Yield)
+      return writer_.bind(node.id,
+                          single(node, elements_.schedule.homes[node.id] == schedule::Home::Register));
     writer_.emit({.opcode = Opcode::Yield,
                   .element = node.operands[0]->element,
                   .word = node.as<payload::InWord>().word,

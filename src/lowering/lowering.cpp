@@ -14,9 +14,9 @@ namespace {
 /// A loop is kept as a loop rather than be written out to more operators than this.
 constexpr size_t kMostUnrolledOperators = 600;
 /// Where regions keep ending far short of their trials, as in training, each trial would go to the end of the
-/// function. After so many wasted steps they look only so many operators ahead.
+/// function. After so many wasted steps they look ahead by only this much more than twice the longest region.
 constexpr int kMostWastedSteps = 4000;
-constexpr size_t kCautiousOperators = 300;
+constexpr size_t kLeastLookahead = 48;
 constexpr int kMostFusedTurns = 32;
 constexpr int kMostUnrolledTurns = 16;
 constexpr int kMostWidenings = 12;
@@ -72,6 +72,7 @@ Lowering::Lowering(const Request& request)
     : request_(request),
       modes_(request.signature.modes),
       survey_(request.survey),
+      trials_(survey_.trials[modes_.grad_enabled]),
       program_(std::make_shared<Program>()),
       tracer_(*program_),
       b_(tracer_.builder),
@@ -189,9 +190,9 @@ Region Lowering::finish() {
 void Lowering::spend_step() {
   require(unrolling_ == nullptr || operators_.size() - unrolled_from_ < kMostUnrolledOperators,
           "it is too long to unroll");
-  require(last_step_ || operators_.size() < kCautiousOperators || !at_ending() ||
-              survey_.wasted_steps[modes_.grad_enabled] < kMostWastedSteps,
-          "longer regions of this function have come to nothing");
+  if (!last_step_ && trials_.wasted_steps >= kMostWastedSteps && at_ending())
+    require(operators_.size() < 2 * trials_.longest_region + kLeastLookahead,
+            "longer regions of this function have come to nothing");
   if (++steps_ > kMostSteps || program_->nodes.size() > kMostPrimitives) give_up();
 }
 

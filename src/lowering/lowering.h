@@ -140,6 +140,7 @@ class Lowering {
   const Request& request_;
   const Modes& modes_;
   Survey& survey_;
+  const Survey::Trials& trials_;
   std::shared_ptr<Program> program_;
   Tracer tracer_;
   Builder& b_;

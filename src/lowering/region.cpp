@@ -67,7 +67,7 @@ Region lower(const Request& request) {
     endings.pop_back();
 
   std::string failure;
-  int& wasted_steps = request.survey.wasted_steps[request.signature.modes.grad_enabled];
+  Survey::Trials& trials = request.survey.trials[request.signature.modes.grad_enabled];
   for (int retreat = 0; retreat < kMostRetreats && !endings.empty() && endings.back().work >= least;
        ++retreat) {
     try {
@@ -77,7 +77,8 @@ Region lower(const Request& request) {
       Region region = (is_whole ? trial : *again).finish();
       region.obstacle = failure.empty() ? whole.obstacle : region.stop;
       region.reason = failure.empty() ? whole.reason : failure;
-      wasted_steps += trial.endings().back().step - endings.back().step;
+      trials.wasted_steps += trial.endings().back().step - endings.back().step;
+      trials.longest_region = std::max<size_t>(trials.longest_region, endings.back().operators);
       return region;
     } catch (const EndsSooner& error) {
       failure = error.what();
@@ -97,7 +98,7 @@ Region lower(const Request& request) {
   Region region = declined(trial);
   if (!failure.empty()) {
     // Only the head is given up, so that regions may begin inside what follows.
-    wasted_steps += trial.endings().back().step;
+    trials.wasted_steps += trial.endings().back().step;
     region.obstacle = region.stop = &request.head;
     region.operators.clear();
     region.reason = failure;

@@ -20,8 +20,14 @@ struct Survey {
 
   /// The loops that have used up a lowering's budget, which no other then tries, and after how many steps.
   std::unordered_map<const ir::Node*, int> costly_loops;
-  /// The steps that trials have taken past the ends of their regions, by grad mode.
-  std::map<bool, int> wasted_steps;
+  /// What came of the trials so far, by grad mode.
+  struct Trials {
+    /// The steps that they took past the ends of their regions.
+    int wasted_steps = 0;
+    /// The most operators that a region has kept.
+    size_t longest_region = 0;
+  };
+  std::map<bool, Trials> trials;
 };
 
 struct Request {

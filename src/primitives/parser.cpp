@@ -21,6 +21,7 @@ class Parser {
     program_.guards = read_values('(', ')');
     read_body(program_.main, 0);
     if (!in_.at_end()) in_.fail("expected the end of the text");
+    for (const auto& [size, limit] : limits_) defined(size)->limit = defined(limit);
   }
 
  private:
@@ -36,12 +37,13 @@ class Parser {
     return node;
   }
 
-  Node* read_value() {
-    if (!in_.accept('%')) return constant(read_constant(in_));
-    const auto found = values_.find(in_.word());
-    if (found == values_.end()) in_.fail("this value is not defined");
+  Node* defined(std::string_view name) const {
+    const auto found = values_.find(name);
+    if (found == values_.end()) in_.fail("%" + std::string(name) + " is not defined");
     return found->second;
   }
+
+  Node* read_value() { return in_.accept('%') ? defined(in_.word()) : constant(read_constant(in_)); }
 
   Nodes read_values(char open, char close) {
     Nodes nodes;
@@ -58,7 +60,11 @@ class Parser {
     if (in_.peek() == '[') node.shape = read_values('[', ']');
     if (in_.accept('<')) {
       in_.expect('=');
-      node.limit = read_value();
+      if (in_.accept('%')) {
+        limits_.emplace_back(name, in_.word());
+      } else {
+        node.limit = constant(read_constant(in_));
+      }
     }
     return {name, std::move(node)};
   }
@@ -206,6 +212,8 @@ class Parser {
   std::map<Scalar, Node*> constants_;
   std::map<std::string_view, Node*> values_;
   std::map<std::string_view, Node*> labels_;
+  /// By name, since an input that is a size may come before its limit.
+  std::vector<std::pair<std::string_view, std::string_view>> limits_;
 };
 
 }  // namespace

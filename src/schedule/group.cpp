@@ -5,7 +5,7 @@ namespace {
 
 constexpr size_t kMostNests = 96;
 /// Of one turn. A group is compiled as one piece, in a time that grows faster than its length.
-constexpr int64_t kMostCost = 16384;
+constexpr int64_t kMostCost = 4096;
 /// Sharing rows pays when they are long enough for vectors, and the whole would leave the first cache.
 constexpr int64_t kShortestRow = 64;
 constexpr int64_t kLongestRowOnStack = 4096;

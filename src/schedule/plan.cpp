@@ -36,7 +36,11 @@ class Planner {
       if (node->prim == Prim::Output)
         values_.set_external(*node, {.place = Buffer::Place::Output, .node = node});
     }
-    Steps main = plan_body(program.main);
+    walk(program.main,
+         [&](const Node& node) { for_each_extent(node, [&](const Node* extent) { note_extent(*extent); }); });
+    for (const Node* node : program.prologue.nodes) load_if_extent(*node);
+    Steps main = std::exchange(steps_, {});
+    std::ranges::move(plan_body(program.main), std::back_inserter(main));
     for (const Pack& pack : products_.first_packs()) schedule_.steps.push_back({pack});
     std::ranges::move(main, std::back_inserter(schedule_.steps));
     values_.finish();
@@ -56,6 +60,7 @@ class Planner {
     return collect([&] {
       for (const Node* node : body.nodes) {
         if (values_.stages.home(*node) != Home::Inline) plan_node(*node);
+        load_if_extent(*node);
       }
     });
   }
@@ -67,6 +72,18 @@ class Planner {
     }
     for (const auto& [id, same_index] : reads)
       values_.memory.touch(values_.layout_of(values_.node(id)).buffer);
+  }
+
+  void note_extent(const Node& extent) {
+    for (const auto& [monomial, factor] : extent.polynomial.terms())
+      in_extents_.insert(monomial.begin(), monomial.end());
+  }
+
+  /// A size or an offset may come from a tensor, as by `item`. Loops and indices need it in a register.
+  void load_if_extent(const Node& node) {
+    if (values_.stages.home(node) != Home::Memory || !in_extents_.contains(node.id)) return;
+    read_now(values_.stages.reads_through(node));
+    steps_.push_back({Scalar{&node}});
   }
 
   void plan_node(const Node& node) {
@@ -137,6 +154,8 @@ class Planner {
   Values values_;
   Group group_;
   Products products_;
+  /// The ids of the scalars that sizes, offsets and steps are made of.
+  std::set<int> in_extents_;
 };
 
 }  // namespace

@@ -195,7 +195,7 @@ struct Scatter {
   Loops loops;
 };
 
-/// A value in a register, a Check, a Fail or a Yield.
+/// A value that is put in a register, a Check, a Fail or a Yield.
 struct Scalar {
   const Node* node = nullptr;
 };

@@ -11,8 +11,10 @@ constexpr int kCostly = 1000;
 /// Up to this cost, its code is written out for each of a few slices that do not overlap.
 constexpr int kSmall = 16;
 constexpr size_t kMostSlices = 4;
-/// A longer formula is cut, since its code is written by recursion and compiled as one piece.
-constexpr int kDeepest = 512;
+/// A longer chain is cut, since its code is written by recursion and compiled as one piece. Each link counts
+/// for its cost and a little more.
+constexpr int kLongestChain = 2048;
+constexpr int kLink = 4;
 
 bool is_edge(const Node& node) {
   return node.prim == Prim::Loop || node.prim == Prim::Exit || node.prim == Prim::Repeat;
@@ -92,10 +94,10 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
       facts.cost = info(node->prim).cost;
       for (const Node* operand : node->operands) {
         facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
-        facts.depth = std::max(facts.depth, facts_[operand->id].depth + 1);
+        facts.chain = std::max(facts.chain, facts_[operand->id].chain + info(node->prim).cost + kLink);
       }
-      facts.must_store = facts.depth >= kDeepest && is_pointwise(node->prim);
-      if (facts.must_store) facts.depth = 0;
+      facts.must_store = facts.chain >= kLongestChain && is_pointwise(node->prim);
+      if (facts.must_store) facts.chain = 0;
     }
     if (node->prim == Prim::Update || node->prim == Prim::Scatter)
       facts_[node->operands[0]->id].overwrites.push_back(facts.position);

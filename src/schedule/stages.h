@@ -39,7 +39,7 @@ class Stages {
     /// Of one element, were all that can be inline so.
     int cost = 0;
     /// The longest chain of such nodes that ends in it.
-    int depth = 0;
+    int chain = 0;
     Exposure exposure = Exposure::None;
     /// Where its buffer could be overwritten, if nothing read it later.
     std::vector<int> overwrites;

@@ -19,7 +19,7 @@ PLACES = torch.tensor([0, 3])
         ("y = x * math.sqrt(a.item())", X[1], -X[1], "bad_value", "py::builtin"),
         ("y = x * int(a.item())", X[1], X[1] / 0, "overflow", "py::builtin"),
         ("y = x.narrow(0, 1, a.item()).sum()", PLACES[1], PLACES[1] + 1, "bad_size", "aten::narrow"),
-        ("y = x; assert a.sum() > 0", X, -X, "raised", "core::if"),
+        ("if (y := a).sum() < 0: raise ValueError", X, -X, "raised", "core::if"),
     ],
 )
 def test_the_code_and_the_line(line, good, bad, code, kind, tmp_path):

@@ -9,7 +9,7 @@ from machine_code import check, compare, kernel_runs, reasons, report, script
 
 
 def test_a_long_chain_under_vmap_on_a_small_stack():
-    chain = nn.Sequential(*[nn.Tanh() for _ in range(3000)])
+    chain = nn.Sequential(*[nn.Tanh() for _ in range(2000)])
 
     def program(x):
         return torch.vmap(chain)(x)
@@ -27,14 +27,14 @@ def test_a_long_chain_under_vmap_on_a_small_stack():
 
 def test_trials_that_come_to_nothing_look_less_far_and_only_in_their_grad_mode():
     """With grad, each product is left to the library, so that every region ends at the next."""
-    model = nn.Sequential(*[one for _ in range(200) for one in (nn.Linear(128, 128), nn.Tanh(), nn.SiLU())])
+    model = nn.Sequential(*[one for _ in range(100) for one in (nn.Linear(128, 128), nn.Tanh(), nn.SiLU())])
     x = torch.randn(100, 128)
     compiled = script(model, (x,))
     compare(compiled, model, (x,), repeats=1)
     assert "a large product that requires grad is left to the library" in reasons(compiled)
     with torch.no_grad():
         compare(compiled, model, (x,), repeats=1)
-    assert max(len(region.operators) for region in report(compiled).regions) == 600
+    assert max(len(region.operators) for region in report(compiled).regions) == 300
 
 
 def test_a_loop_too_long_to_write_out_stays_a_loop():

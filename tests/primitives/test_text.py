@@ -68,7 +68,7 @@ def test_it_goes_on_to_loops():
 @pytest.mark.parametrize(
     ("right", "wrong", "problem"),
     [
-        ("matmul(%4, %5)", "matmul(%4, %99)", "line 10, column 36: this value is not defined"),
+        ("matmul(%4, %5)", "matmul(%4, %99)", "line 10, column 36: %99 is not defined"),
         ("matmul(%4, %5)", "multiply(%4, %5)", "there is no primitive multiply"),
         ("matmul(%4, %5)", "matmul(%4)", "another number of operands"),
         ("%8: float32", "%7: float32", "%7 is defined twice"),

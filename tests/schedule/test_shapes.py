@@ -100,3 +100,14 @@ def test_buffers_are_reused_only_once_they_are_dead():
 def test_a_large_right_operand_is_packed_by_rows():
     calls = [(torch.randn(rows, 300), torch.randn(300, columns)) for rows, columns in ((50, 333), (7, 70))]
     check(lambda a, b: (a @ b).relu(), *calls, rtol=1e-4, atol=1e-3)
+
+
+def test_sizes_and_offsets_that_come_from_tensors():
+    def program(x, length, flags):
+        start = flags.sum().item()
+        return x.narrow(0, 1, length.item()).sum(), x[start : start + 2].exp(), x[length.item()] * 2
+
+    flags = torch.tensor([1, 0, 1, 1, 0, 0])
+    check(
+        program, (torch.randn(9), torch.tensor(3), flags), (torch.randn(12), torch.tensor(7), 1 - flags[1:])
+    )

@@ -94,4 +94,4 @@ def test_tiles_follow_the_machine():
 
 def test_a_very_long_formula_is_cut_into_pieces():
     lines = [f"%x{i + 1} = aten::sin(%x{i})" for i in range(5000)] + ["%y = aten::neg(%x5000)"]
-    assert 5 <= len(lines_of(plan("\n".join(lines), x0=VECTOR), "nest")) <= 20
+    assert 40 <= len(lines_of(plan("\n".join(lines), x0=VECTOR), "nest")) <= 100

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dis
+import functools
 import inspect
 import threading
 import types
@@ -116,3 +118,61 @@ def explain_callees(program: _core.Program) -> str:
         f"\nIn {name}, which was passed at run time:\n{callee.explain_native()}"
         for name, callee in callee_programs(program)
     )
+
+
+def _is_compiled(function: Any) -> bool:
+    return isinstance(function, (_core.Dispatcher, _core.Entry)) or hasattr(type(function), "_compilation")
+
+
+def _is_loaded(function: Any) -> bool:
+    return isinstance(function, _core.Entry) or hasattr(function, "_rushlight_code")
+
+
+@functools.lru_cache(maxsize=256)
+def _rebinds(code: types.CodeType, names: tuple[str, ...]) -> bool:
+    """Whether `code`, or a function inside it, assigns to one of these closure variables."""
+    return any(
+        instruction.opname in ("STORE_DEREF", "DELETE_DEREF") and instruction.argval in names
+        for instruction in dis.get_instructions(code)
+    ) or any(_rebinds(inner, names) for inner in code.co_consts if isinstance(inner, types.CodeType))
+
+
+def _content(cell: types.CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _EMPTY
+
+
+def _can_have_twin(function: Any) -> bool:
+    """Copies of its cells will do only while nothing that it runs assigns to them."""
+    if type(function) is not types.FunctionType:
+        return False
+    contents = [_content(cell) for cell in function.__closure__ or ()]
+    nearby = [function, *(one for one in contents if type(one) is types.FunctionType)]
+    return all(one is not _EMPTY for one in contents) and not any(
+        _rebinds(one.__code__, one.__code__.co_freevars) for one in nearby
+    )
+
+
+def _twin_of(function: types.FunctionType) -> types.FunctionType:
+    cells = tuple(types.CellType() for _ in function.__closure__ or ())
+    return types.FunctionType(function.__code__, function.__globals__, closure=cells)
+
+
+@contextlib.contextmanager
+def _standing_for(twin: types.FunctionType, function: types.FunctionType) -> Iterator[None]:
+    pairs = list(zip(twin.__closure__ or (), function.__closure__ or (), strict=True))
+    for copy, cell in pairs:
+        copy.cell_contents = cell.cell_contents
+    twin.__defaults__, twin.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    try:
+        yield
+        if any(_content(cell) is not copy.cell_contents for copy, cell in pairs):
+            raise _core.CompileError(
+                f"a variable that {function.__qualname__} closes over was assigned while it ran; "
+                "keep the value in an attribute or a list instead"
+            )
+    finally:
+        for copy, _ in pairs:
+            del copy.cell_contents
