@@ -54,7 +54,8 @@ sanitize: sanitize-address sanitize-thread
 sanitize-%: build-%
 	RUSHLIGHT_TEST_BUILD=$(CURDIR)/build/$* OMP_NUM_THREADS=1 TSAN_OPTIONS=ignore_noninstrumented_modules=1 \
 		UBSAN_OPTIONS=print_stacktrace=1 $(BIN)/python -m pytest -q --numprocesses auto --dist loadfile \
-		tests/api/test_hosts.py tests/conformance/test_from_cpp.py tests/tools tests/ir tests/passes/test_passes.py
+		tests/api/test_hosts.py tests/conformance/test_from_cpp.py tests/tools tests/ir tests/passes/test_passes.py \
+		tests/primitives tests/*/test_structure.py tests/loops/test_text.py tests/lowering/test_signature.py
 
 build-%: setup
 	cmake -S . -B build/$* -G Ninja -DRUSHLIGHT_SANITIZE=$* -DRUSHLIGHT_PYTHON=OFF \

@@ -21,7 +21,7 @@ import rushlight
 from command_line import call
 from programs import ROOT, find
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: Output, data, and the languages that the tests of the hosts build.
 NOT_RUN_HERE = {"", "text", "json", "toml", "cmake", "c", "cpp", "fortran", "rust", "go", "julia"}
 OUR_COMMAND = re.compile(r"^(\w+=\S+ )*(python -m )?rushlight(-run|-opt)? ", re.MULTILINE)
@@ -112,6 +112,30 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
             run_python(snippet, page, vars(module))
         else:
             run_shell(snippet)
+
+
+def test_the_architecture_page_shows_real_output(tmp_path, monkeypatch):
+    """Each text follows the command that prints it, and `...` stands for lines left out."""
+    monkeypatch.chdir(tmp_path)
+    snippets = [one for one in snippets_of(ROOT / "docs/architecture.md") if one.language in ("sh", "text")]
+    assert len(snippets) >= 6
+    for command, shown in zip(snippets[::2], snippets[1::2], strict=True):
+        printed = run_shell(command)
+        assert all(part in printed for part in re.split(r" *\.\.\.\n", shown.text)), printed
+
+
+def test_the_map_has_each_folder_in_the_order_of_the_build():
+    built = re.findall(r"rushlight_folder\((\w+)", (ROOT / "src/CMakeLists.txt").read_text())
+    table = (ROOT / "docs/architecture.md").read_text().partition("## The map")[2].split("\n\n")[2]
+    rows = re.findall(r"(?m)^\| `([\w/]+)` \|.*?\|(.*?)\|", table)
+    assert [folder.partition("/")[0] for folder, _ in rows] == built
+    for folder, files in rows:
+        assert all((ROOT / "src" / folder / name).exists() for name in re.findall("`(.*?)`", files)), folder
+
+
+def test_the_pointwise_example_is_the_real_row():
+    (row,) = (one.text for one in snippets_of(ROOT / "docs/extending.md") if one.language == "cpp")
+    assert row in (ROOT / "src/operators/rows/pointwise.def").read_text()
 
 
 def test_no_snippet_is_passed_over_for_its_label():
