@@ -11,7 +11,7 @@ namespace {
 using runtime::Args;
 using runtime::Value;
 
-/// Calls the methods of `_function_values.Cache`, which compiles the object.
+/// Calls the methods of `_api.function_values.Cache`, which compiles the object.
 class PythonFunction final : public runtime::HostFunction {
  public:
   PythonFunction(py::handle object, std::shared_ptr<Converter*> link)

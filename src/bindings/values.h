@@ -17,7 +17,7 @@ class Caller {
   virtual void publish() = 0;
   /// Takes in what the function changed, or throws a runtime::Refusal if the code cannot follow that.
   virtual void refresh() = 0;
-  /// The `_function_values.Cache` for this program.
+  /// The `_api.function_values.Cache` for this program.
   virtual py::object function_cache() = 0;
 
  protected:

@@ -16,6 +16,13 @@ class Scanner {
   /// Throws a ParseError at the token that was last looked at.
   [[noreturn]] void fail(const std::string& message) const;
 
+  /// Where the next token begins, and an error there once the scanner has gone on.
+  size_t mark() { return at_end() ? text_.size() : position_; }
+  [[noreturn]] void fail_at(size_t mark, const std::string& message) {
+    token_start_ = mark;
+    fail(message);
+  }
+
   bool at_end();
   /// The first character of the next token, or 0 at the end.
   char peek();

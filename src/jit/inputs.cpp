@@ -46,6 +46,7 @@ bool are_plain_leaves(std::span<const Input> inputs, const Found& found) {
 
 bool gather_tensor(const Input& input, const Value& value, Word* words, bool& has_autograd) {
   c10::TensorImpl& tensor = impl_of(value);
+  // It was of no use to kernels, and so must this one be.
   if (input.word < 0) return obstacle_in(tensor) != nullptr;
   if (tensor.key_set() != input.keys || tensor.dtype() != input.dtype || tensor.dim() != input.length ||
       !tensor.has_storage())
@@ -166,6 +167,7 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
       if (length_of(value.as_sequence()) != input.length || value.as_sequence().type.get() != input.type)
         return false;
     } else if (input.exact.kind() == input.kind && !value.same_as(input.exact)) {
+      // `exact` is None where any value of the kind will do.
       return false;
     }
   }

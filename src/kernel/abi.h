@@ -66,6 +66,11 @@ enum class Service : Word {
 };
 inline constexpr std::string_view kServiceNames[] = {"allocate", "scratch", "parallel", "pack", "poll"};
 
+constexpr bool takes_arguments(Service service, size_t count) {
+  constexpr size_t kCounts[] = {0, 1, 4, 8, 0};
+  return service == Service::Allocate ? count % 2 == 1 : count == kCounts[static_cast<int>(service)];
+}
+
 struct Caller {
   Word (*serve)(Caller* self, Service service, const Word* arguments) noexcept;
 };

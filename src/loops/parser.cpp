@@ -4,6 +4,7 @@
 
 #include "ir/text.h"
 #include "loops/text.h"
+#include "loops/verifier.h"
 #include "primitives/spelling.h"
 
 namespace rushlight::loops {
@@ -14,16 +15,21 @@ using primitives::read_count;
 
 class RoutineParser {
  public:
-  explicit RoutineParser(ir::Scanner& in) : in_(in) {}
+  /// `marks` gets the place in the text of each instruction, and under -1 that of the routine.
+  RoutineParser(ir::Scanner& in, std::map<Id, size_t>& marks) : in_(in), marks_(marks) {}
 
   Routine run() {
+    marks_[-1] = in_.mark();
     primitives::expect_attribute(in_, "words");
     routine_.word_count = read_count(in_);
     in_.expect('{');
     while (in_.accept_word("buffer")) read_buffer();
     const std::vector<Id> body = read_body(0);
     routine_.body.insert(routine_.body.end(), body.begin(), body.end());
-    for (const auto& [number, name] : addresses_) routine_.buffers[number].address = defined(name);
+    for (const auto& [number, mark, name] : addresses_) {
+      if (!values_.contains(name)) in_.fail_at(mark, "%" + std::string(name) + " is not defined");
+      routine_.buffers[number].address = defined(name);
+    }
     return std::move(routine_);
   }
 
@@ -39,7 +45,7 @@ class RoutineParser {
     if (in_.accept_word("at")) {
       buffer.place = Buffer::Place::Address;
       in_.expect('%');
-      addresses_.emplace_back(number, in_.word());
+      addresses_.push_back({number, in_.mark(), in_.word()});
     } else if (in_.accept_word("table")) {
       buffer.place = Buffer::Place::Table;
       in_.expect('[');
@@ -115,6 +121,8 @@ class RoutineParser {
   }
 
   Id read_instruction(int depth) {
+    if (in_.at_end()) in_.expect('}');
+    const size_t mark = in_.mark();
     Instruction instruction;
     const std::string_view name = in_.accept('%') ? in_.word() : "";
     if (!name.empty() && in_.accept(':')) read_type(instruction);
@@ -131,6 +139,7 @@ class RoutineParser {
       instruction.lanes = routine_.instructions[instruction.operands[0]].lanes;
     }
     const Id id = routine_.add(std::move(instruction));
+    marks_[id] = mark;
     if (!name.empty() && !values_.emplace(name, id).second)
       in_.fail("%" + std::string(name) + " is defined twice");
     if (info(opcode).gives == OpcodeInfo::Gives::Body) {
@@ -150,11 +159,17 @@ class RoutineParser {
   }
 
   ir::Scanner& in_;
+  std::map<Id, size_t>& marks_;
   Routine routine_;
   std::map<std::string_view, Id> values_;
   std::map<primitives::Scalar, Id> constants_;
   /// Buffers come before the instructions that give their addresses.
-  std::vector<std::pair<size_t, std::string_view>> addresses_;
+  struct Address {
+    size_t buffer;
+    size_t mark;
+    std::string_view name;
+  };
+  std::vector<Address> addresses_;
 };
 
 }  // namespace
@@ -164,13 +179,19 @@ Program parse(std::string_view text) {
   if (!in.accept_word("loops")) in.fail("expected 'loops'");
   primitives::expect_attribute(in, "vector_bytes");
   Program program{.vector_bytes = read_count(in)};
+  std::vector<std::map<Id, size_t>> marks;
   while (in.accept_word("subroutine")) {
     if (read_count(in) != std::ssize(program.subroutines)) in.fail("subroutines are numbered from 0");
-    program.subroutines.push_back(RoutineParser(in).run());
+    program.subroutines.push_back(RoutineParser(in, marks.emplace_back()).run());
   }
   if (!in.accept_word("kernel")) in.fail("expected 'kernel' or 'subroutine'");
-  program.kernel = RoutineParser(in).run();
+  program.kernel = RoutineParser(in, marks.emplace_back()).run();
   if (!in.at_end()) in.fail("expected the end of the text");
+  try {
+    verify(program);
+  } catch (const Fault& fault) {
+    in.fail_at(marks[fault.routine][fault.id], fault.what());
+  }
   return program;
 }
 

@@ -13,8 +13,8 @@ using primitives::Element;
 using primitives::Prim;
 using primitives::Word;
 
-/// An instruction, and the value that it gives, by its place in Routine::instructions. Ids go up in the order
-/// in which instructions stand, but for those of constants.
+/// An instruction, and the value that it gives, by its place in Routine::instructions. A variable or a block
+/// has a lower id than the loops, steps and tasks that come after it.
 using Id = int;
 
 enum class Opcode : uint8_t {

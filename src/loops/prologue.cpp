@@ -11,7 +11,7 @@ using kernel::Status;
 using Place = schedule::Buffer::Place;
 
 constexpr int64_t kAlignment = 64;
-/// A network has such a guard for each size and stride of each weight. So many go in a table, not in code.
+/// A network has such a guard for each size and stride of each weight. From this many on, they go in a table.
 constexpr size_t kFewestInTable = 128;
 
 void write_invariants(Elements& elements) {

@@ -26,7 +26,7 @@ void tabulate(Routine& kernel, std::span<const Id> steps) {
     table.push_back(invoke.word);
     for (Id id : invoke.operands) {
       const Instruction& operand = kernel.instructions[id];
-      if (operand.opcode == Opcode::Argument) {
+      if (operand.opcode == Opcode::Argument && operand.operands.empty()) {
         table.push_back(operand.word);
         continue;
       }

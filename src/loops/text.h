@@ -27,7 +27,7 @@ namespace rushlight::loops {
 /// Equal for programs that give the same machine code, and for no others. The kernel cache relies on it.
 std::string print(const Program& program);
 
-/// Throws an ir::ParseError that names the line and column. The result is not verified.
+/// Reads and verifies. Throws an ir::ParseError that names the line and column.
 Program parse(std::string_view text);
 
 }  // namespace rushlight::loops

@@ -4,8 +4,6 @@
 #include <bit>
 #include <string>
 
-#include "ir/verifier.h"
-
 namespace rushlight::loops {
 namespace {
 
@@ -14,12 +12,12 @@ using Gives = OpcodeInfo::Gives;
 class Verifier {
  public:
   /// `callees` are the subroutines that it may invoke.
-  Verifier(const Routine& routine, std::span<const Routine> callees, std::string name)
-      : routine_(routine), callees_(callees), name_(std::move(name)), visible_(routine.instructions.size()) {}
+  Verifier(const Routine& routine, std::span<const Routine> callees)
+      : routine_(routine), callees_(callees), visible_(routine.instructions.size()) {}
 
   void run() {
     if (routine_.body.empty() || !ends_body(routine_.body.back()))
-      throw ir::VerifyError(name_ + ": control runs off its end");
+      throw Fault("control runs off the end of a routine", callees_.size(), -1);
     check_body(routine_.body, {});
   }
 
@@ -44,8 +42,8 @@ class Verifier {
     if (condition) return;
     const std::string_view what =
         current_->opcode == Opcode::Apply ? info(current_->prim).name : info(current_->opcode).name;
-    throw ir::VerifyError(name_ + ", instruction " + std::to_string(count_) + " (" + std::string(what) +
-                          "): " + problem);
+    throw Fault(std::string(what) + ": " + problem, callees_.size(),
+                static_cast<Id>(current_ - routine_.instructions.data()));
   }
 
   /// A For has the lanes of its loop, but its value is the first lane's index.
@@ -76,7 +74,7 @@ class Verifier {
   void check(const Instruction& instruction, const Scope& scope) {
     current_ = &instruction;
     const Opcode opcode = instruction.opcode;
-    if (opcode != Opcode::Constant) ++count_;
+
     const std::vector<Id>& in = instruction.operands;
     require(info(opcode).operands < 0 || info(opcode).operands == std::ssize(in),
             "it takes another number of operands");
@@ -92,6 +90,14 @@ class Verifier {
     constexpr Opcode kOfKernel[] = {Opcode::Argument,   Opcode::Yield,    Opcode::Call,  Opcode::Invoke,
                                     Opcode::InvokeEach, Opcode::Parallel, Opcode::Return};
     require(!scope.in_task || std::ranges::count(kOfKernel, opcode) == 0, "it cannot stand in a task");
+    require(scope.barrier < 0 || (opcode != Opcode::Block && opcode != Opcode::Yield),
+            "it cannot stand in a step or a task");
+    constexpr Opcode kOfIndices[] = {Opcode::Address, Opcode::Call, Opcode::TaskBegin, Opcode::TaskEnd,
+                                     Opcode::Lane};
+    require(
+        std::ranges::count(kOfIndices, opcode) == 0 ||
+            (instruction.element == Element::Int64 && (instruction.lanes > 1) == (opcode == Opcode::Lane)),
+        "it has another type than that");
     if (info(opcode).word == OpcodeInfo::Means::Buffer) return check_access(instruction, scope);
     if (info(opcode).gives == Gives::Body || info(opcode).word == OpcodeInfo::Means::Block)
       return check_control(instruction, scope);
@@ -162,6 +168,7 @@ class Verifier {
     for (size_t i = 0; i < in.size(); ++i)
       require(fits(in[i], apply.prim == Prim::Where && i == 0 ? Element::Bool : from, apply.lanes),
               "an operand's type does not fit");
+    require(takes_element(apply.prim, from), "it does not take this element type");
     const bool is_predicate = info(apply.prim).family == primitives::Family::Predicate;
     require(apply.prim == Prim::Cast || apply.element == (is_predicate ? Element::Bool : from),
             "its type does not follow from its operands'");
@@ -180,8 +187,7 @@ class Verifier {
                        "it needs one of the call's words");
       case Opcode::Across:
         return require(at(in[0]).element == instruction.element && lanes_of(in[0]) > 1 &&
-                           instruction.lanes == 1 && is_pointwise(instruction.prim) &&
-                           takes_operands(instruction.prim, 2),
+                           instruction.lanes == 1 && can_combine(instruction.prim, instruction.element),
                        "it must fold a vector into a scalar");
       case Opcode::Read:
       case Opcode::Assign:
@@ -192,6 +198,8 @@ class Verifier {
             std::ranges::all_of(in, [&](Id id) { return fits(id, instruction.element, instruction.lanes); }),
             "its type is not its variable's");
       case Opcode::Call:
+        require(takes_arguments(static_cast<kernel::Service>(instruction.word), in.size()),
+                "its service takes another number of operands");
         return require(are_indices(in), "its operands are not scalar int64s");
       case Opcode::Invoke:
         require(instruction.word < std::ssize(callees_), "there is no such subroutine before this one");
@@ -208,10 +216,9 @@ class Verifier {
 
   const Routine& routine_;
   const std::span<const Routine> callees_;
-  const std::string name_;
+
   std::vector<bool> visible_;
   const Instruction* current_ = nullptr;
-  int count_ = 0;
 };
 
 }  // namespace
@@ -219,8 +226,8 @@ class Verifier {
 void verify(const Program& program) {
   const std::span subroutines(program.subroutines);
   for (size_t number = 0; number < subroutines.size(); ++number)
-    Verifier(subroutines[number], subroutines.first(number), "subroutine " + std::to_string(number)).run();
-  Verifier(program.kernel, subroutines, "kernel").run();
+    Verifier(subroutines[number], subroutines.first(number)).run();
+  Verifier(program.kernel, subroutines).run();
 }
 
 }  // namespace rushlight::loops

@@ -387,7 +387,7 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
 }
 
 Lowering::Checkpoint Lowering::checkpoint() const {
-  Checkpoint point{b_.mark(), tracer_.state, {}, operators_.size(), work_, nesting_, has_branch_};
+  Checkpoint point{b_.mark(), tracer_.state, {}, operators_.size(), work_, nesting_, has_loop_, has_branch_};
   for (const Scope& scope : scopes_) point.edge_counts.emplace_back(scope.exits.size(), scope.repeats.size());
   return point;
 }
@@ -403,6 +403,7 @@ void Lowering::restore(const Checkpoint& point) {
   operators_.resize(point.operators);
   work_ = point.work;
   nesting_ = point.nesting;
+  has_loop_ = point.has_loop;
   has_branch_ = point.has_branch;
 }
 
@@ -414,48 +415,48 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
   const ir::Node* outer_unrolling = unrolling_;
   Node* predicate = tracer_.predicate;
   const Checkpoint start = checkpoint();
-  const auto dynamic = [&](Operands values) {
-    run_dynamic_loop(node, std::move(values));
-    return Flow();
-  };
-  const std::function<Flow()> strategies[] = {
-      // A few certain turns of pointwise work fuse into one pass over memory.
-      [&] { return run_turns(node, initial, kMostFusedTurns, !must_unroll(node, tracer_.state)); },
-      [&] { return dynamic(initial); },
-      // After one turn, what began as None or 0 has become a tensor.
-      [&] {
-        Flow flow = run_turns(node, initial, 0, false);
-        return flow && flow->repeats && flow->target == &node ? dynamic(flow->values) : flow;
-      },
-      // Turns that each differ in shape, or index a tuple.
-      [&] { return run_turns(node, initial, kMostUnrolledTurns, false); },
-  };
   std::pair<const ir::Node*, std::string> failure;
   Attempts& attempts = attempts_[&node];
-  const bool peels_first = attempts.needs_first_turn && outer_unrolling == nullptr;
-  for (const size_t i : peels_first ? std::array<size_t, 4>{0, 2, 1, 3} : std::array<size_t, 4>{0, 1, 2, 3}) {
-    if (i == 0 && attempts.is_too_long) continue;
+  std::array strategies = {Strategy::Fuse, Strategy::Keep, Strategy::Peel, Strategy::Unroll};
+  if (attempts.needs_first_turn && outer_unrolling == nullptr)
+    strategies = {Strategy::Fuse, Strategy::Peel, Strategy::Keep, Strategy::Unroll};
+  for (const Strategy strategy : strategies) {
+    if (strategy == Strategy::Fuse && attempts.is_too_long) continue;
     const int first_step = steps_;
     try {
-      Flow flow = strategies[i]();
-      attempts.needs_first_turn |= i == 2;
+      Flow flow = run_loop_by(strategy, node, initial);
+      attempts.needs_first_turn |= strategy == Strategy::Peel;
       --nesting_;
       return flow;
     } catch (const OverBudget&) {
       current_ = &node;
       throw;
     } catch (const Unsupported& error) {
-      if (i == 1 || i == 2) failure = {current_, error.what()};
-      attempts.is_too_long |= i == 0 && steps_ - first_step > kCostlyUnrolling && outer_unrolling == nullptr;
+      if (strategy == Strategy::Keep || strategy == Strategy::Peel) failure = {current_, error.what()};
+      attempts.is_too_long |=
+          strategy == Strategy::Fuse && steps_ - first_step > kCostlyUnrolling && outer_unrolling == nullptr;
     }
     restore(start);
     unrolling_ = outer_unrolling;
     tracer_.predicate = predicate;
     // No strategy gets past a node that is never lowered, and an outer loop's first try may give up cheaply.
-    if (i == 1 && (!may_lower(*current_) || outer_unrolling != nullptr)) break;
+    if (strategy == Strategy::Keep && (!may_lower(*current_) || outer_unrolling != nullptr)) break;
   }
   current_ = failure.first;
   throw Unsupported(failure.second);
+}
+
+Lowering::Flow Lowering::run_loop_by(Strategy strategy, const ir::Node& loop, Operands values) {
+  if (strategy == Strategy::Fuse)
+    return run_turns(loop, values, kMostFusedTurns, !must_unroll(loop, tracer_.state));
+  if (strategy == Strategy::Unroll) return run_turns(loop, values, kMostUnrolledTurns, false);
+  if (strategy == Strategy::Peel) {
+    Flow flow = run_turns(loop, values, 0, false);
+    if (!flow || !flow->repeats || flow->target != &loop) return flow;
+    values = std::move(flow->values);
+  }
+  run_dynamic_loop(loop, std::move(values));
+  return std::nullopt;
 }
 
 /// Writes out turns while each leads straight to the next. With `most` 0, stops after the first.

@@ -66,6 +66,17 @@ class Lowering {
   struct OverBudget : Unsupported {
     using Unsupported::Unsupported;
   };
+  /// The ways to lower a loop.
+  enum class Strategy : uint8_t {
+    /// A few certain turns of pointwise work are written out, and fuse into one pass over memory.
+    Fuse,
+    /// It stays a loop.
+    Keep,
+    /// The same after one turn, in which what began as None or 0 has become a tensor.
+    Peel,
+    /// Turns that each differ in shape, or index a tuple, are written out.
+    Unroll,
+  };
   /// What has been learnt from lowering a loop, which an outer one may have done many times.
   struct Attempts {
     int passes = 0;
@@ -79,6 +90,7 @@ class Lowering {
     size_t operators = 0;
     int work = 0;
     int nesting = 0;
+    bool has_loop = false;
     bool has_branch = false;
   };
 
@@ -89,6 +101,7 @@ class Lowering {
   Flow run_if(const ir::Node& node);
   Flow run_predicated(const ir::Node& node, Node* condition);
   Flow run_loop(const ir::Node& node);
+  Flow run_loop_by(Strategy strategy, const ir::Node& loop, Operands values);
   Flow run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse);
   void run_dynamic_loop(const ir::Node& loop, Operands values);
   Operand apply_to_elements(const Operand& function, Operands arguments);

@@ -71,6 +71,7 @@ class Reader {
       if (count > kMostElements / tensor.sizes[d].example) in.fail("the tensor does not fit in memory");
       tensor.strides[d] = count;
     }
+    tensor.requires_grad = in.accept_word("requires_grad");
     if (in.accept_word("strides")) {
       in.expect('=');
       in.expect('[');
@@ -80,14 +81,16 @@ class Reader {
           std::ranges::any_of(tensor.strides, [](int64_t one) { return one < 0; }))
         in.fail("expected a stride for each size, none of them negative");
     }
-    tensor.requires_grad = in.accept_word("requires_grad");
+    tensor.requires_grad |= in.accept_word("requires_grad");
     if (tensor.requires_grad && !is_float(tensor.element)) in.fail("only floats can require grad");
     return tensor;
   }
 
   static ValueForm read_number(ir::Scanner& in, Kind kind, Element element) {
+    if (in.peek() == '[') in.fail("a tensor takes a dtype, such as float32 or int64");
     const primitives::Scalar example =
         in.accept('=') ? primitives::read_constant(in) : primitives::Scalar{.value = 1};
+    if (is_float(example.element) && !is_float(element)) in.fail("the example is a float");
     return {.kind = kind,
             .number = fold(primitives::Prim::Cast, example.element, element, {&example.value, 1})};
   }

@@ -3,6 +3,7 @@
 #include "ir/text.h"
 #include "primitives/spelling.h"
 #include "primitives/text.h"
+#include "primitives/verifier.h"
 
 namespace rushlight::primitives {
 namespace {
@@ -22,6 +23,11 @@ class Parser {
     read_body(program_.main, 0);
     if (!in_.at_end()) in_.fail("expected the end of the text");
     for (const auto& [size, limit] : limits_) defined(size)->limit = defined(limit);
+    try {
+      verify(program_);
+    } catch (const Fault& fault) {
+      in_.fail_at(marks_[fault.id], fault.what());
+    }
   }
 
  private:
@@ -177,6 +183,7 @@ class Parser {
   }
 
   Node* read_node(bool in_prologue, int depth) {
+    const size_t mark = in_.mark();
     std::vector<Declaration> results;
     if (in_.peek() == '%') in_.list('=', [&] { results.push_back(read_declaration()); });
     const Prim prim = read_prim(in_);
@@ -192,6 +199,7 @@ class Parser {
     std::visit([&, this](auto& payload) { this->read(payload, node); }, node.payload);
     complete(node, in_prologue);
     Node* made = program_.add(std::move(node));
+    marks_[made->id] = mark;
     if (is_named) return define(results[0].first, made);
     if (made->find<payload::Control>() != nullptr) read_control(made, std::move(results), depth);
     return made;
@@ -201,6 +209,7 @@ class Parser {
     if (depth > ir::kNestingLimit) in_.fail("bodies are nested too deeply");
     in_.expect('{');
     while (!in_.accept('}')) {
+      if (in_.at_end()) in_.expect('}');
       Node* node = read_node(&body == &program_.prologue, depth);
       node->parent = &body;
       body.nodes.push_back(node);
@@ -212,6 +221,8 @@ class Parser {
   std::map<Scalar, Node*> constants_;
   std::map<std::string_view, Node*> values_;
   std::map<std::string_view, Node*> labels_;
+  /// Where each node stands in the text.
+  std::map<int, size_t> marks_;
   /// By name, since an input that is a size may come before its limit.
   std::vector<std::pair<std::string_view, std::string_view>> limits_;
 };

@@ -71,6 +71,21 @@ constexpr bool takes_operands(Prim prim, size_t count) {
   return wanted == kAny || (wanted == kSome ? count > 0 : count == static_cast<size_t>(wanted));
 }
 
+/// Whether a pointwise primitive has a meaning for operands of this type.
+constexpr bool takes_element(Prim prim, Element element) {
+  const bool needs_bits = prim == Prim::Not || (prim >= Prim::And && prim <= Prim::ShiftRight) ||
+                          (prim >= Prim::AddOverflows && prim <= Prim::MulOverflows);
+  const bool needs_floats = prim >= Prim::Exp && prim <= Prim::Softplus;
+  return is_float(element) ? !needs_bits : !needs_floats;
+}
+
+/// Whether a reduction may fold elements of this type with it.
+constexpr bool can_combine(Prim prim, Element element) {
+  return (prim == Prim::Add || prim == Prim::Mul || prim == Prim::Max || prim == Prim::Min ||
+          prim == Prim::And || prim == Prim::Or) &&
+         takes_element(prim, element);
+}
+
 /// What a pointwise primitive gives for one element. `from` is the element type of the last operand.
 Word fold(Prim prim, Element from, Element to, std::span<const Word> operands);
 

@@ -74,7 +74,9 @@ std::optional<Element> element_named(std::string_view name) {
 
 Element read_element(ir::Scanner& in) {
   const std::optional<Element> element = element_named(in.word());
-  if (!element) in.fail("expected an element type, such as float32");
+  if (!element)
+    in.fail("expected an element type: " +
+            join(kElements, [](const ElementInfo& one) { return std::string(one.name); }));
   return *element;
 }
 

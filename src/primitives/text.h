@@ -40,7 +40,7 @@ bool has_value(const Node& node);
 
 std::string print(const Program& program);
 
-/// Throws an ir::ParseError that names the line and column. The result is not verified.
+/// Reads and verifies. Throws an ir::ParseError that names the line and column.
 std::unique_ptr<Program> parse(std::string_view text);
 
 }  // namespace rushlight::primitives

@@ -1,6 +1,8 @@
 #include "primitives/verifier.h"
 
-#include "ir/verifier.h"
+#include <set>
+#include <string>
+
 #include "primitives/text.h"
 
 namespace rushlight::primitives {
@@ -44,8 +46,7 @@ class Verifier {
  private:
   void require(bool condition, const char* problem) const {
     if (condition) return;
-    const std::string name = has_value(*current_) ? Names(program_).of(current_) + " = " : "";
-    throw ir::VerifyError(name + std::string(info(current_->prim).name) + ": " + problem);
+    throw Fault(std::string(info(current_->prim).name) + ": " + problem, *current_);
   }
 
   void show(const Nodes& nodes, bool visible) {
@@ -59,6 +60,8 @@ class Verifier {
               "it belongs in the prologue");
       const bool ends_program = node->prim == Prim::Output || node->prim == Prim::Commit;
       require(!ends_program || body.owner == nullptr, "it belongs at the top of the program");
+      if (const auto* output = node->find<payload::Output>())
+        require(outputs_.insert(output->number).second, "another output has its number");
       visible_[node->id] = has_value(*node);
       if (const auto* control = node->find<payload::Control>()) check_control(*node, *control);
     }
@@ -126,6 +129,7 @@ class Verifier {
               "its operands' element types do not fit");
       require(is_scalar_or(node.operands[i], node.shape), "an operand has another shape");
     }
+    require(takes_element(node.prim, from), "it does not take this element type");
     const bool is_predicate = info(node.prim).family == Family::Predicate;
     require(node.prim == Prim::Cast || node.element == (is_predicate ? Element::Bool : from),
             "its element type does not follow from its operands'");
@@ -150,8 +154,7 @@ class Verifier {
     require(!axes.empty() && std::ranges::adjacent_find(axes, std::greater_equal()) == axes.end() &&
                 axes.back() < std::ssize(shape) && (node.prim == Prim::Reduce || axes.size() == 1),
             "its axes are not ascending dimensions of its operand");
-    constexpr Prim kCombines[] = {Prim::Add, Prim::Mul, Prim::Max, Prim::Min, Prim::And, Prim::Or};
-    require(std::ranges::count(kCombines, combine) > 0, "it cannot combine with that");
+    require(can_combine(combine, node.element), "it cannot combine these elements with that");
     for (auto axis = axes.rbegin(); node.prim == Prim::Reduce && axis != axes.rend(); ++axis)
       shape.erase(shape.begin() + *axis);
     require(may_be_equal_shapes(shape, node.shape), "its shape does not follow from its operand's");
@@ -164,12 +167,14 @@ class Verifier {
     if (node.prim == Prim::Reduce || node.prim == Prim::Scan) return check_fold(node);
     if (node.prim == Prim::Reshape) return;
     if (node.prim == Prim::Concat) {
+      const int axis = node.as<payload::Concat>().axis;
       const auto fits = [&](const Node* piece) {
-        return piece->element == node.element && piece->rank() == node.rank();
+        if (piece->element != node.element || piece->rank() != node.rank()) return false;
+        Shape shape = piece->shape;
+        shape[axis] = node.shape[axis];
+        return may_be_equal_shapes(shape, node.shape);
       };
-      return require(
-          node.as<payload::Concat>().axis < node.rank() && std::ranges::all_of(node.operands, fits),
-          "its pieces do not fit");
+      return require(axis < node.rank() && std::ranges::all_of(node.operands, fits), "its pieces do not fit");
     }
     require(node.operands.size() >= 2 && node.operands[1]->element == node.element,
             "its operands' element types do not fit");
@@ -223,6 +228,7 @@ class Verifier {
   const Program& program_;
   std::vector<bool> visible_;
   std::vector<const Node*> open_;
+  std::set<int> outputs_;
   const Node* current_ = nullptr;
 };
 

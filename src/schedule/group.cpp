@@ -98,8 +98,9 @@ bool Group::join(StageNest& nest) {
   }
   if (count == 0 || count == kMostNests || cost > kMostCost || depth == 0) return false;
   const bool shares_all = continues_run && depth == depth_;
-  if (has_total ? !shares_all || runs_.size() > 1 : !shares_all && !worth_sharing_rows(nest, depth))
-    return false;
+  // A total folds over all the loops, so it goes only in a group of one run.
+  if (has_total && (!shares_all || runs_.size() > 1)) return false;
+  if (!shares_all && !worth_sharing_rows(nest, depth)) return false;
   if (!continues_run) runs_.emplace_back();
   runs_.back().push_back(std::move(nest));
   depth_ = depth;
@@ -198,8 +199,12 @@ Run Group::plan_run(const Members& members, size_t depth) {
     run.fold = first.stage->prim == Prim::Scan
                    ? Fold{folded}
                    : plan_fold(folded, {&first.stage, 1}, folds_lanes ? lanes : 1, first.survey.cost);
-    // Wider vectors read more of each row before they move down to the next.
-    lanes = folds_lanes ? 1 : kept.dimensions.back().hint >= 4 * lanes ? 2 * lanes : lanes;
+    if (folds_lanes) {
+      lanes = 1;
+    } else if (kept.dimensions.back().hint >= 4 * lanes) {
+      // Wider vectors read more of each row before they move down to the next.
+      lanes *= 2;
+    }
   }
   run.loops = spread_out(values_, kept, lanes, threaded_cost);
   return run;

@@ -39,10 +39,10 @@ class Planner {
     walk(program.main,
          [&](const Node& node) { for_each_extent(node, [&](const Node* extent) { note_extent(*extent); }); });
     for (const Node* node : program.prologue.nodes) load_if_extent(*node);
-    Steps main = std::exchange(steps_, {});
-    std::ranges::move(plan_body(program.main), std::back_inserter(main));
+    std::ranges::move(plan_body(program.main), std::back_inserter(steps_));
+    // Which inputs are packed once, for all turns of their loops, is known only now.
     for (const Pack& pack : products_.first_packs()) schedule_.steps.push_back({pack});
-    std::ranges::move(main, std::back_inserter(schedule_.steps));
+    std::ranges::move(steps_, std::back_inserter(schedule_.steps));
     values_.finish();
   }
 
@@ -125,7 +125,8 @@ class Planner {
       } else if (values[i]->rank() > 0 && !values_.share_buffer(*values[i], *receivers[i])) {
         moves.emplace_back(values[i], receivers[i]);
       } else {
-        // Even with nothing written to it, the buffer is in use from here on.
+        // The value is there already, or is a scalar that stands for a tensor which is never read. Even with
+        // nothing written to it, the buffer is in use from here on.
         values_.memory.touch(values_.layout_of(*receivers[i]).buffer);
       }
     }

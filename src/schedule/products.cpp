@@ -13,9 +13,16 @@ constexpr int64_t kTilesInTask = 8;
 constexpr int64_t kFewestRowsToPack = 12;
 constexpr int64_t kLargestGatheredMatrix = 64;
 constexpr int64_t kShortestDotProduct = 8;
+/// Fewer columns than this would leave a vector of them mostly idle.
+constexpr int64_t kFewestColumnsInLanes = 4;
+/// So many independent sums keep the multipliers busy.
+constexpr int kSums = 8;
+/// With several vectors in each row of a tile, so many rows leave registers for the operands.
+constexpr int kRowsOfWideTile = 6;
+constexpr int kColumnsOfDotTile = 4;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t hint_of(Node* size) { return bound_of(size)->hint; }
+int64_t hint_of(Node* size) { return std::max<int64_t>(bound_of(size)->hint, 1); }
 
 /// The length of the fewest, most even pieces of at most `most` that cover `count`.
 int even_piece(int64_t count, int64_t most) {
@@ -47,22 +54,24 @@ void Products::plan(const Node& node) {
   const int registers = values_.machine.vector_registers;
 
   // Enough independent sums to fill the multipliers, and as many as fit in the registers.
-  const int vectors = rows == 1 || (rows == 2 && registers >= 32) ? 8 : registers >= 32 ? 4 : 2;
+  const bool is_flat = rows * 2 * kSums <= registers;
+  const int vectors = is_flat ? kSums : registers / kSums;
   Product product{&node};
   product.tile_columns = static_cast<int>(
       std::min<uint64_t>(static_cast<uint64_t>(vectors) * width, std::bit_ceil<uint64_t>(columns)));
-  product.tile_rows = even_piece(rows, product.tile_columns <= width ? 8 : 6);
+  product.tile_rows = even_piece(rows, product.tile_columns <= width ? kSums : kRowsOfWideTile);
 
   const std::optional<Matrix> left = locate(*node.operands[0]);
   const std::optional<Matrix> right = locate(*node.operands[1]);
   const bool can_dot =
       left && right && left->column_stride == 1 && right->row_stride == 1 && terms >= kShortestDotProduct;
-  if (right && !(can_dot && columns < 4)) product.packed = pack(node, *right, product.tile_columns);
+  if (right && !(can_dot && columns < kFewestColumnsInLanes))
+    product.packed = pack(node, *right, product.tile_columns);
   if (can_dot && !product.packed && (columns == 1 || right->column_stride != 1)) {
     const int most_sums = registers / 2;
     product.lanes = Product::Lanes::AlongTerms;
-    product.tile_rows = even_piece(rows, columns == 1 ? 8 : most_sums / 4);
-    product.tile_columns = even_piece(columns, product.tile_rows == 1 ? 8 : 4);
+    product.tile_rows = even_piece(rows, columns == 1 ? kSums : most_sums / kColumnsOfDotTile);
+    product.tile_columns = even_piece(columns, product.tile_rows == 1 ? kSums : kColumnsOfDotTile);
   }
   product.task_rows = product.tile_rows * kTilesInTask;
   product.is_threaded = is_worth_threads(product);
@@ -91,6 +100,7 @@ bool Products::is_worth_threads(const Product& product) const {
 /// The buffer of the right operand in panels, if it is worth packing.
 std::optional<int> Products::pack(const Node& product, const Matrix& matrix, int panel) {
   const auto invariant = [&](const Polynomial& value) { return values_.is_invariant(value); };
+  // The only loop variables left in the offset are those of the batch.
   const bool batched = std::ranges::any_of(
       matrix.offset.terms(), [](const auto& term) { return !term.first.empty() && term.first[0] < 0; });
   if (batched || panel == 1 || !invariant(matrix.rows) || !invariant(matrix.columns)) return std::nullopt;
@@ -118,7 +128,7 @@ std::optional<int> Products::pack(const Node& product, const Matrix& matrix, int
     return packed_inputs_[{matrix, panel}] = values_.memory.add(
                {.element = product.element, .place = Buffer::Place::Argument, .word = word});
   }
-  const bool reused = count_hint(product.shape) / columns >= kFewestRowsToPack ||
+  const bool reused = count_hint(product.shape) / std::max<int64_t>(columns, 1) >= kFewestRowsToPack ||
                       (is_input && values_.stages.loop_depth(product) > 0);
   // The rows of a panel of a larger matrix lie so far apart that they push each other out of the cache.
   const int64_t largest_unpacked = values_.machine.second_cache_bytes / info(Element::Float32).bytes;

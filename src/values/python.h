@@ -71,7 +71,7 @@ Value set_operation(ir::Op op, const Value& left, const Value& right, bool inpla
 Value make_set_of(const Value& iterable, ClassRef type = nullptr);
 bool is_subset(const Dict& part, const Dict& whole);
 
-// --- dicts.cpp
+// --- dict_methods.cpp
 Value copy_dict(const Value& dict);
 /// `source` is a dict or an iterable of pairs.
 void update_dict(Dict& dict, const Value& source);

@@ -61,8 +61,9 @@ def test_names_comments_and_line_ends_do_not_matter():
     assert opt(typed) == PROGRAM
 
 
-def test_it_goes_on_to_loops():
-    assert "return raised site=1" in opt(PROGRAM, "--stop-after", "loops")
+@pytest.mark.parametrize("hint", [100, 0, -1])
+def test_it_goes_on_to_loops(hint):
+    assert "return raised site=1" in opt(PROGRAM.replace("hint=100", f"hint={hint}"), "--stop-after", "loops")
 
 
 @pytest.mark.parametrize(
@@ -78,9 +79,13 @@ def test_it_goes_on_to_loops():
         ("raised", "sorry", "expected a status"),
         ("words=8", "words=-1", "out of range"),
         # These are read, and then fail to verify.
-        ("matmul(%4, %5)", "matmul(%5, %6)", "%7 = matmul: its operands' element types do not fit"),
+        (
+            "matmul(%4, %5)",
+            "matmul(%5, %6)",
+            "line 10, column 3: matmul: its operands' element types do not fit",
+        ),
         ("float32[%0, 4] = matmul", "float32[%0, 5] = matmul", "its matrices do not fit"),
-        ("float32(0.1)", "0.1", "%17 = lt: its operands' element types do not fit"),
+        ("float32(0.1)", "0.1", "lt: its operands' element types do not fit"),
         ("update(%13,", "update(%14,", "an operand is not visible here"),
         ("map=[i0, 3]", "map=[i0]", "its map does not fit the ranks"),
         ("gather(%10, %6)", "gather(%10, %6, %6)", "an index for each dimension"),
@@ -90,6 +95,10 @@ def test_it_goes_on_to_loops():
         ("repeat(%19, %20)", "repeat(%20, %19)", "do not fit what receives them"),
         ("exit(%14) ^0", "exit(%14, 0) ^1", "a block for an exit"),
         ("guards(%3)", "guards(%2)", "a guard must be a bool"),
+        ("lt(%16, float32(0.1))", "add_overflows(%16, %16)", "it does not take this element type"),
+        ("combine=max", "combine=and", "it cannot combine these elements with that"),
+        ("[%2, 4] = concat", "[%2, 5] = concat", "its pieces do not fit"),
+        ("map=[i0, 3]\n}", "map=[i0, 3]\n", "expected '}'"),
         ("word=7", "word=8", "past the end of the call's"),
         ("bad_index", "done", "its status is no error"),
         ("min(%21, %0)", "track(%21)", "left over from a transform"),

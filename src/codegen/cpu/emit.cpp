@@ -283,6 +283,8 @@ class Emitter {
     call_subroutine(subroutines_[call.word].code);
   }
 
+  /// A loop over the table, which opcodes.def describes. `given` has the operands, and a negative source is
+  /// the complement of a place in it.
   void invoke_each(const Instruction& call) {
     llvm::Type* word = ir_.getInt64Ty();
     const auto element = [&](Value* array, Value* index) { return ir_.CreateGEP(word, array, index); };
