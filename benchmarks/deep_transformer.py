@@ -33,7 +33,8 @@ class Layer(nn.Module):
         q, k, v = self.mix(self.before(x)).view(batch, tokens, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
         attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.project(attended.transpose(1, 2).reshape(batch, tokens, WIDTH))
-        return x + self.feed(self.after(x))
+        fed: torch.Tensor = self.feed(self.after(x))
+        return x + fed
 
 
 @torch.no_grad()

@@ -110,6 +110,7 @@ Polynomial Writer::name(Id value) {
 }
 
 Id Writer::first_lane(const Polynomial& polynomial) {
+  if (const auto known = polynomial.constant()) return integer(*known);
   Id sum = integer(0);
   for (const auto& [monomial, factor] : polynomial.terms()) {
     Id term = integer(factor);

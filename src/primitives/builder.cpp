@@ -6,10 +6,13 @@
 namespace rushlight::primitives {
 namespace {
 
-/// Equal for nodes that give the same value.
-std::vector<int64_t> key_of(const Node& node) {
-  std::vector<int64_t> key = {static_cast<int>(node.prim), static_cast<int>(node.element),
-                              node.is_constant() ? node.hint : 0, node.rank(), std::ssize(node.operands)};
+/// Equal for nodes that give the same value. Not for constants.
+std::string key_of(const Node& node) {
+  constexpr size_t kUsualLength = 48;
+  std::vector<int> key;
+  key.reserve(kUsualLength);
+  key = {static_cast<int>(node.prim), static_cast<int>(node.element), node.rank(),
+         static_cast<int>(node.operands.size())};
   for (const Node* operand : node.operands) key.push_back(operand->id);
   for_each_extent(node, [&](const Node* extent) { key.push_back(extent->id); });
   if (const auto* in = node.find<payload::InWord>()) key.push_back(in->word);
@@ -23,7 +26,7 @@ std::vector<int64_t> key_of(const Node& node) {
   }
   if (const Summary* summary = summary_of(node))
     key.insert(key.end(), {static_cast<int>(summary->part), summary->value->id});
-  return key;
+  return {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int)};
 }
 
 /// The operands' sizes are equal at run time, so take the best known of each.
@@ -73,7 +76,7 @@ Body* Builder::place_for(const Node& node) {
 }
 
 Node* Builder::intern(Node node) {
-  const std::vector<int64_t> key = key_of(node);
+  const std::string key = key_of(node);
   if (const auto known = shared_.find(key); known != shared_.end() && visible(known->second))
     return known->second;
   if (std::ranges::any_of(node.operands, &Node::is_tracked))
@@ -83,7 +86,10 @@ Node* Builder::intern(Node node) {
 }
 
 Node* Builder::constant(Element element, Word value) {
-  return intern({.prim = Prim::Constant, .element = element, .invariant = true, .hint = value});
+  Node*& known = constants_[{element, value}];
+  if (known == nullptr)
+    known = append(make({.element = element, .invariant = true, .hint = value}), &program_.prologue);
+  return known;
 }
 
 Node* Builder::argument(int word, Element element, Word hint) {

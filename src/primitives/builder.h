@@ -6,6 +6,7 @@
 #include <set>
 #include <stdexcept>
 #include <string>
+#include <unordered_map>
 #include <utility>
 
 #include "primitives/program.h"
@@ -143,7 +144,9 @@ class Builder {
 
   Program& program_;
   std::vector<Body*> open_;
-  std::map<std::vector<int64_t>, Node*> shared_;
+  /// By the bytes of a key that says all of a node.
+  std::unordered_map<std::string, Node*> shared_;
+  std::map<std::pair<Element, Word>, Node*> constants_;
   std::map<Polynomial, Node*> integers_;
   std::set<const Node*> guarded_;
   /// The values that are the same wherever they are computed.

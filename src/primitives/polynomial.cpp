@@ -1,7 +1,6 @@
 #include "primitives/polynomial.h"
 
 #include <algorithm>
-#include <iterator>
 
 namespace rushlight::primitives {
 
@@ -32,8 +31,10 @@ bool Polynomial::mentions(int id) const {
 Polynomial Polynomial::coefficient(int id) const {
   Polynomial result;
   for (const auto& [monomial, factor] : terms_) {
+    if (!std::ranges::binary_search(monomial, id)) continue;
     Monomial rest = monomial;
-    if (std::erase(rest, id) > 0) result.add(rest, factor);
+    std::erase(rest, id);
+    result.add(std::move(rest), factor);
   }
   return result;
 }
@@ -45,7 +46,9 @@ Polynomial Polynomial::without(int id) const {
 }
 
 Polynomial Polynomial::operator+(const Polynomial& other) const {
-  Polynomial result = *this;
+  Polynomial result;
+  result.terms_.reserve(terms_.size() + other.terms_.size());
+  result.terms_ = terms_;
   for (const auto& [monomial, factor] : other.terms_) result.add(monomial, factor);
   return result;
 }
@@ -54,19 +57,24 @@ Polynomial Polynomial::operator*(const Polynomial& other) const {
   Polynomial result;
   for (const auto& [left, a] : terms_) {
     for (const auto& [right, b] : other.terms_) {
-      Monomial product;
-      std::ranges::merge(left, right, std::back_inserter(product));
-      result.add(product, static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b)));
+      Monomial product(left.size() + right.size());
+      std::ranges::merge(left, right, product.begin());
+      result.add(std::move(product),
+                 static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b)));
     }
   }
   return result;
 }
 
-void Polynomial::add(const Monomial& monomial, int64_t factor) {
+void Polynomial::add(Monomial monomial, int64_t factor) {
   if (factor == 0) return;
-  int64_t& sum = terms_[monomial];
-  sum = static_cast<int64_t>(static_cast<uint64_t>(sum) + static_cast<uint64_t>(factor));
-  if (sum == 0) terms_.erase(monomial);
+  const auto term = std::ranges::lower_bound(terms_, monomial, {}, &Terms::value_type::first);
+  if (term == terms_.end() || term->first != monomial) {
+    terms_.emplace(term, std::move(monomial), factor);
+    return;
+  }
+  term->second = static_cast<int64_t>(static_cast<uint64_t>(term->second) + static_cast<uint64_t>(factor));
+  if (term->second == 0) terms_.erase(term);
 }
 
 }  // namespace rushlight::primitives

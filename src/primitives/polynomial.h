@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace rushlight::primitives {
@@ -13,11 +13,13 @@ class Polynomial {
  public:
   /// Sorted, with a variable repeated for each power.
   using Monomial = std::vector<int>;
+  /// Sorted by monomial, each with a factor that is not 0.
+  using Terms = std::vector<std::pair<Monomial, int64_t>>;
 
   Polynomial(int64_t constant = 0) { add({}, constant); }  // NOLINT(*-explicit-*)
   static Polynomial variable(int id);
 
-  const std::map<Monomial, int64_t>& terms() const { return terms_; }
+  const Terms& terms() const { return terms_; }
   std::optional<int64_t> constant() const;
   /// Few enough terms, of a low enough degree, to be worth keeping in this form.
   bool is_small() const;
@@ -32,9 +34,9 @@ class Polynomial {
   auto operator<=>(const Polynomial&) const = default;
 
  private:
-  void add(const Monomial& monomial, int64_t factor);
+  void add(Monomial monomial, int64_t factor);
 
-  std::map<Monomial, int64_t> terms_;
+  Terms terms_;
 };
 
 }  // namespace rushlight::primitives
