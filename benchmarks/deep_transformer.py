@@ -33,8 +33,8 @@ class Layer(nn.Module):
         q, k, v = self.mix(self.before(x)).view(batch, tokens, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
         attended = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.project(attended.transpose(1, 2).reshape(batch, tokens, WIDTH))
-        fed: torch.Tensor = self.feed(self.after(x))
-        return x + fed
+        result: torch.Tensor = x + self.feed(self.after(x))
+        return result
 
 
 @torch.no_grad()
