@@ -17,7 +17,9 @@ py::object record(Fields&&... fields) {
 py::object convert(const Report::Operation& operation) {
   return record("kind"_a = operation.kind, "place"_a = operation.place, "reason"_a = operation.reason);
 }
-py::object convert(const std::optional<Report::Operation>& operation) { return operation ? convert(*operation) : py::none(); }
+py::object convert(const std::optional<Report::Operation>& operation) {
+  return operation ? convert(*operation) : py::none();
+}
 py::object convert(const Report::Kernel& kernel);
 py::object convert(const Report::Region& region);
 
@@ -30,16 +32,19 @@ py::list convert(const std::vector<Item>& items) {
 
 py::object convert(const Report::Kernel& kernel) {
   constexpr const char* kStates[] = {"compiling", "failed", "ready", "dropped", "interpreted"};
-  const py::cpp_function text([program = kernel.program] { return program != nullptr ? print(*program) : ""; });
+  const py::cpp_function text(
+      [program = kernel.program] { return program != nullptr ? print(*program) : ""; });
   return record("state"_a = kStates[static_cast<int>(kernel.state)], "reason"_a = kernel.reason,
                 "has_fixed_sizes"_a = kernel.has_fixed_sizes, "is_from_cache"_a = kernel.is_from_cache,
-                "packed_weights"_a = kernel.packed_weights, "runs"_a = kernel.runs, "failures"_a = kernel.failures,
-                "last_failure"_a = convert(kernel.last_failure), "program"_a = text, "backwards"_a = convert(kernel.backwards));
+                "packed_weights"_a = kernel.packed_weights, "runs"_a = kernel.runs,
+                "failures"_a = kernel.failures, "last_failure"_a = convert(kernel.last_failure),
+                "program"_a = text, "backwards"_a = convert(kernel.backwards));
 }
 
 py::object convert(const Report::Region& region) {
-  return record("place"_a = region.place, "operators"_a = convert(region.operators), "has_loop"_a = region.has_loop,
-                "has_branch"_a = region.has_branch, "obstacle"_a = convert(region.obstacle), "kernels"_a = convert(region.kernels));
+  return record("place"_a = region.place, "operators"_a = convert(region.operators),
+                "has_loop"_a = region.has_loop, "has_branch"_a = region.has_branch,
+                "obstacle"_a = convert(region.obstacle), "kernels"_a = convert(region.kernels));
 }
 
 }  // namespace
