@@ -29,9 +29,9 @@ def opt(text, *flags):
     return result.stdout
 
 
-def opt_error(text):
-    result = run("rushlight-opt", input=text)
-    assert (result.returncode, result.stdout) == (1, "")
+def opt_error(text, *flags):
+    result = run("rushlight-opt", *flags, input=text)
+    assert (result.returncode, result.stdout) == (1, ""), result.stderr
     return result.stderr
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from programs import opt, run
+from programs import opt
 
 
 def ir_of(parameters, body):
@@ -31,9 +31,3 @@ def names_in(primitives):
 
 def lines_of(text, first_word):
     return [line.strip() for line in text.splitlines() if line.split()[:1] == [first_word]]
-
-
-def error_of(text, *flags):
-    result = run("rushlight-opt", *flags, input=text)
-    assert (result.returncode, result.stdout) == (1, ""), result.stderr
-    return result.stderr

@@ -1,17 +1,13 @@
 #include "loops/folds.h"
 
+#include "schedule/dimensions.h"
+
 namespace rushlight::loops {
 namespace {
 
 using Ids = std::vector<Id>;
 using schedule::variables::kBlock;
 using schedule::variables::kStretch;
-
-Polynomial count_of(std::span<const schedule::Dimension> dimensions) {
-  Polynomial count = 1;
-  for (const schedule::Dimension& dimension : dimensions) count = count * dimension.extent;
-  return count;
-}
 
 class FoldWriter {
  public:
@@ -48,7 +44,7 @@ class FoldWriter {
 
   Ids fold_in_blocks(const schedule::Fold::Blocks& plan) {
     const Polynomial& extent = dimensions_[0].extent;
-    const Polynomial inner = count_of(std::span(dimensions_).subspan(1));
+    const Polynomial inner = schedule::count_of(std::span(dimensions_).subspan(1)).exact;
     const Polynomial fewest = writer_.divide_up(plan.fewest_elements, writer_.combine(Prim::Max, inner, 1));
     const Polynomial length =
         writer_.divide_up(writer_.combine(Prim::Max, writer_.divide_up(extent, plan.most), fewest),

@@ -2,8 +2,7 @@
 
 import pytest
 
-from programs import opt
-from stages import error_of
+from programs import opt, opt_error
 
 #: It has every opcode, and each place of a buffer.
 PROGRAM = """\
@@ -103,4 +102,4 @@ def test_it_goes_on_to_machine_code():
 )
 def test_a_mistake_is_named(right, wrong, problem):
     assert PROGRAM.count(right) == 1
-    assert problem in error_of(PROGRAM.replace(right, wrong))
+    assert problem in opt_error(PROGRAM.replace(right, wrong))

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from programs import opt
-from stages import error_of, ir_of, main_of, names_in, stage
+from programs import opt, opt_error
+from stages import ir_of, main_of, names_in, stage
 
 DOUBLE = "%y = aten::mul(%x, {2.0})\ncore::return(%y)"
 ADD = "%z = aten::add(%x, %y)\ncore::return(%z)"
@@ -80,13 +80,13 @@ def test_a_write_to_an_input_comes_after_every_check():
 def test_a_constant_slot_is_a_frozen_input():
     body = "%w = core::load[slot=0]\n%y = aten::mm(%x, %w)\ncore::return(%y)"
     text = 'slot 0 "weight": Tensor constant\n' + ir_of(["x"], body)
-    assert "1 slot, but the signature has 0" in error_of(text, "--input", "float32[n,4]")
+    assert "1 slot, but the signature has 0" in opt_error(text, "--input", "float32[n,4]")
     assert " frozen\n" in opt(text, "--input", "float32[n,4]", "--slot", "float32[4,8]")
 
 
 def test_what_cannot_be_lowered_is_named():
     text = ir_of(["x"], "%y = aten::exp(%x)\n%z = aten::sort(%y)\ncore::return(%z)")
-    assert "cannot lower aten::sort: it has no decomposition" in error_of(text, "--input", "float32[n]")
+    assert "cannot lower aten::sort: it has no decomposition" in opt_error(text, "--input", "float32[n]")
 
 
 @pytest.mark.parametrize(
@@ -107,5 +107,5 @@ def test_what_cannot_be_lowered_is_named():
     ],
 )
 def test_a_bad_form_is_named(form, problem):
-    message = error_of(ir_of(["x"], DOUBLE), "--input", form)
+    message = opt_error(ir_of(["x"], DOUBLE), "--input", form)
     assert f"parameter 1 is '{form}'" in message and problem in message

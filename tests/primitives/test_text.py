@@ -2,8 +2,7 @@
 
 import pytest
 
-from programs import opt
-from stages import error_of
+from programs import opt, opt_error
 
 #: It has every payload, and each kind of constant.
 PROGRAM = """\
@@ -106,4 +105,4 @@ def test_it_goes_on_to_loops(hint):
 )
 def test_a_mistake_is_named(right, wrong, problem):
     assert PROGRAM.count(right) == 1
-    assert problem in error_of(PROGRAM.replace(right, wrong))
+    assert problem in opt_error(PROGRAM.replace(right, wrong))

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from programs import find, opt, run
-from stages import error_of, ir_of
+from programs import find, opt, opt_error, run
+from stages import ir_of
 
 IR = ir_of(["x"], "%y = aten::tanh(%x)\n%z = aten::sum(%y)\ncore::return(%z)")
 SIGNATURE = ("--input", "float32[n]")
@@ -31,12 +31,12 @@ def test_stopping_and_going_on_gives_what_one_run_does():
 def test_it_lowers_the_function_that_is_named():
     text = IR + ir_of(["x"], "%y = aten::cos(%x)\ncore::return(%y)").replace("@f", "@g")
     assert "tanh" in opt(text, *SIGNATURE) and "cos" in opt(text, *SIGNATURE, "--function", "g")
-    assert "there is no function @h" in error_of(text, *SIGNATURE, "--function", "h")
+    assert "there is no function @h" in opt_error(text, *SIGNATURE, "--function", "h")
 
 
 def test_a_signature_must_fit():
-    assert "@f has 1 parameter, but the signature has 0" in error_of(IR, "--stop-after", "loops")
-    assert "the code takes Tensor" in error_of(IR.replace("(%x) {", "(%x: Tensor) {"), "--input", "int")
+    assert "@f has 1 parameter, but the signature has 0" in opt_error(IR, "--stop-after", "loops")
+    assert "the code takes Tensor" in opt_error(IR.replace("(%x) {", "(%x: Tensor) {"), "--input", "int")
 
 
 @pytest.mark.parametrize(
