@@ -71,12 +71,20 @@ Nodes Batch::stack_indices(std::span<Node* const> indices, const Shape& shape, b
   return stacked;
 }
 
-Node* Batch::stack_product(Node* left, Node* right) {
-  if (left->rank() > 2 || (varies(left) && varies(right))) return b_.matmul(stack(left), stack(right));
-  if (varies(right)) return b_.transpose(stack_product(b_.transpose(right), b_.transpose(left)));
-  // One tall matrix makes better tiles than many short ones.
-  Node* tall = b_.reshape(stack(left), {b_.mul(size_, left->shape[0]), left->shape[1]});
-  return b_.reshape(b_.matmul(tall, right), {size_, left->shape[0], right->shape[1]});
+Node* Batch::stack_product(const Node* node) {
+  payload::Contraction sum = node->as<payload::Contraction>();
+  Nodes operands = node->operands;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    sum.maps[i] = stack_map(sum.maps[i], static_cast<int>(sum.space.size()));
+    if (varies(operands[i])) {
+      operands[i] = stack(operands[i]);
+    } else {
+      sum.maps[i].erase(sum.maps[i].begin());
+    }
+  }
+  sum.space = stacked_shape(sum.space);
+  ++sum.free;
+  return b_.contract(operands[0], operands[1], stacked_shape(node->shape), std::move(sum));
 }
 
 Node* Batch::stack_varying(Node* node) {
@@ -121,8 +129,10 @@ Node* Batch::stack_varying(Node* node) {
       return node->prim == Prim::Reduce ? b_.reduce(combine, stack(in[0]), axes)
                                         : b_.scan(combine, stack(in[0]), axes[0]);
     }
-    case Prim::MatMul:
-      return stack_product(in[0], in[1]);
+    case Prim::Contract:
+      return stack_product(node);
+    case Prim::Attend:
+      return b_.attend(stack(in[0]), stack(in[1]), node->as<payload::Attention>().causal);
     default:
       for (Node* operand : in) stacked.push_back(stack_as(operand, node->shape));
       return b_.broadcast(b_.apply(node->prim, stacked), stacked_shape(node->shape));
@@ -200,8 +210,8 @@ Node* Batch::total_of_varying(Node* node) {
       if (node->prim == Prim::Where ? !varies(in[0]) : varying(2) == 0) return b_.copy(*node, of_floats);
       break;
     case Prim::Div:
-    case Prim::MatMul:
-      if (varying(0) == 1 && (node->prim == Prim::MatMul || varies(in[0])))
+    case Prim::Contract:
+      if (varying(0) == 1 && (node->prim == Prim::Contract || varies(in[0])))
         return b_.copy(*node, [&](Node* operand) { return varies(operand) ? total(operand) : operand; });
       break;
     default:

@@ -33,7 +33,7 @@ class Batch {
   Node* stack_as(Node* operand, const Shape& shape);
   primitives::IndexMap stack_map(const primitives::IndexMap& map, int rank);
   Nodes stack_indices(std::span<Node* const> indices, const Shape& shape, bool with_row);
-  Node* stack_product(Node* left, Node* right);
+  Node* stack_product(const Node* node);
   Node* stack_varying(Node* node);
   Node* total_of_product(Node* node);
   Node* total_of_varying(Node* node);

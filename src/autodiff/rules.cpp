@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "autodiff/contractions.h"
+
 namespace rushlight::autodiff {
 namespace {
 
@@ -153,10 +155,13 @@ Node* Rules::push(Node* node, const Nodes& tangents) {
     }
     return sum != nullptr ? b_.broadcast(sum, node->shape) : nullptr;
   }
-  if (node->prim == Prim::MatMul) {
-    return add_changes(b_, tangents[0] != nullptr ? b_.matmul(tangents[0], value(in[1])) : nullptr,
-                       tangents[1] != nullptr ? b_.matmul(value(in[0]), tangents[1]) : nullptr);
+  if (const auto* sum = node->find<payload::Contraction>()) {
+    const auto product = [&](Node* left, Node* right) {
+      return left != nullptr && right != nullptr ? b_.contract(left, right, node->shape, *sum) : nullptr;
+    };
+    return add_changes(b_, product(tangents[0], value(in[1])), product(value(in[0]), tangents[1]));
   }
+  require(node->prim != Prim::Attend, kNoRule);
   if (node->prim == Prim::Reduce && is_extreme(node))
     return b_.reduce(Prim::Add, b_.mul(tangents[0], shares_in_extreme(node)), fold_of(node).axes);
   require(node->find<payload::Fold>() == nullptr || fold_of(node).combine != Prim::Mul, kNoRule);
@@ -175,7 +180,7 @@ Node* Rules::pull_view(const Node* node, Node* cotangent) {
   std::vector<int> stretched;
   IndexMap map = map_of(*node);
   for (int k = node->rank(); k-- > 0;) {
-    if (!std::ranges::all_of(map, [&](const IndexRow& row) { return row.steps[k]->equals(0); })) continue;
+    if (uses_dimension(map, k)) continue;
     stretched.insert(stretched.begin(), k);
     for (IndexRow& row : map) row.steps.erase(row.steps.begin() + k);
   }
@@ -245,9 +250,8 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
       const int axis = fold_of(node).axes[0];
       return flip(b.scan(Prim::Add, flip(cotangent, axis), axis), axis);
     }
-    case Prim::MatMul:
-      return i == 0 ? b.matmul(cotangent, b.transpose(value(in[1])))
-                    : b.matmul(b.transpose(value(in[0])), cotangent);
+    case Prim::Contract:
+      return pull_contraction(b, *node, i, cotangent, value(in[1 - i]));
     default:
       break;
   }

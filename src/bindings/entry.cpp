@@ -14,13 +14,15 @@
 #include "jit/program.h"
 #include "values/cycles.h"
 #include "values/error.h"
+#include "values/reused.h"
 
 namespace rushlight::bindings {
 namespace {
 
 using runtime::Kind;
 using runtime::Value;
-using Values = c10::SmallVector<Value, 16>;
+constexpr size_t kValuesOnStack = 16;
+using Values = c10::SmallVector<Value, kValuesOnStack>;
 
 /// Where Python keeps one slot: `holder[key]`, or the cell `holder`.
 struct Source {
@@ -170,7 +172,7 @@ class Entry {
     const Entry& entry;
     Converter converter;
     Values arguments;
-    Values state;
+    runtime::Reused<Values> state{entry.sources_.size() > kValuesOnStack};
     /// What Python has in each of `stored_slots_`.
     c10::SmallVector<Value, 4> published;
     /// A `_common.records.Opened`, once an argument has needed one.

@@ -10,7 +10,6 @@
 #include "freezing/exposure.h"
 #include "freezing/fold_batch_norm.h"
 #include "freezing/fold_tensors.h"
-#include "freezing/pack_convolutions.h"
 #include "interpreter/evaluate.h"
 #include "interpreter/overrides.h"
 #include "ir/verifier.h"
@@ -86,8 +85,8 @@ class Freezer {
     // Once `training` is known, the stores that it guarded are gone, and more slots can be fixed.
     while (fix_scalars()) passes::optimize(module);
     fix_tensors();
-    // Batch norm folds into plain convolutions of constant weights, and packing comes when those are final.
-    for (const auto step : {fold_tensors, fold_batch_norm, pack_convolutions}) {
+    // Batch norm folds only into weights that are constants by then.
+    for (const auto step : {fold_tensors, fold_batch_norm}) {
       step(snapshot_);
       passes::tidy(module);
     }

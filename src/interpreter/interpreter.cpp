@@ -14,12 +14,15 @@
 #include "values/host_function.h"
 #include "values/python.h"
 #include "values/recursion.h"
+#include "values/reused.h"
+#include "values/weight.h"
 
 namespace rushlight::runtime {
 namespace {
 
 using ir::Op;
-using Registers = c10::SmallVector<Value, 48>;
+constexpr int kRegistersOnStack = 48;
+using Registers = c10::SmallVector<Value, kRegistersOnStack>;
 
 /// Of a loop that only counts. A turn that has run an operator or a kernel may have taken long.
 constexpr int kTurnsBetweenPolls = 64;
@@ -43,7 +46,8 @@ class Interpreter {
 
   /// Runs a function whose parameters are `first`, then `second`.
   Value call(const Code& code, std::span<const Value> first, std::span<const Value> second = {}) {
-    Registers registers(code.register_count);
+    Reused<Registers> registers(code.register_count > kRegistersOnStack);
+    registers.resize(code.register_count);
     std::ranges::copy(second, std::ranges::copy(first, registers.begin()).out);
     Frame frame{code, registers.data(), state_, &executable_};
     entry_ = code.function;
@@ -255,7 +259,7 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
         break;
       }
       case Opcode::Load:
-        registers[in.output] = slot(frame, in);
+        registers[in.output] = readable(slot(frame, in));
         break;
       case Opcode::Store:
         slot(frame, in) = input(0);

@@ -13,6 +13,8 @@ namespace rushlight::runtime {
 /// A module and the code of its functions. Closures share it, since they may outlive the Program.
 struct Executable : std::enable_shared_from_this<Executable> {
   Executable(std::unique_ptr<ir::Module> optimized, std::unique_ptr<Accelerator> its_accelerator);
+  /// The accelerator goes first, since its background work reads the code.
+  ~Executable() { accelerator = nullptr; }
 
   std::unique_ptr<const ir::Module> module;
   std::unique_ptr<Accelerator> accelerator;

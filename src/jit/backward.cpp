@@ -136,11 +136,11 @@ class RegionBackward : public autograd::Node {
     }
     if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
     const FrameSignature signature(frame, forward->environment);
-    Region backward = lower_backward({tier->module, tier->surveys.at(head->function), *head->node, signature,
+    Region backward = lower_backward({tier->module, tier->survey_of(*head->function), *head->node, signature,
                                       region().history.fixes_sizes, region().history.takes_control},
                                      region());
     Variant& variant = *forward->backwards.emplace_back(
-        std::make_unique<Variant>(std::move(backward), forward->environment, frame));
+        std::make_unique<Variant>(std::move(backward), forward->environment, signature));
     if (!variant.region.declined) start_compiling(*tier, variant);
     return matches(variant, frame, found, words) ? &variant : nullptr;
   }
@@ -153,7 +153,7 @@ class RegionBackward : public autograd::Node {
     Words words;
     Variant* variant = variant_for(restored.frame(), found, words);
     if (variant == nullptr) return std::nullopt;
-    if (variant->phase == Phase::Compiling && variant->job->done) activate(*tier, *variant);
+    if (variant->phase == Phase::Compiling && variant->job->done) activate(*variant);
     if (variant->phase != Phase::Ready) return std::nullopt;
     words.resize(variant->job->word_count);
     if (launch(*variant, found, words.data(), restored.frame()).status != kernel::Status::Done)

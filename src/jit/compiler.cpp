@@ -51,7 +51,7 @@ class Compiler {
 
   void compile(Job& job) {
     const std::unique_lock working = interrupt();
-    run(job);
+    run(job, /*releases=*/true);
   }
 
   void enqueue(const std::shared_ptr<Job>& job) {
@@ -117,32 +117,43 @@ class Compiler {
     pthread_setname_np(pthread_self(), "rushlight-jit");
     while (true) {
       while (waiting_ > 0) std::this_thread::yield();
+      // Dropping a storage may take Python's lock, whose holder may be waiting for ours.
+      std::shared_ptr<Job> job;
       const std::lock_guard working(work_mutex_);
       std::unique_lock lock(queue_mutex_);
       if (queue_.empty() || exiting_) {
         has_thread_ = false;
         return;
       }
-      const std::shared_ptr<Job> job = queue_.front().lock();
+      job = queue_.front().lock();
       queue_.pop_front();
       lock.unlock();
-      if (job != nullptr) run(*job);
+      if (job != nullptr && job->done) job->weights.release();
+      if (job != nullptr && !job->done) run(*job, /*releases=*/false);
     }
   }
 
-  void run(Job& job) {
+  void run(Job& job, bool releases) {
     try {
-      primitives::verify(*job.program);
-      schedule::Schedule plan = schedule::plan(*job.program, job.machine);
-      const loops::Program program = loops::write(plan);
-      loops::verify(program);
-      job.kernel = kernel_for(program, job.cache, job.from_disk);
-      job.word_count = plan.word_count;
-      job.frozen_packs = std::move(plan.frozen_packs);
+      job.lower_once();
+      if (job.program != nullptr) build(job, releases);
     } catch (const std::exception& error) {
       job.error = error.what();
     }
     job.done = true;
+  }
+
+  void build(Job& job, bool releases) {
+    primitives::verify(*job.program);
+    const schedule::Schedule plan = schedule::plan(*job.program, job.machine);
+    if (schedule::knob("K_DUMP", 0)) fputs(print(plan).c_str(), stderr);  // KNOB
+    const loops::Program program = loops::write(plan);
+    loops::verify(program);
+    const kernel::Kernel kernel = kernel_for(program, job.cache, job.from_disk);
+    job.weights = prepare_weights(job.frozen_inputs, plan.frozen_packs, words_read(program), *job.packed_copies, releases);
+    job.word_count = plan.word_count;
+    job.pack_count = static_cast<int>(plan.frozen_packs.size());
+    job.kernel = kernel;
   }
 
   void load_plugin() {

@@ -2,11 +2,12 @@
 
 #include <atomic>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 
-#include "schedule/schedule.h"
+#include "jit/weights.h"
 
 // The process's one compiler: the plugin, the thread that runs it, and the kernels that it has made.
 
@@ -14,7 +15,19 @@ namespace rushlight::runtime::jit {
 
 /// A program on its way to machine code. It holds no tensor, so any thread may drop it.
 struct Job {
+  /// If it is set, it comes first and gives the program, or none. Whoever clears it holds `lowering`.
+  std::function<void()> lower;
+  std::mutex lowering;
+  std::atomic<bool> is_lowered = false;
+  void lower_once() {
+    const std::scoped_lock lock(lowering);
+    if (lower) std::exchange(lower, nullptr)();
+    is_lowered = true;
+  }
+
   std::shared_ptr<const primitives::Program> program;
+  std::vector<FrozenInput> frozen_inputs;
+  std::shared_ptr<PackedCopies> packed_copies;
   schedule::Machine machine;
   std::filesystem::path cache;
 
@@ -22,7 +35,8 @@ struct Job {
   std::atomic<bool> done = false;
   kernel::Kernel kernel = nullptr;
   int word_count = 0;
-  std::vector<schedule::FrozenPack> frozen_packs;
+  int pack_count = 0;
+  KernelWeights weights;
   bool from_disk = false;
   std::string error;
 };
@@ -31,7 +45,8 @@ struct Job {
 std::string missing_compiler();
 
 void compile_now(Job& job);
-/// The job is skipped if nothing else holds it by its turn.
+/// The job is skipped if nothing else holds it by its turn. For one that is done, this gives back the first copies of
+/// its weights.
 void compile_later(const std::shared_ptr<Job>& job);
 /// Starts the thread again if jobs are waiting without one, as they may be after a fork.
 void resume_compiling();

@@ -18,14 +18,14 @@ c10::TensorImpl& impl_of(const Value& value) { return *value.as_tensor().unsafeG
 
 bool in_forward_mode() { return torch::autograd::ForwardADLevel::try_get_by_idx(0) != nullptr; }
 
-const char* obstacle_in(const c10::TensorImpl& tensor) {
+const char* obstacle_in(c10::TensorImpl& tensor) {
   if (!tensor.is_cpu()) return "a tensor is not on the CPU";
   if (!kPlainKeys.isSupersetOf(tensor.key_set()) || !tensor.has_storage())
     return "a tensor is not a plain dense one";
   if (!element_of(tensor.dtype().toScalarType())) return "its dtype has no machine code";
   if (tensor.dim() > lowering::kHighestRank) return "a tensor has more than 8 dimensions";
   if (tensor.autograd_meta() != nullptr && in_forward_mode()) return "a tensor may have a forward gradient";
-  if (tensor.numel() == 0 || tensor.storage().data() == nullptr) return "a tensor is empty";
+  if (tensor.numel() == 0 || (Weight::of(tensor) == nullptr && tensor.storage().data() == nullptr)) return "a tensor is empty";
   return nullptr;
 }
 
@@ -53,12 +53,17 @@ bool gather_tensor(const Input& input, const Value& value, Word* words, bool& ha
     return false;
   if (tensor.autograd_meta() != nullptr) has_autograd = true;
   if ((tensor.autograd_meta() != nullptr && tensor.requires_grad()) != input.requires_grad) return false;
-  const void* data = input.written                        ? tensor.mutable_data()
+  Weight* weight = Weight::of(tensor);
+  // Another program has taken it for one of its own.
+  if (weight != nullptr && !input.frozen) std::exchange(weight, nullptr)->keep();
+  const void* data = weight != nullptr                    ? nullptr
+                     : input.written                      ? tensor.mutable_data()
                      : tensor.storage().data() != nullptr ? tensor.data()
                                                           : nullptr;
-  if (data == nullptr || (input.frozen_data != nullptr &&
-                          (data != input.frozen_data || value.identity() != input.exact.identity())))
+  if (input.frozen ? data != input.frozen_data || !tensor.storage().is_alias_of(impl_of(input.exact).storage())
+                   : data == nullptr)
     return false;
+  // The address of a Weight comes from the kernel's job.
   Word* next = words + input.word;
   *next++ = reinterpret_cast<Word>(data);
   for (int64_t size : tensor.sizes()) *next++ = size;
@@ -66,7 +71,12 @@ bool gather_tensor(const Input& input, const Value& value, Word* words, bool& ha
   return true;
 }
 
-std::pair<uintptr_t, uintptr_t> extent_of(const c10::TensorImpl& tensor) {
+std::pair<uintptr_t, uintptr_t> extent_of(c10::TensorImpl& tensor) {
+  // Nothing else shares its memory, which may be away.
+  if (Weight::of(tensor) != nullptr) {
+    const auto own = reinterpret_cast<uintptr_t>(&tensor);
+    return {own, own + 1};
+  }
   int64_t count = 1;
   for (int64_t d = 0; d < tensor.dim(); ++d) count += (tensor.size(d) - 1) * tensor.stride(d);
   const auto first = reinterpret_cast<uintptr_t>(tensor.data());
@@ -105,50 +115,105 @@ lowering::TensorForm form_of_tensor(const Value& value) {
   return form;
 }
 
-}  // namespace
-
-FrameSignature::FrameSignature(const Frame& frame, const Environment& environment) : frame_(frame) {
-  modes = environment.modes();
-  has_slots = !frame.state.empty();
-}
-
-lowering::ValueForm FrameSignature::describe(const lowering::Source& source,
-                                             std::span<const int> path) const {
-  const Value* value = source.from == From::Slot ? &frame_.state[source.index]
-                                                 : &frame_.registers[register_of(source, frame_.code)];
-  for (int place : path) value = &value->as_sequence().items[place];
-  lowering::ValueForm form{value->kind()};
-  if (value->is(Kind::Tensor)) form.tensor = form_of_tensor(*value);
-  if (value->is(ir::kReal)) form.number = word_of(*value);
-  if (value->is(lowering::kSpelledKinds)) form.text = to_literal(*value).value_or(ir::Literal{}).text;
-  if (value->is(kSequences)) {
-    form.length = value->as_sequence().items.size();
-    form.type = value->as_sequence().type;
+lowering::ValueForm form_of(const Value& value) {
+  lowering::ValueForm form{value.kind()};
+  if (value.is(Kind::Tensor)) form.tensor = form_of_tensor(value);
+  if (value.is(ir::kReal)) form.number = word_of(value);
+  if (value.is(lowering::kSpelledKinds)) form.text = to_literal(value).value_or(ir::Literal{}).text;
+  if (value.is(kSequences)) {
+    form.length = value.as_sequence().items.size();
+    form.type = value.as_sequence().type;
   }
   return form;
 }
 
-std::vector<Input> inputs_like(std::span<const lowering::Input> lowered, const Frame& frame) {
+Likeness likeness_of(const Value& value, bool is_frozen) {
+  Likeness likeness;
+  if (value.is(lowering::kSpelledKinds)) likeness.exact = value;
+  if (value.is(Kind::Tensor) && obstacle_in(impl_of(value)) == nullptr) {
+    c10::TensorImpl& tensor = impl_of(value);
+    likeness = {.keys = tensor.key_set(), .dtype = tensor.dtype().toScalarType(), .requires_grad = tensor.requires_grad()};
+    if (is_frozen) likeness.exact = value;
+    if (is_frozen && Weight::of(tensor) == nullptr) likeness.frozen_data = tensor.data();
+  } else if (value.is(kSequences)) {
+    likeness.type = value.as_sequence().type.get();
+    // Holding the class keeps its address from being reused.
+    likeness.exact = Value::of_tuple({}, value.as_sequence().type);
+  }
+  return likeness;
+}
+
+}  // namespace
+
+FrozenInput Input::frozen_memory() const {
+  c10::TensorImpl& tensor = impl_of(exact);
+  FrozenInput memory{.word = word,
+                     .offset = tensor.storage_offset() * static_cast<int64_t>(tensor.itemsize()),
+                     .identity = tensor.storage().unsafeGetStorageImpl()};
+  if (Weight* weight = Weight::of(tensor)) {
+    memory.weight = c10::intrusive_ptr<Weight>::reclaim_copy(weight);
+  } else {
+    memory.storage = tensor.storage();
+  }
+  return memory;
+}
+
+FrameSignature::FrameSignature(const Frame& frame, const Environment& environment) : code_(frame.code), frame_(&frame) {
+  modes = environment.modes();
+  has_slots = !frame.state.empty();
+}
+
+FrameSignature::Place FrameSignature::place_of(const lowering::Source& source, std::span<const int> path) const {
+  Place place = {source.from == From::Slot ? ~source.index : register_of(source, code_)};
+  place.insert(place.end(), path.begin(), path.end());
+  return place;
+}
+
+const Value& FrameSignature::value_at(const Place& place) const {
+  const Value* value = place[0] < 0 ? &frame_->state[~place[0]] : &frame_->registers[place[0]];
+  for (int item : std::span(place).subspan(1)) value = &value->as_sequence().items[item];
+  return *value;
+}
+
+lowering::ValueForm FrameSignature::describe(const lowering::Source& source, std::span<const int> path) const {
+  const Place place = place_of(source, path);
+  if (frame_ != nullptr) return form_of(value_at(place));
+  const auto found = snapshot_.find(place);
+  primitives::require(found != snapshot_.end(), "its sequences hold too many values to unroll");
+  return found->second.first;
+}
+
+std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> lowered) const {
   std::vector<Input> inputs;
-  Found found;
-  for (const lowering::Input& described : lowered) {
-    Input& input = inputs.emplace_back(
-        Input{described, described.parent < 0 ? register_of(described.source, frame.code) : -1});
-    const Value& value = *found.emplace_back(&value_of(input, frame, found));
-    if (input.frozen || value.is(lowering::kSpelledKinds)) input.exact = value;
-    if (input.is_usable_tensor()) {
-      const c10::TensorImpl& tensor = impl_of(value);
-      input.keys = tensor.key_set();
-      input.dtype = tensor.dtype().toScalarType();
-      input.requires_grad = tensor.requires_grad();
-      if (input.frozen) input.frozen_data = tensor.data();
-    } else if (value.is(kSequences)) {
-      input.type = value.as_sequence().type.get();
-      // Holding the class keeps its address from being reused.
-      input.exact = Value::of_tuple({}, value.as_sequence().type);
-    }
+  std::vector<Place> places;
+  for (const lowering::Input& input : lowered) {
+    const bool is_item = input.parent >= 0;
+    Place place = is_item ? places[input.parent] : place_of(input.source, {});
+    if (is_item) place.push_back(input.place);
+    inputs.push_back({input, frame_ != nullptr ? likeness_of(value_at(place), input.frozen) : snapshot_.at(place).second,
+                      is_item ? -1 : register_of(input.source, code_)});
+    places.push_back(std::move(place));
   }
   return inputs;
+}
+
+void FrameSignature::remember(Place& place, const Value& value, bool is_frozen) {
+  constexpr size_t kMostValues = 1 << 16;
+  snapshot_.try_emplace(place, form_of(value), likeness_of(value, is_frozen));
+  if (!value.is(kSequences) || place.size() > lowering::kDeepestSequence || snapshot_.size() > kMostValues) return;
+  for (place.push_back(0); place.back() < length_of(value.as_sequence()); ++place.back())
+    remember(place, value.as_sequence().items[place.back()], false);
+  place.pop_back();
+}
+
+void FrameSignature::take_snapshot(const ir::Module& module) {
+  for (Place place = {0}; place[0] < std::ssize(code_.function->body->parameters); ++place[0])
+    remember(place, value_at(place), false);
+  for (int slot = 0; slot < std::ssize(frame_->state); ++slot) {
+    Place place = {~slot};
+    remember(place, value_at(place), module.slots[slot].constant);
+  }
+  frame_ = nullptr;
 }
 
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words) {

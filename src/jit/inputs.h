@@ -4,6 +4,7 @@
 
 #include "interpreter/code.h"
 #include "jit/environment.h"
+#include "jit/weights.h"
 #include "lowering/inputs.h"
 
 // A frame's values as a region's inputs: described to lowering once, and checked against that on each call.
@@ -12,33 +13,52 @@ namespace rushlight::runtime::jit {
 
 using kernel::Word;
 
-/// The signature of the values that a frame has now. A backward pass has its cotangents in the registers
-/// after the function's own.
-class FrameSignature final : public lowering::Signature {
- public:
-  FrameSignature(const Frame& frame, const Environment& environment);
-
-  lowering::ValueForm describe(const lowering::Source& source, std::span<const int> path) const override;
-
- private:
-  const Frame& frame_;
-};
-
-/// An input, with what else a call must have in common with the one that was lowered.
-struct Input : lowering::Input {
-  /// Its register, or -1 for a slot or an item.
-  int in_register = -1;
+/// What else a value must have in common with the one that was lowered.
+struct Likeness {
   const ir::Class* type = nullptr;
   c10::DispatchKeySet keys;
   c10::ScalarType dtype = c10::ScalarType::Undefined;
   bool requires_grad = false;
   /// The value itself, where that is what the region was lowered for: a str, a dtype, a frozen tensor.
   Value exact;
+  /// Of a frozen tensor, unless it is a Weight.
   const void* frozen_data = nullptr;
 };
 
-/// For a region that has just been lowered from this frame.
-std::vector<Input> inputs_like(std::span<const lowering::Input> lowered, const Frame& frame);
+struct Input : lowering::Input, Likeness {
+  /// Its register, or -1 for a slot or an item.
+  int in_register = -1;
+
+  FrozenInput frozen_memory() const;
+};
+
+/// The signature of the values that a frame has. A backward pass has its cotangents in the registers after the
+/// function's own.
+class FrameSignature : public lowering::Signature {
+ public:
+  /// It reads the frame when it is asked.
+  FrameSignature(const Frame& frame, const Environment& environment);
+
+  lowering::ValueForm describe(const lowering::Source& source, std::span<const int> path) const override;
+  /// For a region that has been lowered for it.
+  std::vector<Input> inputs_like(std::span<const lowering::Input> lowered) const;
+  const Code& code() const { return code_; }
+
+  /// Reads all that a region at the start of a method could ask for, so that it may outlive the frame.
+  void take_snapshot(const ir::Module& module);
+
+ private:
+  /// A register, or the complement of a slot, and then the path to an item.
+  using Place = std::vector<int>;
+
+  Place place_of(const lowering::Source& source, std::span<const int> path) const;
+  const Value& value_at(const Place& place) const;
+  void remember(Place& place, const Value& value, bool is_frozen);
+
+  const Code& code_;
+  const Frame* frame_;
+  std::map<Place, std::pair<lowering::ValueForm, Likeness>> snapshot_;
+};
 
 /// The value of each input in one call.
 using Found = c10::SmallVector<const Value*, 32>;

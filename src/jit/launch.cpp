@@ -1,13 +1,11 @@
 #include "jit/launch.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <c10/core/CPUAllocator.h>
-#include <c10/core/impl/alloc_cpu.h>
-#include <dlfcn.h>
 
-#include "kernel/packing.h"
+#include "jit/memory.h"
+#include "jit/team.h"
 #include "values/host.h"
 
 namespace rushlight::runtime::jit {
@@ -18,8 +16,13 @@ using lowering::Outputs;
 using lowering::Recipe;
 using Make = Recipe::Make;
 
-/// A thread keeps an arena up to this size for its next call.
-constexpr Word kLargestKeptArena = 64 << 20;
+/// A thread keeps its arena for its next call, until so many in a row have needed under a quarter of it.
+constexpr int kMostWastefulCalls = 64;
+/// So much work pays for waking the pool's threads.
+constexpr Word kGrainsToWakeThreads = 16;
+/// More parts than threads let those that are ahead help the others.
+constexpr Word kPartsForThread = 16;
+constexpr Word kCacheLine = 64;
 
 /// Of a loop whose turns are too small for the thread pool. Any other looks for an interrupt in each.
 constexpr Word kTurnsBetweenPolls = 256;
@@ -27,35 +30,12 @@ constexpr Word kTurnsBetweenPolls = 256;
 struct Arena {
   Memory memory;
   Word bytes = 0;
+  int wasteful_calls = 0;
 };
 
 Arena& kept_arena() {
   thread_local Arena arena;
   return arena;
-}
-
-/// libtorch's own OpenMP runtime. `at::parallel_for` is a header that needs OpenMP at compile time,
-/// and with another compiler than libtorch's that would bring in a second pool of threads.
-struct OpenMp {
-  void (*parallel)(void (*)(void*), void*, unsigned,
-                   unsigned) = reinterpret_cast<decltype(parallel)>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
-  int (*thread)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_thread_num"));
-  int (*threads)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_num_threads"));
-};
-
-void run_in_parallel(kernel::Task task, const Word* environment, Word count, Word grain) {
-  static const OpenMp kOpenMp;
-  if (!AT_PARALLEL_OPENMP || kOpenMp.parallel == nullptr) {
-    return at::parallel_for(0, count, grain,
-                            [&](int64_t begin, int64_t end) { task(environment, begin, end); });
-  }
-  if (at::get_num_threads() == 1 || at::in_parallel_region()) return task(environment, 0, count);
-  auto share = [&] {
-    const Word parts = std::min<Word>(kOpenMp.threads(), (count + grain - 1) / grain);
-    const Word part = kOpenMp.thread();
-    if (part < parts) task(environment, count * part / parts, count * (part + 1) / parts);
-  };
-  kOpenMp.parallel([](void* work) { (*static_cast<decltype(share)*>(work))(); }, &share, 0, 0);
 }
 
 /// One run of a kernel.
@@ -65,7 +45,7 @@ struct Run : kernel::Caller {
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() {
-    if (arena.bytes > 0 && arena.bytes <= kLargestKeptArena) kept_arena() = std::move(arena);
+    if (arena.bytes > 0) kept_arena() = std::move(arena);
   }
 
   static Word serve_safely(Caller* self, Service service, const Word* arguments) noexcept {
@@ -92,21 +72,9 @@ struct Run : kernel::Caller {
         return address;
       }
       case Service::Scratch:
-        // It is taken, not borrowed, since an interrupt handler may run another kernel.
-        arena = std::exchange(kept_arena(), {});
-        if (arena.bytes < arguments[0]) {
-          arena = {};
-          arena = {Memory(c10::alloc_cpu(arguments[0])), arguments[0]};
-        }
-        return reinterpret_cast<Word>(arena.memory.get());
+        return provide_scratch(arguments[0], arguments[1]);
       case Service::Parallel:
-        did_much = true;
-        run_in_parallel(std::bit_cast<kernel::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]),
-                        arguments[2], arguments[3]);
-        return 1;
-      case Service::Pack:
-        kernel::pack(std::bit_cast<const void*>(arguments[0]), std::bit_cast<void*>(arguments[1]),
-                     {arguments[2], arguments[3], arguments[4], arguments[5], arguments[6], arguments[7]});
+        share({std::bit_cast<kernel::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]), arguments[2]}, arguments[3]);
         return 1;
       case Service::Poll:
         host().check_interrupt();
@@ -115,9 +83,57 @@ struct Run : kernel::Caller {
     return 0;
   }
 
+  int threads() {
+    if (thread_count == 0) thread_count = Team::threads_at_hand();
+    return thread_count;
+  }
+
+  Word provide_scratch(Word shared, Word for_each) {
+    shared = schedule::divide_up(shared, kCacheLine) * kCacheLine;
+    workspace_bytes = for_each;
+    const Word bytes = std::max(shared + (for_each > 0 ? for_each * threads() : 0), kCacheLine);
+    // It is taken, not borrowed, since an interrupt handler may run another kernel.
+    arena = std::exchange(kept_arena(), {});
+    arena.wasteful_calls = bytes < arena.bytes / 4 ? arena.wasteful_calls + 1 : 0;
+    if (arena.bytes < bytes || arena.wasteful_calls > kMostWastefulCalls) {
+      arena = {};
+      arena = {allocate(bytes), bytes};
+    }
+    workspace = arena.memory.get() + shared;
+    return reinterpret_cast<Word>(arena.memory.get());
+  }
+
+  void share(Work work, Word grain) {
+    did_much = true;
+    const Word grains = work.count / grain;
+    shared_work += grains;
+    work.workspaces = workspace;
+    work.workspace_bytes = workspace_bytes;
+    if (threads() == 1 || grains < (team != nullptr ? 2 : kGrainsToWakeThreads)) return work.run(0, 0);
+    work.parts = std::min(grains, kPartsForThread * threads());
+    static const bool profiles = schedule::knob("K_PROFILE", 0);  // KNOB
+    if (team != nullptr && profiles) { const auto t0 = std::chrono::steady_clock::now(); team->share(work); fprintf(stderr, "P %ld %ld %.1f\n", work.count, work.parts, std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - t0).count()); return; }  // KNOB
+    if (team != nullptr) return team->share(work);
+    with_team([&] { team->share(work); });
+  }
+
+  void with_team(c10::function_ref<void()> lead) {
+    ++pool_entries;
+    Team::gather(threads(), [&](Team& gathered) {
+      team = &gathered;
+      lead();
+      team = nullptr;
+    });
+  }
+
   const Outputs& outputs;
   c10::SmallVector<Value, 4> tensors;
   Arena arena;
+  Word workspace_bytes = 0;
+  int thread_count = 0;
+  Team* team = nullptr;
+  Word shared_work = 0;
+  int pool_entries = 0;
   /// Since the last look for an interrupt.
   bool did_much = false;
   std::exception_ptr interrupt;
@@ -142,7 +158,7 @@ Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> m
     case Make::Constant:
       return constant;
     case Make::Input:
-      return *found[recipe.index];
+      return readable(*found[recipe.index]);
     case Make::Number:
       if (recipe.kind == Kind::Float) return Value::of_float(primitives::to_real(words[recipe.index]));
       return recipe.kind == Kind::Int ? Value::of_int(words[recipe.index])
@@ -165,13 +181,24 @@ Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> m
 
 }  // namespace
 
-kernel::Outcome launch(const Variant& variant, const Found& found, Word* words, Frame& frame,
+kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame& frame,
                        c10::function_ref<void(std::span<const Value>)> record) {
   const lowering::Region& region = variant.region;
-  for (const auto& [word, memory] : variant.packs) words[word] = reinterpret_cast<Word>(memory.get());
+  for (const auto& [word, address] : variant.job->weights.addresses) words[word] = address;
   const Outputs& outputs = region.outputs;
   Run run(outputs);
-  const auto outcome = kernel::Outcome::of(variant.job->kernel(words, &run));
+  kernel::Outcome outcome;
+  const auto call = [&] { outcome = kernel::Outcome::of(variant.job->kernel(words, &run)); };
+  // The last run says whether this one will want threads. If it is wrong, each large step wakes them for itself.
+  if (variant.shared_work.get() >= kGrainsToWakeThreads && run.threads() > 1) {
+    run.with_team(call);
+  } else {
+    call();
+  }
+  if (outcome.status != kernel::Status::Mismatch) {
+    variant.shared_work.set(run.shared_work);
+    variant.pool_entries.set(run.pool_entries);
+  }
   if (run.interrupt) std::rethrow_exception(run.interrupt);
   if (outcome.status != kernel::Status::Done) return outcome;
 
@@ -189,15 +216,6 @@ kernel::Outcome launch(const Variant& variant, const Found& found, Word* words, 
     frame.registers[variant.result_registers[i]] = made[outputs.results[i]];
   for (const auto& [index, recipe] : outputs.slots) frame.state[index] = made[recipe];
   return outcome;
-}
-
-void FreeMemory::operator()(void* memory) const { c10::free_cpu(memory); }
-
-Memory pack_matrix(const void* source, const kernel::Packing& packing) {
-  const Word panels = (packing.columns + packing.panel - 1) / packing.panel;
-  Memory packed(c10::alloc_cpu(panels * packing.panel * packing.rows * packing.element_bytes));
-  pack(source, packed.get(), packing);
-  return packed;
 }
 
 }  // namespace rushlight::runtime::jit

@@ -19,6 +19,7 @@ Report::Kernel report_kernel(const Variant& variant) {
   if (variant.job == nullptr) return {.state = State::Interpreted, .reason = variant.region.reason};
   Report::Kernel kernel{.has_fixed_sizes = variant.is_specialised,
                         .runs = variant.runs.get(),
+                        .pool_entries = variant.pool_entries.get(),
                         .failures = variant.failures.get(),
                         .program = variant.region.program};
   if (const Job& job = *variant.job; job.done) {
@@ -26,7 +27,7 @@ Report::Kernel report_kernel(const Variant& variant) {
     kernel.state = !job.error.empty() ? State::Failed : is_dropped ? State::Dropped : State::Ready;
     kernel.reason = job.error;
     kernel.is_from_cache = job.from_disk;
-    kernel.packed_weights = std::ssize(job.frozen_packs);
+    kernel.packed_weights = job.pack_count;
   }
   if (const auto [status, site] = kernel::Outcome::of(static_cast<int32_t>(variant.last_failure.get()));
       site > 0)
@@ -43,6 +44,13 @@ Report::Region report_region(const Head& head, const std::vector<const Variant*>
   if (first.obstacle != nullptr) region.obstacle = operation(*first.obstacle, first.reason);
   for (const Variant* variant : variants) region.kernels.push_back(report_kernel(*variant));
   return region;
+}
+
+/// A report does not wait for the background to come to a head. The caller holds `lock_tiers`.
+void finish_lowering(Head& head) {
+  if (head.pending == nullptr) return;
+  head.pending->job->lower_once();
+  adopt_pending(head);
 }
 
 /// The nodes that were interpreted, each line and reason once.
@@ -82,7 +90,8 @@ class Leftovers {
 std::vector<std::vector<const ir::Node*>> Tier::fused_regions() const {
   const auto lock = lock_tiers();
   std::vector<std::vector<const ir::Node*>> regions;
-  for (const Head& head : state_->heads) {
+  for (Head& head : state_->heads) {
+    finish_lowering(head);
     for (const auto& variant : std::span(head.variants).first(head.count)) {
       if (variant->phase == Phase::Compiling || variant->phase == Phase::Ready)
         regions.push_back(variant->region.operators);
@@ -96,7 +105,8 @@ Report Tier::report() const {
                 std::string(name_of(state_->settings.vectors))};
   const auto lock = lock_tiers();
   Leftovers leftovers(report.interpreted);
-  for (const Head& head : state_->heads) {
+  for (Head& head : state_->heads) {
+    finish_lowering(head);
     if (head.reached) leftovers.add(*head.node, "it has no decomposition");
     if (head.overflowed) leftovers.add(*head.node, "it is called in too many different ways");
     // Variants that fuse the same nodes are shown together.

@@ -41,6 +41,8 @@ struct Report {
     bool is_from_cache = false;
     int64_t packed_weights = 0;
     int64_t runs = 0;
+    /// How often its last run entered the thread pool.
+    int64_t pool_entries = 0;
     /// The calls that ended with an error's code, and went back to the interpreter.
     int64_t failures = 0;
     /// The node at which the last did. Its reason is the name of the code.

@@ -14,6 +14,7 @@ using codegen::kVectorNames;
 using codegen::Vectors;
 
 constexpr std::string_view kModes[] = {"off", "background", "always"};
+constexpr std::string_view kSwitch[] = {"off", "on"};
 
 template <class Choice>
 std::optional<Choice> read_choice(const char* variable, std::span<const std::string_view> choices) {
@@ -32,11 +33,11 @@ std::optional<Choice> read_choice(const char* variable, std::span<const std::str
 Settings Settings::from_environment() {
   const Mode mode = read_choice<Mode>("RUSHLIGHT_NATIVE", kModes).value_or(Mode::Background);
   const Vectors vectors = read_choice<Vectors>("RUSHLIGHT_VECTORS", kVectorNames).value_or(host_vectors());
-  if (vectors > host_vectors()) {
+  if (vectors > host_vectors() && !schedule::knob("K_ANY", 0)) {  // KNOB
     raise("ValueError",
           "RUSHLIGHT_VECTORS is '" + std::string(name_of(vectors)) + "', which this processor lacks");
   }
-  return {mode, vectors};
+  return {mode, vectors, read_choice<bool>("RUSHLIGHT_WINOGRAD", kSwitch).value_or(true)};
 }
 
 std::string_view name_of(Mode mode) { return kModes[static_cast<size_t>(mode)]; }

@@ -11,8 +11,9 @@ enum class Mode : uint8_t { Off, Background, Always };
 struct Settings {
   Mode mode = Mode::Background;
   codegen::Vectors vectors = codegen::Vectors::Portable;
+  bool allows_winograd = true;
 
-  /// Reads RUSHLIGHT_NATIVE and RUSHLIGHT_VECTORS. Raises ValueError for a bad value.
+  /// Reads RUSHLIGHT_NATIVE, RUSHLIGHT_VECTORS and RUSHLIGHT_WINOGRAD. Raises ValueError for a bad value.
   static Settings from_environment();
 };
 

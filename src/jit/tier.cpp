@@ -1,7 +1,10 @@
 #include "jit/tier.h"
 
+#include <climits>
+
 #include "jit/backward.h"
 #include "jit/launch.h"
+#include "values/reused.h"
 
 namespace rushlight::runtime::jit {
 namespace {
@@ -13,6 +16,32 @@ constexpr int64_t kStableSightings = 4;
 /// A variant that has failed this often, and in a quarter of its calls, wastes more than it saves.
 constexpr int64_t kTooManyFailures = 4;
 
+/// A function with so many heads takes longer to lower than to interpret.
+constexpr int kManyHeads = 16;
+/// A kernel looks for weights to give back after each of its first runs, and then once in so many.
+constexpr int64_t kRunsBetweenReleases = 16;
+
+/// Lowers a head's region, and works out what its runs will need.
+std::unique_ptr<Variant> make_variant(const lowering::Request& request, const Environment& environment,
+                                      const FrameSignature& signature) {
+  auto variant = std::make_unique<Variant>(lowering::lower(request), environment, signature);
+  variant->is_specialised = request.fixes_sizes;
+  if (variant->region.declined) {
+    if (request.fixes_sizes) variant->phase = Phase::Retired;
+    return variant;
+  }
+  const int pc = signature.code().pc_of(request.head);
+  for (const Instruction& instruction : std::span(signature.code().instructions).subspan(pc, variant->stop_pc - pc)) {
+    for (Operand dead : instruction.releases) {
+      // What the region itself defines never reaches a register, unless it is handed on.
+      const auto is_read = [&](const Input& input) { return input.in_register == dead; };
+      if (std::ranges::any_of(variant->inputs, is_read)) variant->releases.push_back(dead);
+    }
+  }
+  variant->writes_inputs = std::ranges::any_of(variant->inputs, &Input::stands_apart);
+  return variant;
+}
+
 /// One arrival of the interpreter at a head.
 class Visit {
  public:
@@ -20,12 +49,17 @@ class Visit {
       : tier_(tier), head_(head), pc_(pc), frame_(frame) {}
 
   int run() {
+    if (head_.is_pending.load(std::memory_order_relaxed)) {
+      resume_compiling();
+      const auto lock = lock_tiers();
+      adopt_pending(head_);
+    }
     for (bool is_fresh = false;; is_fresh = true) {
       const int count = head_.count.load(std::memory_order_acquire);
       // The newest first, so that a specialised kernel comes before the general one that it came from.
       for (int i = count; i-- > 0;) {
         Variant& variant = *head_.variants[i];
-        if (variant.phase == Phase::Compiling && variant.job->done) activate(tier_, variant);
+        if (variant.phase == Phase::Compiling && variant.job->done) activate(variant);
         if (variant.phase != Phase::Ready) continue;
         if (const std::optional<int> next = try_kernel(variant)) return *next;
       }
@@ -38,7 +72,11 @@ class Visit {
         // One that is ready has only just become so.
         return interpret(variant);
       }
-      if (is_fresh || head_.overflowed || !add_variant(count, false)) return pc_ + 1;
+      if (is_fresh || head_.overflowed || !add_variant(count, false)) {
+        // Until its region is known, no other may begin in the function.
+        if (head_.is_pending) frame_.interpreted = {pc_, INT_MAX};
+        return pc_ + 1;
+      }
     }
   }
 
@@ -66,9 +104,19 @@ class Visit {
         retire(variant);
       return interpret(variant);
     }
-    variant.runs.add();
+    const int64_t runs = variant.runs.add();
+    if ((runs < kRunsBetweenReleases || runs % kRunsBetweenReleases == 0) && variant.job->weights.has_releasable())
+      release_weights(variant);
     for (Operand dead : variant.releases) frame_.registers[dead] = Value();
     return variant.stop_pc;
+  }
+
+  void release_weights(Variant& variant) const {
+    // Weights that the interpreter keeps bringing back had better stay.
+    constexpr int64_t kMostReleases = 4;
+    if (variant.releases_of_weights.add() > kMostReleases) return;
+    if (tier_.settings.mode == Mode::Always) return variant.job->weights.release();
+    compile_later(variant.job);
   }
 
   bool has_stable_sizes(Variant& variant) const {
@@ -81,7 +129,8 @@ class Visit {
       sighting.hash.set(static_cast<int64_t>(hash));
       sighting.count.set(0);
     }
-    return sighting.count.add() == kStableSightings;
+    // A sighting while another variant is pending would be lost.
+    return !head_.is_pending && sighting.count.add() == kStableSightings;
   }
 
   void retire(Variant& variant) {
@@ -95,6 +144,7 @@ class Visit {
   bool add_variant(int seen, bool specialised) {
     std::unique_lock lock = lock_tiers();
     if (head_.count != seen) return true;
+    if (head_.pending != nullptr) return false;
     const auto variants = std::span(head_.variants).first(seen);
     const auto declined = std::ranges::count_if(
         variants, [](const auto& each) { return each->region.declined && !each->is_specialised; });
@@ -104,37 +154,33 @@ class Visit {
       if (!specialised) head_.overflowed = true;
       return false;
     }
-    lowering::Survey& survey = tier_.surveys.try_emplace(head_.function, *head_.function).first->second;
-    const FrameSignature signature(frame_, environment_);
-    auto variant = std::make_unique<Variant>(
-        lowering::lower({tier_.module, survey, *head_.node, signature, specialised, head_.takes_control}),
-        environment_, frame_);
-    variant->is_specialised = specialised;
-    if (specialised) ++head_.specialised;
-    if (!variant->region.declined) {
-      prepare(*variant);
-    } else if (specialised) {
-      variant->phase = Phase::Retired;
+    if (head_.lowers_later) {
+      lower_later(specialised);
+      return false;
     }
-    // Sized once, before any reader can see an element.
-    if (head_.variants.empty())
-      head_.variants.resize(Head::kMostGeneral + Head::kMostSpecialised + Head::kMostDeclined);
-    head_.variants[seen] = std::move(variant);
-    head_.count.store(seen + 1, std::memory_order_release);
+    const FrameSignature signature(frame_, environment_);
+    std::unique_ptr<Variant> variant =
+        make_variant({tier_.module, tier_.survey_of(*head_.function), *head_.node, signature, specialised, head_.takes_control},
+                     environment_, signature);
+    if (!variant->region.declined) start_compiling(tier_, *variant);
+    publish(head_, std::move(variant));
     return true;
   }
 
-  void prepare(Variant& variant) {
-    for (const Instruction& instruction :
-         std::span(frame_.code.instructions).subspan(pc_, variant.stop_pc - pc_)) {
-      for (Operand dead : instruction.releases) {
-        // What the region itself defines never reaches a register, unless it is handed on.
-        const auto is_read = [&](const Input& input) { return input.in_register == dead; };
-        if (std::ranges::any_of(variant.inputs, is_read)) variant.releases.push_back(dead);
-      }
-    }
-    variant.writes_inputs = std::ranges::any_of(variant.inputs, &Input::stands_apart);
-    start_compiling(tier_, variant);
+  void lower_later(bool specialised) {
+    head_.pending = std::make_unique<Pending>(Pending{{frame_, environment_}, specialised, new_job(tier_)});
+    Pending& pending = *head_.pending;
+    pending.signature.take_snapshot(tier_.module);
+    pending.job->lower = [&pending, &module = tier_.module, &head = head_, environment = environment_,
+                          takes_control = head_.takes_control] {
+      // The tier's own survey needs its lock.
+      lowering::Survey survey(*head.function);
+      pending.variant = make_variant({module, survey, *head.node, pending.signature, pending.is_specialised, takes_control},
+                                     environment, pending.signature);
+      if (!pending.variant->region.declined) assign_job(*pending.variant, pending.job);
+    };
+    head_.is_pending = true;
+    compile_later(pending.job);
   }
 
   Tier::State& tier_;
@@ -142,8 +188,8 @@ class Visit {
   const int pc_;
   Frame& frame_;
   const Environment environment_ = Environment::current();
-  Found found_;
-  Words words_;
+  Reused<Found> found_{head_.is_long};
+  Reused<Words> words_{head_.is_long};
 };
 
 }  // namespace
@@ -152,7 +198,13 @@ Tier::Tier(const ir::Module& module) : state_(new State{module, Settings::from_e
   state_->disabled = state_->settings.mode == Mode::Off ? "RUSHLIGHT_NATIVE is off" : missing_compiler();
 }
 
-Tier::~Tier() = default;
+Tier::~Tier() {
+  for (Head& head : state_->heads) {
+    if (head.pending == nullptr) continue;
+    const std::scoped_lock lock(head.pending->job->lowering);
+    head.pending->job->lower = nullptr;
+  }
+}
 
 int Tier::add_head(const ir::Function& function, const ir::Node& node) {
   const bool is_entry = &node == lowering::first_node(function) && lowering::may_lower(node) &&
@@ -165,6 +217,10 @@ int Tier::add_head(const ir::Function& function, const ir::Node& node) {
   head.function = &function;
   head.node = &node;
   head.may_lower = lowering::may_lower(node);
+  int later_heads = 0;
+  if (is_entry) ir::walk(*function.body, [&](const ir::Node& each) { later_heads += lowering::may_use_tensors(each) ? 1 : 0; });
+  head.is_long = later_heads >= kManyHeads;
+  head.lowers_later = head.is_long && state_->settings.mode == Mode::Background;
   return static_cast<int>(state_->heads.size()) - 1;
 }
 

@@ -1,21 +1,20 @@
 #include "jit/variants.h"
 
 #include "jit/kernel_cache.h"
-#include "jit/launch.h"
 
 namespace rushlight::runtime::jit {
 
-Variant::Variant(lowering::Region lowered, const Environment& environment, const Frame& frame)
+Variant::Variant(lowering::Region lowered, const Environment& environment, const FrameSignature& signature)
     : region(std::move(lowered)),
       environment(environment),
-      inputs(inputs_like(region.inputs, frame)),
-      stop_pc(frame.code.pc_of(*region.stop)) {
-  for (const ir::Value* value : region.live_values) result_registers.push_back(frame.code.operand_of(*value));
+      inputs(signature.inputs_like(region.inputs)),
+      stop_pc(signature.code().pc_of(*region.stop)) {
+  for (const ir::Value* value : region.live_values) result_registers.push_back(signature.code().operand_of(*value));
   const auto is_cotangent = [](const Input& input) {
     return input.source.from == lowering::Source::From::Cotangent;
   };
   const int first_gradient =
-      frame.code.register_count + static_cast<int>(std::ranges::count_if(inputs, is_cotangent));
+      signature.code().register_count + static_cast<int>(std::ranges::count_if(inputs, is_cotangent));
   for (int place : region.gradient_inputs) result_registers.push_back(first_gradient + place);
   for (const lowering::Recipe& recipe : region.outputs.recipes) {
     const bool is_constant = recipe.make == lowering::Recipe::Make::Constant;
@@ -24,12 +23,26 @@ Variant::Variant(lowering::Region lowered, const Environment& environment, const
   }
 }
 
-void start_compiling(Tier::State& tier, Variant& variant) {
-  variant.job = std::make_shared<Job>();
-  variant.job->program = variant.region.program;
-  variant.job->machine = codegen::machine_with(tier.settings.vectors);
-  variant.job->cache = cache_directory();
+std::shared_ptr<Job> new_job(const Tier::State& tier) {
+  auto job = std::make_shared<Job>();
+  job->packed_copies = tier.packed_copies;
+  job->machine = codegen::machine_with(tier.settings.vectors);
+  job->machine.allows_winograd = tier.settings.allows_winograd;
+  job->cache = cache_directory();
+  return job;
+}
+
+void assign_job(Variant& variant, std::shared_ptr<Job> job) {
+  job->program = variant.region.program;
+  for (const Input& input : variant.inputs) {
+    if (input.frozen) job->frozen_inputs.push_back(input.frozen_memory());
+  }
+  variant.job = std::move(job);
   variant.phase = Variant::Phase::Compiling;
+}
+
+void start_compiling(Tier::State& tier, Variant& variant) {
+  assign_job(variant, new_job(tier));
   if (tier.settings.mode == Mode::Always) {
     compile_now(*variant.job);
   } else {
@@ -37,20 +50,30 @@ void start_compiling(Tier::State& tier, Variant& variant) {
   }
 }
 
-void activate(Tier::State& tier, Variant& variant) {
-  const auto lock = lock_tiers();
-  if (variant.phase != Variant::Phase::Compiling) return;
-  variant.packs.clear();
-  for (const schedule::FrozenPack& wanted : variant.job->frozen_packs) {
-    const Input& input = *std::ranges::find(variant.inputs, wanted.input_word, &Input::word);
-    const void* source =
-        static_cast<const char*>(input.frozen_data) + wanted.offset * wanted.packing.element_bytes;
-    std::weak_ptr<void>& shared = tier.packs[{source, wanted.packing}];
-    std::shared_ptr<void> packed = shared.lock();
-    if (packed == nullptr) shared = packed = pack_matrix(source, wanted.packing);
-    variant.packs.emplace_back(wanted.word, std::move(packed));
+void activate(Variant& variant) {
+  Variant::Phase expected = Variant::Phase::Compiling;
+  variant.phase.compare_exchange_strong(expected, variant.job->kernel != nullptr ? Variant::Phase::Ready : Variant::Phase::Declined);
+}
+
+void publish(Head& head, std::unique_ptr<Variant> variant) {
+  if (variant->is_specialised) ++head.specialised;
+  // Sized once, before any reader can see an element.
+  if (head.variants.empty()) head.variants.resize(Head::kMostGeneral + Head::kMostSpecialised + Head::kMostDeclined);
+  const int count = head.count;
+  head.variants[count] = std::move(variant);
+  head.count.store(count + 1, std::memory_order_release);
+}
+
+void adopt_pending(Head& head) {
+  if (head.pending == nullptr || !(head.pending->job->is_lowered || head.pending->job->done)) return;
+  if (head.pending->variant != nullptr) {
+    publish(head, std::move(head.pending->variant));
+  } else {
+    // Lowering has thrown. A call will try for itself, and so see the error.
+    head.lowers_later = false;
   }
-  variant.phase = variant.job->kernel != nullptr ? Variant::Phase::Ready : Variant::Phase::Declined;
+  head.pending = nullptr;
+  head.is_pending = false;
 }
 
 bool matches(const Variant& variant, const Frame& frame, Found& found, Words& words) {

@@ -38,8 +38,8 @@ struct Variant {
     Retired,
   };
 
-  /// For a region that has just been lowered from this frame.
-  Variant(lowering::Region lowered, const Environment& environment, const Frame& frame);
+  /// For a region that has been lowered for this signature.
+  Variant(lowering::Region lowered, const Environment& environment, const FrameSignature& signature);
 
   const lowering::Region region;
   const Environment environment;
@@ -56,13 +56,15 @@ struct Variant {
   /// The registers whose last use is in the region.
   std::vector<Operand> releases;
   bool writes_inputs = false;
-  /// Frozen weights, each with the word that takes its address.
-  std::vector<std::pair<int, std::shared_ptr<void>>> packs;
 
   /// The backward passes that have been asked for. Guarded by `lock_tiers`.
   std::vector<std::unique_ptr<Variant>> backwards;
 
   Tally runs;
+  /// The grains of work that its last run had for threads, and the times that it entered their pool.
+  Tally shared_work;
+  Tally pool_entries;
+  Tally releases_of_weights;
   Tally failures;
   /// The code of the last.
   Tally last_failure;
@@ -72,6 +74,15 @@ struct Variant {
     Tally count;
   };
   std::array<Sighting, 16> sightings;
+};
+
+/// A variant that is being lowered in the background.
+struct Pending {
+  FrameSignature signature;
+  bool is_specialised = false;
+  std::shared_ptr<Job> job;
+  /// Set by the time that the job is lowered, unless that has failed.
+  std::unique_ptr<Variant> variant;
 };
 
 /// A node at which a region may begin.
@@ -88,6 +99,12 @@ struct Head {
   std::atomic<bool> overflowed = false;
   std::atomic<int> specialised = 0;
   bool takes_control = true;
+  /// It begins a long method, whose lowering would hold a call up unless it is left to the background.
+  bool is_long = false;
+  bool lowers_later = false;
+  /// Guarded by `lock_tiers`. The flag says without the lock whether there is one.
+  std::unique_ptr<Pending> pending;
+  std::atomic<bool> is_pending = false;
 
   /// Filled in order, and never changed once counted.
   std::vector<std::unique_ptr<Variant>> variants;
@@ -102,16 +119,23 @@ struct Tier::State {
   std::deque<Head> heads;
   /// Guarded by `lock_tiers`.
   std::map<const ir::Function*, lowering::Survey> surveys;
-  /// So that variants share their packed weights. The key's address is kept alive by those that do.
-  std::map<std::pair<const void*, kernel::Packing>, std::weak_ptr<void>> packs;
+  lowering::Survey& survey_of(const ir::Function& function) { return surveys.try_emplace(&function, function).first->second; }
+  std::shared_ptr<PackedCopies> packed_copies = std::make_shared<PackedCopies>();
 };
 
 using Words = c10::SmallVector<Word, 96>;
 
+std::shared_ptr<Job> new_job(const Tier::State& tier);
+/// Makes it the variant's, and gives it the variant's program and weights.
+void assign_job(Variant& variant, std::shared_ptr<Job> job);
 /// The caller holds `lock_tiers`.
 void start_compiling(Tier::State& tier, Variant& variant);
 /// Makes it ready to run, or declines it, once its job is done.
-void activate(Tier::State& tier, Variant& variant);
+void activate(Variant& variant);
+/// The caller holds `lock_tiers`.
+void publish(Head& head, std::unique_ptr<Variant> variant);
+/// Publishes the head's pending variant, if that has been lowered. The caller holds `lock_tiers`.
+void adopt_pending(Head& head);
 /// Whether it is for the values in this frame, which are then in `found` and `words`.
 bool matches(const Variant& variant, const Frame& frame, Found& found, Words& words);
 

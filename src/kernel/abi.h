@@ -55,28 +55,30 @@ struct Outcome {
 enum class Service : Word {
   /// (number, sizes..., strides...). Makes that output tensor, and gives the address of its data.
   Allocate,
-  /// (bytes). Memory that lasts until the kernel returns.
+  /// (bytes, bytes for each thread). Memory that lasts until the kernel returns. It gives the first part, and
+  /// makes the others the threads' workspaces.
   Scratch,
-  /// (task, environment, count, grain). Calls `task(environment, begin, end)` from the thread pool.
+  /// (task, environment, count, grain). Runs the Task on ranges that cover [0, count), on any threads. A range
+  /// shorter than `grain` is not worth handing to a thread, even to one that is waiting for it.
   Parallel,
-  /// (from, to, the members of a Packing...)
-  Pack,
   /// Checks for an interrupt, and gives the number of turns until the next check.
   Poll,
 };
-inline constexpr std::string_view kServiceNames[] = {"allocate", "scratch", "parallel", "pack", "poll"};
+inline constexpr std::string_view kServiceNames[] = {"allocate", "scratch", "parallel", "poll"};
 
 constexpr bool takes_arguments(Service service, size_t count) {
-  constexpr size_t kCounts[] = {0, 1, 4, 8, 0};
+  constexpr size_t kCounts[] = {0, 2, 4, 0};
   return service == Service::Allocate ? count % 2 == 1 : count == kCounts[static_cast<int>(service)];
 }
 
 struct Caller {
   Word (*serve)(Caller* self, Service service, const Word* arguments) noexcept;
+  /// That of the calling thread.
+  char* workspace = nullptr;
 };
 
 /// `words` hold its arguments, and receive the scalars that it yields. It gives an Outcome's code.
 using Kernel = int32_t (*)(Word* words, Caller* caller);
-using Task = void (*)(const Word* environment, Word begin, Word end);
+using Task = void (*)(const Word* environment, Word begin, Word end, char* workspace);
 
 }  // namespace rushlight::kernel

@@ -1,63 +1,87 @@
 #include "kernel/packing.h"
 
 #include <algorithm>
-#include <cstring>
+#include <span>
 
 namespace rushlight::kernel {
 namespace {
 
-/// The columns of a Linear's weight lie along memory, so packing it is a transposition.
-void transpose_four_by_four(const float* from, Word from_stride, float* to, Word to_stride) {
-  using Four = float __attribute__((vector_size(16)));
-  Four in[4];
-  for (int i = 0; i < 4; ++i) std::memcpy(&in[i], from + i * from_stride, sizeof(Four));
-  const Four low[] = {__builtin_shufflevector(in[0], in[1], 0, 4, 1, 5),
-                      __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5)};
-  const Four high[] = {__builtin_shufflevector(in[0], in[1], 2, 6, 3, 7),
-                       __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7)};
-  const Four out[] = {__builtin_shufflevector(low[0], low[1], 0, 1, 4, 5),
-                      __builtin_shufflevector(low[0], low[1], 2, 3, 6, 7),
-                      __builtin_shufflevector(high[0], high[1], 0, 1, 4, 5),
-                      __builtin_shufflevector(high[0], high[1], 2, 3, 6, 7)};
-  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_stride, &out[i], sizeof(Four));
+using Axis = Packing::Axis;
+
+/// Calls `visit` with the offset of each index, in row-major order.
+template <class Visit>
+void for_each_offset(std::span<const Axis> axes, Word offset, const Visit& visit) {
+  if (axes.empty()) return visit(offset);
+  for (Word i = 0; i < axes[0].count; ++i) {
+    if (axes.size() == 1) {
+      visit(offset + i * axes[0].stride);
+    } else {
+      for_each_offset(axes.subspan(1), offset + i * axes[0].stride, visit);
+    }
+  }
+}
+
+/// Calls `visit` for each row of each panel in turn, with its offset in the weight and its number of columns.
+template <class Visit>
+void for_each_row(const Packing& packing, const Visit& visit) {
+  for_each_offset(packing.outer, packing.offset, [&](Word start) {
+    for (Word first = 0; first < packing.columns.count; first += packing.panel) {
+      const Word width = std::min(packing.panel, packing.columns.count - first);
+      for_each_offset(packing.terms, start + first * packing.columns.stride,
+                      [&](Word offset) { visit(offset, width); });
+    }
+  });
 }
 
 template <class Number>
-void pack_numbers(const Number* from, Number* to, const Packing& packing) {
-  // A strip of this many columns fills a cache line in each packed row.
-  constexpr Word kStrip = 64 / sizeof(Number);
-  const auto [bytes, rows, columns, row_stride, column_stride, panel] = packing;
-  const Word width = std::min(kStrip, panel);
-  const Word padded = (columns + panel - 1) / panel * panel;
-  for (Word first = 0; first < padded; first += width) {
-    Number* strip = to + first / panel * rows * panel + first % panel;
-    const Number* source = from + first * column_stride;
-    Word row = 0;
-    if constexpr (std::is_same_v<Number, float>) {
-      for (; row_stride == 1 && width % 4 == 0 && first + width <= columns && row + 4 <= rows; row += 4) {
-        for (Word column = 0; column < width; column += 4) {
-          transpose_four_by_four(source + column * column_stride + row, column_stride,
-                                 strip + row * panel + column, panel);
-        }
-      }
-    }
-    for (; row < rows; ++row) {
-      for (Word column = 0; column < width; ++column) {
-        strip[row * panel + column] =
-            first + column < columns ? source[row * row_stride + column * column_stride] : 0;
-      }
-    }
-  }
+void pack_numbers(const Number* weight, Number* row, const Packing& packing) {
+  for_each_row(packing, [&, stride = packing.columns.stride](Word offset, Word width) {
+    for (Word column = 0; column < width; ++column) row[column] = weight[offset + column * stride];
+    std::fill(row + width, row + packing.panel, 0);
+    row += packing.panel;
+  });
+}
+
+template <class Number>
+void unpack_numbers(Number* weight, const Number* row, const Packing& packing) {
+  for_each_row(packing, [&, stride = packing.columns.stride](Word offset, Word width) {
+    for (Word column = 0; column < width; ++column) weight[offset + column * stride] = row[column];
+    row += packing.panel;
+  });
 }
 
 }  // namespace
 
-void pack(const void* source, void* destination, const Packing& packing) {
-  if (packing.element_bytes == sizeof(float)) {
-    pack_numbers(static_cast<const float*>(source), static_cast<float*>(destination), packing);
-  } else {
-    pack_numbers(static_cast<const double*>(source), static_cast<double*>(destination), packing);
+Word Packing::packed_bytes() const {
+  Word bytes = (columns.count + panel - 1) / panel * panel * element_bytes;
+  for (const Axis& axis : outer) bytes *= axis.count;
+  for (const Axis& axis : terms) bytes *= axis.count;
+  return bytes;
+}
+
+bool Packing::covers(Word count) const {
+  std::vector<Axis> axes = outer;
+  axes.push_back(columns);
+  axes.insert(axes.end(), terms.begin(), terms.end());
+  std::ranges::sort(axes, {}, &Axis::stride);
+  Word covered = 1;
+  for (const Axis& axis : axes) {
+    if (axis.count > 1 && axis.stride != covered) return false;
+    covered *= axis.count;
   }
+  return offset == 0 && covered == count;
+}
+
+void pack(const void* weight, void* packed, const Packing& packing) {
+  if (packing.element_bytes == sizeof(float))
+    return pack_numbers(static_cast<const float*>(weight), static_cast<float*>(packed), packing);
+  pack_numbers(static_cast<const double*>(weight), static_cast<double*>(packed), packing);
+}
+
+void unpack(void* weight, const void* packed, const Packing& packing) {
+  if (packing.element_bytes == sizeof(float))
+    return unpack_numbers(static_cast<float*>(weight), static_cast<const float*>(packed), packing);
+  unpack_numbers(static_cast<double*>(weight), static_cast<const double*>(packed), packing);
 }
 
 }  // namespace rushlight::kernel

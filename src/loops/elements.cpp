@@ -21,6 +21,7 @@ Id Elements::get(const Node& node, const Index& index) {
 
 Id Elements::compute(const Node& node, const Index& index) {
   if (node.prim == Prim::Iota) return writer.every_lane(index[0]);
+  if (node.prim == Prim::Contract) return sum_;
   const Node& source = *node.operands[0];
   if (node.prim == Prim::View) return get(source, schedule::map_index(map_of(node), index));
   if (node.prim == Prim::Reshape)

@@ -24,6 +24,8 @@ class Elements {
   /// The place that the indices of a gather or a scatter name.
   Index pick(std::span<Node* const> indices, const Index& index);
 
+  /// The element of the contraction that a step is working out.
+  void give_sum(Id sum) { sum_ = sum; }
   /// Until `forget`, loads from this buffer give `value`.
   void forward(int buffer, Id value) {
     known_.clear();
@@ -43,6 +45,7 @@ class Elements {
 
   std::map<std::pair<int, Index>, Id> known_;
   std::map<int, Id> forwarded_;
+  Id sum_ = -1;
 };
 
 }  // namespace rushlight::loops

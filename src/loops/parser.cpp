@@ -50,10 +50,15 @@ class RoutineParser {
       buffer.place = Buffer::Place::Table;
       in_.expect('[');
       in_.list(']', [&] { buffer.table.push_back(in_.integer()); });
+    } else if (in_.accept_word("workspace")) {
+      buffer.place = Buffer::Place::Workspace;
+      buffer.count = read_count(in_);
+      if (!in_.accept_word("at")) in_.fail("expected 'at'");
+      buffer.offset = read_count(in_);
     } else {
       buffer.place = in_.accept_word("stack") ? Buffer::Place::Stack : Buffer::Place::PerTask;
       if (buffer.place == Buffer::Place::PerTask && !in_.accept_word("per_task"))
-        in_.fail("expected at, stack, per_task or table");
+        in_.fail("expected at, stack, per_task, workspace or table");
       buffer.count = read_count(in_);
     }
   }

@@ -52,6 +52,8 @@ class Printer {
     if (buffer.place == Buffer::Place::Address) return "at " + name(buffer.address);
     if (buffer.place == Buffer::Place::Table)
       return "table [" + join(buffer.table, [](Word word) { return std::to_string(word); }) + "]";
+    if (buffer.place == Buffer::Place::Workspace)
+      return "workspace " + std::to_string(buffer.count) + " at " + std::to_string(buffer.offset);
     return (buffer.place == Buffer::Place::Stack ? "stack " : "per_task ") + std::to_string(buffer.count);
   }
 

@@ -1,162 +1,256 @@
 #include "loops/products.h"
 
-#include <utility>
+#include <bit>
+
+#include "loops/tiles.h"
 
 namespace rushlight::loops {
 namespace {
 
-using schedule::columns_of;
-using schedule::matrix_index;
-using schedule::variables::kColumn;
-using schedule::variables::kRow;
-using schedule::variables::kTask;
-using schedule::variables::kTerm;
-
-bool is_multiple(const Polynomial& size, int of) { return size.constant().value_or(1) % of == 0; }
+using schedule::count_of;
+using schedule::Dimension;
+using schedule::Product;
+using schedule::variables::kLane;
+using schedule::variables::kPanel;
 
 class ProductWriter {
  public:
-  ProductWriter(Elements& elements, const schedule::Product& plan)
+  ProductWriter(Elements& elements, const Product& plan)
       : elements_(elements),
         writer_(elements.writer),
         plan_(plan),
-        node_(*plan.node),
-        left_(*node_.operands[0]),
-        right_(*node_.operands[1]),
-        rows_(schedule::rows_of(node_)->polynomial),
-        columns_(columns_of(node_)->polynomial),
-        terms_(columns_of(left_)->polynomial) {}
+        along_(std::span(plan.rows).last(plan.spans_lines ? plan.rows.size() : std::min<size_t>(plan.rows.size(), 1))),
+        lines_(std::span(plan.rows).first(plan.rows.size() - along_.size())),
+        length_(count_of(along_).exact),
+        tiles_in_line_(writer_.divide_up(length_, plan.tile_rows)),
+        strip_(plan.panel * plan.tile_panels) {}
 
-  /// A tile that hangs over the last row repeats that row, which needs no code for the edge.
   void run() {
-    const Polynomial strips = writer_.divide_up(rows_, plan_.task_rows);
-    const Polynomial panels = writer_.divide_up(columns_, plan_.tile_columns);
-    Polynomial tasks = strips * panels;
-    for (int d = 0; d + 2 < node_.rank(); ++d) tasks = tasks * node_.shape[d]->polynomial;
-    const auto cost = plan_.is_threaded
-                          ? std::optional(cost_of_task(plan_, writer_.minimum(rows_, plan_.task_rows)))
-                          : std::nullopt;
-    writer_.parallel(tasks, cost, [&](const Writer::Range& range) {
-      writer_.loop(kTask, range, 1, 1, [&] { write_task(strips, panels); });
+    const Polynomial tiles = tiles_in_line_ * count_of(lines_).exact;
+    const Polynomial batch = count_of(plan_.batch).exact;
+    if (plan_.block_tiles == 0)
+      return writer_.share_out(batch * tiles, plan_.threaded_cost, [&](const Polynomial& item) { write_tile_item(item, tiles); });
+    const Polynomial blocks = writer_.divide_up(tiles, plan_.block_tiles);
+    const Polynomial strips = writer_.divide_up(plan_.columns.extent, strip_);
+    writer_.share_out(batch * blocks * strips, plan_.threaded_cost, [&](Polynomial item) {
+      const Polynomial strip = writer_.take(item, strips);
+      const Polynomial first = writer_.take(item, blocks) * plan_.block_tiles;
+      const Polynomial count = blocks == 1 || plan_.block_tiles == 1 ? writer_.minimum(tiles, plan_.block_tiles)
+                                                                     : writer_.minimum(tiles - first, plan_.block_tiles);
+      const Bindings outer = take_digits(writer_, item, plan_.batch);
+      with_strip(strip, [&](const Strip& columns) { write_block(outer, first, count, columns); });
     });
   }
 
  private:
-  struct Tile {
-    Index batch;
-    Index rows;
+  /// The rows of a tile.
+  struct Rows {
+    Bindings line;
+    Polynomial first;
+    /// It is less than the number of `each` if the tile hangs over the end, where it repeats the last row.
+    Polynomial count;
+    std::vector<Bindings> each;
+  };
+  /// Its columns: some panels, of which `width` lanes count.
+  struct Strip {
     Polynomial panel;
-    Writer::Range columns;
+    int panels = 1;
+    int lanes = 1;
+    Polynomial width;
+  };
+  struct Chunk {
+    Writer::Range range;
+    Polynomial number;
+    Polynomial count;
   };
 
-  void write_task(const Polynomial& strips, const Polynomial& panels) {
-    Polynomial rest = Polynomial::variable(kTask);
-    const auto take = [&](const Polynomial& count) {
-      return writer_.combine(Prim::Rem, std::exchange(rest, writer_.combine(Prim::Div, rest, count)), count);
-    };
-    const Polynomial first_row = take(strips) * plan_.task_rows;
-    Tile tile{.batch = Index(node_.rank() - 2), .panel = take(panels)};
-    for (size_t d = tile.batch.size(); d-- > 0;) tile.batch[d] = take(node_.shape[d]->polynomial);
-    const Polynomial end = (tile.panel + 1) * plan_.tile_columns;
-    tile.columns = {tile.panel * plan_.tile_columns,
-                    is_multiple(columns_, plan_.tile_columns) ? end : writer_.minimum(end, columns_)};
-    writer_.loop(
-        kRow, {first_row, writer_.minimum(first_row + plan_.task_rows, rows_)}, 1, plan_.tile_rows, [&] {
-          for (int r = 0; r < plan_.tile_rows; ++r) {
-            const Polynomial row = Polynomial::variable(kRow) + r;
-            tile.rows.push_back(
-                r == 0 || is_multiple(rows_, plan_.tile_rows) ? row : writer_.minimum(row, rows_ - 1));
-          }
-          plan_.lanes == schedule::Product::Lanes::AlongColumns ? write_outer_products(tile)
-                                                                : write_dot_products(tile);
-        });
-  }
-
-  Id new_sum(int lanes) { return writer_.declare(writer_.constant(node_.element, 0), lanes); }
-  void add_term(Id sum, Id left, Id right) {
-    writer_.assign(sum, writer_.apply(Prim::MulAdd, {left, right, writer_.read(sum)}));
-  }
-  void store(const Index& index, Id value) {
-    const schedule::Layout& layout = elements_.layout_of(node_);
-    writer_.store(layout.buffer, layout.offset_of(index), value);
-  }
-
-  void write_outer_products(const Tile& tile) {
-    const int lanes = plan_.tile_columns;
-    const Polynomial lane = Polynomial::variable(kColumn);
-    const Polynomial column = tile.columns.begin + lane;
-    const Polynomial width =
-        is_multiple(columns_, lanes) ? Polynomial(lanes) : tile.columns.end - tile.columns.begin;
-    writer_.loop(kColumn, {0, width}, lanes, lanes, [&] {
-      std::vector<Id> sums;
-      for (int r = 0; r < plan_.tile_rows; ++r) sums.push_back(new_sum(lanes));
-      writer_.loop(kTerm, {0, terms_}, 1, 1, [&] {
-        const Id right = plan_.packed
-                             ? writer_.load(*plan_.packed, (tile.panel * terms_ + term_) * lanes + lane)
-                             : elements_.get(right_, matrix_index(tile.batch, term_, column));
-        for (int r = 0; r < plan_.tile_rows; ++r)
-          add_term(sums[r], elements_.get(left_, matrix_index(tile.batch, tile.rows[r], term_)), right);
-        elements_.forget();
+  void write_tile_item(Polynomial item, const Polynomial& tiles) {
+    const Polynomial tile = writer_.take(item, tiles);
+    with_rows(take_digits(writer_, item, plan_.batch), tile, [&](const Rows& rows) {
+      for_groups(plan_.groups, [&] {
+        for_strips([&](const Strip& strip) { for_chunks([&](const Chunk& chunk) { write_sums(rows, strip, chunk, 0); }); });
       });
-      for (int r = 0; r < plan_.tile_rows; ++r)
-        store(matrix_index(tile.batch, tile.rows[r], column), writer_.read(sums[r]));
     });
   }
 
-  void write_dot_products(const Tile& tile) {
-    struct Sum {
-      Polynomial row;
-      Polynomial column;
-      Id variable;
-    };
-    const int lanes = elements_.schedule.machine.lanes_for(node_.element);
-    std::vector<Sum> sums;
-    for (int c = 0; c < plan_.tile_columns; ++c) {
-      const Polynomial column = is_multiple(columns_, plan_.tile_columns)
-                                    ? tile.columns.begin + c
-                                    : writer_.minimum(tile.columns.begin + c, columns_ - 1);
-      for (const Polynomial& row : tile.rows) sums.push_back({row, column, new_sum(lanes)});
-    }
-    writer_.loop(kTerm, {0, terms_}, lanes, lanes, [&] {
-      for (const Sum& sum : sums) {
-        const Id left = elements_.get(left_, matrix_index(tile.batch, sum.row, term_));
-        add_term(sum.variable, left, elements_.get(right_, matrix_index(tile.batch, term_, sum.column)));
-      }
-      elements_.forget();
+  void write_block(const Bindings& outer, const Polynomial& first, const Polynomial& count, const Strip& strip) {
+    for_chunks([&](const Chunk& chunk) {
+      stream_ = stream_after(outer, strip, chunk);
+      writer_.count({0, count}, [&](const Polynomial& slot) {
+        with_rows(outer, first + slot, [&](const Rows& rows) { write_sums(rows, strip, chunk, plan_.chunk > 0 ? slot : 0); });
+      });
     });
-    for (const Sum& sum : sums)
-      store(matrix_index(tile.batch, sum.row, sum.column),
-            writer_.across(Prim::Add, writer_.read(sum.variable)));
+  }
+
+  /// The tiles of a block share out the fetching of the weights that come next.
+  std::optional<Tile::Stream> stream_after(const Bindings& outer, const Strip& strip, const Chunk& chunk) {
+    if (plan_.prefetch == 0) return std::nullopt;
+    Bindings start = outer.with(kPanel, strip.panel).with(kLane, 0).with(plan_.terms[0].variable, chunk.range.begin);
+    for (const Dimension& term : plan_.terms) start = start.with(term.variable, 0);
+    return Tile::Stream{plan_.right.buffer, writer_.declare(writer_.first_lane(start.apply(plan_.right.offset) + plan_.prefetch)),
+                        schedule::divide_up(int64_t{strip_} * plan_.unroll, plan_.block_tiles)};
+  }
+
+  void for_groups(std::span<const Dimension> groups, const std::function<void()>& fill) {
+    if (groups.empty()) return fill();
+    writer_.loop(groups[0].variable, {0, groups[0].extent}, 1, 1, [&] { for_groups(groups.subspan(1), fill); });
+  }
+
+  Bindings row_at(const Bindings& line, Polynomial position) {
+    if (along_.empty()) return line;
+    return take_digits(writer_, position, along_.subspan(1), line).with(along_[0].variable, position);
+  }
+
+  void with_rows(const Bindings& outer, Polynomial tile, const std::function<void(const Rows&)>& fill) {
+    const Polynomial number = lines_.empty() ? tile : writer_.take(tile, tiles_in_line_);
+    Rows rows{.line = take_digits(writer_, tile, lines_, outer)};
+    if (const std::optional<int64_t> length = length_.constant()) {
+      return EvenTiles(*length, plan_.tile_rows).write(writer_, number, [&](const Polynomial& first, int height) {
+        rows = {rows.line, first, height};
+        for (int r = 0; r < height; ++r) rows.each.push_back(row_at(rows.line, first + r));
+        fill(rows);
+      });
+    }
+    rows.first = number * plan_.tile_rows;
+    rows.count = plan_.tile_rows == 1 ? 1 : writer_.minimum(length_ - rows.first, plan_.tile_rows);
+    for (int r = 0; r < plan_.tile_rows; ++r)
+      rows.each.push_back(row_at(rows.line, r == 0 ? rows.first : writer_.minimum(rows.first + r, length_ - 1)));
+    fill(rows);
+  }
+
+  Strip whole_strip(const Polynomial& number) {
+    const Polynomial& columns = plan_.columns.extent;
+    return {number * plan_.tile_panels, plan_.tile_panels, plan_.panel,
+            columns.constant() ? plan_.panel : writer_.minimum(columns - number * plan_.panel, plan_.panel)};
+  }
+
+  /// What a constant number of columns leaves after its whole strips, in code no wider than that.
+  void write_edge(int64_t columns, const std::function<void(const Strip&)>& fill) {
+    const int64_t first = columns / strip_ * plan_.tile_panels;
+    const auto panels = static_cast<int>(columns / plan_.panel - first);
+    const int64_t rest = columns % plan_.panel;
+    if (panels > 0) fill({first, panels, plan_.panel, plan_.panel});
+    if (rest > 0) fill({first + panels, 1, static_cast<int>(std::bit_ceil<uint64_t>(rest)), rest});
+  }
+
+  void with_strip(const Polynomial& number, const std::function<void(const Strip&)>& fill) {
+    const std::optional<int64_t> columns = plan_.columns.extent.constant();
+    if (!columns || *columns % strip_ == 0) return fill(whole_strip(number));
+    writer_.when_less(number, *columns / strip_, [&] { fill(whole_strip(number)); });
+    writer_.when_less(*columns / strip_ - 1, number, [&] { write_edge(*columns, fill); });
+  }
+
+  void for_strips(const std::function<void(const Strip&)>& fill) {
+    const std::optional<int64_t> columns = plan_.columns.extent.constant();
+    writer_.count({0, columns ? *columns / strip_ : writer_.divide_up(plan_.columns.extent, strip_)},
+                  [&](const Polynomial& number) { fill(whole_strip(number)); });
+    if (columns) write_edge(*columns, fill);
+  }
+
+  void for_chunks(const std::function<void(const Chunk&)>& fill) {
+    const Polynomial& extent = plan_.terms[0].extent;
+    if (plan_.chunk == 0) return fill({{0, extent}, 0, 1});
+    // A sum of no terms still has to be stored.
+    const Polynomial count = writer_.combine(Prim::Max, writer_.divide_up(extent, plan_.chunk), 1);
+    const bool is_even = extent.constant().value_or(plan_.chunk + 1) % plan_.chunk == 0;
+    writer_.count({0, count}, [&](const Polynomial& number) {
+      const Polynomial end = (number + 1) * plan_.chunk;
+      fill({{number * plan_.chunk, is_even && extent.constant() ? end : writer_.minimum(end, extent)}, number, count});
+    });
+  }
+
+  Tile tile_for(const Chunk& chunk) const {
+    Tile tile{.unroll = plan_.unroll, .slides = plan_.left.offset.mentions(kLane), .stream = stream_};
+    for (const Dimension& term : plan_.terms) tile.terms.push_back({term.variable, {0, term.extent}});
+    tile.terms[0].range = chunk.range;
+    return tile;
+  }
+
+  void add_factors(Tile& tile, const Bindings& bindings) const {
+    tile.factors.emplace_back(bindings.apply(plan_.left), bindings.apply(plan_.right));
+  }
+
+  Polynomial place_of_sum(const Polynomial& slot, const Polynomial& row, const Polynomial& panel, const Polynomial& lane) const {
+    return ((slot * plan_.tile_rows + row) * plan_.tile_panels + panel) * plan_.panel + lane;
+  }
+
+  void write_sums(const Rows& rows, const Strip& strip, const Chunk& chunk, const Polynomial& slot) {
+    if (plan_.lanes == Product::Lanes::AlongTerms) {
+      write_dot_products(rows, strip, chunk, slot);
+    } else {
+      writer_.loop(kLane, {0, strip.width}, strip.lanes, strip.lanes, [&] { write_outer_products(rows, strip, chunk, slot); });
+    }
+    if (!plan_.sums) return;
+    writer_.when_less(chunk.count - 2, chunk.number, [&] {
+      writer_.count({0, rows.count}, [&](const Polynomial& r) {
+        const Bindings row = row_at(rows.line, rows.first + r);
+        writer_.count({0, strip.panels}, [&](const Polynomial& p) {
+          writer_.loop(kLane, {0, strip.width}, strip.lanes, strip.lanes,
+                       [&] { finish(row, strip.panel + p, writer_.load(*plan_.sums, place_of_sum(slot, r, p, lane_))); });
+        });
+      });
+    });
+  }
+
+  void write_outer_products(const Rows& rows, const Strip& strip, const Chunk& chunk, const Polynomial& slot) {
+    Tile tile = tile_for(chunk);
+    std::vector<Polynomial> places;
+    for (int r = 0; r < std::ssize(rows.each); ++r) {
+      for (int p = 0; p < strip.panels; ++p) {
+        add_factors(tile, rows.each[r].with(kPanel, strip.panel + p));
+        places.push_back(place_of_sum(slot, r, p, lane_));
+      }
+    }
+    const std::vector<Id> sums = write_tile(writer_, tile);
+    if (plan_.sums) return keep(sums, places, chunk);
+    for (int i = 0; i < std::ssize(sums); ++i)
+      finish(rows.each[i / strip.panels], strip.panel + i % strip.panels, writer_.read(sums[i]));
+  }
+
+  void write_dot_products(const Rows& rows, const Strip& strip, const Chunk& chunk, const Polynomial& slot) {
+    Tile tile = tile_for(chunk);
+    tile.slides = false;
+    tile.term_lanes = elements_.schedule.machine.lanes_for(plan_.node->element);
+    std::vector<Polynomial> places;
+    for (int c = 0; c < strip.width.constant().value_or(strip.lanes); ++c) {
+      const Polynomial lane = c == 0 ? 0 : writer_.minimum(c, strip.width - 1);
+      for (int r = 0; r < std::ssize(rows.each); ++r) {
+        add_factors(tile, rows.each[r].with(kPanel, strip.panel).with(kLane, lane));
+        places.push_back(place_of_sum(slot, r, 0, c));
+      }
+    }
+    std::vector<Id> sums = write_tile(writer_, tile);
+    for (Id& sum : sums) sum = writer_.declare(writer_.across(Prim::Add, writer_.read(sum)));
+    keep(sums, places, chunk);
+  }
+
+  /// Each chunk is summed from zero and then added, which is what keeps a long sum accurate.
+  void keep(const std::vector<Id>& sums, const std::vector<Polynomial>& places, const Chunk& chunk) {
+    writer_.when_less(0, chunk.number, [&] {
+      for (size_t i = 0; i < sums.size(); ++i) writer_.accumulate(sums[i], Prim::Add, writer_.load(*plan_.sums, places[i]));
+    });
+    for (size_t i = 0; i < sums.size(); ++i) writer_.store(*plan_.sums, places[i], writer_.read(sums[i]));
+  }
+
+  void finish(const Bindings& row, const Polynomial& panel, Id sum) {
+    write_epilogue(elements_, plan_.epilogue, row.with(plan_.columns.variable, panel * plan_.panel + lane_), sum);
   }
 
   Elements& elements_;
   Writer& writer_;
-  const schedule::Product& plan_;
-  const Node& node_;
-  const Node& left_;
-  const Node& right_;
-  const Polynomial& rows_;
-  const Polynomial& columns_;
-  const Polynomial& terms_;
-  const Polynomial term_ = Polynomial::variable(kTerm);
+  const Product& plan_;
+  /// Tiles run along these dimensions of the rows, and the others count the lines.
+  const std::span<const Dimension> along_;
+  const std::span<const Dimension> lines_;
+  const Polynomial length_;
+  const Polynomial tiles_in_line_;
+  const int strip_;
+  const Polynomial lane_ = Polynomial::variable(kLane);
+  std::optional<Tile::Stream> stream_;
 };
 
 }  // namespace
 
-void write_step(Elements& elements, const schedule::Pack& pack) {
-  Writer& writer = elements.writer;
-  const schedule::Matrix& matrix = pack.matrix;
-  std::vector<Id> arguments = {writer.address(matrix.buffer, matrix.offset), writer.address(pack.buffer, 0)};
-  const Polynomial bytes = info(elements.schedule.buffers[pack.buffer].element).bytes;
-  for (const Polynomial& member :
-       {bytes, matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride, Polynomial(pack.panel)})
-    arguments.push_back(writer.first_lane(member));
-  writer.emit(
-      {.opcode = Opcode::Call, .word = static_cast<Word>(kernel::Service::Pack), .operands = arguments});
-}
-
-void write_step(Elements& elements, const schedule::Product& product) {
-  ProductWriter(elements, product).run();
-}
+void write_step(Elements& elements, const schedule::Product& product) { ProductWriter(elements, product).run(); }
 
 }  // namespace rushlight::loops

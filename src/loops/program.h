@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "primitives/primitive.h"
@@ -70,6 +71,8 @@ struct Buffer {
     Stack,
     /// The same, but that each task has a copy of its own.
     PerTask,
+    /// It has `count` elements, `offset` bytes into the workspace of the thread that runs the task.
+    Workspace,
     /// It is never written, and holds the int64s in `table`.
     Table,
   };
@@ -78,6 +81,7 @@ struct Buffer {
   Place place = Place::Nowhere;
   Id address = -1;
   int64_t count = 0;
+  int64_t offset = 0;
   std::vector<Word> table;
 
   auto operator<=>(const Buffer&) const = default;
@@ -105,6 +109,9 @@ struct Program {
   std::vector<Routine> subroutines;
   Routine kernel;
 };
+
+/// The words of a call that the kernel reads by their numbers.
+std::set<int> words_read(const Program& program);
 
 /// Calls `visit` with the id of every instruction under `body`, each before those inside it.
 template <class Visit>

@@ -79,7 +79,7 @@ void allocate_arena(Writer& writer, const schedule::Schedule& plan) {
         writer.name(writer.first_lane(offsets.back() + writer.divide_up(bytes, kAlignment) * kAlignment)));
   }
   const Polynomial arena =
-      writer.name(writer.call(Service::Scratch, {writer.first_lane(offsets.back())}, Status::OutOfMemory));
+      writer.name(writer.call(Service::Scratch, {writer.first_lane(offsets.back()), writer.integer(plan.workspace_bytes)}, Status::OutOfMemory));
   for (size_t i = 0; i < plan.slots.size(); ++i) {
     const Id address = writer.first_lane(arena + offsets[i]);
     for (int buffer : plan.slots[i]) writer.routine().buffers[buffer].address = address;
@@ -89,6 +89,7 @@ void allocate_arena(Writer& writer, const schedule::Schedule& plan) {
 Buffer::Place place_of(Place place) {
   if (place == Place::Stack) return Buffer::Place::Stack;
   if (place == Place::PerTask) return Buffer::Place::PerTask;
+  if (place == Place::Workspace) return Buffer::Place::Workspace;
   return place == Place::Nowhere ? Buffer::Place::Nowhere : Buffer::Place::Address;
 }
 
@@ -101,8 +102,9 @@ void write_prologue(Elements& elements) {
   for (const schedule::Buffer& planned : plan.buffers) {
     Buffer& buffer = buffers.emplace_back(Buffer{planned.element, place_of(planned.place)});
     if (planned.place == Place::Argument) buffer.address = writer.argument(planned.word, Element::Int64);
-    if (planned.place == Place::Stack || planned.place == Place::PerTask)
+    if (planned.place == Place::Stack || planned.place == Place::PerTask || planned.place == Place::Workspace)
       buffer.count = planned.count.constant().value();
+    if (planned.place == Place::Workspace) buffer.offset = planned.offset.constant().value();
   }
   write_invariants(elements);
   write_guards(writer, plan.program->guards);
@@ -110,7 +112,14 @@ void write_prologue(Elements& elements) {
     if (plan.buffers[number].place == Place::Output)
       buffers[number].address = allocate_output(writer, *plan.buffers[number].node);
   }
-  if (!plan.slots.empty()) allocate_arena(writer, plan);
+  if (!plan.slots.empty() || plan.workspace_bytes > 0) allocate_arena(writer, plan);
+  // A host comes before its guests.
+  for (size_t number = 0; number < plan.buffers.size(); ++number) {
+    const schedule::Buffer& guest = plan.buffers[number];
+    if (guest.place != Place::Inside) continue;
+    buffers[number].address =
+        writer.first_lane(writer.name(buffers[guest.host].address) + guest.offset * info(guest.element).bytes);
+  }
 }
 
 }  // namespace rushlight::loops

@@ -112,7 +112,8 @@ class Verifier {
     require(buffer.place != Buffer::Place::Address ||
                 (visible_[buffer.address] && fits(buffer.address, Element::Int64)),
             "its buffer's address is not visible here");
-    if (access.opcode == Opcode::Address) return;
+    if (access.opcode == Opcode::Address || access.opcode == Opcode::Prefetch)
+      return require(are_indices(access.operands), "its offset is not a scalar int64");
     if (access.opcode == Opcode::InvokeEach) return check_table_of_calls(access, buffer.table);
     const std::vector<Id>& in = access.operands;
     require(access.element == buffer.element, "its element type is not its buffer's");

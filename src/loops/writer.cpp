@@ -152,11 +152,6 @@ void Writer::store(int buffer, const Polynomial& offset, Id value) {
   emit(std::move(instruction));
 }
 
-Id Writer::address(int buffer, const Polynomial& offset) {
-  const Polynomial base = name(emit({.opcode = Opcode::Address, .word = buffer}));
-  return first_lane(base + offset * info(routine_.buffers[buffer].element).bytes);
-}
-
 void Writer::loop(int variable, const Range& range, int lanes, int step, const std::function<void()>& fill) {
   Instruction instruction{.opcode = Opcode::For,
                           .lanes = lanes,
@@ -172,6 +167,25 @@ void Writer::loop(int variable, const Range& range, int lanes, int step, const s
     fill();
     lanes_ = 1;
   });
+}
+
+void Writer::count(const Range& range, const std::function<void(const Polynomial&)>& fill) {
+  const std::optional<int64_t> turns = (range.end - range.begin).constant();
+  if (turns == 1) return fill(range.begin);
+  if (turns == 0) return;
+  const int variable = next_name_--;
+  loop(variable, range, 1, 1, [&] { fill(Polynomial::variable(variable)); });
+}
+
+void Writer::when_less(const Polynomial& a, const Polynomial& b, const std::function<void()>& fill) {
+  if (const std::optional<int64_t> gap = (b - a).constant()) return gap > 0 ? fill() : void();
+  nest({.opcode = Opcode::When, .operands = {apply(Prim::Lt, {first_lane(a), first_lane(b)})}}, [&](Id) { fill(); });
+}
+
+Polynomial Writer::take(Polynomial& number, const Polynomial& count) {
+  if (count == 1) return 0;
+  const Polynomial whole = std::exchange(number, combine(Prim::Div, number, count));
+  return name(first_lane(whole - number * count));
 }
 
 void Writer::parallel(const Polynomial& count, const std::optional<Polynomial>& cost,

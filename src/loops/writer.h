@@ -55,7 +55,9 @@ class Writer {
 
   Id load(int buffer, const Polynomial& offset);
   void store(int buffer, const Polynomial& offset, Id value);
-  Id address(int buffer, const Polynomial& offset);
+  void prefetch(int buffer, const Polynomial& offset) {
+    emit({.opcode = Opcode::Prefetch, .word = buffer, .operands = {first_lane(offset)}});
+  }
 
   struct Range {
     Polynomial begin;
@@ -63,9 +65,21 @@ class Writer {
   };
   /// Runs `fill` with `variable` going over `range`. With several lanes it is a vector loop.
   void loop(int variable, const Range& range, int lanes, int step, const std::function<void()>& fill);
+  /// A scalar loop with a variable of its own, or for a range that is known to have one turn, no loop.
+  void count(const Range& range, const std::function<void(const Polynomial&)>& fill);
+  /// Runs `fill` if `a < b`.
+  void when_less(const Polynomial& a, const Polynomial& b, const std::function<void()>& fill);
+  /// Takes the last digit off a number, in a base of `count`.
+  Polynomial take(Polynomial& number, const Polynomial& count);
   /// Given the cost of each item, splits [0, count) among threads.
   void parallel(const Polynomial& count, const std::optional<Polynomial>& cost,
                 const std::function<void(const Range&)>& fill);
+
+  /// The same, with a loop over each thread's items.
+  void share_out(const Polynomial& items, const std::optional<Polynomial>& cost,
+                 const std::function<void(Polynomial)>& fill) {
+    parallel(items, cost, [&](const Range& range) { count(range, fill); });
+  }
 
   /// Of the vector loop that is being written, or 1.
   int lanes() const { return lanes_; }

@@ -3,12 +3,6 @@
 #include <tuple>
 
 namespace rushlight::lowering {
-namespace {
-
-/// A list may hold itself.
-constexpr size_t kDeepestSequence = 8;
-
-}  // namespace
 
 Operand InputReader::read(const Source& source) {
   if (const auto known = known_.find(source); known != known_.end()) return known->second;

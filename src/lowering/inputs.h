@@ -8,6 +8,8 @@
 namespace rushlight::lowering {
 
 inline constexpr size_t kLongestSequence = 16;
+/// A list may hold itself.
+inline constexpr size_t kDeepestSequence = 8;
 
 struct Input {
   /// For an item, that of the outermost sequence around it.

@@ -45,9 +45,9 @@ int64_t elements_computed(const Nodes& outputs) {
   int64_t count = 0;
   for (const Node* node : autodiff::ancestors(outputs)) {
     if (node->prim == Prim::Track && node->operands[0]->prim != Prim::Input) count += count_hint(node->shape);
-    if (node->prim == Prim::Reduce || node->prim == Prim::MatMul)
+    if (node->prim == Prim::Reduce || node->prim == Prim::Contract)
       count += count_hint(node->operands[0]->shape);
-    if (node->prim == Prim::MatMul) count += count_hint(node->operands[1]->shape);
+    if (node->prim == Prim::Contract) count += count_hint(node->operands[1]->shape);
   }
   return count;
 }
@@ -157,8 +157,8 @@ History Lowering::plan_history(const Operands& live) {
   tape_.check_for_export(outputs);
   check_independence(outputs);
   for (const Node* node : tape_.has_differentiated() ? Nodes() : autodiff::ancestors(outputs)) {
-    if (node->prim != Prim::MatMul) continue;
-    Node* work = b_.mul(b_.product(node->shape), node->operands[0]->shape.back());
+    if (node->prim != Prim::Contract) continue;
+    Node* work = b_.product(node->as<payload::Contraction>().space);
     if (!b_.decide(b_.le(work, b_.integer(kLargestRepeatedProduct))))
       throw EndsSooner("a large product that requires grad is left to the library", node->id);
   }

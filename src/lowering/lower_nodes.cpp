@@ -121,7 +121,7 @@ void Lowering::run_node(const ir::Node& node) {
                                 : sees_tensor && may_use_tensors(node);
   if (work_ > work_before || makes_tensor) operators_.push_back(&node);
   const auto is_whole = [](const Node& made) {
-    return made.prim == Prim::MatMul || made.prim == Prim::Reduce;
+    return made.prim == Prim::Contract || made.prim == Prim::Attend || made.prim == Prim::Reduce;
   };
   if (std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(nodes_before), program_->nodes.end(),
                   is_whole))

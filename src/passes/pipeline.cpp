@@ -9,6 +9,7 @@
 #include "passes/inline_calls.h"
 #include "passes/remove_dead_code.h"
 #include "passes/remove_unused_slots.h"
+#include "passes/restore_convolutions.h"
 #include "passes/share_subexpressions.h"
 #include "passes/simplify_control.h"
 #include "passes/trace_path.h"
@@ -48,13 +49,14 @@ constexpr NamedPass kPasses[] = {
     {"cse", "share common subexpressions", run_once<share_subexpressions>},
     {"dce", "remove dead code", run_once<remove_dead_code>},
     {"rows", "take the turns of a loop over rows all at once", run_once<batch_rows>},
+    {"convolutions", "make the packed convolutions of older frozen files plain", restore_convolutions},
     {"close", "make opaque bodies read their arguments, not captures or slots", close_opaque_bodies},
     {"slots", "drop unused slots, and number the rest anew", run_once<remove_unused_slots>},
     {"log-path", "make the first method record the nodes that it reaches", log_first_method},
     {"tidy", "constants, control, cse and dce, until nothing changes", tidy},
     {"optimize", "inline, then tidy", optimize},
     {"finish", "close, then tidy: what a file holds", finish_compiling},
-    {"prepare", "optimize, then rows: what the interpreter runs", prepare_to_run},
+    {"prepare", "convolutions, optimize, then rows: what the interpreter runs", prepare_to_run},
     {"unused", "dce, then slots", run_once<drop_unused>},
     {"extract", "keep only the first opaque node, and what it needs", extract_first_opaque},
 };
@@ -90,6 +92,7 @@ void finish_compiling(ir::Module& module) {
 }
 
 void prepare_to_run(ir::Module& module) {
+  restore_convolutions(module);
   optimize(module);
   // A loop matches only once its body is in line and its tests are folded. This comes last, and is never
   // saved, since it keeps each loop beside its batches and calls built-ins that are no part of the format.

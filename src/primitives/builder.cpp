@@ -20,6 +20,8 @@ std::string key_of(const Node& node) {
   if (const auto* concat = node.find<payload::Concat>()) key.push_back(concat->axis);
   if (const auto* scatter = node.find<payload::Scatter>()) key.push_back(static_cast<int>(scatter->combine));
   if (const auto* row = node.find<payload::Row>()) key.push_back(row->batch);
+  if (const auto* sum = node.find<payload::Contraction>()) key.push_back(sum->free);
+  if (const auto* attention = node.find<payload::Attention>()) key.push_back(attention->causal ? 1 : 0);
   if (const auto* fold = node.find<payload::Fold>()) {
     key.push_back(static_cast<int>(fold->combine));
     key.insert(key.end(), fold->axes.begin(), fold->axes.end());
@@ -299,6 +301,22 @@ Node* Builder::broadcast(Node* x, Shape shape) {
   return spread(x, std::move(shape), axes);
 }
 
+/// `from`, with as few dimensions merged as lets `to` be a splitting of it.
+Shape Builder::merged_towards(const Shape& from, const Shape& to) {
+  std::set<Polynomial> cuts;
+  Polynomial count = 1;
+  for (const Node* size : to) cuts.insert(count = count * size->polynomial);
+  Shape merged;
+  bool is_cut = true;
+  count = 1;
+  for (Node* size : from) {
+    if (is_cut) merged.push_back(integer(1));
+    merged.back() = mul(merged.back(), size);
+    is_cut = cuts.contains(count = count * size->polynomial);
+  }
+  return merged;
+}
+
 Node* Builder::reshape(Node* x, Shape shape) {
   if (is_splat(x)) return broadcast(x->operands[0], std::move(shape));
   const bool only_splits = x->prim == Prim::View && summary_of(*x) == nullptr &&
@@ -308,7 +326,12 @@ Node* Builder::reshape(Node* x, Shape shape) {
   if (auto map = splitting_map(x->shape, shape)) return view(x, std::move(shape), std::move(*map));
   require(std::ranges::all_of(x->shape, &Node::invariant),
           "it reshapes a tensor whose size varies in the region");
-  return intern({.prim = Prim::Reshape, .element = x->element, .shape = std::move(shape), .operands = {x}});
+  // Dimensions that stay apart may then lie in memory in any order.
+  const Shape merged = merged_towards(x->shape, shape);
+  const std::optional<IndexMap> split = splitting_map(merged, shape);
+  Node* made =
+      intern({.prim = Prim::Reshape, .element = x->element, .shape = split ? merged : shape, .operands = {x}});
+  return split ? view(made, std::move(shape), *split) : made;
 }
 
 Node* Builder::gather(Node* x, Shape shape, const Nodes& indices) {
@@ -414,13 +437,6 @@ Node* Builder::scan(Prim combine, Node* x, int axis) {
                  .payload = payload::Fold{combine, {axis}}});
 }
 
-Node* Builder::matmul(Node* a, Node* b) {
-  Shape shape = a->shape;
-  shape.back() = b->shape.back();
-  if (a->shape.back()->equals(1)) return mul(broadcast(a, shape), broadcast(b, shape));
-  return intern({.prim = Prim::MatMul, .element = a->element, .shape = std::move(shape), .operands = {a, b}});
-}
-
 Node* Builder::transpose(Node* x) {
   Shape shape = x->shape;
   std::vector<int> axes(x->rank());
@@ -454,8 +470,10 @@ Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change)
       return reduce(node.as<payload::Fold>().combine, in[0], node.as<payload::Fold>().axes);
     case Prim::Scan:
       return scan(node.as<payload::Fold>().combine, in[0], node.as<payload::Fold>().axes[0]);
-    case Prim::MatMul:
-      return matmul(in[0], in[1]);
+    case Prim::Contract:
+      return contract(in[0], in[1], node.shape, node.as<payload::Contraction>());
+    case Prim::Attend:
+      return attend(in[0], in[1], node.as<payload::Attention>().causal);
     case Prim::Row:
       return row(in[0], node.as<payload::Row>().batch);
     default:

@@ -79,12 +79,25 @@ class Builder {
   Node* reduce(Prim combine, Node* x, std::vector<int> axes);
   Node* reduce_all(Prim combine, Node* x);
   Node* scan(Prim combine, Node* x, int axis);
-  Node* matmul(Node* a, Node* b);
   /// With its last two dimensions swapped.
   Node* transpose(Node* x);
   Node* zeros_like(const Node* x) { return broadcast(constant(x->element, 0), x->shape); }
   /// `node`, made again of what `change` gives for its operands. Not for a Track.
   Node* copy(const Node& node, const std::function<Node*(Node*)>& change);
+
+  // Contractions and windows: contractions.cpp.
+  /// It works out the result's map. `shape` is the free dimensions, or merges them.
+  Node* contract(Node* left, Node* right, Shape shape, payload::Contraction contraction);
+  /// ([batch..., m, k], [batch..., k, n]). `b` may have no batch.
+  Node* matmul(Node* a, Node* b);
+  Node* attend(Node* scores, Node* values, bool causal);
+  /// A map from `rank` dimensions, whose rows take these.
+  IndexMap picking_map(const std::vector<int>& dimensions, int rank);
+  /// With so many of the scalar `fill` at each end of an axis. The amounts are invariant, and not negative.
+  Node* pad(Node* x, int axis, Node* before, Node* after, Node* fill);
+  /// Undoes windows, as col2im does. Element [p, k] of `axis` and the next is added at `stride * p + dilation * k`
+  /// of one dimension of this size.
+  Node* overlap_add(Node* x, int axis, Node* stride, Node* dilation, Node* size);
 
   // For derivatives and batches: tracking.cpp.
   Node* track(Node* x, const Nodes& others = {});
@@ -136,6 +149,7 @@ class Builder {
   Node* simplify(Prim prim, const Nodes& operands);
   Node* integer_arithmetic(Prim prim, Node* a, Node* b);
   Node* rebuild(const Polynomial& polynomial);
+  Shape merged_towards(const Shape& from, const Shape& to);
   Node* intern_tracked(Node node);
   Node* spell_out(Prim prim, Node* x);
   /// These give null where no summary helps.

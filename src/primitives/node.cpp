@@ -27,6 +27,10 @@ Word fold_hints(const Node& node) {
               std::span(hints).first(node.operands.size()));
 }
 
+bool uses_dimension(const IndexMap& map, int k) {
+  return std::ranges::any_of(map, [&](const IndexRow& row) { return !row.steps[k]->equals(0); });
+}
+
 Polynomial arithmetic(Prim prim, const Polynomial& a, const Polynomial& b) {
   return prim == Prim::Add ? a + b : prim == Prim::Sub ? a - b : a * b;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <variant>
 #include <vector>
 
@@ -79,6 +80,18 @@ struct Fold {
   Prim combine = Prim::Add;
   std::vector<int> axes;
 };
+struct Contraction {
+  /// The first `free` dimensions are the result's, in row-major order, though it may merge them. The rest are
+  /// the *terms* of each sum.
+  Shape space;
+  int free = 0;
+  /// No map has an offset, or a dimension in two rows. An operand's row is one dimension as it is, or two: a
+  /// window and a place in it.
+  std::array<IndexMap, 3> maps;
+};
+struct Attention {
+  bool causal = false;
+};
 struct Track {
   /// Its slope is flat or a step, but autograd takes that to depend on it.
   bool kinked = false;
@@ -99,8 +112,8 @@ struct Target {
 /// Of a Check or a Fail.
 using Failure = kernel::Outcome;
 
-using Any = std::variant<std::monostate, InWord, Input, Output, View, Write, Concat, Scatter, Fold, Track,
-                         Row, Control, Target, Failure>;
+using Any = std::variant<std::monostate, InWord, Input, Output, View, Write, Concat, Scatter, Fold,
+ Contraction, Attention, Track, Row, Control, Target, Failure>;
 
 /// The one that a node of this kind has, not yet filled in.
 Any blank_for(Prim prim);
@@ -163,6 +176,8 @@ inline Node* bound_of(Node* size) { return size->invariant ? size : size->limit;
 int64_t count_hint(const Shape& shape);
 /// The hint of a pointwise node, from those of its operands.
 Word fold_hints(const Node& node);
+/// Whether some row of the map moves with dimension `k`.
+bool uses_dimension(const IndexMap& map, int k);
 /// For Add, Sub or Mul.
 Polynomial arithmetic(Prim prim, const Polynomial& a, const Polynomial& b);
 
@@ -188,6 +203,10 @@ void for_each_extent(const Node& node, const Visit& visit) {
   for (Node* size : node.shape) visit(size);
   for (Node* stride : strides_of(node)) visit(stride);
   for_each_extent(map_of(node), visit);
+  if (const auto* contraction = node.find<payload::Contraction>()) {
+    for (Node* size : contraction->space) visit(size);
+    for (const IndexMap& map : contraction->maps) for_each_extent(map, visit);
+  }
 }
 
 }  // namespace rushlight::primitives

@@ -87,7 +87,7 @@ class Parser {
         define(declared.first, program_.add(std::move(declared.second))));
   }
 
-  IndexMap read_map(int rank) {
+  IndexMap read_map(int rank, std::string_view name = "map") {
     const auto accept_index = [&] {
       for (int k = 0; k < rank; ++k) {
         if (in_.accept_word("i" + std::to_string(k))) return k;
@@ -95,7 +95,7 @@ class Parser {
       return -1;
     };
     IndexMap map;
-    expect_attribute(in_, "map");
+    expect_attribute(in_, name);
     in_.expect('[');
     in_.list(']', [&] {
       IndexRow& row = map.emplace_back(IndexRow{constant({}), Nodes(rank, constant({}))});
@@ -140,6 +140,14 @@ class Parser {
     in_.expect('[');
     in_.list(']', [&] { fold.axes.push_back(read_count(in_)); });
   }
+  void read(payload::Contraction& sum, const Node& /*node*/) {
+    expect_attribute(in_, "space");
+    sum.space = read_values('[', ']');
+    sum.free = read_number("free");
+    const int rank = static_cast<int>(sum.space.size());
+    sum.maps = {read_map(rank, "left"), read_map(rank, "right"), read_map(rank, "result")};
+  }
+  void read(payload::Attention& attention, const Node& /*node*/) { attention.causal = in_.accept_word("causal"); }
   static void read(payload::Track& /*track*/, const Node& /*node*/) {}
   void read(payload::Row& row, const Node& /*node*/) { row.batch = read_number("batch"); }
   static void read(payload::Control& /*control*/, const Node& /*node*/) {}

@@ -27,6 +27,11 @@ class Polynomial {
   /// For a variable of degree one: what it is multiplied by, and the terms without it.
   Polynomial coefficient(int id) const;
   Polynomial without(int id) const;
+  Polynomial with(int id, const Polynomial& value) const {
+    return mentions(id) ? without(id) + coefficient(id) * value : *this;
+  }
+  /// The term that has no variable.
+  int64_t constant_term() const { return !terms_.empty() && terms_[0].first.empty() ? terms_[0].second : 0; }
 
   Polynomial operator+(const Polynomial& other) const;
   Polynomial operator-(const Polynomial& other) const { return *this + other * -1; }

@@ -45,8 +45,8 @@ class Printer {
     return text.empty() ? "0" : text;
   }
 
-  std::string map(const IndexMap& rows) const {
-    return " map=[" + join(rows, [&](const IndexRow& row) { return sum(row); }) + "]";
+  std::string map(const IndexMap& rows, const std::string& name = "map") const {
+    return " " + name + "=[" + join(rows, [&](const IndexRow& row) { return sum(row); }) + "]";
   }
 
   std::string label(const Node* owner) {
@@ -73,6 +73,11 @@ class Printer {
   static std::string attributes(const payload::Fold& fold) {
     return combining(fold.combine) + " axes=[" + join(fold.axes, spell_number) + "]";
   }
+  std::string attributes(const payload::Contraction& sum) const {
+    return " space=[" + list(sum.space) + "] free=" + spell_number(sum.free) + map(sum.maps[0], "left") +
+           map(sum.maps[1], "right") + map(sum.maps[2], "result");
+  }
+  static std::string attributes(const payload::Attention& attention) { return attention.causal ? " causal" : ""; }
   static std::string attributes(const payload::Track& /*track*/) { return {}; }
   static std::string attributes(const payload::Row& row) { return " batch=" + spell_number(row.batch); }
   std::string attributes(const payload::Control& control) {

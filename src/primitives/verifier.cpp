@@ -160,6 +160,30 @@ class Verifier {
     require(may_be_equal_shapes(shape, node.shape), "its shape does not follow from its operand's");
   }
 
+  void check_contraction(const Node& node) const {
+    const auto& [space, free, maps] = node.as<payload::Contraction>();
+    const auto is_long = [](const Node* size) { return !size->equals(1); };
+    require(is_float(node.element) && free < std::ssize(space) &&
+                std::any_of(space.begin(), space.begin() + free, is_long) &&
+                std::any_of(space.begin() + free, space.end(), is_long),
+            "it needs floats, a free dimension and a term");
+    const Node* tensors[] = {node.operands[0], node.operands[1], &node};
+    for (size_t i = 0; i < maps.size(); ++i) {
+      require(maps[i].size() == tensors[i]->shape.size() && !tensors[i]->is_single(),
+              "a map does not fit the ranks");
+      for (size_t d = 0; d < maps[i].size(); ++d) {
+        Polynomial last = maps[i][d].offset->polynomial;
+        for (size_t k = 0; k < space.size(); ++k)
+          last = last + maps[i][d].steps[k]->polynomial * (space[k]->polynomial - 1);
+        require((tensors[i]->shape[d]->polynomial - last).constant().value_or(1) > 0,
+                "a map reaches past the end of its tensor");
+      }
+    }
+    for (int k = 0; k < std::ssize(space); ++k)
+      require(!is_long(space[k]) || uses_dimension(maps[2], k) == (k < free),
+              "its result must take the free dimensions, and no others");
+  }
+
   void check_movement(const Node& node) const {
     const Node& first = *node.operands[0];
     if (node.prim == Prim::View) return check_map(node, node.rank(), first.rank());
@@ -179,12 +203,13 @@ class Verifier {
     require(node.operands.size() >= 2 && node.operands[1]->element == node.element,
             "its operands' element types do not fit");
     const Node& second = *node.operands[1];
-    if (node.prim == Prim::MatMul) {
+    if (node.prim == Prim::Contract) return check_contraction(node);
+    if (node.prim == Prim::Attend) {
       const int rank = node.rank();
-      return require(rank >= 2 && first.rank() == rank && second.rank() == rank &&
+      return require(is_float(node.element) && rank >= 2 && first.rank() == rank && second.rank() == rank &&
                          may_be_equal(first.shape[rank - 1], second.shape[rank - 2]) &&
                          may_be_equal(first.shape[rank - 2], node.shape[rank - 2]) &&
-                         may_be_equal(second.shape[rank - 1], node.shape[rank - 1]),
+                         node.shape.back()->is_constant() && second.shape.back() == node.shape.back(),
                      "its matrices do not fit");
     }
     require(may_be_equal_shapes(first.shape, node.shape), "its shape is not its base's");

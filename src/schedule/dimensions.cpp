@@ -7,6 +7,7 @@ namespace {
 
 /// Threads divide a vector loop at multiples of this.
 constexpr int64_t kVectorChunk = 256;
+constexpr int kShortestChunk = 16;
 constexpr int64_t kEnoughTasks = 16;
 /// A float32 sum takes this many terms in each lane, and is then added to one in float64.
 constexpr int64_t kLongestSingleSum = 32;
@@ -37,6 +38,12 @@ Count count_of(std::span<const Dimension> dimensions) {
   return count;
 }
 
+Polynomial count_bound(std::span<const Dimension> dimensions) {
+  Polynomial count = 1;
+  for (const Dimension& dimension : dimensions) count = count * dimension.bound;
+  return count;
+}
+
 Loops spread_out(const Values& values, Loops loops, int lanes, const std::optional<Polynomial>& cost) {
   Dimensions& dimensions = loops.dimensions;
   if (dimensions.empty()) return loops;
@@ -44,8 +51,10 @@ Loops spread_out(const Values& values, Loops loops, int lanes, const std::option
   vector.lanes = fit_lanes(lanes, vector);
   if (!cost || !values.may_thread(count_of(dimensions).exact * *cost)) return loops;
 
-  const auto unit_of = [vector_variable = lanes > 1 ? vector.variable : 0](const Dimension& dimension) {
-    return dimension.variable == vector_variable ? kVectorChunk : 1;
+  // Where each element is a long sum, a single vector is worth a task.
+  const int64_t chunk = values.hint(*cost) >= kVectorChunk ? std::max(lanes, kShortestChunk) : kVectorChunk;
+  const auto unit_of = [chunk, vector_variable = lanes > 1 ? vector.variable : 0](const Dimension& dimension) {
+    return dimension.variable == vector_variable ? chunk : 1;
   };
   const auto tasks_of = [&](const Dimension& dimension) {
     return std::min(dimension.hint / unit_of(dimension), kEnoughTasks);

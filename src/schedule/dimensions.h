@@ -13,6 +13,7 @@ struct Count {
   int64_t hint = 1;
 };
 Count count_of(std::span<const Dimension> dimensions);
+Polynomial count_bound(std::span<const Dimension> dimensions);
 
 /// Puts up to `lanes` along one of the loops. With a `cost` for each turn, threads may share one.
 Loops spread_out(const Values& values, Loops loops, int lanes, const std::optional<Polynomial>& cost);

@@ -100,6 +100,13 @@ bool Group::join(StageNest& nest) {
   const bool shares_all = continues_run && depth == depth_;
   // A total folds over all the loops, so it goes only in a group of one run.
   if (has_total && (!shares_all || runs_.size() > 1)) return false;
+  // A fold whose vectors run along its last kept dimension keeps that loop to itself.
+  const auto leave_lanes = [&](const StageNest& member) {
+    if (!member.folded.empty() && !member.folds_lanes && member.kept.size() == depth) --depth;
+  };
+  leave_lanes(nest);
+  for (const Members& run : runs_) leave_lanes(run.front());
+  if (depth == 0) return false;
   if (!shares_all && !worth_sharing_rows(nest, depth)) return false;
   if (!continues_run) runs_.emplace_back();
   runs_.back().push_back(std::move(nest));
@@ -111,10 +118,7 @@ bool Group::worth_sharing_rows(const StageNest& nest, size_t depth) const {
   std::vector<const StageNest*> nests = {&nest};
   for (const Members& run : runs_) nests.push_back(&run.front());
   int64_t longest = 0;
-  for (const StageNest* member : nests) {
-    if (!member->folded.empty() && !member->folds_lanes && member->kept.size() == depth) return false;
-    longest = std::max(longest, row_of(*member, depth).hint);
-  }
+  for (const StageNest* member : nests) longest = std::max(longest, row_of(*member, depth).hint);
   return longest >= kShortestRow && longest * count_of(std::span(nest.kept).first(depth)).hint >=
                                         values_.machine.first_cache_bytes / info(Element::Float32).bytes;
 }
@@ -201,9 +205,11 @@ Run Group::plan_run(const Members& members, size_t depth) {
                    : plan_fold(folded, {&first.stage, 1}, folds_lanes ? lanes : 1, first.survey.cost);
     if (folds_lanes) {
       lanes = 1;
-    } else if (kept.dimensions.back().hint >= 4 * lanes) {
-      // Wider vectors read more of each row before they move down to the next.
-      lanes *= 2;
+    } else {
+      // Wider vectors read more of each row before they move down to the next, and wait less for their sums.
+      const Dimension& row = kept.dimensions.back();
+      const auto fills = [&](int wide) { return row.hint >= 2 * wide || row.extent.constant().value_or(1) % wide == 0; };
+      if (fills(2 * lanes)) lanes *= 2;
     }
   }
   run.loops = spread_out(values_, kept, lanes, threaded_cost);

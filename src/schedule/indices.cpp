@@ -37,10 +37,52 @@ bool is_row_major(const primitives::Shape& shape, const primitives::Nodes& strid
   return true;
 }
 
-Index matrix_index(Index batch, const Polynomial& row, const Polynomial& column) {
-  batch.push_back(row);
-  batch.push_back(column);
-  return batch;
+Index variable_index(const primitives::Shape& shape, int first) {
+  Index index;
+  for (const Node* size : shape) {
+    index.push_back(size->equals(1) ? 0 : Polynomial::variable(first));
+    --first;
+  }
+  return index;
+}
+
+std::optional<Index> merged_index(const primitives::Shape& from, const primitives::Shape& to, const Index& index) {
+  Index merged(to.size());
+  size_t next = from.size();
+  for (size_t d = to.size(); d-- > 0;) {
+    for (Polynomial covered = 1; covered != to[d]->polynomial; covered = covered * from[next]->polynomial) {
+      if (next-- == 0) return std::nullopt;
+      merged[d] = merged[d] + covered * index[next];
+    }
+  }
+  const bool is_whole = std::ranges::all_of(std::span(from).first(next), [](Node* size) { return size->equals(1); });
+  return is_whole ? std::optional(merged) : std::nullopt;
+}
+
+std::optional<Index> permuted_index(const Node& view, const Index& index) {
+  if (view.prim != Prim::View) return std::nullopt;
+  const primitives::Shape& source = view.operands[0]->shape;
+  const auto is_long = [](const Node* size) { return !size->equals(1); };
+  if (std::ranges::count_if(source, is_long) != std::ranges::count_if(view.shape, is_long)) return std::nullopt;
+  Index permuted(view.rank());
+  std::vector<bool> is_taken(view.rank());
+  for (size_t d = 0; d < source.size(); ++d) {
+    if (!is_long(source[d])) continue;
+    const auto& [offset, steps] = map_of(view)[d];
+    const auto moves = [](const Node* step) { return !step->equals(0); };
+    const size_t k = std::ranges::find_if(steps, moves) - steps.begin();
+    if (!offset->equals(0) || std::ranges::count_if(steps, moves) != 1 || !steps[k]->equals(1) ||
+        view.shape[k] != source[d] || is_taken[k])
+      return std::nullopt;
+    is_taken[k] = true;
+    permuted[k] = index[d];
+  }
+  return permuted;
+}
+
+Index with(Index index, int variable, const Polynomial& value) {
+  for (Polynomial& place : index) place = place.with(variable, value);
+  return index;
 }
 
 }  // namespace rushlight::schedule

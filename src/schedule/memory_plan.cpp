@@ -34,7 +34,26 @@ void MemoryPlan::make_per_task(int buffer, int64_t count) {
   schedule_.buffers[buffer].place = Buffer::Place::PerTask;
 }
 
+int MemoryPlan::add_inside(int host, Polynomial offset) {
+  if (const auto found = temporaries_.find(host); found != temporaries_.end()) found->second.is_host = true;
+  return add({.element = schedule_.buffers[host].element,
+              .place = Buffer::Place::Inside,
+              .host = host,
+              .offset = std::move(offset)});
+}
+
+int MemoryPlan::add_private(Element element, int64_t count) {
+  constexpr int64_t kAlignment = 64;
+  const int64_t bytes = count * info(element).bytes;
+  if (bytes <= kLargestOnStack) return add({.element = element, .place = Buffer::Place::PerTask, .count = count});
+  const int64_t offset = workspace_used_;
+  workspace_used_ += divide_up(bytes, kAlignment) * kAlignment;
+  schedule_.workspace_bytes = std::max(schedule_.workspace_bytes, workspace_used_);
+  return add({.element = element, .place = Buffer::Place::Workspace, .count = count, .offset = offset});
+}
+
 void MemoryPlan::touch(int buffer) {
+  while (buffer >= 0 && schedule_.buffers[buffer].host >= 0) buffer = schedule_.buffers[buffer].host;
   const auto found = temporaries_.find(buffer);
   if (found == temporaries_.end()) return;
   if (found->second.first < 0) found->second.first = now_;
@@ -58,7 +77,7 @@ void MemoryPlan::place() {
   int64_t on_stack = 0;
   for (const auto& [buffer, temporary] : temporaries_) {
     if (temporary.first < 0) continue;
-    if (buffers[buffer].count.constant() && temporary.bytes_hint <= kLargestOnStack &&
+    if (buffers[buffer].count.constant() && temporary.bytes_hint <= kLargestOnStack && !temporary.is_host &&
         on_stack < schedule_.machine.stack_bytes) {
       buffers[buffer].place = Buffer::Place::Stack;
       on_stack += temporary.bytes_hint;

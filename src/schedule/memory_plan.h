@@ -16,9 +16,16 @@ class MemoryPlan {
   int add_temporary(Element element, Polynomial count, int64_t count_hint);
   /// Makes a temporary into a row of `count` elements for each task.
   void make_per_task(int buffer, int64_t count);
+  /// One that is a part of another.
+  int add_inside(int host, Polynomial offset);
+  /// One of which each thread has its own. It lasts until the next tick.
+  int add_private(Element element, int64_t count);
 
   /// Buffers that are touched between two ticks are needed at once.
-  int tick() { return ++now_; }
+  int tick() {
+    workspace_used_ = 0;
+    return ++now_;
+  }
   void touch(int buffer);
   /// For a buffer that is filled before any other step.
   void touch_from_start(int buffer);
@@ -33,11 +40,13 @@ class MemoryPlan {
     int64_t bytes_hint = 0;
     int first = -1;
     int last = -1;
+    bool is_host = false;
   };
 
   Schedule& schedule_;
   std::map<int, Temporary> temporaries_;
   int now_ = 0;
+  int64_t workspace_used_ = 0;
 };
 
 }  // namespace rushlight::schedule

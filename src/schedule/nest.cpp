@@ -49,7 +49,7 @@ std::vector<int> order_of(Values& values, const Draft& draft) {
 StageNest plan(Values& values, Draft draft) {
   const Node* stage = draft.stage;
   if (draft.layout == nullptr &&
-      (!values.owns_buffer(*stage) || !(draft.computing || stage->prim == Prim::Reduce))) {
+      (!values.is_free(*stage) || !(draft.computing || stage->prim == Prim::Reduce))) {
     draft.layout = &values.layout_of(*stage);
   }
   StageNest nest{.stage = stage,
@@ -85,6 +85,24 @@ StageNest plan(Values& values, Draft draft) {
   return nest;
 }
 
+/// For a Concat or a Reshape, which is laid out like its largest operand.
+std::vector<Draft> drafts_of_host(Values& values, const Node& host) {
+  const auto weight = [](const Node* piece) {
+    return piece->prim == Prim::View && piece->operands[0]->is_single() ? 0 : count_hint(piece->shape);
+  };
+  const size_t largest = std::ranges::max_element(host.operands, {}, weight) - host.operands.begin();
+  const Node* model = host.operands[largest];
+  const std::optional<Index> place = place_in(host, largest, variable_index(model->shape, variables::kKept));
+  if (!place) return {{.value = model, .place = nullptr}};
+  if (values.is_free(host)) values.layout_of(host, order_in_host(*place, order_of(values, {.value = model})));
+  std::vector<Draft> drafts;
+  for (size_t i = 0; i < host.operands.size(); ++i) {
+    const auto placed = [&host, i](const Index& index) { return place_in(host, i, index).value(); };
+    if (!values.is_lodged(host, i)) drafts.push_back({.value = host.operands[i], .place = placed});
+  }
+  return drafts;
+}
+
 }  // namespace
 
 std::vector<StageNest> nests_of(Values& values, const Node& stage) {
@@ -102,19 +120,10 @@ std::vector<StageNest> nests_of(Values& values, const Node& stage) {
     case Prim::Commit:
       drafts.push_back({.value = stage.operands[1], .place = mapped, .layout = &values.layout_of(*first)});
       break;
-    case Prim::Concat: {
-      const int axis = stage.as<primitives::payload::Concat>().axis;
-      Polynomial start;
-      for (const Node* piece : stage.operands) {
-        const auto shifted = [start, axis](Index index) {
-          index[axis] = index[axis] + start;
-          return index;
-        };
-        drafts.push_back({.value = piece, .place = shifted});
-        start = start + piece->shape[axis]->polynomial;
-      }
+    case Prim::Concat:
+    case Prim::Reshape:
+      drafts = drafts_of_host(values, stage);
       break;
-    }
     case Prim::Reduce: {
       const auto without_axes = [&](Index index) {
         for (auto axis = fold->axes.rbegin(); axis != fold->axes.rend(); ++axis)
@@ -126,9 +135,6 @@ std::vector<StageNest> nests_of(Values& values, const Node& stage) {
     }
     case Prim::Scan:
       drafts.push_back({.value = first, .folded_axes = fold->axes});
-      break;
-    case Prim::Reshape:
-      drafts.push_back({.value = first, .place = nullptr});
       break;
     default:
       drafts.push_back({.value = &stage, .computing = true});

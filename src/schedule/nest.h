@@ -34,7 +34,7 @@ struct StageNest {
   }
 };
 
-/// The nests that do the work of a stage or a Commit, in order. Not for MatMul, and for a Scatter
+/// The nests that do the work of a stage or a Commit, in order. Not for a contraction, and for a Scatter
 /// only those that copy its base.
 std::vector<StageNest> nests_of(Values& values, const Node& stage);
 

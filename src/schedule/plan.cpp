@@ -8,9 +8,11 @@
 #include <functional>
 #include <utility>
 
+#include "schedule/attention.h"
 #include "schedule/group.h"
 #include "schedule/products.h"
 #include "schedule/scatter.h"
+#include "schedule/winograd.h"
 
 namespace rushlight::schedule {
 namespace {
@@ -24,7 +26,7 @@ class Planner {
       : schedule_(schedule),
         values_(program, schedule),
         group_(values_, steps_),
-        products_(values_, schedule, steps_) {}
+        packs_(values_, schedule, steps_) {}
 
   void run() {
     const primitives::Program& program = *schedule_.program;
@@ -41,7 +43,7 @@ class Planner {
     for (const Node* node : program.prologue.nodes) load_if_extent(*node);
     std::ranges::move(plan_body(program.main), std::back_inserter(steps_));
     // Which inputs are packed once, for all turns of their loops, is known only now.
-    for (const Pack& pack : products_.first_packs()) schedule_.steps.push_back({pack});
+    for (const Pack& pack : packs_.first_packs()) schedule_.steps.push_back({pack});
     std::ranges::move(steps_, std::back_inserter(schedule_.steps));
     values_.finish();
   }
@@ -88,18 +90,40 @@ class Planner {
 
   void plan_node(const Node& node) {
     if (info(node.prim).family == primitives::Family::Control) return plan_control(node);
-    if (node.prim == Prim::MatMul) {
-      group_.flush();
-      return products_.plan(node);
-    }
+    if (node.prim == Prim::Attend || values_.stages.chain_of(node) != nullptr) return plan_contraction(node);
     if (values_.stages.home(node) == Home::Register && node.prim != Prim::Commit) {
       read_now(values_.stages.reads(node));
       return steps_.push_back({Scalar{&node}});
+    }
+    // Its guests are written by now, though under other names.
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      if (values_.is_lodged(node, i)) group_.flush();
     }
     for (StageNest& nest : nests_of(values_, node)) group_.add(std::move(nest));
     if (node.prim != Prim::Scatter) return;
     group_.flush();
     steps_.push_back({plan_scatter(values_, node)});
+  }
+
+  void plan_contraction(const Node& stage) {
+    group_.flush();
+    values_.memory.tick();
+    if (stage.prim == Prim::Attend) {
+      Attention attention = plan_attention(values_, packs_, stage);
+      steps_.push_back({std::move(attention)});
+    } else {
+      const Contraction contraction(values_, *values_.stages.chain_of(stage));
+      const LaneChoice choice = choose_lanes(values_, packs_, contraction);
+      if (std::optional<Winograd> winograd = plan_winograd(values_, packs_, contraction, choice)) {
+        steps_.push_back({*std::move(winograd)});
+      } else {
+        Product product = plan_product(values_, packs_, contraction, choice);
+        steps_.push_back({std::move(product)});
+      }
+    }
+    values_.touch(stage);
+    read_now(values_.stages.reads(stage));
+    values_.memory.tick();
   }
 
   void plan_control(const Node& node) {
@@ -154,7 +178,7 @@ class Planner {
   Steps steps_;
   Values values_;
   Group group_;
-  Products products_;
+  Packs packs_;
   /// The ids of the scalars that sizes, offsets and steps are made of.
   std::set<int> in_extents_;
 };

@@ -5,151 +5,250 @@
 namespace rushlight::schedule {
 namespace {
 
-using variables::kColumn;
-using variables::kRow;
+using Side = Contraction::Side;
+using Lanes = Product::Lanes;
 
-constexpr int64_t kTilesInTask = 8;
-/// Packing costs about as much as multiplying by a few rows.
-constexpr int64_t kFewestRowsToPack = 12;
-constexpr int64_t kLargestGatheredMatrix = 64;
-constexpr int64_t kShortestDotProduct = 8;
-/// Fewer columns than this would leave a vector of them mostly idle.
-constexpr int64_t kFewestColumnsInLanes = 4;
 /// So many independent sums keep the multipliers busy.
 constexpr int kSums = 8;
-/// With several vectors in each row of a tile, so many rows leave registers for the operands.
-constexpr int kRowsOfWideTile = 6;
 constexpr int kColumnsOfDotTile = 4;
+/// A longer sum is taken in chunks, whatever the caches, so that its rounding errors grow slowly.
+constexpr int64_t kLongestChunk = 1024;
+/// A window up to this wide is written out, so that the rows of a tile share their loads.
+constexpr int64_t kWidestUnrolledWindow = 9;
+/// In multiply-adds. Less work is not worth longer code.
+constexpr int64_t kLeastUnrolledWork = 1 << 16;
+/// An epilogue that costs no more than this for a whole tile is written for each of its rows.
+constexpr int64_t kCostliestInlineEpilogue = 200;
+/// With more rows than this, the wait for a weight's first load no longer counts.
+constexpr int64_t kMostRowsToPrefetch = 2048;
+constexpr int64_t kFewestTilesToShare = 16;
+/// With few rows, the time goes in reading the right operand.
+constexpr int64_t kRowsForReading = 3;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t hint_of(Node* size) { return std::max<int64_t>(bound_of(size)->hint, 1); }
+class Tiler {
+ public:
+  Tiler(Values& values, Packs& packs, const Contraction& contraction, const LaneChoice& choice)
+      : values_(values),
+        machine_(values.machine),
+        packs_(packs),
+        contraction_(contraction),
+        choice_(choice),
+        left_(contraction.sides[1 - choice.right]),
+        right_(contraction.sides[choice.right]),
+        element_(contraction.node.element),
+        width_(machine_.lanes_for(element_)),
+        product_{.node = &contraction.node, .columns = choice.columns, .terms = contraction.terms, .lanes = choice.lanes} {}
 
-/// The length of the fewest, most even pieces of at most `most` that cover `count`.
-int even_piece(int64_t count, int64_t most) {
-  return static_cast<int>(divide_up(count, divide_up(count, most)));
-}
+  Product run() {
+    sort_dimensions();
+    product_.epilogue = contraction_.epilogue(values_, choice_.columns);
+    merge(product_.rows);
+    merge(product_.batch);
+    if (product_.lanes == Lanes::AlongTerms) {
+      tile_dot_products();
+    } else {
+      tile_columns();
+    }
+    const int panel = product_.panel;
+    if (choice_.packs)
+      right_.at = packs_.pack(right_, product_.batch, product_.columns, product_.terms, panel, contraction_.node);
+    merge(product_.terms);
+    block_for_caches();
+    unroll();
+    place_sums();
+    product_.left = in_panels(left_.at, product_.columns, panel);
+    product_.right = in_panels(right_.at, product_.columns, panel);
+    return product_;
+  }
+
+ private:
+  bool is_depthwise() const { return product_.lanes == Lanes::AlongColumns && left_.has(product_.columns); }
+  int64_t stride_of(const Side& side, const Dimension& loop) const { return std::abs(values_.hint(side.stride(loop))); }
+  int64_t bytes(int64_t count) const { return count * info(element_).bytes; }
+  /// Whether the rows of a tile meet the same elements at different turns of this loop.
+  bool slides(const Dimension& term) const {
+    if (product_.rows.empty() || !left_.has(term)) return false;
+    const int64_t stride = stride_of(left_, product_.rows.back());
+    return stride < stride_of(left_, term) * term.hint && stride_of(left_, term) < stride * product_.rows.back().hint;
+  }
+
+  void sort_dimensions() {
+    for (const Dimension& loop : contraction_.free) {
+      if (loop.variable != product_.columns.variable) (right_.has(loop) ? product_.batch : product_.rows).push_back(loop);
+    }
+    sort_by_stride(values_, product_.rows, left_);
+    Dimensions& terms = product_.terms;
+    sort_by_stride(values_, terms, left_);
+    if (product_.lanes == Lanes::AlongTerms) {
+      const auto is_dense = [&](const Dimension& term) { return left_.stride(term) == 1 && right_.stride(term) == 1; };
+      const auto dense = std::ranges::find_if(terms, is_dense);
+      std::rotate(dense, dense + 1, terms.end());
+    } else if (!is_depthwise() && terms.size() > 1 && slides(terms.back())) {
+      // Loads that several terms share would be kept in registers that the sums need.
+      std::swap(terms.back(), terms.end()[-2]);
+    }
+  }
+
+  /// Makes one loop of neighbours that everything walks as one.
+  void merge(Dimensions& loops) {
+    Epilogue& epilogue = product_.epilogue;
+    for (size_t inner = loops.size(); inner-- > 1;) {
+      const Dimension outer = loops[inner - 1];
+      Dimension& next = loops[inner];
+      const auto is_seamless = [&](const Polynomial& offset) {
+        return offset.coefficient(outer.variable) == offset.coefficient(next.variable) * next.extent;
+      };
+      if (!is_seamless(left_.at.offset) || !is_seamless(right_.at.offset) || !is_seamless(epilogue.store.offset) ||
+          !std::ranges::all_of(values_.survey(*epilogue.stage, epilogue.index, true).accesses, is_seamless, &Access::offset))
+        continue;
+      for (Polynomial* offset : {&left_.at.offset, &right_.at.offset, &epilogue.store.offset})
+        *offset = offset->without(outer.variable);
+      epilogue.index = with(epilogue.index, outer.variable, 0);
+      next = {next.variable, next.extent * outer.extent, next.hint * outer.hint, 1, next.bound * outer.bound};
+      loops.erase(loops.begin() + static_cast<ptrdiff_t>(inner) - 1);
+    }
+  }
+
+  /// `most` is the tallest tile, and one of fewer than `fewest` rows would leave the multipliers waiting.
+  void tile_rows(int most, int fewest) {
+    const Dimensions& rows = product_.rows;
+    if (rows.empty()) return;
+    const int64_t line = rows.back().hint;
+    product_.spans_lines = rows.size() > 1 && line < fewest * divide_up(line, most);
+    // Rows that are not evenly apart each need a register for their address.
+    const bool are_even = !product_.spans_lines && left_.stride(rows.back()).constant();
+    const int64_t length = product_.spans_lines ? count_of(rows).hint : line;
+    product_.tile_rows = static_cast<int>(even_piece(length, are_even ? most : std::min(most, kSums)));
+  }
+
+  void tile_dot_products() {
+    const int64_t columns = product_.columns.hint;
+    const bool is_flat = product_.rows.empty();
+    product_.panel = static_cast<int>(std::min<uint64_t>(is_flat ? kSums : kColumnsOfDotTile, std::bit_ceil<uint64_t>(columns)));
+    tile_rows(3 * machine_.vector_registers / 4 / kColumnsOfDotTile, 1);
+  }
+
+  void tile_columns() {
+    const int64_t columns = product_.columns.hint;
+    const int64_t rows = count_of(product_.rows).hint;
+    if (is_depthwise() && !product_.rows.empty()) {
+      // One vector of channels at a time leaves registers for a row of the filter.
+      product_.panel = static_cast<int>(std::min<uint64_t>(width_, std::bit_ceil<uint64_t>(columns)));
+      return tile_rows(machine_.vector_registers / 2, 2);
+    }
+    product_.panel = panel_for(machine_, element_, columns);
+    const int vectors = std::max(1, product_.panel / width_);
+    const int most = rows_for(machine_, element_, product_.panel);
+    tile_rows(most, std::min(3 * most / 4, (kSums + vectors) / vectors) + (vectors > 2 ? 2 : 0));
+    // With few rows, a tile is wider instead.
+    const int64_t more = std::bit_floor<uint64_t>(std::max<int64_t>(kSums / (rows * vectors), 1));
+    if (!choice_.packs) {
+      product_.panel = static_cast<int>(std::min<uint64_t>(product_.panel * more, std::bit_ceil<uint64_t>(columns)));
+    } else if (product_.columns.extent.constant()) {
+      product_.tile_panels = static_cast<int>(std::clamp<int64_t>(columns / product_.panel, 1, more));
+    }
+  }
+
+  int64_t tile_count() const {
+    const int64_t rows = count_of(product_.rows).hint;
+    const int64_t line = product_.rows.empty() || product_.spans_lines ? rows : product_.rows.back().hint;
+    return rows / line * divide_up(line, product_.tile_rows);
+  }
+
+  void block_for_caches() {
+    const int64_t tiles = tile_count();
+    const Count terms = count_of(product_.terms);
+    const int64_t strip = int64_t{product_.panel} * product_.tile_panels;
+    // Groups that lie side by side in a row are done while that is in the cache.
+    Dimensions outside;
+    Dimensions inside;
+    for (const Dimension& loop : product_.batch) {
+      const bool is_inside = !product_.rows.empty() && stride_of(left_, loop) < stride_of(left_, product_.rows.back());
+      (is_inside ? inside : outside).push_back(loop);
+    }
+    const int64_t right_bytes = bytes(terms.hint * product_.columns.hint * count_of(inside).hint);
+    const bool stays_near = right_bytes <= knob("K_NEAR", machine_.second_cache_bytes / 8) &&
+                            (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip);
+    Polynomial cost = (Polynomial(product_.tile_rows) + kRowsForReading) * (terms.exact + product_.epilogue.cost);
+    int64_t longest = kLongestChunk * (product_.lanes == Lanes::AlongTerms ? width_ : 1);
+    if (stays_near || is_depthwise()) {
+      product_.batch = outside;
+      product_.groups = inside;
+      cost = cost * product_.columns.extent * count_of(inside).exact;
+    } else {
+      if (tiles > 1 && product_.lanes == Lanes::AlongColumns)
+        longest = std::min(longest, knob("K_CHUNK", machine_.second_cache_bytes / 8) / bytes(strip));
+      // What the windows of neighbouring rows share counts once.
+      int64_t row = 1;
+      for (const Dimension& term : product_.terms) row *= slides(term) ? 1 : term.hint;
+      const int64_t fit = knob("K_BLOCK", machine_.second_cache_bytes / 2) / bytes(row * product_.tile_rows);
+      product_.block_tiles = even_piece(tiles, std::clamp<int64_t>(fit, knob("K_MINT", 8), knob("K_MAXT", 48)));
+      cost = cost * strip * product_.block_tiles;
+    }
+    const Dimension& first = product_.terms.front();
+    const int64_t turns = std::max<int64_t>(longest / (terms.hint / first.hint), 1);
+    if (!first.extent.constant()) {
+      product_.chunk = turns;
+    } else if (first.hint > turns) {
+      const int64_t unit = product_.terms.size() > 1 ? 1 : 4 * width_;
+      product_.chunk = divide_up(even_piece(first.hint, turns), unit) * unit;
+    }
+    if (choice_.packs && packs_.is_frozen(contraction_.sides[choice_.right], all_loops()) && product_.block_tiles > 0 &&
+        product_.tile_panels == 1 && tiles * product_.tile_rows <= knob("K_PFROWS", kMostRowsToPrefetch) && tiles >= knob("K_PFMIN", 2))
+      product_.prefetch = strip * (product_.chunk > 0 ? terms.hint / first.hint * product_.chunk : terms.hint);
+    if (values_.may_thread(count_of(contraction_.free).exact * (terms.exact + product_.epilogue.cost) * (tiles > 1 ? 1 : 1 + kRowsForReading)))
+      product_.threaded_cost = cost;
+  }
+
+  Dimensions all_loops() const {
+    Dimensions loops = contraction_.free;
+    loops.insert(loops.end(), contraction_.terms.begin(), contraction_.terms.end());
+    return loops;
+  }
+
+  void unroll() {
+    const Dimension& last = product_.terms.back();
+    if (product_.lanes == Lanes::AlongTerms || !last.extent.constant() || count_of(all_loops()).hint < kLeastUnrolledWork)
+      return;
+    if (is_depthwise()) {
+      const bool is_chunked = product_.chunk > 0 && product_.terms.size() == 1;
+      if (last.hint <= kWidestUnrolledWindow && !is_chunked) product_.unroll = static_cast<int>(last.hint);
+    } else if (!slides(last)) {
+      const int most = knob("K_UNROLL", machine_.vector_registers > 2 * kSums ? 2 : 4);
+      for (int turns = 2; turns <= most; ++turns) {
+        if (last.hint % turns == 0 && (product_.terms.size() > 1 || product_.chunk % turns == 0)) product_.unroll = turns;
+      }
+    }
+  }
+
+  void place_sums() {
+    const int64_t vectors = int64_t{product_.tile_rows} * product_.tile_panels;
+    const bool are_rows_exact = product_.tile_rows == 1 || product_.rows.back().extent.constant();
+    const bool is_exact = are_rows_exact && (!product_.spans_lines || count_of(product_.rows).exact.constant());
+    const bool is_dense = product_.epilogue.store.offset.coefficient(product_.columns.variable) == 1;
+    if (product_.chunk == 0 && product_.lanes == Lanes::AlongColumns && is_exact && (is_dense || vectors == 1) &&
+        (vectors == 1 || vectors * product_.epilogue.cost <= knob("K_INLINE", kCostliestInlineEpilogue)))
+      return;
+    const int64_t tiles = product_.chunk > 0 ? std::max<int64_t>(product_.block_tiles, 1) : 1;
+    product_.sums = values_.memory.add_private(element_, tiles * vectors * product_.panel);
+  }
+
+  Values& values_;
+  const Machine& machine_;
+  Packs& packs_;
+  const Contraction& contraction_;
+  const LaneChoice& choice_;
+  Side left_;
+  Side right_;
+  const Element element_;
+  const int width_;
+  Product product_;
+};
 
 }  // namespace
 
-std::optional<Matrix> Products::locate(const Node& operand) {
-  Index batch;
-  for (int d = 0; d + 2 < operand.rank(); ++d) {
-    batch.push_back(operand.shape[d]->equals(1) ? 0 : Polynomial::variable(variables::kBatch - d));
-  }
-  const Index index = matrix_index(batch, Polynomial::variable(kRow), Polynomial::variable(kColumn));
-  const std::vector<Access> accesses = values_.survey(operand, index, false).accesses;
-  if (accesses.size() != 1) return std::nullopt;
-  const Polynomial& offset = accesses[0].offset;
-  return Matrix{accesses[0].buffer,           offset.without(kRow).without(kColumn),
-                rows_of(operand)->polynomial, columns_of(operand)->polynomial,
-                offset.coefficient(kRow),     offset.coefficient(kColumn)};
-}
-
-void Products::plan(const Node& node) {
-  values_.memory.tick();
-  const int64_t rows = hint_of(rows_of(node));
-  const int64_t columns = hint_of(columns_of(node));
-  const int64_t terms = hint_of(columns_of(*node.operands[0]));
-  const int width = values_.machine.lanes_for(node.element);
-  const int registers = values_.machine.vector_registers;
-
-  // Enough independent sums to fill the multipliers, and as many as fit in the registers.
-  const bool is_flat = rows * 2 * kSums <= registers;
-  const int vectors = is_flat ? kSums : registers / kSums;
-  Product product{&node};
-  product.tile_columns = static_cast<int>(
-      std::min<uint64_t>(static_cast<uint64_t>(vectors) * width, std::bit_ceil<uint64_t>(columns)));
-  product.tile_rows = even_piece(rows, product.tile_columns <= width ? kSums : kRowsOfWideTile);
-
-  const std::optional<Matrix> left = locate(*node.operands[0]);
-  const std::optional<Matrix> right = locate(*node.operands[1]);
-  const bool can_dot =
-      left && right && left->column_stride == 1 && right->row_stride == 1 && terms >= kShortestDotProduct;
-  if (right && !(can_dot && columns < kFewestColumnsInLanes))
-    product.packed = pack(node, *right, product.tile_columns);
-  if (can_dot && !product.packed && (columns == 1 || right->column_stride != 1)) {
-    const int most_sums = registers / 2;
-    product.lanes = Product::Lanes::AlongTerms;
-    product.tile_rows = even_piece(rows, columns == 1 ? kSums : most_sums / kColumnsOfDotTile);
-    product.tile_columns = even_piece(columns, product.tile_rows == 1 ? kSums : kColumnsOfDotTile);
-  }
-  product.task_rows = product.tile_rows * kTilesInTask;
-  product.is_threaded = is_worth_threads(product);
-
-  values_.touch(node);
-  values_.touch(*node.operands[0]);
-  if (product.packed) {
-    values_.memory.touch(*product.packed);
-  } else {
-    values_.touch(*node.operands[1]);
-  }
-  steps_.push_back({product});
-  values_.memory.tick();
-}
-
-bool Products::is_worth_threads(const Product& product) const {
-  const Node& node = *product.node;
-  if (!std::ranges::all_of(node.shape, &Node::is_constant)) return true;
-  const int64_t rows = rows_of(node)->hint;
-  const int64_t tasks = divide_up(rows, product.task_rows) *
-                        divide_up(columns_of(node)->hint, product.tile_columns) *
-                        primitives::count_hint({node.shape.begin(), node.shape.end() - 2});
-  return tasks > 1 && values_.may_thread(cost_of_task(product, std::min(rows, product.task_rows)) * tasks);
-}
-
-/// The buffer of the right operand in panels, if it is worth packing.
-std::optional<int> Products::pack(const Node& product, const Matrix& matrix, int panel) {
-  const auto invariant = [&](const Polynomial& value) { return values_.is_invariant(value); };
-  // The only loop variables left in the offset are those of the batch.
-  const bool batched = std::ranges::any_of(
-      matrix.offset.terms(), [](const auto& term) { return !term.first.empty() && term.first[0] < 0; });
-  if (batched || panel == 1 || !invariant(matrix.rows) || !invariant(matrix.columns)) return std::nullopt;
-
-  const Node& source = values_.node(values_.stages.reads_through(*product.operands[1]).begin()->first);
-  const bool is_input = source.prim == Prim::Input && invariant(matrix.offset) &&
-                        invariant(matrix.row_stride) && invariant(matrix.column_stride);
-  const Polynomial description[] = {matrix.offset, matrix.rows, matrix.columns, matrix.row_stride,
-                                    matrix.column_stride};
-  const bool frozen =
-      is_input && source.as<primitives::payload::Input>().frozen &&
-      std::ranges::all_of(description, [](const Polynomial& value) { return value.constant().has_value(); });
-  if (const auto found = packed_inputs_.find({matrix, panel}); found != packed_inputs_.end())
-    return found->second;
-
-  const int64_t rows = values_.hint(matrix.rows);
-  const int64_t columns = values_.hint(matrix.columns);
-  if (frozen) {
-    const int word = schedule_.word_count++;
-    const kernel::Packing packing = {
-        info(product.element).bytes,        rows, columns, values_.hint(matrix.row_stride),
-        values_.hint(matrix.column_stride), panel};
-    schedule_.frozen_packs.push_back(
-        {source.as<primitives::payload::Input>().word, values_.hint(matrix.offset), packing, word});
-    return packed_inputs_[{matrix, panel}] = values_.memory.add(
-               {.element = product.element, .place = Buffer::Place::Argument, .word = word});
-  }
-  const bool reused = count_hint(product.shape) / std::max<int64_t>(columns, 1) >= kFewestRowsToPack ||
-                      (is_input && values_.stages.loop_depth(product) > 0);
-  // The rows of a panel of a larger matrix lie so far apart that they push each other out of the cache.
-  const int64_t largest_unpacked = values_.machine.second_cache_bytes / info(Element::Float32).bytes;
-  const bool serves_as_it_is =
-      matrix.column_stride == 1 &&
-      (rows * columns <= largest_unpacked || hint_of(rows_of(product)) < 4 * kFewestRowsToPack);
-  if (serves_as_it_is || rows * columns <= kLargestGatheredMatrix || !reused) return std::nullopt;
-
-  const Polynomial padded =
-      matrix.columns.constant() ? Polynomial(divide_up(columns, panel) * panel) : matrix.columns + panel;
-  const int packed =
-      values_.memory.add_temporary(product.element, matrix.rows * padded, rows * values_.hint(padded));
-  if (is_input && values_.stages.loop_depth(product) > 0) {
-    values_.memory.touch_from_start(packed);
-    first_packs_.push_back({matrix, panel, packed});
-    return packed_inputs_[{matrix, panel}] = packed;
-  }
-  values_.memory.touch(matrix.buffer);
-  values_.memory.touch(packed);
-  steps_.push_back({Pack{matrix, panel, packed}});
-  return packed;
+Product plan_product(Values& values, Packs& packs, const Contraction& contraction, const LaneChoice& choice) {
+  return Tiler(values, packs, contraction, choice).run();
 }
 
 }  // namespace rushlight::schedule

@@ -14,10 +14,4 @@ Element running_type(const Fold& fold, const Node& reduction) {
   return widens ? Element::Float64 : reduction.element;
 }
 
-Polynomial cost_of_task(const Product& product, const Polynomial& rows) {
-  // With few rows, the time goes in reading the right operand.
-  constexpr int64_t kRowsForReading = 3;
-  return (rows + kRowsForReading) * columns_of(*product.node->operands[0])->polynomial * product.tile_columns;
-}
-
 }  // namespace rushlight::schedule

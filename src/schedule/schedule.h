@@ -40,8 +40,12 @@ struct Buffer {
     Stack,
     /// Each task has a copy of its own, on its stack.
     PerTask,
+    /// Each thread has a copy of its own, at `offset` bytes in its workspace.
+    Workspace,
     /// In a slot of the arena.
     Arena,
+    /// At `offset` elements in the buffer `host`.
+    Inside,
   };
 
   Element element = Element::Float32;
@@ -50,6 +54,8 @@ struct Buffer {
   Polynomial count;
   int word = 0;
   const Node* node = nullptr;
+  int host = -1;
+  Polynomial offset;
 };
 
 /// Where the elements of a value are.
@@ -60,12 +66,10 @@ struct Layout {
   Polynomial offset_of(const Index& index) const;
 };
 
-/// A matrix in a frozen input that the caller packs once, and passes in a word of its own.
+/// A frozen input that the caller packs once, and passes in a word of its own.
 struct FrozenPack {
   int input_word = 0;
-  /// In elements.
-  int64_t offset = 0;
-  kernel::Packing packing{};
+  kernel::Packing packing;
   int word = 0;
 };
 
@@ -78,6 +82,8 @@ struct Dimension {
   /// The extent in the call that was lowered.
   int64_t hint = 0;
   int lanes = 1;
+  /// Of a contraction's: an invariant that the extent never exceeds.
+  Polynomial bound;
 };
 using Dimensions = std::vector<Dimension>;
 
@@ -150,43 +156,157 @@ struct Nest {
   std::vector<Run> runs;
 };
 
-/// A matrix in a buffer.
-struct Matrix {
+/// Elements of a buffer, at an offset that has the variables of loops in it.
+struct Operand {
   int buffer = -1;
   Polynomial offset;
-  Polynomial rows;
-  Polynomial columns;
-  Polynomial row_stride;
-  Polynomial column_stride;
-
-  auto operator<=>(const Matrix&) const = default;
 };
 
-/// Copies a matrix into a buffer, in panels of this many columns.
+/// Copies an operand of a product into panels of columns, padded with zeros. Its offsets have
+/// variables::kPanel and variables::kLane in place of the variable of the columns.
 struct Pack {
-  Matrix matrix;
-  int panel = 0;
-  int buffer = -1;
+  /// Of an element.
+  static constexpr int64_t kCost = 12;
+
+  Operand from;
+  Operand to;
+  Dimensions outer;
+  Dimension columns;
+  Dimensions terms;
+  int panel = 1;
+  bool is_threaded = false;
 };
 
-/// A matrix product (GEMM), in tiles that stay in registers.
+/// The pointwise work that is done on each sum of a contraction before it is stored.
+struct Epilogue {
+  /// The value that is stored, which may be the contraction itself.
+  const Node* stage = nullptr;
+  Index index;
+  Operand store;
+  int64_t cost = 0;
+};
+
+/// A contraction, as a matrix product (GEMM) in tiles that stay in registers. The columns are one free dimension
+/// of the right operand's, and the rows are all those that it lacks.
 struct Product {
   enum class Lanes : uint8_t {
-    /// Each term multiplies a vector of columns by a scalar from each row.
+    /// Each term multiplies a vector of columns by a scalar from each row. Where the left operand has the
+    /// columns too, as in a depthwise convolution, that is a vector as well.
     AlongColumns,
     /// Dot products, which suit a Linear's weight as it is stored.
     AlongTerms,
   };
 
   const Node* node = nullptr;
+  /// As in a Pack, their offsets have the variables of a panel and a lane.
+  Operand left;
+  Operand right;
+  Epilogue epilogue;
+
+  /// The other free dimensions: those that are gone through outside the rows, and inside each tile of them.
+  Dimensions batch;
+  Dimensions groups;
+  Dimensions rows;
+  Dimension columns;
+  Dimensions terms;
+
   Lanes lanes = Lanes::AlongColumns;
+  int panel = 1;
+  int tile_rows = 1;
+  int tile_panels = 1;
+  /// Whether a tile may run on from one line of the last of `rows` into the next.
+  bool spans_lines = false;
+  /// How many turns of the last of `terms` are written out.
+  int unroll = 1;
+
+  /// An item of work takes so many tiles down one panel, which stays in the cache meanwhile. With 0, it takes
+  /// one tile through all the panels.
+  int64_t block_tiles = 0;
+  /// If not 0, the first of `terms` is summed in chunks of so many turns.
+  int64_t chunk = 0;
+  /// The buffer for an item's sums, where they are not done with in registers.
+  std::optional<int> sums;
+  /// If not 0, the right operand is read in order, and what lies so many elements ahead is fetched early.
+  int64_t prefetch = 0;
+  /// Of an item. Empty for one thread.
+  std::optional<Polynomial> threaded_cost;
+};
+
+/// A 3x3 convolution by Winograd's F(4x4, 3x3). Patches of 6x6 pixels and the filters are each transformed to 36
+/// planes, which are multiplied as matrices, and transformed back.
+struct Winograd {
+  static constexpr int kOutputs = 4;
+  static constexpr int kInputs = 6;
+  static constexpr int kPlanes = kInputs * kInputs;
+
+  /// A buffer with a matrix for each plane.
+  struct Planes {
+    int buffer = -1;
+    int64_t stride = 0;
+  };
+
+  const Node* node = nullptr;
+  /// Those of the window's corner. The filters are in panels of `panel`.
+  Operand image;
+  Operand filters;
+  Epilogue epilogue;
+  Dimensions batch;
+  Dimension height;
+  Dimension width;
+  /// The variables of the filters' rows and columns.
+  std::array<int, 2> taps{};
+  Dimension channels;
+  Dimension columns;
+  int panel = 1;
+
+  /// Of a tile of the products.
   int tile_rows = 1;
   int tile_columns = 1;
-  /// A task takes this many rows down one panel, which stays in the cache meanwhile.
-  int64_t task_rows = 1;
-  bool is_threaded = false;
-  /// The buffer that has the right operand in panels, if it is packed.
-  std::optional<int> packed;
+  int64_t block_patches = 1;
+  /// It divides the channels.
+  int64_t chunk = 1;
+  /// The smaller side is transformed once, for all threads. Each makes its own part of the other as it goes.
+  bool shares_filters = false;
+  Planes patch_planes;
+  Planes filter_planes;
+  Planes sum_planes;
+  /// For a patch whose columns have been transformed, and whose rows have not.
+  int halfway = -1;
+  /// Set where a result is not finite, as the transforms would spread that to its neighbours.
+  int flag = -1;
+};
+
+/// An Attend, by blocks of rows and of keys with a running softmax, so that the scores are never stored.
+struct Attention {
+  /// The contraction under the scores, where it is done here too.
+  struct Scores {
+    Operand queries;
+    Operand keys;
+    Dimension depth;
+    int panel = 1;
+    int tile_rows = 1;
+  };
+
+  const Node* node = nullptr;
+  std::optional<Scores> scores;
+  Operand values;
+  Operand store;
+  /// Of the scores.
+  Index index;
+  Dimensions batch;
+  Dimension rows;
+  Dimension keys;
+  Dimension columns;
+  int panel = 1;
+  int tile_rows = 1;
+  int64_t block_rows = 1;
+  int64_t block_keys = 1;
+
+  /// A block's scores, its sums of values, and for each row a peak, a total and a scale.
+  int weights = -1;
+  int64_t weight_stride = 0;
+  int sums = -1;
+  int statistics = -1;
 };
 
 /// Takes the value of a Scatter into its buffer, which holds the base by now.
@@ -211,7 +331,7 @@ struct Control {
 };
 
 struct Step {
-  std::variant<Scalar, Nest, Pack, Product, Scatter, Control> work;
+  std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, Scatter, Control> work;
 };
 
 struct Schedule {
@@ -224,6 +344,8 @@ struct Schedule {
   std::vector<Buffer> buffers;
   /// The buffers that take turns in each stretch of the arena.
   std::vector<std::vector<int>> slots;
+  /// Of each thread.
+  int64_t workspace_bytes = 0;
 
   std::vector<FrozenPack> frozen_packs;
   /// The program's words, and one for each of those.
@@ -233,8 +355,6 @@ struct Schedule {
 
 /// The type in which a fold keeps the running value of a reduction.
 Element running_type(const Fold& fold, const Node& reduction);
-/// For a task of `rows` rows of a product.
-Polynomial cost_of_task(const Product& product, const Polynomial& rows);
 
 /// For reading, with the names that the program's text gives its values.
 std::string print(const Schedule& schedule);

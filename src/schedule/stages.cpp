@@ -23,16 +23,14 @@ bool is_edge(const Node& node) {
 bool can_inline(const Node& node) {
   if (node.prim == Prim::Reshape) {
     const Node& source = *node.operands[0];
-    return source.prim == Prim::MatMul ||
-           (source.prim == Prim::Input && is_row_major(source.shape, strides_of(source)));
+    return source.prim == Prim::Input && is_row_major(source.shape, strides_of(source));
   }
   return is_pointwise(node.prim) || node.prim == Prim::Iota || info(node.prim).family == Family::Movement;
 }
 
 bool stretches(const Node& view) {
   for (int k = 0; k < view.rank(); ++k) {
-    const auto ignores = [&](const primitives::IndexRow& row) { return row.steps[k]->equals(0); };
-    if (!view.shape[k]->equals(1) && std::ranges::all_of(map_of(view), ignores)) return true;
+    if (!view.shape[k]->equals(1) && !uses_dimension(map_of(view), k)) return true;
   }
   return false;
 }
@@ -61,6 +59,11 @@ Stages::Stages(const primitives::Program& program) : facts_(program.nodes.size()
     if (node->prim == Prim::Input) facts_[node->id].home = Home::Memory;
   }
   survey(program.main, 0);
+  chains_ = find_chains(order_, facts_.size());
+  for (const auto& [id, chain] : chains_) {
+    for (const Node* member : chain.inside) facts_[member->id].is_in_chain = true;
+  }
+  for (const Node* node : order_) weigh(*node);
   expose_commits();
   // A node's users come after it, so going backwards each is decided with all that they ask of it.
   for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
@@ -90,15 +93,6 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
     facts.position = static_cast<int>(order_.size());
     facts.loop_depth = loop_depth;
     order_.push_back(node);
-    if (can_inline(*node) && !node->is_single()) {
-      facts.cost = info(node->prim).cost;
-      for (const Node* operand : node->operands) {
-        facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
-        facts.chain = std::max(facts.chain, facts_[operand->id].chain + info(node->prim).cost + kLink);
-      }
-      facts.must_store = facts.chain >= kLongestChain && is_pointwise(node->prim);
-      if (facts.must_store) facts.chain = 0;
-    }
     if (node->prim == Prim::Update || node->prim == Prim::Scatter)
       facts_[node->operands[0]->id].overwrites.push_back(facts.position);
     const auto* control = node->find<primitives::payload::Control>();
@@ -110,6 +104,19 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
       facts_[receiver->id].home = receiver->is_single() ? Home::Register : Home::Memory;
     survey(*control->body, loop_depth + (is_loop ? 1 : 0));
   }
+}
+
+void Stages::weigh(const Node& node) {
+  Facts& facts = facts_[node.id];
+  facts.must_store = chains_.contains(node.id);
+  if (facts.must_store || !can_inline(node) || node.is_single()) return;
+  facts.cost = info(node.prim).cost;
+  for (const Node* operand : node.operands) {
+    facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
+    facts.chain = std::max(facts.chain, facts_[operand->id].chain + info(node.prim).cost + kLink);
+  }
+  facts.must_store = facts.chain >= kLongestChain && is_pointwise(node.prim);
+  if (facts.must_store) facts.chain = 0;
 }
 
 /// A value that reads an input must be stored before that input is written, unless each element is
@@ -134,6 +141,7 @@ void Stages::expose_commits() {
 
 Home Stages::choose(const Node& node) const {
   const Facts& facts = facts_[node.id];
+  if (facts.is_in_chain) return Home::Inline;
   if (!can_inline(node)) {
     const bool stored =
         info(node.prim).family == Family::Whole || node.prim == Prim::Reshape || node.prim == Prim::Output;
@@ -142,6 +150,7 @@ Home Stages::choose(const Node& node) const {
   if (node.is_single()) return Home::Register;
   if (facts.must_store) return Home::Memory;
   if (node.prim == Prim::View) {
+    if (facts.must_multiply && node.operands[0]->is_single()) return Home::Memory;
     // Copying a slice now is cheaper than keeping all that it is a slice of from being updated in place.
     const auto outlives = [&](int position) {
       return facts.position < position && position <= facts.last_use;
@@ -171,7 +180,9 @@ void Stages::pass_down(const Node& node) {
                         (node.prim == Prim::View && stretches(node));
     operand.last_use = std::max(operand.last_use, fused ? own.last_use : own.position);
     operand.must_store |= is_edge(node);
-    operand.must_address |= node.prim == Prim::MatMul || (node.prim == Prim::Gather && i == 0) ||
+    const bool multiplies = node.prim == Prim::Contract || (node.prim == Prim::Attend && i == 1);
+    operand.must_multiply |= multiplies;
+    operand.must_address |= multiplies || (node.prim == Prim::Gather && i == 0) ||
                             (node.prim == Prim::Scatter && i == 1 && operand.cost > kCheap) ||
                             (node.prim == Prim::View && fused && own.must_address);
   }

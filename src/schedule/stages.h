@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "schedule/epilogues.h"
 #include "schedule/schedule.h"
 
 namespace rushlight::schedule {
@@ -25,6 +26,11 @@ class Stages {
   /// The nodes that are not inline and read this one's buffer.
   const std::vector<const Node*>& readers(const Node& node) const { return facts_[node.id].readers; }
   int loop_depth(const Node& node) const { return facts_[node.id].loop_depth; }
+  /// The contraction that is computed along with this stage, or null.
+  const Chain* chain_of(const Node& stage) const {
+    const auto found = chains_.find(stage.id);
+    return found != chains_.end() ? &found->second : nullptr;
+  }
 
  private:
   /// How a value depends on an input that the program overwrites.
@@ -41,6 +47,8 @@ class Stages {
     /// The longest chain of such nodes that ends in it.
     int chain = 0;
     Exposure exposure = Exposure::None;
+    /// It is computed only for the stage of a Chain.
+    bool is_in_chain = false;
     /// Where its buffer could be overwritten, if nothing read it later.
     std::vector<int> overwrites;
 
@@ -52,16 +60,20 @@ class Stages {
     bool must_store = false;
     /// It, or what it is a view of, must be stored.
     bool must_address = false;
+    /// A product reads it, and cannot read a register.
+    bool must_multiply = false;
     int last_use = 0;
   };
 
   void survey(const primitives::Body& body, int loop_depth);
+  void weigh(const Node& node);
   void expose_commits();
   Home choose(const Node& node) const;
   void pass_down(const Node& node);
 
   std::vector<Facts> facts_;
   std::vector<const Node*> order_;
+  std::map<int, Chain> chains_;
 };
 
 }  // namespace rushlight::schedule

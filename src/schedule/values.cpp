@@ -16,7 +16,9 @@ Values::Values(const primitives::Program& program, Schedule& schedule)
       stages(program),
       memory(schedule),
       schedule_(schedule),
-      leaders_(coalesce_buffers(program, stages)) {
+      leaders_(coalesce_buffers(program, stages)),
+      guests_(find_guests(program, stages, leaders_)) {
+  for (const auto& [id, guest] : guests_) lodged_.emplace(guest.host->id, guest.operand);
   for (size_t id = 0; id < leaders_.size(); ++id) {
     if (std::cmp_not_equal(leaders_[id], id)) shared_.insert(leaders_[id]);
   }
@@ -42,10 +44,37 @@ Layout Values::new_layout(const Node& like, std::vector<int> order) {
   return layout;
 }
 
+Layout Values::layout_in_host(const Node& node, const Guest& guest, const std::vector<int>& order) {
+  std::vector<int> own = order;
+  for (int d = 0; order.empty() && d < node.rank(); ++d) own.push_back(d);
+  const Layout& host = layout_of(*guest.host, order_in_host(guest.place, own));
+  Polynomial offset = host.offset_of(guest.place);
+  Layout layout;
+  for (int d = 0; d < node.rank(); ++d) {
+    layout.strides.push_back(offset.coefficient(variables::kKept - d));
+    offset = offset.without(variables::kKept - d);
+  }
+  layout.buffer = memory.add_inside(host.buffer, offset);
+  return layout;
+}
+
 Layout& Values::layout_of(const Node& node, const std::vector<int>& order) {
-  if (!layouts_.contains(leaders_[node.id]))
-    layouts_[leaders_[node.id]] = new_layout(node, owns_buffer(node) ? order : std::vector<int>{});
-  return layouts_.at(leaders_[node.id]);
+  const int leader = leaders_[node.id];
+  if (layouts_.contains(leader)) return layouts_.at(leader);
+  if (const auto guest = guests_.find(node.id); guest != guests_.end())
+    return layouts_[leader] = layout_in_host(node, guest->second, order);
+  return layouts_[leader] = new_layout(node, owns_buffer(node) ? order : std::vector<int>{});
+}
+
+bool Values::is_free(const Node& node) const {
+  if (layouts_.contains(leaders_[node.id]) || !owns_buffer(node)) return false;
+  const auto guest = guests_.find(node.id);
+  return guest == guests_.end() || is_free(*guest->second.host);
+}
+
+Operand Values::locate(const Node& node, const Index& index) {
+  const Access access = survey(node, index, false).accesses.at(0);
+  return {access.buffer, access.offset};
 }
 
 Survey Values::survey(const Node& node, const Index& index, bool computing) {
@@ -70,6 +99,8 @@ void Values::survey_use(const Node& node, const Index& index, Survey& survey, Se
 }
 
 void Values::survey_operands(const Node& node, const Index& index, Survey& survey, Seen& seen) {
+  // Its step gives the sum.
+  if (node.prim == Prim::Contract) return;
   survey.cost += info(node.prim).cost;
   if (node.prim == Prim::Iota) return survey.accesses.push_back({.offset = index[0]});
   const Node& source = *node.operands[0];

@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "schedule/hosts.h"
 #include "schedule/memory_plan.h"
-#include "schedule/stages.h"
 
 namespace rushlight::schedule {
 
@@ -41,7 +41,13 @@ class Values {
   bool owns_buffer(const Node& node) const {
     return node.prim != Prim::Output && !shared_.contains(leaders_[node.id]);
   }
+  /// Whether `layout_of` would still take an order for it.
+  bool is_free(const Node& node) const;
+  /// Whether this operand of a Concat or a Reshape is in its place already.
+  bool is_lodged(const Node& host, size_t operand) const { return lodged_.contains({host.id, operand}); }
 
+  /// Where an element is of a value that has an address.
+  Operand locate(const Node& node, const Index& index);
   /// For the element of `node` at `index`. With `computing` it is made from its operands wherever it lives.
   Survey survey(const Node& node, const Index& index, bool computing);
   /// Tells the memory plan that all which a use of `node` reads is needed now.
@@ -63,12 +69,15 @@ class Values {
 
  private:
   using Seen = std::set<std::pair<int, Index>>;
+  Layout layout_in_host(const Node& node, const Guest& guest, const std::vector<int>& order);
   void survey_use(const Node& node, const Index& index, Survey& survey, Seen& seen);
   void survey_operands(const Node& node, const Index& index, Survey& survey, Seen& seen);
 
   Schedule& schedule_;
   const std::vector<int> leaders_;
   std::set<int> shared_;
+  const std::map<int, Guest> guests_;
+  std::set<std::pair<int, size_t>> lodged_;
   /// By leader.
   std::map<int, Layout> layouts_;
 };

@@ -60,6 +60,7 @@ class Emitter {
   /// The kernel, or a task inside it.
   struct Function {
     llvm::Function* code = nullptr;
+    bool is_task = false;
     /// What a task takes from the kernel, in the order of its environment, and its own copies.
     std::vector<Value*> captured;
     std::map<Value*, Value*> copies;
@@ -133,9 +134,16 @@ class Emitter {
     return lanes > 1 && !value->getType()->isVectorTy() ? ir_.CreateVectorSplat(lanes, value) : value;
   }
 
+  Value* workspace() {
+    if (function_.is_task) return function_.code->getArg(3);
+    return ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateConstGEP1_64(ir_.getInt8Ty(), function_.code->getArg(1),
+                                                                 offsetof(kernel::Caller, workspace)));
+  }
+
   Value* base_of(int64_t index) {
     const loops::Buffer& buffer = routine_.buffers[index];
     if (buffer.place == Place::Address) return ir_.CreateIntToPtr(get(buffer.address), ir_.getPtrTy());
+    if (buffer.place == Place::Workspace) return ir_.CreateConstGEP1_64(ir_.getInt8Ty(), workspace(), buffer.offset);
     if (buffer.place != Place::PerTask) return capture(own_memory_[index]);
     Value*& own = function_.buffers[index];
     if (own == nullptr) own = allocate(buffer);
@@ -172,6 +180,8 @@ class Emitter {
       case Opcode::Load:
       case Opcode::Store:
         return access(instruction);
+      case Opcode::Prefetch:
+        return prefetch(ir_, routine_.buffers[instruction.word].element, base_of(instruction.word), get(operands[0]));
       case Opcode::Address:
         return ir_.CreatePtrToInt(base_of(instruction.word), ir_.getInt64Ty());
       case Opcode::Declare: {
@@ -431,8 +441,9 @@ class Emitter {
     BasicBlock* here = ir_.GetInsertBlock();
     Function kernel = std::move(function_);
     llvm::Type* word = ir_.getInt64Ty();
-    begin_function(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word}, false),
+    begin_function(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word, ir_.getPtrTy()}, false),
                    llvm::Function::InternalLinkage, "task");
+    function_.is_task = true;
     emit_body(instruction.body);
     ir_.CreateRetVoid();
     const Function task = std::exchange(function_, std::move(kernel));
@@ -440,7 +451,7 @@ class Emitter {
     ir_.SetInsertPoint(here);
     Value* environment = array_of(task.captured);
     Value* is_small = ir_.CreateICmpSLE(count, grain);
-    when(is_small, [&] { ir_.CreateCall(task.code, {environment, ir_.getInt64(0), count}); });
+    when(is_small, [&] { ir_.CreateCall(task.code, {environment, ir_.getInt64(0), count, workspace()}); });
     when(ir_.CreateNot(is_small), [&] {
       serve(kernel::Service::Parallel,
             {ir_.CreatePtrToInt(task.code, word), ir_.CreatePtrToInt(environment, word), count, grain});

@@ -18,9 +18,9 @@ inline constexpr int kVectorBytes[] = {16, 32, 64};
 constexpr schedule::Machine machine_with(Vectors vectors) {
   return {.vector_bytes = kVectorBytes[static_cast<int>(vectors)],
           .vector_registers = vectors == Vectors::Avx512 ? 32 : 16,
-          .thread_cost = 400'000,
+          .thread_cost = 32'000,
           .first_cache_bytes = 32 << 10,
-          .second_cache_bytes = 256 << 10,
+          .second_cache_bytes = vectors == Vectors::Avx512 ? 1 << 20 : 512 << 10,
           .stack_bytes = 32 << 10};
 }
 

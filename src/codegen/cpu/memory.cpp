@@ -46,10 +46,11 @@ Value* transfer(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, Va
   Value* steps = ir.CreateMul(
       lane_numbers(ir.getInt64Ty(), lanes),
       access.stride->getType()->isVectorTy() ? access.stride : ir.CreateVectorSplat(lanes, access.stride));
-  if (stride != 0 && access.mask == nullptr && lanes <= kMostScalarisedLanes) {
+  const bool is_even = !address->getType()->isVectorTy() && !access.stride->getType()->isVectorTy();
+  if (is_even && access.mask == nullptr && lanes <= kMostScalarisedLanes) {
     Value* result = llvm::PoisonValue::get(whole);
     for (int lane = 0; lane < lanes; ++lane) {
-      Value* place = ir.CreateGEP(element, address, ir.getInt64(lane * stride));
+      Value* place = ir.CreateGEP(element, address, ir.CreateMul(access.stride, ir.getInt64(lane)));
       Value* item = contiguous(element, place,
                                value != nullptr ? ir.CreateExtractElement(value, lane) : nullptr, nullptr);
       if (value == nullptr) result = ir.CreateInsertElement(result, item, lane);
@@ -80,6 +81,14 @@ Value* store(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, Value
     return transfer(ir, vectors, access, ir.CreateZExtOrBitCast(value, stored));
   Value* bits = ir.CreateBitCast(value, type_of(ir.getContext(), Element::Int32, access.lanes));
   return transfer(ir, vectors, access, ir.CreateTrunc(ir.CreateLShr(bits, 16), stored));
+}
+
+Value* prefetch(llvm::IRBuilder<>& ir, Element element, Value* base, Value* offset) {
+  constexpr int kSecondCache = 2;
+  Value* address = ir.CreateGEP(type_in_memory(ir.getContext(), element, 1), base, offset);
+  // For reading, and of data.
+  return ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
+                            {address, ir.getInt32(0), ir.getInt32(kSecondCache), ir.getInt32(1)});
 }
 
 llvm::Type* type_in_memory(llvm::LLVMContext& context, Element element, int lanes) {

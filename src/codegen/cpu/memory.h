@@ -21,6 +21,7 @@ struct Access {
 
 llvm::Value* load(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access);
 llvm::Value* store(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, llvm::Value* value);
+llvm::Value* prefetch(llvm::IRBuilder<>& ir, Element element, llvm::Value* base, llvm::Value* offset);
 
 llvm::Type* type_in_memory(llvm::LLVMContext& context, Element element, int lanes);
 /// 0, 1, 2...

@@ -1,75 +1,112 @@
-// Short attention, as two products around a softmax.
+// Scaled dot-product attention.
 
 #include <cmath>
 
-#include "lowering/rules/rule.h"
+#include "lowering/rules/products.h"
 
 namespace rushlight::lowering {
 namespace {
 
-constexpr const char* kLeftToLibrary = "this form of attention is left to the library";
+/// With fewer queries, as in decoding, packing the keys costs more than storing the scores.
+constexpr int64_t kFewestQueries = 4;
 
-/// The library never holds all the scores at once, which wins when they would leave the caches.
-constexpr int64_t kMostScores = 1 << 18;
-
-/// The scores with the mask taken in.
-Node* masked(const Call& call, Node* scores) {
-  Builder& b = call.b;
-  const Tensor& mask = *call.tensor("attn_mask");
-  require((mask.rank() == 2 || mask.rank() == 4) && !call.flag("is_causal"), kLeftToLibrary);
-  Node* bias = call.read("attn_mask");
-  if (mask.element == Element::Bool) bias = b.where(bias, b.like(scores, 0), b.like(scores, -INFINITY));
-  require(bias->element == scores->element && !bias->is_tracked(), kLeftToLibrary);
-  return b.add(scores, call.tracer.stretch(bias, scores->shape));
+/// As two products around a softmax.
+Node* attend_by_parts(Builder& b, Node* scores, Node* values, bool causal) {
+  const Shape shape = scores->shape;
+  const int last = scores->rank() - 1;
+  const std::vector<int> rows = row_major_order(last);
+  Node* never = b.like(scores, -INFINITY);
+  const auto position = [&](int d) { return b.spread(b.iota(shape[d]), shape, {d}); };
+  if (causal) scores = b.where(b.le(position(last), position(last - 1)), scores, never);
+  Node* peak = b.reduce(Prim::Max, scores, {last});
+  peak = b.where(b.eq(peak, never), b.like(peak, 0), peak);
+  Node* weights = b.apply(Prim::Exp, {b.sub(scores, b.spread(peak, shape, rows))});
+  Node* total = b.reduce(Prim::Add, weights, {last});
+  Node* share = b.div(b.like(total, 1), b.where(b.eq(total, b.like(total, 0)), b.like(total, 1), total));
+  Node* mixed = b.matmul(weights, values);
+  return b.mul(mixed, b.spread(share, mixed->shape, rows));
 }
 
-/// The forms for which eager takes its fused kernel, whose result is laid out like the query.
+/// What the mask adds to scores of this shape.
+Node* bias_of(const Call& call, const Shape& shape, Element element) {
+  Builder& b = call.b;
+  require(call.tensor("attn_mask")->rank() >= 2 && !call.flag("is_causal"), kUnknownForm);
+  Node* bias = call.read("attn_mask");
+  if (bias->element == Element::Bool)
+    bias = b.where(bias, b.constant(element, 0), b.cast(b.real(-INFINITY), element));
+  require(bias->element == element && !bias->is_tracked(), kUnknownForm);
+  return call.tracer.stretch(bias, shape);
+}
+
+/// Whether eager takes its fused kernel, whose result is laid out like the query. The other's is contiguous.
+bool is_fused_in_eager(const Call& call) {
+  Builder& b = call.b;
+  const Tensor& query = *call.tensor("query");
+  if (query.rank() != 4 || !b.decide(b.eq(query.shape[3], call.tensor("value")->shape[3]))) return false;
+  for (const std::string_view name : {"query", "key", "value"}) {
+    require(!call.tensor(name)->loose, "its layout depends on the path taken");
+    if (!b.decide(b.eq(call.tensor(name)->strides[3], b.integer(1)))) return false;
+  }
+  return !call.has("attn_mask") || call.tensor("attn_mask")->rank() != 3;
+}
+
 Operand attention(const Call& call) {
   Builder& b = call.b;
   Tracer& tracer = call.tracer;
-  Nodes parts;
-  for (const std::string_view name : {"query", "key", "value"}) {
-    const Tensor& tensor = *call.tensor(name);
-    require(tensor.rank() == 4 && !tensor.loose && b.decide(b.eq(tensor.strides[3], b.integer(1))),
-            kLeftToLibrary);
-    parts.push_back(call.read_floats(name));
-    require(tensor.element == parts[0]->element && tensor.element != Element::BFloat16 &&
-                !parts.back()->is_tracked(),
-            kLeftToLibrary);
-    for (int d : {0, 1, 3}) tracer.unify(tensor.shape[d], parts[0]->shape[d]);
+  Node* queries = call.read_floats("query");
+  Node* keys = call.read_floats("key");
+  Node* values = call.read_floats("value");
+  const int rank = queries->rank();
+  const int heads = rank - 3;
+  for (const Node* part : {queries, keys, values}) {
+    require(rank >= 3 && part->rank() == rank && part->element == queries->element && part->element != Element::BFloat16,
+            kUnknownForm);
+    require(!part->is_tracked(), "its derivative is not decomposed");
+    for (int d = 0; d < heads; ++d) tracer.unify(part->shape[d], queries->shape[d]);
   }
-  Node* queries = parts[0];
-  tracer.unify(parts[1]->shape[2], parts[2]->shape[2]);
+  tracer.unify(keys->shape.back(), queries->shape.back());
+  for (int d : {heads, heads + 1}) tracer.unify(keys->shape[d], values->shape[d]);
   require(b.decide(b.eq(call.number("dropout_p", b.real(0), 0), b.real(0))), "it draws random numbers");
+  Shape shape = queries->shape;
+  shape.back() = keys->shape[rank - 2];
+  Node* bias = call.has("attn_mask") ? bias_of(call, shape, queries->element) : nullptr;
+  shape.back() = values->shape.back();
 
-  Node* scores = b.matmul(queries, b.transpose(parts[1]));
-  const Shape shape = scores->shape;
-  Shape bounds;
-  for (Node* size : shape) bounds.push_back(bound_of(size));
-  require(b.decide(b.le(b.product(bounds), b.integer(kMostScores))), "long attention is left to the library");
-  Node* width = b.cast(queries->shape[3], Element::Float64);
-  Node* scale =
-      call.has("scale") ? call.number("scale", width, 0) : b.div(b.real(1), b.apply(Prim::Sqrt, {width}));
-  scores = b.mul(scores, b.cast(scale, scores->element));
-  Node* never = b.like(scores, -INFINITY);
-  if (call.has("attn_mask")) {
-    scores = masked(call, scores);
-  } else if (call.flag("is_causal")) {
-    const auto position = [&](int d) { return b.spread(b.iota(shape[d]), shape, {d}); };
-    scores = b.where(b.le(position(3), position(2)), scores, never);
+  if (!b.decide(b.eq(queries->shape[heads], keys->shape[heads]))) {
+    // The heads of a group share their keys and values.
+    require(call.flag("enable_gqa"), kUnknownForm);
+    const Shape groups = {keys->shape[heads], tracer.settle(b.exact_quotient(shape[heads], keys->shape[heads]))};
+    tracer.unify(b.product(groups), shape[heads]);
+    const auto grouped = [&](const Node* x) {
+      Shape sizes = x->shape;
+      sizes.insert(sizes.erase(sizes.begin() + heads), groups.begin(), groups.end());
+      return sizes;
+    };
+    std::vector<int> axes = row_major_order(rank + 1);
+    axes.erase(axes.begin() + heads + 1);
+    queries = b.reshape(queries, grouped(queries));
+    keys = b.spread(keys, grouped(keys), axes);
+    values = b.spread(values, grouped(values), axes);
+    if (bias != nullptr) bias = b.reshape(bias, grouped(bias));
   }
-
-  // A row that is wholly masked gives zeros.
-  Node* peak = b.reduce(Prim::Max, scores, {3});
-  peak = b.where(b.eq(peak, never), b.like(peak, 0), peak);
-  Node* weights = b.apply(Prim::Exp, {b.sub(scores, b.spread(peak, shape, {0, 1, 2}))});
-  Node* total = b.reduce(Prim::Add, weights, {3});
-  Node* share = b.div(b.like(total, 1), b.where(b.eq(total, b.like(total, 0)), b.like(total, 1), total));
-  Node* mixed = b.matmul(weights, parts[2]);
-  return call.result_like(b.mul(mixed, b.spread(share, mixed->shape, {0, 1, 2})));
+  Node* depth = b.cast(queries->shape.back(), Element::Float64);
+  Node* scale = call.has("scale") ? call.number("scale", depth, 0) : b.div(b.real(1), b.apply(Prim::Sqrt, {depth}));
+  Node* scores = b.mul(b.matmul(queries, b.transpose(keys)), b.cast(scale, queries->element));
+  Node* mixed = b.reshape(attend(b, bias != nullptr ? b.add(scores, bias) : scores, values, call.flag("is_causal")), shape);
+  return is_fused_in_eager(call) ? call.result_like(mixed) : call.result(mixed);
 }
 
 }  // namespace
+
+Node* attend(Builder& b, Node* scores, Node* values, bool causal) {
+  if (scores->shape.back()->equals(1) ||
+      b.decide(b.lt(bound_of(scores->shape[scores->rank() - 2]), b.integer(kFewestQueries))))
+    return attend_by_parts(b, scores, values, causal);
+  // A block's sums have a fixed size.
+  Shape shape = values->shape;
+  shape.back() = b.integer(b.fix(shape.back()));
+  return b.attend(scores, b.view(values, shape, b.identity_map(values->rank())), causal);
+}
 
 Rules attention_rules() {
   return {

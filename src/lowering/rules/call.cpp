@@ -52,6 +52,19 @@ Nodes Call::integers(std::string_view name) const {
   return values;
 }
 
+std::vector<int64_t> Call::per_dimension(std::string_view name, int count, std::vector<int64_t> otherwise) const {
+  // Larger ones could overflow in the sums that they go into.
+  constexpr int64_t kLargest = int64_t{1} << 24;
+  std::vector<int64_t> values;
+  for (Node* value : has(name) ? integers(name) : Nodes()) values.push_back(b.fix(value));
+  if (!has(name)) values = std::move(otherwise);
+  if (values.size() == 1) values.resize(count, values[0]);
+  require(std::ssize(values) == count &&
+              std::ranges::all_of(values, [](int64_t value) { return value >= 0 && value <= kLargest; }),
+          kUnknownForm);
+  return values;
+}
+
 Node* Call::number(std::string_view name, const Node* like, double otherwise) const {
   if (!has(name)) return b.like(like, otherwise);
   require((*this)[name].kind == Kind::Int || ((*this)[name].kind == Kind::Float && is_float(like->element)),

@@ -1,82 +1,219 @@
-// Convolutions.
+// Convolutions, as contractions. A plain one reads its padded input in windows. A transposed one makes a window
+// from each input, and adds up those that overlap.
 
 #include "lowering/rules/products.h"
 
 namespace rushlight::lowering {
 namespace {
 
-/// In multiply-adds, and in windows. The library is slow to set a convolution up, but faster beyond these.
-constexpr double kLargestConvolution = 0x1p22;
+using Ints = std::vector<int64_t>;
 
-constexpr int64_t kMostWindows = 512;
+/// In multiply-adds. The library's own backward pass is faster for a larger one.
+constexpr double kLargestDifferentiated = 0x1p22;
 
-/// A small convolution, as the product of its windows and its filters.
-Operand conv1d(const Call& call) {
-  Builder& b = call.b;
-  const auto setting = [&](std::string_view name, int64_t otherwise) {
-    const Nodes given = call.has(name) ? call.integers(name) : Nodes{b.integer(otherwise)};
-    require(given.size() == 1, kUnknownForm);
-    return given[0];
-  };
-  Node* stride = setting("stride", 1);
-  Node* padding = setting("padding", 0);
-  Node* dilation = setting("dilation", 1);
-  Node* zero = b.integer(0);
-  Node* one = b.integer(1);
-  const Tensor& filters = *call.tensor("weight");
-  require(call.tensor("input")->rank() == 3 && filters.rank() == 3 && !filters.loose &&
-              is_contiguous(b, filters) && (!call.has("bias") || call.tensor("bias")->rank() == 1) &&
-              b.decide(b.eq(setting("groups", 1), one)) &&
-              b.decide(b.both(b.both(b.lt(zero, stride), b.lt(zero, dilation)), b.le(zero, padding))),
+class Convolution {
+ public:
+  Convolution(const Call& call, int rank, bool is_transposed)
+      : call_(call),
+        b_(call.b),
+        rank_(rank),
+        is_transposed_(is_transposed),
+        stride_(call.per_dimension("stride", rank, {1})),
+        dilation_(call.per_dimension("dilation", rank, {1})),
+        groups_(call.has("groups") ? b_.fix(call.integer("groups")) : 1) {
+    require(groups_ > 0 && std::ranges::min(stride_) > 0 && std::ranges::min(dilation_) > 0, kUnknownForm);
+  }
+
+  Operand run() {
+    Tracer& tracer = call_.tracer;
+    const TensorRef& filters = call_.tensor("weight");
+    const bool is_batch = call_.tensor("input")->rank() == rank_ + 2;
+    const TensorRef images = is_batch ? call_.tensor("input") : unsqueeze(tracer, call_.tensor("input"), 0);
+    require(images->rank() == rank_ + 2 && filters->rank() == rank_ + 2 &&
+                std::ranges::all_of(images->shape, &Node::invariant),
+            kUnknownForm);
+    require(images->element >= Element::Float32 && filters->element == images->element,
+            "it is decomposed for float32 and float64 only");
+    x_ = tracer.read(*images);
+    weight_ = tracer.read(*filters);
+    for (int d = 0; d < rank_; ++d) taps_.push_back(b_.fix(weight_->shape[2 + d]));
+    // The weight's first dimension has all the groups, and its second has one.
+    Node* in_first = groups_ == 1 ? weight_->shape[0] : b_.integer(b_.fix(weight_->shape[0]) / groups_);
+    Node* in_second = groups_ == 1 ? weight_->shape[1] : b_.integer(b_.fix(weight_->shape[1]));
+    tracer.unify(b_.mul(in_first, b_.integer(groups_)), weight_->shape[0]);
+    inputs_ = is_transposed_ ? in_first : in_second;
+    outputs_ = is_transposed_ ? in_second : in_first;
+    tracer.unify(b_.mul(inputs_, b_.integer(groups_)), x_->shape[1]);
+
+    Node* result = is_transposed_ ? spread_windows() : sum_windows();
+    if (call_.has("bias")) {
+      Node* bias = call_.read("bias");
+      require(bias->rank() == 1 && bias->element == result->element, kUnknownForm);
+      tracer.unify(bias->shape[0], result->shape[1]);
+      result = b_.add(result, b_.spread(bias, result->shape, {1}));
+    }
+    const Operand made = call_.result(result, order_of_result(images, filters));
+    return is_batch ? made : Operand::of(select(tracer, made.tensor, 0, b_.integer(0)));
+  }
+
+ private:
+  /// Channels last if either operand is. Eager takes a line for an image of one row.
+  Order order_of_result(TensorRef images, TensorRef filters) const {
+    Tracer& tracer = call_.tracer;
+    if (rank_ == 1) {
+      const bool is_copied = !images->loose && !is_contiguous(b_, *images);
+      images = is_copied ? nullptr : unsqueeze(tracer, images, 2);
+      filters = unsqueeze(tracer, filters, 2);
+    }
+    const auto is_last = [&](const TensorRef& tensor) { return tensor && image_order(tracer, tensor)[1] != 1; };
+    const bool channels_last = is_last(images) || is_last(filters);
+    // There, which of eager's kernels runs decides the layout.
+    require(!channels_last || x_->element == Element::Float32, "it is not decomposed for channels-last float64");
+    return channels_last ? channels_last_order(rank_ + 2) : row_major_order(rank_ + 2);
+  }
+
+  int64_t span(int d) const { return dilation_[d] * (taps_[d] - 1) + 1; }
+
+  /// A row of a map: `step` times one dimension of the space, plus `other_step` times another.
+  IndexRow row(int dimension, Node* step, int other, Node* other_step) const {
+    IndexRow made = b_.picking_map({dimension}, space_rank())[0];
+    made.steps[dimension] = step;
+    made.steps[other] = other_step;
+    return made;
+  }
+  IndexRow row(int dimension) const { return b_.picking_map({dimension}, space_rank())[0]; }
+  /// A channel is one of a group's. The groups are dimension 1 of the space.
+  IndexRow grouped(int channel, Node* count) const {
+    return groups_ == 1 ? row(channel) : row(1, count, channel, b_.integer(1));
+  }
+  int space_rank() const { return 4 + 2 * rank_; }
+
+  Node* contract(Shape shape, payload::Contraction sum) {
+    if (x_->is_tracked() || weight_->is_tracked()) {
+      Node* work = b_.real(1);
+      for (Node* size : sum.space) work = b_.mul(work, b_.cast(size, Element::Float64));
+      require(b_.decide(b_.le(work, b_.real(kLargestDifferentiated))),
+              "a large convolution that requires grad is left to the library");
+    }
+    return b_.contract(x_, weight_, std::move(shape), std::move(sum));
+  }
+
+  std::pair<Ints, Ints> margins() const {
+    const Operand& given = call_["padding"];
+    if (given.kind != Kind::Str) {
+      const Ints padding = call_.per_dimension("padding", rank_, {0});
+      return {padding, padding};
+    }
+    require(given.text == "valid" || (given.text == "same" && std::ranges::max(stride_) == 1), kUnknownForm);
+    std::pair<Ints, Ints> both;
+    for (int d = 0; d < rank_; ++d) {
+      const int64_t total = given.text == "same" ? span(d) - 1 : 0;
+      both.first.push_back(total / 2);
+      both.second.push_back(total - total / 2);
+    }
+    return both;
+  }
+
+  /// The space is (batch, group, output channel, places..., input channel, taps...).
+  Node* sum_windows() {
+    const auto [before, after] = margins();
+    const int channel = 3 + rank_;
+    Shape shape = {x_->shape[0], b_.mul(b_.integer(groups_), outputs_)};
+    payload::Contraction sum{{x_->shape[0], b_.integer(groups_), outputs_}, channel};
+    sum.maps[0] = {row(0), grouped(channel, inputs_)};
+    sum.maps[1] = {grouped(2, outputs_), row(channel)};
+    for (int d = rank_; d-- > 0;)
+      x_ = b_.pad(x_, 2 + d, b_.integer(before[d]), b_.integer(after[d]), b_.like(x_, 0));
+    for (int d = 0; d < rank_; ++d) {
+      Node* room = b_.sub(x_->shape[2 + d], b_.integer(span(d)));
+      require(b_.decide(b_.le(b_.integer(0), room)), kUnknownForm);
+      shape.push_back(call_.tracer.settle(b_.add(b_.div(room, b_.integer(stride_[d])), b_.integer(1))));
+      sum.space.push_back(shape.back());
+      sum.maps[0].push_back(row(3 + d, b_.integer(stride_[d]), channel + 1 + d, b_.integer(dilation_[d])));
+      sum.maps[1].push_back(row(channel + 1 + d));
+    }
+    sum.space.push_back(inputs_);
+    for (int64_t taps : taps_) sum.space.push_back(b_.integer(taps));
+    return contract(std::move(shape), std::move(sum));
+  }
+
+  /// The space is (batch, group, output channel, a place and a tap for each dimension..., input channel).
+  Node* spread_windows() {
+    const Ints padding = call_.per_dimension("padding", rank_, {0});
+    const Ints extra = call_.per_dimension("output_padding", rank_, {0});
+    const int channel = space_rank() - 1;
+    const bool are_tiles = taps_ == stride_ && std::ranges::max(dilation_) == 1 && std::ranges::max(extra) == 0;
+    Shape shape = {x_->shape[0], b_.mul(b_.integer(groups_), outputs_)};
+    payload::Contraction sum{{x_->shape[0], b_.integer(groups_), outputs_}, channel};
+    sum.maps[0] = {row(0), grouped(channel, inputs_)};
+    sum.maps[1] = {grouped(channel, inputs_), row(2)};
+    for (int d = 0; d < rank_; ++d) {
+      require(extra[d] < std::max(stride_[d], dilation_[d]), kUnknownForm);
+      const Shape pair = {x_->shape[2 + d], b_.integer(taps_[d])};
+      std::ranges::copy(pair, std::back_inserter(sum.space));
+      std::ranges::copy(are_tiles ? Shape{b_.product(pair)} : pair, std::back_inserter(shape));
+      sum.maps[0].push_back(row(3 + 2 * d));
+      sum.maps[1].push_back(row(4 + 2 * d));
+    }
+    sum.space.push_back(inputs_);
+    Node* result = contract(std::move(shape), std::move(sum));
+    IndexMap inside = b_.identity_map(rank_ + 2);
+    Shape cropped(result->shape.begin(), result->shape.begin() + 2);
+    for (int d = 0; d < rank_; ++d) {
+      Node* stride = b_.integer(stride_[d]);
+      Node* whole = b_.add(b_.mul(x_->shape[2 + d], stride), b_.integer(span(d) + extra[d] - stride_[d]));
+      if (!are_tiles) result = b_.overlap_add(result, 2 + d, stride, b_.integer(dilation_[d]), whole);
+      inside[2 + d].offset = b_.integer(padding[d]);
+      cropped.push_back(call_.tracer.settle(b_.sub(whole, b_.integer(2 * padding[d]))));
+    }
+    return b_.view(result, std::move(cropped), std::move(inside));
+  }
+
+  const Call& call_;
+  Builder& b_;
+  /// Of an image, without its batch and its channels.
+  const int rank_;
+  const bool is_transposed_;
+  const Ints stride_;
+  const Ints dilation_;
+  const int64_t groups_;
+  Ints taps_;
+  Node* x_ = nullptr;
+  Node* weight_ = nullptr;
+  /// The channels of one group.
+  Node* inputs_ = nullptr;
+  Node* outputs_ = nullptr;
+};
+
+Rule plain_rule(std::string_view name, int rank) {
+  return {name, "input weight bias? stride? padding? dilation? groups?",
+          [=](const Call& call) { return Convolution(call, rank, /*is_transposed=*/false).run(); }};
+}
+
+Rule transposed_rule(std::string_view name, int rank) {
+  return {name, "input weight bias? stride? padding? output_padding? groups? dilation?",
+          [=](const Call& call) { return Convolution(call, rank, /*is_transposed=*/true).run(); }};
+}
+
+Operand convolution(const Call& call) {
+  const int rank = call.tensor("weight")->rank() - 2;
+  require(rank >= 1 && rank <= 3 && call.tensor("input")->rank() == rank + 2 && call["padding"].kind != Kind::Str &&
+              (call.flag("transposed") || std::ranges::max(call.per_dimension("output_padding", rank, {0})) == 0),
           kUnknownForm);
-  Node* x = call.read("input");
-  Node* weight = call.read("weight");
-  // The windows overlap, and the derivative of a view assumes that they do not.
-  require(!x->is_tracked(), "its derivative is not decomposed");
-  require(std::ranges::all_of(x->shape, &Node::invariant), kUnknownForm);
-  Node* channels = call.tracer.unify(x->shape[1], weight->shape[1]);
-  Node* width = weight->shape[2];
-  if (call.has("bias")) call.tracer.unify(call.tensor("bias")->shape[0], weight->shape[0]);
-
-  Node* padded = b.add(x->shape[2], b.add(padding, padding));
-  Node* room = b.sub(padded, b.add(b.mul(dilation, b.sub(width, one)), one));
-  require(b.decide(b.le(zero, room)), kUnknownForm);
-  Node* length = call.tracer.settle(b.add(b.div(room, stride), one));
-  // Eager's result is channels-last if an operand's strides look so, which a dimension of size 1 allows.
-  for (const Tensor* operand : {call.tensor("input").get(), &filters}) {
-    require(
-        length->equals(1) ||
-            (!operand->loose && (!is_contiguous(b, *operand) ||
-                                 b.decide(b.lt(operand->strides[2], b.mul(operand->strides[1], channels))))),
-        "its memory format is ambiguous");
-  }
-  Node* work = b.real(1);
-  for (Node* size : {x->shape[0], length, channels, width, weight->shape[0]})
-    work = b.mul(work, b.cast(size, Element::Float64));
-  require(b.decide(b.both(b.le(work, b.real(kLargestConvolution)),
-                          b.le(b.mul(x->shape[0], length), b.integer(kMostWindows)))),
-          "a large convolution is left to the library");
-
-  if (b.decide(b.lt(zero, padding))) {
-    IndexMap inside = b.identity_map(3);
-    inside[2].offset = padding;
-    x = b.update(b.broadcast(b.like(x, 0), {x->shape[0], channels, padded}), x, inside);
-  }
-  const IndexMap to_input = {{zero, {one, zero, zero, zero}},
-                             {zero, {zero, zero, one, zero}},
-                             {zero, {zero, stride, zero, dilation}}};
-  Node* windows = b.view(x, {x->shape[0], length, channels, width}, to_input);
-  Node* terms = b.mul(channels, width);
-  Node* product = multiply(call.tracer, b.reshape(windows, {x->shape[0], length, terms}),
-                           b.transpose(b.reshape(weight, {weight->shape[0], terms})));
-  return call.result(b.transpose(call.has("bias") ? plus(call, product, "bias") : product));
+  return Convolution(call, rank, call.flag("transposed")).run();
 }
 
 }  // namespace
 
 Rules convolution_rules() {
   return {
-      {"conv1d", "input weight bias? stride? padding? dilation? groups?", conv1d},
+      plain_rule("conv1d", 1),
+      plain_rule("conv2d", 2),
+      plain_rule("conv3d", 3),
+      transposed_rule("conv_transpose1d", 1),
+      transposed_rule("conv_transpose2d", 2),
+      transposed_rule("conv_transpose3d", 3),
+      {"convolution", "input weight bias stride padding dilation transposed output_padding groups", convolution},
   };
 }
 

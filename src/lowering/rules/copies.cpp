@@ -76,16 +76,24 @@ Operand flip(const Call& call) {
 
 Operand roll(const Call& call) {
   Builder& b = call.b;
-  const TensorRef& tensor = call.tensor("input");
-  require(call.has("dims") || tensor->rank() == 1, kUnknownForm);
-  const int axis = call.axis("dims", tensor->rank());
-  Node* size = tensor->shape[axis];
-  Node* shift = b.apply(Prim::Rem, {b.add(b.apply(Prim::Rem, {call.integer("shifts"), size}), size), size});
-  Node* rest = b.sub(size, shift);
-  const Operand pieces = Operand::tuple(
-      {Operand::of(narrow(call.tracer, tensor, axis, rest, call.tracer.settle(shift))),
-       Operand::of(narrow(call.tracer, tensor, axis, b.integer(0), call.tracer.settle(rest)))});
-  return decompose(call.tracer, {"cat", {pieces, Operand::of(b.integer(axis))}});
+  Operand rolled = Operand::of(call.tensor("input"));
+  const int rank = rolled.tensor->rank();
+  const Nodes shifts = call.integers("shifts");
+  const Nodes axes = call.has("dims") ? call.integers("dims") : Nodes{b.integer(0)};
+  require((call.has("dims") || rank == 1) && !shifts.empty() && shifts.size() == axes.size(), kUnknownForm);
+  for (size_t i = 0; i < shifts.size(); ++i) {
+    const int axis = wrap_axis(b.fix(axes[i]), rank);
+    Node* size = rolled.tensor->shape[axis];
+    Node* shift = b.apply(Prim::Rem, {b.add(b.apply(Prim::Rem, {shifts[i], size}), size), size});
+    Node* rest = b.sub(size, shift);
+    std::vector<Operand> pieces = {rolled};
+    if (!shift->invariant || b.decide(b.lt(b.integer(0), shift))) {
+      pieces = {Operand::of(narrow(call.tracer, rolled.tensor, axis, rest, call.tracer.settle(shift))),
+                Operand::of(narrow(call.tracer, rolled.tensor, axis, b.integer(0), call.tracer.settle(rest)))};
+    }
+    rolled = decompose(call.tracer, {"cat", {Operand::tuple(std::move(pieces)), Operand::of(b.integer(axis))}});
+  }
+  return rolled;
 }
 
 /// Pads with the tensor's own elements: mirrored about each edge, or else the edge repeated.
@@ -96,9 +104,9 @@ Operand pad_from_edges(const Call& call, bool mirrors) {
   const Nodes amounts = call.integers("pad");
   const int padded = static_cast<int>(amounts.size() / 2);
   require(amounts.size() % 2 == 0 && padded >= 1 && padded <= 3 && !call.has("value") &&
-              (x->rank() == padded + 1 || x->rank() == padded + 2) &&
-              !is_channels_last(call.tracer, call.tensor("input")),
+              (x->rank() == padded + 1 || x->rank() == padded + 2),
           kUnknownForm);
+  const Order order = padded > 1 && x->rank() == padded + 2 ? image_order(call.tracer, call.tensor("input")) : Order{};
   for (int pair = 0; pair < padded; ++pair) {
     const int axis = x->rank() - 1 - pair;
     Node* size = x->shape[axis];
@@ -119,7 +127,7 @@ Operand pad_from_edges(const Call& call, bool mirrors) {
     }
     x = b.concat(pieces, axis);
   }
-  return call.result(x);
+  return call.result(x, order);
 }
 
 Operand pad(const Call& call) {
@@ -131,22 +139,26 @@ Operand pad(const Call& call) {
   require((!call.has("mode") || call["mode"].text == "constant") && amounts.size() % 2 == 0 &&
               std::ssize(amounts) <= 2 * x->rank(),
           kUnknownForm);
-  Shape shape = x->shape;
-  IndexMap map = b.identity_map(x->rank());
+  Node* zero = b.integer(0);
+  Node* fill = call.has("value") ? convert_number(call.tracer, call["value"], x->element) : b.like(x, 0);
   bool grows = false;
-  for (size_t i = 0; i < amounts.size(); ++i) {
-    const size_t d = shape.size() - 1 - i / 2;
-    require(b.decide(b.le(b.integer(0), amounts[i])), "it crops");
-    grows = grows || b.decide(b.lt(b.integer(0), amounts[i]));
-    if (i % 2 == 0) map[d].offset = amounts[i];
-    shape[d] = call.tracer.settle(b.add(shape[d], amounts[i]));
+  for (size_t i = 0; i < amounts.size(); i += 2) {
+    const int axis = x->rank() - 1 - static_cast<int>(i / 2);
+    const auto part = [&](size_t side, bool adds) {
+      return b.decide(adds ? b.lt(zero, amounts[i + side]) : b.lt(amounts[i + side], zero)) ? amounts[i + side] : zero;
+    };
+    // A negative amount crops.
+    Shape shape = x->shape;
+    IndexMap inside = b.identity_map(x->rank());
+    inside[axis].offset = b.sub(zero, part(0, false));
+    shape[axis] = call.tracer.settle(b.add(shape[axis], b.add(part(0, false), part(1, false))));
+    x = b.pad(b.view(x, shape, inside), axis, part(0, true), part(1, true), fill);
+    grows = grows || part(0, true) != zero || part(1, true) != zero;
   }
-  require(grows, "it pads by nothing");
-  Node* background =
-      call.has("value") ? convert_number(call.tracer, call["value"], x->element) : b.like(x, 0);
-  return call.result(
-      b.update(b.broadcast(background, shape), x, map),
-      is_channels_last(call.tracer, call.tensor("input")) ? channels_last_order(x->rank()) : Order{});
+  if (grows)
+    return call.result(x, is_channels_last(call.tracer, call.tensor("input")) ? channels_last_order(x->rank()) : Order{});
+  // Eager then clones what is left.
+  return call.strided_result(x, strides_like(b, laid_out(x->shape, call.tensor("input")->strides)));
 }
 
 Operand triangle(const Call& call, bool upper) {

@@ -34,7 +34,7 @@ Entries gather_rules() {
   for (const auto part : {activation_rules, arithmetic_rules, attention_rules, callback_rules,
                           conversion_rules, convolution_rules, copy_rules, einsum_rules, factory_rules,
                           formula_rules, gathering_rules, norm_rules, pooling_rules, product_rules,
-                          query_rules, recurrent_rules, reduction_rules, selection_rules, view_rules}) {
+                          query_rules, recurrent_rules, reduction_rules, resizing_rules, selection_rules, sequence_rules, transformer_rules, view_rules}) {
     for (const Rule& rule : part()) {
       const operators::Row row = operators::row_of(rule.name);
       if (row.fusion == Fusion::None || row.first_name() != rule.name ||

@@ -20,6 +20,13 @@ bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
   return true;
 }
 
+Order image_order(Tracer& tracer, const TensorRef& images) {
+  require(!images->loose, "its memory format depends on the path taken");
+  if (!is_channels_last(tracer, images)) return row_major_order(images->rank());
+  require(images->rank() == 4, "it is not decomposed for channels-last volumes");
+  return channels_last_order(4);
+}
+
 Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format) {
   if (format.kind == Kind::None || format.text == "preserve_format")
     return pointwise_order(tracer.builder, tensor->shape, {&tensor, 1});

@@ -61,26 +61,57 @@ Operand rms_norm(const Call& call) {
   return call.result(call.has("weight") ? b.mul(scaled, parameter(call, "weight", x, axes)) : scaled);
 }
 
+/// A number for each group, [batch, group], as one for each of its channels.
+Node* for_channels(Builder& b, Node* of_groups, const Shape& grouped) {
+  return b.reshape(b.spread(of_groups, {grouped.begin(), grouped.begin() + 3}, {0, 1}),
+                   {grouped[0], b.mul(grouped[1], grouped[2])});
+}
+
+/// The image is never split into groups, so that it may keep its channels last. Each of its lines gets a mean and a
+/// variance while it is in the cache, and those are then pooled by group.
 Operand group_norm(const Call& call) {
+  constexpr int64_t kLongLine = 16;
   Builder& b = call.b;
   Node* x = call.read_floats("input");
-  require(x->rank() >= 2 && is_contiguous(b, *call.tensor("input")), "its input is not contiguous");
-  Shape grouped = x->shape;
-  grouped.insert(grouped.begin() + 1, call.tracer.settle(call.integer("num_groups")));
-  grouped[2] = call.tracer.settle(b.exact_quotient(x->shape[1], grouped[1]));
-  call.tracer.unify(b.mul(grouped[1], grouped[2]), x->shape[1]);
-  std::vector<int> axes = row_major_order(x->rank() + 1);
-  axes.erase(axes.begin(), axes.begin() + 2);
-  Node* normal =
-      standardize(b, Folding(call, grouped, axes), b.reshape(x, grouped), call.number("eps", x, 1e-5));
-  return call.result(scale_and_shift(call, b.reshape(normal, x->shape), {1}));
+  const TensorRef& images = call.tensor("input");
+  require(x->rank() >= 2 && std::ranges::all_of(x->shape, &Node::invariant), kUnknownForm);
+  Node* groups = call.tracer.settle(call.integer("num_groups"));
+  Node* members = call.tracer.settle(b.exact_quotient(x->shape[1], groups));
+  call.tracer.unify(b.mul(groups, members), x->shape[1]);
+  const auto grouped = [&](Shape shape) {
+    shape[1] = members;
+    shape.insert(shape.begin() + 1, groups);
+    return shape;
+  };
+  const auto axes_from = [](int first, int rank) {
+    const std::vector<int> axes = row_major_order(rank);
+    return std::vector<int>(axes.begin() + first, axes.end());
+  };
+  const auto stretched = [&](Node* of_groups) { return b.spread(for_channels(b, of_groups, grouped(x->shape)), x->shape, {0, 1}); };
+
+  // As in Folding::centred, all is measured from the group's first element.
+  IndexMap to_first(x->rank(), {b.integer(0), {b.integer(0), b.integer(0)}});
+  to_first[0].steps[0] = b.integer(1);
+  to_first[1].steps[1] = members;
+  Node* shifted = b.sub(x, stretched(b.view(plain_of(x), {x->shape[0], groups}, to_first)));
+
+  const bool has_lines = x->rank() > 3 && x->shape.back()->hint >= kLongLine;
+  const Folding lines(call, x->shape, axes_from(has_lines ? x->rank() - 1 : 2, x->rank()));
+  Node* means = lines.mean(shifted);
+  Node* variances = lines.mean(square(b, b.sub(shifted, lines.back(means))));
+  const Shape shape = grouped(means->shape);
+  const Folding pooling(call, shape, axes_from(2, means->rank() + 1));
+  Node* mean = pooling.mean(b.reshape(means, shape));
+  Node* variance = pooling.mean(b.add(b.reshape(variances, shape), square(b, b.sub(b.reshape(means, shape), pooling.back(mean)))));
+  Node* normal = b.mul(b.sub(shifted, stretched(mean)), stretched(inverse_root(b, b.add(variance, call.number("eps", x, 1e-5)))));
+  return call.result(scale_and_shift(call, normal, {1}), image_order(call.tracer, images));
 }
 
 Operand instance_norm(const Call& call) {
   Node* x = call.read_floats("input");
   require(!call.has("running_mean") && !call.has("running_var") && call.flag("use_input_stats"),
           "it has running statistics");
-  require(x->rank() > 2 && is_contiguous(call.b, *call.tensor("input")), "its input is not contiguous");
+  require(x->rank() > 2, kUnknownForm);
   std::vector<int> axes = row_major_order(x->rank());
   axes.erase(axes.begin(), axes.begin() + 2);
   Node* normal = standardize(call.b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5));
@@ -90,12 +121,21 @@ Operand instance_norm(const Call& call) {
 Operand batch_norm(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read_floats("input");
-  require(!call.flag("training"), "it updates its running statistics");
+  const bool has_statistics = call.has("running_mean") || call.has("running_var");
+  require(!call.flag("training") || !has_statistics, "it updates its running statistics");
   require(x->rank() >= 2, kUnknownForm);
   const bool contiguous = is_contiguous(b, *call.tensor("input"));
   require(
       contiguous || (x->rank() == 4 && has_dense_strides(b, *call.tensor("input"), channels_last_order(4))),
       "its input is not contiguous");
+  const Order order = contiguous ? Order{} : channels_last_order(4);
+  if (call.flag("training")) {
+    require(std::ranges::none_of(call.arguments, [&](const Operand& one) { return one.tensor && call.tracer.read(*one.tensor)->is_tracked(); }),
+            "its derivative is not decomposed");
+    std::vector<int> axes = row_major_order(x->rank());
+    axes.erase(axes.begin() + 1);
+    return call.result(scale_and_shift(call, standardize(b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5)), {1}), order);
+  }
   Node* channels = b.broadcast(b.like(x, 0), {x->shape[1]});
   Node* scale =
       inverse_root(b, b.add(parameter(call, "running_var", channels, {0}), call.number("eps", x, 1e-5)));
@@ -104,8 +144,7 @@ Operand batch_norm(const Call& call) {
           "its statistics require grad");
   // The mean is taken off first, so that a large one costs neither the result nor a gradient any digits.
   Node* scaled = b.mul(b.sub(x, parameter(call, "running_mean", x, {1})), b.spread(scale, x->shape, {1}));
-  return call.result(call.has("bias") ? b.add(scaled, parameter(call, "bias", x, {1})) : scaled,
-                     contiguous ? Order{} : channels_last_order(4));
+  return call.result(call.has("bias") ? b.add(scaled, parameter(call, "bias", x, {1})) : scaled, order);
 }
 
 }  // namespace

@@ -1,90 +1,238 @@
-// Pooling with small windows.
+// Pooling, over windows of one size or adaptive ones.
 
-#include <array>
+#include <cmath>
 
-#include "lowering/rules/rule.h"
+#include "lowering/rules/folding.h"
 
 namespace rushlight::lowering {
 namespace {
 
-constexpr const char* kLeftToLibrary = "this form of pooling is left to the library";
+using Ints = std::vector<int64_t>;
+
+/// Up to this many places, a window is written out. A larger one is folded one dimension at a time.
 constexpr int64_t kLargestWindow = 9;
+/// A line this long is worth a sum of its own, so that threads can share out the lines.
+constexpr int64_t kLongLine = 16;
 
-using Pair = std::array<int64_t, 2>;
-
-Pair pair_at(const Call& call, std::string_view name, Pair otherwise) {
-  const Nodes given = call.has(name) ? call.integers(name) : Nodes();
-  require(given.size() <= 2, kLeftToLibrary);
-  return given.empty() ? otherwise : Pair{call.b.fix(given.front()), call.b.fix(given.back())};
-}
-
-/// The result is laid out like the images. One that is both channels-last and contiguous could be either.
-Order order_of_images(const Call& call) {
+/// The input, whose last `rank` dimensions are pooled.
+Node* read_images(const Call& call, int rank) {
   const Tensor& images = *call.tensor("input");
-  require(images.rank() == 4 && images.element >= Element::Float32 && !images.loose, kLeftToLibrary);
-  const bool channels_last = has_dense_strides(call.b, images, channels_last_order(4));
-  require(channels_last != is_contiguous(call.b, images), kLeftToLibrary);
-  return channels_last ? channels_last_order(4) : row_major_order(4);
+  require((images.rank() == rank + 1 || images.rank() == rank + 2) && images.element >= Element::Float32 &&
+              std::ranges::all_of(images.shape, &Node::invariant),
+          kUnknownForm);
+  return call.read("input");
 }
 
-/// Folds each window with `combine`. A place in the padding counts as the nearest one inside, which leaves a
-/// maximum as it is.
-Node* fold_windows(const Call& call, Prim combine) {
-  Builder& b = call.b;
-  Node* x = call.read("input");
-  const Pair window = pair_at(call, "kernel_size", {});
-  const Pair stride = pair_at(call, "stride", window);
-  const Pair padding = pair_at(call, "padding", {});
-  const bool is_padded = padding != Pair{};
-  require(window[0] * window[1] <= kLargestWindow && (combine == Prim::Max || !is_padded), kLeftToLibrary);
+/// Laid out like the images. Eager takes a line for an image of one row.
+Operand pooled(const Call& call, Node* value, int rank) {
+  const TensorRef& images = call.tensor("input");
+  if (images->rank() == rank + 1) return call.result(value);
+  const bool is_last = image_order(call.tracer, rank == 1 ? unsqueeze(call.tracer, images, 2) : images)[1] != 1;
+  return call.result(value, is_last ? channels_last_order(rank + 2) : Order{});
+}
+
+/// How windows go along one axis.
+struct Sliding {
+  int axis = 0;
+  int64_t window = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t padding = 0;
+  Node* count = nullptr;
+};
+
+/// Combines each window's elements along these axes, which are padded already.
+Node* fold_windows(Builder& b, Prim combine, Node* x, std::span<const Sliding> axes) {
   Shape shape = x->shape;
-  for (size_t k = 0; k < 2; ++k) {
-    require(window[k] > 0 && stride[k] > 0 && padding[k] >= 0 && 2 * padding[k] <= window[k], kLeftToLibrary);
-    Node* room = b.add(x->shape[2 + k], b.integer(2 * padding[k] - window[k]));
-    require(b.decide(b.le(b.integer(0), room)), kLeftToLibrary);
-    shape[2 + k] = call.tracer.settle(b.add(b.div(room, b.integer(stride[k])), b.integer(1)));
+  IndexMap map = b.identity_map(x->rank());
+  int64_t places = 1;
+  for (const Sliding& each : axes) {
+    shape[each.axis] = each.count;
+    map[each.axis].steps[each.axis] = b.integer(each.stride);
+    places *= std::min(each.window, kLargestWindow + 1);
+  }
+  if (places > kLargestWindow && axes.size() > 1)
+    return fold_windows(b, combine, fold_windows(b, combine, x, axes.last(1)), axes.first(axes.size() - 1));
+  if (places > kLargestWindow) {
+    const Sliding& only = axes[0];
+    // The derivative of a view assumes that it names each element once.
+    require(!x->is_tracked() || only.stride >= only.window, "its derivative is not decomposed");
+    for (IndexRow& row : map) row.steps.push_back(b.integer(0));
+    map[only.axis].steps.back() = b.integer(only.dilation);
+    shape.push_back(b.integer(only.window));
+    return b.reduce(combine, b.view(x, shape, map), {x->rank()});
   }
   Node* total = nullptr;
-  for (int64_t flat = 0; flat < window[0] * window[1]; ++flat) {
-    const Pair place = {flat / window[1], flat % window[1]};
-    IndexMap map = b.identity_map(4);
-    Nodes indices;
-    for (int d = 0; d < 4; ++d) {
-      Node* index = b.spread(b.iota(shape[d]), shape, {d});
-      if (d >= 2) {
-        map[d].offset = b.integer(place[d - 2] - padding[d - 2]);
-        map[d].steps[d] = b.integer(stride[d - 2]);
-        index = b.add(b.mul(index, map[d].steps[d]), map[d].offset);
-        index = b.min(b.max(index, b.integer(0)), b.sub(x->shape[d], b.integer(1)));
-      }
-      indices.push_back(index);
-    }
-    Node* item = is_padded ? b.gather(x, shape, indices) : b.view(x, shape, map);
+  for (int64_t flat = 0; flat < places; ++flat) {
+    for (int64_t rest = flat, k = std::ssize(axes); k-- > 0; rest /= axes[k].window)
+      map[axes[k].axis].offset = b.integer(rest % axes[k].window * axes[k].dilation);
+    Node* item = b.view(x, shape, map);
     total = total == nullptr ? item : b.apply(combine, {total, item});
   }
-  return combine == Prim::Add ? b.div(total, b.like(x, static_cast<double>(window[0] * window[1]))) : total;
+  return total;
 }
 
-Operand max_pool(const Call& call) {
-  const Order order = order_of_images(call);
-  require(pair_at(call, "dilation", {1, 1}) == Pair{1, 1} && !call.flag("ceil_mode"), kLeftToLibrary);
-  require(!call.read("input")->is_tracked(), "its derivative is not decomposed");
-  return call.result(fold_windows(call, Prim::Max), order);
+std::vector<Sliding> slidings_of(const Call& call, const Node* x, int rank, const Ints& dilation) {
+  Builder& b = call.b;
+  const Ints window = call.per_dimension("kernel_size", rank, {});
+  const bool has_stride = call.has("stride") && !call.integers("stride").empty();
+  const Ints stride = has_stride ? call.per_dimension("stride", rank, {}) : window;
+  const Ints padding = call.per_dimension("padding", rank, {0});
+  std::vector<Sliding> axes;
+  for (int d = 0; d < rank; ++d) {
+    require(window[d] > 0 && stride[d] > 0 && dilation[d] > 0 && 2 * padding[d] <= window[d], kUnknownForm);
+    Sliding& each = axes.emplace_back(Sliding{x->rank() - rank + d, window[d], stride[d], dilation[d], padding[d]});
+    Node* size = x->shape[each.axis];
+    Node* step = b.integer(each.stride);
+    const int64_t slack = call.flag("ceil_mode") ? each.stride - 1 : 0;
+    Node* room = b.add(size, b.integer(2 * each.padding - each.dilation * (each.window - 1) - 1 + slack));
+    require(b.decide(b.le(b.integer(0), room)), kUnknownForm);
+    Node* last = b.div(room, step);
+    // No window may start in the padding at the far end.
+    if (slack > 0 && b.decide(b.le(b.add(size, b.integer(each.padding)), b.mul(last, step)))) last = b.sub(last, b.integer(1));
+    each.count = call.tracer.settle(b.add(last, b.integer(1)));
+  }
+  return axes;
 }
 
-Operand average_pool(const Call& call) {
-  const Order order = order_of_images(call);
-  require(!call.flag("ceil_mode") && !call.has("divisor_override"), kLeftToLibrary);
-  return call.result(fold_windows(call, Prim::Add), order);
+Node* padded(Builder& b, Node* x, std::span<const Sliding> axes, double fill) {
+  for (auto each = axes.rbegin(); each != axes.rend(); ++each) {
+    const int64_t span = each->dilation * (each->window - 1) + 1;
+    Node* reach = b.add(b.mul(each->count, b.integer(each->stride)), b.integer(span - each->stride - each->padding));
+    // Padding that may go unused keeps one kernel right for odd and even sizes.
+    Node* after = b.sub(reach, x->shape[each->axis]);
+    if (b.decide(b.le(after, b.integer(each->padding)))) after = b.integer(each->padding);
+    x = b.pad(x, each->axis, b.integer(each->padding), after, b.like(x, fill));
+  }
+  return x;
+}
+
+Operand max_pool(const Call& call, int rank) {
+  Node* x = read_images(call, rank);
+  require(!x->is_tracked(), "its derivative is not decomposed");
+  // Which of eager's kernels takes a line decides the layout.
+  require(rank > 1 || is_contiguous(call.b, *call.tensor("input")), "its input is not contiguous");
+  const std::vector<Sliding> axes = slidings_of(call, x, rank, call.per_dimension("dilation", rank, {1}));
+  return pooled(call, fold_windows(call.b, Prim::Max, padded(call.b, x, axes, -INFINITY), axes), rank);
+}
+
+Operand average_pool(const Call& call, int rank) {
+  Builder& b = call.b;
+  Node* x = read_images(call, rank);
+  const std::vector<Sliding> axes = slidings_of(call, x, rank, Ints(rank, 1));
+  Node* sums = fold_windows(b, Prim::Add, padded(b, x, axes, 0), axes);
+  const bool counts_padding = call.flag("count_include_pad", true);
+  Node* divisor = b.like(x, 1);
+  for (const Sliding& each : axes) {
+    // In 3-D, eager refuses an image that is smaller than its window.
+    require(rank < 3 || b.decide(b.le(b.integer(each.window), x->shape[each.axis])), kUnknownForm);
+    Node* length = b.like(x, static_cast<double>(each.window));
+    if (call.flag("ceil_mode") || (each.padding > 0 && !counts_padding)) {
+      const int64_t margin = counts_padding ? each.padding : 0;
+      Node* start = b.sub(b.mul(b.iota(each.count), b.integer(each.stride)), b.integer(each.padding));
+      Node* end = b.min(b.add(start, b.integer(each.window)), b.add(x->shape[each.axis], b.integer(margin)));
+      length = b.spread(b.cast(b.sub(end, b.max(start, b.integer(-margin))), x->element), sums->shape, {each.axis});
+    }
+    divisor = b.mul(divisor, length);
+  }
+  if (rank > 1 && call.has("divisor_override")) {
+    require(b.decide(b.ne(call.integer("divisor_override"), b.integer(0))), kUnknownForm);
+    divisor = b.cast(call.integer("divisor_override"), x->element);
+  }
+  return pooled(call, b.div(sums, divisor), rank);
+}
+
+/// The mean of each of `count` stretches of an axis, which overlap where they do not divide it.
+Node* adaptive_means(const Call& call, Node* x, int axis, Node* count) {
+  Builder& b = call.b;
+  Node* size = x->shape[axis];
+  if (b.decide(b.eq(size, count))) return x;
+  Node* one = b.integer(1);
+  Shape shape = x->shape;
+  shape[axis] = count;
+  if (b.decide(b.eq(b.apply(Prim::Rem, {size, count}), b.integer(0)))) {
+    Node* window = call.tracer.settle(b.div(size, count));
+    shape.push_back(window);
+    IndexMap map = b.picking_map(row_major_order(x->rank()), x->rank() + 1);
+    map[axis].steps[axis] = window;
+    map[axis].steps.back() = one;
+    return b.div(b.reduce(Prim::Add, b.view(x, shape, map), {x->rank()}), b.cast(window, x->element));
+  }
+  Node* start = b.div(b.mul(b.iota(count), size), count);
+  Node* length = b.sub(b.div(b.add(b.mul(b.add(b.iota(count), one), size), b.sub(count, one)), count), start);
+  const Shape kept = shape;
+  shape.push_back(call.tracer.settle(b.add(b.div(size, count), b.integer(2))));
+  Node* place = b.spread(b.iota(shape.back()), shape, {x->rank()});
+  Nodes indices;
+  for (int d = 0; d < x->rank(); ++d) indices.push_back(b.spread(b.iota(shape[d]), shape, {d}));
+  indices[axis] = b.min(b.add(b.spread(start, shape, {axis}), place), b.sub(size, one));
+  Node* inside = b.where(b.lt(place, b.spread(length, shape, {axis})), b.gather(x, shape, indices), b.like(x, 0));
+  return b.div(b.reduce(Prim::Add, inside, {x->rank()}), b.spread(b.cast(length, x->element), kept, {axis}));
+}
+
+Shape adaptive_sizes(const Call& call, int rank) {
+  Shape sizes = call.integers("output_size");
+  if (!call["output_size"].is_sequence()) sizes.resize(rank, sizes[0]);
+  require(std::ssize(sizes) == rank && std::ranges::all_of(sizes, &Node::invariant), kUnknownForm);
+  for (Node*& size : sizes) size = call.tracer.settle(size);
+  return sizes;
+}
+
+bool are_ones(const Shape& sizes) {
+  return std::ranges::all_of(sizes, [](const Node* size) { return size->equals(1); });
+}
+
+Folding over_images(const Call& call, const Shape& shape, int rank) {
+  std::vector<int> axes = row_major_order(static_cast<int>(shape.size()));
+  return {call, shape, {axes.end() - rank, axes.end()}};
+}
+
+Node* with_unit_images(Builder& b, Node* x, int rank) {
+  Shape shape = x->shape;
+  shape.resize(shape.size() + rank, b.integer(1));
+  return b.reshape(x, shape);
+}
+
+Operand adaptive_average_pool(const Call& call, int rank) {
+  Node* x = read_images(call, rank);
+  const Shape sizes = adaptive_sizes(call, rank);
+  if (are_ones(sizes) && x->shape.back()->hint < kLongLine)
+    return pooled(call, with_unit_images(call.b, over_images(call, x->shape, rank).mean(x), rank), rank);
+  for (int d = rank; d-- > 0;) x = adaptive_means(call, x, x->rank() - rank + d, sizes[d]);
+  return pooled(call, x, rank);
+}
+
+Operand adaptive_max_pool(const Call& call, int rank) {
+  Builder& b = call.b;
+  Node* x = read_images(call, rank);
+  require(are_ones(adaptive_sizes(call, rank)), "it is decomposed only for one value from each image");
+  require(!x->is_tracked(), "its derivative is not decomposed");
+  const Folding folding = over_images(call, x->shape, rank);
+  Node* peak = folding.fold(Prim::Max, x);
+  Node* last_nan = folding.fold(Prim::Max, b.where(b.ne(x, x), folding.places(), b.integer(-1)));
+  Node* place = b.max(last_nan, folding.place_of(peak, x));
+  return Operand::tuple({pooled(call, with_unit_images(b, peak, rank), rank), pooled(call, with_unit_images(b, place, rank), rank)});
 }
 
 }  // namespace
 
 Rules pooling_rules() {
+  constexpr std::string_view kMax = "input kernel_size stride? padding? dilation? ceil_mode?";
+  constexpr std::string_view kAverage = "input kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?";
+  constexpr std::string_view kAdaptive = "input output_size";
+  const auto in = [](Operand (*pool)(const Call&, int), int rank) { return [=](const Call& call) { return pool(call, rank); }; };
   return {
-      {"max_pool2d", "input kernel_size stride? padding? dilation? ceil_mode?", max_pool},
-      {"avg_pool2d", "input kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?",
-       average_pool},
+      {"max_pool1d", kMax, in(max_pool, 1)},
+      {"max_pool2d", kMax, in(max_pool, 2)},
+      {"max_pool3d", kMax, in(max_pool, 3)},
+      {"avg_pool1d", kAverage.substr(0, kAverage.rfind(' ')), in(average_pool, 1)},
+      {"avg_pool2d", kAverage, in(average_pool, 2)},
+      {"avg_pool3d", kAverage, in(average_pool, 3)},
+      {"adaptive_avg_pool1d", kAdaptive, in(adaptive_average_pool, 1)},
+      {"adaptive_avg_pool2d", kAdaptive, in(adaptive_average_pool, 2)},
+      {"adaptive_avg_pool3d", kAdaptive, in(adaptive_average_pool, 3)},
+      {"adaptive_max_pool1d", kAdaptive, in(adaptive_max_pool, 1)},
+      {"adaptive_max_pool2d", kAdaptive, in(adaptive_max_pool, 2)},
   };
 }
 

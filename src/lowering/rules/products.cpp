@@ -5,17 +5,6 @@
 namespace rushlight::lowering {
 namespace {
 
-constexpr int64_t kLongestSum = 1 << 13;
-
-/// In multiply-adds. Beyond this the library's blocking for the caches wins. The library is MKL, which on
-/// AMD's processors takes far slower kernels.
-double largest_product() {
-#ifdef __x86_64__
-  if (__builtin_cpu_is("amd")) return 0x1p36;
-#endif
-  return 0x1p27;
-}
-
 /// Its parameters are `input` and then one other.
 Rule product_of_ranks(std::string_view name, std::string_view parameters, int left, int right) {
   const std::string_view other = parameters.substr(parameters.find(' ') + 1);
@@ -37,6 +26,23 @@ Operand linear(const Call& call) {
 Operand addmm(const Call& call) {
   require(call.tensor("mat1")->rank() == 2 && call.tensor("mat2")->rank() == 2, kUnknownForm);
   return call.result(plus(call, multiply(call.tracer, call.read("mat1"), call.read("mat2")), "input"));
+}
+
+Operand baddbmm(const Call& call) {
+  Builder& b = call.b;
+  require(call.tensor("batch1")->rank() == 3 && call.tensor("batch2")->rank() == 3, kUnknownForm);
+  call.tracer.unify(call.tensor("batch1")->shape[0], call.tensor("batch2")->shape[0]);
+  Node* product = multiply(call.tracer, call.read("batch1"), call.read("batch2"));
+  require(call.tensor("input")->element == product->element, "its dtypes differ");
+  Node* base = call.tracer.stretch(call.read("input"), product->shape);
+  Node* alpha = call.number("alpha", product, 1);
+  Node* beta = call.number("beta", product, 1);
+  // A factor of 0 drops its term, NaNs and all.
+  require(b.decide(b.ne(alpha, b.like(product, 0))), kUnknownForm);
+  product = b.mul(product, alpha);
+  if (!b.decide(b.eq(beta, b.like(product, 0)))) return call.result(b.add(product, b.mul(base, beta)));
+  require(!base->is_tracked(), "its derivative is not decomposed");
+  return call.result(product);
 }
 
 Operand outer(const Call& call) {
@@ -88,19 +94,8 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
   };
   Node* rows = left->shape[left->rank() - 2];
   Node* columns = right->shape.back();
-  Node* work = b.cast(bound_of(terms), Element::Float64);
-  for (Node* size : batched(rows, columns)) work = b.mul(work, b.cast(bound_of(size), Element::Float64));
-  require(
-      b.decide(b.both(b.le(work, b.real(largest_product())), b.le(bound_of(terms), b.integer(kLongestSum)))),
-      "a large product is left to the library");
-
-  Node* product = nullptr;
-  if (right->rank() == 2 && std::ranges::all_of(left->shape, &Node::invariant)) {
-    // One tall matrix makes better tiles than many short ones.
-    product = b.matmul(b.reshape(left, {b.product(without_last(left->shape, 1)), terms}), right);
-  } else {
-    product = b.matmul(b.broadcast(left, batched(rows, terms)), b.broadcast(right, batched(terms, columns)));
-  }
+  Node* product = b.matmul(b.broadcast(left, batched(rows, terms)),
+                           right->rank() == 2 ? right : b.broadcast(right, batched(terms, columns)));
   Shape shape = batch;
   if (x->rank() > 1) shape.push_back(rows);
   if (y->rank() > 1) shape.push_back(columns);
@@ -123,6 +118,7 @@ Rules product_rules() {
       product_of_ranks("bmm", "input mat2", 3, 3),
       {"linear", "input weight bias?", linear},
       {"addmm", "input mat1 mat2", addmm},
+      {"baddbmm", "input batch1 batch2 * beta alpha", baddbmm},
       {"outer", "input vec2", outer},
       {"cross", "input other dim", cross},
       {"linalg_cross", "input other * dim", cross},

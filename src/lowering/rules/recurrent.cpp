@@ -14,21 +14,12 @@ std::pair<Operand, Operand> gates_of(const Call& call, const Operand& state) {
           decompose(call.tracer, {"linear", {state, call["w_hh"], call["b_hh"]}})};
 }
 
-/// Calls other rules by name, for operators that are written in terms of them.
-struct Operators {
-  Tracer& tracer;
-
-  template <class... Arguments>
-  Operand operator()(std::string_view name, const Arguments&... arguments) const {
-    return decompose(tracer, {name, {arguments...}});
-  }
-  std::vector<Operand> split(const Operand& gates, int64_t count, const Operand& state) const {
-    Builder& b = tracer.builder;
-    Node* width = tensor_of(state)->shape[1];
-    tracer.unify(gates.tensor->shape[1], b.mul(width, b.integer(count)));
-    return (*this)("split", gates, Operand::of(width), Operand::of(b.integer(1))).items;
-  }
-};
+std::vector<Operand> split(const Operators& op, const Operand& gates, int64_t count, const Operand& state) {
+  Builder& b = op.tracer.builder;
+  Node* width = tensor_of(state)->shape[1];
+  op.tracer.unify(gates.tensor->shape[1], b.mul(width, b.integer(count)));
+  return op("split", gates, Operand::of(width), Operand::of(b.integer(1))).items;
+}
 
 Operand lstm_cell(const Call& call) {
   const Operators op{call.tracer};
@@ -36,7 +27,7 @@ Operand lstm_cell(const Call& call) {
   require(state.size() == 2 && tensor_of(state[1])->rank() == 2, kUnknownForm);
   const auto [from_input, from_state] = gates_of(call, state[0]);
   for (int d = 0; d < 2; ++d) call.tracer.unify(state[0].tensor->shape[d], state[1].tensor->shape[d]);
-  const std::vector<Operand> gate = op.split(op("add", from_state, from_input), 4, state[0]);
+  const std::vector<Operand> gate = split(op, op("add", from_state, from_input), 4, state[0]);
   const Operand cell = op("add", op("mul", op("sigmoid", gate[1]), state[1]),
                           op("mul", op("sigmoid", gate[0]), op("tanh", gate[2])));
   return Operand::tuple({op("mul", op("sigmoid", gate[3]), op("tanh", cell)), cell});
@@ -46,8 +37,8 @@ Operand gru_cell(const Call& call) {
   const Operators op{call.tracer};
   const Operand& state = call["hx"];
   const auto [from_input, from_state] = gates_of(call, state);
-  const std::vector<Operand> x = op.split(from_input, 3, state);
-  const std::vector<Operand> h = op.split(from_state, 3, state);
+  const std::vector<Operand> x = split(op, from_input, 3, state);
+  const std::vector<Operand> h = split(op, from_state, 3, state);
   const Operand fresh = op("tanh", op("add", x[2], op("mul", h[2], op("sigmoid", op("add", h[0], x[0])))));
   return op("add", op("mul", op("sub", state, fresh), op("sigmoid", op("add", h[1], x[1]))), fresh);
 }

@@ -33,6 +33,8 @@ struct Call {
   Node* integer(std::string_view name) const;
   /// One int, or a sequence of them.
   Nodes integers(std::string_view name) const;
+  /// An int for each of `count` dimensions, from one for all or one for each. Their values are fixed.
+  std::vector<int64_t> per_dimension(std::string_view name, int count, std::vector<int64_t> otherwise) const;
   /// A number in the element type of `like`.
   Node* number(std::string_view name, const Node* like, double otherwise) const;
   bool flag(std::string_view name, bool otherwise = false) const;
@@ -49,6 +51,16 @@ struct Call {
   }
   /// Laid out as `empty_like` of the first argument would be, for a memory format that may be None.
   Operand result_like(Node* value, const Operand& format = {}) const;
+};
+
+/// Calls other rules by name, for operators that are written in terms of them.
+struct Operators {
+  Tracer& tracer;
+
+  template <class... Arguments>
+  Operand operator()(std::string_view name, const Arguments&... arguments) const {
+    return decompose(tracer, {name, {arguments...}});
+  }
 };
 
 struct Rule {
@@ -79,7 +91,10 @@ Rules product_rules();
 Rules query_rules();
 Rules recurrent_rules();
 Rules reduction_rules();
+Rules resizing_rules();
 Rules selection_rules();
+Rules sequence_rules();
+Rules transformer_rules();
 Rules view_rules();
 
 // call.cpp
@@ -101,6 +116,8 @@ Element default_float(const Tracer& tracer);
 Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format = {});
 /// Whether `suggest_memory_format` says channels last.
 bool is_channels_last(Tracer& tracer, const TensorRef& tensor);
+/// That of an image's result: channels last if `is_channels_last`. In 3-D, eager's depends on its back end.
+Order image_order(Tracer& tracer, const TensorRef& images);
 
 // tensor_views.cpp
 /// A position in [0, size) from one that may count from the end.

@@ -1,0 +1,167 @@
+// Recurrent layers over whole sequences. The product with the input is taken for all steps at once, and a loop
+// does the rest.
+
+#include "lowering/rules/products.h"
+#include "lowering/rules/term.h"
+
+namespace rushlight::lowering {
+namespace {
+
+using formula::Term;
+
+enum class Cell : uint8_t { Lstm, Gru, Tanh, Relu };
+
+/// Runs `turn` for each of `count` steps, on values that it gives anew, and gives the last of them.
+Nodes repeat(Builder& b, Node* count, Nodes values, const std::function<Nodes(Node*, const Nodes&)>& turn) {
+  if (count->equals(1)) return turn(b.integer(0), values);
+  const auto receive = [&](Node* owner, const Nodes& like) {
+    Nodes& receivers = owner->as<payload::Control>().receivers;
+    for (const Node* value : like) {
+      receivers.push_back(b.make(
+          {.prim = Prim::Parameter, .element = value->element, .shape = value->shape, .payload = payload::Target{owner}}));
+    }
+    return receivers;
+  };
+  Node* block = b.make({.prim = Prim::Block});
+  b.open(block);
+  const Nodes results = receive(block, values);
+  values.push_back(b.integer(0));
+  Node* loop = b.make({.prim = Prim::Loop, .operands = values});
+  b.open(loop);
+  values = receive(loop, values);
+  Node* step = values.back();
+  values.pop_back();
+  b.open(b.make({.prim = Prim::When, .operands = {b.le(count, step)}}));
+  b.append(b.make({.prim = Prim::Exit, .operands = values, .payload = payload::Target{block}}));
+  b.close();
+  values = turn(step, values);
+  values.push_back(b.add(step, b.integer(1)));
+  b.append(b.make({.prim = Prim::Repeat, .operands = values, .payload = payload::Target{loop}}));
+  b.close();
+  b.close();
+  return results;
+}
+
+class Recurrence {
+ public:
+  Recurrence(const Call& call, Cell cell)
+      : call_(call), b_(call.b), cell_(cell), gates_(cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1) {}
+
+  Operand run() {
+    Tracer& tracer = call_.tracer;
+    const int64_t layers = b_.fix(call_.integer("num_layers"));
+    const int64_t directions = call_.flag("bidirectional") ? 2 : 1;
+    require(!call_.flag("train") || b_.decide(b_.eq(call_.number("dropout", b_.real(0), 0), b_.real(0))),
+            "it draws random numbers");
+    const std::vector<Operand> states = cell_ == Cell::Lstm ? call_["hx"].items : std::vector{call_["hx"]};
+    const std::vector<Operand>& weights = call_["params"].items;
+    const int64_t each = call_.flag("has_biases") ? 4 : 2;
+    require(states.size() == (cell_ == Cell::Lstm ? 2 : 1) && layers > 0 && layers <= std::ssize(weights) &&
+                std::ssize(weights) == layers * directions * each && call_.tensor("input")->rank() == 3,
+            kUnknownForm);
+    const bool batch_first = call_.flag("batch_first");
+    Node* x = read(Operand::of(batch_first ? transpose(tracer, call_.tensor("input"), 0, 1) : call_.tensor("input")), {});
+    require(std::ranges::all_of(x->shape, &Node::invariant) && tensor_of(states[0])->rank() == 3, kUnknownForm);
+    hidden_ = tracer.settle(b_.integer(b_.fix(states[0].tensor->shape[2])));
+    batch_ = x->shape[1];
+
+    Nodes initial;
+    for (const Operand& state : states) initial.push_back(read(state, {b_.integer(layers * directions), batch_, hidden_}));
+    std::vector<Nodes> finals(states.size());
+    for (int64_t layer = 0; layer < layers; ++layer) {
+      Node* outputs = b_.broadcast(b_.like(x, 0), {x->shape[0], batch_, b_.mul(hidden_, b_.integer(directions))});
+      for (int64_t direction = 0; direction < directions; ++direction) {
+        const int64_t number = layer * directions + direction;
+        Nodes carried = {outputs};
+        for (Node* all : initial) carried.push_back(slice(all, b_.integer(number)));
+        carried = run_direction(x, std::span(weights).subspan(number * each, each), direction, carried);
+        outputs = carried[0];
+        for (size_t i = 0; i < finals.size(); ++i) finals[i].push_back(b_.broadcast(carried[i + 1], {b_.integer(1), batch_, hidden_}));
+      }
+      x = outputs;
+    }
+    std::vector<Operand> results = {call_.result(x)};
+    if (batch_first) results[0] = Operand::of(transpose(tracer, results[0].tensor, 0, 1));
+    for (const Nodes& pieces : finals) results.push_back(call_.result(b_.concat(pieces, 0)));
+    return Operand::tuple(std::move(results));
+  }
+
+ private:
+  /// A tensor of the input's type, with these sizes if there are any.
+  Node* read(const Operand& operand, const Shape& shape) {
+    Node* value = call_.tracer.read(*tensor_of(operand));
+    require(!value->is_tracked() && value->batches == 0, "its derivative is not decomposed");
+    require(value->element >= Element::Float32 && value->element == call_.tensor("input")->element &&
+                (shape.empty() || shape.size() == value->shape.size()),
+            kUnknownForm);
+    for (size_t d = 0; d < shape.size(); ++d) call_.tracer.unify(value->shape[d], shape[d]);
+    return shape.empty() ? value : b_.view(value, shape, b_.identity_map(value->rank()));
+  }
+
+  /// From an index of one step's matrix to that of a stack of them.
+  IndexMap at_step(Node* step, Node* first_column) {
+    IndexMap map = b_.picking_map({0, 0, 1}, 2);
+    map[0] = {step, {b_.integer(0), b_.integer(0)}};
+    map[2].offset = first_column;
+    return map;
+  }
+  Node* slice(Node* stack, Node* step) { return b_.view(stack, {batch_, stack->shape[2]}, at_step(step, b_.integer(0))); }
+  Term gate(Node* all, int64_t number) {
+    IndexMap map = b_.identity_map(2);
+    map[1].offset = b_.mul(hidden_, b_.integer(number));
+    return {b_, b_.view(all, {batch_, hidden_}, map)};
+  }
+
+  /// `carried` has the layer's outputs, and then the state.
+  Nodes run_direction(Node* x, std::span<const Operand> weights, int64_t direction, const Nodes& carried) {
+    Node* width = b_.mul(hidden_, b_.integer(gates_));
+    Node* from_inputs = b_.matmul(x, b_.transpose(read(weights[0], {width, x->shape[2]})));
+    Node* state_weight = b_.transpose(read(weights[1], {width, hidden_}));
+    Node* state_bias = nullptr;
+    if (weights.size() > 2) {
+      from_inputs = b_.add(from_inputs, b_.broadcast(read(weights[2], {width}), from_inputs->shape));
+      state_bias = b_.broadcast(read(weights[3], {width}), {batch_, width});
+    }
+    return repeat(b_, x->shape[0], carried, [&](Node* turn, const Nodes& values) {
+      Node* step = direction == 0 ? turn : b_.sub(b_.sub(x->shape[0], b_.integer(1)), turn);
+      Node* from_state = b_.matmul(values[1], state_weight);
+      if (state_bias != nullptr) from_state = b_.add(from_state, state_bias);
+      Nodes next = next_state(slice(from_inputs, step), from_state, std::span(values).subspan(1));
+      next.insert(next.begin(), b_.update(values[0], next[0], at_step(step, b_.mul(hidden_, b_.integer(direction)))));
+      return next;
+    });
+  }
+
+  Nodes next_state(Node* from_input, Node* from_state, std::span<Node* const> state) {
+    if (cell_ == Cell::Gru) {
+      const auto both = [&](int64_t number) { return logistic(gate(from_state, number) + gate(from_input, number)); };
+      const Term fresh = tanh(gate(from_input, 2) + gate(from_state, 2) * both(0));
+      return {((Term(b_, state[0]) - fresh) * both(1) + fresh).node};
+    }
+    Node* sum = b_.add(from_state, from_input);
+    if (cell_ != Cell::Lstm) return {(cell_ == Cell::Tanh ? tanh(Term(b_, sum)) : max(Term(b_, sum), 0)).node};
+    const Term memory = logistic(gate(sum, 1)) * Term(b_, state[1]) + logistic(gate(sum, 0)) * tanh(gate(sum, 2));
+    return {(logistic(gate(sum, 3)) * tanh(memory)).node, memory.node};
+  }
+
+  const Call& call_;
+  Builder& b_;
+  const Cell cell_;
+  const int64_t gates_;
+  Node* batch_ = nullptr;
+  Node* hidden_ = nullptr;
+};
+
+Rule sequence_rule(std::string_view name, Cell cell) {
+  return {name, "input hx params has_biases num_layers dropout train bidirectional batch_first",
+          [=](const Call& call) { return Recurrence(call, cell).run(); }};
+}
+
+}  // namespace
+
+Rules sequence_rules() {
+  return {sequence_rule("lstm", Cell::Lstm), sequence_rule("gru", Cell::Gru), sequence_rule("rnn_tanh", Cell::Tanh),
+          sequence_rule("rnn_relu", Cell::Relu)};
+}
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "schedule/contraction.h"
+
+namespace rushlight::schedule {
+
+/// Has the operands of products copied into panels: a frozen weight by the caller, once; an input that a loop
+/// multiplies by before all other steps; and any other just before its product.
+class Packs {
+ public:
+  /// It adds to `steps`, and to the schedule's frozen packs and words.
+  Packs(Values& values, Schedule& schedule, std::vector<Step>& steps)
+      : values_(values), schedule_(schedule), steps_(steps) {}
+
+  /// Whether the caller would pack it, for these loops.
+  bool is_frozen(const Contraction::Side& side, const Dimensions& loops) const;
+  /// Whether one pack would serve all turns of a loop around `user`.
+  bool is_hoisted(const Contraction::Side& side, const Dimensions& loops, const Node& user) const;
+
+  /// Where the side's elements are once packed, in the variables of a panel and a lane.
+  Operand pack(const Contraction::Side& side, const Dimensions& outer, const Dimension& columns,
+               const Dimensions& terms, int panel, const Node& user);
+  const std::vector<Pack>& first_packs() const { return first_packs_; }
+
+ private:
+  int frozen_buffer(const Contraction::Side& side, const Pack& pack);
+
+  Values& values_;
+  Schedule& schedule_;
+  std::vector<Step>& steps_;
+  std::map<std::pair<int, kernel::Packing>, int> frozen_buffers_;
+  std::vector<Pack> first_packs_;
+};
+
+}  // namespace rushlight::schedule
