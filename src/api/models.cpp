@@ -45,17 +45,16 @@ void renew_program(Model& model) {
 
 /// The state of a module and of those under it. The root also has what no attribute names.
 struct Belongings {
-  Belongings(const Model& model, size_t root) {
+  Belongings(const Model& model, const std::vector<Value>& state, size_t root) {
     const std::vector<ir::Slot>& slots = model.program->source().slots;
-    for (size_t index = 0; root == 0 && index < model.state.size(); ++index) {
-      all.push_back(model.state[index]);
-      if (index < slots.size() && slots[index].constant &&
-          !slots[index].name.ends_with(freezing::kKeepsDtype))
-        weights.insert(model.state[index].identity());
+    for (size_t index = 0; root == 0 && index < state.size(); ++index) {
+      all.push_back(state[index]);
+      if (index < slots.size() && slots[index].constant && !slots[index].name.ends_with(freezing::kKeepsDtype))
+        weights.insert(state[index].identity());
     }
     for (const auto& [prefix, module] : archive::module_prefixes(model, root)) {
       for (const archive::Attribute& attribute : model.modules[module].attributes) {
-        all.push_back(model.state[attribute.value]);
+        all.push_back(state[attribute.value]);
         if (attribute.role < archive::Attribute::Role::Plain) weights.insert(all.back().identity());
       }
     }
@@ -104,7 +103,8 @@ void move_state(Model& model, size_t root, std::optional<c10::Device> device,
   if (device) runtime::load_backend(device->type());
   const c10::InferenceMode ordinary_tensors(false);
   const at::NoGradGuard no_history;
-  const std::vector<Move> moves = plan_moves(Belongings(model, root), device, dtype);
+  const std::vector<Value> state = readable_state(model);
+  const std::vector<Move> moves = plan_moves(Belongings(model, state, root), device, dtype);
   if (moves.empty()) return;
 
   std::unordered_map<const void*, at::Tensor> replacements;
@@ -118,7 +118,7 @@ void move_state(Model& model, size_t root, std::optional<c10::Device> device,
     now.mutable_grad() = gradient;
     replacements[from.unsafeGetTensorImpl()] = now;
   }
-  model.state = archive::map_tensors(model.state, [&](const at::Tensor& tensor) {
+  model.state = archive::map_tensors(state, [&](const at::Tensor& tensor) {
     const auto found = replacements.find(tensor.unsafeGetTensorImpl());
     return found != replacements.end() ? found->second : tensor;
   });
@@ -142,8 +142,9 @@ void Module::to(c10::ScalarType dtype, bool /*non_blocking*/) {
 Module Module::clone() const {
   const std::scoped_lock lock(shared().turn);
   Model copy = shared().model;
-  copy.state = archive::deep_copy(copy.state);
+  copy.state = archive::deep_copy(readable_state(copy));
   renew_program(copy);
+  adopt_weights(copy);
   return {std::make_shared<Shared>(std::move(copy)), index_};
 }
 

@@ -75,6 +75,7 @@ Model decode(const Bytes& file, std::optional<c10::Device> device) {
   if (manifest.contains("example")) model.example = manifest["example"].dump();
   if (manifest.contains("omitted_methods")) manifest["omitted_methods"].get_to(model.omitted_methods);
   model.program = std::make_shared<runtime::Program>(module);
+  adopt_weights(model);
   return model;
 }
 

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_set>
+
+#include "archive/tensors.h"
+#include "values/weight.h"
 
 namespace rushlight::archive {
 namespace {
@@ -23,6 +27,34 @@ auto search(const Model& model, size_t module, std::string_view path, const Find
 const Attribute* Submodule::find(std::string_view name) const {
   const auto found = std::ranges::find(attributes, name, &Attribute::name);
   return found == attributes.end() ? nullptr : &*found;
+}
+
+void adopt_weights(const Model& model) {
+  const std::vector<ir::Slot>& slots = model.program->source().slots;
+  const auto is_weight = [&](size_t index) {
+    return index < slots.size() && slots[index].constant && model.state[index].is(ir::Kind::Tensor);
+  };
+  std::vector<runtime::Value> others;
+  for (size_t index = 0; index < model.state.size(); ++index) {
+    if (!is_weight(index)) others.push_back(model.state[index]);
+  }
+  for (const Submodule& module : model.modules) {
+    for (const Attribute& attribute : module.attributes) others.push_back(model.state[attribute.value]);
+  }
+  std::unordered_set<const void*> held;
+  map_tensors(others, [&](const at::Tensor& tensor) {
+    held.insert(tensor.unsafeGetTensorImpl());
+    return tensor;
+  });
+  for (size_t index = 0; index < model.state.size(); ++index) {
+    if (is_weight(index) && !held.contains(model.state[index].identity())) runtime::Weight::adopt(model.state[index].as_tensor());
+  }
+}
+
+std::vector<runtime::Value> readable_state(const Model& model) {
+  std::vector<runtime::Value> state;
+  for (const runtime::Value& value : model.state) state.push_back(readable(value));
+  return state;
 }
 
 std::optional<size_t> find_module(const Model& model, size_t module, std::string_view path) {

@@ -55,6 +55,12 @@ struct Model {
   std::map<std::string, std::string> omitted_methods;
 };
 
+/// Lets the frozen tensors that nothing else in the model holds give their memory back once they are packed. They
+/// then are handles, which values/weight.h describes. Call it before the model is shared.
+void adopt_weights(const Model& model);
+/// With ordinary tensors for the handles.
+std::vector<runtime::Value> readable_state(const Model& model);
+
 /// What a dotted path below a module names. A name may have dots of its own: a whole name wins, and then the
 /// first child under which the rest is found.
 std::optional<size_t> find_module(const Model& model, size_t module, std::string_view path);

@@ -59,10 +59,11 @@ class Encoder {
 
   std::vector<Value> run(Json& manifest) {
     const std::vector<std::string> names = state_names(model_);
+    const std::vector<Value> values = readable_state(model_);
     Json state = Json::array();
     for (size_t index = 0; index < names.size(); ++index) {
       name_ = names[index];
-      state.push_back(encode(model_.state[index]));
+      state.push_back(encode(values[index]));
     }
     manifest["storages"] = std::move(storages_);
     manifest["classes"] = ir::print(further_classes_);

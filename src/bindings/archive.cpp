@@ -11,6 +11,7 @@
 #include "bindings/torch_objects.h"
 #include "freezing/freeze.h"
 #include "values/error.h"
+#include "values/weight.h"
 
 namespace rushlight::bindings {
 namespace {
@@ -182,6 +183,15 @@ void bind_archive(py::module_& module) {
         for (const auto& [name, content] : model.extra_files) files[py::str(name)] = py::bytes(content);
         return files;
       });
+  module.def("readable", [](const py::object& object) {
+    if (!is_plain_tensor(object.ptr())) return object;
+    Value tensor = tensor_value(object.ptr());
+    {
+      const py::gil_scoped_release released;
+      tensor = readable(tensor);
+    }
+    return Converter().to_python(tensor);
+  });
   module.def("folded_attribute_message", archive::folded_attribute_message);
   module.def("omitted_method_message", archive::omitted_method_message);
 }

@@ -71,7 +71,7 @@ class Freezer {
                                     "': the module has no such attribute, submodule or method");
       }
     }
-    state_ = archive::deep_copy(model.state);
+    state_ = archive::deep_copy(archive::readable_state(model));
     snapshot_ = {model.program->source().clone(),
                  {state_.begin(), state_.begin() + static_cast<ptrdiff_t>(original_slots_)}};
   }
@@ -215,7 +215,9 @@ Model freeze(const Model& model, std::span<const std::string> preserved) {
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  return Freezer(model, preserved).run();
+  Model frozen = Freezer(model, preserved).run();
+  archive::adopt_weights(frozen);
+  return frozen;
 }
 
 }  // namespace rushlight::freezing

@@ -137,7 +137,7 @@ class RegionBackward : public autograd::Node {
     if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
     const FrameSignature signature(frame, forward->environment);
     Region backward = lower_backward({tier->module, tier->survey_of(*head->function), *head->node, signature,
-                                      region().history.fixes_sizes, region().history.takes_control},
+                                      region().history.fixes_sizes, region().history.takes_control, region().history.foresees},
                                      region());
     Variant& variant = *forward->backwards.emplace_back(
         std::make_unique<Variant>(std::move(backward), forward->environment, signature));

@@ -3,6 +3,7 @@
 #define AT_PER_OPERATOR_HEADERS
 #include <ATen/Context.h>
 #include <ATen/SavedTensorHooks.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/zeros.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
@@ -37,6 +38,17 @@ double clamp_slope_at_bound(bool is_tensor) {
   static const double kOfNumber = measure_clamp_slope(false);
   static const double kOfTensor = measure_clamp_slope(true);
   return is_tensor ? kOfTensor : kOfNumber;
+}
+
+bool fuses_attention_of(bool has_batch, bool stretches_heads) {
+  if (has_batch && !stretches_heads) return true;
+  // Only the fused kernel's result is laid out like a transposed query.
+  const auto heads = [&](int64_t count) {
+    const at::Tensor all = at::zeros({1, 2, count, 2}, at::kFloat).transpose(1, 2);
+    return has_batch ? all : all[0];
+  };
+  const at::Tensor keys = heads(stretches_heads ? 1 : 2);
+  return !at::scaled_dot_product_attention(heads(2), keys, keys).is_contiguous();
 }
 
 }  // namespace
@@ -79,7 +91,8 @@ lowering::Modes Environment::modes() const {
           .fills_empty = fills_empty,
           .fuses_attention = fuses_attention,
           .has_replaced_kernels = has_replaced_kernels,
-          .clamp_slope_at_bound = clamp_slope_at_bound};
+          .clamp_slope_at_bound = clamp_slope_at_bound,
+ .fuses_attention_of = fuses_attention_of};
 }
 
 void set_kernels_replaced(bool replaced) { kernels_replaced = replaced; }

@@ -214,6 +214,7 @@ void FrameSignature::take_snapshot(const ir::Module& module) {
     remember(place, value_at(place), module.slots[slot].constant);
   }
   frame_ = nullptr;
+  modes.clamp_slope_at_bound = [](bool) -> double { throw NeedsCaller(); };
 }
 
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words) {

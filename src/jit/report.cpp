@@ -53,6 +53,13 @@ void finish_lowering(Head& head) {
   adopt_pending(head);
 }
 
+/// To put a tensor in a dict or a list is no work on it.
+bool works_on_tensor(const ir::Node& head, const lowering::Region& region) {
+  return std::ranges::any_of(region.inputs, [&](const lowering::Input& input) {
+    return input.kind == Kind::Tensor && (head.op != ir::Op::SetItem || input.source.value == head.inputs[0]);
+  });
+}
+
 /// The nodes that were interpreted, each line and reason once.
 class Leftovers {
  public:
@@ -73,8 +80,7 @@ class Leftovers {
       const std::string inner =
           std::string(region.obstacle->kind()) + " at " + place_of(*region.obstacle) + ": ";
       add(*head.node, (region.obstacle == head.node ? "" : inner) + region.reason);
-    } else if (head.node->op == ir::Op::Operator ||
-               std::ranges::count(region.inputs, Kind::Tensor, &lowering::Input::kind) > 0 ||
+    } else if (head.node->op == ir::Op::Operator || works_on_tensor(*head.node, region) ||
                variant.environment.obstacle() != nullptr) {
       add(*head.node, region.reason);
     }

@@ -175,8 +175,12 @@ class Visit {
                           takes_control = head_.takes_control] {
       // The tier's own survey needs its lock.
       lowering::Survey survey(*head.function);
-      pending.variant = make_variant({module, survey, *head.node, pending.signature, pending.is_specialised, takes_control},
-                                     environment, pending.signature);
+      try {
+        pending.variant = make_variant({module, survey, *head.node, pending.signature, pending.is_specialised, takes_control},
+                                       environment, pending.signature);
+      } catch (const FrameSignature::NeedsCaller&) {
+        return;
+      }
       if (!pending.variant->region.declined) assign_job(*pending.variant, pending.job);
     };
     head_.is_pending = true;

@@ -69,7 +69,7 @@ void adopt_pending(Head& head) {
   if (head.pending->variant != nullptr) {
     publish(head, std::move(head.pending->variant));
   } else {
-    // Lowering has thrown. A call will try for itself, and so see the error.
+    // Lowering has thrown. A call will try for itself.
     head.lowers_later = false;
   }
   head.pending = nullptr;

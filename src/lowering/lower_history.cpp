@@ -166,7 +166,8 @@ History Lowering::plan_history(const Operands& live) {
                   .parts = parts_of(outputs, input_leaves()),
                   .last_step = endings_.back().step,
                   .fixes_sizes = request_.fixes_sizes,
-                  .takes_control = request_.takes_control};
+                  .takes_control = request_.takes_control,
+ .foresees = request_.foresees};
   int cost = 1;
   for (size_t place = 0; place < history.keepings.size(); ++place) {
     if (history.keepings[place] != Keeping::Copied) continue;

@@ -35,6 +35,20 @@ const TensorRef& usable_tensor(const Operand& operand) {
   return operand.tensor;
 }
 
+/// Whether the node makes text of these in a way that cannot fail.
+bool only_formats(const ir::Node& node, std::span<const Operand> inputs) {
+  const auto is_text = [](const Operand& one) { return one.kind == Kind::Str && one.opaque != kUndefined; };
+  if (node.op == Op::Add) return std::ranges::all_of(inputs, is_text);
+  if (node.op != Op::Builtin || node.find("keywords") != nullptr || node.find("spread") != nullptr) return false;
+  const std::string& name = node.get("name").text;
+  const bool is_plain_format = name == "format" && inputs.size() == 2 && inputs[1] == Operand::of(Kind::Str);
+  if (!is_plain_format && !(name == "str" && inputs.size() == 1)) return false;
+  const Operand& value = inputs[0];
+  const bool is_size = value.kind == Kind::Tuple && value.is_sequence() && (value.type == nullptr || value.type == ir::size_class());
+  return value.number != nullptr || value.is(Kind::Dtype | Kind::Device) ||
+         (is_size && std::ranges::all_of(value.items, &Operand::number));
+}
+
 size_t place_in(Builder& b, const Operand& index, size_t count) {
   require(index.kind == Kind::Int, kOtherKinds);
   const int64_t place = b.fix(index.number);
@@ -111,6 +125,9 @@ void Lowering::run_node(const ir::Node& node) {
   const bool sees_tensor = std::ranges::count(inputs, Kind::Tensor, &Operand::kind) > 0;
   require(tracer_.predicate == nullptr || !(has_effect || sees_tensor),
           "its function does more than arithmetic on numbers");
+
+  if (only_formats(node, inputs)) return bind(node.outputs, {{.kind = Kind::Str, .opaque = kUnwritten}});
+  require(std::ranges::count(inputs, &kUnwritten[0], &Operand::opaque) == 0, kUnwritten);
 
   tracer_.reads.clear();
   const int work_before = work_;

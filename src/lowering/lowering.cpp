@@ -4,6 +4,7 @@
 
 #include "lowering/tracing/numbers.h"
 #include "primitives/delay_after_totals.h"
+#include "primitives/foresee.h"
 
 namespace rushlight::lowering {
 
@@ -83,6 +84,7 @@ Lowering::Lowering(const Request& request)
   tracer_.may_record = modes_.may_record;
   tracer_.default_element = modes_.default_element;
   tracer_.clamp_slope_at_bound = modes_.clamp_slope_at_bound;
+  tracer_.fuses_attention_of = modes_.fuses_attention_of;
   tracer_.device = modes_.device;
   tracer_.fixes_sizes = request.fixes_sizes;
   tracer_.find_class = [](std::string_view name) {
@@ -290,6 +292,15 @@ Lowering::Flow Lowering::run_if(const ir::Node& node) {
     return run_nodes(*node.regions[1 - arm]);
   }
   if (tracer_.predicate != nullptr) return run_predicated(node, condition);
+  if (const std::optional<Word> holds = request_.takes_control ? primitives::foresee(*condition) : std::nullopt) {
+    could_foresee_ = true;
+    if (request_.foresees) {
+      // Such a kernel is dropped as one with a branch is, should other sizes keep going the other way.
+      has_branch_ = true;
+      b_.check(*holds != 0 ? condition : b_.invert(condition), Status::RarePath);
+      return run_nodes(*node.regions[*holds != 0 ? 0 : 1]);
+    }
+  }
 
   begin_dynamic_control();
   has_branch_ = true;

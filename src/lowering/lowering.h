@@ -47,6 +47,8 @@ class Lowering {
   Region finish_backward(const Region& forward);
 
   const std::vector<Ending>& endings() const { return endings_; }
+  /// Whether it has met a branch on tensors that follow from the sizes alone.
+  bool could_foresee() const { return could_foresee_; }
   bool depends_on_sizes() const { return !reader_.saw_unusable_tensor; }
 
  private:
@@ -182,6 +184,7 @@ class Lowering {
   int work_ = 0;
   bool has_loop_ = false;
   bool has_branch_ = false;
+  bool could_foresee_ = false;
   const ir::Node* obstacle_ = nullptr;
   std::string reason_;
 };

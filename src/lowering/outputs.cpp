@@ -48,6 +48,7 @@ class OutputWriter {
   int recipe_for(const Operand& operand) {
     if (operand.input >= 0) return add({.make = Make::Input, .index = operand.input});
     if (operand.tensor) return recipe_for(*operand.tensor);
+    require(operand.opaque != kUnwritten, kUnwritten);
     if (operand.number != nullptr) {
       require(!operand.maybe_int, "a number may be an int or a float");
       return add({.make = Make::Number, .kind = operand.kind, .index = yield({operand.number})});
@@ -70,6 +71,7 @@ class OutputWriter {
   int recipe_for(const Tensor& tensor) {
     if (const auto known = tensors_.find(&tensor); known != tensors_.end()) return known->second;
     const Storage& storage = tracer_.storages[tensor.storage];
+    require(!tensor.is_empty(), "a tensor is empty");
     require(!storage.is_variable, "it hands on a tensor that a derivative is taken by");
     require(
         !tracer_.requires_grad(tensor) || tensor.is_base || tensor.unrecorded != tracer_.state.grad_enabled,

@@ -58,6 +58,11 @@ Region lower(const Request& request) {
   trial.run(std::nullopt);
   std::vector<Lowering::Ending> endings = trial.endings();
   const Region whole = trial.describe();
+  if (whole.obstacle != nullptr && trial.could_foresee() && !request.foresees) {
+    Request again = request;
+    again.foresees = true;
+    return lower(again);
+  }
   const bool is_function = whole.obstacle == nullptr && whole.stop->op == ir::Op::Return &&
                            &request.head == first_node(request.survey.function);
   const int least = is_function ? 1 : kLeastWork;

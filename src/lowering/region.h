@@ -40,6 +40,9 @@ struct Request {
   bool fixes_sizes = false;
   /// Whether branches and loops on computed values may be taken in.
   bool takes_control = true;
+  /// Of a branch on tensors that follow from the sizes alone, only the arm that this call takes is lowered. `lower`
+  /// sets it where the arms could not be joined.
+  bool foresees = false;
 };
 
 /// What autograd needs to go backwards through a region whose outputs require grad.
@@ -72,6 +75,7 @@ struct History {
   int last_step = 0;
   bool fixes_sizes = false;
   bool takes_control = true;
+  bool foresees = false;
 };
 
 /// A stretch of a function, from a head on, lowered for one signature.

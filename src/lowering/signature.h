@@ -35,6 +35,8 @@ struct Modes {
   bool has_replaced_kernels = false;
   /// The slope of `clamp` at a bound that is a tensor or a number. It differs between versions of torch.
   double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
+  /// Whether the fused kernel takes attention with no batch, or with one head of keys for all. That differs too.
+  bool (*fuses_attention_of)(bool has_batch, bool stretches_heads) = [](bool, bool) { return true; };
 };
 
 struct TensorForm {

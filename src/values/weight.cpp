@@ -24,8 +24,7 @@ void Weight::adopt(const at::Tensor& tensor) {
       (tensor.scalar_type() != at::kFloat && tensor.scalar_type() != at::kDouble))
     return;
   const c10::Storage& storage = tensor.storage();
-  if (storage.use_count() == 1 && storage.nbytes() >= kSmallestWeight && storage.nbytes() == tensor.nbytes() &&
-      storage.allocator() != nullptr)
+  if (storage.use_count() == 1 && storage.nbytes() >= kSmallestWeight && storage.nbytes() == tensor.nbytes())
     impl.set_backend_meta(c10::make_intrusive<Weight>(storage));
 }
 
@@ -50,8 +49,12 @@ void Weight::keep() {
 }
 
 at::Tensor Weight::borrow(const at::Tensor& handle) {
-  const std::scoped_lock lock(mutex_);
-  if (auto held = borrowed_.lock()) return at::Tensor(std::move(held));
+  std::unique_lock lock(mutex_);
+  const auto last = borrowed_;
+  // Reviving a tensor that Python has seen may take Python's lock.
+  lock.unlock();
+  if (auto held = last.lock()) return at::Tensor(std::move(held));
+  lock.lock();
   restore();
   const c10::InferenceMode ordinary_tensors(false);
   at::Tensor alias = handle.tensor_data();
@@ -69,7 +72,8 @@ void Weight::release() {
   const std::scoped_lock lock(mutex_);
   if (!is_releasable()) return;
   const c10::DataPtr memory = storage_.set_data_ptr(c10::DataPtr(nullptr, c10::kCPU));
-  give_back_pages(memory.get(), bytes_);
+  // A part of a file has a context, which knows who else has its pages.
+  if (memory.get() == memory.get_context()) give_back_pages(memory.get(), bytes_);
   is_releasable_ = false;
 }
 

@@ -49,7 +49,7 @@ class Compilation:
         """Its present value."""
         holder, key = self.sources[number]
         try:
-            return holder.cell_contents if key is None else holder[key]
+            return _core.readable(holder.cell_contents if key is None else holder[key])
         except (KeyError, ValueError):
             return missing
 
@@ -63,5 +63,5 @@ def state_in(sources: Sequence[tuple[Any, Any]]) -> dict[int, object]:
     values = {}
     for number, (owner, key) in enumerate(sources):
         with contextlib.suppress(KeyError, ValueError):
-            values[number] = owner.cell_contents if key is None else owner[key]
+            values[number] = _core.readable(owner.cell_contents if key is None else owner[key])
     return values

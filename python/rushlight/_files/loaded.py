@@ -198,7 +198,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
     """The result of `load` and `freeze`. Each method of its program is an attribute."""
 
     _rushlight_code: _Code
-    #: The slots that no attribute names.
+    #: The slots that no attribute names. A frozen weight here may have given its memory back: see `_readable_slots`.
     _rushlight_slots: dict[int, Any]
     _rushlight_entries: dict[str, _core.Entry]
     #: Its methods as _frontend/loaded_source.py has spelled them.
@@ -222,11 +222,15 @@ class LoadedModule(Compiled, LoadedSubmodule):
             omitted_methods=code.omitted_methods,
         )
 
+    def _readable_slots(self) -> dict[int, Any]:
+        """Each frozen weight has its elements for as long as it is held."""
+        return {slot: _core.readable(one) for slot, one in self._rushlight_slots.items()}
+
     def _unnamed_slots(self, *, frozen: bool) -> list[tuple[str, Any]]:
         """The frozen weights, or else the other state that is no attribute, by the names that they had."""
         names, constants = self._rushlight_code.program.slot_names, set(self._rushlight_code.constant_slots)
         return [
-            (names[slot], one) for slot, one in self._rushlight_slots.items() if (slot in constants) == frozen
+            (names[slot], one) for slot, one in self._readable_slots().items() if (slot in constants) == frozen
         ]
 
     def _entry(self, name: str) -> _core.Entry:
@@ -261,7 +265,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
     def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
         """Frozen weights move too."""
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
-        code, slots = self._rushlight_code, self._rushlight_slots
+        code, slots = self._rushlight_code, self._readable_slots()
         names = code.program.slot_names
         moved = {slot: fn(slots[slot]) for slot in code.constant_slots}
         for slot, tensor in moved.items():
@@ -269,7 +273,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
             if names[slot].endswith("_keeps_dtype") and tensor.dtype != slots[slot].dtype:
                 moved[slot] = slots[slot].to(tensor.device)
         if any(tensor is not slots[slot] for slot, tensor in moved.items()):
-            slots.update(moved)
+            self._rushlight_slots.update(moved)
             # The old program may have built on the old constants.
             old, code.program = code.program, _core.Program.parse(code.program.text())
             _core.copy_overrides(old, code.program)
@@ -278,6 +282,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()  # type: ignore[no-untyped-call]
+        state["_rushlight_slots"] = self._readable_slots()
         remade = ("_rushlight_call", "_rushlight_entries", "_rushlight_spellings")
         return {k: v for k, v in state.items() if k not in remade and not isinstance(v, _core.Entry)}
 

@@ -42,12 +42,15 @@ Node* bias_of(const Call& call, const Shape& shape, Element element) {
 bool is_fused_in_eager(const Call& call) {
   Builder& b = call.b;
   const Tensor& query = *call.tensor("query");
-  if (query.rank() != 4 || !b.decide(b.eq(query.shape[3], call.tensor("value")->shape[3]))) return false;
+  const int rank = query.rank();
+  if (rank > 4 || !b.decide(b.eq(query.shape.back(), call.tensor("value")->shape.back()))) return false;
+  const bool stretches_heads = !call.flag("enable_gqa") && !b.decide(b.eq(query.shape[rank - 3], call.tensor("key")->shape[rank - 3]));
+  if (!call.tracer.fuses_attention_of(rank == 4, stretches_heads)) return false;
   for (const std::string_view name : {"query", "key", "value"}) {
     require(!call.tensor(name)->loose, "its layout depends on the path taken");
-    if (!b.decide(b.eq(call.tensor(name)->strides[3], b.integer(1)))) return false;
+    if (!b.decide(b.eq(call.tensor(name)->strides.back(), b.integer(1)))) return false;
   }
-  return !call.has("attn_mask") || call.tensor("attn_mask")->rank() != 3;
+  return !call.has("attn_mask") || rank == 3 || call.tensor("attn_mask")->rank() != 3;
 }
 
 Operand attention(const Call& call) {
@@ -74,7 +77,7 @@ Operand attention(const Call& call) {
 
   if (!b.decide(b.eq(queries->shape[heads], keys->shape[heads]))) {
     // The heads of a group share their keys and values.
-    require(call.flag("enable_gqa"), kUnknownForm);
+    require(call.flag("enable_gqa") || keys->shape[heads]->equals(1), kUnknownForm);
     const Shape groups = {keys->shape[heads], tracer.settle(b.exact_quotient(shape[heads], keys->shape[heads]))};
     tracer.unify(b.product(groups), shape[heads]);
     const auto grouped = [&](const Node* x) {

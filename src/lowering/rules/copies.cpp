@@ -18,16 +18,20 @@ Operand concatenate(const Call& call, bool stacks) {
   // Along any dimension but a new last one, eager stacks by joining the tensors and splitting the result.
   const bool splits = stacks && axis < rank - 1;
   Nodes pieces;
+  Shape shape;
   bool channels_last = true;
   for (const Operand& item : items) {
     require(item.tensor->rank() == items[0].tensor->rank(), "its tensors differ in rank");
     const TensorRef piece = stacks ? unsqueeze(tracer, item.tensor, axis) : item.tensor;
-    pieces.push_back(call.b.cast(tracer.read(*piece), element));
+    const bool is_absent = !stacks && piece->shape[axis]->equals(0) && !tracer.requires_grad(*piece);
+    if (!is_absent) pieces.push_back(call.b.cast(tracer.read(*piece), element));
+    if (shape.empty()) shape = piece->shape;
     for (int d = 0; d < rank; ++d) {
-      if (d != axis) tracer.unify(piece->shape[d], pieces[0]->shape[d]);
+      if (d != axis) tracer.unify(piece->shape[d], shape[d]);
     }
     channels_last = channels_last && is_channels_last(tracer, splits ? item.tensor : piece);
   }
+  require(!pieces.empty(), "a tensor is empty");
   Node* joined = call.b.concat(pieces, axis);
   if (!channels_last) return call.result(joined);
   if (!splits) return call.result(joined, channels_last_order(rank));
@@ -176,7 +180,7 @@ Operand triangle(const Call& call, bool upper) {
 Rules copy_rules() {
   using C = const Call&;
   return {
-      {"cat", "tensors dim?", [](C c) { return concatenate(c, /*stacks=*/false); }},
+      {"cat", "tensors dim?", [](C c) { return concatenate(c, /*stacks=*/false); }, /*takes_empty=*/true},
       {"stack", "tensors dim?", [](C c) { return concatenate(c, /*stacks=*/true); }},
       {"repeat", "input repeats...", repeat},
       {"diag", "input diagonal?", diag},

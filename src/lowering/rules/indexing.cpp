@@ -39,6 +39,8 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   }
   Node* distance = b.sub(stop, start);
   if (!distance->invariant) distance = b.max(distance, zero);
+  // Such a view can be left out of a `cat`, or filled to no effect. Whatever would read it refuses.
+  if (distance->invariant && b.decide(b.le(distance, zero))) return narrow(tracer, tensor, axis, start, zero, step);
   Node* length = step->equals(1)
                      ? distance
                      : b.add(b.div(distance, step),
@@ -220,6 +222,11 @@ void assign(Tracer& tracer, const TensorRef& destination, const Operand& source)
   Node* value = nullptr;
   if (source.number != nullptr) {
     value = convert_number(tracer, source, destination->element);
+    // Only a tensor that the region has made, and that has no history, shows nothing of such a write.
+    if (destination->is_empty() && tracer.storages[destination->storage].roots == std::set{destination->storage} &&
+        tracer.storages[destination->storage].input < 0 && !tracer.saved.contains(destination->storage) &&
+        !tracer.requires_grad(*tracer.storages[destination->storage].base))
+      return;
   } else {
     const Tensor& from = *tensor_of(source);
     // `x[i] += y` ends by copying a view that has just been written onto itself.

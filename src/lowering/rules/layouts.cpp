@@ -6,7 +6,7 @@ namespace rushlight::lowering {
 
 bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
   Builder& b = tracer.builder;
-  if ((tensor->rank() != 4 && tensor->rank() != 5) ||
+  if ((tensor->rank() != 4 && tensor->rank() != 5) || tensor->is_empty() ||
       b.decide(b.lt(tensor->strides.back(), tensor->strides[1])))
     return false;
   require(!tensor->loose, "its memory format depends on the path taken");

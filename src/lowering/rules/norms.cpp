@@ -51,7 +51,7 @@ Operand layer_norm(const Call& call) {
 Operand rms_norm(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read_floats("input");
-  require(is_contiguous(b, *call.tensor("input")), "its input is not contiguous");
+  require(!is_channels_last(call.tracer, call.tensor("input")), "its input has its channels last");
   const std::vector<int> axes = normalized_axes(call, x);
   const Folding folding(call, x->shape, axes);
   const double epsilon = x->element == Element::Float32 ? std::numeric_limits<float>::epsilon()

@@ -24,10 +24,11 @@ Node* read_images(const Call& call, int rank) {
 }
 
 /// Laid out like the images. Eager takes a line for an image of one row.
-Operand pooled(const Call& call, Node* value, int rank) {
+Operand pooled(const Call& call, Node* value, int rank, bool is_global = false) {
   const TensorRef& images = call.tensor("input");
   if (images->rank() == rank + 1) return call.result(value);
-  const bool is_last = image_order(call.tracer, rank == 1 ? unsqueeze(call.tracer, images, 2) : images)[1] != 1;
+  const bool is_last = rank == 3 && is_global ? is_channels_last(call.tracer, images)
+                       : image_order(call.tracer, rank == 1 ? unsqueeze(call.tracer, images, 2) : images)[1] != 1;
   return call.result(value, is_last ? channels_last_order(rank + 2) : Order{});
 }
 
@@ -197,9 +198,9 @@ Operand adaptive_average_pool(const Call& call, int rank) {
   Node* x = read_images(call, rank);
   const Shape sizes = adaptive_sizes(call, rank);
   if (are_ones(sizes) && x->shape.back()->hint < kLongLine)
-    return pooled(call, with_unit_images(call.b, over_images(call, x->shape, rank).mean(x), rank), rank);
+    return pooled(call, with_unit_images(call.b, over_images(call, x->shape, rank).mean(x), rank), rank, /*is_global=*/true);
   for (int d = rank; d-- > 0;) x = adaptive_means(call, x, x->rank() - rank + d, sizes[d]);
-  return pooled(call, x, rank);
+  return pooled(call, x, rank, are_ones(sizes));
 }
 
 Operand adaptive_max_pool(const Call& call, int rank) {

@@ -70,6 +70,8 @@ struct Rule {
   /// item by item. Those after "*" go by keyword.
   std::string_view parameters;
   std::function<Operand(const Call&)> apply;
+  /// Whether it may be given a slice that has no elements.
+  bool takes_empty = false;
 };
 using Rules = std::vector<Rule>;
 
@@ -78,6 +80,7 @@ Rules activation_rules();
 Rules arithmetic_rules();
 Rules attention_rules();
 Rules callback_rules();
+Rules composite_rules();
 Rules conversion_rules();
 Rules convolution_rules();
 Rules copy_rules();
@@ -96,6 +99,7 @@ Rules selection_rules();
 Rules sequence_rules();
 Rules transformer_rules();
 Rules view_rules();
+Rules window_rules();
 
 // call.cpp
 const TensorRef& tensor_of(const Operand& operand);

@@ -19,6 +19,9 @@ using ir::Kind;
 inline constexpr ir::Type kSpelledKinds =
     Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat;
 
+/// Why a str that has been formatted from numbers is opaque. It is nearly always a message that goes unused.
+inline constexpr char kUnwritten[] = "it uses text that is formatted at run time";
+
 /// One step from a storage's content towards a view of it. Without a map it is a reshape.
 struct Step {
   Shape shape;
@@ -44,6 +47,10 @@ struct Tensor {
   bool loose = false;
 
   int rank() const { return static_cast<int>(shape.size()); }
+  /// Only a slice can be, and no primitive is.
+  bool is_empty() const {
+    return std::ranges::any_of(shape, [](const Node* size) { return size->equals(0); });
+  }
 };
 using TensorRef = std::shared_ptr<const Tensor>;
 

@@ -9,6 +9,8 @@ constexpr int64_t kLargestInputCopiedForLoop = 1 << 18;
 
 constexpr const char* kUnknownHistory = "a tensor requires grad, and its history cannot be followed";
 
+constexpr const char* kEmpty = "a tensor is empty";
+
 bool is_tracked_read(const std::pair<int, Node*>& read) { return read.second->is_tracked(); }
 
 }  // namespace
@@ -181,6 +183,7 @@ Node* Tracer::try_read(const Tensor& tensor) {
 }
 
 Node* Tracer::read(const Tensor& tensor) {
+  require(!tensor.is_empty(), kEmpty);
   const Storage& storage = storages[tensor.storage];
   const Content content = content_of(tensor.storage, state);
   require(content.value != nullptr, "a tensor may have been written through another name");
@@ -203,6 +206,7 @@ Node* Tracer::replace(Node* whole, std::span<const Step> steps, Node* part) {
 }
 
 void Tracer::write(const TensorRef& tensor, Node* value) {
+  require(!tensor->is_empty(), kEmpty);
   const Storage& storage = storages[tensor->storage];
   const bool has_history = requires_grad(*storage.base);
   const bool is_recorded = records(*tensor) && (has_history || std::ranges::any_of(reads, is_tracked_read));
@@ -276,7 +280,7 @@ Node* Tracer::settle(Node* size, Node* limit) {
     return size;
   }
   if (builder.decide(builder.lt(one, size))) return fixes_sizes ? builder.integer(builder.fix(size)) : size;
-  require(builder.decide(builder.eq(size, one)), "a tensor is empty");
+  require(builder.decide(builder.eq(size, one)), kEmpty);
   return one;
 }
 

@@ -142,6 +142,7 @@ class Tracer {
   /// Where all its tensors are.
   std::string device;
   double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
+  bool (*fuses_attention_of)(bool has_batch, bool stretches_heads) = nullptr;
   std::function<std::shared_ptr<const ir::Class>(std::string_view name)> find_class;
   /// Applies a function value to numbers that stand for each element of a tensor.
   std::function<Operand(const Operand& function, std::vector<Operand> arguments)> apply_to_elements;

@@ -1,0 +1,118 @@
+// Operators that eager spells in others, and whose strides follow from that spelling.
+
+#include "lowering/rules/broadcasting.h"
+
+namespace rushlight::lowering {
+namespace {
+
+Operand diff(const Call& call) {
+  Builder& b = call.b;
+  const Operators op{call.tracer};
+  const int axis = call.axis("dim", call.tensor("input")->rank(), -1);
+  require(!call.has("n") || b.decide(b.eq(call.integer("n"), b.integer(1))), kUnknownForm);
+  std::vector<Operand> pieces;
+  for (const std::string_view name : {"prepend", "input", "append"}) {
+    if (call.has(name)) pieces.push_back(call[name]);
+  }
+  const TensorRef all = (pieces.size() == 1 ? pieces[0] : op("cat", Operand::tuple(pieces), Operand::of(b.integer(axis)))).tensor;
+  Node* length = call.tracer.settle(b.sub(all->shape[axis], b.integer(1)));
+  const auto from = [&](int64_t start) { return Operand::of(narrow(call.tracer, all, axis, b.integer(start), length)); };
+  return op(all->element == Element::Bool ? "logical_xor" : "sub", from(1), from(0));
+}
+
+Operand tuple_of(const Nodes& numbers) {
+  std::vector<Operand> items;
+  for (Node* number : numbers) items.push_back(Operand::of(number));
+  return Operand::tuple(std::move(items));
+}
+
+Operand meshgrid(const Call& call) {
+  const Operators op{call.tracer};
+  const std::string& indexing = call["indexing"].text;
+  std::vector<Operand> grids = call["tensors"].items;
+  require(call["tensors"].is_sequence() && !grids.empty() && (indexing == "ij" || indexing == "xy"), kUnknownForm);
+  const bool swaps = indexing == "xy" && grids.size() > 1;
+  if (swaps) std::swap(grids[0], grids[1]);
+  Shape shape;
+  for (const Operand& line : grids) {
+    require(tensor_of(line)->rank() == 1 && line.tensor->element == grids[0].tensor->element, kUnknownForm);
+    shape.push_back(line.tensor->shape[0]);
+  }
+  for (size_t d = 0; d < grids.size(); ++d) {
+    Shape slim(shape.size(), call.b.integer(1));
+    slim[d] = shape[d];
+    grids[d] = op("expand", op("view", grids[d], tuple_of(slim)), tuple_of(shape));
+  }
+  if (swaps) std::swap(grids[0], grids[1]);
+  return Operand::tuple(std::move(grids));
+}
+
+Operand tile(const Call& call) {
+  require(call["dims"].is_sequence(), kUnknownForm);
+  Nodes counts = call.integers("dims");
+  while (std::ssize(counts) < call.tensor("input")->rank()) counts.insert(counts.begin(), call.b.integer(1));
+  return Operators{call.tracer}("repeat", call["input"], tuple_of(counts));
+}
+
+Operand repeat_interleave(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read("input");
+  const int axis = call.axis("dim", x->rank());
+  Shape apart = x->shape;
+  apart.insert(apart.begin() + axis + 1, call.tracer.settle(call.integer("repeats")));
+  std::vector<int> axes = row_major_order(x->rank() + 1);
+  axes.erase(axes.begin() + axis + 1);
+  Shape shape = x->shape;
+  shape[axis] = b.mul(shape[axis], apart[axis + 1]);
+  return call.result(b.reshape(b.spread(x, apart, axes), call.has("dim") ? shape : Shape{b.product(shape)}));
+}
+
+Operand tensor_split(const Call& call) {
+  require(call["indices"].is_sequence(), kUnknownForm);
+  const Operand axis = Operand::of(call.b.integer(call.axis("dim", call.tensor("input")->rank())));
+  std::vector<Operand> pieces;
+  Operand start;
+  for (Node* end : call.integers("indices"))
+    pieces.push_back(Operators{call.tracer}("slice", call["input"], axis, std::exchange(start, Operand::of(end)), Operand::of(end)));
+  pieces.push_back(Operators{call.tracer}("slice", call["input"], axis, start));
+  return Operand::tuple(std::move(pieces));
+}
+
+Operand one_hot(const Call& call) {
+  Builder& b = call.b;
+  Node* classes = call.read("input");
+  require(classes->element == Element::Int64, kUnknownForm);
+  Shape shape = classes->shape;
+  shape.push_back(call.tracer.settle(call.integer("num_classes")));
+  call.tracer.check(b.both(b.le(b.integer(0), classes), b.lt(classes, shape.back())), Status::BadIndex);
+  Node* is_hot = b.eq(b.spread(classes, shape, row_major_order(classes->rank())), b.spread(b.iota(shape.back()), shape, {classes->rank()}));
+  return call.result(b.cast(is_hot, Element::Int64));
+}
+
+Operand prelu(const Call& call) {
+  const TensorRef& x = call.tensor("input");
+  require(x->rank() >= 2 && call.tensor("weight")->rank() == 1 && call.tensor("weight")->element == x->element, kUnknownForm);
+  Shape slim(x->rank(), call.b.integer(1));
+  slim[1] = call.tensor("weight")->shape[0];
+  if (!slim[1]->equals(1)) call.tracer.unify(slim[1], x->shape[1]);
+  const Operand operands[] = {call["input"], Operators{call.tracer}("reshape", call["weight"], tuple_of(slim))};
+  return broadcast_and_apply(call, operands, Takes::Floats, [](const Call& c, const Nodes& in) {
+    return c.b.where(c.b.lt(c.b.like(in[0], 0), in[0]), in[0], c.b.mul(in[1], in[0]));
+  });
+}
+
+}  // namespace
+
+Rules composite_rules() {
+  return {
+      {"diff", "input n? dim? prepend? append?", diff},
+      {"meshgrid", "tensors * indexing", meshgrid},
+      {"tile", "input dims...", tile},
+      {"repeat_interleave", "input repeats dim?", repeat_interleave},
+      {"tensor_split", "input indices dim?", tensor_split},
+      {"one_hot", "input num_classes", one_hot},
+      {"prelu", "input weight", prelu},
+  };
+}
+
+}  // namespace rushlight::lowering
