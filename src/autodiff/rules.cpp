@@ -45,6 +45,7 @@ Node* Rules::slope_of_unary(Prim prim, Node* x, Node* y) {
     case Prim::Exp: return y;
     case Prim::Expm1: return b.add(y, one);
     case Prim::Log1p: return b.div(one, b.add(x, one));
+    case Prim::RoughErf:
     case Prim::Erf: return b.mul(b.apply(Prim::Exp, {b.apply(Prim::Neg, {b.mul(x, x)})}), b.like(x, 2 * std::numbers::inv_sqrtpi));
     case Prim::Sin: return b.apply(Prim::Cos, {x});
     case Prim::Cos: return b.apply(Prim::Neg, {b.apply(Prim::Sin, {x})});

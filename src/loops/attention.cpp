@@ -107,8 +107,9 @@ class AttentionWriter {
     Index index;
     for (const Polynomial& part : plan_.index) index.push_back(place.apply(part));
     const Polynomial seen = is_causal_ ? writer_.combine(Prim::Max, writer_.minimum(count, first_row_ + row + 1 - first_key), 0) : count;
-    const Id peak = writer_.declare(statistic(kPeak, row), lanes_);
-    for_lanes(seen, lanes_, [&] {
+    const int lanes = std::min(2 * lanes_, plan_.weight_lanes);
+    const Id peak = writer_.declare(statistic(kPeak, row), lanes);
+    for_lanes(seen, lanes, [&] {
       if (plan_.scores) elements_.give_sum(writer_.load(plan_.weights, weight_at(row, lane_)));
       const Id score = elements_.get(*plan_.node->operands[0], index);
       elements_.forget();
@@ -117,22 +118,18 @@ class AttentionWriter {
     });
     set(kScale, row, writer_.across(Prim::Max, writer_.read(peak)));
     // What the row does not see weighs nothing, up to the end of the last vector.
-    for_lanes(writer_.divide_up(count - seen + lanes_, lanes_) * lanes_, lanes_,
+    for_lanes(writer_.divide_up(writer_.divide_up(count, plan_.weight_lanes) * plan_.weight_lanes - seen, lanes_) * lanes_, lanes_,
               [&] { writer_.store(plan_.weights, weight_at(row, seen + lane_), number(-INFINITY)); });
   }
 
-  /// Tiny weights become 0, since they would be slow as subnormal numbers and are lost in the total.
-  Id weight_of(Id score, Id peak) {
-    const Id gap = writer_.apply(Prim::Sub, {score, peak});
-    const Id least = number(element_ == Element::Float32 ? -80 : -700);
-    return choose(Prim::Lt, gap, least, number(0), writer_.apply(Prim::Exp, {choose(Prim::Lt, gap, least, least, gap)}));
-  }
+  Id weight_of(Id score, Id peak) { return writer_.apply(Prim::Decay, {writer_.apply(Prim::Sub, {score, peak})}); }
 
   void write_weights(const Polynomial& row, const Polynomial& count) {
     const Id peak = statistic(kScale, row);
     const Id shift = choose(Prim::Eq, peak, number(-INFINITY), number(0), peak);
-    const Id total = writer_.declare(number(0), lanes_);
-    for_lanes(writer_.divide_up(count, lanes_) * lanes_, lanes_, [&] {
+    const int lanes = plan_.weight_lanes;
+    const Id total = writer_.declare(number(0), lanes);
+    for_lanes(writer_.divide_up(count, lanes) * lanes, lanes, [&] {
       const Id weight = weight_of(writer_.load(plan_.weights, weight_at(row, lane_)), shift);
       writer_.store(plan_.weights, weight_at(row, lane_), weight);
       writer_.accumulate(total, Prim::Add, weight);

@@ -5,6 +5,7 @@
 #include "lowering/tracing/numbers.h"
 #include "primitives/delay_after_totals.h"
 #include "primitives/foresee.h"
+#include "primitives/run_in_slabs.h"
 
 namespace rushlight::lowering {
 
@@ -165,6 +166,7 @@ Lowering::Operands Lowering::operands_of(const std::vector<const ir::Value*>& va
 Region Lowering::hand_on(const Operands& results) {
   Outputs outputs = write_outputs(tracer_, reader_.inputs, results);
   remove_dead_code(*program_);
+  run_in_slabs(*program_);
   delay_after_totals(*program_);
   Region region = describe();
   region.outputs = std::move(outputs);

@@ -48,7 +48,11 @@ bool is_splat(const Node* node) { return node->prim == Prim::View && node->opera
 
 }  // namespace
 
-Builder::Builder(Program& program) : program_(program), open_{&program.main} {}
+Builder::Builder(Program& program) : program_(program), open_{&program.main} {
+  for (Node* node : program.prologue.nodes) {
+    if (node->is_constant()) constants_[{node->element, node->hint}] = node;
+  }
+}
 
 Node* Builder::make(Node node) {
   for (const Node* operand : node.operands) node.batches |= operand->batches;
@@ -528,6 +532,36 @@ void Builder::wrap(Node* owner, size_t first) {
   for (size_t i = first; i < nodes.size(); ++i) append(nodes[i]);
   nodes.resize(first);
   close();
+}
+
+Nodes Builder::repeat(Node* count, Nodes values, const std::function<Nodes(Node*, const Nodes&)>& turn) {
+  if (count->equals(1)) return turn(integer(0), values);
+  const auto receive = [&](Node* owner, const Nodes& like) {
+    Nodes& receivers = owner->as<payload::Control>().receivers;
+    for (const Node* value : like) {
+      receivers.push_back(make(
+          {.prim = Prim::Parameter, .element = value->element, .shape = value->shape, .payload = payload::Target{owner}}));
+    }
+    return receivers;
+  };
+  Node* block = make({.prim = Prim::Block});
+  open(block);
+  const Nodes results = receive(block, values);
+  values.push_back(integer(0));
+  Node* loop = make({.prim = Prim::Loop, .operands = values});
+  open(loop);
+  values = receive(loop, values);
+  Node* step = values.back();
+  values.pop_back();
+  open(make({.prim = Prim::When, .operands = {le(count, step)}}));
+  append(make({.prim = Prim::Exit, .operands = values, .payload = payload::Target{block}}));
+  close();
+  values = turn(step, values);
+  values.push_back(add(step, integer(1)));
+  append(make({.prim = Prim::Repeat, .operands = values, .payload = payload::Target{loop}}));
+  close();
+  close();
+  return results;
 }
 
 bool Builder::visible(const Node* node) const {

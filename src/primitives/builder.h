@@ -130,6 +130,9 @@ class Builder {
   void close();
   /// Moves the current body's nodes from `first` on into a body for `owner`, which takes their place.
   void wrap(Node* owner, size_t first);
+  /// A loop of `count` turns. `turn` is given each one's number and values, and gives the next one's, the last of
+  /// which are the result.
+  Nodes repeat(Node* count, Nodes values, const std::function<Nodes(Node*, const Nodes&)>& turn);
   Body& current() const { return *open_.back(); }
   bool visible(const Node* node) const;
   bool in_loop() const;

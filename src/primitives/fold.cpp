@@ -72,6 +72,8 @@ double fold_real(Prim prim, double a, double b, double c) {
     case Prim::Log2: return std::log2(a);
     case Prim::Log10: return std::log10(a);
     case Prim::Pow: return std::pow(a, b);
+    case Prim::Decay: return std::exp(a);
+    case Prim::RoughErf:
     case Prim::Erf: return std::erf(a);
     case Prim::Sin: return std::sin(a);
     case Prim::Cos: return std::cos(a);

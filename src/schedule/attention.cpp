@@ -1,5 +1,7 @@
 #include "schedule/attention.h"
 
+#include <bit>
+
 #include "schedule/lanes.h"
 
 namespace rushlight::schedule {
@@ -44,8 +46,10 @@ Attention plan_attention(Values& values, Packs& packs, const Node& attend) {
   const Layout& layout = values.layout_of(attend);
   plan.store = {layout.buffer, layout.offset_of(index)};
 
+  const int lanes = machine.lanes_for(element);
+  plan.weight_lanes = std::clamp<int>(static_cast<int>(std::bit_floor<uint64_t>(plan.keys.hint / 2)), lanes, knob("K_ALANES", kChains) * lanes);
   // There is room past each row for a whole vector of padding.
-  plan.weight_stride = plan.block_keys + 2 * machine.lanes_for(element);
+  plan.weight_stride = plan.block_keys + 2 * lanes;
   MemoryPlan& memory = values.memory;
   plan.weights = memory.add_private(element, plan.block_rows * plan.weight_stride);
   plan.sums = memory.add_private(element, plan.block_rows * divide_up(plan.columns.hint, plan.panel) * plan.panel);

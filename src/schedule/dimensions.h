@@ -8,6 +8,9 @@
 
 namespace rushlight::schedule {
 
+/// So many vectors go through a function such as `exp` side by side, as each step of one waits for the last.
+inline constexpr int kChains = 4;
+
 struct Count {
   Polynomial exact = 1;
   int64_t hint = 1;

@@ -8,6 +8,8 @@ constexpr size_t kMostNests = 96;
 constexpr int64_t kMostCost = 4096;
 /// Sharing rows pays when they are long enough for vectors, and the whole would leave the first cache.
 constexpr int64_t kShortestRow = 64;
+/// A costlier turn has work enough to do side by side.
+constexpr int64_t kCostliestWidened = 120;
 constexpr int64_t kLongestRowOnStack = 4096;
 
 /// The elements that a nest visits for each turn of its first `depth` loops.
@@ -41,6 +43,11 @@ size_t shareable_depth(const StageNest& a, const StageNest& b) {
     }
   }
   return depth;
+}
+
+/// Whether a loop is whole vectors of so many lanes, or has so many turns that its last does not matter.
+bool fills(const Dimension& dimension, int lanes, int64_t turns) {
+  return dimension.hint >= turns * lanes || dimension.extent.constant().value_or(1) % lanes == 0;
 }
 
 bool is_pointwise_over(const StageNest& nest, size_t depth) {
@@ -207,10 +214,12 @@ Run Group::plan_run(const Members& members, size_t depth) {
       lanes = 1;
     } else {
       // Wider vectors read more of each row before they move down to the next, and wait less for their sums.
-      const Dimension& row = kept.dimensions.back();
-      const auto fills = [&](int wide) { return row.hint >= 2 * wide || row.extent.constant().value_or(1) % wide == 0; };
-      if (fills(2 * lanes)) lanes *= 2;
+      if (fills(kept.dimensions.back(), 2 * lanes, 2)) lanes *= 2;
     }
+  }
+  if (!run.fold && !kept.dimensions.empty() && cost.constant() <= kCostliestWidened &&
+      std::ranges::any_of(members, [](const StageNest& nest) { return nest.survey.has_long_chain; })) {
+    for (const int most = lanes * knob("K_CHAINS", kChains); lanes < most && fills(kept.dimensions.back(), 2 * lanes, 8);) lanes *= 2;
   }
   run.loops = spread_out(values_, kept, lanes, threaded_cost);
   return run;

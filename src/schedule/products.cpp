@@ -134,6 +134,7 @@ class Tiler {
     if (is_depthwise() && !product_.rows.empty()) {
       // One vector of channels at a time leaves registers for a row of the filter.
       product_.panel = static_cast<int>(std::min<uint64_t>(width_, std::bit_ceil<uint64_t>(columns)));
+      if (knob("K_DW", 0) && columns % 16 == 0) { product_.panel = 16; return tile_rows(knob("K_DW", 0), 2); }  // KNOB
       return tile_rows(machine_.vector_registers / 2, 2);
     }
     product_.panel = panel_for(machine_, element_, columns);
@@ -181,7 +182,7 @@ class Tiler {
       // What the windows of neighbouring rows share counts once.
       int64_t row = 1;
       for (const Dimension& term : product_.terms) row *= slides(term) ? 1 : term.hint;
-      const int64_t fit = knob("K_BLOCK", machine_.second_cache_bytes / 2) / bytes(row * product_.tile_rows);
+      const int64_t fit = knob("K_BLOCK", machine_.second_cache_bytes / 4) / bytes(row * product_.tile_rows);
       product_.block_tiles = even_piece(tiles, std::clamp<int64_t>(fit, knob("K_MINT", 8), knob("K_MAXT", 48)));
       cost = cost * strip * product_.block_tiles;
     }

@@ -301,6 +301,8 @@ struct Attention {
   int tile_rows = 1;
   int64_t block_rows = 1;
   int64_t block_keys = 1;
+  /// Of the loop that takes exponentials.
+  int weight_lanes = 1;
 
   /// A block's scores, its sums of values, and for each row a peak, a total and a scale.
   int weights = -1;

@@ -102,6 +102,7 @@ void Values::survey_operands(const Node& node, const Index& index, Survey& surve
   // Its step gives the sum.
   if (node.prim == Prim::Contract) return;
   survey.cost += info(node.prim).cost;
+  survey.has_long_chain |= node.prim >= Prim::Exp && node.prim <= Prim::RoughErf;
   if (node.prim == Prim::Iota) return survey.accesses.push_back({.offset = index[0]});
   const Node& source = *node.operands[0];
   if (node.prim == Prim::View) return survey_use(source, map_index(map_of(node), index), survey, seen);

@@ -21,6 +21,8 @@ struct Access {
 struct Survey {
   std::vector<Access> accesses;
   int64_t cost = 0;
+  /// It has a function whose steps wait for each other.
+  bool has_long_chain = false;
   /// The type that should fill a vector.
   Element narrowest = Element::Float64;
 };

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "codegen/cpu/maths.h"
 #include "codegen/cpu/memory.h"
 #include "codegen/cpu/pointwise.h"
 
@@ -168,6 +169,7 @@ class Emitter {
       case Opcode::Yield:
         return exchange(instruction);
       case Opcode::Apply: {
+        if (const std::optional<Id> exponent = exponent_in_sigmoid(instruction)) return one_plus_exp(ir_, get(*exponent, lanes));
         std::vector<Value*> inputs;
         for (Id operand : operands) inputs.push_back(get(operand, lanes));
         return pointwise_.apply(instruction.prim, routine_.instructions[operands.back()].element,
@@ -218,6 +220,16 @@ class Emitter {
         emit_control(id, instruction);
         return nullptr;
     }
+  }
+
+  /// The x of `1 + exp(x)`, in float32.
+  std::optional<Id> exponent_in_sigmoid(const Instruction& sum) const {
+    if (sum.prim != Prim::Add || sum.element != Element::Float32) return std::nullopt;
+    const Instruction& one = routine_.instructions[sum.operands[0]];
+    const Instruction& power = routine_.instructions[sum.operands[1]];
+    const bool matches = one.opcode == Opcode::Constant && one.word == primitives::to_word(1) &&
+                         power.opcode == Opcode::Apply && power.prim == Prim::Exp;
+    return matches ? std::optional(power.operands[0]) : std::nullopt;
   }
 
   void emit_control(Id id, const Instruction& instruction) {

@@ -21,12 +21,11 @@ struct Format {
   double ln2_low;
   /// Beyond this, exp is 0 or infinity.
   double exp_limit;
-  /// Where the series of exp and of log may stop.
-  int exp_degree;
+  /// Where the series of log may stop.
   int log_terms;
 };
-constexpr Format kSingle = {23, 127, 0x1.62ep-1, 0x1.0bfbe8e7bcd5ep-15, 105, 7, 4};
-constexpr Format kDouble = {52, 1023, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33, 746, 13, 10};
+constexpr Format kSingle = {23, 127, 0x1.62ep-1, 0x1.0bfbe8e7bcd5ep-15, 105, 4};
+constexpr Format kDouble = {52, 1023, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33, 746, 10};
 
 // Least-squares fits at Chebyshev nodes, lowest power first: erf(x) / x - 1 in x^2 on [0, 1], and
 // log(erfc(x)) in x on [1, 4], weighted by erfc.
@@ -34,6 +33,15 @@ constexpr double kErfNearZero[] = {0.128379166,   -0.376126269,    0.112835975, 
                                    0.00518931194, -0.000801885499, 7.88249711e-05};
 constexpr double kLogErfc[] = {-0.000341962343, -1.12708892,    -0.638142486, -0.103111457,
                                0.0218417071,    -0.00294894595, 0.00018655171};
+
+// Minimax fits, lowest power first: (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and erf(x) / x as a ratio of
+// polynomials in x^2, up to where erf rounds to 1.
+constexpr double kExpOfFloat[] = {0.49999994, 0.166665211, 0.041668389, 0.0083687352, 0.00138145592};
+constexpr double kErfAbove[] = {1.12837911, 0.189668238, 0.052668184, 0.00373838912, 0.000285059941, 2.06641562e-06};
+constexpr double kErfBelow[] = {1, 0.501421869, 0.113819465, 0.014914359, 0.00115738111, 3.82693142e-05};
+constexpr double kErfEnd = 3.9;
+/// Doubles take Taylor's series.
+constexpr int kExpDegreeOfDouble = 13;
 
 class Maths {
  public:
@@ -44,20 +52,49 @@ class Maths {
         format_(type->getScalarType()->isFloatTy() ? kSingle : kDouble) {}
 
   Value* exp(Value* x) {
-    const auto [power, excess] = reduce(at_most(at_least(x, -format_.exp_limit), format_.exp_limit));
+    const auto [biased, excess] = reduce(at_most(at_least(x, -format_.exp_limit), format_.exp_limit), 2 * format_.bias);
     // Two factors, so that results that are subnormal or overflow come out right.
-    Value* half = ir_.CreateAShr(power, 1);
-    Value* scaled = ir_.CreateFMul(ir_.CreateFAdd(excess, real(1)), two_to(half));
-    return ir_.CreateFMul(scaled, two_to(ir_.CreateSub(power, half)));
+    Value* half = ir_.CreateLShr(biased, 1);
+    Value* scale = two_to(half);
+    return ir_.CreateFMul(mul_add(excess, scale, scale), two_to(ir_.CreateSub(biased, half)));
+  }
+
+  /// It has no use for subnormal numbers, so one factor will do. That is halved, so as not to overflow early.
+  Value* one_plus_exp(Value* x) {
+    const auto [biased, excess] = reduce(at_most(at_least(x, -normal_limit()), overflow_limit()), format_.bias - 1);
+    return mul_add(mul_add(excess, real(2), real(2)), two_to(biased), real(1));
+  }
+
+  Value* expm1(Value* x) {
+    const auto [biased, excess] = reduce(at_most(at_least(x, -normal_limit()), overflow_limit()), format_.bias - 1);
+    Value* scale = two_to(biased);
+    Value* half = mul_add(scale, excess, ir_.CreateFSub(scale, real(0.5)));
+    // Near zero the power is 1, and halving would cost a subnormal number its last bit.
+    Value* result = ir_.CreateSelect(ir_.CreateFCmpOLT(abs(x), real(0.25)), excess, ir_.CreateFAdd(half, half));
+    return ir_.CreateCopySign(result, x);
+  }
+
+  /// At the limit the exponent's bits are all 0, and so is the factor.
+  Value* decay(Value* x) {
+    const auto [biased, excess] = reduce(at_least(x, -format_.bias * std::numbers::ln2), format_.bias);
+    Value* scale = two_to(biased);
+    return mul_add(excess, scale, scale);
   }
 
   /// e / (e + 2) with e = expm1(2|x|), which does not cancel near zero.
   Value* tanh(Value* x) {
     Value* size = at_most(abs(x), 20);
-    const auto [power, excess] = reduce(ir_.CreateFAdd(size, size));
-    Value* scale = two_to(power);
+    const auto [biased, excess] = reduce(ir_.CreateFAdd(size, size), format_.bias);
+    Value* scale = two_to(biased);
     Value* e = mul_add(scale, excess, ir_.CreateFSub(scale, real(1)));
     return ir_.CreateCopySign(ir_.CreateFDiv(e, ir_.CreateFAdd(e, real(2))), x);
+  }
+
+  /// Past the end of the fit the ratio stands still, and x takes the result beyond 1.
+  Value* rough_erf(Value* x) {
+    Value* square = at_most(ir_.CreateFMul(x, x), kErfEnd * kErfEnd);
+    Value* ratio = ir_.CreateFDiv(polynomial(square, kErfAbove), polynomial(square, kErfBelow));
+    return at_most(at_least(ir_.CreateFMul(x, ratio), -1), 1);
   }
 
   /// With x = 2^k (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s), whose series is short.
@@ -88,8 +125,8 @@ class Maths {
   Value* erf(Value* x) {
     Value* size = at_most(abs(x), 4);
     Value* near = mul_add(size, polynomial(ir_.CreateFMul(size, size), kErfNearZero), size);
-    const auto [power, excess] = reduce(polynomial(size, kLogErfc));
-    Value* far = mul_add(ir_.CreateFSub(real(-1), excess), two_to(power), real(1));
+    const auto [biased, excess] = reduce(polynomial(size, kLogErfc), format_.bias);
+    Value* far = mul_add(ir_.CreateFSub(real(-1), excess), two_to(biased), real(1));
     return ir_.CreateCopySign(ir_.CreateSelect(ir_.CreateFCmpOGT(size, real(1)), far, near), x);
   }
 
@@ -115,22 +152,30 @@ class Maths {
     return sum;
   }
 
-  Value* two_to(Value* power) {
-    Value* biased = ir_.CreateAdd(power, llvm::ConstantInt::get(bits_type_, format_.bias));
-    return ir_.CreateBitCast(ir_.CreateShl(biased, format_.fraction_bits), type_);
-  }
+  /// The powers of two that `reduce` then gives are normal, even when halved.
+  double normal_limit() const { return (format_.bias - 3) * std::numbers::ln2; }
+  double overflow_limit() const { return (format_.bias + 1.4) * std::numbers::ln2; }
 
-  /// The int n and the small e with exp(x) = 2^n (1 + e).
-  std::pair<Value*, Value*> reduce(Value* x) {
+  /// From an int whose low bits are the exponent's.
+  Value* two_to(Value* biased) { return ir_.CreateBitCast(ir_.CreateShl(biased, format_.fraction_bits), type_); }
+
+  /// With exp(x) = 2^n (1 + e), an int whose low bits are n + bias, and the small e.
+  std::pair<Value*, Value*> reduce(Value* x, int bias) {
     // Adding this rounds to an integer, and leaves it in the low bits.
-    Value* shifter = real(std::ldexp(1.5, format_.fraction_bits));
+    Value* shifter = real(std::ldexp(1.5, format_.fraction_bits) + bias);
     Value* shifted = mul_add(x, real(std::numbers::log2e), shifter);
     Value* n = ir_.CreateFSub(shifted, shifter);
     Value* r = mul_add(n, real(-format_.ln2_low), mul_add(n, real(-format_.ln2_high), x));
+    Value* square = ir_.CreateFMul(r, r);
+    if (&format_ == &kSingle) {
+      // By pairs of terms, which wait less for each other than Horner's do.
+      const auto pair = [&](size_t low) { return mul_add(r, real(kExpOfFloat[low + 1]), real(kExpOfFloat[low])); };
+      Value* high = mul_add(square, real(kExpOfFloat[4]), pair(2));
+      return {bits(shifted), mul_add(square, mul_add(square, high, pair(0)), r)};
+    }
     std::vector<double> series = {0.5};
-    for (int degree = 3; degree <= format_.exp_degree; ++degree) series.push_back(series.back() / degree);
-    return {ir_.CreateSub(bits(shifted), bits(shifter)),
-            mul_add(ir_.CreateFMul(r, r), polynomial(r, series), r)};
+    for (int degree = 3; degree <= kExpDegreeOfDouble; ++degree) series.push_back(series.back() / degree);
+    return {bits(shifted), mul_add(square, polynomial(r, series), r)};
   }
 
   llvm::IRBuilder<>& ir_;
@@ -147,7 +192,12 @@ Value* inline_function(llvm::IRBuilder<>& ir, primitives::Prim prim, Value* x) {
   if (prim == Prim::Exp) return maths.exp(x);
   if (prim == Prim::Log) return maths.log(x);
   if (prim == Prim::Tanh) return maths.tanh(x);
-  return prim == Prim::Erf && x->getType()->getScalarType()->isFloatTy() ? maths.erf(x) : nullptr;
+  if (prim == Prim::Expm1) return maths.expm1(x);
+  if (prim == Prim::Decay) return maths.decay(x);
+  if (!x->getType()->getScalarType()->isFloatTy()) return nullptr;
+  return prim == Prim::Erf ? maths.erf(x) : prim == Prim::RoughErf ? maths.rough_erf(x) : nullptr;
 }
+
+Value* one_plus_exp(llvm::IRBuilder<>& ir, Value* x) { return Maths(ir, x->getType()).one_plus_exp(x); }
 
 }  // namespace rushlight::codegen

@@ -124,8 +124,8 @@ Value* Pointwise::on_floats(Prim prim, std::span<Value* const> operands) {
     default: break;
   }
   // A lone double may be a Python float, whose functions are the C library's to the last bit.
-  Value* inlined = a->getType()->isDoubleTy() ? nullptr : inline_function(ir_, prim, a);
-  return inlined != nullptr ? inlined : call_library(prim, operands);
+  Value* inlined = a->getType()->isDoubleTy() && prim != Prim::Decay ? nullptr : inline_function(ir_, prim, a);
+  return inlined != nullptr ? inlined : call_library(prim == Prim::RoughErf ? Prim::Erf : prim, operands);
 }
 // clang-format on
 

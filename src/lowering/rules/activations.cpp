@@ -16,7 +16,7 @@ Node* gelu(const Call& call, const Nodes& operands) {
   require(!call.has("approximate") || form == "none" || form == "tanh", "its approximation is unknown");
   const Term gate = form == "tanh"
                         ? tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * (x * x * x)))
-                        : erf(x * (std::numbers::sqrt2 / 2));
+                        : apply(Prim::RoughErf, x * (std::numbers::sqrt2 / 2));
   return (x * 0.5 * (1 + gate)).node;
 }
 

@@ -11,37 +11,6 @@ using formula::Term;
 
 enum class Cell : uint8_t { Lstm, Gru, Tanh, Relu };
 
-/// Runs `turn` for each of `count` steps, on values that it gives anew, and gives the last of them.
-Nodes repeat(Builder& b, Node* count, Nodes values, const std::function<Nodes(Node*, const Nodes&)>& turn) {
-  if (count->equals(1)) return turn(b.integer(0), values);
-  const auto receive = [&](Node* owner, const Nodes& like) {
-    Nodes& receivers = owner->as<payload::Control>().receivers;
-    for (const Node* value : like) {
-      receivers.push_back(b.make(
-          {.prim = Prim::Parameter, .element = value->element, .shape = value->shape, .payload = payload::Target{owner}}));
-    }
-    return receivers;
-  };
-  Node* block = b.make({.prim = Prim::Block});
-  b.open(block);
-  const Nodes results = receive(block, values);
-  values.push_back(b.integer(0));
-  Node* loop = b.make({.prim = Prim::Loop, .operands = values});
-  b.open(loop);
-  values = receive(loop, values);
-  Node* step = values.back();
-  values.pop_back();
-  b.open(b.make({.prim = Prim::When, .operands = {b.le(count, step)}}));
-  b.append(b.make({.prim = Prim::Exit, .operands = values, .payload = payload::Target{block}}));
-  b.close();
-  values = turn(step, values);
-  values.push_back(b.add(step, b.integer(1)));
-  b.append(b.make({.prim = Prim::Repeat, .operands = values, .payload = payload::Target{loop}}));
-  b.close();
-  b.close();
-  return results;
-}
-
 class Recurrence {
  public:
   Recurrence(const Call& call, Cell cell)
@@ -122,7 +91,7 @@ class Recurrence {
       from_inputs = b_.add(from_inputs, b_.broadcast(read(weights[2], {width}), from_inputs->shape));
       state_bias = b_.broadcast(read(weights[3], {width}), {batch_, width});
     }
-    return repeat(b_, x->shape[0], carried, [&](Node* turn, const Nodes& values) {
+    return b_.repeat(x->shape[0], carried, [&](Node* turn, const Nodes& values) {
       Node* step = direction == 0 ? turn : b_.sub(b_.sub(x->shape[0], b_.integer(1)), turn);
       Node* from_state = b_.matmul(values[1], state_weight);
       if (state_bias != nullptr) from_state = b_.add(from_state, state_bias);
