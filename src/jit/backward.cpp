@@ -18,12 +18,15 @@ using lowering::Region;
 using Tensors = std::vector<Tensor>;
 using Phase = Variant::Phase;
 
-/// The interpreter's registers and slots as a region found them, with room after the registers for a backward
-/// pass's cotangents, and then for its gradients.
+/// The cotangents and the saved products.
+size_t given_count(const Region& forward) { return forward.outputs.recorded.size() + forward.outputs.saved.size(); }
+
+/// The interpreter's registers and slots as a region found them, with room after the registers for what a backward
+/// pass is given, and then for its gradients.
 class Restored {
  public:
   Restored(Executable& executable, const Code& code, const Variant& variant, std::vector<Value> inputs)
-      : registers_(code.register_count + variant.region.outputs.recorded.size() + inputs.size()),
+      : registers_(code.register_count + given_count(variant.region) + inputs.size()),
         state_(executable.module->slots.size()),
         frame_{.code = code, .registers = registers_.data(), .state = state_, .executable = &executable} {
     // A sequence is made anew, since its items may have been replaced meanwhile. They come after it.
@@ -112,6 +115,7 @@ class RegionBackward : public autograd::Node {
   void release_variables() override {
     const std::scoped_lock lock(mutex_);
     inputs.clear();
+    saved.clear();
     released_ = true;
   }
 
@@ -124,6 +128,7 @@ class RegionBackward : public autograd::Node {
   const History::Part* part = nullptr;
   /// For each of the region's inputs.
   std::vector<KeptInput> inputs;
+  std::vector<Value> saved;
 
  private:
   const Region& region() const { return forward->region; }
@@ -149,6 +154,7 @@ class RegionBackward : public autograd::Node {
     Restored restored(*executable, *code, *forward, values);
     for (size_t i = 0; i < cotangents.size(); ++i)
       restored.spare()[part->outputs[i]] = Value::of_tensor(cotangents[i]);
+    std::ranges::copy(saved, restored.spare().subspan(region().outputs.recorded.size()).begin());
     Found found;
     Words words;
     Variant* variant = variant_for(restored.frame(), found, words);
@@ -161,7 +167,7 @@ class RegionBackward : public autograd::Node {
     variant->runs.add();
     Tensors gradients;
     for (int place : part->inputs) {
-      const Value& gradient = restored.spare()[region().outputs.recorded.size() + place];
+      const Value& gradient = restored.spare()[given_count(region()) + place];
       gradients.push_back(gradient.is(Kind::Tensor) ? gradient.as_tensor() : Tensor());
     }
     return gradients;
@@ -244,6 +250,7 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
     node->code = &frame.code;
     node->part = &part;
     node->inputs = inputs;
+    for (int recipe : region.outputs.saved) node->saved.push_back(made[recipe]);
     for (int place : part.inputs)
       node->add_next_edge(autograd::impl::gradient_edge(found[place]->as_tensor()));
     for (int output : part.outputs)

@@ -12,13 +12,19 @@ namespace {
 
 using Keeping = History::Keeping;
 
-/// The backward pass computes the region again. Past this many multiply-adds, that costs more than fusing
-/// saves.
-constexpr int64_t kLargestRepeatedProduct = 1 << 20;
+/// The backward pass computes the region again, but for the results of products of more multiply-adds than this,
+/// which the forward pass hands it.
+constexpr int64_t kLargestRepeatedProduct = 1 << 16;
+/// Past this many multiply-adds, fusing saves nothing that counts. Past so many elements, a weight costs more to copy
+/// and to pack than fusing saves.
+constexpr int64_t kLargestProduct = 1 << 25;
+constexpr int64_t kLargestFactor = 1 << 18;
 /// A copy of an input costs about as much as this many operators.
 constexpr int kCostOfCopy = 2;
 /// In elements. A larger input is copied only if the region computes as many.
 constexpr int64_t kLargestCheapCopy = 1 << 15;
+
+constexpr const char* kDiffers = "it is lowered differently the second time";
 
 Node* without_views(Node* node) {
   while ((node->prim == Prim::View || node->prim == Prim::Reshape) && summary_of(*node) == nullptr)
@@ -26,18 +32,42 @@ Node* without_views(Node* node) {
   return node;
 }
 
-/// The words of the inputs whose elements these nodes read.
-std::set<int> inputs_under(Nodes pending) {
-  std::set<int> words;
+/// The nodes that these are computed from, as far back as `ends`.
+std::unordered_set<const Node*> nodes_under(Nodes pending, const Nodes& ends = {}) {
   std::unordered_set<const Node*> seen;
   while (!pending.empty()) {
     const Node* node = pending.back();
     pending.pop_back();
-    if (node == nullptr || !seen.insert(node).second) continue;
-    if (node->prim == Prim::Input) words.insert(node->as<payload::Input>().word);
+    if (node == nullptr || !seen.insert(node).second || std::ranges::count(ends, node) > 0) continue;
     pending.insert(pending.end(), node->operands.begin(), node->operands.end());
   }
-  return words;
+  return seen;
+}
+
+/// The values of the recorded products on the way to these. Each lowering of a region finds them in the same order.
+Nodes products_under(const Nodes& outputs) {
+  Nodes products;
+  for (Node* node : autodiff::ancestors(outputs)) {
+    if (node->prim == Prim::Contract) products.push_back(node->plain);
+  }
+  return products;
+}
+
+/// The places among those of the products that are worth saving for these gradients.
+std::vector<int> products_to_save(const Nodes& products, const Nodes& gradients) {
+  Nodes costly = products;
+  std::erase_if(costly, [](const Node* node) {
+    return node->prim != Prim::Contract || node->parent->owner != nullptr || node->batches != 0 ||
+           !std::ranges::all_of(node->shape, &Node::invariant) ||
+           count_hint(node->as<payload::Contraction>().space) <= kLargestRepeatedProduct;
+  });
+  std::unordered_set<const Node*> needed = nodes_under(gradients, costly);
+  std::vector<int> places;
+  for (int place = 0; const Node* product : products) {
+    if (std::ranges::count(costly, product) > 0 && needed.erase(product) > 0) places.push_back(place);
+    ++place;
+  }
+  return places;
 }
 
 /// By the operators that autograd would record on the way to these, in the call being lowered.
@@ -119,7 +149,7 @@ void Lowering::check_independence(const Nodes& outputs) const {
   }
 }
 
-std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
+void Lowering::plan_keeping(const Nodes& outputs, History& history) {
   // A trial sweep shows which inputs the gradients read, and that there are rules for them all.
   autodiff::Seeds cotangents;
   for (Node* output : outputs)
@@ -128,8 +158,11 @@ std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
   walk(program_->main, [&](Node& node) {
     if (info(node.prim).family >= Family::Control) roots.push_back(&node);
   });
-  const std::set<int> needed = inputs_under(std::move(roots));
-  std::vector<Keeping> keepings(reader_.inputs.size(), Keeping::AsItIs);
+  // The interpreter may have to take the backward pass, and it starts from the inputs.
+  const std::unordered_set<const Node*> needed = nodes_under(roots);
+  history.saved_products = products_to_save(products_under(outputs), roots);
+  std::vector<Keeping>& keepings = history.keepings;
+  keepings.assign(reader_.inputs.size(), Keeping::AsItIs);
   const int64_t largest_copy = std::max(kLargestCheapCopy, elements_computed(outputs));
   for (size_t id = 0; id < tracer_.storages.size(); ++id) {
     const Storage& storage = tracer_.storages[id];
@@ -137,7 +170,7 @@ std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
     const bool is_saved = tracer_.saved.contains(static_cast<int>(id));
     require(!is_saved || !reader_.tensors[storage.input].is_inference,
             "autograd cannot save an inference tensor");
-    if (!needed.contains(storage.initial->as<payload::Input>().word)) {
+    if (!needed.contains(storage.initial)) {
       keepings[storage.input] = is_saved ? Keeping::Watched : Keeping::Loosely;
       continue;
     }
@@ -146,7 +179,14 @@ std::vector<Keeping> Lowering::plan_keeping(const Nodes& outputs) {
       throw EndsSooner("its backward pass would need a copy of a large input", storage.initial->id);
     keepings[storage.input] = is_saved ? Keeping::Compared : Keeping::Copied;
   }
-  return keepings;
+}
+
+Lowering::Operands Lowering::saved_products(const Operands& live, const History& history) {
+  Operands saved;
+  const Nodes products = history.saved_products.empty() ? Nodes() : products_under(recorded_values(live));
+  tracer_.reads.clear();
+  for (const int place : history.saved_products) saved.push_back(Operand::of(tracer_.make(products[place])));
+  return saved;
 }
 
 History Lowering::plan_history(const Operands& live) {
@@ -159,15 +199,16 @@ History Lowering::plan_history(const Operands& live) {
   for (const Node* node : tape_.has_differentiated() ? Nodes() : autodiff::ancestors(outputs)) {
     if (node->prim != Prim::Contract) continue;
     Node* work = b_.product(node->as<payload::Contraction>().space);
-    if (!b_.decide(b_.le(work, b_.integer(getenv("K_TRAIN") ? int64_t{1} << 40 : kLargestRepeatedProduct))))
+    Node* factor = b_.product(node->operands[1]->shape);
+    if (!b_.decide(b_.both(b_.le(work, b_.integer(kLargestProduct)), b_.le(factor, b_.integer(kLargestFactor)))))
       throw EndsSooner("a large product that requires grad is left to the library", node->id);
   }
-  History history{.keepings = plan_keeping(outputs),
-                  .parts = parts_of(outputs, input_leaves()),
+  History history{.parts = parts_of(outputs, input_leaves()),
                   .last_step = endings_.back().step,
                   .fixes_sizes = request_.fixes_sizes,
                   .takes_control = request_.takes_control,
  .foresees = request_.foresees};
+  plan_keeping(outputs, history);
   int cost = 1;
   for (size_t place = 0; place < history.keepings.size(); ++place) {
     if (history.keepings[place] != Keeping::Copied) continue;
@@ -180,6 +221,21 @@ History Lowering::plan_history(const Operands& live) {
   return history;
 }
 
+/// They come after the cotangents.
+void Lowering::use_saved_products(const Nodes& outputs, const History& history) {
+  const Nodes products = products_under(outputs);
+  std::map<const Node*, Node*> saved;
+  for (int index = static_cast<int>(outputs.size()); const int place : history.saved_products) {
+    Node* given = tracer_.read(*tensor_of(reader_.read({.from = Source::From::Cotangent, .index = index++})));
+    require(place < std::ssize(products) && given->rank() == products[place]->rank(), kDiffers);
+    for (int d = 0; d < given->rank(); ++d) tracer_.unify(given->shape[d], products[place]->shape[d]);
+    saved[products[place]] = given;
+  }
+  walk(program_->main, [&](Node& node) {
+    for (Node*& operand : node.operands) operand = saved.contains(operand) ? saved[operand] : operand;
+  });
+}
+
 Region Lowering::finish_backward(const Region& forward) {
   const Nodes outputs = recorded_values(operands_of(live_values()));
   const auto same_place = [](const Input& a, const Input& b) {
@@ -187,7 +243,7 @@ Region Lowering::finish_backward(const Region& forward) {
   };
   require(endings_.back().node == forward.stop && outputs.size() == forward.outputs.recorded.size() &&
               std::ranges::equal(reader_.inputs, forward.inputs, same_place),
-          "it is lowered differently the second time");
+          kDiffers);
   tape_.check_order(outputs, 1);
   const Nodes leaves = input_leaves();
   autodiff::Seeds cotangents;
@@ -203,6 +259,7 @@ Region Lowering::finish_backward(const Region& forward) {
     cotangents.emplace_back(output, cotangent);
   }
   const Nodes gradients = autodiff::pull_back(b_, cotangents, present(leaves), false);
+  use_saved_products(outputs, forward.history);
   Operands results;
   std::vector<int> gradient_inputs;
   tracer_.reads.clear();

@@ -182,10 +182,14 @@ Region Lowering::hand_on(const Operands& results) {
 
 Region Lowering::finish() {
   std::vector<const ir::Value*> live = live_values();
-  const Operands results = operands_of(live);
+  Operands results = operands_of(live);
   reader_.check_writes();
   History history = plan_history(results);
+  std::ranges::copy(saved_products(results, history), std::back_inserter(results));
   Region region = hand_on(results);
+  std::vector<int>& recipes = region.outputs.results;
+  region.outputs.saved.assign(recipes.begin() + std::ssize(live), recipes.end());
+  recipes.resize(live.size());
   region.live_values = std::move(live);
   region.history = std::move(history);
   return region;

@@ -127,7 +127,10 @@ class Lowering {
   Nodes recorded_values(const Operands& live);
   History plan_history(const Operands& live);
   void check_independence(const Nodes& outputs) const;
-  std::vector<History::Keeping> plan_keeping(const Nodes& outputs);
+  void plan_keeping(const Nodes& outputs, History& history);
+  /// In the forward pass, and in the backward.
+  Operands saved_products(const Operands& live, const History& history);
+  void use_saved_products(const Nodes& outputs, const History& history);
   /// The leaf of each input, or null.
   Nodes input_leaves() const;
 

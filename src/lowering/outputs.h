@@ -48,6 +48,8 @@ struct Outputs {
   std::vector<std::pair<int, int>> slots;
   /// The recipes of the new tensors that require grad.
   std::vector<int> recorded;
+  /// Those of the tensors that only the backward pass gets.
+  std::vector<int> saved;
 };
 
 /// The new tensors among these values and the stored slots that require grad, each once.

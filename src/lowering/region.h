@@ -68,6 +68,8 @@ struct History {
   };
 
   std::vector<Keeping> keepings;
+  /// Which of the region's products the backward pass is given, and need not compute again.
+  std::vector<int> saved_products;
   std::vector<Part> parts;
   /// For each recorded output: whether eager has freed a part of its graph.
   std::vector<bool> freed;

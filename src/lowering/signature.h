@@ -87,7 +87,7 @@ struct Source {
     Value,
     /// The module's slot `index`.
     Slot,
-    /// In a backward pass, the gradient of recorded output `index`, or None.
+    /// In a backward pass, the gradient of recorded output `index`, or None. After those come the saved products.
     Cotangent,
   };
 

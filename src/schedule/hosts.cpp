@@ -9,6 +9,7 @@ constexpr int64_t kSmallestHost = 512;
 }  // namespace
 
 std::optional<Index> place_in(const Node& host, size_t operand, Index index) {
+  if (host.prim == Prim::Output) return index;
   if (host.prim == Prim::Reshape) return merged_index(host.operands[0]->shape, host.shape, index);
   const int axis = host.as<primitives::payload::Concat>().axis;
   for (const Node* before : std::span(host.operands).first(operand))
@@ -27,8 +28,8 @@ std::map<int, Guest> find_guests(const primitives::Program& program, const Stage
   };
   std::map<int, Guest> guests;
   walk(program.main, [&](const Node& host) {
-    if ((host.prim != Prim::Concat && host.prim != Prim::Reshape) || stages.home(host) != Home::Memory ||
-        !(is_alone(host) || is_output(host)) || !std::ranges::all_of(host.shape, &Node::invariant) ||
+    if ((host.prim != Prim::Concat && host.prim != Prim::Reshape && host.prim != Prim::Output) || stages.home(host) != Home::Memory ||
+        !(is_alone(host) || (is_output(host) && host.prim != Prim::Output)) || !std::ranges::all_of(host.shape, &Node::invariant) ||
         count_hint(host.shape) <= kSmallestHost)
       return;
     for (size_t i = 0; i < host.operands.size(); ++i) {
@@ -38,6 +39,8 @@ std::map<int, Guest> find_guests(const primitives::Program& program, const Stage
       if (stages.home(guest) != Home::Memory || guest.parent != host.parent || !is_alone(guest) ||
           guest.is_single() || (guest.prim == Prim::Reshape && !place_in(guest, 0, Index(guest.operands[0]->rank()))))
         continue;
+      // An output's layout is fixed. Only a product can suit its loops to that.
+      if (host.prim == Prim::Output && stages.chain_of(guest) == nullptr) continue;
       std::optional<Index> index = variable_index(guest.shape, variables::kKept);
       if (is_view) index = permuted_index(piece, *index);
       if (index) index = place_in(host, i, *index);

@@ -4,7 +4,7 @@
 
 namespace rushlight::schedule {
 
-/// A stage that is computed straight into its place in the buffer of a Concat or a Reshape, its *host*, which then
+/// A stage that is computed straight into its place in the buffer of a Concat, a Reshape or an Output, its *host*, which then
 /// has nothing to copy. That is how `cat`, padding and merging heads come free.
 struct Guest {
   const Node* host = nullptr;

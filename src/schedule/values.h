@@ -45,7 +45,7 @@ class Values {
   }
   /// Whether `layout_of` would still take an order for it.
   bool is_free(const Node& node) const;
-  /// Whether this operand of a Concat or a Reshape is in its place already.
+  /// Whether this operand of a host is in its place already.
   bool is_lodged(const Node& host, size_t operand) const { return lodged_.contains({host.id, operand}); }
 
   /// Where an element is of a value that has an address.
