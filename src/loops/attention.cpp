@@ -70,7 +70,7 @@ class AttentionWriter {
       const Id total = statistic(kTotal, row);
       const Id share = choose(Prim::Eq, total, number(0), total, writer_.apply(Prim::Div, {number(1), total}));
       const Operand store = head_.with(plan_.rows.variable, first_row_ + row).with(plan_.columns.variable, lane_).apply(plan_.store);
-      for_lanes(plan_.columns.extent, lanes_, [&] {
+      for_lanes(plan_.columns.extent, plan_.columns.extent == 1 ? 1 : lanes_, [&] {
         writer_.store(store.buffer, store.offset, writer_.apply(Prim::Mul, {writer_.load(plan_.sums, sum_at(row, lane_)), share}));
       });
     });
