@@ -12,8 +12,8 @@ CXX_FILES := $(shell find benchmarks cmake examples include src tests tools -nam
 BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake include src tools)
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
-.PHONY: setup test test-random test-random-tensors test-random-python test-properties test-gpu test-wide pytest \
-	fuzz sanitize lint format dist demo clean system-packages
+.PHONY: setup test test-random test-random-tensors test-random-layers test-random-python test-properties test-gpu test-wide pytest \
+	bench fuzz sanitize lint format dist demo clean system-packages
 
 setup: .venv/.rushlight
 
@@ -30,11 +30,18 @@ test-gpu:
 test-wide: setup .venv/.wide-libraries
 	RUSHLIGHT_NATIVE=$${RUSHLIGHT_NATIVE:-always} $(BIN)/python tests/wide/harness.py $(WIDE)
 
-test-random: test-random-tensors test-random-python test-properties
+# About half an hour. `BENCH="resnet50 unet"` takes only those rows, and leaves the docs as they are.
+bench: setup .venv/.bench-libraries
+	$(BIN)/python benchmarks/peers.py $(or $(BENCH),--write)
+
+test-random: test-random-tensors test-random-layers test-random-python test-properties
 
 # The long modes. `SEEDS="first count"` picks other programs.
 test-random-tensors: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/loops/random_programs.py $(or $(SEEDS),1000 5000) $$(nproc)
+
+test-random-layers: setup
+	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/loops/random_layers.py $(or $(SEEDS),1000 2000)
 
 test-random-python: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/frontend/random_programs.py $(or $(SEEDS),1000 5000)
@@ -101,6 +108,10 @@ system-packages:
 .venv/.wide-libraries: .venv/.wide-dependencies
 	@scripts/system-packages.sh espeak-ng
 	$(BIN)/python -m pip install --no-compile --no-deps --ignore-requires-python --group wide-alone
+	@touch $@
+
+.venv/.bench-libraries: .venv/.bench-dependencies
+	$(BIN)/python -m pip install --no-compile --no-deps --group bench-alone
 	@touch $@
 
 .venv/.%-dependencies: .venv/.dependencies

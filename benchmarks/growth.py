@@ -1,15 +1,20 @@
-"""Time and working memory of each program, at its usual size and at ten times that, beside eager's."""
+"""Time and working memory of each program, at its usual size and at ten times that, beside eager's.
+
+Names on the command line pick the programs.
+"""
 
 import functools
+import sys
 import threading
 
 import torch
 
-from peers import COMPILERS, run
+from contenders import by_eager, by_rushlight, run
+from networks import NETWORKS
 from programs import BENCHMARKS
 from timing import Job, added_megabytes, empty_caches, race
 
-CONTENDERS = ("eager", "rushlight")
+CONTENDERS = {"eager": by_eager, "rushlight": by_rushlight}
 
 
 def on_a_new_thread(job: Job) -> None:
@@ -21,12 +26,14 @@ def on_a_new_thread(job: Job) -> None:
 
 def main() -> None:
     with empty_caches():
-        for title, make in BENCHMARKS.items():
+        for title, make in (BENCHMARKS | NETWORKS).items():
+            if sys.argv[1:] and title not in sys.argv[1:]:
+                continue
             cells: dict[str, list[str]] = {name: [] for name in CONTENDERS}
             for scale in (1, 10):
                 torch.manual_seed(0)
                 case = make(scale)
-                jobs = {name: functools.partial(run, COMPILERS[name](case), case) for name in CONTENDERS}
+                jobs = {name: functools.partial(run, by(case), case) for name, by in CONTENDERS.items()}
                 for name, seconds in race(jobs).items():
                     megabytes = added_megabytes(functools.partial(on_a_new_thread, jobs[name]))
                     cells[name].append(f"{seconds * 1e3:9.3f} ms {megabytes:6.1f} MB")

@@ -208,6 +208,22 @@ def training(scale: int) -> Benchmark:
     return Benchmark(Rational(), [(torch.randn(256 * scale, 1024),)], trains=True)
 
 
+class GatedMlp(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.gate, self.up, self.down = nn.Linear(width, 3 * width), nn.Linear(width, 3 * width), nn.Linear(3 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed = self.norm(x)
+        return torch.add(x, self.down(F.silu(self.gate(normed)) * self.up(normed)))
+
+
+@benchmark
+def mlp_training(scale: int) -> Benchmark:
+    return Benchmark(nn.Sequential(GatedMlp(128), GatedMlp(128)), [(torch.randn(64 * scale, 128),)], trains=True)
+
+
 def resnet18() -> Benchmark:
     import timm
 

@@ -50,8 +50,7 @@ void check_not_omitted(const Model& model, size_t module, const std::string& nam
 c10::IValue run(Model& model, const ir::Method& method, const std::vector<c10::IValue>& inputs,
                 const Kwargs& kwargs) {
   api::Arguments converter;
-  std::vector<Value> arguments;
-  arguments.reserve(inputs.size() + kwargs.size());
+  runtime::PerArgument<Value> arguments;
   const auto add = [&](const c10::IValue& argument, size_t place) {
     arguments.push_back(
         place < method.parameters.size()

@@ -245,7 +245,7 @@ class Entry {
   bool convert_arguments(const Call& call, Run& run) const {
     Values& arguments = run.arguments;
     const std::vector<ir::Parameter>& parameters = method_->parameters;
-    std::vector<int> positions;
+    runtime::PerArgument<int> positions;
     const bool in_order = call.keywords == nullptr && call.positional == parameters.size() && all_positional_;
     if (!in_order) {
       std::vector<std::string> keywords;

@@ -40,7 +40,7 @@ py::object run(Program& program, const std::string& name, const py::sequence& ar
   if (method == nullptr) throw py::attribute_error("the program has no method " + name);
   const Classes classes(program.source(), py::dict());
   Converter converter(classes);
-  std::vector<Value> values;
+  runtime::PerArgument<Value> values;
   for (const py::handle argument : arguments) values.push_back(converter.to_value(argument));
   values = runtime::bind_arguments(*method, values, {});
   std::vector<Value> slots;

@@ -166,6 +166,14 @@ class Freezer {
     });
   }
 
+  /// A private list of tensors, such as a recurrent layer has, would keep them from being folded or packed away.
+  bool is_only_weights(const Attribute& attribute) const {
+    const Value& value = state_[attribute.value];
+    if (!attribute.name.starts_with('_') || !value.is(Kind::List | Kind::Tuple)) return value.is(Kind::Tensor);
+    const auto& items = value.as_sequence().items;
+    return !items.empty() && std::ranges::all_of(items, [](const Value& item) { return item.is(Kind::Tensor); });
+  }
+
   /// Keeps the slots that are still in use, and the attributes that still mean something.
   Model assemble() {
     ir::Module& module = *snapshot_.module;
@@ -183,7 +191,7 @@ class Freezer {
         const size_t old = attribute.value;
         if (old < original_slots_ && slot_numbers.contains(old) && !slots[old].constant) {
           attribute.value = slot_numbers[old];
-        } else if (preserved_[old] || !state_[old].is(Kind::Tensor)) {
+        } else if (preserved_[old] || !is_only_weights(attribute)) {
           if (!preserved_[old] && (old < original_slots_ || attribute.name == "training"))
             attribute.role = Attribute::Role::Folded;
           attribute.value = frozen.state.size();

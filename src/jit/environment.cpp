@@ -84,6 +84,7 @@ lowering::Modes Environment::modes() const {
           .default_element = element_of(default_dtype),
           .grad_enabled = grad_enabled,
           .in_inference_mode = c10::InferenceMode::is_enabled(),
+          .autocasts = !excluded.isSupersetOf(c10::autocast_dispatch_keyset),
           .may_record =
               !hooks_saved_tensors && !detects_anomalies && !excluded.has(c10::DispatchKey::AutogradOther),
           .has_default_device = has_default_device,

@@ -184,7 +184,7 @@ Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> m
 kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame& frame,
                        c10::function_ref<void(std::span<const Value>)> record) {
   const lowering::Region& region = variant.region;
-  for (const auto& [word, address] : variant.job->weights.addresses) words[word] = address;
+  variant.job->weights.fill(words);
   const Outputs& outputs = region.outputs;
   Run run(outputs);
   kernel::Outcome outcome;

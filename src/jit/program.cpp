@@ -88,7 +88,7 @@ std::vector<std::vector<const ir::Node*>> Program::fused_regions() const { retur
 
 Overrides& Program::overrides() const { return executable_->overrides; }
 
-std::vector<int> bind_positions(const ir::Method& method, size_t count,
+PerArgument<int> bind_positions(const ir::Method& method, size_t count,
                                 std::span<const std::string> keywords) {
   const std::vector<ir::Parameter>& parameters = method.parameters;
   const auto fail = [&](const std::string& why) { raise("TypeError", method.name + "() " + why); };
@@ -99,7 +99,7 @@ std::vector<int> bind_positions(const ir::Method& method, size_t count,
     fail("takes " + std::to_string(most) + " positional arguments but " + std::to_string(positional) +
          " were given");
   }
-  std::vector<int> positions(parameters.size(), -1);
+  PerArgument<int> positions(parameters.size(), -1);
   for (size_t index = 0; index < positional; ++index) positions[index] = static_cast<int>(index);
   for (size_t index = 0; index < keywords.size(); ++index) {
     const auto found = std::ranges::find(parameters, keywords[index], &ir::Parameter::name);
@@ -117,9 +117,9 @@ std::vector<int> bind_positions(const ir::Method& method, size_t count,
   return positions;
 }
 
-std::vector<Value> bind_arguments(const ir::Method& method, std::span<const Value> arguments,
+PerArgument<Value> bind_arguments(const ir::Method& method, std::span<const Value> arguments,
                                   std::span<const std::string> keywords) {
-  std::vector<Value> bound;
+  PerArgument<Value> bound;
   for (const int position : bind_positions(method, arguments.size(), keywords)) {
     const std::optional<ir::Literal>& fallback = method.parameters[bound.size()].default_value;
     bound.push_back(position >= 0 ? arguments[position] : Value::of_literal(fallback.value()));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/util/SmallVector.h>
+
 #include <memory>
 #include <span>
 #include <string>
@@ -54,14 +56,18 @@ class Program {
   bool changes_thread_modes_;
 };
 
+/// With one for each argument of a usual call, it allocates nothing.
+template <class Item>
+using PerArgument = c10::SmallVector<Item, 16>;
+
 /// For each parameter of `method`, the position of its argument among `count`, or -1 for its default.
 /// The last arguments are named by `keywords`. Raises TypeError.
-std::vector<int> bind_positions(const ir::Method& method, size_t count,
+PerArgument<int> bind_positions(const ir::Method& method, size_t count,
                                 std::span<const std::string> keywords);
 
 /// One argument for each parameter of `method`, by Python's rules, with the defaults filled in.
 /// The last of `arguments` are named by `keywords`. Raises TypeError.
-std::vector<Value> bind_arguments(const ir::Method& method, std::span<const Value> arguments,
+PerArgument<Value> bind_arguments(const ir::Method& method, std::span<const Value> arguments,
                                   std::span<const std::string> keywords);
 
 }  // namespace rushlight::runtime

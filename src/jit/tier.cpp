@@ -101,7 +101,7 @@ class Visit {
     if (outcome.status != kernel::Status::Done) {
       variant.last_failure.set(outcome.code());
       if (variant.failures.add() >= kTooManyFailures && 3 * variant.failures.get() > variant.runs.get())
-        retire(variant);
+        retire(variant, outcome.status);
       return interpret(variant);
     }
     const int64_t runs = variant.runs.add();
@@ -133,8 +133,13 @@ class Visit {
     return !head_.is_pending && sighting.count.add() == kStableSightings;
   }
 
-  void retire(Variant& variant) {
+  void retire(Variant& variant, kernel::Status cause) {
     const auto lock = lock_tiers();
+    if (cause == kernel::Status::Imprecise) {
+      tier_.shuns_winograd = true;
+      variant.phase = Phase::Retired;
+      return;
+    }
     const bool has_control = variant.region.has_loop || variant.region.has_branch;
     if (has_control) head_.takes_control = false;
     variant.phase = has_control ? Phase::Retired : Phase::Declined;

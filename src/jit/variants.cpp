@@ -27,7 +27,7 @@ std::shared_ptr<Job> new_job(const Tier::State& tier) {
   auto job = std::make_shared<Job>();
   job->packed_copies = tier.packed_copies;
   job->machine = codegen::machine_with(tier.settings.vectors);
-  job->machine.allows_winograd = tier.settings.allows_winograd;
+  job->machine.allows_winograd = tier.settings.allows_winograd && !tier.shuns_winograd;
   job->cache = cache_directory();
   return job;
 }

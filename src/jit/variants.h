@@ -117,6 +117,8 @@ struct Tier::State {
   /// Why nothing is compiled, or nothing.
   std::string disabled;
   std::deque<Head> heads;
+  /// Its data have proved too uneven for that method.
+  std::atomic<bool> shuns_winograd = false;
   /// Guarded by `lock_tiers`.
   std::map<const ir::Function*, lowering::Survey> surveys;
   lowering::Survey& survey_of(const ir::Function& function) { return surveys.try_emplace(&function, function).first->second; }

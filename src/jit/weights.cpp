@@ -14,6 +14,12 @@ c10::Storage pin(const FrozenInput& input) { return input.weight ? input.weight-
 
 }  // namespace
 
+void KernelWeights::fill(kernel::Word* words) const {
+  for (const auto& [word, address] : addresses) words[word] = address;
+  // A storage's memory may move, as by `share_memory_`.
+  for (const FrozenInput& input : pinned) words[input.word] = reinterpret_cast<kernel::Word>(input.storage.data()) + input.offset;
+}
+
 bool KernelWeights::has_releasable() const {
   return std::ranges::any_of(replaced, [](const auto& weight) { return weight->is_releasable(); });
 }
@@ -29,8 +35,7 @@ KernelWeights prepare_weights(const std::vector<FrozenInput>& inputs, const std:
   for (const FrozenInput& input : inputs) {
     by_word[input.word] = &input;
     if (!input.weight || !read_words.contains(input.word)) continue;
-    const void* data = weights.pins.emplace_back(pin(input)).data();
-    weights.addresses.emplace_back(input.word, reinterpret_cast<kernel::Word>(data) + input.offset);
+    weights.pinned.emplace_back(input).storage = pin(input);
   }
   const auto copy_for = [&](const schedule::FrozenPack& pack) -> std::shared_ptr<char>& {
     const FrozenInput& input = *by_word.at(pack.input_word);

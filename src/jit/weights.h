@@ -26,12 +26,15 @@ struct FrozenInput {
 using PackedCopies = std::map<std::tuple<const c10::StorageImpl*, int64_t, kernel::Packing>, std::shared_ptr<char>>;
 
 struct KernelWeights {
-  /// What to put in these words of each call.
+  /// The words of the packed copies, with their addresses.
   std::vector<std::pair<int, kernel::Word>> addresses;
-  std::vector<c10::Storage> pins;
+  /// Those that the kernel reads as they are, each with its `storage`.
+  std::vector<FrozenInput> pinned;
   /// Those of which the kernel reads only packed copies.
   std::vector<c10::intrusive_ptr<Weight>> replaced;
 
+  /// Puts the addresses in a call's words.
+  void fill(kernel::Word* words) const;
   bool has_releasable() const;
   void release() const;
 };

@@ -27,12 +27,14 @@ enum class Status : uint8_t {
   Raised,
   /// Eager takes a rare path that the kernel leaves out, which may end in an answer or an error.
   RarePath,
+  /// Winograd's method has met values that it would round badly, or spread too far.
+  Imprecise,
   OutOfMemory,
   Interrupted,
 };
 inline constexpr std::string_view kStatusNames[] = {"done",      "mismatch",         "bad_index",  "bad_size",
                                                     "bad_value", "division_by_zero", "overflow",   "raised",
-                                                    "rare_path", "out_of_memory",    "interrupted"};
+                                                    "rare_path", "imprecise", "out_of_memory",    "interrupted"};
 static_assert(std::size(kStatusNames) == static_cast<size_t>(Status::Interrupted) + 1);
 
 constexpr std::string_view name_of(Status status) { return kStatusNames[static_cast<int>(status)]; }

@@ -1,6 +1,8 @@
 // A 3x3 convolution as F(4x4, 3x3). Along each axis, six inputs and three taps are taken as polynomials, evaluated
 // at six points, multiplied there, and interpolated to four outputs.
 
+#include <cmath>
+
 #include "loops/products.h"
 #include "loops/tiles.h"
 
@@ -21,6 +23,9 @@ constexpr double kA = 0.625;
 constexpr double kB = 1.5;
 constexpr double kAA = kA * kA;
 constexpr double kBB = kB * kB;
+
+/// A patch's pixels share its rounding errors, so one that is this much fainter than another has lost too many digits.
+constexpr double kMostContrast = 512;
 
 /// The three transforms along one axis.
 class Transforms {
@@ -95,7 +100,7 @@ class WinogradWriter {
       share_patches();
     }
     writer_.leave_unless(writer_.apply(Prim::Eq, {writer_.load(plan_.flag, 0), writer_.integer(0)}),
-                         {kernel::Status::RarePath});
+                         {kernel::Status::Imprecise});
   }
 
  private:
@@ -269,8 +274,11 @@ class WinogradWriter {
     writer_.count({0, writer_.minimum(patches_ - first, plan_.block_patches)},
                   [&](const Polynomial& slot) { finish_patch(patch_at(first + slot), slot, strip, witness); });
     const Id total = writer_.across(Prim::Add, writer_.read(witness));
-    writer_.nest({.opcode = Opcode::When, .operands = {writer_.apply(Prim::Ne, {total, total})}},
-                 [&](Id) { writer_.store(plan_.flag, 0, writer_.integer(1)); });
+    fail_if(writer_.apply(Prim::Ne, {total, total}));
+  }
+
+  void fail_if(Id condition) {
+    writer_.nest({.opcode = Opcode::When, .operands = {condition}}, [&](Id) { writer_.store(plan_.flag, 0, writer_.integer(1)); });
   }
 
   void finish_patch(const Patch& patch, const Polynomial& slot, const Polynomial& strip, Id witness) {
@@ -287,21 +295,42 @@ class WinogradWriter {
                                  ? plan_.tile_columns
                                  : writer_.minimum(plan_.columns.extent - first_column, plan_.tile_columns);
     const Polynomial rows = is_whole(plan_.height) ? kOutputs : writer_.minimum(plan_.height.extent - patch.top, kOutputs);
+    const auto for_pixels = [&](const std::function<void(int)>& fill) {
+      for (int j = 0; j < kOutputs; ++j) {
+        const Polynomial x = patch.left + j;
+        writer_.when_less(x, j == 0 || is_whole(plan_.width) ? x + 1 : plan_.width.extent, [&] { fill(j); });
+      }
+    };
+    const Id brightest = writer_.declare(transforms_.number(0));
+    const Id faintest = writer_.declare(transforms_.number(INFINITY));
     writer_.count({0, rows}, [&](const Polynomial& i) {
       const Bindings row = patch.image.with(plan_.height.variable, patch.top + i).with(plan_.columns.variable, first_column + lane_);
+      Ids sizes;
+      for (int j = 0; j < kOutputs; ++j) sizes.push_back(writer_.declare(transforms_.number(0), lanes_));
       for_lanes(width, [&] {
         Ids values;
         for (int j = 0; j < kInputs; ++j) values.push_back(writer_.load(plan_.halfway, halfway(i, j)));
         const Ids sums = transforms_.of_products(values);
         // Between them, the first and the last take in all six values.
         writer_.assign(witness, transforms_.add(writer_.read(witness), 0, writer_.apply(Prim::Add, {sums.front(), sums.back()})));
-        for (int j = 0; j < kOutputs; ++j) {
-          const Polynomial x = patch.left + j;
-          writer_.when_less(x, j == 0 || is_whole(plan_.width) ? x + 1 : plan_.width.extent,
-                            [&] { write_epilogue(elements_, plan_.epilogue, row.with(plan_.width.variable, x), sums[j]); });
-        }
+        for (int j = 0; j < kOutputs; ++j) writer_.accumulate(sizes[j], Prim::Add, writer_.apply(Prim::Abs, {sums[j]}));
+        for_pixels([&](int j) { write_epilogue(elements_, plan_.epilogue, row.with(plan_.width.variable, patch.left + j), sums[j]); });
+      });
+      // An outlier shows in any filters, so the first strip looks for all.
+      writer_.when_less(strip, 1, [&] {
+        for_pixels([&](int j) {
+          const Id size = writer_.across(Prim::Add, writer_.read(sizes[j]));
+          keep_if_less(brightest, writer_.read(brightest), size, size);
+          keep_if_less(faintest, size, writer_.read(faintest), size);
+        });
       });
     });
+    fail_if(writer_.apply(Prim::Lt, {writer_.apply(Prim::Mul, {writer_.read(faintest), transforms_.number(kMostContrast)}), writer_.read(brightest)}));
+  }
+
+  /// Cheaper than Max or Min, which would look for NaNs.
+  void keep_if_less(Id variable, Id a, Id b, Id value) {
+    writer_.assign(variable, writer_.apply(Prim::Where, {writer_.apply(Prim::Lt, {a, b}), value, writer_.read(variable)}));
   }
 
   Elements& elements_;

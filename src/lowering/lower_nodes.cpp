@@ -296,6 +296,8 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   const std::string& name = node.get("name").text;
   require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
   if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.state.grad_enabled));
+  if (name == "torch.is_autocast_enabled" && !modes_.autocasts && (inputs.empty() || inputs[0].text == modes_.device))
+    return Operand::of(b_.boolean(false));
   // These stand for the ways in which functorch's batches differ from rows. Ours do not.
   if (name.starts_with("rows.check")) return {};
   if (name == "library.records") return tape_.call("autograd.records", inputs);

@@ -23,6 +23,8 @@ struct Modes {
   std::optional<primitives::Element> default_element = primitives::Element::Float32;
   bool grad_enabled = false;
   bool in_inference_mode = false;
+  /// On any device.
+  bool autocasts = false;
   /// Whether autograd works as it does by default.
   bool may_record = true;
   bool has_default_device = false;

@@ -47,7 +47,9 @@ Node* Builder::matmul(Node* a, Node* b) {
   Shape shape = a->shape;
   shape.back() = b->shape.back();
   Shape space = shape;
-  space.push_back(a->shape.back());
+  // A frozen weight is packed ahead only if its loops have constant extents.
+  Node* terms = b->shape[b->rank() - 2];
+  space.push_back(terms->is_constant() ? terms : a->shape.back());
   std::vector<int> left = counting(0, free);
   left.back() = free;
   std::vector<int> right = counting(0, b->rank() - 2);

@@ -32,6 +32,7 @@ void Weight::restore() {
   if (storage_.data() != nullptr) return;
   c10::DataPtr memory = c10::GetCPUAllocator()->allocate(bytes_);
   refill_(memory.get());
+  own_ = memory.get();
   storage_.set_data_ptr_noswap(std::move(memory));
   is_releasable_ = true;
 }
@@ -70,6 +71,7 @@ void Weight::set_refill(Refill refill) {
 
 void Weight::release() {
   const std::scoped_lock lock(mutex_);
+  if (storage_.data() != own_) is_releasable_ = false;
   if (!is_releasable()) return;
   const c10::DataPtr memory = storage_.set_data_ptr(c10::DataPtr(nullptr, c10::kCPU));
   // A part of a file has a context, which knows who else has its pages.

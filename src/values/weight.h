@@ -19,7 +19,7 @@ class Weight final : public c10::BackendMeta {
   /// Writes the elements to this address.
   using Refill = std::function<void(void*)>;
 
-  explicit Weight(c10::Storage storage) : storage_(std::move(storage)), bytes_(storage_.nbytes()) {}
+  explicit Weight(c10::Storage storage) : storage_(std::move(storage)), bytes_(storage_.nbytes()), own_(storage_.data()) {}
 
   /// Makes it a handle, if it is large and has its storage to itself. No other thread may have it yet.
   static void adopt(const at::Tensor& tensor);
@@ -55,6 +55,8 @@ class Weight final : public c10::BackendMeta {
   std::mutex mutex_;
   const c10::Storage storage_;
   const size_t bytes_;
+  /// Memory that someone else has put in its place, as for sharing with another process, is theirs.
+  const void* own_;
   Refill refill_;
   /// It has its memory and a refill.
   std::atomic<bool> is_releasable_ = false;

@@ -40,12 +40,16 @@ USES = {
     "Scatter": f"x.index_add(0, ({PICKS})[1:], y * y) * overwritten(x, y)",
     "Reduce": "(x * y).sum() ** 2 + x.amax() * y.amin(0)",
     "Scan": "(x * y).cumsum(1) ** 2",
-    "MatMul": "x @ y @ (x.view(3, 3, 1) @ y.view(3, 1, 3))",
+    "Contract": (
+        "x @ y @ (x.view(3, 3, 1) @ y.view(3, 1, 3)) * F.conv2d(x[None], y[None, None, 1:], padding=1)[:, 1:]"
+        " + F.conv_transpose1d(x, y[:, None], stride=2, groups=3)[:, 2:5]"
+    ),
+    "RoughErf": "F.gelu(x.float()).double() * 0 + F.gelu(x * y)",
     "Track": "x * y",
     "Row": "torch.vmap(lambda a, b: (a * b).sum() * x @ a)(x, y)",
 }
-#: They have no float operand or no float result, or eager's derivative is left to eager.
-WITHOUT_RULES = "Not And Or Xor ShiftLeft ShiftRight MulAdd Rem"
+#: They have no float operand or no float result, eager's derivative is left to eager, or only inference uses them.
+WITHOUT_RULES = "Not And Or Xor ShiftLeft ShiftRight MulAdd Rem Attend Decay"
 
 PROGRAM = """
 def written(x, y):

@@ -42,9 +42,9 @@ def test_the_slope_of_tanh_comes_from_its_value():
     ]
 
 
-def test_a_product_goes_back_through_one_product_with_a_view():
+def test_a_product_goes_back_through_one_product():
     names = names_in(gradient("%y = aten::mm(%v, %w)", w="float32[8,16]"))
-    assert names == ["view", "view", "matmul", "output"]
+    assert names == ["view", "contract", "output"]
 
 
 def test_a_gather_goes_back_through_a_scatter():
@@ -70,8 +70,8 @@ def test_a_batch_of_vector_products_is_one_matrix_product():
     text = transformed(
         '{"vmap"}, {5}', "{0}", lines, 'unwrap"](%y, {0})', x="float32[5,8]", w="float32[8,16]"
     )
-    assert [line.split(": ")[1].split(" =")[0] for line in main_of(text) if "matmul" in line] == [
-        "float32[5, 16]"
+    assert [line.split(": ")[1].split(" =")[0] for line in main_of(text) if "contract" in line] == [
+        "float32[5, 1, 16]"
     ]
 
 

@@ -4,10 +4,11 @@ import math
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from machine_code import VECTORS, assert_wholly_native, check, script
 
-UNITS_IN_LAST_PLACE = {"exp": 1.5, "log": 1.5, "tanh": 3, "erf": 3}
+UNITS_IN_LAST_PLACE = {"exp": 1.5, "log": 1.5, "expm1": 3, "tanh": 3, "erf": 3}
 
 
 def samples(dtype):
@@ -37,6 +38,14 @@ def test_error_bound(name, dtype, vectors):
     # For doubles the reference is itself off by up to one unit.
     assert ((got - exact).abs() / unit)[finite].max() <= UNITS_IN_LAST_PLACE[name] + (dtype == torch.float64)
     assert torch.equal(got.signbit()[finite], rounded.signbit()[finite])
+
+
+@pytest.mark.parametrize("vectors", VECTORS)
+def test_gelu_is_as_accurate_as_eagers(vectors):
+    x = torch.linspace(-12, 12, 1_000_001)
+    compiled, exact = script(lambda x: F.gelu(x), (x,), vectors=vectors), F.gelu(x.double())
+    assert ((compiled(x) - exact).abs() <= 3e-7 * x.abs()).all()
+    assert_wholly_native(compiled, 1)
 
 
 @pytest.mark.parametrize("vectors", VECTORS)

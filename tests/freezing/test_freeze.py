@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import rushlight
+from machine_code import check, kernels
 
 
 def prepared(module):
@@ -59,16 +60,12 @@ def residual():
     return freeze(module, torch.randn(1, 3, 16, 16)), module
 
 
-def test_batch_norm_is_folded_and_convolutions_are_packed(residual):
-    frozen, _ = residual
-    assert (count(frozen, "aten::batch_norm"), count(frozen, "rushlight::conv2d")) == (0, 2)
-    assert count(frozen, "rushlight::restore_layout") == 1
+def test_batch_norm_is_folded_and_convolutions_are_packed():
+    module = prepared(Residual())
+    frozen = check(module, (torch.randn(1, 3, 16, 16),), freeze=True, rtol=1e-4, atol=1e-4)
+    assert (count(frozen, "aten::batch_norm"), count(frozen, "aten::conv2d")) == (0, 2)
     assert not list(frozen.parameters())
-    x = torch.randn(1, 3, 16, 16)
-    frozen(x)
-    names = operators_run(frozen, x)
-    assert names.count("mkldnn::_convolution_pointwise") == 2
-    assert "mkldnn::_reorder_convolution_weight" not in names
+    assert [kernel.packed_weights for kernel in kernels(frozen)] == [2, 2]
 
 
 @pytest.mark.parametrize(

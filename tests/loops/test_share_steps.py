@@ -26,10 +26,10 @@ def test_a_step_that_occurs_once_stays_in_the_kernel():
 
 
 def test_steps_are_shared_only_where_they_are_equal():
-    text = loops_of_layers(["gelu", "gelu", "mish"])
+    text = loops_of_layers(["gelu", "gelu", "mish", "mish", "sin"])
     assert len(lines_of(text, "subroutine")) == 2
-    assert sorted(line.split()[1] for line in lines_of(text, "invoke")) == ["0", "0", "0", "1", "1"]
-    assert text.count("= erf") == 1 and "= tanh" in text.partition("kernel")[2]
+    assert [line.split()[1] for line in lines_of(text, "invoke")] == ["0", "0", "1", "1"]
+    assert "erf" not in text.partition("kernel")[2] and "= sin" in text.partition("kernel")[2]
 
 
 def test_tensors_that_fit_in_registers_are_not_passed_by_address():

@@ -28,7 +28,7 @@ def test_a_long_chain_under_vmap_on_a_small_stack():
 def test_trials_that_come_to_nothing_look_less_far_and_only_in_their_grad_mode():
     """With grad, each product is left to the library, so that every region ends at the next."""
     model = nn.Sequential(*[one for _ in range(100) for one in (nn.Linear(128, 128), nn.Tanh(), nn.SiLU())])
-    x = torch.randn(100, 128)
+    x = torch.randn(2100, 128)
     compiled = script(model, (x,))
     compare(compiled, model, (x,), repeats=1)
     assert "a large product that requires grad is left to the library" in reasons(compiled)

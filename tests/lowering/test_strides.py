@@ -84,6 +84,18 @@ OTHERS = """
     (-x).permute(*range(1, x.dim()), 0); (-x).transpose(0, d); (-x).t(); (-x).diagonal(); (-x).select(d, 0)
     torch.ops.aten.slice(-x, d, 0, 1); (-x).narrow(d, 0, 1); (-x).chunk(2, d)[0]; (-x).split(1, d)[0]
     (-x).split_with_sizes([x.shape[0]])[0]; (-x).unbind(d)[0]; (-x)[::2].reshape(-1, 1, x.shape[-1])
+    x.roll(x.shape[d], d); x.roll((1, 2), (0, -1)); x.diff(dim=d); x.tile(2); x.repeat_interleave(2, d)
+    x.repeat_interleave(2); (-x).tensor_split([1], d)[0]; (-x).unfold(d, 1, 2); F.one_hot(n, 2)
+    torch.meshgrid(-x, y, indexing="xy")[0]; F.prelu(x, torch.ones(1)); torch.baddbmm(x @ y.mT, x, y.mT)
+    F.conv2d(x, y[..., :1, :1]); F.conv2d(x, y); F.conv3d(x, y); F.conv_transpose1d(x, y.transpose(0, 1))
+    F.conv_transpose2d(x, y.transpose(0, 1), stride=2); F.conv_transpose3d(x, y.transpose(0, 1))
+    torch.convolution(x, y, None, [1], [1], [1], False, [0], 1); F.max_pool1d(x, 2); F.max_pool3d(x, 2)
+    F.avg_pool1d(x, 2); F.avg_pool3d(x, 1); F.adaptive_avg_pool1d(x, 1); F.adaptive_avg_pool2d(x, 1)
+    F.adaptive_avg_pool2d(x, 2); F.adaptive_avg_pool3d(x, 1); F.adaptive_avg_pool3d(x, 2)
+    F.adaptive_max_pool1d(x, 1); F.adaptive_max_pool2d(x, 1); F.pixel_shuffle(x, 2); F.pixel_unshuffle(x, 2)
+    F.channel_shuffle(x, 2); F.unfold(x, 2); F.fold(x, (x.shape[-1], 1), 1); F.interpolate(x, 3)
+    F.interpolate(x, 1); F.interpolate(x, 3, mode="linear"); F.interpolate(x, 3, mode="bilinear")
+    F.interpolate(x, 1, mode="bicubic"); F.interpolate(x, 3, mode="trilinear")
 """
 EXPRESSIONS = [
     *(f"torch.{name}(x)" for name in UNARY.split()),
@@ -95,10 +107,13 @@ EXPRESSIONS = [
 ]
 FUSED = [row for row in ROWS if row.fusion != "None"]
 EXPRESSIONS += other_pointwise_calls(FUSED, EXPRESSIONS, "xyx")
-#: They give no tensor or their argument, or the table spells them otherwise.
+#: They give no tensor or their argument, the table spells them otherwise, or test_layers.py has them.
 UNSWEPT = """
     apply_ map_ map2_ size stride is_contiguous dim numel is_floating_point is_complex item requires_grad_
-    matmul linalg_norm linalg_vector_norm linalg_cross empty empty_like new_empty
+    matmul linalg_norm linalg_vector_norm linalg_cross empty empty_like new_empty im2col col2im
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d
+    upsample_bicubic2d upsample_trilinear3d lstm gru rnn_tanh rnn_relu _native_multi_head_attention
+    _transformer_encoder_layer_fwd
 """
 
 

@@ -35,6 +35,7 @@ def attention_weights():
 
 
 X = ones(2, 3)
+WINDOWS = [2, 2], [1, 1], [0, 0], [1, 1]
 #: Arguments for the operators that the database lacks.
 OTHERS = {
     **dict.fromkeys(
@@ -55,6 +56,14 @@ OTHERS = {
     **dict.fromkeys(["requires_grad_", "zero_"], (X,)),
     **dict.fromkeys(["copy_", "type_as"], (X, X.double())),
     "fill_": (X, 2),
+    "unfold": (X, 1, 2, 1),
+    "im2col": (ones(1, 2, 4, 4), *WINDOWS),
+    "col2im": (ones(1, 8, 9), [4, 4], *WINDOWS),
+    **{f"upsample_nearest{n}d": (ones(1, 2, *[3] * n), [5] * n) for n in (1, 2, 3)},
+    **{
+        f"upsample_{name}{n}d": (ones(1, 2, *[3] * n), [5] * n, False)
+        for name, n in (("linear", 1), ("bilinear", 2), ("bicubic", 2), ("trilinear", 3))
+    },
     "tensor": ([1.0, 2.0],),
     "index": (X, [torch.tensor([1, 0])]),
     "_weight_norm": (X, ones(2, 1)),

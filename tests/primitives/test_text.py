@@ -15,7 +15,7 @@ primitives words=8 {
   %5: float32[4, 4] = input() word=3 strides=[1, 4] frozen
   %6: int64[3] = input() word=4 strides=[1]
 } guards(%3) {
-  %7: float32[%0, 4] = matmul(%4, %5)
+  %7: float32[%0, 4] = contract(%4, %5) space=[%0, 4, 4] free=2 left=[i0, i2] right=[i2, i1] result=[i0, i1]
   %8: float32[%2, 4] = concat(%7, %4) axis=0
   %9: float32[%0] = view(%8) map=[1 + 2 * i0, 0]
   %10: float32[%0] = scan(%9) combine=max axes=[0]
@@ -46,6 +46,7 @@ primitives words=8 {
   yield(%24) word=7
   %26: float32[%0] = update(%13, %11) map=[i0]
   %27: float32[%0] = output(%26) number=0 strides=[1]
+  %28: float32[%0, 4] = attend(%4, %5) causal
   commit(%4, %13) map=[i0, 3]
 }
 """
@@ -68,9 +69,9 @@ def test_it_goes_on_to_loops(hint):
 @pytest.mark.parametrize(
     ("right", "wrong", "problem"),
     [
-        ("matmul(%4, %5)", "matmul(%4, %99)", "line 10, column 36: %99 is not defined"),
-        ("matmul(%4, %5)", "multiply(%4, %5)", "there is no primitive multiply"),
-        ("matmul(%4, %5)", "matmul(%4)", "another number of operands"),
+        ("contract(%4, %5)", "contract(%4, %99)", "line 10, column 38: %99 is not defined"),
+        ("contract(%4, %5)", "multiply(%4, %5)", "there is no primitive multiply"),
+        ("contract(%4, %5)", "contract(%4)", "another number of operands"),
         ("%8: float32", "%7: float32", "%7 is defined twice"),
         ("2 * i0", "2 * i1", "expected an index"),
         ("hint=100", "hint=0.5", "the hint has another type"),
@@ -79,11 +80,13 @@ def test_it_goes_on_to_loops(hint):
         ("words=8", "words=-1", "out of range"),
         # These are read, and then fail to verify.
         (
-            "matmul(%4, %5)",
-            "matmul(%5, %6)",
-            "line 10, column 3: matmul: its operands' element types do not fit",
+            "contract(%4, %5)",
+            "contract(%5, %6)",
+            "line 10, column 3: contract: its operands' element types do not fit",
         ),
-        ("float32[%0, 4] = matmul", "float32[%0, 5] = matmul", "its matrices do not fit"),
+        ("space=[%0, 4, 4]", "space=[%0, 4, 5]", "a map reaches past the end"),
+        ("result=[i0, i1]", "result=[i0, i2]", "must take the free dimensions"),
+        ("attend(%4, %5)", "attend(%4, %4, %5)", "another number of operands"),
         ("float32(0.1)", "0.1", "lt: its operands' element types do not fit"),
         ("update(%13,", "update(%14,", "an operand is not visible here"),
         ("map=[i0, 3]", "map=[i0]", "its map does not fit the ranks"),

@@ -74,12 +74,12 @@ def test_totals_share_one_pass_in_blocks():
 def test_temporaries_take_turns_in_the_arena():
     lines = [f"%x{i + 1} = aten::mm(%x{i}, %w)" for i in range(6)] + ["%y = aten::neg(%x6)"]
     text = plan("\n".join(lines), x0="float32[n,32]", w="float32[32,32]")
-    assert len(temporaries(text)) == 6 and set(re.findall(r"in slot (\d+)", text)) == {"0", "1"}
+    assert sorted(re.findall(r"in slot (\d+) holds", text)) == ["0", "0", "0", "1", "1"]
 
 
 def test_a_weight_is_packed_for_many_rows_and_dotted_for_one():
     many, one = (plan(LINEAR, x=f"float32[{rows},64]", w="float32[128,64]") for rows in (60, 1))
-    assert len(lines_of(many, "pack")) == 1 and "lanes=columns packed=" in many
+    assert len(lines_of(many, "pack")) == 1 and "lanes=columns" in many
     assert not lines_of(one, "pack") and "lanes=terms" in one
 
 
@@ -90,6 +90,43 @@ def test_tiles_follow_the_machine():
         for vectors in ("portable", "avx2", "avx512")
     ]
     assert tiles == ["6x8", "6x16", "6x64"]
+
+
+def convolution(name, x, w, padding=0):
+    return f"%{name} = aten::conv2d(%{x}, %{w}, {{None}}, {{1}}, {{{padding}}})\n"
+
+
+def test_pointwise_work_after_a_product_is_done_in_its_tiles():
+    lines = "%a = aten::linear(%x, %w, %b)\n%g = aten::gelu(%a)\n%y = aten::add(%g, %x)"
+    text = plan(lines, x="float32[n,64]", w="float32[64,64]", b="float32[64]")
+    assert len(lines_of(text, "product")) == 1 and not lines_of(text, "nest")
+
+
+def test_convolutions_hand_on_channels_last_and_end_with_eagers_strides():
+    lines = convolution("a", "x", "w") + "%r = aten::relu(%a)\n" + convolution("y", "r", "w")
+    text = plan(lines, x="float32[1,32,9,9]", w="float32[32,32,2,2]")
+    assert re.search(r"holds .* strides=\[\w+, 1, 256, 32\]", text)
+    assert re.search(r"output holds .* strides=\[\w+, 49, 7, 1\]", text)
+
+
+def test_the_pieces_of_a_cat_are_written_where_they_belong():
+    lines = "%a = aten::mm(%x, %w)\n%b = aten::mm(%w, %x)\n%l = py::tuple(%a, %b)\n%c = aten::cat(%l, {1})\n"
+    text = plan(lines + "%y = aten::softmax(%c, {0})", x="float32[32,32]", w="float32[32,32]")
+    assert len([line for line in lines_of(text, "buffer") if " inside @" in line]) == 2
+
+
+def test_winograd_is_for_many_channels():
+    lines = convolution("a", "x", "v") + convolution("y", "a", "w", 1)
+    few, many = (
+        plan(lines, x="float32[1,3,28,28]", v=f"float32[{n},3,2,2]", w=f"float32[{n},{n},3,3]") for n in (8, 64)
+    )
+    assert (len(lines_of(few, "winograd")), len(lines_of(many, "winograd"))) == (0, 1)
+
+
+def test_attention_stores_no_scores():
+    text = plan("%y = aten::scaled_dot_product_attention(%x, %x, %x)", x="float32[1,2,4000,32]")
+    assert len(lines_of(text, "attention")) == 1
+    assert max(map(int, re.findall(r"float32\[(\d+)\]", text))) < 4000 * 4000 // 10
 
 
 def test_a_very_long_formula_is_cut_into_pieces():

@@ -4,6 +4,7 @@ A suite is a file beside this one. It has a `TITLE`, a `TARGET` (the share that 
 which yields `(name, build)`. `build()` gives `(program, calls)`, or a list of such pairs that must all pass.
 A call is a tuple of arguments or a dict of keyword arguments, and a program is compiled for its first call.
 With `RELATIVE`, the tolerance is that share of each result's largest element, which may be of any size.
+With `WHOLE`, the frozen program is compared too, and that share must have no interpreted tensor operation.
 With `FROM_CPP`, the tensors that `rushlight-run` gives for each call are compared too.
 An entry runs in a process of its own, and its outcome is:
 
@@ -37,6 +38,7 @@ import rushlight
 
 HERE = Path(__file__).parent
 sys.path.insert(1, str(HERE.parent))
+from machine_code import report  # noqa: E402
 from oracle import assert_same, snapshot, tensors_in  # noqa: E402
 from programs import run  # noqa: E402
 
@@ -152,6 +154,10 @@ def run_from_cpp(compiled, call):
         return [torch.from_numpy(np.load(path)) for path in files]
 
 
+def wants_whole(suite):
+    return hasattr(suite, "WHOLE") and os.environ.get("RUSHLIGHT_NATIVE") == "always"
+
+
 def check(program, calls, suite):
     relative = getattr(suite, "RELATIVE", None)
     # Compiling comes first, since eager would fill the libraries' caches for it.
@@ -168,6 +174,9 @@ def check(program, calls, suite):
     else:
         for version in versions:
             yield from compare(observe(version, calls), want, relative)
+        if wants_whole(suite):
+            yield from compare(observe(rushlight.freeze(versions[0]), calls), want, relative)
+            yield from (("pass", f"{one.kind}: {one.reason}") for one in report(versions[1]).interpreted[:1])
         if getattr(suite, "FROM_CPP", False):
             got = [(run_from_cpp(versions[0], call), ()) for call in calls]
             yield from compare(got, [(tensors_in(result), ()) for result, _ in want], relative)
@@ -182,9 +191,9 @@ def run_entry(build, suite, pipe):
     outcomes = [
         outcome for pair in (built if isinstance(built, list) else [built]) for outcome in check(*pair, suite)
     ]
-    pipe.send(
-        max(outcomes, key=lambda outcome: OUTCOMES.index(outcome[0]), default=("skipped", "no samples"))
-    )
+    # A pass has a reason if something was interpreted.
+    outcomes.sort(key=lambda outcome: (-OUTCOMES.index(outcome[0]), not outcome[1]))
+    pipe.send(outcomes[0] if outcomes else ("skipped", "no samples"))
 
 
 def isolated(builds, suite, jobs):
@@ -218,8 +227,8 @@ def write_section(name, title, summary, results):
     """Replaces the suite's section of the coverage page."""
     reasons = collections.defaultdict(list)
     for entry, (outcome, reason) in results.items():
-        if outcome not in ("pass", "skipped"):
-            reasons[outcome, reason.replace("|", "\\|")].append(f"`{entry}`")
+        if reason and outcome != "skipped":
+            reasons[outcome.replace("pass", "pass, partly interpreted"), reason.replace("|", "\\|")].append(f"`{entry}`")
     rows = [
         f"| {', '.join(names)} | {outcome} | {reason} |\n"
         for (outcome, reason), names in sorted(reasons.items())
@@ -244,7 +253,7 @@ def run_suite(name, options):
     builds = {entry: build for entry, build in builds.items() if results[entry][0] != "pass"}
     for entry, outcome, reason, seconds in isolated(builds, suite, options.jobs):
         results[entry] = outcome, reason
-        if outcome != "pass" or options.verbose:
+        if reason or options.verbose:
             print(f"{name}: {entry}: {outcome} in {seconds:.0f} s {reason}", flush=True)
     if not options.k:
         RECORDS.mkdir(parents=True, exist_ok=True)
@@ -253,6 +262,10 @@ def run_suite(name, options):
     total, grave = len(results) - counts["skipped"], counts["WRONG"] + counts["CRASH"]
     share = counts["pass"] / max(total, 1)
     summary = f"{counts['pass']} of {total} pass ({share:.1%}), and {grave} are wrong or crash"
+    if wants_whole(suite):
+        whole = sum(outcome == "pass" and not reason for outcome, reason in results.values())
+        summary = f"{whole} have no interpreted tensor operation. {summary}"
+        share = share if whole >= suite.WHOLE * total else 0
     print(f"{name}: {summary}", flush=True)
     if options.write:
         write_section(name, suite.TITLE, summary, results)

@@ -11,6 +11,7 @@ from torchvision_models import awakened, images
 
 TITLE = "timm (one small model of every family)"
 TARGET = 0.95
+WHOLE = 0.95
 RELATIVE = 1e-4
 
 #: A family that is not named here is tested on the first of its models.

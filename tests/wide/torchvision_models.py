@@ -7,6 +7,8 @@ import torchvision
 
 TITLE = "torchvision (one model of every family)"
 TARGET = 1.0
+#: The detectors sort and filter their boxes in the interpreter.
+WHOLE = 0.75
 #: Eager's own masks from Mask R-CNN are 3e-4 from those that it gives in float64.
 RELATIVE = 1e-3
 

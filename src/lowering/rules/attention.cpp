@@ -94,9 +94,13 @@ Operand attention(const Call& call) {
   }
   Node* depth = b.cast(queries->shape.back(), Element::Float64);
   Node* scale = call.has("scale") ? call.number("scale", depth, 0) : b.div(b.real(1), b.apply(Prim::Sqrt, {depth}));
-  Node* scores = b.mul(b.matmul(queries, b.transpose(keys)), b.cast(scale, queries->element));
+  require(!call.flag("is_causal") || !call.has("scale") || b.decide(b.lt(b.real(0), scale)), kUnknownForm);
+  scale = b.cast(scale, queries->element);
+  // Eager's other kernel scales first, and so overflows later.
+  const bool is_fused = is_fused_in_eager(call);
+  Node* scores = is_fused ? b.mul(b.matmul(queries, b.transpose(keys)), scale) : b.matmul(b.mul(queries, scale), b.transpose(keys));
   Node* mixed = b.reshape(attend(b, bias != nullptr ? b.add(scores, bias) : scores, values, call.flag("is_causal")), shape);
-  return is_fused_in_eager(call) ? call.result_like(mixed) : call.result(mixed);
+  return is_fused ? call.result_like(mixed) : call.result(mixed);
 }
 
 }  // namespace

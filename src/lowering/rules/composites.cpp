@@ -57,7 +57,7 @@ Operand tile(const Call& call) {
 Operand repeat_interleave(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read("input");
-  const int axis = call.axis("dim", x->rank());
+  const int axis = call.axis("dim", x->rank(), -1);
   Shape apart = x->shape;
   apart.insert(apart.begin() + axis + 1, call.tracer.settle(call.integer("repeats")));
   std::vector<int> axes = row_major_order(x->rank() + 1);
@@ -68,11 +68,23 @@ Operand repeat_interleave(const Call& call) {
 }
 
 Operand tensor_split(const Call& call) {
-  require(call["indices"].is_sequence(), kUnknownForm);
-  const Operand axis = Operand::of(call.b.integer(call.axis("dim", call.tensor("input")->rank())));
+  constexpr int64_t kMostPieces = 64;
+  Builder& b = call.b;
+  const int d = call.axis("dim", call.tensor("input")->rank());
+  const Operand axis = Operand::of(b.integer(d));
+  Nodes ends = call.integers("indices");
+  if (!call["indices"].is_sequence()) {
+    // The first pieces are the longer ones.
+    Node* size = call.tensor("input")->shape[d];
+    Node* count = b.integer(b.fix(ends[0]));
+    require(count->hint > 0 && count->hint <= kMostPieces, kUnknownForm);
+    ends.clear();
+    for (int64_t i = 1; i < count->hint; ++i)
+      ends.push_back(b.add(b.mul(b.div(size, count), b.integer(i)), b.min(b.apply(Prim::Rem, {size, count}), b.integer(i))));
+  }
   std::vector<Operand> pieces;
   Operand start;
-  for (Node* end : call.integers("indices"))
+  for (Node* end : ends)
     pieces.push_back(Operators{call.tracer}("slice", call["input"], axis, std::exchange(start, Operand::of(end)), Operand::of(end)));
   pieces.push_back(Operators{call.tracer}("slice", call["input"], axis, start));
   return Operand::tuple(std::move(pieces));

@@ -90,12 +90,15 @@ Operand roll(const Call& call) {
     Node* size = rolled.tensor->shape[axis];
     Node* shift = b.apply(Prim::Rem, {b.add(b.apply(Prim::Rem, {shifts[i], size}), size), size});
     Node* rest = b.sub(size, shift);
-    std::vector<Operand> pieces = {rolled};
-    if (!shift->invariant || b.decide(b.lt(b.integer(0), shift))) {
-      pieces = {Operand::of(narrow(call.tracer, rolled.tensor, axis, rest, call.tracer.settle(shift))),
-                Operand::of(narrow(call.tracer, rolled.tensor, axis, b.integer(0), call.tracer.settle(rest)))};
+    // Eager joins two pieces, and an empty one makes the result contiguous.
+    require(shift->invariant || !is_channels_last(call.tracer, rolled.tensor), "its layout depends on its shift");
+    if (shift->invariant && b.decide(b.eq(shift, b.integer(0)))) {
+      rolled = call.result(call.tracer.read(*rolled.tensor));
+      continue;
     }
-    rolled = decompose(call.tracer, {"cat", {Operand::tuple(std::move(pieces)), Operand::of(b.integer(axis))}});
+    const Operand pieces = Operand::tuple({Operand::of(narrow(call.tracer, rolled.tensor, axis, rest, call.tracer.settle(shift))),
+                Operand::of(narrow(call.tracer, rolled.tensor, axis, b.integer(0), call.tracer.settle(rest)))});
+    rolled = decompose(call.tracer, {"cat", {pieces, Operand::of(b.integer(axis))}});
   }
   return rolled;
 }
@@ -110,6 +113,7 @@ Operand pad_from_edges(const Call& call, bool mirrors) {
   require(amounts.size() % 2 == 0 && padded >= 1 && padded <= 3 && !call.has("value") &&
               (x->rank() == padded + 1 || x->rank() == padded + 2),
           kUnknownForm);
+  require(padded < 3 || x->rank() == 5 || !is_channels_last(call.tracer, call.tensor("input")), kUnknownForm);
   const Order order = padded > 1 && x->rank() == padded + 2 ? image_order(call.tracer, call.tensor("input")) : Order{};
   for (int pair = 0; pair < padded; ++pair) {
     const int axis = x->rank() - 1 - pair;

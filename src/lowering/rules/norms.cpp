@@ -58,7 +58,10 @@ Operand rms_norm(const Call& call) {
                                                         : std::numeric_limits<double>::epsilon();
   Node* scaled = b.mul(
       x, folding.back(inverse_root(b, b.add(folding.mean(square(b, x)), call.number("eps", x, epsilon)))));
-  return call.result(call.has("weight") ? b.mul(scaled, parameter(call, "weight", x, axes)) : scaled);
+  if (call.has("weight")) scaled = b.mul(scaled, parameter(call, "weight", x, axes));
+  // Eager makes the product contiguous, which leaves the strides of dimensions of size 1 if it already is.
+  const Operand product = call.result_like(scaled);
+  return is_contiguous(b, *product.tensor) ? product : call.result(scaled);
 }
 
 /// A number for each group, [batch, group], as one for each of its channels.
@@ -107,15 +110,22 @@ Operand group_norm(const Call& call) {
   return call.result(scale_and_shift(call, normal, {1}), image_order(call.tracer, images));
 }
 
+/// By the statistics of `x` itself.
+Node* standardize_channels(const Call& call, Node* x, bool for_each_item) {
+  Builder& b = call.b;
+  std::vector<int> axes = row_major_order(x->rank());
+  axes.erase(axes.begin() + (for_each_item ? 0 : 1), axes.begin() + 2);
+  // With no epsilon, eager gives zeros for a channel that is constant.
+  require(b.decide(b.lt(b.real(0), call.number("eps", b.real(0), 1e-5))), kUnknownForm);
+  return scale_and_shift(call, standardize(b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5)), {1});
+}
+
 Operand instance_norm(const Call& call) {
   Node* x = call.read_floats("input");
   require(!call.has("running_mean") && !call.has("running_var") && call.flag("use_input_stats"),
           "it has running statistics");
   require(x->rank() > 2, kUnknownForm);
-  std::vector<int> axes = row_major_order(x->rank());
-  axes.erase(axes.begin(), axes.begin() + 2);
-  Node* normal = standardize(call.b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5));
-  return call.result(scale_and_shift(call, normal, {1}));
+  return call.result(standardize_channels(call, x, /*for_each_item=*/true));
 }
 
 Operand batch_norm(const Call& call) {
@@ -132,9 +142,7 @@ Operand batch_norm(const Call& call) {
   if (call.flag("training")) {
     require(std::ranges::none_of(call.arguments, [&](const Operand& one) { return one.tensor && call.tracer.read(*one.tensor)->is_tracked(); }),
             "its derivative is not decomposed");
-    std::vector<int> axes = row_major_order(x->rank());
-    axes.erase(axes.begin() + 1);
-    return call.result(scale_and_shift(call, standardize(b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5)), {1}), order);
+    return call.result(standardize_channels(call, x, /*for_each_item=*/false), order);
   }
   Node* channels = b.broadcast(b.like(x, 0), {x->shape[1]});
   Node* scale =

@@ -26,7 +26,10 @@ Node* read_images(const Call& call, int rank) {
 /// Laid out like the images. Eager takes a line for an image of one row.
 Operand pooled(const Call& call, Node* value, int rank, bool is_global = false) {
   const TensorRef& images = call.tensor("input");
-  if (images->rank() == rank + 1) return call.result(value);
+  if (images->rank() == rank + 1) {
+    require(rank < 3 || is_contiguous(call.b, *images), "its input is not contiguous");
+    return call.result(value);
+  }
   const bool is_last = rank == 3 && is_global ? is_channels_last(call.tracer, images)
                        : image_order(call.tracer, rank == 1 ? unsqueeze(call.tracer, images, 2) : images)[1] != 1;
   return call.result(value, is_last ? channels_last_order(rank + 2) : Order{});
@@ -111,10 +114,9 @@ Node* padded(Builder& b, Node* x, std::span<const Sliding> axes, double fill) {
 Operand max_pool(const Call& call, int rank) {
   Node* x = read_images(call, rank);
   require(!x->is_tracked(), "its derivative is not decomposed");
-  // Which of eager's kernels takes a line decides the layout.
-  require(rank > 1 || is_contiguous(call.b, *call.tensor("input")), "its input is not contiguous");
   const std::vector<Sliding> axes = slidings_of(call, x, rank, call.per_dimension("dilation", rank, {1}));
-  return pooled(call, fold_windows(call.b, Prim::Max, padded(call.b, x, axes, -INFINITY), axes), rank);
+  Node* peaks = fold_windows(call.b, Prim::Max, padded(call.b, x, axes, -INFINITY), axes);
+  return rank == 1 ? call.result(peaks) : pooled(call, peaks, rank);
 }
 
 Operand average_pool(const Call& call, int rank) {

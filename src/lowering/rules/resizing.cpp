@@ -35,7 +35,8 @@ class Resizing {
                   b.decide(b.either(b.eq(factor, b.real(static_cast<double>(times))), b.ne(count, b.mul(size, b.integer(times))))),
               kUnknownForm);
     }
-    if (filter_ != Filter::Cubic && b.decide(b.eq(count, size))) return x;
+    // Eager's weights are then 1 and 0, which turn an infinity into a NaN.
+    if (filter_ != Filter::Cubic && b.decide(b.eq(count, size))) return filter_ == Filter::Nearest ? x : b.add(x, b.mul(x, b.like(x, 0)));
     const auto real = [&](Node* number) { return Term(b, b.cast(number, x->element)); };
     const Term place = real(b.iota(count));
     Term scale = factor != nullptr ? real(b.div(b.real(1), factor)) : real(size) / real(count);

@@ -22,7 +22,8 @@ Node* masked(const Call& call, Node* scores) {
   return b.add(scores, b.spread(b.where(shown, b.like(scores, 0), b.like(scores, -INFINITY)), shape, axes));
 }
 
-Operand self_attention(const Call& call, const Operand& input) {
+/// With `weights`, those are stored there too.
+Operand self_attention(const Call& call, const Operand& input, Operand* weights = nullptr) {
   Builder& b = call.b;
   const Operators op{call.tracer};
   const auto is_tracked = [&](const Operand& one) { return one.tensor && call.tracer.read(*one.tensor)->is_tracked(); };
@@ -42,7 +43,9 @@ Operand self_attention(const Call& call, const Operand& input) {
     return b.view(all, {shape[0], b.integer(heads), shape[1], b.integer(depth)}, map);
   };
   Node* scores = b.mul(b.matmul(part(0), b.transpose(part(1))), b.like(all, 1 / std::sqrt(depth)));
-  Node* mixed = attend(b, call.has("mask") ? masked(call, scores) : scores, part(2), false);
+  if (call.has("mask")) scores = masked(call, scores);
+  if (weights != nullptr) *weights = op("softmax", call.result(scores), Operand::of(b.integer(-1)));
+  Node* mixed = attend(b, scores, part(2), false);
   mixed = b.spread(mixed, {shape[0], shape[1], b.integer(heads), b.integer(depth)}, {0, 2, 1, 3});
   const Operand result = op("linear", call.result(b.reshape(mixed, {shape[0], shape[1], b.integer(width)})),
                             call["proj_weight"], call["proj_bias"]);
@@ -51,10 +54,14 @@ Operand self_attention(const Call& call, const Operand& input) {
 }
 
 Operand multi_head_attention(const Call& call) {
-  require(call.tensor("query") == call.tensor("key") && call.tensor("key") == call.tensor("value") &&
-              !call.flag("need_weights", true),
-          kUnknownForm);
-  return Operand::tuple({self_attention(call, call["query"]), {}});
+  require(call.tensor("query") == call.tensor("key") && call.tensor("key") == call.tensor("value"), kUnknownForm);
+  // Most callers drop the weights, which are then not computed.
+  Operand weights;
+  const bool needs_weights = call.flag("need_weights", true);
+  const Operand result = self_attention(call, call["query"], needs_weights ? &weights : nullptr);
+  if (needs_weights && call.flag("average_attn_weights", true))
+    weights = Operators{call.tracer}("mean", weights, Operand::of(call.b.integer(1)));
+  return Operand::tuple({result, weights});
 }
 
 Operand encoder_layer(const Call& call) {
