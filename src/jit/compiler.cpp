@@ -12,6 +12,7 @@
 
 #include "codegen/cpu/plugin.h"
 #include "jit/kernel_cache.h"
+#include "jit/spare_core.h"
 #include "loops/text.h"
 #include "loops/verifier.h"
 #include "loops/write.h"
@@ -47,6 +48,7 @@ class Compiler {
   }
 
   const std::filesystem::path& path() const { return path_; }
+  bool has_thread() const { return has_thread_.load(std::memory_order_relaxed); }
   std::mutex& tiers() { return tiers_; }
 
   void compile(Job& job) {
@@ -215,7 +217,12 @@ void compile_later(const std::shared_ptr<Job>& job) {
   resume_compiling();
 }
 
-void resume_compiling() { Compiler::instance().resume(); }
+void resume_compiling() {
+  Compiler::instance().resume();
+  if (is_compiling()) SpareCore::leave();
+}
+
+bool is_compiling() { return Compiler::instance().has_thread(); }
 
 std::unique_lock<std::mutex> lock_tiers() { return std::unique_lock(Compiler::instance().tiers()); }
 

@@ -50,6 +50,8 @@ void compile_now(Job& job);
 void compile_later(const std::shared_ptr<Job>& job);
 /// Starts the thread again if jobs are waiting without one, as they may be after a fork.
 void resume_compiling();
+/// Whether that thread is at work.
+bool is_compiling();
 
 /// Guards what the tiers of all programs change. It is never held across a fork.
 std::unique_lock<std::mutex> lock_tiers();

@@ -6,6 +6,7 @@
 #include "aten/levels.h"
 #include "aten/thread_modes.h"
 #include "interpreter/interpreter.h"
+#include "jit/spare_core.h"
 #include "jit/tier.h"
 #include "passes/pipeline.h"
 #include "values/cycles.h"
@@ -64,6 +65,7 @@ void Program::check(const ir::Method& method, std::span<const Value> arguments,
 Value Program::run(const ir::Method& method, std::span<const Value> arguments, std::span<Value> state) {
   check(method, arguments, state);
   const CycleScope cycles;
+  jit::SpareCore spare_core;
   for (size_t index = 0; index < entries_.size(); ++index) {
     if (&source_->methods[index] != &method) continue;
     const auto call = [&] {
