@@ -148,10 +148,8 @@ class Compiler {
   void build(Job& job, bool releases) {
     primitives::verify(*job.program);
     const schedule::Schedule plan = schedule::plan(*job.program, job.machine);
-    if (schedule::knob("K_DUMP", 0)) fputs(print(plan).c_str(), stderr);  // KNOB
     const loops::Program program = loops::write(plan);
     loops::verify(program);
-    if (schedule::knob("K_NOBUILD", 0)) throw std::runtime_error("nobuild");  // KNOB
     const kernel::Kernel kernel = kernel_for(program, job.cache, job.from_disk);
     job.weights = prepare_weights(job.frozen_inputs, plan.frozen_packs, words_read(program), *job.packed_copies, releases);
     job.word_count = plan.word_count;

@@ -77,7 +77,6 @@ struct Run : kernel::Caller {
         share({std::bit_cast<kernel::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]), arguments[2]}, arguments[3]);
         return 1;
       case Service::Poll:
-        if (static const bool p = schedule::knob("K_PROFILE", 0); p) { stamps.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch()).count()); return 1 << 30; }  // KNOB
         host().check_interrupt();
         return std::exchange(did_much, false) ? 1 : kTurnsBetweenPolls;
     }
@@ -127,7 +126,6 @@ struct Run : kernel::Caller {
 
   const Outputs& outputs;
   c10::SmallVector<Value, 4> tensors;
-  std::vector<double> stamps;  // KNOB
   Arena arena;
   Word workspace_bytes = 0;
   int thread_count = 0;
@@ -199,7 +197,6 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
     variant.shared_work.set(run.shared_work);
     variant.pool_entries.set(run.pool_entries);
   }
-  if (!run.stamps.empty()) { std::string s = "P"; for (size_t i = 1; i < run.stamps.size(); ++i) s += " " + std::to_string(run.stamps[i] - run.stamps[i - 1]); fprintf(stderr, "%s\n", s.c_str()); }  // KNOB
   if (run.interrupt) std::rethrow_exception(run.interrupt);
   if (outcome.status != kernel::Status::Done) return outcome;
 

@@ -166,7 +166,12 @@ class ProductWriter {
     return tile;
   }
 
-  void add_factors(Tile& tile, const Bindings& bindings) const {
+  void add_factors(Tile& tile, Bindings bindings) const {
+    if (plan_.row_panel > 0) {
+      Polynomial row = bindings.apply(Polynomial::variable(plan_.rows.back().variable));
+      bindings = bindings.with(schedule::variables::kRowInPanel, writer_.take(row, plan_.row_panel));
+      bindings = bindings.with(schedule::variables::kRowPanel, row);
+    }
     tile.factors.emplace_back(bindings.apply(plan_.left), bindings.apply(plan_.right));
   }
 

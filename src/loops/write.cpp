@@ -25,7 +25,6 @@ class KernelWriter {
   void run() {
     write_prologue(elements_);
     turns_until_poll_ = writer_.declare(writer_.integer(kTurnsBeforeFirstPoll));
-    if (schedule::knob("K_PROFILE", 0)) { for (const auto& step : elements_.schedule.steps) { writer_.call(kernel::Service::Poll, {}, Status::Interrupted); write(std::vector{step}); } writer_.call(kernel::Service::Poll, {}, Status::Interrupted); } else  // KNOB
     write(elements_.schedule.steps);
     writer_.leave({Status::Done});
     writer_.finish();

@@ -23,8 +23,8 @@ Attention plan_attention(Values& values, Packs& packs, const Node& attend) {
                  .rows = dimension_of(shape, rank - 2, variables::kSpace),
                  .keys = dimension_of(shape, rank - 1, variables::kSpace),
                  .columns = dimension_of(attend.shape, rank - 1, variables::kSpace - 2),
-                 .block_rows = knob("K_AROWS", kBlockRows),
-                 .block_keys = knob("K_AKEYS", kBlockKeys)};
+                 .block_rows = kBlockRows,
+                 .block_keys = kBlockKeys};
   for (int d = 0; d < rank - 2; ++d) {
     if (!shape[d]->equals(1)) plan.batch.push_back(dimension_of(shape, d, variables::kSpace));
   }
@@ -47,7 +47,7 @@ Attention plan_attention(Values& values, Packs& packs, const Node& attend) {
   plan.store = {layout.buffer, layout.offset_of(index)};
 
   const int lanes = machine.lanes_for(element);
-  plan.weight_lanes = std::clamp<int>(static_cast<int>(std::bit_floor<uint64_t>(plan.keys.hint / 2)), lanes, knob("K_ALANES", kChains) * lanes);
+  plan.weight_lanes = std::clamp<int>(static_cast<int>(std::bit_floor<uint64_t>(plan.keys.hint / 2)), lanes, kChains * lanes);
   // There is room past each row for a whole vector of padding.
   plan.weight_stride = plan.block_keys + 2 * lanes;
   MemoryPlan& memory = values.memory;

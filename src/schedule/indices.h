@@ -25,6 +25,9 @@ inline constexpr int kSpace = -301;
 /// A panel of a product's columns, and a column in it.
 inline constexpr int kPanel = -401;
 inline constexpr int kLane = -402;
+/// The same for the rows of a left operand that is packed.
+inline constexpr int kRowPanel = -403;
+inline constexpr int kRowInPanel = -404;
 /// Stands for any index that comes out of a tensor.
 inline constexpr int kUnknown = -999;
 /// For what the writer of loops computes on the way.

@@ -24,6 +24,12 @@ constexpr int64_t kMostRowsToPrefetch = 2048;
 constexpr int64_t kFewestTilesToShare = 16;
 /// With few rows, the time goes in reading the right operand.
 constexpr int64_t kRowsForReading = 3;
+constexpr int64_t kFewestTilesInBlock = 8;
+constexpr int64_t kMostTilesInBlock = 48;
+/// A left operand whose terms are so far apart is packed, if so many columns repay that.
+constexpr int64_t kFarBytes = 1024;
+constexpr int64_t kColumnsToRepay = 128;
+constexpr int kRowPanel = 16;
 
 class Tiler {
  public:
@@ -56,6 +62,7 @@ class Tiler {
     block_for_caches();
     unroll();
     place_sums();
+    pack_far_terms();
     product_.left = in_panels(left_.at, product_.columns, panel);
     product_.right = in_panels(right_.at, product_.columns, panel);
     return product_;
@@ -134,7 +141,6 @@ class Tiler {
     if (is_depthwise() && !product_.rows.empty()) {
       // One vector of channels at a time leaves registers for a row of the filter.
       product_.panel = static_cast<int>(std::min<uint64_t>(width_, std::bit_ceil<uint64_t>(columns)));
-      if (knob("K_DW", 0) && columns % 16 == 0) { product_.panel = 16; return tile_rows(knob("K_DW", 0), 2); }  // KNOB
       return tile_rows(machine_.vector_registers / 2, 2);
     }
     product_.panel = panel_for(machine_, element_, columns);
@@ -168,7 +174,7 @@ class Tiler {
       (is_inside ? inside : outside).push_back(loop);
     }
     const int64_t right_bytes = bytes(terms.hint * product_.columns.hint * count_of(inside).hint);
-    const bool stays_near = right_bytes <= knob("K_NEAR", machine_.second_cache_bytes / 8) &&
+    const bool stays_near = right_bytes <= machine_.second_cache_bytes / 8 &&
                             (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip);
     Polynomial cost = (Polynomial(product_.tile_rows) + kRowsForReading) * (terms.exact + product_.epilogue.cost);
     int64_t longest = kLongestChunk * (product_.lanes == Lanes::AlongTerms ? width_ : 1);
@@ -178,12 +184,12 @@ class Tiler {
       cost = cost * product_.columns.extent * count_of(inside).exact;
     } else {
       if (tiles > 1 && product_.lanes == Lanes::AlongColumns)
-        longest = std::min(longest, knob("K_CHUNK", machine_.second_cache_bytes / 8) / bytes(strip));
+        longest = std::min(longest, machine_.second_cache_bytes / 8 / bytes(strip));
       // What the windows of neighbouring rows share counts once.
       int64_t row = 1;
       for (const Dimension& term : product_.terms) row *= slides(term) ? 1 : term.hint;
-      const int64_t fit = knob("K_BLOCK", machine_.second_cache_bytes / 4) / bytes(row * product_.tile_rows);
-      product_.block_tiles = even_piece(tiles, std::clamp<int64_t>(fit, knob("K_MINT", 8), knob("K_MAXT", 48)));
+      const int64_t fit = machine_.second_cache_bytes / 4 / bytes(row * product_.tile_rows);
+      product_.block_tiles = even_piece(tiles, std::clamp<int64_t>(fit, kFewestTilesInBlock, kMostTilesInBlock));
       cost = cost * strip * product_.block_tiles;
     }
     const Dimension& first = product_.terms.front();
@@ -195,7 +201,7 @@ class Tiler {
       product_.chunk = divide_up(even_piece(first.hint, turns), unit) * unit;
     }
     if (choice_.packs && packs_.is_frozen(contraction_.sides[choice_.right], all_loops()) && product_.block_tiles > 0 &&
-        product_.tile_panels == 1 && tiles * product_.tile_rows <= knob("K_PFROWS", kMostRowsToPrefetch) && tiles >= knob("K_PFMIN", 2))
+        product_.tile_panels == 1 && tiles * product_.tile_rows <= kMostRowsToPrefetch && tiles > 1)
       product_.prefetch = strip * (product_.chunk > 0 ? terms.hint / first.hint * product_.chunk : terms.hint);
     if (values_.may_thread(count_of(contraction_.free).exact * (terms.exact + product_.epilogue.cost) * (tiles > 1 ? 1 : 1 + kRowsForReading)))
       product_.threaded_cost = cost;
@@ -215,11 +221,29 @@ class Tiler {
       const bool is_chunked = product_.chunk > 0 && product_.terms.size() == 1;
       if (last.hint <= kWidestUnrolledWindow && !is_chunked) product_.unroll = static_cast<int>(last.hint);
     } else if (!slides(last)) {
-      const int most = knob("K_UNROLL", machine_.vector_registers > 2 * kSums ? 2 : 4);
+      const int most = machine_.vector_registers > 2 * kSums ? 2 : 4;
       for (int turns = 2; turns <= most; ++turns) {
         if (last.hint % turns == 0 && (product_.terms.size() > 1 || product_.chunk % turns == 0)) product_.unroll = turns;
       }
     }
+  }
+
+  /// A transposed left operand has a cache line for each term, of which a tile uses little, and those lines push each
+  /// other out of the cache.
+  void pack_far_terms() {
+    if (product_.lanes != Lanes::AlongColumns || is_depthwise() || product_.rows.empty() || product_.terms.size() > 1) return;
+    const Dimension& line = product_.rows.back();
+    const Dimension& term = product_.terms[0];
+    if (left_.stride(line) != 1 || line.hint < kRowPanel || product_.tile_rows > kSums || product_.columns.hint < kColumnsToRepay ||
+        bytes(stride_of(left_, term)) < kFarBytes || bytes(stride_of(left_, term) * term.hint) < machine_.second_cache_bytes / 2)
+      return;
+    Dimensions outer = product_.batch;
+    outer.insert(outer.end(), product_.groups.begin(), product_.groups.end());
+    outer.insert(outer.end(), product_.rows.begin(), product_.rows.end() - 1);
+    product_.row_panel = kRowPanel;
+    left_.at = packs_.pack(left_, outer, line, product_.terms, kRowPanel, contraction_.node);
+    left_.at.offset = left_.at.offset.with(variables::kPanel, Polynomial::variable(variables::kRowPanel))
+                          .with(variables::kLane, Polynomial::variable(variables::kRowInPanel));
   }
 
   void place_sums() {
@@ -228,7 +252,7 @@ class Tiler {
     const bool is_exact = are_rows_exact && (!product_.spans_lines || count_of(product_.rows).exact.constant());
     const bool is_dense = product_.epilogue.store.offset.coefficient(product_.columns.variable) == 1;
     if (product_.chunk == 0 && product_.lanes == Lanes::AlongColumns && is_exact && (is_dense || vectors == 1) &&
-        (vectors == 1 || vectors * product_.epilogue.cost <= knob("K_INLINE", kCostliestInlineEpilogue)))
+        (vectors == 1 || vectors * product_.epilogue.cost <= kCostliestInlineEpilogue))
       return;
     const int64_t tiles = product_.chunk > 0 ? std::max<int64_t>(product_.block_tiles, 1) : 1;
     product_.sums = values_.memory.add_private(element_, tiles * vectors * product_.panel);

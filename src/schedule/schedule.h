@@ -216,6 +216,8 @@ struct Product {
   int tile_panels = 1;
   /// Whether a tile may run on from one line of the last of `rows` into the next.
   bool spans_lines = false;
+  /// If not 0, the left operand is packed, with so many of the last of `rows` in a panel.
+  int row_panel = 0;
   /// How many turns of the last of `terms` are written out.
   int unroll = 1;
 

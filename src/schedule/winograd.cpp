@@ -11,6 +11,10 @@ constexpr int64_t kSumCost = 220;
 constexpr int64_t kWorthwhile = 80;
 constexpr int64_t kFewestChannels = 16;
 constexpr int64_t kMostSharedPatches = 64;
+/// A multiple of the rows of any tile.
+constexpr int64_t kBlockPatches = 12;
+/// In channels.
+constexpr int64_t kChunk = 64;
 /// In elements. Planes that are a power of two apart would fall in the same sets of the cache.
 constexpr int64_t kGap = 16;
 
@@ -73,22 +77,22 @@ std::optional<Winograd> plan_winograd(Values& values, Packs& packs, const Contra
   const bool spills = !is_fixed && Winograd::kPlanes * channels * columns > machine.second_cache_bytes * 2;
   const int64_t cost = channels * columns * (Winograd::kPlanes * patches + kFilterCost * (spills ? 6 : 1)) +
                        patches * (channels * kPatchCost + columns * kSumCost);
-  if (std::min(channels, columns) < kFewestChannels || 100 * cost > knob("K_WORTH", kWorthwhile) * direct) return std::nullopt;
+  if (std::min(channels, columns) < kFewestChannels || 100 * cost > kWorthwhile * direct) return std::nullopt;
 
   const int lanes = machine.lanes_for(kElement);
   plan.panel = panel_for(machine, kElement, columns);
   plan.tile_columns = std::min(plan.panel, 2 * lanes);
   const int most_rows = rows_for(machine, kElement, plan.tile_columns);
-  plan.shares_filters = !is_fixed || patches > std::max(columns * knob("K_WSHARE", 1), kMostSharedPatches);
+  plan.shares_filters = !is_fixed || patches > std::max(columns, kMostSharedPatches);
   if (plan.shares_filters) {
     // A block's planes stay in the second cache, and each plane of the filters serves all its patches.
     const int64_t fit = machine.second_cache_bytes / 2 / (Winograd::kPlanes * channels * info(kElement).bytes);
-    plan.block_patches = even_piece(patches, std::clamp<int64_t>(fit / 12 * 12, 12, knob("K_WBLOCK", 24)));
+    plan.block_patches = even_piece(patches, fit >= 2 * kBlockPatches ? 2 * kBlockPatches : kBlockPatches);
   } else {
     plan.block_patches = even_piece(patches, kMostSharedPatches);
   }
   plan.tile_rows = static_cast<int>(even_piece(plan.block_patches, most_rows));
-  plan.chunk = chunk_of(channels, plan.shares_filters ? 128 : knob("K_WCHUNK", 64), lanes);
+  plan.chunk = chunk_of(channels, plan.shares_filters ? 2 * kChunk : kChunk, lanes);
 
   const Contraction::Side& filters = contraction.sides[choice.right];
   Dimensions terms = contraction.terms;

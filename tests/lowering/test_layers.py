@@ -58,6 +58,16 @@ def convolve(x, w):
     return F.conv2d(x, w)
 
 
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_large_transposed_left_operand(freeze):
+    class Products(nn.Linear):
+        def forward(self, x):
+            return x.mT @ x[..., :130], self.weight.T @ x
+
+    calls = [(torch.randn(2, 300, columns),) for columns in (301, 270)]
+    check(Products(275, 300).eval(), *calls, freeze=freeze, rtol=1e-4, atol=1e-3)
+
+
 def test_extreme_values_give_what_eager_gives():
     def program(x, y):
         wider = F.interpolate(y, (4, 8), mode="bilinear")

@@ -83,6 +83,12 @@ def test_a_weight_is_packed_for_many_rows_and_dotted_for_one():
     assert not lines_of(one, "pack") and "lanes=terms" in one
 
 
+def test_a_large_transposed_left_operand_is_packed_too():
+    lines = "%t = aten::t(%x)\n%y = aten::mm(%t, %w)"
+    small, large = (plan(lines, x=f"float32[1024,{rows}]", w="float32[1024,1024]") for rows in (64, 1024))
+    assert (len(lines_of(small, "pack")), len(lines_of(large, "pack"))) == (1, 2)
+
+
 def test_tiles_follow_the_machine():
     program = stage("primitives", LINEAR + "\ncore::return(%y)", x="float32[60,64]", w="float32[128,64]")
     tiles = [
