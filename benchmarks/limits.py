@@ -47,7 +47,9 @@ def _best_on_all_threads(job: Callable[[int], object]) -> float:
 
 
 def _seconds_to_multiply(loops: ctypes.CDLL, operations: int) -> float:
-    seconds = _best_on_all_threads(lambda _: loops.multiply(ctypes.c_size_t(_OPERATIONS), ctypes.c_float(0.5)))
+    seconds = _best_on_all_threads(
+        lambda _: loops.multiply(ctypes.c_size_t(_OPERATIONS), ctypes.c_float(0.5))
+    )
     return seconds * operations / (_OPERATIONS * torch.get_num_threads())
 
 
@@ -84,4 +86,7 @@ def least_seconds(case: Benchmark) -> dict[str, float]:
     loops = _loops()
     # Eager's count is not the least for a program that experts would write another way.
     operations = 0 if case.for_peers or case.grad else _operations(case)
-    return {"arithmetic": _seconds_to_multiply(loops, operations), "memory": _seconds_to_read(loops, _bytes(case))}
+    return {
+        "arithmetic": _seconds_to_multiply(loops, operations),
+        "memory": _seconds_to_read(loops, _bytes(case)),
+    }

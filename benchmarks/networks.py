@@ -32,7 +32,9 @@ def add_image_model(name: str, library: str, model: str) -> None:
         import timm
         import torchvision
 
-        return on_images((timm.create_model if library == "timm" else torchvision.models.get_model)(model), scale)
+        return on_images(
+            (timm.create_model if library == "timm" else torchvision.models.get_model)(model), scale
+        )
 
     NETWORKS[name] = make
 
@@ -58,14 +60,18 @@ def bert_batch(scale: int) -> Benchmark:
     from transformers import BertConfig, BertModel
 
     config = BertConfig(num_hidden_layers=6, hidden_size=384, intermediate_size=1536)
-    return Benchmark(FirstResult(BertModel(config)).eval(), [(torch.randint(config.vocab_size, (4 * scale, 256)),)])
+    return Benchmark(
+        FirstResult(BertModel(config)).eval(), [(torch.randint(config.vocab_size, (4 * scale, 256)),)]
+    )
 
 
 def llama(batch: int, length: int) -> Benchmark:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     heads = {"num_attention_heads": 9, "num_key_value_heads": 3}
-    config = LlamaConfig(num_hidden_layers=12, hidden_size=576, intermediate_size=1536, vocab_size=2**14, **heads)
+    config = LlamaConfig(
+        num_hidden_layers=12, hidden_size=576, intermediate_size=1536, vocab_size=2**14, **heads
+    )
     model = FirstResult(LlamaForCausalLM(config), use_cache=False, logits_to_keep=1)
     return Benchmark(model.eval(), [(torch.randint(config.vocab_size, (batch, length)),)])
 
@@ -81,7 +87,9 @@ def llama_token(scale: int) -> Benchmark:
 
 
 def two_convolutions(inputs: int, width: int) -> nn.Sequential:
-    layers = [(nn.Conv2d(size, width, 3, padding=1), nn.GroupNorm(8, width), nn.SiLU()) for size in (inputs, width)]
+    layers = [
+        (nn.Conv2d(size, width, 3, padding=1), nn.GroupNorm(8, width), nn.SiLU()) for size in (inputs, width)
+    ]
     return nn.Sequential(*layers[0], *layers[1])
 
 
@@ -101,7 +109,9 @@ class Level(nn.Module):
 
 @network
 def unet(scale: int) -> Benchmark:
-    model = nn.Sequential(Level(3, 16, 3), nn.Conv2d(16, 2, 1), nn.Upsample(scale_factor=2.0, mode="bilinear"))
+    model = nn.Sequential(
+        Level(3, 16, 3), nn.Conv2d(16, 2, 1), nn.Upsample(scale_factor=2.0, mode="bilinear")
+    )
     return on_images(model, scale, 192)
 
 

@@ -39,7 +39,11 @@ def start(name: str, case: Benchmark) -> tuple[Job, Figures] | None:
     def warm_up() -> None:
         nonlocal seconds
         seconds = once(lambda: programs.append(COMPILERS[name](case)))
-        while programs[0] and len(calls) < FIRST_CALLS and (name == "rushlight" or sum(calls[1:]) < PEER_SECONDS):
+        while (
+            programs[0]
+            and len(calls) < FIRST_CALLS
+            and (name == "rushlight" or sum(calls[1:]) < PEER_SECONDS)
+        ):
             calls.append(once(functools.partial(run, programs[0], case)))
 
     megabytes = added_megabytes(warm_up)

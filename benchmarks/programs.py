@@ -212,7 +212,11 @@ class GatedMlp(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.gate, self.up, self.down = nn.Linear(width, 3 * width), nn.Linear(width, 3 * width), nn.Linear(3 * width, width)
+        self.gate, self.up, self.down = (
+            nn.Linear(width, 3 * width),
+            nn.Linear(width, 3 * width),
+            nn.Linear(3 * width, width),
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norm(x)
@@ -221,7 +225,9 @@ class GatedMlp(nn.Module):
 
 @benchmark
 def mlp_training(scale: int) -> Benchmark:
-    return Benchmark(nn.Sequential(GatedMlp(128), GatedMlp(128)), [(torch.randn(64 * scale, 128),)], trains=True)
+    return Benchmark(
+        nn.Sequential(GatedMlp(128), GatedMlp(128)), [(torch.randn(64 * scale, 128),)], trains=True
+    )
 
 
 def resnet18() -> Benchmark:

@@ -36,7 +36,9 @@ class Row:
 
     @property
     def fastest_peer(self) -> str:
-        return min((name for name in self.figures if name != "rushlight"), key=lambda name: self.figures[name].steady)
+        return min(
+            (name for name in self.figures if name != "rushlight"), key=lambda name: self.figures[name].steady
+        )
 
     @property
     def ratio(self) -> float:
@@ -65,7 +67,10 @@ def tables(rows: list[Row], processor: str) -> str:
     steady = _table(
         rows,
         lambda figures: _number(figures.steady * 1e3),
-        {"Fastest peer / rushlight": lambda row: _number(row.ratio), "Share of the limit": lambda row: row.share},
+        {
+            "Fastest peer / rushlight": lambda row: _number(row.ratio),
+            "Share of the limit": lambda row: row.share,
+        },
     )
     start = _table(
         rows, lambda one: f"{one.first:.2f} / {_number(one.slowest * 1e3)} / {max(one.megabytes, 0):.0f}", {}
@@ -80,7 +85,8 @@ def write_tables(rows: list[Row], processor: str) -> None:
     page = DOCS / "speed.md"
     text = f"<!-- bench -->\n{tables(rows, processor)}<!-- end -->"
     page.write_text(
-        re.sub(r"(?s)<!-- bench -->.*<!-- end -->", lambda _: text, page.read_text(encoding="utf-8")), encoding="utf-8"
+        re.sub(r"(?s)<!-- bench -->.*<!-- end -->", lambda _: text, page.read_text(encoding="utf-8")),
+        encoding="utf-8",
     )
 
 
@@ -92,18 +98,28 @@ def draw_chart(rows: list[Row], processor: str) -> None:
     groups = {title: sorted(group, key=lambda row: row.ratio) for title, group in groups.items() if group}
     figure = Figure(figsize=(9.5, 4.2), layout="constrained")
     figure.suptitle(f"Times as fast as the fastest peer\n{processor}", fontsize=10)
-    for axes, (title, group) in zip(figure.subplots(1, len(groups), squeeze=False)[0], groups.items(), strict=True):
+    for axes, (title, group) in zip(
+        figure.subplots(1, len(groups), squeeze=False)[0], groups.items(), strict=True
+    ):
         ratios = [row.ratio for row in group]
         colours = [WIN if ratio >= 1 else LOSS for ratio in ratios]
         axes.barh([row.title for row in group], [ratio - 1 for ratio in ratios], left=1, color=colours)
         for place, row in enumerate(group):
-            axes.text(max(row.ratio, 1), place, f" {_number(row.ratio)} × {row.fastest_peer}", va="center", fontsize=8)
+            axes.text(
+                max(row.ratio, 1),
+                place,
+                f" {_number(row.ratio)} × {row.fastest_peer}",
+                va="center",
+                fontsize=8,
+            )
         axes.set_xscale("log")
         axes.set_xlim(min(0.9, 0.9 * min(ratios)), max(2.0, *ratios) ** 1.55)
         axes.set_xticks([1], ["level"])
         axes.minorticks_off()
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set_title(f"{title}: {_number(statistics.geometric_mean(ratios))} in geometric mean", fontsize=10)
+        axes.set_title(
+            f"{title}: {_number(statistics.geometric_mean(ratios))} in geometric mean", fontsize=10
+        )
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.tick_params(axis="y", length=0, labelsize=9)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rushlight"}):

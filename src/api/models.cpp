@@ -49,7 +49,8 @@ struct Belongings {
     const std::vector<ir::Slot>& slots = model.program->source().slots;
     for (size_t index = 0; root == 0 && index < state.size(); ++index) {
       all.push_back(state[index]);
-      if (index < slots.size() && slots[index].constant && !slots[index].name.ends_with(freezing::kKeepsDtype))
+      if (index < slots.size() && slots[index].constant &&
+          !slots[index].name.ends_with(freezing::kKeepsDtype))
         weights.insert(state[index].identity());
     }
     for (const auto& [prefix, module] : archive::module_prefixes(model, root)) {

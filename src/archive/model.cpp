@@ -47,7 +47,8 @@ void adopt_weights(const Model& model) {
     return tensor;
   });
   for (size_t index = 0; index < model.state.size(); ++index) {
-    if (is_weight(index) && !held.contains(model.state[index].identity())) runtime::Weight::adopt(model.state[index].as_tensor());
+    if (is_weight(index) && !held.contains(model.state[index].identity()))
+      runtime::Weight::adopt(model.state[index].as_tensor());
   }
 }
 

@@ -55,8 +55,8 @@ struct Model {
   std::map<std::string, std::string> omitted_methods;
 };
 
-/// Lets the frozen tensors that nothing else in the model holds give their memory back once they are packed. They
-/// then are handles, which values/weight.h describes. Call it before the model is shared.
+/// Lets the frozen tensors that nothing else in the model holds give their memory back once they are packed.
+/// They then are handles, which values/weight.h describes. Call it before the model is shared.
 void adopt_weights(const Model& model);
 /// With ordinary tensors for the handles.
 std::vector<runtime::Value> readable_state(const Model& model);

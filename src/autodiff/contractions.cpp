@@ -17,10 +17,13 @@ std::vector<int> dimensions_in(const IndexRow& row, const Shape& space) {
   }
   if (dimensions.size() < 2) return dimensions;
   // Windows that lie end to end only split a dimension. Of others, short ones are less work to add up.
-  const auto is_window = [&](int k, int place) { return row.steps[k] == space[place] && row.steps[place]->equals(1); };
+  const auto is_window = [&](int k, int place) {
+    return row.steps[k] == space[place] && row.steps[place]->equals(1);
+  };
   const int first = dimensions[0];
   const int second = dimensions[1];
-  if (!is_window(first, second) && (is_window(second, first) || bound_of(space[first])->hint < bound_of(space[second])->hint))
+  if (!is_window(first, second) &&
+      (is_window(second, first) || bound_of(space[first])->hint < bound_of(space[second])->hint))
     return {second, first};
   return dimensions;
 }

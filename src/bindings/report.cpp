@@ -34,11 +34,12 @@ py::object convert(const Report::Kernel& kernel) {
   constexpr const char* kStates[] = {"compiling", "failed", "ready", "dropped", "interpreted"};
   const py::cpp_function text(
       [program = kernel.program] { return program != nullptr ? print(*program) : ""; });
-  return record("state"_a = kStates[static_cast<int>(kernel.state)], "reason"_a = kernel.reason, "pool_entries"_a = kernel.pool_entries,
-                "has_fixed_sizes"_a = kernel.has_fixed_sizes, "is_from_cache"_a = kernel.is_from_cache,
-                "packed_weights"_a = kernel.packed_weights, "runs"_a = kernel.runs,
-                "failures"_a = kernel.failures, "last_failure"_a = convert(kernel.last_failure),
-                "program"_a = text, "backwards"_a = convert(kernel.backwards));
+  return record("state"_a = kStates[static_cast<int>(kernel.state)], "reason"_a = kernel.reason,
+                "pool_entries"_a = kernel.pool_entries, "has_fixed_sizes"_a = kernel.has_fixed_sizes,
+                "is_from_cache"_a = kernel.is_from_cache, "packed_weights"_a = kernel.packed_weights,
+                "runs"_a = kernel.runs, "failures"_a = kernel.failures,
+                "last_failure"_a = convert(kernel.last_failure), "program"_a = text,
+                "backwards"_a = convert(kernel.backwards));
 }
 
 py::object convert(const Report::Region& region) {

@@ -166,12 +166,15 @@ class Freezer {
     });
   }
 
-  /// A private list of tensors, such as a recurrent layer has, would keep them from being folded or packed away.
+  /// A private list of tensors, such as a recurrent layer has, would keep them from being folded or packed
+  /// away.
   bool is_only_weights(const Attribute& attribute) const {
     const Value& value = state_[attribute.value];
-    if (!attribute.name.starts_with('_') || !value.is(Kind::List | Kind::Tuple)) return value.is(Kind::Tensor);
+    if (!attribute.name.starts_with('_') || !value.is(Kind::List | Kind::Tuple))
+      return value.is(Kind::Tensor);
     const auto& items = value.as_sequence().items;
-    return !items.empty() && std::ranges::all_of(items, [](const Value& item) { return item.is(Kind::Tensor); });
+    return !items.empty() &&
+           std::ranges::all_of(items, [](const Value& item) { return item.is(Kind::Tensor); });
   }
 
   /// Keeps the slots that are still in use, and the attributes that still mean something.

@@ -19,10 +19,12 @@ using Tensors = std::vector<Tensor>;
 using Phase = Variant::Phase;
 
 /// The cotangents and the saved products.
-size_t given_count(const Region& forward) { return forward.outputs.recorded.size() + forward.outputs.saved.size(); }
+size_t given_count(const Region& forward) {
+  return forward.outputs.recorded.size() + forward.outputs.saved.size();
+}
 
-/// The interpreter's registers and slots as a region found them, with room after the registers for what a backward
-/// pass is given, and then for its gradients.
+/// The interpreter's registers and slots as a region found them, with room after the registers for what a
+/// backward pass is given, and then for its gradients.
 class Restored {
  public:
   Restored(Executable& executable, const Code& code, const Variant& variant, std::vector<Value> inputs)
@@ -141,9 +143,10 @@ class RegionBackward : public autograd::Node {
     }
     if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
     const FrameSignature signature(frame, forward->environment);
-    Region backward = lower_backward({tier->module, tier->survey_of(*head->function), *head->node, signature,
-                                      region().history.fixes_sizes, region().history.takes_control, region().history.foresees},
-                                     region());
+    Region backward = lower_backward(
+        {tier->module, tier->survey_of(*head->function), *head->node, signature, region().history.fixes_sizes,
+         region().history.takes_control, region().history.foresees},
+        region());
     Variant& variant = *forward->backwards.emplace_back(
         std::make_unique<Variant>(std::move(backward), forward->environment, signature));
     if (!variant.region.declined) start_compiling(*tier, variant);

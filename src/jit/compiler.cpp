@@ -151,7 +151,8 @@ class Compiler {
     const loops::Program program = loops::write(plan);
     loops::verify(program);
     const kernel::Kernel kernel = kernel_for(program, job.cache, job.from_disk);
-    job.weights = prepare_weights(job.frozen_inputs, plan.frozen_packs, words_read(program), *job.packed_copies, releases);
+    job.weights = prepare_weights(job.frozen_inputs, plan.frozen_packs, words_read(program),
+                                  *job.packed_copies, releases);
     job.word_count = plan.word_count;
     job.pack_count = static_cast<int>(plan.frozen_packs.size());
     job.kernel = kernel;

@@ -45,8 +45,8 @@ struct Job {
 std::string missing_compiler();
 
 void compile_now(Job& job);
-/// The job is skipped if nothing else holds it by its turn. For one that is done, this gives back the first copies of
-/// its weights.
+/// The job is skipped if nothing else holds it by its turn. For one that is done, this gives back the first
+/// copies of its weights.
 void compile_later(const std::shared_ptr<Job>& job);
 /// Starts the thread again if jobs are waiting without one, as they may be after a fork.
 void resume_compiling();

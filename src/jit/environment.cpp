@@ -93,7 +93,7 @@ lowering::Modes Environment::modes() const {
           .fuses_attention = fuses_attention,
           .has_replaced_kernels = has_replaced_kernels,
           .clamp_slope_at_bound = clamp_slope_at_bound,
- .fuses_attention_of = fuses_attention_of};
+          .fuses_attention_of = fuses_attention_of};
 }
 
 void set_kernels_replaced(bool replaced) { kernels_replaced = replaced; }

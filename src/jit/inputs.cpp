@@ -25,7 +25,8 @@ const char* obstacle_in(c10::TensorImpl& tensor) {
   if (!element_of(tensor.dtype().toScalarType())) return "its dtype has no machine code";
   if (tensor.dim() > lowering::kHighestRank) return "a tensor has more than 8 dimensions";
   if (tensor.autograd_meta() != nullptr && in_forward_mode()) return "a tensor may have a forward gradient";
-  if (tensor.numel() == 0 || (Weight::of(tensor) == nullptr && tensor.storage().data() == nullptr)) return "a tensor is empty";
+  if (tensor.numel() == 0 || (Weight::of(tensor) == nullptr && tensor.storage().data() == nullptr))
+    return "a tensor is empty";
   return nullptr;
 }
 
@@ -60,8 +61,9 @@ bool gather_tensor(const Input& input, const Value& value, Word* words, bool& ha
                      : input.written                      ? tensor.mutable_data()
                      : tensor.storage().data() != nullptr ? tensor.data()
                                                           : nullptr;
-  if (input.frozen ? data != input.frozen_data || !tensor.storage().is_alias_of(impl_of(input.exact).storage())
-                   : data == nullptr)
+  if (input.frozen
+          ? data != input.frozen_data || !tensor.storage().is_alias_of(impl_of(input.exact).storage())
+          : data == nullptr)
     return false;
   // The address of a Weight comes from the kernel's job.
   Word* next = words + input.word;
@@ -132,7 +134,9 @@ Likeness likeness_of(const Value& value, bool is_frozen) {
   if (value.is(lowering::kSpelledKinds)) likeness.exact = value;
   if (value.is(Kind::Tensor) && obstacle_in(impl_of(value)) == nullptr) {
     c10::TensorImpl& tensor = impl_of(value);
-    likeness = {.keys = tensor.key_set(), .dtype = tensor.dtype().toScalarType(), .requires_grad = tensor.requires_grad()};
+    likeness = {.keys = tensor.key_set(),
+                .dtype = tensor.dtype().toScalarType(),
+                .requires_grad = tensor.requires_grad()};
     if (is_frozen) likeness.exact = value;
     if (is_frozen && Weight::of(tensor) == nullptr) likeness.frozen_data = tensor.data();
   } else if (value.is(kSequences)) {
@@ -158,12 +162,14 @@ FrozenInput Input::frozen_memory() const {
   return memory;
 }
 
-FrameSignature::FrameSignature(const Frame& frame, const Environment& environment) : code_(frame.code), frame_(&frame) {
+FrameSignature::FrameSignature(const Frame& frame, const Environment& environment)
+    : code_(frame.code), frame_(&frame) {
   modes = environment.modes();
   has_slots = !frame.state.empty();
 }
 
-FrameSignature::Place FrameSignature::place_of(const lowering::Source& source, std::span<const int> path) const {
+FrameSignature::Place FrameSignature::place_of(const lowering::Source& source,
+                                               std::span<const int> path) const {
   Place place = {source.from == From::Slot ? ~source.index : register_of(source, code_)};
   place.insert(place.end(), path.begin(), path.end());
   return place;
@@ -175,7 +181,8 @@ const Value& FrameSignature::value_at(const Place& place) const {
   return *value;
 }
 
-lowering::ValueForm FrameSignature::describe(const lowering::Source& source, std::span<const int> path) const {
+lowering::ValueForm FrameSignature::describe(const lowering::Source& source,
+                                             std::span<const int> path) const {
   const Place place = place_of(source, path);
   if (frame_ != nullptr) return form_of(value_at(place));
   const auto found = snapshot_.find(place);
@@ -190,8 +197,9 @@ std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> 
     const bool is_item = input.parent >= 0;
     Place place = is_item ? places[input.parent] : place_of(input.source, {});
     if (is_item) place.push_back(input.place);
-    inputs.push_back({input, frame_ != nullptr ? likeness_of(value_at(place), input.frozen) : snapshot_.at(place).second,
-                      is_item ? -1 : register_of(input.source, code_)});
+    inputs.push_back(
+        {input, frame_ != nullptr ? likeness_of(value_at(place), input.frozen) : snapshot_.at(place).second,
+         is_item ? -1 : register_of(input.source, code_)});
     places.push_back(std::move(place));
   }
   return inputs;
@@ -200,7 +208,8 @@ std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> 
 void FrameSignature::remember(Place& place, const Value& value, bool is_frozen) {
   constexpr size_t kMostValues = 1 << 16;
   snapshot_.try_emplace(place, form_of(value), likeness_of(value, is_frozen));
-  if (!value.is(kSequences) || place.size() > lowering::kDeepestSequence || snapshot_.size() > kMostValues) return;
+  if (!value.is(kSequences) || place.size() > lowering::kDeepestSequence || snapshot_.size() > kMostValues)
+    return;
   for (place.push_back(0); place.back() < length_of(value.as_sequence()); ++place.back())
     remember(place, value.as_sequence().items[place.back()], false);
   place.pop_back();

@@ -32,8 +32,8 @@ struct Input : lowering::Input, Likeness {
   FrozenInput frozen_memory() const;
 };
 
-/// The signature of the values that a frame has. A backward pass has its cotangents in the registers after the
-/// function's own.
+/// The signature of the values that a frame has. A backward pass has its cotangents in the registers after
+/// the function's own.
 class FrameSignature : public lowering::Signature {
  public:
   /// It reads the frame when it is asked.
@@ -44,7 +44,8 @@ class FrameSignature : public lowering::Signature {
   std::vector<Input> inputs_like(std::span<const lowering::Input> lowered) const;
   const Code& code() const { return code_; }
 
-  /// What lowering for a snapshot throws where it would have to ask autograd, which only a caller's thread may.
+  /// What lowering for a snapshot throws where it would have to ask autograd, which only a caller's thread
+  /// may.
   struct NeedsCaller {};
   /// Reads all that a region at the start of a method could ask for, so that it may outlive the frame.
   void take_snapshot(const ir::Module& module);

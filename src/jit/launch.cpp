@@ -74,7 +74,9 @@ struct Run : kernel::Caller {
       case Service::Scratch:
         return provide_scratch(arguments[0], arguments[1]);
       case Service::Parallel:
-        share({std::bit_cast<kernel::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]), arguments[2]}, arguments[3]);
+        share({std::bit_cast<kernel::Task>(arguments[0]), std::bit_cast<const Word*>(arguments[1]),
+               arguments[2]},
+              arguments[3]);
         return 1;
       case Service::Poll:
         host().check_interrupt();
@@ -187,7 +189,8 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
   Run run(outputs);
   kernel::Outcome outcome;
   const auto call = [&] { outcome = kernel::Outcome::of(variant.job->kernel(words, &run)); };
-  // The last run says whether this one will want threads. If it is wrong, each large step wakes them for itself.
+  // The last run says whether this one will want threads. If it is wrong, each large step wakes them for
+  // itself.
   if (variant.shared_work.get() >= kGrainsToWakeThreads && run.threads() > 1) {
     run.with_team(call);
   } else {

@@ -32,10 +32,8 @@ std::optional<Choice> read_choice(const char* variable, std::span<const std::str
 
 Settings Settings::from_environment() {
   const Mode mode = read_choice<Mode>("RUSHLIGHT_NATIVE", kModes).value_or(Mode::Background);
-  const Vectors vectors = read_choice<Vectors>("RUSHLIGHT_VECTORS", kVectorNames).value_or(
- schedule::knob("K_ANY", 0) ? Vectors::Avx512 :  // KNOB
- host_vectors());
-  if (vectors > host_vectors() && !schedule::knob("K_ANY", 0)) {  // KNOB
+  const Vectors vectors = read_choice<Vectors>("RUSHLIGHT_VECTORS", kVectorNames).value_or(host_vectors());
+  if (vectors > host_vectors()) {
     raise("ValueError",
           "RUSHLIGHT_VECTORS is '" + std::string(name_of(vectors)) + "', which this processor lacks");
   }

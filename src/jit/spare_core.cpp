@@ -13,7 +13,8 @@ namespace {
 
 thread_local SpareCore* current = nullptr;
 
-/// These change only the calling thread, where `at::set_num_threads` would also change those that start meanwhile.
+/// These change only the calling thread, where `at::set_num_threads` would also change those that start
+/// meanwhile.
 struct Setters {
   void (*open_mp)(int) = reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
   /// It gives the count before.
@@ -40,7 +41,8 @@ SpareCore::~SpareCore() {
 }
 
 void SpareCore::leave() {
-  if (current == nullptr || current->threads_ != 0 || !AT_PARALLEL_OPENMP || setters().open_mp == nullptr) return;
+  if (current == nullptr || current->threads_ != 0 || !AT_PARALLEL_OPENMP || setters().open_mp == nullptr)
+    return;
   const int threads = at::get_num_threads();
   cpu_set_t cores;
   if (threads == 1 || sched_getaffinity(0, sizeof cores, &cores) != 0 || threads != CPU_COUNT(&cores)) return;

@@ -2,8 +2,8 @@
 
 namespace rushlight::runtime::jit {
 
-/// For one call of a program. libtorch's threads spin while they wait for each other, so if the compiler's thread
-/// takes a core from one of them, every operator stalls. Meanwhile they are therefore one fewer.
+/// For one call of a program. libtorch's threads spin while they wait for each other, so if the compiler's
+/// thread takes a core from one of them, every operator stalls. Meanwhile they are therefore one fewer.
 class SpareCore {
  public:
   SpareCore();

@@ -41,8 +41,8 @@ std::optional<Word> take(std::atomic<uint64_t>& stretch, bool last) {
     const auto begin = static_cast<uint32_t>(parts);
     const auto end = static_cast<uint32_t>(parts >> kHalf);
     if (begin >= end) return std::nullopt;
-    if (stretch.compare_exchange_weak(parts, last ? parts - (uint64_t{1} << kHalf) : parts + 1, std::memory_order_acquire,
-                                      std::memory_order_relaxed))
+    if (stretch.compare_exchange_weak(parts, last ? parts - (uint64_t{1} << kHalf) : parts + 1,
+                                      std::memory_order_acquire, std::memory_order_relaxed))
       return last ? end - 1 : begin;
   }
 }
@@ -63,8 +63,10 @@ void Team::gather(int threads, c10::function_ref<void(Team&)> lead) {
     team.announce();
   };
   // libtorch's other pool also gives the first range to the calling thread.
-  if (open_mp() == nullptr) return at::parallel_for(0, threads, 1, [&](int64_t first, int64_t) { join(static_cast<int>(first)); });
-  open_mp()->parallel([](void* work) { (*static_cast<decltype(join)*>(work))(open_mp()->thread()); }, &join, threads, 0);
+  if (open_mp() == nullptr)
+    return at::parallel_for(0, threads, 1, [&](int64_t first, int64_t) { join(static_cast<int>(first)); });
+  open_mp()->parallel([](void* work) { (*static_cast<decltype(join)*>(work))(open_mp()->thread()); }, &join,
+                      threads, 0);
 }
 
 void Team::announce() {
@@ -93,23 +95,27 @@ void Team::take_parts(int thread) {
   for (size_t next = 0; next < stretches_.size(); ++next) {
     std::atomic<uint64_t>& stretch = stretches_[(thread + next) % stretches_.size()].parts;
     // Another's stretch is taken from its far end.
-    for (; const std::optional<Word> part = take(stretch, backwards == (next == 0)); ++taken) work_.run(*part, thread);
+    for (; const std::optional<Word> part = take(stretch, backwards == (next == 0)); ++taken)
+      work_.run(*part, thread);
     if (taken > 0) done_.fetch_add(std::exchange(taken, 0), std::memory_order_release);
   }
 }
 
 void Team::share(const Work& work) {
   // A step that is repeated, as in a recurrent layer, starts with the weights that it left in the cache.
-  goes_backwards_.store(work.task == work_.task && !goes_backwards_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  goes_backwards_.store(work.task == work_.task && !goes_backwards_.load(std::memory_order_relaxed),
+                        std::memory_order_relaxed);
   work_ = work;
   done_.store(0, std::memory_order_relaxed);
   const auto threads = static_cast<uint64_t>(stretches_.size());
   const auto start_of = [&](uint64_t thread) { return (work.parts * thread + threads - 1) / threads; };
   for (uint64_t thread = 0; thread < threads; ++thread)
-    stretches_[thread].parts.store(start_of(thread) | start_of(thread + 1) << kHalf, std::memory_order_release);
+    stretches_[thread].parts.store(start_of(thread) | start_of(thread + 1) << kHalf,
+                                   std::memory_order_release);
   announce();
   take_parts(0);
-  for (int turn = 0; done_.load(std::memory_order_acquire) != work.parts; turn = std::min(turn + 1, kSpins)) relax(turn);
+  for (int turn = 0; done_.load(std::memory_order_acquire) != work.parts; turn = std::min(turn + 1, kSpins))
+    relax(turn);
 }
 
 }  // namespace rushlight::runtime::jit

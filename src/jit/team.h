@@ -22,13 +22,14 @@ struct Work {
   Word workspace_bytes = 0;
 
   void run(Word part, int thread) const {
-    task(environment, count * part / parts, count * (part + 1) / parts, workspaces + thread * workspace_bytes);
+    task(environment, count * part / parts, count * (part + 1) / parts,
+         workspaces + thread * workspace_bytes);
   }
 };
 
-/// The threads of libtorch's pool, held for all the steps of a kernel. Each has its own stretch of a step's parts,
-/// so that it meets the same data in the next, and then takes what the others have left. A step never waits for a
-/// thread that has not come.
+/// The threads of libtorch's pool, held for all the steps of a kernel. Each has its own stretch of a step's
+/// parts, so that it meets the same data in the next, and then takes what the others have left. A step never
+/// waits for a thread that has not come.
 class Team {
  public:
   /// How many threads a kernel that starts now may have.

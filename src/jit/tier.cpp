@@ -31,7 +31,8 @@ std::unique_ptr<Variant> make_variant(const lowering::Request& request, const En
     return variant;
   }
   const int pc = signature.code().pc_of(request.head);
-  for (const Instruction& instruction : std::span(signature.code().instructions).subspan(pc, variant->stop_pc - pc)) {
+  for (const Instruction& instruction :
+       std::span(signature.code().instructions).subspan(pc, variant->stop_pc - pc)) {
     for (Operand dead : instruction.releases) {
       // What the region itself defines never reaches a register, unless it is handed on.
       const auto is_read = [&](const Input& input) { return input.in_register == dead; };
@@ -105,7 +106,8 @@ class Visit {
       return interpret(variant);
     }
     const int64_t runs = variant.runs.add();
-    if ((runs < kRunsBetweenReleases || runs % kRunsBetweenReleases == 0) && variant.job->weights.has_releasable())
+    if ((runs < kRunsBetweenReleases || runs % kRunsBetweenReleases == 0) &&
+        variant.job->weights.has_releasable())
       release_weights(variant);
     for (Operand dead : variant.releases) frame_.registers[dead] = Value();
     return variant.stop_pc;
@@ -165,7 +167,8 @@ class Visit {
     }
     const FrameSignature signature(frame_, environment_);
     std::unique_ptr<Variant> variant =
-        make_variant({tier_.module, tier_.survey_of(*head_.function), *head_.node, signature, specialised, head_.takes_control},
+        make_variant({tier_.module, tier_.survey_of(*head_.function), *head_.node, signature, specialised,
+                      head_.takes_control},
                      environment_, signature);
     if (!variant->region.declined) start_compiling(tier_, *variant);
     publish(head_, std::move(variant));
@@ -181,8 +184,9 @@ class Visit {
       // The tier's own survey needs its lock.
       lowering::Survey survey(*head.function);
       try {
-        pending.variant = make_variant({module, survey, *head.node, pending.signature, pending.is_specialised, takes_control},
-                                       environment, pending.signature);
+        pending.variant = make_variant(
+            {module, survey, *head.node, pending.signature, pending.is_specialised, takes_control},
+            environment, pending.signature);
       } catch (const FrameSignature::NeedsCaller&) {
         return;
       }
@@ -227,7 +231,9 @@ int Tier::add_head(const ir::Function& function, const ir::Node& node) {
   head.node = &node;
   head.may_lower = lowering::may_lower(node);
   int later_heads = 0;
-  if (is_entry) ir::walk(*function.body, [&](const ir::Node& each) { later_heads += lowering::may_use_tensors(each) ? 1 : 0; });
+  if (is_entry)
+    ir::walk(*function.body,
+             [&](const ir::Node& each) { later_heads += lowering::may_use_tensors(each) ? 1 : 0; });
   head.is_long = later_heads >= kManyHeads;
   head.lowers_later = head.is_long && state_->settings.mode == Mode::Background;
   return static_cast<int>(state_->heads.size()) - 1;

@@ -9,7 +9,8 @@ Variant::Variant(lowering::Region lowered, const Environment& environment, const
       environment(environment),
       inputs(signature.inputs_like(region.inputs)),
       stop_pc(signature.code().pc_of(*region.stop)) {
-  for (const ir::Value* value : region.live_values) result_registers.push_back(signature.code().operand_of(*value));
+  for (const ir::Value* value : region.live_values)
+    result_registers.push_back(signature.code().operand_of(*value));
   const auto is_cotangent = [](const Input& input) {
     return input.source.from == lowering::Source::From::Cotangent;
   };
@@ -52,13 +53,15 @@ void start_compiling(Tier::State& tier, Variant& variant) {
 
 void activate(Variant& variant) {
   Variant::Phase expected = Variant::Phase::Compiling;
-  variant.phase.compare_exchange_strong(expected, variant.job->kernel != nullptr ? Variant::Phase::Ready : Variant::Phase::Declined);
+  variant.phase.compare_exchange_strong(
+      expected, variant.job->kernel != nullptr ? Variant::Phase::Ready : Variant::Phase::Declined);
 }
 
 void publish(Head& head, std::unique_ptr<Variant> variant) {
   if (variant->is_specialised) ++head.specialised;
   // Sized once, before any reader can see an element.
-  if (head.variants.empty()) head.variants.resize(Head::kMostGeneral + Head::kMostSpecialised + Head::kMostDeclined);
+  if (head.variants.empty())
+    head.variants.resize(Head::kMostGeneral + Head::kMostSpecialised + Head::kMostDeclined);
   const int count = head.count;
   head.variants[count] = std::move(variant);
   head.count.store(count + 1, std::memory_order_release);

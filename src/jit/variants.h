@@ -121,7 +121,9 @@ struct Tier::State {
   std::atomic<bool> shuns_winograd = false;
   /// Guarded by `lock_tiers`.
   std::map<const ir::Function*, lowering::Survey> surveys;
-  lowering::Survey& survey_of(const ir::Function& function) { return surveys.try_emplace(&function, function).first->second; }
+  lowering::Survey& survey_of(const ir::Function& function) {
+    return surveys.try_emplace(&function, function).first->second;
+  }
   std::shared_ptr<PackedCopies> packed_copies = std::make_shared<PackedCopies>();
 };
 

@@ -21,9 +21,10 @@ struct FrozenInput {
   const c10::StorageImpl* identity = nullptr;
 };
 
-/// The packed copies of a program's weights, which its kernels share. Only the compiler's jobs use it, one at a
-/// time. The kernels keep the keys' storage alive.
-using PackedCopies = std::map<std::tuple<const c10::StorageImpl*, int64_t, kernel::Packing>, std::shared_ptr<char>>;
+/// The packed copies of a program's weights, which its kernels share. Only the compiler's jobs use it, one at
+/// a time. The kernels keep the keys' storage alive.
+using PackedCopies =
+    std::map<std::tuple<const c10::StorageImpl*, int64_t, kernel::Packing>, std::shared_ptr<char>>;
 
 struct KernelWeights {
   /// The words of the packed copies, with their addresses.
@@ -39,9 +40,10 @@ struct KernelWeights {
   void release() const;
 };
 
-/// Packs what is not packed yet. `read_words` are those that the kernel reads. With `releases`, each first copy goes
-/// at once, and not when the kernel has run.
-KernelWeights prepare_weights(const std::vector<FrozenInput>& inputs, const std::vector<schedule::FrozenPack>& packs,
-                              const std::set<int>& read_words, PackedCopies& copies, bool releases);
+/// Packs what is not packed yet. `read_words` are those that the kernel reads. With `releases`, each first
+/// copy goes at once, and not when the kernel has run.
+KernelWeights prepare_weights(const std::vector<FrozenInput>& inputs,
+                              const std::vector<schedule::FrozenPack>& packs, const std::set<int>& read_words,
+                              PackedCopies& copies, bool releases);
 
 }  // namespace rushlight::runtime::jit

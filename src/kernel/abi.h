@@ -32,9 +32,9 @@ enum class Status : uint8_t {
   OutOfMemory,
   Interrupted,
 };
-inline constexpr std::string_view kStatusNames[] = {"done",      "mismatch",         "bad_index",  "bad_size",
-                                                    "bad_value", "division_by_zero", "overflow",   "raised",
-                                                    "rare_path", "imprecise", "out_of_memory",    "interrupted"};
+inline constexpr std::string_view kStatusNames[] = {
+    "done",     "mismatch", "bad_index", "bad_size",  "bad_value",     "division_by_zero",
+    "overflow", "raised",   "rare_path", "imprecise", "out_of_memory", "interrupted"};
 static_assert(std::size(kStatusNames) == static_cast<size_t>(Status::Interrupted) + 1);
 
 constexpr std::string_view name_of(Status status) { return kStatusNames[static_cast<int>(status)]; }
@@ -60,7 +60,8 @@ enum class Service : Word {
   /// (bytes, bytes for each thread). Memory that lasts until the kernel returns. It gives the first part, and
   /// makes the others the threads' workspaces.
   Scratch,
-  /// (task, environment, count, grain). Runs the Task on ranges that cover [0, count), on any threads. A range
+  /// (task, environment, count, grain). Runs the Task on ranges that cover [0, count), on any threads. A
+  /// range
   /// shorter than `grain` is not worth handing to a thread, even to one that is waiting for it.
   Parallel,
   /// Checks for an interrupt, and gives the number of turns until the next check.

@@ -40,10 +40,18 @@ class AttentionWriter {
   enum Statistic : uint8_t { kPeak, kTotal, kScale, kStatistics };
 
   Id number(double value) { return writer_.constant(element_, primitives::to_word(value)); }
-  Id statistic(Statistic which, const Polynomial& row) { return writer_.load(plan_.statistics, row * kStatistics + which); }
-  void set(Statistic which, const Polynomial& row, Id value) { writer_.store(plan_.statistics, row * kStatistics + which, value); }
-  Polynomial weight_at(const Polynomial& row, const Polynomial& key) const { return row * plan_.weight_stride + key; }
-  Polynomial sum_at(const Polynomial& row, const Polynomial& column) const { return row * (panels_ * plan_.panel) + column; }
+  Id statistic(Statistic which, const Polynomial& row) {
+    return writer_.load(plan_.statistics, row * kStatistics + which);
+  }
+  void set(Statistic which, const Polynomial& row, Id value) {
+    writer_.store(plan_.statistics, row * kStatistics + which, value);
+  }
+  Polynomial weight_at(const Polynomial& row, const Polynomial& key) const {
+    return row * plan_.weight_stride + key;
+  }
+  Polynomial sum_at(const Polynomial& row, const Polynomial& column) const {
+    return row * (panels_ * plan_.panel) + column;
+  }
   void for_lanes(const Polynomial& count, int lanes, const std::function<void()>& fill) {
     writer_.loop(kLane, {0, count}, lanes, lanes, fill);
   }
@@ -58,20 +66,26 @@ class AttentionWriter {
       set(kScale, row, number(0));
     });
     for_lanes(sum_at(plan_.block_rows, 0), lanes_, [&] { writer_.store(plan_.sums, lane_, number(0)); });
-    const Polynomial end = is_causal_ ? writer_.minimum(plan_.keys.extent, first_row_ + rows_) : plan_.keys.extent;
+    const Polynomial end =
+        is_causal_ ? writer_.minimum(plan_.keys.extent, first_row_ + rows_) : plan_.keys.extent;
     writer_.count({0, writer_.divide_up(end, plan_.block_keys)}, [&](const Polynomial& block) {
       const Polynomial count = writer_.minimum(end - block * plan_.block_keys, plan_.block_keys);
       if (plan_.scores) write_products(*plan_.scores, block, count);
-      writer_.count({0, rows_}, [&](const Polynomial& row) { write_scores(row, block * plan_.block_keys, count); });
+      writer_.count({0, rows_},
+                    [&](const Polynomial& row) { write_scores(row, block * plan_.block_keys, count); });
       writer_.count({0, rows_}, [&](const Polynomial& row) { write_weights(row, count); });
       add_values(block * plan_.block_keys, count);
     });
     writer_.count({0, rows_}, [&](const Polynomial& row) {
       const Id total = statistic(kTotal, row);
-      const Id share = choose(Prim::Eq, total, number(0), total, writer_.apply(Prim::Div, {number(1), total}));
-      const Operand store = head_.with(plan_.rows.variable, first_row_ + row).with(plan_.columns.variable, lane_).apply(plan_.store);
+      const Id share =
+          choose(Prim::Eq, total, number(0), total, writer_.apply(Prim::Div, {number(1), total}));
+      const Operand store = head_.with(plan_.rows.variable, first_row_ + row)
+                                .with(plan_.columns.variable, lane_)
+                                .apply(plan_.store);
       for_lanes(plan_.columns.extent, plan_.columns.extent == 1 ? 1 : lanes_, [&] {
-        writer_.store(store.buffer, store.offset, writer_.apply(Prim::Mul, {writer_.load(plan_.sums, sum_at(row, lane_)), share}));
+        writer_.store(store.buffer, store.offset,
+                      writer_.apply(Prim::Mul, {writer_.load(plan_.sums, sum_at(row, lane_)), share}));
       });
     });
   }
@@ -81,7 +95,9 @@ class AttentionWriter {
                  const std::function<void(const Polynomial&, const Polynomial&)>& fill) {
     const Polynomial tiles = writer_.divide_up(rows_, tile_rows);
     writer_.count({0, panels}, [&](const Polynomial& number) {
-      writer_.count({0, tiles}, [&](const Polynomial& tile) { for_lanes(panel, panel, [&] { fill(number, tile * tile_rows); }); });
+      writer_.count({0, tiles}, [&](const Polynomial& tile) {
+        for_lanes(panel, panel, [&] { fill(number, tile * tile_rows); });
+      });
     });
   }
 
@@ -89,24 +105,30 @@ class AttentionWriter {
     const bool is_whole = plan_.rows.extent.constant().value_or(1) % scores.tile_rows == 0;
     for_tiles(writer_.divide_up(count, scores.panel), scores.panel, scores.tile_rows,
               [&](const Polynomial& panel, const Polynomial& first) {
-      Tile tile{.terms = {{scores.depth.variable, {0, scores.depth.extent}}},
-                .unroll = scores.depth.extent.constant().value_or(1) % 4 == 0 ? 4 : 1};
-      const Operand keys = head_.with(kPanel, block * (plan_.block_keys / scores.panel) + panel).apply(scores.keys);
-      for (int r = 0; r < scores.tile_rows; ++r) {
-        const Polynomial row = first_row_ + (is_whole ? first + r : writer_.minimum(first + r, rows_ - 1));
-        tile.factors.emplace_back(head_.with(plan_.rows.variable, row).apply(scores.queries), keys);
-      }
-      for (int r = 0; Id sum : write_tile(writer_, tile))
-        writer_.store(plan_.weights, weight_at(first + r++, panel * scores.panel + lane_), writer_.read(sum));
-    });
+                Tile tile{.terms = {{scores.depth.variable, {0, scores.depth.extent}}},
+                          .unroll = scores.depth.extent.constant().value_or(1) % 4 == 0 ? 4 : 1};
+                const Operand keys =
+                    head_.with(kPanel, block * (plan_.block_keys / scores.panel) + panel).apply(scores.keys);
+                for (int r = 0; r < scores.tile_rows; ++r) {
+                  const Polynomial row =
+                      first_row_ + (is_whole ? first + r : writer_.minimum(first + r, rows_ - 1));
+                  tile.factors.emplace_back(head_.with(plan_.rows.variable, row).apply(scores.queries), keys);
+                }
+                for (int r = 0; Id sum : write_tile(writer_, tile))
+                  writer_.store(plan_.weights, weight_at(first + r++, panel * scores.panel + lane_),
+                                writer_.read(sum));
+              });
   }
 
   /// Leaves the row's new peak in its scale. A NaN need not become the peak, since its weight is a NaN.
   void write_scores(const Polynomial& row, const Polynomial& first_key, const Polynomial& count) {
-    const Bindings place = head_.with(plan_.rows.variable, first_row_ + row).with(plan_.keys.variable, first_key + lane_);
+    const Bindings place =
+        head_.with(plan_.rows.variable, first_row_ + row).with(plan_.keys.variable, first_key + lane_);
     Index index;
     for (const Polynomial& part : plan_.index) index.push_back(place.apply(part));
-    const Polynomial seen = is_causal_ ? writer_.combine(Prim::Max, writer_.minimum(count, first_row_ + row + 1 - first_key), 0) : count;
+    const Polynomial seen =
+        is_causal_ ? writer_.combine(Prim::Max, writer_.minimum(count, first_row_ + row + 1 - first_key), 0)
+                   : count;
     const int lanes = std::min(2 * lanes_, plan_.weight_lanes);
     const Id peak = writer_.declare(statistic(kPeak, row), lanes);
     for_lanes(seen, lanes, [&] {
@@ -118,11 +140,15 @@ class AttentionWriter {
     });
     set(kScale, row, writer_.across(Prim::Max, writer_.read(peak)));
     // What the row does not see weighs nothing, up to the end of the last vector.
-    for_lanes(writer_.divide_up(writer_.divide_up(count, plan_.weight_lanes) * plan_.weight_lanes - seen, lanes_) * lanes_, lanes_,
-              [&] { writer_.store(plan_.weights, weight_at(row, seen + lane_), number(-INFINITY)); });
+    for_lanes(
+        writer_.divide_up(writer_.divide_up(count, plan_.weight_lanes) * plan_.weight_lanes - seen, lanes_) *
+            lanes_,
+        lanes_, [&] { writer_.store(plan_.weights, weight_at(row, seen + lane_), number(-INFINITY)); });
   }
 
-  Id weight_of(Id score, Id peak) { return writer_.apply(Prim::Decay, {writer_.apply(Prim::Sub, {score, peak})}); }
+  Id weight_of(Id score, Id peak) {
+    return writer_.apply(Prim::Decay, {writer_.apply(Prim::Sub, {score, peak})});
+  }
 
   void write_weights(const Polynomial& row, const Polynomial& count) {
     const Id peak = statistic(kScale, row);
@@ -135,7 +161,9 @@ class AttentionWriter {
       writer_.accumulate(total, Prim::Add, weight);
     });
     const Id scale = weight_of(statistic(kPeak, row), shift);
-    set(kTotal, row, writer_.apply(Prim::MulAdd, {statistic(kTotal, row), scale, writer_.across(Prim::Add, writer_.read(total))}));
+    set(kTotal, row,
+        writer_.apply(Prim::MulAdd,
+                      {statistic(kTotal, row), scale, writer_.across(Prim::Add, writer_.read(total))}));
     set(kPeak, row, peak);
     set(kScale, row, scale);
   }
@@ -145,12 +173,15 @@ class AttentionWriter {
     const Polynomial key = Polynomial::variable(plan_.keys.variable);
     for_tiles(panels_, plan_.panel, plan_.tile_rows, [&](const Polynomial& panel, const Polynomial& first) {
       Tile tile{.terms = {{plan_.keys.variable, {0, count}}}};
-      const Operand values = head_.with(kPanel, panel).with(plan_.keys.variable, first_key + key).apply(plan_.values);
-      for (int r = 0; r < plan_.tile_rows; ++r) tile.factors.emplace_back(Operand{plan_.weights, weight_at(first + r, key)}, values);
+      const Operand values =
+          head_.with(kPanel, panel).with(plan_.keys.variable, first_key + key).apply(plan_.values);
+      for (int r = 0; r < plan_.tile_rows; ++r)
+        tile.factors.emplace_back(Operand{plan_.weights, weight_at(first + r, key)}, values);
       for (int r = 0; Id sum : write_tile(writer_, tile)) {
         const Polynomial place = sum_at(first + r, panel * plan_.panel + lane_);
         writer_.store(plan_.sums, place,
-                      writer_.apply(Prim::MulAdd, {writer_.load(plan_.sums, place), statistic(kScale, first + r), writer_.read(sum)}));
+                      writer_.apply(Prim::MulAdd, {writer_.load(plan_.sums, place),
+                                                   statistic(kScale, first + r), writer_.read(sum)}));
         ++r;
       }
     });
@@ -173,6 +204,8 @@ class AttentionWriter {
 
 }  // namespace
 
-void write_step(Elements& elements, const schedule::Attention& attention) { AttentionWriter(elements, attention).run(); }
+void write_step(Elements& elements, const schedule::Attention& attention) {
+  AttentionWriter(elements, attention).run();
+}
 
 }  // namespace rushlight::loops

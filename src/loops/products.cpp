@@ -19,7 +19,8 @@ class ProductWriter {
       : elements_(elements),
         writer_(elements.writer),
         plan_(plan),
-        along_(std::span(plan.rows).last(plan.spans_lines ? plan.rows.size() : std::min<size_t>(plan.rows.size(), 1))),
+        along_(std::span(plan.rows).last(plan.spans_lines ? plan.rows.size()
+                                                          : std::min<size_t>(plan.rows.size(), 1))),
         lines_(std::span(plan.rows).first(plan.rows.size() - along_.size())),
         length_(count_of(along_).exact),
         tiles_in_line_(writer_.divide_up(length_, plan.tile_rows)),
@@ -29,14 +30,16 @@ class ProductWriter {
     const Polynomial tiles = tiles_in_line_ * count_of(lines_).exact;
     const Polynomial batch = count_of(plan_.batch).exact;
     if (plan_.block_tiles == 0)
-      return writer_.share_out(batch * tiles, plan_.threaded_cost, [&](const Polynomial& item) { write_tile_item(item, tiles); });
+      return writer_.share_out(batch * tiles, plan_.threaded_cost,
+                               [&](const Polynomial& item) { write_tile_item(item, tiles); });
     const Polynomial blocks = writer_.divide_up(tiles, plan_.block_tiles);
     const Polynomial strips = writer_.divide_up(plan_.columns.extent, strip_);
     writer_.share_out(batch * blocks * strips, plan_.threaded_cost, [&](Polynomial item) {
       const Polynomial strip = writer_.take(item, strips);
       const Polynomial first = writer_.take(item, blocks) * plan_.block_tiles;
-      const Polynomial count = blocks == 1 || plan_.block_tiles == 1 ? writer_.minimum(tiles, plan_.block_tiles)
-                                                                     : writer_.minimum(tiles - first, plan_.block_tiles);
+      const Polynomial count = blocks == 1 || plan_.block_tiles == 1
+                                   ? writer_.minimum(tiles, plan_.block_tiles)
+                                   : writer_.minimum(tiles - first, plan_.block_tiles);
       const Bindings outer = take_digits(writer_, item, plan_.batch);
       with_strip(strip, [&](const Strip& columns) { write_block(outer, first, count, columns); });
     });
@@ -68,16 +71,20 @@ class ProductWriter {
     const Polynomial tile = writer_.take(item, tiles);
     with_rows(take_digits(writer_, item, plan_.batch), tile, [&](const Rows& rows) {
       for_groups(plan_.groups, [&] {
-        for_strips([&](const Strip& strip) { for_chunks([&](const Chunk& chunk) { write_sums(rows, strip, chunk, 0); }); });
+        for_strips([&](const Strip& strip) {
+          for_chunks([&](const Chunk& chunk) { write_sums(rows, strip, chunk, 0); });
+        });
       });
     });
   }
 
-  void write_block(const Bindings& outer, const Polynomial& first, const Polynomial& count, const Strip& strip) {
+  void write_block(const Bindings& outer, const Polynomial& first, const Polynomial& count,
+                   const Strip& strip) {
     for_chunks([&](const Chunk& chunk) {
       stream_ = stream_after(outer, strip, chunk);
       writer_.count({0, count}, [&](const Polynomial& slot) {
-        with_rows(outer, first + slot, [&](const Rows& rows) { write_sums(rows, strip, chunk, plan_.chunk > 0 ? slot : 0); });
+        with_rows(outer, first + slot,
+                  [&](const Rows& rows) { write_sums(rows, strip, chunk, plan_.chunk > 0 ? slot : 0); });
       });
     });
   }
@@ -85,15 +92,18 @@ class ProductWriter {
   /// The tiles of a block share out the fetching of the weights that come next.
   std::optional<Tile::Stream> stream_after(const Bindings& outer, const Strip& strip, const Chunk& chunk) {
     if (plan_.prefetch == 0) return std::nullopt;
-    Bindings start = outer.with(kPanel, strip.panel).with(kLane, 0).with(plan_.terms[0].variable, chunk.range.begin);
+    Bindings start =
+        outer.with(kPanel, strip.panel).with(kLane, 0).with(plan_.terms[0].variable, chunk.range.begin);
     for (const Dimension& term : plan_.terms) start = start.with(term.variable, 0);
-    return Tile::Stream{plan_.right.buffer, writer_.declare(writer_.first_lane(start.apply(plan_.right.offset) + plan_.prefetch)),
+    return Tile::Stream{plan_.right.buffer,
+                        writer_.declare(writer_.first_lane(start.apply(plan_.right.offset) + plan_.prefetch)),
                         schedule::divide_up(int64_t{strip_} * plan_.unroll, plan_.block_tiles)};
   }
 
   void for_groups(std::span<const Dimension> groups, const std::function<void()>& fill) {
     if (groups.empty()) return fill();
-    writer_.loop(groups[0].variable, {0, groups[0].extent}, 1, 1, [&] { for_groups(groups.subspan(1), fill); });
+    writer_.loop(groups[0].variable, {0, groups[0].extent}, 1, 1,
+                 [&] { for_groups(groups.subspan(1), fill); });
   }
 
   Bindings row_at(const Bindings& line, Polynomial position) {
@@ -105,16 +115,18 @@ class ProductWriter {
     const Polynomial number = lines_.empty() ? tile : writer_.take(tile, tiles_in_line_);
     Rows rows{.line = take_digits(writer_, tile, lines_, outer)};
     if (const std::optional<int64_t> length = length_.constant()) {
-      return EvenTiles(*length, plan_.tile_rows).write(writer_, number, [&](const Polynomial& first, int height) {
-        rows = {rows.line, first, height};
-        for (int r = 0; r < height; ++r) rows.each.push_back(row_at(rows.line, first + r));
-        fill(rows);
-      });
+      return EvenTiles(*length, plan_.tile_rows)
+          .write(writer_, number, [&](const Polynomial& first, int height) {
+            rows = {rows.line, first, height};
+            for (int r = 0; r < height; ++r) rows.each.push_back(row_at(rows.line, first + r));
+            fill(rows);
+          });
     }
     rows.first = number * plan_.tile_rows;
     rows.count = plan_.tile_rows == 1 ? 1 : writer_.minimum(length_ - rows.first, plan_.tile_rows);
     for (int r = 0; r < plan_.tile_rows; ++r)
-      rows.each.push_back(row_at(rows.line, r == 0 ? rows.first : writer_.minimum(rows.first + r, length_ - 1)));
+      rows.each.push_back(
+          row_at(rows.line, r == 0 ? rows.first : writer_.minimum(rows.first + r, length_ - 1)));
     fill(rows);
   }
 
@@ -155,7 +167,9 @@ class ProductWriter {
     const bool is_even = extent.constant().value_or(plan_.chunk + 1) % plan_.chunk == 0;
     writer_.count({0, count}, [&](const Polynomial& number) {
       const Polynomial end = (number + 1) * plan_.chunk;
-      fill({{number * plan_.chunk, is_even && extent.constant() ? end : writer_.minimum(end, extent)}, number, count});
+      fill({{number * plan_.chunk, is_even && extent.constant() ? end : writer_.minimum(end, extent)},
+            number,
+            count});
     });
   }
 
@@ -175,7 +189,8 @@ class ProductWriter {
     tile.factors.emplace_back(bindings.apply(plan_.left), bindings.apply(plan_.right));
   }
 
-  Polynomial place_of_sum(const Polynomial& slot, const Polynomial& row, const Polynomial& panel, const Polynomial& lane) const {
+  Polynomial place_of_sum(const Polynomial& slot, const Polynomial& row, const Polynomial& panel,
+                          const Polynomial& lane) const {
     return ((slot * plan_.tile_rows + row) * plan_.tile_panels + panel) * plan_.panel + lane;
   }
 
@@ -183,21 +198,24 @@ class ProductWriter {
     if (plan_.lanes == Product::Lanes::AlongTerms) {
       write_dot_products(rows, strip, chunk, slot);
     } else {
-      writer_.loop(kLane, {0, strip.width}, strip.lanes, strip.lanes, [&] { write_outer_products(rows, strip, chunk, slot); });
+      writer_.loop(kLane, {0, strip.width}, strip.lanes, strip.lanes,
+                   [&] { write_outer_products(rows, strip, chunk, slot); });
     }
     if (!plan_.sums) return;
     writer_.when_less(chunk.count - 2, chunk.number, [&] {
       writer_.count({0, rows.count}, [&](const Polynomial& r) {
         const Bindings row = row_at(rows.line, rows.first + r);
         writer_.count({0, strip.panels}, [&](const Polynomial& p) {
-          writer_.loop(kLane, {0, strip.width}, strip.lanes, strip.lanes,
-                       [&] { finish(row, strip.panel + p, writer_.load(*plan_.sums, place_of_sum(slot, r, p, lane_))); });
+          writer_.loop(kLane, {0, strip.width}, strip.lanes, strip.lanes, [&] {
+            finish(row, strip.panel + p, writer_.load(*plan_.sums, place_of_sum(slot, r, p, lane_)));
+          });
         });
       });
     });
   }
 
-  void write_outer_products(const Rows& rows, const Strip& strip, const Chunk& chunk, const Polynomial& slot) {
+  void write_outer_products(const Rows& rows, const Strip& strip, const Chunk& chunk,
+                            const Polynomial& slot) {
     Tile tile = tile_for(chunk);
     std::vector<Polynomial> places;
     for (int r = 0; r < std::ssize(rows.each); ++r) {
@@ -232,13 +250,15 @@ class ProductWriter {
   /// Each chunk is summed from zero and then added, which is what keeps a long sum accurate.
   void keep(const std::vector<Id>& sums, const std::vector<Polynomial>& places, const Chunk& chunk) {
     writer_.when_less(0, chunk.number, [&] {
-      for (size_t i = 0; i < sums.size(); ++i) writer_.accumulate(sums[i], Prim::Add, writer_.load(*plan_.sums, places[i]));
+      for (size_t i = 0; i < sums.size(); ++i)
+        writer_.accumulate(sums[i], Prim::Add, writer_.load(*plan_.sums, places[i]));
     });
     for (size_t i = 0; i < sums.size(); ++i) writer_.store(*plan_.sums, places[i], writer_.read(sums[i]));
   }
 
   void finish(const Bindings& row, const Polynomial& panel, Id sum) {
-    write_epilogue(elements_, plan_.epilogue, row.with(plan_.columns.variable, panel * plan_.panel + lane_), sum);
+    write_epilogue(elements_, plan_.epilogue, row.with(plan_.columns.variable, panel * plan_.panel + lane_),
+                   sum);
   }
 
   Elements& elements_;
@@ -256,6 +276,8 @@ class ProductWriter {
 
 }  // namespace
 
-void write_step(Elements& elements, const schedule::Product& product) { ProductWriter(elements, product).run(); }
+void write_step(Elements& elements, const schedule::Product& product) {
+  ProductWriter(elements, product).run();
+}
 
 }  // namespace rushlight::loops

@@ -78,8 +78,9 @@ void allocate_arena(Writer& writer, const schedule::Schedule& plan) {
     offsets.push_back(
         writer.name(writer.first_lane(offsets.back() + writer.divide_up(bytes, kAlignment) * kAlignment)));
   }
-  const Polynomial arena =
-      writer.name(writer.call(Service::Scratch, {writer.first_lane(offsets.back()), writer.integer(plan.workspace_bytes)}, Status::OutOfMemory));
+  const Polynomial arena = writer.name(
+      writer.call(Service::Scratch, {writer.first_lane(offsets.back()), writer.integer(plan.workspace_bytes)},
+                  Status::OutOfMemory));
   for (size_t i = 0; i < plan.slots.size(); ++i) {
     const Id address = writer.first_lane(arena + offsets[i]);
     for (int buffer : plan.slots[i]) writer.routine().buffers[buffer].address = address;
@@ -117,8 +118,8 @@ void write_prologue(Elements& elements) {
   for (size_t number = 0; number < plan.buffers.size(); ++number) {
     const schedule::Buffer& guest = plan.buffers[number];
     if (guest.place != Place::Inside) continue;
-    buffers[number].address =
-        writer.first_lane(writer.name(buffers[guest.host].address) + guest.offset * info(guest.element).bytes);
+    buffers[number].address = writer.first_lane(writer.name(buffers[guest.host].address) +
+                                                guest.offset * info(guest.element).bytes);
   }
 }
 

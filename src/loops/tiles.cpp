@@ -35,7 +35,8 @@ class TileWriter {
 
   void descend(size_t level) {
     const Tile::Term& term = tile_.terms[level];
-    if (level + 1 < tile_.terms.size()) return writer_.loop(term.variable, term.range, 1, 1, [&] { descend(level + 1); });
+    if (level + 1 < tile_.terms.size())
+      return writer_.loop(term.variable, term.range, 1, 1, [&] { descend(level + 1); });
     writer_.loop(term.variable, term.range, tile_.term_lanes, tile_.term_lanes * tile_.unroll, [&] {
       if (tile_.stream) fetch_ahead(*tile_.stream);
       write_turn(term.variable);
@@ -45,7 +46,8 @@ class TileWriter {
   void fetch_ahead(const Tile::Stream& stream) {
     const Polynomial next = writer_.name(writer_.read(stream.next));
     const int64_t line = kCacheLine / info(writer_.routine().buffers[stream.buffer].element).bytes;
-    for (int64_t offset = 0; offset < stream.step; offset += line) writer_.prefetch(stream.buffer, next + offset);
+    for (int64_t offset = 0; offset < stream.step; offset += line)
+      writer_.prefetch(stream.buffer, next + offset);
     writer_.assign(stream.next, writer_.first_lane(next + stream.step));
   }
 
@@ -63,7 +65,8 @@ class TileWriter {
     }
     // Each left element is then done with as soon as it is loaded.
     std::multimap<int64_t, const Step*> ordered;
-    for (const Step& step : steps) ordered.emplace(tile_.slides ? step.left.offset.constant_term() : 0, &step);
+    for (const Step& step : steps)
+      ordered.emplace(tile_.slides ? step.left.offset.constant_term() : 0, &step);
     std::map<std::pair<int, Polynomial>, Id> loaded;
     const auto load = [&](const Operand& operand) {
       const auto [place, is_new] = loaded.try_emplace({operand.buffer, operand.offset});
@@ -72,7 +75,8 @@ class TileWriter {
     };
     for (const Step* step : std::views::values(ordered)) {
       const Id right = load(step->right);
-      writer_.assign(step->sum, writer_.apply(Prim::MulAdd, {load(step->left), right, writer_.read(step->sum)}));
+      writer_.assign(step->sum,
+                     writer_.apply(Prim::MulAdd, {load(step->left), right, writer_.read(step->sum)}));
     }
   }
 
@@ -112,7 +116,8 @@ void EvenTiles::write(Writer& writer, const Polynomial& number,
   writer.when_less(tall - 1, number, [&] { fill(number * low + tall, low); });
 }
 
-void write_epilogue(Elements& elements, const schedule::Epilogue& epilogue, const Bindings& bindings, Id sum) {
+void write_epilogue(Elements& elements, const schedule::Epilogue& epilogue, const Bindings& bindings,
+                    Id sum) {
   Index index;
   for (const Polynomial& place : epilogue.index) index.push_back(bindings.apply(place));
   elements.give_sum(sum);

@@ -53,10 +53,13 @@ std::vector<Id> write_tile(Writer& writer, const Tile& tile);
 /// Cuts a constant `length` into the fewest tiles of at most `most`, whose heights differ by at most one.
 struct EvenTiles {
   EvenTiles(int64_t length, int64_t most)
-      : count(schedule::divide_up(length, most)), low(static_cast<int>(length / count)), tall(length % count) {}
+      : count(schedule::divide_up(length, most)),
+        low(static_cast<int>(length / count)),
+        tall(length % count) {}
 
   /// `fill` is given the first row and the height of this one, and is called for each height.
-  void write(Writer& writer, const Polynomial& number, const std::function<void(const Polynomial&, int)>& fill) const;
+  void write(Writer& writer, const Polynomial& number,
+             const std::function<void(const Polynomial&, int)>& fill) const;
 
   int64_t count;
   int low;

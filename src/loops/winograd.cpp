@@ -1,5 +1,5 @@
-// A 3x3 convolution as F(4x4, 3x3). Along each axis, six inputs and three taps are taken as polynomials, evaluated
-// at six points, multiplied there, and interpolated to four outputs.
+// A 3x3 convolution as F(4x4, 3x3). Along each axis, six inputs and three taps are taken as polynomials,
+// evaluated at six points, multiplied there, and interpolated to four outputs.
 
 #include <cmath>
 
@@ -24,7 +24,8 @@ constexpr double kB = 1.5;
 constexpr double kAA = kA * kA;
 constexpr double kBB = kB * kB;
 
-/// A patch's pixels share its rounding errors, so one that is this much fainter than another has lost too many digits.
+/// A patch's pixels share its rounding errors, so one that is this much fainter than another has lost too
+/// many digits.
 constexpr double kMostContrast = 512;
 
 /// The three transforms along one axis.
@@ -63,11 +64,14 @@ class Transforms {
     const Id even_b = writer_.apply(Prim::Add, {m[3], m[4]});
     const Id odd_b = writer_.apply(Prim::Sub, {m[3], m[4]});
     return {add(add(times(1 / (kAA * kBB), m[0]), kAtA, even_a), kAtB, even_b),
-            add(times(kAtA * kA, odd_a), kAtB * kB, odd_b), add(times(kAtA * kAA, even_a), kAtB * kBB, even_b),
+            add(times(kAtA * kA, odd_a), kAtB * kB, odd_b),
+            add(times(kAtA * kAA, even_a), kAtB * kBB, even_b),
             add(add(m[5], kAtA * kAA * kA, odd_a), kAtB * kBB * kB, odd_b)};
   }
 
-  Id number(double value) { return writer_.constant(Element::Float32, primitives::to_word(static_cast<float>(value))); }
+  Id number(double value) {
+    return writer_.constant(Element::Float32, primitives::to_word(static_cast<float>(value)));
+  }
   /// x + factor * y
   Id add(Id x, double factor, Id y) { return writer_.apply(Prim::MulAdd, {y, number(factor), x}); }
 
@@ -117,25 +121,29 @@ class WinogradWriter {
   }
 
   void share_filters() {
-    writer_.share_out(strips_ * chunks_, kTransformCost * plan_.chunk * plan_.tile_columns, [&](Polynomial item) {
-      const Polynomial set = item;
-      const Polynomial chunk = writer_.take(item, chunks_);
-      transform_filters(item, chunk, set);
-    });
+    writer_.share_out(strips_ * chunks_, kTransformCost * plan_.chunk * plan_.tile_columns,
+                      [&](Polynomial item) {
+                        const Polynomial set = item;
+                        const Polynomial chunk = writer_.take(item, chunks_);
+                        transform_filters(item, chunk, set);
+                      });
     writer_.share_out(blocks_, cost_of_strip() * strips_, [&](const Polynomial& block) {
-      writer_.count({0, plan_.block_patches}, [&](const Polynomial& slot) { transform_patch(block, slot, 0); });
+      writer_.count({0, plan_.block_patches},
+                    [&](const Polynomial& slot) { transform_patch(block, slot, 0); });
       writer_.count({0, strips_}, [&](const Polynomial& strip) {
-        writer_.count({0, chunks_}, [&](const Polynomial& chunk) { multiply(chunk, chunk, strip * chunks_ + chunk); });
+        writer_.count({0, chunks_},
+                      [&](const Polynomial& chunk) { multiply(chunk, chunk, strip * chunks_ + chunk); });
         finish(block, strip);
       });
     });
   }
 
   void share_patches() {
-    writer_.share_out(blocks_ * plan_.block_patches, kTransformCost * plan_.channels.hint, [&](Polynomial item) {
-      const Polynomial slot = writer_.take(item, plan_.block_patches);
-      transform_patch(item, slot, item * chunks_);
-    });
+    writer_.share_out(blocks_ * plan_.block_patches, kTransformCost * plan_.channels.hint,
+                      [&](Polynomial item) {
+                        const Polynomial slot = writer_.take(item, plan_.block_patches);
+                        transform_patch(item, slot, item * chunks_);
+                      });
     writer_.share_out(blocks_ * strips_, cost_of_strip(), [&](Polynomial item) {
       const Polynomial strip = writer_.take(item, strips_);
       writer_.count({0, chunks_}, [&](const Polynomial& chunk) {
@@ -158,7 +166,9 @@ class WinogradWriter {
     return {take_digits(writer_, number, plan_.batch), top, left};
   }
 
-  static bool is_whole(const schedule::Dimension& side) { return side.extent.constant().value_or(1) % kOutputs == 0; }
+  static bool is_whole(const schedule::Dimension& side) {
+    return side.extent.constant().value_or(1) % kOutputs == 0;
+  }
   /// A patch that hangs over the edge repeats the last pixel, which only its missing outputs depend on.
   Polynomial inside(const Polynomial& place, const schedule::Dimension& side) {
     return is_whole(side) ? place : writer_.minimum(place, side.extent + (kTaps - 2));
@@ -171,16 +181,21 @@ class WinogradWriter {
   void transform_patch(const Polynomial& block, const Polynomial& slot, const Polynomial& first_set) {
     const Patch patch = patch_at(writer_.minimum(block * plan_.block_patches + slot, patches_ - 1));
     std::vector<Bindings> rows;
-    for (int i = 0; i < kInputs; ++i) rows.push_back(patch.image.with(plan_.height.variable, inside(patch.top + i, plan_.height)));
-    const auto halfway = [&](const Polynomial& i, const Polynomial& j) { return (i * kInputs + j) * plan_.chunk + lane_; };
+    for (int i = 0; i < kInputs; ++i)
+      rows.push_back(patch.image.with(plan_.height.variable, inside(patch.top + i, plan_.height)));
+    const auto halfway = [&](const Polynomial& i, const Polynomial& j) {
+      return (i * kInputs + j) * plan_.chunk + lane_;
+    };
     writer_.count({0, chunks_}, [&](const Polynomial& chunk) {
       writer_.count({0, kInputs}, [&](const Polynomial& j) {
         const Bindings column{{{plan_.width.variable, inside(patch.left + j, plan_.width)},
                                {plan_.channels.variable, chunk * plan_.chunk + lane_}}};
         for_lanes(plan_.chunk, [&] {
           Ids values;
-          for (const Bindings& row : rows) values.push_back(writer_.load(plan_.image.buffer, column.apply(row.apply(plan_.image.offset))));
-          for (int i = 0; Id value : transforms_.of_inputs(values)) writer_.store(plan_.halfway, halfway(i++, j), value);
+          for (const Bindings& row : rows)
+            values.push_back(writer_.load(plan_.image.buffer, column.apply(row.apply(plan_.image.offset))));
+          for (int i = 0; Id value : transforms_.of_inputs(values))
+            writer_.store(plan_.halfway, halfway(i++, j), value);
         });
       });
       writer_.count({0, kInputs}, [&](const Polynomial& i) {
@@ -189,7 +204,9 @@ class WinogradWriter {
           for (int j = 0; j < kInputs; ++j) values.push_back(writer_.load(plan_.halfway, halfway(i, j)));
           for (int j = 0; Id value : transforms_.of_inputs(values)) {
             writer_.store(plan_.patch_planes.buffer,
-                          in_plane(plan_.patch_planes, first_set + chunk, i * kInputs + j++) + slot * plan_.chunk + lane_, value);
+                          in_plane(plan_.patch_planes, first_set + chunk, i * kInputs + j++) +
+                              slot * plan_.chunk + lane_,
+                          value);
           }
         });
       });
@@ -199,7 +216,8 @@ class WinogradWriter {
   /// It still has the variables of the taps.
   Polynomial filters_at(Polynomial strip, const Polynomial& channel, const Polynomial& lane) {
     const Polynomial first = writer_.take(strip, plan_.panel / plan_.tile_columns) * plan_.tile_columns;
-    return Bindings{{{kPanel, strip}, {kLane, first + lane}, {plan_.channels.variable, channel}}}.apply(plan_.filters.offset);
+    return Bindings{{{kPanel, strip}, {kLane, first + lane}, {plan_.channels.variable, channel}}}.apply(
+        plan_.filters.offset);
   }
   Polynomial at_tap(const Polynomial& filters, const Polynomial& i, const Polynomial& j) const {
     return filters.with(plan_.taps[0], i).with(plan_.taps[1], j);
@@ -212,13 +230,16 @@ class WinogradWriter {
         std::vector<Ids> columns;
         for (int j = 0; j < kTaps; ++j) {
           Ids taps;
-          for (int i = 0; i < kTaps; ++i) taps.push_back(writer_.load(plan_.filters.buffer, at_tap(filters, i, j)));
+          for (int i = 0; i < kTaps; ++i)
+            taps.push_back(writer_.load(plan_.filters.buffer, at_tap(filters, i, j)));
           columns.push_back(transforms_.of_taps(taps));
         }
         for (int i = 0; i < kInputs; ++i) {
           for (int j = 0; Id value : transforms_.of_taps({columns[0][i], columns[1][i], columns[2][i]})) {
-            writer_.store(plan_.filter_planes.buffer,
-                          in_plane(plan_.filter_planes, set, i * kInputs + j++) + channel * plan_.tile_columns + lane_, value);
+            writer_.store(
+                plan_.filter_planes.buffer,
+                in_plane(plan_.filter_planes, set, i * kInputs + j++) + channel * plan_.tile_columns + lane_,
+                value);
           }
         }
       });
@@ -232,15 +253,18 @@ class WinogradWriter {
     const EvenTiles tiles(plan_.block_patches, plan_.tile_rows);
     const Polynomial channel = Polynomial::variable(plan_.channels.variable);
     writer_.count({0, Winograd::kPlanes}, [&](const Polynomial& plane) {
-      Tile tile{.terms = {{plan_.channels.variable, {0, plan_.chunk}}}, .unroll = plan_.chunk % 4 == 0 ? 4 : 1};
+      Tile tile{.terms = {{plan_.channels.variable, {0, plan_.chunk}}},
+                .unroll = plan_.chunk % 4 == 0 ? 4 : 1};
       if (next) {
         Polynomial tap = plane;
-        const Polynomial part = writer_.take(tap, kPlanesForTap) * (plan_.chunk * plan_.panel / kPlanesForTap);
-        tile.stream = {plan_.filters.buffer, writer_.declare(writer_.first_lane(at_tap(*next, 0, tap) + part)),
+        const Polynomial part =
+            writer_.take(tap, kPlanesForTap) * (plan_.chunk * plan_.panel / kPlanesForTap);
+        tile.stream = {plan_.filters.buffer,
+                       writer_.declare(writer_.first_lane(at_tap(*next, 0, tap) + part)),
                        schedule::divide_up(int64_t{plan_.panel} * tile.unroll, kPlanesForTap * tiles.count)};
       }
-      const Operand filters = {plan_.filter_planes.buffer,
-                               in_plane(plan_.filter_planes, filter_set, plane) + channel * plan_.tile_columns + lane_};
+      const Operand filters = {plan_.filter_planes.buffer, in_plane(plan_.filter_planes, filter_set, plane) +
+                                                               channel * plan_.tile_columns + lane_};
       writer_.count({0, tiles.count}, [&](const Polynomial& number) {
         tiles.write(writer_, number, [&](const Polynomial& first, int height) {
           tile.factors.clear();
@@ -262,7 +286,8 @@ class WinogradWriter {
   void keep(const Ids& sums, const Polynomial& plane, const Polynomial& first, const Polynomial& chunk) {
     const int buffer = plan_.sum_planes.buffer;
     writer_.when_less(0, chunk, [&] {
-      for (int r = 0; Id sum : sums) writer_.accumulate(sum, Prim::Add, writer_.load(buffer, place_of_sum(plane, first + r++)));
+      for (int r = 0; Id sum : sums)
+        writer_.accumulate(sum, Prim::Add, writer_.load(buffer, place_of_sum(plane, first + r++)));
     });
     for (int r = 0; Id sum : sums) writer_.store(buffer, place_of_sum(plane, first + r++), writer_.read(sum));
   }
@@ -271,30 +296,37 @@ class WinogradWriter {
     // It stays 0 unless a sum is not finite.
     const Id witness = writer_.declare(transforms_.number(0), lanes_);
     const Polynomial first = block * plan_.block_patches;
-    writer_.count({0, writer_.minimum(patches_ - first, plan_.block_patches)},
-                  [&](const Polynomial& slot) { finish_patch(patch_at(first + slot), slot, strip, witness); });
+    writer_.count({0, writer_.minimum(patches_ - first, plan_.block_patches)}, [&](const Polynomial& slot) {
+      finish_patch(patch_at(first + slot), slot, strip, witness);
+    });
     const Id total = writer_.across(Prim::Add, writer_.read(witness));
     fail_if(writer_.apply(Prim::Ne, {total, total}));
   }
 
   void fail_if(Id condition) {
-    writer_.nest({.opcode = Opcode::When, .operands = {condition}}, [&](Id) { writer_.store(plan_.flag, 0, writer_.integer(1)); });
+    writer_.nest({.opcode = Opcode::When, .operands = {condition}},
+                 [&](Id) { writer_.store(plan_.flag, 0, writer_.integer(1)); });
   }
 
   void finish_patch(const Patch& patch, const Polynomial& slot, const Polynomial& strip, Id witness) {
-    const auto halfway = [&](const Polynomial& i, const Polynomial& j) { return (i * kInputs + j) * plan_.tile_columns + lane_; };
+    const auto halfway = [&](const Polynomial& i, const Polynomial& j) {
+      return (i * kInputs + j) * plan_.tile_columns + lane_;
+    };
     writer_.count({0, kInputs}, [&](const Polynomial& j) {
       for_lanes(plan_.tile_columns, [&] {
         Ids values;
-        for (int i = 0; i < kInputs; ++i) values.push_back(writer_.load(plan_.sum_planes.buffer, place_of_sum(j + i * kInputs, slot)));
-        for (int i = 0; Id value : transforms_.of_products(values)) writer_.store(plan_.halfway, halfway(i++, j), value);
+        for (int i = 0; i < kInputs; ++i)
+          values.push_back(writer_.load(plan_.sum_planes.buffer, place_of_sum(j + i * kInputs, slot)));
+        for (int i = 0; Id value : transforms_.of_products(values))
+          writer_.store(plan_.halfway, halfway(i++, j), value);
       });
     });
     const Polynomial first_column = strip * plan_.tile_columns;
     const Polynomial width = plan_.columns.hint % plan_.tile_columns == 0
                                  ? plan_.tile_columns
                                  : writer_.minimum(plan_.columns.extent - first_column, plan_.tile_columns);
-    const Polynomial rows = is_whole(plan_.height) ? kOutputs : writer_.minimum(plan_.height.extent - patch.top, kOutputs);
+    const Polynomial rows =
+        is_whole(plan_.height) ? kOutputs : writer_.minimum(plan_.height.extent - patch.top, kOutputs);
     const auto for_pixels = [&](const std::function<void(int)>& fill) {
       for (int j = 0; j < kOutputs; ++j) {
         const Polynomial x = patch.left + j;
@@ -304,7 +336,8 @@ class WinogradWriter {
     const Id brightest = writer_.declare(transforms_.number(0));
     const Id faintest = writer_.declare(transforms_.number(INFINITY));
     writer_.count({0, rows}, [&](const Polynomial& i) {
-      const Bindings row = patch.image.with(plan_.height.variable, patch.top + i).with(plan_.columns.variable, first_column + lane_);
+      const Bindings row = patch.image.with(plan_.height.variable, patch.top + i)
+                               .with(plan_.columns.variable, first_column + lane_);
       Ids sizes;
       for (int j = 0; j < kOutputs; ++j) sizes.push_back(writer_.declare(transforms_.number(0), lanes_));
       for_lanes(width, [&] {
@@ -312,9 +345,13 @@ class WinogradWriter {
         for (int j = 0; j < kInputs; ++j) values.push_back(writer_.load(plan_.halfway, halfway(i, j)));
         const Ids sums = transforms_.of_products(values);
         // Between them, the first and the last take in all six values.
-        writer_.assign(witness, transforms_.add(writer_.read(witness), 0, writer_.apply(Prim::Add, {sums.front(), sums.back()})));
-        for (int j = 0; j < kOutputs; ++j) writer_.accumulate(sizes[j], Prim::Add, writer_.apply(Prim::Abs, {sums[j]}));
-        for_pixels([&](int j) { write_epilogue(elements_, plan_.epilogue, row.with(plan_.width.variable, patch.left + j), sums[j]); });
+        writer_.assign(witness, transforms_.add(writer_.read(witness), 0,
+                                                writer_.apply(Prim::Add, {sums.front(), sums.back()})));
+        for (int j = 0; j < kOutputs; ++j)
+          writer_.accumulate(sizes[j], Prim::Add, writer_.apply(Prim::Abs, {sums[j]}));
+        for_pixels([&](int j) {
+          write_epilogue(elements_, plan_.epilogue, row.with(plan_.width.variable, patch.left + j), sums[j]);
+        });
       });
       // An outlier shows in any filters, so the first strip looks for all.
       writer_.when_less(strip, 1, [&] {
@@ -325,12 +362,15 @@ class WinogradWriter {
         });
       });
     });
-    fail_if(writer_.apply(Prim::Lt, {writer_.apply(Prim::Mul, {writer_.read(faintest), transforms_.number(kMostContrast)}), writer_.read(brightest)}));
+    fail_if(writer_.apply(
+        Prim::Lt, {writer_.apply(Prim::Mul, {writer_.read(faintest), transforms_.number(kMostContrast)}),
+                   writer_.read(brightest)}));
   }
 
   /// Cheaper than Max or Min, which would look for NaNs.
   void keep_if_less(Id variable, Id a, Id b, Id value) {
-    writer_.assign(variable, writer_.apply(Prim::Where, {writer_.apply(Prim::Lt, {a, b}), value, writer_.read(variable)}));
+    writer_.assign(variable, writer_.apply(Prim::Where,
+                                           {writer_.apply(Prim::Lt, {a, b}), value, writer_.read(variable)}));
   }
 
   Elements& elements_;
@@ -350,6 +390,8 @@ class WinogradWriter {
 
 }  // namespace
 
-void write_step(Elements& elements, const schedule::Winograd& winograd) { WinogradWriter(elements, winograd).run(); }
+void write_step(Elements& elements, const schedule::Winograd& winograd) {
+  WinogradWriter(elements, winograd).run();
+}
 
 }  // namespace rushlight::loops

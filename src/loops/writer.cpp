@@ -179,7 +179,8 @@ void Writer::count(const Range& range, const std::function<void(const Polynomial
 
 void Writer::when_less(const Polynomial& a, const Polynomial& b, const std::function<void()>& fill) {
   if (const std::optional<int64_t> gap = (b - a).constant()) return gap > 0 ? fill() : void();
-  nest({.opcode = Opcode::When, .operands = {apply(Prim::Lt, {first_lane(a), first_lane(b)})}}, [&](Id) { fill(); });
+  nest({.opcode = Opcode::When, .operands = {apply(Prim::Lt, {first_lane(a), first_lane(b)})}},
+       [&](Id) { fill(); });
 }
 
 Polynomial Writer::take(Polynomial& number, const Polynomial& count) {

@@ -12,11 +12,11 @@ namespace {
 
 using Keeping = History::Keeping;
 
-/// The backward pass computes the region again, but for the results of products of more multiply-adds than this,
-/// which the forward pass hands it.
+/// The backward pass computes the region again, but for the results of products of more multiply-adds than
+/// this, which the forward pass hands it.
 constexpr int64_t kLargestRepeatedProduct = 1 << 16;
-/// Past this many multiply-adds, fusing saves nothing that counts. Past so many elements, a weight costs more to copy
-/// and to pack than fusing saves.
+/// Past this many multiply-adds, fusing saves nothing that counts. Past so many elements, a weight costs more
+/// to copy and to pack than fusing saves.
 constexpr int64_t kLargestProduct = 1 << 25;
 constexpr int64_t kLargestFactor = 1 << 18;
 /// A copy of an input costs about as much as this many operators.
@@ -44,7 +44,8 @@ std::unordered_set<const Node*> nodes_under(Nodes pending, const Nodes& ends = {
   return seen;
 }
 
-/// The values of the recorded products on the way to these. Each lowering of a region finds them in the same order.
+/// The values of the recorded products on the way to these. Each lowering of a region finds them in the same
+/// order.
 Nodes products_under(const Nodes& outputs) {
   Nodes products;
   for (Node* node : autodiff::ancestors(outputs)) {
@@ -200,14 +201,15 @@ History Lowering::plan_history(const Operands& live) {
     if (node->prim != Prim::Contract) continue;
     Node* work = b_.product(node->as<payload::Contraction>().space);
     Node* factor = b_.product(node->operands[1]->shape);
-    if (!b_.decide(b_.both(b_.le(work, b_.integer(kLargestProduct)), b_.le(factor, b_.integer(kLargestFactor)))))
+    if (!b_.decide(
+            b_.both(b_.le(work, b_.integer(kLargestProduct)), b_.le(factor, b_.integer(kLargestFactor)))))
       throw EndsSooner("a large product that requires grad is left to the library", node->id);
   }
   History history{.parts = parts_of(outputs, input_leaves()),
                   .last_step = endings_.back().step,
                   .fixes_sizes = request_.fixes_sizes,
                   .takes_control = request_.takes_control,
- .foresees = request_.foresees};
+                  .foresees = request_.foresees};
   plan_keeping(outputs, history);
   int cost = 1;
   for (size_t place = 0; place < history.keepings.size(); ++place) {

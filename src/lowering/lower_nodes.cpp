@@ -39,12 +39,14 @@ const TensorRef& usable_tensor(const Operand& operand) {
 bool only_formats(const ir::Node& node, std::span<const Operand> inputs) {
   const auto is_text = [](const Operand& one) { return one.kind == Kind::Str && one.opaque != kUndefined; };
   if (node.op == Op::Add) return std::ranges::all_of(inputs, is_text);
-  if (node.op != Op::Builtin || node.find("keywords") != nullptr || node.find("spread") != nullptr) return false;
+  if (node.op != Op::Builtin || node.find("keywords") != nullptr || node.find("spread") != nullptr)
+    return false;
   const std::string& name = node.get("name").text;
   const bool is_plain_format = name == "format" && inputs.size() == 2 && inputs[1] == Operand::of(Kind::Str);
   if (!is_plain_format && !(name == "str" && inputs.size() == 1)) return false;
   const Operand& value = inputs[0];
-  const bool is_size = value.kind == Kind::Tuple && value.is_sequence() && (value.type == nullptr || value.type == ir::size_class());
+  const bool is_size = value.kind == Kind::Tuple && value.is_sequence() &&
+                       (value.type == nullptr || value.type == ir::size_class());
   return value.number != nullptr || value.is(Kind::Dtype | Kind::Device) ||
          (is_size && std::ranges::all_of(value.items, &Operand::number));
 }
@@ -296,7 +298,8 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   const std::string& name = node.get("name").text;
   require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
   if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.state.grad_enabled));
-  if (name == "torch.is_autocast_enabled" && !modes_.autocasts && (inputs.empty() || inputs[0].text == modes_.device))
+  if (name == "torch.is_autocast_enabled" && !modes_.autocasts &&
+      (inputs.empty() || inputs[0].text == modes_.device))
     return Operand::of(b_.boolean(false));
   // These stand for the ways in which functorch's batches differ from rows. Ours do not.
   if (name.starts_with("rows.check")) return {};

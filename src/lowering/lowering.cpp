@@ -298,7 +298,8 @@ Lowering::Flow Lowering::run_if(const ir::Node& node) {
     return run_nodes(*node.regions[1 - arm]);
   }
   if (tracer_.predicate != nullptr) return run_predicated(node, condition);
-  if (const std::optional<Word> holds = request_.takes_control ? primitives::foresee(*condition) : std::nullopt) {
+  if (const std::optional<Word> holds =
+          request_.takes_control ? primitives::foresee(*condition) : std::nullopt) {
     could_foresee_ = true;
     if (request_.foresees) {
       // Such a kernel is dropped as one with a branch is, should other sizes keep going the other way.

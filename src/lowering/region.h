@@ -40,8 +40,8 @@ struct Request {
   bool fixes_sizes = false;
   /// Whether branches and loops on computed values may be taken in.
   bool takes_control = true;
-  /// Of a branch on tensors that follow from the sizes alone, only the arm that this call takes is lowered. `lower`
-  /// sets it where the arms could not be joined.
+  /// Of a branch on tensors that follow from the sizes alone, only the arm that this call takes is lowered.
+  /// `lower` sets it where the arms could not be joined.
   bool foresees = false;
 };
 

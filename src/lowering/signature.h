@@ -37,7 +37,8 @@ struct Modes {
   bool has_replaced_kernels = false;
   /// The slope of `clamp` at a bound that is a tensor or a number. It differs between versions of torch.
   double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
-  /// Whether the fused kernel takes attention with no batch, or with one head of keys for all. That differs too.
+  /// Whether the fused kernel takes attention with no batch, or with one head of keys for all. That differs
+  /// too.
   bool (*fuses_attention_of)(bool has_batch, bool stretches_heads) = [](bool, bool) { return true; };
 };
 
@@ -89,7 +90,8 @@ struct Source {
     Value,
     /// The module's slot `index`.
     Slot,
-    /// In a backward pass, the gradient of recorded output `index`, or None. After those come the saved products.
+    /// In a backward pass, the gradient of recorded output `index`, or None. After those come the saved
+    /// products.
     Cotangent,
   };
 

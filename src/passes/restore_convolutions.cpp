@@ -21,7 +21,8 @@ void restore_convolutions(ir::Module& module) {
       if (is_call(node, "rushlight::conv2d", kPackedArguments)) {
         node.operator_name = "aten::conv2d";
         node.inputs.pop_back();
-      } else if (is_call(node, "rushlight::may_relayout", 1) || is_call(node, "rushlight::restore_layout", 2)) {
+      } else if (is_call(node, "rushlight::may_relayout", 1) ||
+                 is_call(node, "rushlight::restore_layout", 2)) {
         if (node.inputs.size() == 2) rewriter.replace(node.output(), node.inputs[0]);
         node.op = ir::Op::Constant;
         node.inputs.clear();

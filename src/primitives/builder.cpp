@@ -333,8 +333,8 @@ Node* Builder::reshape(Node* x, Shape shape) {
   // Dimensions that stay apart may then lie in memory in any order.
   const Shape merged = merged_towards(x->shape, shape);
   const std::optional<IndexMap> split = splitting_map(merged, shape);
-  Node* made =
-      intern({.prim = Prim::Reshape, .element = x->element, .shape = split ? merged : shape, .operands = {x}});
+  Node* made = intern(
+      {.prim = Prim::Reshape, .element = x->element, .shape = split ? merged : shape, .operands = {x}});
   return split ? view(made, std::move(shape), *split) : made;
 }
 
@@ -539,8 +539,10 @@ Nodes Builder::repeat(Node* count, Nodes values, const std::function<Nodes(Node*
   const auto receive = [&](Node* owner, const Nodes& like) {
     Nodes& receivers = owner->as<payload::Control>().receivers;
     for (const Node* value : like) {
-      receivers.push_back(make(
-          {.prim = Prim::Parameter, .element = value->element, .shape = value->shape, .payload = payload::Target{owner}}));
+      receivers.push_back(make({.prim = Prim::Parameter,
+                                .element = value->element,
+                                .shape = value->shape,
+                                .payload = payload::Target{owner}}));
     }
     return receivers;
   };

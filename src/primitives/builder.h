@@ -95,8 +95,8 @@ class Builder {
   IndexMap picking_map(const std::vector<int>& dimensions, int rank);
   /// With so many of the scalar `fill` at each end of an axis. The amounts are invariant, and not negative.
   Node* pad(Node* x, int axis, Node* before, Node* after, Node* fill);
-  /// Undoes windows, as col2im does. Element [p, k] of `axis` and the next is added at `stride * p + dilation * k`
-  /// of one dimension of this size.
+  /// Undoes windows, as col2im does. Element [p, k] of `axis` and the next is added at `stride * p + dilation
+  /// * k` of one dimension of this size.
   Node* overlap_add(Node* x, int axis, Node* stride, Node* dilation, Node* size);
 
   // For derivatives and batches: tracking.cpp.
@@ -130,8 +130,8 @@ class Builder {
   void close();
   /// Moves the current body's nodes from `first` on into a body for `owner`, which takes their place.
   void wrap(Node* owner, size_t first);
-  /// A loop of `count` turns. `turn` is given each one's number and values, and gives the next one's, the last of
-  /// which are the result.
+  /// A loop of `count` turns. `turn` is given each one's number and values, and gives the next one's, the
+  /// last of which are the result.
   Nodes repeat(Node* count, Nodes values, const std::function<Nodes(Node*, const Nodes&)>& turn);
   Body& current() const { return *open_.back(); }
   bool visible(const Node* node) const;

@@ -33,7 +33,8 @@ Node* Builder::contract(Node* left, Node* right, Shape shape, payload::Contracti
     return reshape(sums ? reduce(Prim::Add, products, counting(contraction.free, rank)) : products,
                    std::move(shape));
   }
-  const IndexMap merging = shape == free ? identity_map(contraction.free) : splitting_map(shape, free).value();
+  const IndexMap merging =
+      shape == free ? identity_map(contraction.free) : splitting_map(shape, free).value();
   contraction.maps[2] = compose(merging, picking_map(counting(0, contraction.free), rank), rank);
   return intern({.prim = Prim::Contract,
                  .element = left->element,

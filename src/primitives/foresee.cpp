@@ -33,9 +33,11 @@ class Evaluator {
   bool gather(const Node& node) {
     if (!values_.try_emplace(node.id, &node, std::vector<Word>()).second || node.invariant) return true;
     constexpr Prim kKnown[] = {Prim::Iota, Prim::View, Prim::Reshape, Prim::Concat, Prim::Reduce, Prim::Scan};
-    bool is_known = (is_pointwise(node.prim) || std::ranges::count(kKnown, node.prim) > 0) && !node.is_tracked();
+    bool is_known =
+        (is_pointwise(node.prim) || std::ranges::count(kKnown, node.prim) > 0) && !node.is_tracked();
     for_each_extent(node, [&](const Node* extent) { is_known &= extent->invariant; });
-    return is_known && (elements_ += count_hint(node.shape)) <= kMostElements && values_.size() <= kMostNodes &&
+    return is_known && (elements_ += count_hint(node.shape)) <= kMostElements &&
+           values_.size() <= kMostNodes &&
            std::ranges::all_of(node.operands, [&](const Node* operand) { return gather(*operand); });
   }
 
@@ -53,7 +55,8 @@ class Evaluator {
     if (node.prim == Prim::Reshape) return of(node.operands[0]);
     if (node.find<payload::Fold>() != nullptr) return compute_fold(node);
     std::vector<Word> elements;
-    for_each_place(node.shape, [&](const Place& place) { elements.push_back(element(node, place, elements.size())); });
+    for_each_place(node.shape,
+                   [&](const Place& place) { elements.push_back(element(node, place, elements.size())); });
     return elements;
   }
 
@@ -74,7 +77,8 @@ class Evaluator {
       return of(*piece)[offset_of((*piece)->shape, place)];
     }
     std::vector<Word> operands;
-    for (const Node* operand : node.operands) operands.push_back(of(operand)[operand->rank() == 0 ? 0 : offset]);
+    for (const Node* operand : node.operands)
+      operands.push_back(of(operand)[operand->rank() == 0 ? 0 : offset]);
     return fold(node.prim, node.operands.back()->element, node.element, operands);
   }
 

@@ -113,7 +113,7 @@ struct Target {
 using Failure = kernel::Outcome;
 
 using Any = std::variant<std::monostate, InWord, Input, Output, View, Write, Concat, Scatter, Fold,
- Contraction, Attention, Track, Row, Control, Target, Failure>;
+                         Contraction, Attention, Track, Row, Control, Target, Failure>;
 
 /// The one that a node of this kind has, not yet filled in.
 Any blank_for(Prim prim);

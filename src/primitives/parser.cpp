@@ -147,7 +147,9 @@ class Parser {
     const int rank = static_cast<int>(sum.space.size());
     sum.maps = {read_map(rank, "left"), read_map(rank, "right"), read_map(rank, "result")};
   }
-  void read(payload::Attention& attention, const Node& /*node*/) { attention.causal = in_.accept_word("causal"); }
+  void read(payload::Attention& attention, const Node& /*node*/) {
+    attention.causal = in_.accept_word("causal");
+  }
   static void read(payload::Track& /*track*/, const Node& /*node*/) {}
   void read(payload::Row& row, const Node& /*node*/) { row.batch = read_number("batch"); }
   static void read(payload::Control& /*control*/, const Node& /*node*/) {}

@@ -77,7 +77,9 @@ class Printer {
     return " space=[" + list(sum.space) + "] free=" + spell_number(sum.free) + map(sum.maps[0], "left") +
            map(sum.maps[1], "right") + map(sum.maps[2], "result");
   }
-  static std::string attributes(const payload::Attention& attention) { return attention.causal ? " causal" : ""; }
+  static std::string attributes(const payload::Attention& attention) {
+    return attention.causal ? " causal" : "";
+  }
   static std::string attributes(const payload::Track& /*track*/) { return {}; }
   static std::string attributes(const payload::Row& row) { return " batch=" + spell_number(row.batch); }
   std::string attributes(const payload::Control& control) {

@@ -34,8 +34,8 @@ std::optional<int> row_of(const IndexMap& map, int k) {
   return found != map.end() ? std::optional(static_cast<int>(found - map.begin())) : std::nullopt;
 }
 
-/// The dimension of operand `i` that goes with dimension `axis` of the node, one element to one. It is kNone if the
-/// operand is the same all along that, and empty if the node mixes the elements.
+/// The dimension of operand `i` that goes with dimension `axis` of the node, one element to one. It is kNone
+/// if the operand is the same all along that, and empty if the node mixes the elements.
 constexpr int kNone = -1;
 std::optional<int> operand_axis(const Node& node, size_t i, int axis) {
   const Node& operand = *node.operands[i];
@@ -55,7 +55,8 @@ std::optional<int> operand_axis(const Node& node, size_t i, int axis) {
   if (node.prim == Prim::Gather) {
     for (int d = 0; d < operand.rank(); ++d) {
       const Node& index = *node.operands[1 + d];
-      if (index.prim == Prim::View && index.operands[0]->prim == Prim::Iota && operand.shape[d] == node.shape[axis] &&
+      if (index.prim == Prim::View && index.operands[0]->prim == Prim::Iota &&
+          operand.shape[d] == node.shape[axis] &&
           sole_dimension(map_of(index)[0], node.shape, operand.shape[d]) == axis)
         return d;
     }
@@ -64,7 +65,9 @@ std::optional<int> operand_axis(const Node& node, size_t i, int axis) {
   if (node.prim == Prim::Reshape) {
     const int64_t before = count_hint({node.shape.begin(), node.shape.begin() + axis});
     for (int d = 0; d < operand.rank(); ++d) {
-      if (operand.shape[d] == node.shape[axis] && count_hint({operand.shape.begin(), operand.shape.begin() + d}) == before) return d;
+      if (operand.shape[d] == node.shape[axis] &&
+          count_hint({operand.shape.begin(), operand.shape.begin() + d}) == before)
+        return d;
     }
   }
   if (node.prim == Prim::Reduce) {
@@ -79,12 +82,14 @@ std::optional<int> operand_axis(const Node& node, size_t i, int axis) {
 /// The nodes that follow from one large product along one of its dimensions.
 class Band {
  public:
-  Band(Program& program, size_t first) : program_(program), b_(program), nodes_(program.main.nodes), first_(first) {}
+  Band(Program& program, size_t first)
+      : program_(program), b_(program), nodes_(program.main.nodes), first_(first) {}
 
   /// Gives the position to look on from.
   size_t run() {
     const Node& seed = *nodes_[first_];
-    const auto axis = std::ranges::find_if(seed.shape, [](const Node* size) { return !size->equals(1); }) - seed.shape.begin();
+    const auto axis = std::ranges::find_if(seed.shape, [](const Node* size) { return !size->equals(1); }) -
+                      seed.shape.begin();
     items_ = seed.shape[axis];
     if (!join(seed, static_cast<int>(axis)) || !choose_end(extend())) return first_ + 1;
     const size_t after = nodes_.size() - end_;
@@ -113,20 +118,22 @@ class Band {
     }
     if (const auto* sum = node.find<payload::Contraction>()) {
       for (int k = 0; k < sum->free; ++k) {
-        if (uses_dimension(sum->maps[1], k) && !sum->space[k]->equals(1)) made.inner = row_of(sum->maps[2], k).value();
+        if (uses_dimension(sum->maps[1], k) && !sum->space[k]->equals(1))
+          made.inner = row_of(sum->maps[2], k).value();
       }
     }
     return fits && members_.emplace(&node, made).second;
   }
 
-  /// Takes in nodes until one cannot be split, and gives the places where the band could end. None parts a product
-  /// from the work that is done with it.
+  /// Takes in nodes until one cannot be split, and gives the places where the band could end. None parts a
+  /// product from the work that is done with it.
   std::vector<size_t> extend() {
     std::vector<size_t> cuts;
     for (size_t position = first_ + 1; position < nodes_.size(); ++position) {
       const Node& node = *nodes_[position];
       const bool is_effect = info(node.prim).family >= Family::Control;
-      const bool uses_member = std::ranges::any_of(node.operands, [&](const Node* one) { return members_.contains(one); });
+      const bool uses_member =
+          std::ranges::any_of(node.operands, [&](const Node* one) { return members_.contains(one); });
       if (node.prim == Prim::Contract || node.prim == Prim::Output) cuts.push_back(position);
       if (body_of(node) != nullptr || (is_effect && uses_member)) break;
       int axis = 0;
@@ -195,7 +202,8 @@ class Band {
       if (members_.contains(operand)) {
         operand = slabs_.at(operand);
       } else if (along != kNone) {
-        operand = b_.view(operand, slab_shape(operand->shape, along), slab_map(operand->rank(), along, start));
+        operand =
+            b_.view(operand, slab_shape(operand->shape, along), slab_map(operand->rank(), along, start));
       }
     }
     if (auto* sum = std::get_if<payload::Contraction>(&part.payload))
@@ -205,11 +213,13 @@ class Band {
     return b_.copy(part, std::identity());
   }
 
-  /// Where each dimension of a result goes in the tensor that gathers it. That has the vectors' dimension last.
+  /// Where each dimension of a result goes in the tensor that gathers it. That has the vectors' dimension
+  /// last.
   std::vector<int> places_of(const Node& result) const {
     std::vector<int> places(result.rank());
     const int inner = members_.at(&result).inner;
-    for (int d = 0; d < result.rank(); ++d) places[d] = d == inner ? result.rank() - 1 : inner != kNone && d > inner ? d - 1 : d;
+    for (int d = 0; d < result.rank(); ++d)
+      places[d] = d == inner ? result.rank() - 1 : inner != kNone && d > inner ? d - 1 : d;
     return places;
   }
 
@@ -221,7 +231,8 @@ class Band {
 
   void rewrite() {
     const Nodes results = handed_on(end_);
-    const Nodes band(nodes_.begin() + static_cast<ptrdiff_t>(first_), nodes_.begin() + static_cast<ptrdiff_t>(end_));
+    const Nodes band(nodes_.begin() + static_cast<ptrdiff_t>(first_),
+                     nodes_.begin() + static_cast<ptrdiff_t>(end_));
     const Body rest{.nodes = {nodes_.begin() + static_cast<ptrdiff_t>(end_), nodes_.end()}};
     nodes_.resize(end_);
     Nodes wholes;
@@ -240,9 +251,11 @@ class Band {
     });
     std::map<const Node*, Node*> replacements;
     for (size_t i = 0; i < results.size(); ++i)
-      replacements[results[i]] = b_.view(wholes[i], results[i]->shape, b_.picking_map(order_of(places_of(*results[i])), results[i]->rank()));
+      replacements[results[i]] = b_.view(
+          wholes[i], results[i]->shape, b_.picking_map(order_of(places_of(*results[i])), results[i]->rank()));
     walk(rest, [&](Node& node) {
-      for (Node*& operand : node.operands) operand = replacements.contains(operand) ? replacements[operand] : operand;
+      for (Node*& operand : node.operands)
+        operand = replacements.contains(operand) ? replacements[operand] : operand;
     });
     nodes_.insert(nodes_.end(), rest.nodes.begin(), rest.nodes.end());
     remove_dead_code(program_);
@@ -271,7 +284,8 @@ void run_in_slabs(Program& program) {
   const Nodes& nodes = program.main.nodes;
   for (size_t position = 0; position < nodes.size();) {
     const Node& node = *nodes[position];
-    const bool is_large = node.prim == Prim::Contract && std::ranges::all_of(node.shape, &Node::is_constant) && bytes_of(node) > kLarge;
+    const bool is_large = node.prim == Prim::Contract &&
+                          std::ranges::all_of(node.shape, &Node::is_constant) && bytes_of(node) > kLarge;
     position = is_large ? Band(program, position).run() : position + 1;
   }
 }

@@ -31,7 +31,8 @@ Attention plan_attention(Values& values, Packs& packs, const Node& attend) {
   if (const Chain* chain = values.stages.chain_of(attend)) {
     const Contraction product(values, *chain);
     const int panel = panel_for(machine, element, plan.keys.hint);
-    plan.scores = {product.sides[0].at, packs.pack(product.sides[1], plan.batch, plan.keys, product.terms, panel, attend),
+    plan.scores = {product.sides[0].at,
+                   packs.pack(product.sides[1], plan.batch, plan.keys, product.terms, panel, attend),
                    product.terms[0], panel, rows_for(machine, element, panel)};
   }
 
@@ -47,12 +48,14 @@ Attention plan_attention(Values& values, Packs& packs, const Node& attend) {
   plan.store = {layout.buffer, layout.offset_of(index)};
 
   const int lanes = machine.lanes_for(element);
-  plan.weight_lanes = std::clamp<int>(static_cast<int>(std::bit_floor<uint64_t>(plan.keys.hint / 2)), lanes, kChains * lanes);
+  plan.weight_lanes =
+      std::clamp<int>(static_cast<int>(std::bit_floor<uint64_t>(plan.keys.hint / 2)), lanes, kChains * lanes);
   // There is room past each row for a whole vector of padding.
   plan.weight_stride = plan.block_keys + 2 * lanes;
   MemoryPlan& memory = values.memory;
   plan.weights = memory.add_private(element, plan.block_rows * plan.weight_stride);
-  plan.sums = memory.add_private(element, plan.block_rows * divide_up(plan.columns.hint, plan.panel) * plan.panel);
+  plan.sums =
+      memory.add_private(element, plan.block_rows * divide_up(plan.columns.hint, plan.panel) * plan.panel);
   plan.statistics = memory.add_private(element, 3 * plan.block_rows);
   return plan;
 }

@@ -19,8 +19,9 @@ class Coalescer {
     Live outputs;
     walk(program.main, [&](const Node& node) {
       if (node.prim == Prim::Output) outputs.insert(node.id);
-      if (node.prim == Prim::Reshape && !merged_index(node.operands[0]->shape, node.shape, Index(node.operands[0]->rank())))
- row_major_.insert(node.id);
+      if (node.prim == Prim::Reshape &&
+          !merged_index(node.operands[0]->shape, node.shape, Index(node.operands[0]->rank())))
+        row_major_.insert(node.id);
     });
     live_before(program.main, outputs);
   }

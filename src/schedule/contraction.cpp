@@ -17,9 +17,11 @@ Dimension dimension_of(const primitives::Shape& shape, int d, int first_variable
 Contraction::Contraction(Values& values, const Chain& chain) : chain(chain), node(*chain.product) {
   const auto& [space, free_count, maps] = node.as<primitives::payload::Contraction>();
   const Index index = variable_index(space, variables::kSpace);
-  for (size_t i = 0; i < sides.size(); ++i) sides[i] = side_of(values, *node.operands[i], map_index(maps[i], index));
+  for (size_t i = 0; i < sides.size(); ++i)
+    sides[i] = side_of(values, *node.operands[i], map_index(maps[i], index));
   for (int d = 0; d < std::ssize(space); ++d) {
-    if (!space[d]->equals(1)) (d < free_count ? free : terms).push_back(dimension_of(space, d, variables::kSpace));
+    if (!space[d]->equals(1))
+      (d < free_count ? free : terms).push_back(dimension_of(space, d, variables::kSpace));
   }
 }
 
@@ -47,7 +49,8 @@ void sort_by_stride(const Values& values, Dimensions& dimensions, const Contract
 }
 
 Operand in_panels(Operand operand, const Dimension& columns, int panel) {
-  const Polynomial column = Polynomial::variable(variables::kPanel) * panel + Polynomial::variable(variables::kLane);
+  const Polynomial column =
+      Polynomial::variable(variables::kPanel) * panel + Polynomial::variable(variables::kLane);
   return {operand.buffer, operand.offset.with(columns.variable, column)};
 }
 

@@ -53,7 +53,8 @@ Loops spread_out(const Values& values, Loops loops, int lanes, const std::option
 
   // Where each element is a long sum, a single vector is worth a task.
   const int64_t chunk = values.hint(*cost) >= kVectorChunk ? std::max(lanes, kShortestChunk) : kVectorChunk;
-  const auto unit_of = [chunk, vector_variable = lanes > 1 ? vector.variable : 0](const Dimension& dimension) {
+  const auto unit_of = [chunk,
+                        vector_variable = lanes > 1 ? vector.variable : 0](const Dimension& dimension) {
     return dimension.variable == vector_variable ? chunk : 1;
   };
   const auto tasks_of = [&](const Dimension& dimension) {

@@ -21,7 +21,8 @@ class Finder {
     }
   }
 
-  /// It takes in users in the program's order. Whenever none is left waiting, the last one could be the stage.
+  /// It takes in users in the program's order. Whenever none is left waiting, the last one could be the
+  /// stage.
   Chain follow(const Node& product) {
     const auto& sum = product.as<primitives::payload::Contraction>();
     indices_ = {{&product, map_index(sum.maps[2], variable_index(sum.space, variables::kSpace))}};

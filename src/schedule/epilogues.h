@@ -9,8 +9,8 @@ namespace rushlight::schedule {
 /// A contraction, with the pointwise work and the permutations that alone use it.
 struct Chain {
   const Node* product = nullptr;
-  /// The one member that is used outside, and so is stored. That may be the product itself, or an Attend whose
-  /// scores it leads to.
+  /// The one member that is used outside, and so is stored. That may be the product itself, or an Attend
+  /// whose scores it leads to.
   const Node* stage = nullptr;
   /// The others.
   std::vector<const Node*> inside;

@@ -219,7 +219,8 @@ Run Group::plan_run(const Members& members, size_t depth) {
   }
   if (!run.fold && !kept.dimensions.empty() && cost.constant() <= kCostliestWidened &&
       std::ranges::any_of(members, [](const StageNest& nest) { return nest.survey.has_long_chain; })) {
-    for (const int most = lanes * kChains; lanes < most && fills(kept.dimensions.back(), 2 * lanes, 8);) lanes *= 2;
+    for (const int most = lanes * kChains; lanes < most && fills(kept.dimensions.back(), 2 * lanes, 8);)
+      lanes *= 2;
   }
   run.loops = spread_out(values_, kept, lanes, threaded_cost);
   return run;

@@ -28,16 +28,18 @@ std::map<int, Guest> find_guests(const primitives::Program& program, const Stage
   };
   std::map<int, Guest> guests;
   walk(program.main, [&](const Node& host) {
-    if ((host.prim != Prim::Concat && host.prim != Prim::Reshape && host.prim != Prim::Output) || stages.home(host) != Home::Memory ||
-        !(is_alone(host) || (is_output(host) && host.prim != Prim::Output)) || !std::ranges::all_of(host.shape, &Node::invariant) ||
-        count_hint(host.shape) <= kSmallestHost)
+    if ((host.prim != Prim::Concat && host.prim != Prim::Reshape && host.prim != Prim::Output) ||
+        stages.home(host) != Home::Memory ||
+        !(is_alone(host) || (is_output(host) && host.prim != Prim::Output)) ||
+        !std::ranges::all_of(host.shape, &Node::invariant) || count_hint(host.shape) <= kSmallestHost)
       return;
     for (size_t i = 0; i < host.operands.size(); ++i) {
       const Node& piece = *host.operands[i];
       const bool is_view = piece.prim == Prim::View && stages.home(piece) == Home::Inline;
       const Node& guest = is_view ? *piece.operands[0] : piece;
       if (stages.home(guest) != Home::Memory || guest.parent != host.parent || !is_alone(guest) ||
-          guest.is_single() || (guest.prim == Prim::Reshape && !place_in(guest, 0, Index(guest.operands[0]->rank()))))
+          guest.is_single() ||
+          (guest.prim == Prim::Reshape && !place_in(guest, 0, Index(guest.operands[0]->rank()))))
         continue;
       // An output's layout is fixed. Only a product can suit its loops to that.
       if (host.prim == Prim::Output && stages.chain_of(guest) == nullptr) continue;

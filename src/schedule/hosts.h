@@ -4,8 +4,8 @@
 
 namespace rushlight::schedule {
 
-/// A stage that is computed straight into its place in the buffer of a Concat, a Reshape or an Output, its *host*, which then
-/// has nothing to copy. That is how `cat`, padding and merging heads come free.
+/// A stage that is computed straight into its place in the buffer of a Concat, a Reshape or an Output, its
+/// *host*, which then has nothing to copy. That is how `cat`, padding and merging heads come free.
 struct Guest {
   const Node* host = nullptr;
   /// Which of the host's operands it is, or is permuted to.
@@ -18,8 +18,8 @@ struct Guest {
 std::map<int, Guest> find_guests(const primitives::Program& program, const Stages& stages,
                                  const std::vector<int>& leaders);
 
-/// Where the element at `index` of this operand goes in a Concat or a Reshape. Empty for a Reshape that does more
-/// than merge dimensions.
+/// Where the element at `index` of this operand goes in a Concat or a Reshape. Empty for a Reshape that does
+/// more than merge dimensions.
 std::optional<Index> place_in(const Node& host, size_t operand, Index index);
 
 /// The order of a host's dimensions in memory that keeps `order`, that of a guest's, outermost first.

@@ -46,7 +46,8 @@ Index variable_index(const primitives::Shape& shape, int first) {
   return index;
 }
 
-std::optional<Index> merged_index(const primitives::Shape& from, const primitives::Shape& to, const Index& index) {
+std::optional<Index> merged_index(const primitives::Shape& from, const primitives::Shape& to,
+                                  const Index& index) {
   Index merged(to.size());
   size_t next = from.size();
   for (size_t d = to.size(); d-- > 0;) {
@@ -55,7 +56,8 @@ std::optional<Index> merged_index(const primitives::Shape& from, const primitive
       merged[d] = merged[d] + covered * index[next];
     }
   }
-  const bool is_whole = std::ranges::all_of(std::span(from).first(next), [](Node* size) { return size->equals(1); });
+  const bool is_whole =
+      std::ranges::all_of(std::span(from).first(next), [](Node* size) { return size->equals(1); });
   return is_whole ? std::optional(merged) : std::nullopt;
 }
 
@@ -63,7 +65,8 @@ std::optional<Index> permuted_index(const Node& view, const Index& index) {
   if (view.prim != Prim::View) return std::nullopt;
   const primitives::Shape& source = view.operands[0]->shape;
   const auto is_long = [](const Node* size) { return !size->equals(1); };
-  if (std::ranges::count_if(source, is_long) != std::ranges::count_if(view.shape, is_long)) return std::nullopt;
+  if (std::ranges::count_if(source, is_long) != std::ranges::count_if(view.shape, is_long))
+    return std::nullopt;
   Index permuted(view.rank());
   std::vector<bool> is_taken(view.rank());
   for (size_t d = 0; d < source.size(); ++d) {

@@ -45,8 +45,10 @@ bool is_row_major(const primitives::Shape& shape, const primitives::Nodes& strid
 
 /// Each dimension's own variable, from `first` down, and 0 for one of size 1.
 Index variable_index(const primitives::Shape& shape, int first);
-/// The index in `to` of the element at `index` of `from`, if the one shape only merges dimensions of the other.
-std::optional<Index> merged_index(const primitives::Shape& from, const primitives::Shape& to, const Index& index);
+/// The index in `to` of the element at `index` of `from`, if the one shape only merges dimensions of the
+/// other.
+std::optional<Index> merged_index(const primitives::Shape& from, const primitives::Shape& to,
+                                  const Index& index);
 /// The index in a View of the element at `index` of its operand, if it only permutes that.
 std::optional<Index> permuted_index(const Node& view, const Index& index);
 Index with(Index index, int variable, const Polynomial& value);

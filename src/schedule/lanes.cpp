@@ -41,7 +41,8 @@ class Chooser {
     const Side& weight = contraction_.sides[1];
     const auto is_wide = [&](const Dimension& one) { return weight.has(one) && one.hint >= kFewestColumns; };
     // Whatever the rows, so that each frozen weight is packed in one way.
-    const bool takes_weight = packs_.is_frozen(weight, loops_) && std::ranges::any_of(contraction_.free, is_wide);
+    const bool takes_weight =
+        packs_.is_frozen(weight, loops_) && std::ranges::any_of(contraction_.free, is_wide);
     for (const Dimension& columns : contraction_.free) {
       for (size_t right = takes_weight ? 1 : 0; right < contraction_.sides.size(); ++right) {
         if (contraction_.sides[right].has(columns)) weigh_columns(columns, right, takes_weight);
@@ -96,7 +97,8 @@ class Chooser {
                               columns.hint * count_of(contraction_.terms).hint * info(element).bytes >
                                   values_.machine.second_cache_bytes / 2;
     if (!must_pack && !leaves_cache)
-      offer(cost + (is_strided ? products * width_ * kScalarMove / tile_rows : 0), {Lanes::AlongColumns, columns, right});
+      offer(cost + (is_strided ? products * width_ * kScalarMove / tile_rows : 0),
+            {Lanes::AlongColumns, columns, right});
     if (!must_pack && !leaves_cache && !is_strided) return;
     double packing = is_frozen ? 0 : elements * (is_strided ? kScalarMove : 4.0 / width_) + kSums * panel;
     if (packs_.is_hoisted(side, loops_, contraction_.node)) packing /= kTurns;
@@ -111,13 +113,16 @@ class Chooser {
     const auto term = std::ranges::find_if(contraction_.terms, is_dense);
     const bool is_long = term != contraction_.terms.end() && term->hint >= kShortestDotProduct;
     // Any free dimension will do for the columns, even one that neither side has.
-    const auto rank = [](const Dimension& one) { return std::pair(std::min(one.hint, kFewestColumns), -one.variable); };
+    const auto rank = [](const Dimension& one) {
+      return std::pair(std::min(one.hint, kFewestColumns), -one.variable);
+    };
     const Dimension& columns = *std::ranges::max_element(contraction_.free, {}, rank);
     const size_t side = right.has(columns) || !left.has(columns) ? 1 : 0;
     if (!is_long) return offer(kHuge, {Lanes::AlongColumns, columns, side});
     const double rows = work_ * width_ / count_in(contraction_.sides[side]);
     const double loads = std::max(1.1, 1 / std::min(rows, 3.0) + 0.25);
-    offer(work_ * idle_factor(term->hint) * loads + results_ * kSumAcross, {Lanes::AlongTerms, columns, side});
+    offer(work_ * idle_factor(term->hint) * loads + results_ * kSumAcross,
+          {Lanes::AlongTerms, columns, side});
   }
 
   static constexpr double kHuge = 1e300;
@@ -144,7 +149,8 @@ int panel_for(const Machine& machine, Element element, int64_t columns) {
   const int widest = lanes * machine.vector_registers / kSums;
   // The last panel is as wide as a power of two. Three quarters of a wide one are better had as two.
   const int64_t rest = columns % widest;
-  const bool wastes = widest > 2 * lanes && rest > widest / 2 && rest <= 3 * widest / 4 && columns < 8 * widest;
+  const bool wastes =
+      widest > 2 * lanes && rest > widest / 2 && rest <= 3 * widest / 4 && columns < 8 * widest;
   return static_cast<int>(std::min<uint64_t>(wastes ? widest / 2 : widest, std::bit_ceil<uint64_t>(columns)));
 }
 

@@ -16,7 +16,8 @@ struct LaneChoice {
 /// The cheapest, by a model of the multipliers, the loads and what has to be moved first.
 LaneChoice choose_lanes(Values& values, const Packs& packs, const Contraction& contraction);
 
-/// The columns in a panel. It does not depend on the rows, so that a frozen weight has one packing for all calls.
+/// The columns in a panel. It does not depend on the rows, so that a frozen weight has one packing for all
+/// calls.
 int panel_for(const Machine& machine, Element element, int64_t columns);
 /// The most rows that a tile of so many columns has registers for.
 int rows_for(const Machine& machine, Element element, int columns);

@@ -4,9 +4,7 @@
 
 #include "primitives/primitive.h"
 
-#include <cstdlib>
 namespace rushlight::schedule {
-inline int64_t knob(const char* name, int64_t otherwise) { const char* v = std::getenv(name); return v ? std::atoll(v) : otherwise; }  // KNOB
 
 /// All that a schedule knows of what will run it. A code generator describes its own machines.
 struct Machine {

@@ -45,7 +45,8 @@ int MemoryPlan::add_inside(int host, Polynomial offset) {
 int MemoryPlan::add_private(Element element, int64_t count) {
   constexpr int64_t kAlignment = 64;
   const int64_t bytes = count * info(element).bytes;
-  if (bytes <= kLargestOnStack) return add({.element = element, .place = Buffer::Place::PerTask, .count = count});
+  if (bytes <= kLargestOnStack)
+    return add({.element = element, .place = Buffer::Place::PerTask, .count = count});
   const int64_t offset = workspace_used_;
   workspace_used_ += divide_up(bytes, kAlignment) * kAlignment;
   schedule_.workspace_bytes = std::max(schedule_.workspace_bytes, workspace_used_);

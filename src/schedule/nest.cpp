@@ -114,7 +114,8 @@ std::vector<StageNest> nests_of(Values& values, const Node& stage) {
     case Prim::Output:
     case Prim::Scatter:
     case Prim::Update:
-      if (!values.share_buffer(stage, *first) && !values.is_lodged(stage, 0)) drafts.push_back({.value = first});
+      if (!values.share_buffer(stage, *first) && !values.is_lodged(stage, 0))
+        drafts.push_back({.value = first});
       if (stage.prim == Prim::Update) drafts.push_back({.value = stage.operands[1], .place = mapped});
       break;
     case Prim::Commit:

@@ -47,18 +47,20 @@ int Packs::frozen_buffer(const Side& side, const Pack& pack) {
     return axes;
   };
   const Element element = side.source->element;
-  const kernel::Packing packing = {info(element).bytes,        values_.hint(side.at.offset), axes_of(pack.outer),
-                                   axes_of({pack.columns})[0], axes_of(pack.terms),          pack.panel};
+  const kernel::Packing packing = {info(element).bytes, values_.hint(side.at.offset),
+                                   axes_of(pack.outer), axes_of({pack.columns})[0],
+                                   axes_of(pack.terms), pack.panel};
   const int input_word = side.source->as<primitives::payload::Input>().word;
   const auto [place, is_new] = frozen_buffers_.try_emplace({input_word, packing});
   if (!is_new) return place->second;
   const int word = schedule_.word_count++;
   schedule_.frozen_packs.push_back({input_word, packing, word});
-  return place->second = values_.memory.add({.element = element, .place = Buffer::Place::Argument, .word = word});
+  return place->second =
+             values_.memory.add({.element = element, .place = Buffer::Place::Argument, .word = word});
 }
 
-Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& columns, const Dimensions& terms,
-                    int panel, const Node& user) {
+Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& columns,
+                    const Dimensions& terms, int panel, const Node& user) {
   Pack pack{.from = in_panels(side.at, columns, panel), .columns = columns, .panel = panel};
   const auto has = [&](const Dimension& loop) { return side.has(loop); };
   std::ranges::copy_if(outer, std::back_inserter(pack.outer), has);
@@ -86,8 +88,7 @@ Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& 
   for (const Pack& earlier : hoists ? first_packs_ : std::vector<Pack>()) {
     if (earlier.from.buffer == pack.from.buffer && earlier.from.offset == pack.from.offset &&
         earlier.to.offset == pack.to.offset &&
-        std::ranges::equal(all_loops(earlier), loops, {}, &Dimension::extent, &Dimension::extent))
-    {
+        std::ranges::equal(all_loops(earlier), loops, {}, &Dimension::extent, &Dimension::extent)) {
       values_.memory.touch(earlier.to.buffer);
       return earlier.to;
     }

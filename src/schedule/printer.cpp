@@ -60,7 +60,8 @@ class Printer {
     const std::string count = "[" + spell(buffer.count) + "] ";
     if (buffer.place == Place::Argument) return " at word " + std::to_string(buffer.word);
     if (buffer.place == Place::Output) return " output";
-    if (buffer.place == Place::Inside) return " inside " + name_of_buffer(buffer.host) + " at " + spell(buffer.offset);
+    if (buffer.place == Place::Inside)
+      return " inside " + name_of_buffer(buffer.host) + " at " + spell(buffer.offset);
     if (buffer.place == Place::Workspace) return count + "per thread";
     if (buffer.place != Place::Arena)
       return count + (buffer.place == Place::Stack ? "on the stack" : "per task");
@@ -124,8 +125,9 @@ class Printer {
     return " tile=" + std::to_string(rows) + "x" + std::to_string(columns);
   }
   std::string head(const std::string& kind, const Node* node, const Epilogue& epilogue) const {
-    return kind + " " + names_.of(node) + (epilogue.stage != node ? " then " + names_.of(epilogue.stage) : "") +
-           " in " + name_of_buffer(epilogue.store.buffer);
+    return kind + " " + names_.of(node) +
+           (epilogue.stage != node ? " then " + names_.of(epilogue.stage) : "") + " in " +
+           name_of_buffer(epilogue.store.buffer);
   }
 
   void print(const Pack& pack) {
@@ -135,24 +137,26 @@ class Printer {
 
   void print(const Product& product) {
     line(head("product", product.node, product.epilogue) + " left=" + name_of_buffer(product.left.buffer) +
-         " right=" + name_of_buffer(product.right.buffer) + spell("batch", product.batch) + spell("rows", product.rows) +
-         spell("groups", product.groups) + spell("columns", {product.columns}) + spell("terms", product.terms) +
+         " right=" + name_of_buffer(product.right.buffer) + spell("batch", product.batch) +
+         spell("rows", product.rows) + spell("groups", product.groups) + spell("columns", {product.columns}) +
+         spell("terms", product.terms) +
          tile(product.tile_rows, int64_t{product.panel} * product.tile_panels) +
          (product.lanes == Product::Lanes::AlongColumns ? " lanes=columns" : " lanes=terms") +
-         setting("block", product.block_tiles) + setting("chunk", product.chunk) + setting("prefetch", product.prefetch) +
-         (product.threaded_cost ? " threads" : ""));
+         setting("block", product.block_tiles) + setting("chunk", product.chunk) +
+         setting("prefetch", product.prefetch) + (product.threaded_cost ? " threads" : ""));
   }
 
   void print(const Winograd& plan) {
-    line(head("winograd", plan.node, plan.epilogue) + spell("batch", plan.batch) + spell("image", {plan.height, plan.width}) +
-         spell("channels", {plan.channels}) + spell("columns", {plan.columns}) + tile(plan.tile_rows, plan.tile_columns) +
+    line(head("winograd", plan.node, plan.epilogue) + spell("batch", plan.batch) +
+         spell("image", {plan.height, plan.width}) + spell("channels", {plan.channels}) +
+         spell("columns", {plan.columns}) + tile(plan.tile_rows, plan.tile_columns) +
          setting("block", plan.block_patches) + setting("chunk", plan.chunk) +
          (plan.shares_filters ? " shares=filters" : " shares=patches"));
   }
 
   void print(const Attention& plan) {
-    line("attention " + names_.of(plan.node) + " in " + name_of_buffer(plan.store.buffer) + spell("batch", plan.batch) +
-         spell("rows", {plan.rows}) + spell("keys", {plan.keys}) +
+    line("attention " + names_.of(plan.node) + " in " + name_of_buffer(plan.store.buffer) +
+         spell("batch", plan.batch) + spell("rows", {plan.rows}) + spell("keys", {plan.keys}) +
          (plan.scores ? spell("terms", {plan.scores->depth}) : "") + tile(plan.block_rows, plan.block_keys));
   }
 

@@ -43,7 +43,10 @@ class Tiler {
         right_(contraction.sides[choice.right]),
         element_(contraction.node.element),
         width_(machine_.lanes_for(element_)),
-        product_{.node = &contraction.node, .columns = choice.columns, .terms = contraction.terms, .lanes = choice.lanes} {}
+        product_{.node = &contraction.node,
+                 .columns = choice.columns,
+                 .terms = contraction.terms,
+                 .lanes = choice.lanes} {}
 
   Product run() {
     sort_dimensions();
@@ -57,7 +60,8 @@ class Tiler {
     }
     const int panel = product_.panel;
     if (choice_.packs)
-      right_.at = packs_.pack(right_, product_.batch, product_.columns, product_.terms, panel, contraction_.node);
+      right_.at =
+          packs_.pack(right_, product_.batch, product_.columns, product_.terms, panel, contraction_.node);
     merge(product_.terms);
     block_for_caches();
     unroll();
@@ -70,24 +74,30 @@ class Tiler {
 
  private:
   bool is_depthwise() const { return product_.lanes == Lanes::AlongColumns && left_.has(product_.columns); }
-  int64_t stride_of(const Side& side, const Dimension& loop) const { return std::abs(values_.hint(side.stride(loop))); }
+  int64_t stride_of(const Side& side, const Dimension& loop) const {
+    return std::abs(values_.hint(side.stride(loop)));
+  }
   int64_t bytes(int64_t count) const { return count * info(element_).bytes; }
   /// Whether the rows of a tile meet the same elements at different turns of this loop.
   bool slides(const Dimension& term) const {
     if (product_.rows.empty() || !left_.has(term)) return false;
     const int64_t stride = stride_of(left_, product_.rows.back());
-    return stride < stride_of(left_, term) * term.hint && stride_of(left_, term) < stride * product_.rows.back().hint;
+    return stride < stride_of(left_, term) * term.hint &&
+           stride_of(left_, term) < stride * product_.rows.back().hint;
   }
 
   void sort_dimensions() {
     for (const Dimension& loop : contraction_.free) {
-      if (loop.variable != product_.columns.variable) (right_.has(loop) ? product_.batch : product_.rows).push_back(loop);
+      if (loop.variable != product_.columns.variable)
+        (right_.has(loop) ? product_.batch : product_.rows).push_back(loop);
     }
     sort_by_stride(values_, product_.rows, left_);
     Dimensions& terms = product_.terms;
     sort_by_stride(values_, terms, left_);
     if (product_.lanes == Lanes::AlongTerms) {
-      const auto is_dense = [&](const Dimension& term) { return left_.stride(term) == 1 && right_.stride(term) == 1; };
+      const auto is_dense = [&](const Dimension& term) {
+        return left_.stride(term) == 1 && right_.stride(term) == 1;
+      };
       const auto dense = std::ranges::find_if(terms, is_dense);
       std::rotate(dense, dense + 1, terms.end());
     } else if (!is_depthwise() && terms.size() > 1 && slides(terms.back())) {
@@ -105,8 +115,10 @@ class Tiler {
       const auto is_seamless = [&](const Polynomial& offset) {
         return offset.coefficient(outer.variable) == offset.coefficient(next.variable) * next.extent;
       };
-      if (!is_seamless(left_.at.offset) || !is_seamless(right_.at.offset) || !is_seamless(epilogue.store.offset) ||
-          !std::ranges::all_of(values_.survey(*epilogue.stage, epilogue.index, true).accesses, is_seamless, &Access::offset))
+      if (!is_seamless(left_.at.offset) || !is_seamless(right_.at.offset) ||
+          !is_seamless(epilogue.store.offset) ||
+          !std::ranges::all_of(values_.survey(*epilogue.stage, epilogue.index, true).accesses, is_seamless,
+                               &Access::offset))
         continue;
       for (Polynomial* offset : {&left_.at.offset, &right_.at.offset, &epilogue.store.offset})
         *offset = offset->without(outer.variable);
@@ -131,7 +143,8 @@ class Tiler {
   void tile_dot_products() {
     const int64_t columns = product_.columns.hint;
     const bool is_flat = product_.rows.empty();
-    product_.panel = static_cast<int>(std::min<uint64_t>(is_flat ? kSums : kColumnsOfDotTile, std::bit_ceil<uint64_t>(columns)));
+    product_.panel = static_cast<int>(
+        std::min<uint64_t>(is_flat ? kSums : kColumnsOfDotTile, std::bit_ceil<uint64_t>(columns)));
     tile_rows(3 * machine_.vector_registers / 4 / kColumnsOfDotTile, 1);
   }
 
@@ -150,7 +163,8 @@ class Tiler {
     // With few rows, a tile is wider instead.
     const int64_t more = std::bit_floor<uint64_t>(std::max<int64_t>(kSums / (rows * vectors), 1));
     if (!choice_.packs) {
-      product_.panel = static_cast<int>(std::min<uint64_t>(product_.panel * more, std::bit_ceil<uint64_t>(columns)));
+      product_.panel =
+          static_cast<int>(std::min<uint64_t>(product_.panel * more, std::bit_ceil<uint64_t>(columns)));
     } else if (product_.columns.extent.constant()) {
       product_.tile_panels = static_cast<int>(std::clamp<int64_t>(columns / product_.panel, 1, more));
     }
@@ -170,13 +184,16 @@ class Tiler {
     Dimensions outside;
     Dimensions inside;
     for (const Dimension& loop : product_.batch) {
-      const bool is_inside = !product_.rows.empty() && stride_of(left_, loop) < stride_of(left_, product_.rows.back());
+      const bool is_inside =
+          !product_.rows.empty() && stride_of(left_, loop) < stride_of(left_, product_.rows.back());
       (is_inside ? inside : outside).push_back(loop);
     }
     const int64_t right_bytes = bytes(terms.hint * product_.columns.hint * count_of(inside).hint);
-    const bool stays_near = right_bytes <= machine_.second_cache_bytes / 8 &&
-                            (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip);
-    Polynomial cost = (Polynomial(product_.tile_rows) + kRowsForReading) * (terms.exact + product_.epilogue.cost);
+    const bool stays_near =
+        right_bytes <= machine_.second_cache_bytes / 8 &&
+        (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip);
+    Polynomial cost =
+        (Polynomial(product_.tile_rows) + kRowsForReading) * (terms.exact + product_.epilogue.cost);
     int64_t longest = kLongestChunk * (product_.lanes == Lanes::AlongTerms ? width_ : 1);
     if (stays_near || is_depthwise()) {
       product_.batch = outside;
@@ -189,7 +206,8 @@ class Tiler {
       int64_t row = 1;
       for (const Dimension& term : product_.terms) row *= slides(term) ? 1 : term.hint;
       const int64_t fit = machine_.second_cache_bytes / 4 / bytes(row * product_.tile_rows);
-      product_.block_tiles = even_piece(tiles, std::clamp<int64_t>(fit, kFewestTilesInBlock, kMostTilesInBlock));
+      product_.block_tiles =
+          even_piece(tiles, std::clamp<int64_t>(fit, kFewestTilesInBlock, kMostTilesInBlock));
       cost = cost * strip * product_.block_tiles;
     }
     const Dimension& first = product_.terms.front();
@@ -200,10 +218,13 @@ class Tiler {
       const int64_t unit = product_.terms.size() > 1 ? 1 : 4 * width_;
       product_.chunk = divide_up(even_piece(first.hint, turns), unit) * unit;
     }
-    if (choice_.packs && packs_.is_frozen(contraction_.sides[choice_.right], all_loops()) && product_.block_tiles > 0 &&
-        product_.tile_panels == 1 && tiles * product_.tile_rows <= kMostRowsToPrefetch && tiles > 1)
-      product_.prefetch = strip * (product_.chunk > 0 ? terms.hint / first.hint * product_.chunk : terms.hint);
-    if (values_.may_thread(count_of(contraction_.free).exact * (terms.exact + product_.epilogue.cost) * (tiles > 1 ? 1 : 1 + kRowsForReading)))
+    if (choice_.packs && packs_.is_frozen(contraction_.sides[choice_.right], all_loops()) &&
+        product_.block_tiles > 0 && product_.tile_panels == 1 &&
+        tiles * product_.tile_rows <= kMostRowsToPrefetch && tiles > 1)
+      product_.prefetch =
+          strip * (product_.chunk > 0 ? terms.hint / first.hint * product_.chunk : terms.hint);
+    if (values_.may_thread(count_of(contraction_.free).exact * (terms.exact + product_.epilogue.cost) *
+                           (tiles > 1 ? 1 : 1 + kRowsForReading)))
       product_.threaded_cost = cost;
   }
 
@@ -215,7 +236,8 @@ class Tiler {
 
   void unroll() {
     const Dimension& last = product_.terms.back();
-    if (product_.lanes == Lanes::AlongTerms || !last.extent.constant() || count_of(all_loops()).hint < kLeastUnrolledWork)
+    if (product_.lanes == Lanes::AlongTerms || !last.extent.constant() ||
+        count_of(all_loops()).hint < kLeastUnrolledWork)
       return;
     if (is_depthwise()) {
       const bool is_chunked = product_.chunk > 0 && product_.terms.size() == 1;
@@ -223,19 +245,23 @@ class Tiler {
     } else if (!slides(last)) {
       const int most = machine_.vector_registers > 2 * kSums ? 2 : 4;
       for (int turns = 2; turns <= most; ++turns) {
-        if (last.hint % turns == 0 && (product_.terms.size() > 1 || product_.chunk % turns == 0)) product_.unroll = turns;
+        if (last.hint % turns == 0 && (product_.terms.size() > 1 || product_.chunk % turns == 0))
+          product_.unroll = turns;
       }
     }
   }
 
-  /// A transposed left operand has a cache line for each term, of which a tile uses little, and those lines push each
-  /// other out of the cache.
+  /// A transposed left operand has a cache line for each term, of which a tile uses little, and those lines
+  /// push each other out of the cache.
   void pack_far_terms() {
-    if (product_.lanes != Lanes::AlongColumns || is_depthwise() || product_.rows.empty() || product_.terms.size() > 1) return;
+    if (product_.lanes != Lanes::AlongColumns || is_depthwise() || product_.rows.empty() ||
+        product_.terms.size() > 1)
+      return;
     const Dimension& line = product_.rows.back();
     const Dimension& term = product_.terms[0];
-    if (left_.stride(line) != 1 || line.hint < kRowPanel || product_.tile_rows > kSums || product_.columns.hint < kColumnsToRepay ||
-        bytes(stride_of(left_, term)) < kFarBytes || bytes(stride_of(left_, term) * term.hint) < machine_.second_cache_bytes / 2)
+    if (left_.stride(line) != 1 || line.hint < kRowPanel || product_.tile_rows > kSums ||
+        product_.columns.hint < kColumnsToRepay || bytes(stride_of(left_, term)) < kFarBytes ||
+        bytes(stride_of(left_, term) * term.hint) < machine_.second_cache_bytes / 2)
       return;
     Dimensions outer = product_.batch;
     outer.insert(outer.end(), product_.groups.begin(), product_.groups.end());
@@ -249,9 +275,11 @@ class Tiler {
   void place_sums() {
     const int64_t vectors = int64_t{product_.tile_rows} * product_.tile_panels;
     const bool are_rows_exact = product_.tile_rows == 1 || product_.rows.back().extent.constant();
-    const bool is_exact = are_rows_exact && (!product_.spans_lines || count_of(product_.rows).exact.constant());
+    const bool is_exact =
+        are_rows_exact && (!product_.spans_lines || count_of(product_.rows).exact.constant());
     const bool is_dense = product_.epilogue.store.offset.coefficient(product_.columns.variable) == 1;
-    if (product_.chunk == 0 && product_.lanes == Lanes::AlongColumns && is_exact && (is_dense || vectors == 1) &&
+    if (product_.chunk == 0 && product_.lanes == Lanes::AlongColumns && is_exact &&
+        (is_dense || vectors == 1) &&
         (vectors == 1 || vectors * product_.epilogue.cost <= kCostliestInlineEpilogue))
       return;
     const int64_t tiles = product_.chunk > 0 ? std::max<int64_t>(product_.block_tiles, 1) : 1;

@@ -186,8 +186,8 @@ struct Epilogue {
   int64_t cost = 0;
 };
 
-/// A contraction, as a matrix product (GEMM) in tiles that stay in registers. The columns are one free dimension
-/// of the right operand's, and the rows are all those that it lacks.
+/// A contraction, as a matrix product (GEMM) in tiles that stay in registers. The columns are one free
+/// dimension of the right operand's, and the rows are all those that it lacks.
 struct Product {
   enum class Lanes : uint8_t {
     /// Each term multiplies a vector of columns by a scalar from each row. Where the left operand has the
@@ -234,8 +234,8 @@ struct Product {
   std::optional<Polynomial> threaded_cost;
 };
 
-/// A 3x3 convolution by Winograd's F(4x4, 3x3). Patches of 6x6 pixels and the filters are each transformed to 36
-/// planes, which are multiplied as matrices, and transformed back.
+/// A 3x3 convolution by Winograd's F(4x4, 3x3). Patches of 6x6 pixels and the filters are each transformed to
+/// 36 planes, which are multiplied as matrices, and transformed back.
 struct Winograd {
   static constexpr int kOutputs = 4;
   static constexpr int kInputs = 6;

@@ -49,7 +49,8 @@ std::optional<Winograd> recognise(Values& values, const Contraction& contraction
 
 /// The largest divisor of the channels up to `most` that is whole vectors, or else them all.
 int64_t chunk_of(int64_t channels, int64_t most, int lanes) {
-  for (int64_t chunk = std::min(channels, most) / lanes * lanes; 2 * chunk >= std::min(channels, most); chunk -= lanes) {
+  for (int64_t chunk = std::min(channels, most) / lanes * lanes; 2 * chunk >= std::min(channels, most);
+       chunk -= lanes) {
     if (channels % chunk == 0) return chunk;
   }
   return channels;
@@ -69,8 +70,8 @@ std::optional<Winograd> plan_winograd(Values& values, Packs& packs, const Contra
   const int64_t channels = plan.channels.hint;
   const int64_t columns = plan.columns.hint;
   const int64_t images = count_of(plan.batch).hint;
-  const int64_t patches =
-      images * divide_up(plan.height.hint, Winograd::kOutputs) * divide_up(plan.width.hint, Winograd::kOutputs);
+  const int64_t patches = images * divide_up(plan.height.hint, Winograd::kOutputs) *
+                          divide_up(plan.width.hint, Winograd::kOutputs);
   const int64_t direct = images * plan.height.hint * plan.width.hint * 9 * channels * columns;
   // Only a fixed number of patches can be shared. Shared filters that leave the caches cost far more.
   const bool is_fixed = count_of(contraction.free).exact.constant().has_value();
@@ -86,7 +87,8 @@ std::optional<Winograd> plan_winograd(Values& values, Packs& packs, const Contra
   plan.shares_filters = !is_fixed || patches > std::max(columns, kMostSharedPatches);
   if (plan.shares_filters) {
     // A block's planes stay in the second cache, and each plane of the filters serves all its patches.
-    const int64_t fit = machine.second_cache_bytes / 2 / (Winograd::kPlanes * channels * info(kElement).bytes);
+    const int64_t fit =
+        machine.second_cache_bytes / 2 / (Winograd::kPlanes * channels * info(kElement).bytes);
     plan.block_patches = even_piece(patches, fit >= 2 * kBlockPatches ? 2 * kBlockPatches : kBlockPatches);
   } else {
     plan.block_patches = even_piece(patches, kMostSharedPatches);
@@ -110,14 +112,17 @@ std::optional<Winograd> plan_winograd(Values& values, Packs& packs, const Contra
   };
   const int64_t chunks = channels / plan.chunk;
   if (plan.shares_filters) {
-    plan.filter_planes = planes(plan.chunk * plan.tile_columns, divide_up(columns, plan.tile_columns) * chunks, true);
+    plan.filter_planes =
+        planes(plan.chunk * plan.tile_columns, divide_up(columns, plan.tile_columns) * chunks, true);
     plan.patch_planes = planes(plan.block_patches * plan.chunk, chunks, false);
   } else {
     plan.filter_planes = planes(plan.chunk * plan.tile_columns, 1, false);
-    plan.patch_planes = planes(plan.block_patches * plan.chunk, divide_up(patches, plan.block_patches) * chunks, true);
+    plan.patch_planes =
+        planes(plan.block_patches * plan.chunk, divide_up(patches, plan.block_patches) * chunks, true);
   }
   plan.sum_planes = planes(plan.block_patches * plan.tile_columns, 1, false);
-  plan.halfway = memory.add_private(kElement, Winograd::kPlanes * std::max<int64_t>(plan.chunk, plan.tile_columns));
+  plan.halfway =
+      memory.add_private(kElement, Winograd::kPlanes * std::max<int64_t>(plan.chunk, plan.tile_columns));
   plan.flag = memory.add_temporary(Element::Int64, 1, 1);
   memory.touch(plan.flag);
   return plan;

@@ -20,7 +20,8 @@ void give_back_pages(void* memory, size_t bytes) {
 
 void Weight::adopt(const at::Tensor& tensor) {
   c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  if (!tensor.is_cpu() || !tensor.has_storage() || tensor.layout() != at::kStrided || impl.get_backend_meta() != nullptr ||
+  if (!tensor.is_cpu() || !tensor.has_storage() || tensor.layout() != at::kStrided ||
+      impl.get_backend_meta() != nullptr ||
       (tensor.scalar_type() != at::kFloat && tensor.scalar_type() != at::kDouble))
     return;
   const c10::Storage& storage = tensor.storage();

@@ -19,7 +19,8 @@ class Weight final : public c10::BackendMeta {
   /// Writes the elements to this address.
   using Refill = std::function<void(void*)>;
 
-  explicit Weight(c10::Storage storage) : storage_(std::move(storage)), bytes_(storage_.nbytes()), own_(storage_.data()) {}
+  explicit Weight(c10::Storage storage)
+      : storage_(std::move(storage)), bytes_(storage_.nbytes()), own_(storage_.data()) {}
 
   /// Makes it a handle, if it is large and has its storage to itself. No other thread may have it yet.
   static void adopt(const at::Tensor& tensor);
@@ -37,12 +38,15 @@ class Weight final : public c10::BackendMeta {
 
   /// From now on the memory may be given back.
   void set_refill(Refill refill);
-  bool is_releasable() const { return is_releasable_.load(std::memory_order_relaxed) && storage_.use_count() == kOwners; }
+  bool is_releasable() const {
+    return is_releasable_.load(std::memory_order_relaxed) && storage_.use_count() == kOwners;
+  }
   /// Does nothing unless it is releasable.
   void release();
 
   /// A view of the handle is no handle.
-  c10::intrusive_ptr<c10::BackendMeta> clone(const c10::intrusive_ptr<c10::BackendMeta>& /*self*/) const override {
+  c10::intrusive_ptr<c10::BackendMeta> clone(
+      const c10::intrusive_ptr<c10::BackendMeta>& /*self*/) const override {
     return nullptr;
   }
 
@@ -72,7 +76,8 @@ inline at::Tensor readable(const at::Tensor& tensor) {
 }
 
 inline Value readable(const Value& value) {
-  const bool is_handle = value.is(Kind::Tensor) && Weight::of(*value.as_tensor().unsafeGetTensorImpl()) != nullptr;
+  const bool is_handle =
+      value.is(Kind::Tensor) && Weight::of(*value.as_tensor().unsafeGetTensorImpl()) != nullptr;
   return is_handle ? Value::of_tensor(readable(value.as_tensor())) : value;
 }
 

@@ -9,7 +9,7 @@ import torch
 import rushlight
 from archive.version_1.originals import ORIGINALS
 from files import metadata
-from machine_code import assert_same
+from machine_code import assert_same, assert_wholly_native
 
 KEPT = Path(__file__).with_name("version_1")
 
@@ -37,3 +37,13 @@ def test_version_1_keeps_its_state_and_assumptions():
     assert "opaque::LayerNorm" in str(rushlight.load(KEPT / "opaque.rush").inlined_graph)
     with pytest.raises(RuntimeError, match="assumption"):
         rushlight.load(KEPT / "traced.rush")(torch.ones(3))
+
+
+@torch.no_grad()
+def test_packed_convolutions_become_machine_code(monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_NATIVE", "always")
+    loaded = rushlight.load(KEPT / "frozen.rush")
+    assert b"rushlight::may_relayout" in (KEPT / "frozen.rush").read_bytes()
+    _, calls = next(original for original in ORIGINALS if original.__name__ == "frozen")()
+    loaded(*calls[0])
+    assert_wholly_native(loaded, 1)

@@ -1,5 +1,6 @@
-// `host MODEL SIZE...` runs a model on one input until it is steady. It prints how many blocks some calls then allocate,
-// how many as many new tensors take, and by how many bytes loading and running raised the resident memory.
+// `host MODEL SIZE...` runs a model on one input until it is steady. It prints how many blocks some calls
+// then allocate, how many as many new tensors take, and by how many bytes loading and running raised the
+// resident memory.
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/ones.h>
@@ -32,19 +33,23 @@ int64_t resident_bytes() {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
 extern "C" {
 void* __libc_malloc(size_t);
 void* __libc_memalign(size_t, size_t);
 
 void* malloc(size_t size) noexcept { return ++blocks, __libc_malloc(size); }
-void* aligned_alloc(size_t alignment, size_t size) noexcept { return ++blocks, __libc_memalign(alignment, size); }
+void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  return ++blocks, __libc_memalign(alignment, size);
+}
 int posix_memalign(void** memory, size_t alignment, size_t size) noexcept {
   *memory = aligned_alloc(alignment, size);
   return *memory != nullptr ? 0 : ENOMEM;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
 
 int main(int argc, char** argv) {
   constexpr int kCalls = 32;

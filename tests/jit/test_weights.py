@@ -77,7 +77,9 @@ def test_in_the_background_no_call_lowers_or_packs():
     torch.testing.assert_close(frozen(x), module(x))
     while is_compiling(frozen):
         time.sleep(0.01)
-    assert [(kernel.runs, kernel.packed_weights) for kernel in kernels(frozen)] == [(0, 12)], rushlight.explain(frozen)
+    assert [(kernel.runs, kernel.packed_weights) for kernel in kernels(frozen)] == [(0, 12)], (
+        rushlight.explain(frozen)
+    )
     torch.testing.assert_close(frozen(x), module(x))
     assert kernel_runs(frozen) == 1
 

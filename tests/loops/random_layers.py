@@ -38,16 +38,29 @@ class Joined(nn.Module):
 
 def convolution(draw, rank, channels):
     def each(*choices):
-        return tuple(draw.choice(choices) for _ in range(rank)) if draw.random() < 0.3 else draw.choice(choices)
+        return (
+            tuple(draw.choice(choices) for _ in range(rank)) if draw.random() < 0.3 else draw.choice(choices)
+        )
 
     groups = draw.choice([1, 1, 1, channels, *(g for g in (2, 3, 4) if channels % g == 0)])
-    outputs = groups * draw.choice([1, 1, 2] if groups == channels > 1 else CHANNELS[: 15 if groups == 1 else 9])
-    options = {"stride": each(1, 1, 2, 3), "dilation": each(1, 1, 1, 2), "padding": each(0, 1, 2), "groups": groups}
+    outputs = groups * draw.choice(
+        [1, 1, 2] if groups == channels > 1 else CHANNELS[: 15 if groups == 1 else 9]
+    )
+    options = {
+        "stride": each(1, 1, 2, 3),
+        "dilation": each(1, 1, 1, 2),
+        "padding": each(0, 1, 2),
+        "groups": groups,
+    }
     kind = f"Conv{rank}d"
     if draw.random() < 0.25:
         kind, options["output_padding"] = f"ConvTranspose{rank}d", each(0, 0, 0, 1)
     elif draw.random() < 0.2:
-        options |= {"stride": 1, "padding": "same", "padding_mode": draw.choice(["zeros", "reflect", "replicate"])}
+        options |= {
+            "stride": 1,
+            "padding": "same",
+            "padding_mode": draw.choice(["zeros", "reflect", "replicate"]),
+        }
     return getattr(nn, kind)(channels, outputs, each(1, 2, 3, 3, 5), bias=draw.random() < 0.7, **options)
 
 
@@ -64,16 +77,24 @@ def pooling(draw, rank, channels):
     if kind == "AdaptiveAvg":
         return getattr(nn, f"AdaptiveAvgPool{rank}d")(draw.choice([1, 1, 2, 3, 7]))
     window = draw.choice([1, 2, 3, 3, 5, 11])
-    options = {"dilation": draw.choice([1, 1, 2])} if kind == "Max" else {"count_include_pad": draw.random() < 0.5}
+    options = (
+        {"dilation": draw.choice([1, 1, 2])} if kind == "Max" else {"count_include_pad": draw.random() < 0.5}
+    )
     return getattr(nn, f"{kind}Pool{rank}d")(
         window, draw.choice([1, 2, 3]), draw.randint(0, window // 2), ceil_mode=draw.random() < 0.4, **options
     )
 
 
 def resizing(draw, rank, channels):
-    mode = draw.choice(["nearest", ["linear", "bilinear", "trilinear"][rank - 1], "bicubic" if rank == 2 else "nearest"])
-    options = draw.choice([{"scale_factor": draw.choice([0.5, 1.5, 2.0, 3.0])}, {"size": draw.randint(1, 20)}])
-    return Apply(F.interpolate, mode=mode, align_corners=None if mode == "nearest" else draw.random() < 0.5, **options)
+    mode = draw.choice(
+        ["nearest", ["linear", "bilinear", "trilinear"][rank - 1], "bicubic" if rank == 2 else "nearest"]
+    )
+    options = draw.choice(
+        [{"scale_factor": draw.choice([0.5, 1.5, 2.0, 3.0])}, {"size": draw.randint(1, 20)}]
+    )
+    return Apply(
+        F.interpolate, mode=mode, align_corners=None if mode == "nearest" else draw.random() < 0.5, **options
+    )
 
 
 def rearranging(draw, rank, channels):
@@ -94,14 +115,20 @@ def image_case(draw, dtype):
     rank = draw.choice([1, 2, 2, 2, 3])
     sides = [draw.choice([[1, 5, 33, 200], [1, 4, 7, 14, 19, 30], [1, 4, 7]][rank - 1]) for _ in range(rank)]
     shape = (draw.choice([1, 1, 2, 3]), draw.choice(CHANNELS))
-    examples = [torch.randn(*shape, *(side + more * (side > 1) for side in sides), dtype=dtype) for more in (0, 3)]
+    examples = [
+        torch.randn(*shape, *(side + more * (side > 1) for side in sides), dtype=dtype) for more in (0, 3)
+    ]
     if rank == 2 and dtype == torch.float32 and draw.random() < 0.3:
         examples = [x.contiguous(memory_format=torch.channels_last) for x in examples]
     layers, wanted, now = [], draw.randint(1, 4), examples
     while len(layers) < wanted:
         try:
-            make = draw.choice([convolution, convolution, convolution, joined, pooling, resizing, rearranging, norm])
-            layer = nn.Sequential(make(draw, rank, now[0].shape[1]), draw.choice(ACTIVATIONS)()).to(dtype).eval()
+            make = draw.choice(
+                [convolution, convolution, convolution, joined, pooling, resizing, rearranging, norm]
+            )
+            layer = (
+                nn.Sequential(make(draw, rank, now[0].shape[1]), draw.choice(ACTIVATIONS)()).to(dtype).eval()
+            )
             made = [layer(x) for x in now]
         except (RuntimeError, ValueError):
             continue
@@ -130,28 +157,52 @@ def attention_case(draw, dtype):
             "keys": lambda: torch.rand(*batch, 1, 1, keys) < 0.7,  # noqa: B023
         }
         calls.append(
-            (part(heads * group, queries, depth), part(heads, keys, depth), part(heads, keys, width), masks.get(mask, lambda: None)())
+            (
+                part(heads * group, queries, depth),
+                part(heads, keys, depth),
+                part(heads, keys, width),
+                masks.get(mask, lambda: None)(),
+            )
         )
 
     def program(q, k, v, given):
-        return F.scaled_dot_product_attention(q, k, v, given, is_causal=mask == "causal", enable_gqa=group > 1)
+        return F.scaled_dot_product_attention(
+            q, k, v, given, is_causal=mask == "causal", enable_gqa=group > 1
+        )
 
     return program, calls
 
 
 def sequence_case(draw, dtype):
     width = draw.choice(CHANNELS)
-    options = {"bias": draw.random() < 0.8, "batch_first": draw.random() < 0.5, "bidirectional": draw.random() < 0.5}
-    layer = draw.choice([nn.LSTM, nn.GRU, nn.RNN])(width, draw.choice(CHANNELS), draw.choice([1, 2]), **options)
-    calls = [(torch.randn(draw.choice([1, 2, 9]), draw.choice([1, 3, 14]), width, dtype=dtype),) for _ in range(2)]
+    options = {
+        "bias": draw.random() < 0.8,
+        "batch_first": draw.random() < 0.5,
+        "bidirectional": draw.random() < 0.5,
+    }
+    layer = draw.choice([nn.LSTM, nn.GRU, nn.RNN])(
+        width, draw.choice(CHANNELS), draw.choice([1, 2]), **options
+    )
+    calls = [
+        (torch.randn(draw.choice([1, 2, 9]), draw.choice([1, 3, 14]), width, dtype=dtype),) for _ in range(2)
+    ]
     return layer.to(dtype), calls
 
 
 def linear_case(draw, dtype):
     widths = [draw.choice([*CHANNELS, 300, 1100, 2500]) for _ in range(3)]
-    layers = [nn.Linear(*widths[:2]), draw.choice(ACTIVATIONS)(), nn.Linear(*widths[1:], bias=draw.random() < 0.5)]
-    calls = [(torch.randn(draw.choice([1, 3]), draw.choice([1, 2, 7, 50, 130]), widths[0], dtype=dtype),) for _ in range(2)]
-    return nn.Sequential(*layers).to(dtype), [(x.transpose(0, 1),) if draw.random() < 0.3 else (x,) for (x,) in calls]
+    layers = [
+        nn.Linear(*widths[:2]),
+        draw.choice(ACTIVATIONS)(),
+        nn.Linear(*widths[1:], bias=draw.random() < 0.5),
+    ]
+    calls = [
+        (torch.randn(draw.choice([1, 3]), draw.choice([1, 2, 7, 50, 130]), widths[0], dtype=dtype),)
+        for _ in range(2)
+    ]
+    return nn.Sequential(*layers).to(dtype), [
+        (x.transpose(0, 1),) if draw.random() < 0.3 else (x,) for (x,) in calls
+    ]
 
 
 @torch.no_grad()
@@ -161,7 +212,9 @@ def check_seed(seed):
     torch.manual_seed(seed)
     dtype = draw.choice([torch.float32] * 4 + [torch.float64])
     with warnings.catch_warnings(action="ignore"):
-        program, calls = draw.choice([image_case] * 6 + [attention_case, sequence_case, linear_case])(draw, dtype)
+        program, calls = draw.choice([image_case] * 6 + [attention_case, sequence_case, linear_case])(
+            draw, dtype
+        )
         is_module = isinstance(program, nn.Module)
         compiled = script(
             program.eval() if is_module else program,
@@ -174,7 +227,9 @@ def check_seed(seed):
             got, want = tensors_in(compiled(*call)), tensors_in(program(*call))
             for ours, eager in zip(got, want, strict=True):
                 bound = (3e-5 if dtype == torch.float32 else 1e-12) * max(1.0, float(eager.abs().max()))
-                torch.testing.assert_close(ours, eager, rtol=0, atol=bound, msg=lambda text: f"{program}\n{text}")
+                torch.testing.assert_close(
+                    ours, eager, rtol=0, atol=bound, msg=lambda text: f"{program}\n{text}"
+                )
             assert layout(got)[0] == layout(want)[0], f"{program}: {layout(got)[0]} for {layout(want)[0]}"
     return reasons(compiled)
 

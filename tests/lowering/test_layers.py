@@ -81,7 +81,9 @@ def test_extreme_values_give_what_eager_gives():
 
 def test_norms_with_no_epsilon_give_zeros_for_a_constant():
     def program(x):
-        return torch.batch_norm(x + 1, None, None, None, None, True, 0.1, 0.0, False), F.instance_norm(x, eps=0)
+        return torch.batch_norm(x + 1, None, None, None, None, True, 0.1, 0.0, False), F.instance_norm(
+            x, eps=0
+        )
 
     x = torch.ones(4, 3, 2)
     compare(script(program, (x,)), program, (x,), repeats=1)

@@ -124,7 +124,8 @@ def test_the_pieces_of_a_cat_are_written_where_they_belong():
 def test_winograd_is_for_many_channels():
     lines = convolution("a", "x", "v") + convolution("y", "a", "w", 1)
     few, many = (
-        plan(lines, x="float32[1,3,28,28]", v=f"float32[{n},3,2,2]", w=f"float32[{n},{n},3,3]") for n in (8, 64)
+        plan(lines, x="float32[1,3,28,28]", v=f"float32[{n},3,2,2]", w=f"float32[{n},{n},3,3]")
+        for n in (8, 64)
     )
     assert (len(lines_of(few, "winograd")), len(lines_of(many, "winograd"))) == (0, 1)
 

@@ -228,7 +228,9 @@ def write_section(name, title, summary, results):
     reasons = collections.defaultdict(list)
     for entry, (outcome, reason) in results.items():
         if reason and outcome != "skipped":
-            reasons[outcome.replace("pass", "pass, partly interpreted"), reason.replace("|", "\\|")].append(f"`{entry}`")
+            reasons[outcome.replace("pass", "pass, partly interpreted"), reason.replace("|", "\\|")].append(
+                f"`{entry}`"
+            )
     rows = [
         f"| {', '.join(names)} | {outcome} | {reason} |\n"
         for (outcome, reason), names in sorted(reasons.items())

@@ -230,7 +230,9 @@ class LoadedModule(Compiled, LoadedSubmodule):
         """The frozen weights, or else the other state that is no attribute, by the names that they had."""
         names, constants = self._rushlight_code.program.slot_names, set(self._rushlight_code.constant_slots)
         return [
-            (names[slot], one) for slot, one in self._readable_slots().items() if (slot in constants) == frozen
+            (names[slot], one)
+            for slot, one in self._readable_slots().items()
+            if (slot in constants) == frozen
         ]
 
     def _entry(self, name: str) -> _core.Entry:

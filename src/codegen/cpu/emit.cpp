@@ -144,7 +144,8 @@ class Emitter {
   Value* base_of(int64_t index) {
     const loops::Buffer& buffer = routine_.buffers[index];
     if (buffer.place == Place::Address) return ir_.CreateIntToPtr(get(buffer.address), ir_.getPtrTy());
-    if (buffer.place == Place::Workspace) return ir_.CreateConstGEP1_64(ir_.getInt8Ty(), workspace(), buffer.offset);
+    if (buffer.place == Place::Workspace)
+      return ir_.CreateConstGEP1_64(ir_.getInt8Ty(), workspace(), buffer.offset);
     if (buffer.place != Place::PerTask) return capture(own_memory_[index]);
     Value*& own = function_.buffers[index];
     if (own == nullptr) own = allocate(buffer);
@@ -169,7 +170,8 @@ class Emitter {
       case Opcode::Yield:
         return exchange(instruction);
       case Opcode::Apply: {
-        if (const std::optional<Id> exponent = exponent_in_sigmoid(instruction)) return one_plus_exp(ir_, get(*exponent, lanes));
+        if (const std::optional<Id> exponent = exponent_in_sigmoid(instruction))
+          return one_plus_exp(ir_, get(*exponent, lanes));
         std::vector<Value*> inputs;
         for (Id operand : operands) inputs.push_back(get(operand, lanes));
         return pointwise_.apply(instruction.prim, routine_.instructions[operands.back()].element,
@@ -183,7 +185,8 @@ class Emitter {
       case Opcode::Store:
         return access(instruction);
       case Opcode::Prefetch:
-        return prefetch(ir_, routine_.buffers[instruction.word].element, base_of(instruction.word), get(operands[0]));
+        return prefetch(ir_, routine_.buffers[instruction.word].element, base_of(instruction.word),
+                        get(operands[0]));
       case Opcode::Address:
         return ir_.CreatePtrToInt(base_of(instruction.word), ir_.getInt64Ty());
       case Opcode::Declare: {
@@ -453,8 +456,9 @@ class Emitter {
     BasicBlock* here = ir_.GetInsertBlock();
     Function kernel = std::move(function_);
     llvm::Type* word = ir_.getInt64Ty();
-    begin_function(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word, ir_.getPtrTy()}, false),
-                   llvm::Function::InternalLinkage, "task");
+    begin_function(
+        llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word, ir_.getPtrTy()}, false),
+        llvm::Function::InternalLinkage, "task");
     function_.is_task = true;
     emit_body(instruction.body);
     ir_.CreateRetVoid();

@@ -37,7 +37,8 @@ constexpr double kLogErfc[] = {-0.000341962343, -1.12708892,    -0.638142486, -0
 // Minimax fits, lowest power first: (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, and erf(x) / x as a ratio of
 // polynomials in x^2, up to where erf rounds to 1.
 constexpr double kExpOfFloat[] = {0.49999994, 0.166665211, 0.041668389, 0.0083687352, 0.00138145592};
-constexpr double kErfAbove[] = {1.12837911, 0.189668238, 0.052668184, 0.00373838912, 0.000285059941, 2.06641562e-06};
+constexpr double kErfAbove[] = {1.12837911,    0.189668238,    0.052668184,
+                                0.00373838912, 0.000285059941, 2.06641562e-06};
 constexpr double kErfBelow[] = {1, 0.501421869, 0.113819465, 0.014914359, 0.00115738111, 3.82693142e-05};
 constexpr double kErfEnd = 3.9;
 /// Doubles take Taylor's series.
@@ -52,7 +53,8 @@ class Maths {
         format_(type->getScalarType()->isFloatTy() ? kSingle : kDouble) {}
 
   Value* exp(Value* x) {
-    const auto [biased, excess] = reduce(at_most(at_least(x, -format_.exp_limit), format_.exp_limit), 2 * format_.bias);
+    const auto [biased, excess] =
+        reduce(at_most(at_least(x, -format_.exp_limit), format_.exp_limit), 2 * format_.bias);
     // Two factors, so that results that are subnormal or overflow come out right.
     Value* half = ir_.CreateLShr(biased, 1);
     Value* scale = two_to(half);
@@ -61,16 +63,19 @@ class Maths {
 
   /// It has no use for subnormal numbers, so one factor will do. That is halved, so as not to overflow early.
   Value* one_plus_exp(Value* x) {
-    const auto [biased, excess] = reduce(at_most(at_least(x, -normal_limit()), overflow_limit()), format_.bias - 1);
+    const auto [biased, excess] =
+        reduce(at_most(at_least(x, -normal_limit()), overflow_limit()), format_.bias - 1);
     return mul_add(mul_add(excess, real(2), real(2)), two_to(biased), real(1));
   }
 
   Value* expm1(Value* x) {
-    const auto [biased, excess] = reduce(at_most(at_least(x, -normal_limit()), overflow_limit()), format_.bias - 1);
+    const auto [biased, excess] =
+        reduce(at_most(at_least(x, -normal_limit()), overflow_limit()), format_.bias - 1);
     Value* scale = two_to(biased);
     Value* half = mul_add(scale, excess, ir_.CreateFSub(scale, real(0.5)));
     // Near zero the power is 1, and halving would cost a subnormal number its last bit.
-    Value* result = ir_.CreateSelect(ir_.CreateFCmpOLT(abs(x), real(0.25)), excess, ir_.CreateFAdd(half, half));
+    Value* result =
+        ir_.CreateSelect(ir_.CreateFCmpOLT(abs(x), real(0.25)), excess, ir_.CreateFAdd(half, half));
     return ir_.CreateCopySign(result, x);
   }
 
@@ -157,7 +162,9 @@ class Maths {
   double overflow_limit() const { return (format_.bias + 1.4) * std::numbers::ln2; }
 
   /// From an int whose low bits are the exponent's.
-  Value* two_to(Value* biased) { return ir_.CreateBitCast(ir_.CreateShl(biased, format_.fraction_bits), type_); }
+  Value* two_to(Value* biased) {
+    return ir_.CreateBitCast(ir_.CreateShl(biased, format_.fraction_bits), type_);
+  }
 
   /// With exp(x) = 2^n (1 + e), an int whose low bits are n + bias, and the small e.
   std::pair<Value*, Value*> reduce(Value* x, int bias) {
@@ -169,7 +176,9 @@ class Maths {
     Value* square = ir_.CreateFMul(r, r);
     if (&format_ == &kSingle) {
       // By pairs of terms, which wait less for each other than Horner's do.
-      const auto pair = [&](size_t low) { return mul_add(r, real(kExpOfFloat[low + 1]), real(kExpOfFloat[low])); };
+      const auto pair = [&](size_t low) {
+        return mul_add(r, real(kExpOfFloat[low + 1]), real(kExpOfFloat[low]));
+      };
       Value* high = mul_add(square, real(kExpOfFloat[4]), pair(2));
       return {bits(shifted), mul_add(square, mul_add(square, high, pair(0)), r)};
     }

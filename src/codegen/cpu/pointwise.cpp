@@ -155,8 +155,7 @@ Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
                                  (vectors_ == Vectors::Avx512 ? "_u10avx512f" : "_u10avx2");
   // SLEEF's sinh and cosh overflow early, and its fmod is undefined for huge quotients.
   const bool exact = prim != Prim::Sinh && prim != Prim::Cosh && prim != Prim::Rem;
-  if (schedule::knob("K_ANY", 0) ||  // KNOB
- !exact || vectors_ == Vectors::Portable || resolve_(sleef_name.c_str()) == nullptr) {
+  if (!exact || vectors_ == Vectors::Portable || resolve_(sleef_name.c_str()) == nullptr) {
     Value* result = llvm::PoisonValue::get(type);
     for (unsigned lane = 0; lane < lanes; ++lane) {
       result = ir_.CreateInsertElement(

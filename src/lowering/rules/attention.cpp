@@ -44,7 +44,8 @@ bool is_fused_in_eager(const Call& call) {
   const Tensor& query = *call.tensor("query");
   const int rank = query.rank();
   if (rank > 4 || !b.decide(b.eq(query.shape.back(), call.tensor("value")->shape.back()))) return false;
-  const bool stretches_heads = !call.flag("enable_gqa") && !b.decide(b.eq(query.shape[rank - 3], call.tensor("key")->shape[rank - 3]));
+  const bool stretches_heads =
+      !call.flag("enable_gqa") && !b.decide(b.eq(query.shape[rank - 3], call.tensor("key")->shape[rank - 3]));
   if (!call.tracer.fuses_attention_of(rank == 4, stretches_heads)) return false;
   for (const std::string_view name : {"query", "key", "value"}) {
     require(!call.tensor(name)->loose, "its layout depends on the path taken");
@@ -62,7 +63,8 @@ Operand attention(const Call& call) {
   const int rank = queries->rank();
   const int heads = rank - 3;
   for (const Node* part : {queries, keys, values}) {
-    require(rank >= 3 && part->rank() == rank && part->element == queries->element && part->element != Element::BFloat16,
+    require(rank >= 3 && part->rank() == rank && part->element == queries->element &&
+                part->element != Element::BFloat16,
             kUnknownForm);
     require(!part->is_tracked(), "its derivative is not decomposed");
     for (int d = 0; d < heads; ++d) tracer.unify(part->shape[d], queries->shape[d]);
@@ -78,7 +80,8 @@ Operand attention(const Call& call) {
   if (!b.decide(b.eq(queries->shape[heads], keys->shape[heads]))) {
     // The heads of a group share their keys and values.
     require(call.flag("enable_gqa") || keys->shape[heads]->equals(1), kUnknownForm);
-    const Shape groups = {keys->shape[heads], tracer.settle(b.exact_quotient(shape[heads], keys->shape[heads]))};
+    const Shape groups = {keys->shape[heads],
+                          tracer.settle(b.exact_quotient(shape[heads], keys->shape[heads]))};
     tracer.unify(b.product(groups), shape[heads]);
     const auto grouped = [&](const Node* x) {
       Shape sizes = x->shape;
@@ -93,13 +96,16 @@ Operand attention(const Call& call) {
     if (bias != nullptr) bias = b.reshape(bias, grouped(bias));
   }
   Node* depth = b.cast(queries->shape.back(), Element::Float64);
-  Node* scale = call.has("scale") ? call.number("scale", depth, 0) : b.div(b.real(1), b.apply(Prim::Sqrt, {depth}));
+  Node* scale =
+      call.has("scale") ? call.number("scale", depth, 0) : b.div(b.real(1), b.apply(Prim::Sqrt, {depth}));
   require(!call.flag("is_causal") || !call.has("scale") || b.decide(b.lt(b.real(0), scale)), kUnknownForm);
   scale = b.cast(scale, queries->element);
   // Eager's other kernel scales first, and so overflows later.
   const bool is_fused = is_fused_in_eager(call);
-  Node* scores = is_fused ? b.mul(b.matmul(queries, b.transpose(keys)), scale) : b.matmul(b.mul(queries, scale), b.transpose(keys));
-  Node* mixed = b.reshape(attend(b, bias != nullptr ? b.add(scores, bias) : scores, values, call.flag("is_causal")), shape);
+  Node* scores = is_fused ? b.mul(b.matmul(queries, b.transpose(keys)), scale)
+                          : b.matmul(b.mul(queries, scale), b.transpose(keys));
+  Node* mixed = b.reshape(
+      attend(b, bias != nullptr ? b.add(scores, bias) : scores, values, call.flag("is_causal")), shape);
   return is_fused ? call.result_like(mixed) : call.result(mixed);
 }
 

@@ -52,7 +52,8 @@ Nodes Call::integers(std::string_view name) const {
   return values;
 }
 
-std::vector<int64_t> Call::per_dimension(std::string_view name, int count, std::vector<int64_t> otherwise) const {
+std::vector<int64_t> Call::per_dimension(std::string_view name, int count,
+                                         std::vector<int64_t> otherwise) const {
   // Larger ones could overflow in the sums that they go into.
   constexpr int64_t kLargest = int64_t{1} << 24;
   std::vector<int64_t> values;

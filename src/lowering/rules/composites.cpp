@@ -14,9 +14,13 @@ Operand diff(const Call& call) {
   for (const std::string_view name : {"prepend", "input", "append"}) {
     if (call.has(name)) pieces.push_back(call[name]);
   }
-  const TensorRef all = (pieces.size() == 1 ? pieces[0] : op("cat", Operand::tuple(pieces), Operand::of(b.integer(axis)))).tensor;
+  const TensorRef all =
+      (pieces.size() == 1 ? pieces[0] : op("cat", Operand::tuple(pieces), Operand::of(b.integer(axis))))
+          .tensor;
   Node* length = call.tracer.settle(b.sub(all->shape[axis], b.integer(1)));
-  const auto from = [&](int64_t start) { return Operand::of(narrow(call.tracer, all, axis, b.integer(start), length)); };
+  const auto from = [&](int64_t start) {
+    return Operand::of(narrow(call.tracer, all, axis, b.integer(start), length));
+  };
   return op(all->element == Element::Bool ? "logical_xor" : "sub", from(1), from(0));
 }
 
@@ -30,7 +34,8 @@ Operand meshgrid(const Call& call) {
   const Operators op{call.tracer};
   const std::string& indexing = call["indexing"].text;
   std::vector<Operand> grids = call["tensors"].items;
-  require(call["tensors"].is_sequence() && !grids.empty() && (indexing == "ij" || indexing == "xy"), kUnknownForm);
+  require(call["tensors"].is_sequence() && !grids.empty() && (indexing == "ij" || indexing == "xy"),
+          kUnknownForm);
   const bool swaps = indexing == "xy" && grids.size() > 1;
   if (swaps) std::swap(grids[0], grids[1]);
   Shape shape;
@@ -80,12 +85,14 @@ Operand tensor_split(const Call& call) {
     require(count->hint > 0 && count->hint <= kMostPieces, kUnknownForm);
     ends.clear();
     for (int64_t i = 1; i < count->hint; ++i)
-      ends.push_back(b.add(b.mul(b.div(size, count), b.integer(i)), b.min(b.apply(Prim::Rem, {size, count}), b.integer(i))));
+      ends.push_back(b.add(b.mul(b.div(size, count), b.integer(i)),
+                           b.min(b.apply(Prim::Rem, {size, count}), b.integer(i))));
   }
   std::vector<Operand> pieces;
   Operand start;
   for (Node* end : ends)
-    pieces.push_back(Operators{call.tracer}("slice", call["input"], axis, std::exchange(start, Operand::of(end)), Operand::of(end)));
+    pieces.push_back(Operators{call.tracer}("slice", call["input"], axis,
+                                            std::exchange(start, Operand::of(end)), Operand::of(end)));
   pieces.push_back(Operators{call.tracer}("slice", call["input"], axis, start));
   return Operand::tuple(std::move(pieces));
 }
@@ -97,17 +104,21 @@ Operand one_hot(const Call& call) {
   Shape shape = classes->shape;
   shape.push_back(call.tracer.settle(call.integer("num_classes")));
   call.tracer.check(b.both(b.le(b.integer(0), classes), b.lt(classes, shape.back())), Status::BadIndex);
-  Node* is_hot = b.eq(b.spread(classes, shape, row_major_order(classes->rank())), b.spread(b.iota(shape.back()), shape, {classes->rank()}));
+  Node* is_hot = b.eq(b.spread(classes, shape, row_major_order(classes->rank())),
+                      b.spread(b.iota(shape.back()), shape, {classes->rank()}));
   return call.result(b.cast(is_hot, Element::Int64));
 }
 
 Operand prelu(const Call& call) {
   const TensorRef& x = call.tensor("input");
-  require(x->rank() >= 2 && call.tensor("weight")->rank() == 1 && call.tensor("weight")->element == x->element, kUnknownForm);
+  require(
+      x->rank() >= 2 && call.tensor("weight")->rank() == 1 && call.tensor("weight")->element == x->element,
+      kUnknownForm);
   Shape slim(x->rank(), call.b.integer(1));
   slim[1] = call.tensor("weight")->shape[0];
   if (!slim[1]->equals(1)) call.tracer.unify(slim[1], x->shape[1]);
-  const Operand operands[] = {call["input"], Operators{call.tracer}("reshape", call["weight"], tuple_of(slim))};
+  const Operand operands[] = {call["input"],
+                              Operators{call.tracer}("reshape", call["weight"], tuple_of(slim))};
   return broadcast_and_apply(call, operands, Takes::Floats, [](const Call& c, const Nodes& in) {
     return c.b.where(c.b.lt(c.b.like(in[0], 0), in[0]), in[0], c.b.mul(in[1], in[0]));
   });

@@ -1,5 +1,5 @@
-// Convolutions, as contractions. A plain one reads its padded input in windows. A transposed one makes a window
-// from each input, and adds up those that overlap.
+// Convolutions, as contractions. A plain one reads its padded input in windows. A transposed one makes a
+// window from each input, and adds up those that overlap.
 
 #include "lowering/rules/products.h"
 
@@ -65,10 +65,13 @@ class Convolution {
       images = is_copied ? nullptr : unsqueeze(tracer, images, 2);
       filters = unsqueeze(tracer, filters, 2);
     }
-    const auto is_last = [&](const TensorRef& tensor) { return tensor && image_order(tracer, tensor)[1] != 1; };
+    const auto is_last = [&](const TensorRef& tensor) {
+      return tensor && image_order(tracer, tensor)[1] != 1;
+    };
     const bool channels_last = is_last(images) || is_last(filters);
     // There, which of eager's kernels runs decides the layout.
-    require(!channels_last || x_->element == Element::Float32, "it is not decomposed for channels-last float64");
+    require(!channels_last || x_->element == Element::Float32,
+            "it is not decomposed for channels-last float64");
     return channels_last ? channels_last_order(rank_ + 2) : row_major_order(rank_ + 2);
   }
 
@@ -142,7 +145,8 @@ class Convolution {
     const Ints padding = call_.per_dimension("padding", rank_, {0});
     const Ints extra = call_.per_dimension("output_padding", rank_, {0});
     const int channel = space_rank() - 1;
-    const bool are_tiles = taps_ == stride_ && std::ranges::max(dilation_) == 1 && std::ranges::max(extra) == 0;
+    const bool are_tiles =
+        taps_ == stride_ && std::ranges::max(dilation_) == 1 && std::ranges::max(extra) == 0;
     Shape shape = {x_->shape[0], b_.mul(b_.integer(groups_), outputs_)};
     payload::Contraction sum{{x_->shape[0], b_.integer(groups_), outputs_}, channel};
     sum.maps[0] = {row(0), grouped(channel, inputs_)};
@@ -197,9 +201,11 @@ Rule transposed_rule(std::string_view name, int rank) {
 
 Operand convolution(const Call& call) {
   const int rank = call.tensor("weight")->rank() - 2;
-  require(rank >= 1 && rank <= 3 && call.tensor("input")->rank() == rank + 2 && call["padding"].kind != Kind::Str &&
-              (call.flag("transposed") || std::ranges::max(call.per_dimension("output_padding", rank, {0})) == 0),
-          kUnknownForm);
+  require(
+      rank >= 1 && rank <= 3 && call.tensor("input")->rank() == rank + 2 &&
+          call["padding"].kind != Kind::Str &&
+          (call.flag("transposed") || std::ranges::max(call.per_dimension("output_padding", rank, {0})) == 0),
+      kUnknownForm);
   return Convolution(call, rank, call.flag("transposed")).run();
 }
 
@@ -213,7 +219,8 @@ Rules convolution_rules() {
       transposed_rule("conv_transpose1d", 1),
       transposed_rule("conv_transpose2d", 2),
       transposed_rule("conv_transpose3d", 3),
-      {"convolution", "input weight bias stride padding dilation transposed output_padding groups", convolution},
+      {"convolution", "input weight bias stride padding dilation transposed output_padding groups",
+       convolution},
   };
 }
 

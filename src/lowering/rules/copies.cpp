@@ -91,13 +91,15 @@ Operand roll(const Call& call) {
     Node* shift = b.apply(Prim::Rem, {b.add(b.apply(Prim::Rem, {shifts[i], size}), size), size});
     Node* rest = b.sub(size, shift);
     // Eager joins two pieces, and an empty one makes the result contiguous.
-    require(shift->invariant || !is_channels_last(call.tracer, rolled.tensor), "its layout depends on its shift");
+    require(shift->invariant || !is_channels_last(call.tracer, rolled.tensor),
+            "its layout depends on its shift");
     if (shift->invariant && b.decide(b.eq(shift, b.integer(0)))) {
       rolled = call.result(call.tracer.read(*rolled.tensor));
       continue;
     }
-    const Operand pieces = Operand::tuple({Operand::of(narrow(call.tracer, rolled.tensor, axis, rest, call.tracer.settle(shift))),
-                Operand::of(narrow(call.tracer, rolled.tensor, axis, b.integer(0), call.tracer.settle(rest)))});
+    const Operand pieces = Operand::tuple(
+        {Operand::of(narrow(call.tracer, rolled.tensor, axis, rest, call.tracer.settle(shift))),
+         Operand::of(narrow(call.tracer, rolled.tensor, axis, b.integer(0), call.tracer.settle(rest)))});
     rolled = decompose(call.tracer, {"cat", {pieces, Operand::of(b.integer(axis))}});
   }
   return rolled;
@@ -114,7 +116,8 @@ Operand pad_from_edges(const Call& call, bool mirrors) {
               (x->rank() == padded + 1 || x->rank() == padded + 2),
           kUnknownForm);
   require(padded < 3 || x->rank() == 5 || !is_channels_last(call.tracer, call.tensor("input")), kUnknownForm);
-  const Order order = padded > 1 && x->rank() == padded + 2 ? image_order(call.tracer, call.tensor("input")) : Order{};
+  const Order order =
+      padded > 1 && x->rank() == padded + 2 ? image_order(call.tracer, call.tensor("input")) : Order{};
   for (int pair = 0; pair < padded; ++pair) {
     const int axis = x->rank() - 1 - pair;
     Node* size = x->shape[axis];
@@ -153,7 +156,9 @@ Operand pad(const Call& call) {
   for (size_t i = 0; i < amounts.size(); i += 2) {
     const int axis = x->rank() - 1 - static_cast<int>(i / 2);
     const auto part = [&](size_t side, bool adds) {
-      return b.decide(adds ? b.lt(zero, amounts[i + side]) : b.lt(amounts[i + side], zero)) ? amounts[i + side] : zero;
+      return b.decide(adds ? b.lt(zero, amounts[i + side]) : b.lt(amounts[i + side], zero))
+                 ? amounts[i + side]
+                 : zero;
     };
     // A negative amount crops.
     Shape shape = x->shape;
@@ -164,7 +169,8 @@ Operand pad(const Call& call) {
     grows = grows || part(0, true) != zero || part(1, true) != zero;
   }
   if (grows)
-    return call.result(x, is_channels_last(call.tracer, call.tensor("input")) ? channels_last_order(x->rank()) : Order{});
+    return call.result(
+        x, is_channels_last(call.tracer, call.tensor("input")) ? channels_last_order(x->rank()) : Order{});
   // Eager then clones what is left.
   return call.strided_result(x, strides_like(b, laid_out(x->shape, call.tensor("input")->strides)));
 }

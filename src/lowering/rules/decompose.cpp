@@ -31,10 +31,12 @@ using Entries = std::unordered_map<std::string_view, Entry>;
 /// The table and the rules must agree on what is fused.
 Entries gather_rules() {
   Entries entries;
-  for (const auto part : {activation_rules, arithmetic_rules, attention_rules, callback_rules,
-                          composite_rules, conversion_rules, convolution_rules, copy_rules, einsum_rules, factory_rules,
-                          formula_rules, gathering_rules, norm_rules, pooling_rules, product_rules,
-                          query_rules, recurrent_rules, reduction_rules, resizing_rules, selection_rules, sequence_rules, transformer_rules, view_rules, window_rules}) {
+  for (const auto part :
+       {activation_rules, arithmetic_rules,  attention_rules, callback_rules, composite_rules,
+        conversion_rules, convolution_rules, copy_rules,      einsum_rules,   factory_rules,
+        formula_rules,    gathering_rules,   norm_rules,      pooling_rules,  product_rules,
+        query_rules,      recurrent_rules,   reduction_rules, resizing_rules, selection_rules,
+        sequence_rules,   transformer_rules, view_rules,      window_rules}) {
     for (const Rule& rule : part()) {
       const operators::Row row = operators::row_of(rule.name);
       if (row.fusion == Fusion::None || row.first_name() != rule.name ||
@@ -96,8 +98,9 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   const std::function<bool(const Operand&)> is_empty = [&](const Operand& one) {
     return (one.tensor && one.tensor->is_empty()) || std::ranges::any_of(one.items, is_empty);
   };
-  require(row.reads_only_metadata() || entry.rule.takes_empty || std::ranges::none_of(call.arguments, is_empty),
-          "a tensor is empty");
+  require(
+      row.reads_only_metadata() || entry.rule.takes_empty || std::ranges::none_of(call.arguments, is_empty),
+      "a tensor is empty");
   Operand result = entry.rule.apply(call);
   if (row.result != operators::Result::First || !row.has(operators::kFusedInPlace)) return result;
 

@@ -40,7 +40,8 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   Node* distance = b.sub(stop, start);
   if (!distance->invariant) distance = b.max(distance, zero);
   // Such a view can be left out of a `cat`, or filled to no effect. Whatever would read it refuses.
-  if (distance->invariant && b.decide(b.le(distance, zero))) return narrow(tracer, tensor, axis, start, zero, step);
+  if (distance->invariant && b.decide(b.le(distance, zero)))
+    return narrow(tracer, tensor, axis, start, zero, step);
   Node* length = step->equals(1)
                      ? distance
                      : b.add(b.div(distance, step),
@@ -223,7 +224,8 @@ void assign(Tracer& tracer, const TensorRef& destination, const Operand& source)
   if (source.number != nullptr) {
     value = convert_number(tracer, source, destination->element);
     // Only a tensor that the region has made, and that has no history, shows nothing of such a write.
-    if (destination->is_empty() && tracer.storages[destination->storage].roots == std::set{destination->storage} &&
+    if (destination->is_empty() &&
+        tracer.storages[destination->storage].roots == std::set{destination->storage} &&
         tracer.storages[destination->storage].input < 0 && !tracer.saved.contains(destination->storage) &&
         !tracer.requires_grad(*tracer.storages[destination->storage].base))
       return;

@@ -70,8 +70,8 @@ Node* for_channels(Builder& b, Node* of_groups, const Shape& grouped) {
                    {grouped[0], b.mul(grouped[1], grouped[2])});
 }
 
-/// The image is never split into groups, so that it may keep its channels last. Each of its lines gets a mean and a
-/// variance while it is in the cache, and those are then pooled by group.
+/// The image is never split into groups, so that it may keep its channels last. Each of its lines gets a mean
+/// and a variance while it is in the cache, and those are then pooled by group.
 Operand group_norm(const Call& call) {
   constexpr int64_t kLongLine = 16;
   Builder& b = call.b;
@@ -90,7 +90,9 @@ Operand group_norm(const Call& call) {
     const std::vector<int> axes = row_major_order(rank);
     return std::vector<int>(axes.begin() + first, axes.end());
   };
-  const auto stretched = [&](Node* of_groups) { return b.spread(for_channels(b, of_groups, grouped(x->shape)), x->shape, {0, 1}); };
+  const auto stretched = [&](Node* of_groups) {
+    return b.spread(for_channels(b, of_groups, grouped(x->shape)), x->shape, {0, 1});
+  };
 
   // As in Folding::centred, all is measured from the group's first element.
   IndexMap to_first(x->rank(), {b.integer(0), {b.integer(0), b.integer(0)}});
@@ -105,8 +107,10 @@ Operand group_norm(const Call& call) {
   const Shape shape = grouped(means->shape);
   const Folding pooling(call, shape, axes_from(2, means->rank() + 1));
   Node* mean = pooling.mean(b.reshape(means, shape));
-  Node* variance = pooling.mean(b.add(b.reshape(variances, shape), square(b, b.sub(b.reshape(means, shape), pooling.back(mean)))));
-  Node* normal = b.mul(b.sub(shifted, stretched(mean)), stretched(inverse_root(b, b.add(variance, call.number("eps", x, 1e-5)))));
+  Node* variance = pooling.mean(
+      b.add(b.reshape(variances, shape), square(b, b.sub(b.reshape(means, shape), pooling.back(mean)))));
+  Node* normal = b.mul(b.sub(shifted, stretched(mean)),
+                       stretched(inverse_root(b, b.add(variance, call.number("eps", x, 1e-5)))));
   return call.result(scale_and_shift(call, normal, {1}), image_order(call.tracer, images));
 }
 
@@ -117,7 +121,8 @@ Node* standardize_channels(const Call& call, Node* x, bool for_each_item) {
   axes.erase(axes.begin() + (for_each_item ? 0 : 1), axes.begin() + 2);
   // With no epsilon, eager gives zeros for a channel that is constant.
   require(b.decide(b.lt(b.real(0), call.number("eps", b.real(0), 1e-5))), kUnknownForm);
-  return scale_and_shift(call, standardize(b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5)), {1});
+  return scale_and_shift(call, standardize(b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5)),
+                         {1});
 }
 
 Operand instance_norm(const Call& call) {
@@ -140,7 +145,10 @@ Operand batch_norm(const Call& call) {
       "its input is not contiguous");
   const Order order = contiguous ? Order{} : channels_last_order(4);
   if (call.flag("training")) {
-    require(std::ranges::none_of(call.arguments, [&](const Operand& one) { return one.tensor && call.tracer.read(*one.tensor)->is_tracked(); }),
+    require(std::ranges::none_of(call.arguments,
+                                 [&](const Operand& one) {
+                                   return one.tensor && call.tracer.read(*one.tensor)->is_tracked();
+                                 }),
             "its derivative is not decomposed");
     return call.result(standardize_channels(call, x, /*for_each_item=*/false), order);
   }

@@ -30,8 +30,10 @@ Operand pooled(const Call& call, Node* value, int rank, bool is_global = false) 
     require(rank < 3 || is_contiguous(call.b, *images), "its input is not contiguous");
     return call.result(value);
   }
-  const bool is_last = rank == 3 && is_global ? is_channels_last(call.tracer, images)
-                       : image_order(call.tracer, rank == 1 ? unsqueeze(call.tracer, images, 2) : images)[1] != 1;
+  const bool is_last =
+      rank == 3 && is_global
+          ? is_channels_last(call.tracer, images)
+          : image_order(call.tracer, rank == 1 ? unsqueeze(call.tracer, images, 2) : images)[1] != 1;
   return call.result(value, is_last ? channels_last_order(rank + 2) : Order{});
 }
 
@@ -85,7 +87,8 @@ std::vector<Sliding> slidings_of(const Call& call, const Node* x, int rank, cons
   std::vector<Sliding> axes;
   for (int d = 0; d < rank; ++d) {
     require(window[d] > 0 && stride[d] > 0 && dilation[d] > 0 && 2 * padding[d] <= window[d], kUnknownForm);
-    Sliding& each = axes.emplace_back(Sliding{x->rank() - rank + d, window[d], stride[d], dilation[d], padding[d]});
+    Sliding& each =
+        axes.emplace_back(Sliding{x->rank() - rank + d, window[d], stride[d], dilation[d], padding[d]});
     Node* size = x->shape[each.axis];
     Node* step = b.integer(each.stride);
     const int64_t slack = call.flag("ceil_mode") ? each.stride - 1 : 0;
@@ -93,7 +96,8 @@ std::vector<Sliding> slidings_of(const Call& call, const Node* x, int rank, cons
     require(b.decide(b.le(b.integer(0), room)), kUnknownForm);
     Node* last = b.div(room, step);
     // No window may start in the padding at the far end.
-    if (slack > 0 && b.decide(b.le(b.add(size, b.integer(each.padding)), b.mul(last, step)))) last = b.sub(last, b.integer(1));
+    if (slack > 0 && b.decide(b.le(b.add(size, b.integer(each.padding)), b.mul(last, step))))
+      last = b.sub(last, b.integer(1));
     each.count = call.tracer.settle(b.add(last, b.integer(1)));
   }
   return axes;
@@ -102,7 +106,8 @@ std::vector<Sliding> slidings_of(const Call& call, const Node* x, int rank, cons
 Node* padded(Builder& b, Node* x, std::span<const Sliding> axes, double fill) {
   for (auto each = axes.rbegin(); each != axes.rend(); ++each) {
     const int64_t span = each->dilation * (each->window - 1) + 1;
-    Node* reach = b.add(b.mul(each->count, b.integer(each->stride)), b.integer(span - each->stride - each->padding));
+    Node* reach =
+        b.add(b.mul(each->count, b.integer(each->stride)), b.integer(span - each->stride - each->padding));
     // Padding that may go unused keeps one kernel right for odd and even sizes.
     Node* after = b.sub(reach, x->shape[each->axis]);
     if (b.decide(b.le(after, b.integer(each->padding)))) after = b.integer(each->padding);
@@ -134,7 +139,8 @@ Operand average_pool(const Call& call, int rank) {
       const int64_t margin = counts_padding ? each.padding : 0;
       Node* start = b.sub(b.mul(b.iota(each.count), b.integer(each.stride)), b.integer(each.padding));
       Node* end = b.min(b.add(start, b.integer(each.window)), b.add(x->shape[each.axis], b.integer(margin)));
-      length = b.spread(b.cast(b.sub(end, b.max(start, b.integer(-margin))), x->element), sums->shape, {each.axis});
+      length = b.spread(b.cast(b.sub(end, b.max(start, b.integer(-margin))), x->element), sums->shape,
+                        {each.axis});
     }
     divisor = b.mul(divisor, length);
   }
@@ -169,7 +175,8 @@ Node* adaptive_means(const Call& call, Node* x, int axis, Node* count) {
   Nodes indices;
   for (int d = 0; d < x->rank(); ++d) indices.push_back(b.spread(b.iota(shape[d]), shape, {d}));
   indices[axis] = b.min(b.add(b.spread(start, shape, {axis}), place), b.sub(size, one));
-  Node* inside = b.where(b.lt(place, b.spread(length, shape, {axis})), b.gather(x, shape, indices), b.like(x, 0));
+  Node* inside =
+      b.where(b.lt(place, b.spread(length, shape, {axis})), b.gather(x, shape, indices), b.like(x, 0));
   return b.div(b.reduce(Prim::Add, inside, {x->rank()}), b.spread(b.cast(length, x->element), kept, {axis}));
 }
 
@@ -200,7 +207,8 @@ Operand adaptive_average_pool(const Call& call, int rank) {
   Node* x = read_images(call, rank);
   const Shape sizes = adaptive_sizes(call, rank);
   if (are_ones(sizes) && x->shape.back()->hint < kLongLine)
-    return pooled(call, with_unit_images(call.b, over_images(call, x->shape, rank).mean(x), rank), rank, /*is_global=*/true);
+    return pooled(call, with_unit_images(call.b, over_images(call, x->shape, rank).mean(x), rank), rank,
+                  /*is_global=*/true);
   for (int d = rank; d-- > 0;) x = adaptive_means(call, x, x->rank() - rank + d, sizes[d]);
   return pooled(call, x, rank, are_ones(sizes));
 }
@@ -214,16 +222,20 @@ Operand adaptive_max_pool(const Call& call, int rank) {
   Node* peak = folding.fold(Prim::Max, x);
   Node* last_nan = folding.fold(Prim::Max, b.where(b.ne(x, x), folding.places(), b.integer(-1)));
   Node* place = b.max(last_nan, folding.place_of(peak, x));
-  return Operand::tuple({pooled(call, with_unit_images(b, peak, rank), rank), pooled(call, with_unit_images(b, place, rank), rank)});
+  return Operand::tuple({pooled(call, with_unit_images(b, peak, rank), rank),
+                         pooled(call, with_unit_images(b, place, rank), rank)});
 }
 
 }  // namespace
 
 Rules pooling_rules() {
   constexpr std::string_view kMax = "input kernel_size stride? padding? dilation? ceil_mode?";
-  constexpr std::string_view kAverage = "input kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?";
+  constexpr std::string_view kAverage =
+      "input kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?";
   constexpr std::string_view kAdaptive = "input output_size";
-  const auto in = [](Operand (*pool)(const Call&, int), int rank) { return [=](const Call& call) { return pool(call, rank); }; };
+  const auto in = [](Operand (*pool)(const Call&, int), int rank) {
+    return [=](const Call& call) { return pool(call, rank); };
+  };
   return {
       {"max_pool1d", kMax, in(max_pool, 1)},
       {"max_pool2d", kMax, in(max_pool, 2)},

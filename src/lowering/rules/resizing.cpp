@@ -15,7 +15,8 @@ Node* take(Builder& b, Node* x, int axis, Node* places) {
   Shape shape = x->shape;
   shape[axis] = places->shape[0];
   Nodes indices;
-  for (int d = 0; d < x->rank(); ++d) indices.push_back(b.spread(d == axis ? places : b.iota(shape[d]), shape, {d}));
+  for (int d = 0; d < x->rank(); ++d)
+    indices.push_back(b.spread(d == axis ? places : b.iota(shape[d]), shape, {d}));
   return b.gather(x, shape, indices);
 }
 
@@ -32,11 +33,13 @@ class Resizing {
     // Eager's kernels differ among themselves in whether they then heed the factor.
     for (const int64_t times : {1, 2}) {
       require(factor == nullptr || (times == 2 && filter_ != Filter::Nearest) ||
-                  b.decide(b.either(b.eq(factor, b.real(static_cast<double>(times))), b.ne(count, b.mul(size, b.integer(times))))),
+                  b.decide(b.either(b.eq(factor, b.real(static_cast<double>(times))),
+                                    b.ne(count, b.mul(size, b.integer(times))))),
               kUnknownForm);
     }
     // Eager's weights are then 1 and 0, which turn an infinity into a NaN.
-    if (filter_ != Filter::Cubic && b.decide(b.eq(count, size))) return filter_ == Filter::Nearest ? x : b.add(x, b.mul(x, b.like(x, 0)));
+    if (filter_ != Filter::Cubic && b.decide(b.eq(count, size)))
+      return filter_ == Filter::Nearest ? x : b.add(x, b.mul(x, b.like(x, 0)));
     const auto real = [&](Node* number) { return Term(b, b.cast(number, x->element)); };
     const Term place = real(b.iota(count));
     Term scale = factor != nullptr ? real(b.div(b.real(1), factor)) : real(size) / real(count);
@@ -62,7 +65,9 @@ class Resizing {
 
  private:
   Node* whole_part(Term x) const { return b_.cast(floor(x).node, Element::Int64); }
-  Node* clamped(Node* places, Node* size) const { return b_.max(b_.min(places, b_.sub(size, b_.integer(1))), b_.integer(0)); }
+  Node* clamped(Node* places, Node* size) const {
+    return b_.max(b_.min(places, b_.sub(size, b_.integer(1))), b_.integer(0));
+  }
 
   /// Keys's kernel, with a slope of -0.75.
   static std::vector<Term> cubic_weights(Term t) {
@@ -83,16 +88,19 @@ Operand upsample(const Call& call, int rank, Filter filter) {
   const Operand& given = call[call.has("output_size") ? "output_size" : "scale_factors"];
   require(images->rank() == rank + 2 && images->element >= Element::Float32 &&
               std::ranges::all_of(images->shape, &Node::invariant) &&
-              call.has("output_size") != call.has("scale_factors") && given.is_sequence() && std::ssize(given.items) == rank,
+              call.has("output_size") != call.has("scale_factors") && given.is_sequence() &&
+              std::ssize(given.items) == rank,
           kUnknownForm);
   const Resizing resizing(call, filter);
   Node* x = call.read("input");
   for (int d = rank; d-- > 0;) {
     const Operand& item = given.items[d];
     require(item.is(Kind::Int | Kind::Float) && item.number->invariant, kUnknownForm);
-    Node* factor = call.has("output_size") ? nullptr : b.real(to_real(b.fix(b.cast(item.number, Element::Float64))));
-    Node* count = factor == nullptr ? integer_of(item)
-                                    : b.cast(b.mul(b.cast(x->shape[2 + d], Element::Float64), factor), Element::Int64);
+    Node* factor =
+        call.has("output_size") ? nullptr : b.real(to_real(b.fix(b.cast(item.number, Element::Float64))));
+    Node* count = factor == nullptr
+                      ? integer_of(item)
+                      : b.cast(b.mul(b.cast(x->shape[2 + d], Element::Float64), factor), Element::Int64);
     x = resizing.resize(x, 2 + d, call.tracer.settle(count), factor);
   }
   return call.result(x, image_order(call.tracer, images));
@@ -142,11 +150,14 @@ Operand pixel_unshuffle(const Call& call) {
 
 Operand channel_shuffle(const Call& call) {
   const auto [shape, groups] = images_and_factor(call, "groups");
-  return rearranged(call, {shape[0], groups, share(call, shape[1], groups), shape[2], shape[3]}, {0, 2, 1, 3, 4}, shape);
+  return rearranged(call, {shape[0], groups, share(call, shape[1], groups), shape[2], shape[3]},
+                    {0, 2, 1, 3, 4}, shape);
 }
 
 Rule upsampling_rule(std::string_view name, int rank, Filter filter) {
-  return {name, filter == Filter::Nearest ? "input output_size scale_factors?" : "input output_size align_corners scale_factors?",
+  return {name,
+          filter == Filter::Nearest ? "input output_size scale_factors?"
+                                    : "input output_size align_corners scale_factors?",
           [=](const Call& call) { return upsample(call, rank, filter); }};
 }
 

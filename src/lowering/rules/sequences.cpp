@@ -1,5 +1,5 @@
-// Recurrent layers over whole sequences. The product with the input is taken for all steps at once, and a loop
-// does the rest.
+// Recurrent layers over whole sequences. The product with the input is taken for all steps at once, and a
+// loop does the rest.
 
 #include "lowering/rules/products.h"
 #include "lowering/rules/term.h"
@@ -14,7 +14,12 @@ enum class Cell : uint8_t { Lstm, Gru, Tanh, Relu };
 class Recurrence {
  public:
   Recurrence(const Call& call, Cell cell)
-      : call_(call), b_(call.b), cell_(cell), gates_(cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1) {}
+      : call_(call),
+        b_(call.b),
+        cell_(cell),
+        gates_(cell == Cell::Lstm  ? 4
+               : cell == Cell::Gru ? 3
+                                   : 1) {}
 
   Operand run() {
     Tracer& tracer = call_.tracer;
@@ -29,23 +34,29 @@ class Recurrence {
                 std::ssize(weights) == layers * directions * each && call_.tensor("input")->rank() == 3,
             kUnknownForm);
     const bool batch_first = call_.flag("batch_first");
-    Node* x = read(Operand::of(batch_first ? transpose(tracer, call_.tensor("input"), 0, 1) : call_.tensor("input")), {});
-    require(std::ranges::all_of(x->shape, &Node::invariant) && tensor_of(states[0])->rank() == 3, kUnknownForm);
+    Node* x = read(
+        Operand::of(batch_first ? transpose(tracer, call_.tensor("input"), 0, 1) : call_.tensor("input")),
+        {});
+    require(std::ranges::all_of(x->shape, &Node::invariant) && tensor_of(states[0])->rank() == 3,
+            kUnknownForm);
     hidden_ = tracer.settle(b_.integer(b_.fix(states[0].tensor->shape[2])));
     batch_ = x->shape[1];
 
     Nodes initial;
-    for (const Operand& state : states) initial.push_back(read(state, {b_.integer(layers * directions), batch_, hidden_}));
+    for (const Operand& state : states)
+      initial.push_back(read(state, {b_.integer(layers * directions), batch_, hidden_}));
     std::vector<Nodes> finals(states.size());
     for (int64_t layer = 0; layer < layers; ++layer) {
-      Node* outputs = b_.broadcast(b_.like(x, 0), {x->shape[0], batch_, b_.mul(hidden_, b_.integer(directions))});
+      Node* outputs =
+          b_.broadcast(b_.like(x, 0), {x->shape[0], batch_, b_.mul(hidden_, b_.integer(directions))});
       for (int64_t direction = 0; direction < directions; ++direction) {
         const int64_t number = layer * directions + direction;
         Nodes carried = {outputs};
         for (Node* all : initial) carried.push_back(slice(all, b_.integer(number)));
         carried = run_direction(x, std::span(weights).subspan(number * each, each), direction, carried);
         outputs = carried[0];
-        for (size_t i = 0; i < finals.size(); ++i) finals[i].push_back(b_.broadcast(carried[i + 1], {b_.integer(1), batch_, hidden_}));
+        for (size_t i = 0; i < finals.size(); ++i)
+          finals[i].push_back(b_.broadcast(carried[i + 1], {b_.integer(1), batch_, hidden_}));
       }
       x = outputs;
     }
@@ -74,7 +85,9 @@ class Recurrence {
     map[2].offset = first_column;
     return map;
   }
-  Node* slice(Node* stack, Node* step) { return b_.view(stack, {batch_, stack->shape[2]}, at_step(step, b_.integer(0))); }
+  Node* slice(Node* stack, Node* step) {
+    return b_.view(stack, {batch_, stack->shape[2]}, at_step(step, b_.integer(0)));
+  }
   Term gate(Node* all, int64_t number) {
     IndexMap map = b_.identity_map(2);
     map[1].offset = b_.mul(hidden_, b_.integer(number));
@@ -96,20 +109,25 @@ class Recurrence {
       Node* from_state = b_.matmul(values[1], state_weight);
       if (state_bias != nullptr) from_state = b_.add(from_state, state_bias);
       Nodes next = next_state(slice(from_inputs, step), from_state, std::span(values).subspan(1));
-      next.insert(next.begin(), b_.update(values[0], next[0], at_step(step, b_.mul(hidden_, b_.integer(direction)))));
+      next.insert(next.begin(),
+                  b_.update(values[0], next[0], at_step(step, b_.mul(hidden_, b_.integer(direction)))));
       return next;
     });
   }
 
   Nodes next_state(Node* from_input, Node* from_state, std::span<Node* const> state) {
     if (cell_ == Cell::Gru) {
-      const auto both = [&](int64_t number) { return logistic(gate(from_state, number) + gate(from_input, number)); };
+      const auto both = [&](int64_t number) {
+        return logistic(gate(from_state, number) + gate(from_input, number));
+      };
       const Term fresh = tanh(gate(from_input, 2) + gate(from_state, 2) * both(0));
       return {((Term(b_, state[0]) - fresh) * both(1) + fresh).node};
     }
     Node* sum = b_.add(from_state, from_input);
-    if (cell_ != Cell::Lstm) return {(cell_ == Cell::Tanh ? tanh(Term(b_, sum)) : max(Term(b_, sum), 0)).node};
-    const Term memory = logistic(gate(sum, 1)) * Term(b_, state[1]) + logistic(gate(sum, 0)) * tanh(gate(sum, 2));
+    if (cell_ != Cell::Lstm)
+      return {(cell_ == Cell::Tanh ? tanh(Term(b_, sum)) : max(Term(b_, sum), 0)).node};
+    const Term memory =
+        logistic(gate(sum, 1)) * Term(b_, state[1]) + logistic(gate(sum, 0)) * tanh(gate(sum, 2));
     return {(logistic(gate(sum, 3)) * tanh(memory)).node, memory.node};
   }
 
@@ -129,8 +147,8 @@ Rule sequence_rule(std::string_view name, Cell cell) {
 }  // namespace
 
 Rules sequence_rules() {
-  return {sequence_rule("lstm", Cell::Lstm), sequence_rule("gru", Cell::Gru), sequence_rule("rnn_tanh", Cell::Tanh),
-          sequence_rule("rnn_relu", Cell::Relu)};
+  return {sequence_rule("lstm", Cell::Lstm), sequence_rule("gru", Cell::Gru),
+          sequence_rule("rnn_tanh", Cell::Tanh), sequence_rule("rnn_relu", Cell::Relu)};
 }
 
 }  // namespace rushlight::lowering

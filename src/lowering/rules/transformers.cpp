@@ -13,7 +13,9 @@ Node* masked(const Call& call, Node* scores) {
   const Shape& shape = scores->shape;
   Node* mask = call.read("mask");
   const int64_t type = b.fix(call.integer("mask_type"));
-  const std::vector<int> axes = type == 0 ? std::vector{2, 3} : type == 1 ? std::vector{0, 3} : row_major_order(4);
+  const std::vector<int> axes = type == 0   ? std::vector{2, 3}
+                                : type == 1 ? std::vector{0, 3}
+                                            : row_major_order(4);
   require(type >= 0 && type <= 2 && mask->shape.size() == axes.size(), kUnknownForm);
   for (size_t d = 0; d < axes.size(); ++d) call.tracer.unify(mask->shape[d], shape[axes[d]]);
   Node* shown = b.eq(mask, b.like(mask, 0));
@@ -26,7 +28,9 @@ Node* masked(const Call& call, Node* scores) {
 Operand self_attention(const Call& call, const Operand& input, Operand* weights = nullptr) {
   Builder& b = call.b;
   const Operators op{call.tracer};
-  const auto is_tracked = [&](const Operand& one) { return one.tensor && call.tracer.read(*one.tensor)->is_tracked(); };
+  const auto is_tracked = [&](const Operand& one) {
+    return one.tensor && call.tracer.read(*one.tensor)->is_tracked();
+  };
   require(std::ranges::none_of(call.arguments, is_tracked), "its derivative is not decomposed");
   const Shape shape = tensor_of(input)->shape;
   require(shape.size() == 3 && call.has("qkv_bias") && call.has("proj_bias"), kUnknownForm);
@@ -54,7 +58,8 @@ Operand self_attention(const Call& call, const Operand& input, Operand* weights 
 }
 
 Operand multi_head_attention(const Call& call) {
-  require(call.tensor("query") == call.tensor("key") && call.tensor("key") == call.tensor("value"), kUnknownForm);
+  require(call.tensor("query") == call.tensor("key") && call.tensor("key") == call.tensor("value"),
+          kUnknownForm);
   // Most callers drop the weights, which are then not computed.
   Operand weights;
   const bool needs_weights = call.flag("need_weights", true);
@@ -70,7 +75,8 @@ Operand encoder_layer(const Call& call) {
     return op("layer_norm", x, Operand::tuple({call["embed_dim"]}), call[weight], call[bias], call["eps"]);
   };
   const auto feed_forward = [&](const Operand& x) {
-    const Operand hidden = op(call.flag("use_gelu") ? "gelu" : "relu", op("linear", x, call["ffn_weight_1"], call["ffn_bias_1"]));
+    const Operand hidden = op(call.flag("use_gelu") ? "gelu" : "relu",
+                              op("linear", x, call["ffn_weight_1"], call["ffn_bias_1"]));
     return op("linear", hidden, call["ffn_weight_2"], call["ffn_bias_2"]);
   };
   Operand x = call["src"];
@@ -91,8 +97,10 @@ Rules transformer_rules() {
        "average_attn_weights? mask_type?",
        multi_head_attention},
       {"_transformer_encoder_layer_fwd",
-       "src embed_dim num_heads qkv_weight qkv_bias proj_weight proj_bias use_gelu norm_first eps norm_weight_1 "
-       "norm_bias_1 norm_weight_2 norm_bias_2 ffn_weight_1 ffn_bias_1 ffn_weight_2 ffn_bias_2 mask? mask_type?",
+       "src embed_dim num_heads qkv_weight qkv_bias proj_weight proj_bias use_gelu norm_first eps "
+       "norm_weight_1 "
+       "norm_bias_1 norm_weight_2 norm_bias_2 ffn_weight_1 ffn_bias_1 ffn_weight_2 ffn_bias_2 mask? "
+       "mask_type?",
        encoder_layer},
   };
 }

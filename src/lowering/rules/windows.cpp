@@ -52,7 +52,8 @@ Operand image_to_columns(const Call& call) {
   const Windows windows(call);
   Node* x = call.read_floats("input");
   require(x->rank() == 4, kUnknownForm);
-  Shape shape = {x->shape[0], x->shape[1], b.integer(windows.size[0]), b.integer(windows.size[1]), nullptr, nullptr};
+  Shape shape = {x->shape[0], x->shape[1], b.integer(windows.size[0]), b.integer(windows.size[1]),
+                 nullptr,     nullptr};
   IndexMap map = b.picking_map(row_major_order(4), 6);
   for (const int d : {1, 0}) {
     require(windows.stride[d] >= windows.span(d) || !x->is_tracked(), kOverlaps);
@@ -61,7 +62,8 @@ Operand image_to_columns(const Call& call) {
     map[2 + d].steps[2 + d] = b.integer(windows.dilation[d]);
     map[2 + d].steps[4 + d] = b.integer(windows.stride[d]);
   }
-  return call.result(b.reshape(b.view(x, shape, map), {shape[0], b.product({shape[1], shape[2], shape[3]}), b.mul(shape[4], shape[5])}));
+  return call.result(b.reshape(b.view(x, shape, map), {shape[0], b.product({shape[1], shape[2], shape[3]}),
+                                                       b.mul(shape[4], shape[5])}));
 }
 
 Operand columns_to_image(const Call& call) {
@@ -78,13 +80,16 @@ Operand columns_to_image(const Call& call) {
   for (const int d : {0, 1}) {
     image.push_back(call.tracer.settle(sizes[d]));
     padded.push_back(b.add(image.back(), b.integer(2 * windows.padding[d])));
-    shape.insert(shape.end(), {count_windows(call, padded[d], windows.span(d), windows.stride[d]), b.integer(windows.size[d])});
+    shape.insert(shape.end(), {count_windows(call, padded[d], windows.span(d), windows.stride[d]),
+                               b.integer(windows.size[d])});
     inside[2 + d].offset = b.integer(windows.padding[d]);
   }
   call.tracer.unify(b.mul(shape[1], taps), x->shape[1]);
   call.tracer.unify(b.mul(shape[2], shape[4]), x->shape[2]);
-  x = b.spread(b.reshape(x, {shape[0], shape[1], shape[3], shape[5], shape[2], shape[4]}), shape, {0, 1, 3, 5, 2, 4});
-  for (const int d : {0, 1}) x = b.overlap_add(x, 2 + d, b.integer(windows.stride[d]), b.integer(windows.dilation[d]), padded[d]);
+  x = b.spread(b.reshape(x, {shape[0], shape[1], shape[3], shape[5], shape[2], shape[4]}), shape,
+               {0, 1, 3, 5, 2, 4});
+  for (const int d : {0, 1})
+    x = b.overlap_add(x, 2 + d, b.integer(windows.stride[d]), b.integer(windows.dilation[d]), padded[d]);
   return call.result(b.view(x, image, inside));
 }
 
