@@ -68,10 +68,10 @@ def _seconds_to_read(loops: ctypes.CDLL, size: int) -> float:
 
 def _operations(case: Benchmark) -> int:
     """Those of eager's products and convolutions. torch cannot count inside its fused layers."""
-    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False):
-        with FlopCounterMode(display=False) as counter:
-            run(case.program, case)
-    return counter.get_total_flops()
+    counter = FlopCounterMode(display=False)
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), counter:
+        run(case.program, case)
+    return int(counter.get_total_flops())
 
 
 def _bytes(case: Benchmark) -> int:

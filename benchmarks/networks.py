@@ -19,7 +19,7 @@ def network(make: Callable[[int], Benchmark]) -> Callable[[int], Benchmark]:
 
 @torch.no_grad()
 def on_images(model: nn.Module, scale: int, side: int = 224) -> Benchmark:
-    """Batch norm first learns the statistics of noise. With its defaults, a deep network's values die away."""
+    """Batch norm first learns the statistics of noise. With its defaults, the values die away."""
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = None
@@ -155,7 +155,7 @@ class Controller(nn.Module):
     def __init__(self, *widths: int) -> None:
         super().__init__()
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in zip(widths[:-2], widths[1:], strict=False))
-        self.actions = nn.Linear(*widths[-2:])
+        self.actions = nn.Linear(widths[-2], widths[-1])
 
     def forward(self, x: Tensor) -> Any:
         for layer in self.hidden:

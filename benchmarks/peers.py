@@ -1,4 +1,4 @@
-"""Times rushlight beside eager PyTorch, TorchScript, Inductor, ONNX Runtime and OpenVINO. `make bench` runs it."""
+"""Times rushlight beside eager, TorchScript, Inductor, ONNX Runtime and OpenVINO, for `make bench`."""
 
 import argparse
 import dataclasses

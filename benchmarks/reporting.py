@@ -75,9 +75,11 @@ def tables(rows: list[Row], processor: str) -> str:
     start = _table(
         rows, lambda one: f"{one.first:.2f} / {_number(one.slowest * 1e3)} / {max(one.megabytes, 0):.0f}", {}
     )
+    version = torch.__version__.split("+")[0]
     return (
-        f"Milliseconds for a steady pass, on {processor}, with torch {torch.__version__.split('+')[0]}:\n\n{steady}\n\n"
-        f"Seconds to the first result / milliseconds for the slowest early pass / MB of peak memory added:\n\n{start}\n"
+        f"Milliseconds for a steady pass, on {processor}, with torch {version}:\n\n{steady}\n\n"
+        "Seconds to the first result / milliseconds for the slowest early pass / MB of peak memory added:"
+        f"\n\n{start}\n"
     )
 
 

@@ -380,6 +380,7 @@ Operand Lowering::get_attribute(const Operand& object, const std::string& name) 
 Node* Lowering::truth(const Operand& operand) {
   if (operand.kind == Kind::Tensor) return truth(item_of(tracer_, usable_tensor(operand)));
   if (operand.number != nullptr) return b_.cast(operand.number, Element::Bool);
+  require(operand.opaque != kUnwritten, kUnwritten);
   if (operand.is(Kind::None | Kind::Str)) return b_.boolean(!operand.text.empty());
   return b_.boolean(!visible_items(contents(operand)).empty());
 }

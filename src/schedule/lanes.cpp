@@ -12,8 +12,6 @@ using Lanes = Product::Lanes;
 /// For an element that is moved alone, and for the sum across a vector.
 constexpr double kScalarMove = 1.7;
 constexpr double kSumAcross = 10;
-/// So many independent sums keep the multipliers busy.
-constexpr int kSums = 8;
 /// A loop is taken to have so many turns.
 constexpr double kTurns = 16;
 /// Columns along the left operand leave the result in a layout that the next layer may not want.

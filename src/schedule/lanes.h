@@ -4,6 +4,9 @@
 
 namespace rushlight::schedule {
 
+/// So many independent sums keep the multipliers busy.
+inline constexpr int kSums = 8;
+
 /// Where a contraction's vectors go.
 struct LaneChoice {
   Product::Lanes lanes = Product::Lanes::AlongColumns;

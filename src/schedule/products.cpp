@@ -8,8 +8,6 @@ namespace {
 using Side = Contraction::Side;
 using Lanes = Product::Lanes;
 
-/// So many independent sums keep the multipliers busy.
-constexpr int kSums = 8;
 constexpr int kColumnsOfDotTile = 4;
 /// A longer sum is taken in chunks, whatever the caches, so that its rounding errors grow slowly.
 constexpr int64_t kLongestChunk = 1024;

@@ -48,7 +48,7 @@ USES = {
     "Track": "x * y",
     "Row": "torch.vmap(lambda a, b: (a * b).sum() * x @ a)(x, y)",
 }
-#: They have no float operand or no float result, eager's derivative is left to eager, or only inference uses them.
+#: They have no float operand or result, their derivative is left to eager, or only inference uses them.
 WITHOUT_RULES = "Not And Or Xor ShiftLeft ShiftRight MulAdd Rem Attend Decay"
 
 PROGRAM = """

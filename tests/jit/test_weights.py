@@ -1,4 +1,4 @@
-"""Frozen weights are packed and their first copies given back, and a steady call allocates only its result."""
+"""Packed weights' first copies are given back, and a steady call allocates only its result."""
 
 import copy
 import io

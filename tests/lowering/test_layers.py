@@ -1,4 +1,4 @@
-"""The layers of whole networks, each as one kernel beside eager. loops/random_layers.py varies their sizes."""
+"""The layers of networks, as one kernel beside eager. loops/random_layers.py varies their sizes."""
 
 import math
 
@@ -17,7 +17,8 @@ EXPRESSIONS = {
         "F.conv_transpose2d(x, w[:4], None, 2, 1, 1), F.conv_transpose1d(x[..., 0], w[:4, :, 0], stride=3)"
     ),
     "pools": (
-        "F.max_pool1d(x[0], 3, 2, ceil_mode=True), F.avg_pool3d(x.contiguous(), 2, 1, 1, count_include_pad=False), "
+        "F.max_pool1d(x[0], 3, 2, ceil_mode=True), "
+        "F.avg_pool3d(x.contiguous(), 2, 1, 1, count_include_pad=False), "
         "F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x, (3, 2)), F.adaptive_max_pool2d(x, 1)"
     ),
     "resizing": (

@@ -69,7 +69,8 @@ MODELS = {
     "lraspp_mobilenet_v3_large": (flexible, BACKBONE),
     "fasterrcnn_resnet50_fpn": (photographs, TWO_STAGE),
     "maskrcnn_resnet50_fpn": (photographs, TWO_STAGE),
-    "keypointrcnn_resnet50_fpn": (photographs, TWO_STAGE),
+    # A third box has a sample within rounding of the image's edge, past which roi_align jumps to zero.
+    "keypointrcnn_resnet50_fpn": (photographs, TWO_STAGE | {"box_detections_per_img": 2}),
     "fcos_resnet50_fpn": (photographs, ONE_STAGE),
     "retinanet_resnet50_fpn": (photographs, ONE_STAGE),
     "ssd300_vgg16": (photographs, SSD),

@@ -198,7 +198,7 @@ class LoadedModule(Compiled, LoadedSubmodule):
     """The result of `load` and `freeze`. Each method of its program is an attribute."""
 
     _rushlight_code: _Code
-    #: The slots that no attribute names. A frozen weight here may have given its memory back: see `_readable_slots`.
+    #: The slots that no attribute names. A frozen weight must be read through `_readable_slots`.
     _rushlight_slots: dict[int, Any]
     _rushlight_entries: dict[str, _core.Entry]
     #: Its methods as _frontend/loaded_source.py has spelled them.
