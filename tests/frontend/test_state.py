@@ -219,6 +219,19 @@ def test_an_operator_that_eager_has_never_looked_up():
     torch.testing.assert_close(compiled(X), torch.special.xlog1py(X, 2.0))
 
 
+def test_a_module_is_made_after_torch_compile_has_patched_its_constructor(monkeypatch):
+    for name in ("__init__", "__setstate__"):
+        monkeypatch.setattr(nn.Module, name, getattr(nn.Module, name))
+    layers, x = nn.ModuleList([nn.Tanh(), nn.ReLU()]), torch.randn(3)
+    torch.compile(layers[0], backend="eager")(x)
+    assert nn.Module.__init__.__module__.startswith("torch._dynamo")
+
+    def program(x):
+        return [layer(x) for layer in layers[:1]]
+
+    torch.testing.assert_close(rushlight.script(program, (x,))(x), program(x))
+
+
 def test_functions_marked_for_torch_compile():
     skipped = torch.compiler.disable(helper)
     check(lambda x: skipped(x, 2), X)

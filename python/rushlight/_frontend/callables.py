@@ -187,6 +187,9 @@ def _treat_function(function: types.FunctionType) -> Treatment | None:
         return Treatment("pure")
     if module in ("torch._dynamo.decorators", "torch.compiler") and (hint := _treat_hint(function.__name__)):
         return hint
+    # Once `torch.compile` has been used, every new module reports to it.
+    if module == "torch._dynamo.mutation_guard" and function.__name__ == "tag":
+        return Treatment("constant")
     if module.partition(".")[0] in _PURE_MODULES:
         return _pure(function)
     guards_a_repr = module == "reprlib" and "__wrapped__" in vars(function)
