@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
@@ -11,6 +10,7 @@
 #include <unordered_map>
 
 #include "codegen/cpu/plugin.h"
+#include "jit/background_thread.h"
 #include "jit/kernel_cache.h"
 #include "jit/spare_core.h"
 #include "loops/text.h"
@@ -65,20 +65,8 @@ class Compiler {
     if (has_thread_) return;
     const std::lock_guard lock(queue_mutex_);
     if (queue_.empty() || exiting_ || has_thread_) return;
-    // The host's signals should go to the host's threads. A fault that is blocked would end the process
-    // without a word from its handler.
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    try {
-      std::thread([this] { work(); }).detach();
-      has_thread_ = true;
-    } catch (const std::system_error&) {
-      // No thread can be had now. The interpreter goes on, and a later call tries again.
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    // If no thread can be had now, the interpreter goes on, and a later call tries again.
+    has_thread_ = start_background_thread([] { instance().work(); });
   }
 
  private:
@@ -116,7 +104,6 @@ class Compiler {
   }
 
   void work() {
-    pthread_setname_np(pthread_self(), "rushlight-jit");
     while (true) {
       while (waiting_ > 0) std::this_thread::yield();
       // Dropping a storage may take Python's lock, whose holder may be waiting for ours.
