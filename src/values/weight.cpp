@@ -2,6 +2,7 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/InferenceMode.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -59,6 +60,8 @@ at::Tensor Weight::borrow(const at::Tensor& handle) {
   lock.lock();
   restore();
   const c10::InferenceMode ordinary_tensors(false);
+  // A dispatch mode, such as that of fake tensors, would make the alias its own way.
+  const c10::impl::ExcludeDispatchKeyGuard no_modes(c10::python_ks);
   at::Tensor alias = handle.tensor_data();
   borrowed_ = alias.getIntrusivePtr();
   return alias;

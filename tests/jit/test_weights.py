@@ -42,6 +42,8 @@ USES = {
     "freezing again": lambda frozen, x: rushlight.freeze(frozen)(x),
     "casting": lambda frozen, x: frozen.double()(x.double()).float(),
     "sharing": lambda frozen, x: frozen.share_memory()(x),
+    "printing": lambda frozen, x: "float32[512, 128]" in str(frozen.inlined_graph) and frozen(x),
+    "FX": lambda frozen, x: rushlight.to_fx(frozen)(x),
     "another rank": lambda frozen, x: frozen(x[0])[None],
     "the interpreter": lambda frozen, x: torch.enable_grad()(frozen)(x.requires_grad_()),
 }
