@@ -39,8 +39,6 @@ Value make_device(const Args& in) {
 }
 
 Value finfo(const Args& in) {
-  static const ClassRef type = make_tuple_class(
-      "torch.finfo", {"bits", "eps", "max", "min", "tiny", "smallest_normal", "resolution", "dtype"});
   const c10::ScalarType dtype =
       c10::toRealValueType(in.size() > 0 ? to_dtype(in[0]) : c10::get_default_dtype_as_scalartype());
   if (!c10::isFloatingType(dtype))
@@ -53,7 +51,7 @@ Value finfo(const Args& in) {
             {Value::of_int(sizeof(scalar_t) * 8), real(Limits::epsilon()), real(Limits::max()),
              real(Limits::lowest()), real(Limits::min()), real(Limits::min()),
              real(std::pow(10, -Limits::digits10)), Value::of_str(torch_name(Value::of_dtype(dtype)))},
-            type);
+            ir::finfo_class());
       }),
       AT_EXPAND(AT_FLOATING_TYPES), at::kHalf, at::kBFloat16, AT_EXPAND(AT_FLOAT8_TYPES));
 }

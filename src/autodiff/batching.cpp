@@ -132,7 +132,7 @@ Node* Batch::stack_varying(Node* node) {
     case Prim::Contract:
       return stack_product(node);
     case Prim::Attend:
-      return b_.attend(stack(in[0]), stack(in[1]), node->as<payload::Attention>().causal);
+      return b_.attend(stack(in[0]), stack(in[1]), node->as<payload::Attention>());
     default:
       for (Node* operand : in) stacked.push_back(stack_as(operand, node->shape));
       return b_.broadcast(b_.apply(node->prim, stacked), stacked_shape(node->shape));

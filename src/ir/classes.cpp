@@ -18,4 +18,10 @@ const ClassRef& size_class() {
   return type;
 }
 
+const ClassRef& finfo_class() {
+  static const ClassRef type = make_tuple_class(
+      "torch.finfo", {"bits", "eps", "max", "min", "tiny", "smallest_normal", "resolution", "dtype"});
+  return type;
+}
+
 }  // namespace rushlight::ir

@@ -15,5 +15,6 @@ bool derives_from(const Class* type, std::string_view name);
 ClassRef make_tuple_class(std::string name, std::vector<std::string> fields);
 /// "torch.Size".
 const ClassRef& size_class();
+const ClassRef& finfo_class();
 
 }  // namespace rushlight::ir

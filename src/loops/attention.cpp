@@ -78,8 +78,9 @@ class AttentionWriter {
     });
     writer_.count({0, rows_}, [&](const Polynomial& row) {
       const Id total = statistic(kTotal, row);
-      const Id share =
-          choose(Prim::Eq, total, number(0), total, writer_.apply(Prim::Div, {number(1), total}));
+      Id share = writer_.apply(Prim::Div, {number(1), total});
+      if (!plan_.node->as<primitives::payload::Attention>().strict)
+        share = choose(Prim::Eq, total, number(0), total, share);
       const Operand store = head_.with(plan_.rows.variable, first_row_ + row)
                                 .with(plan_.columns.variable, lane_)
                                 .apply(plan_.store);

@@ -183,6 +183,8 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
     case Op::Not:
       return Operand::of(b_.invert(truth(inputs[0])));
     case Op::Contains: {
+      if (inputs[0].kind == Kind::Tensor)
+        return Operand::of(truth(decompose({"any", {decompose({"eq", inputs})}})));
       const Operand container = contents(inputs[0]);
       Node* found = b_.boolean(false);
       for (const Operand& item : visible_items(container)) found = b_.either(found, equal(item, inputs[1]));
@@ -314,6 +316,7 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
     for (Operand& input : inputs) input = contents(std::move(input));
     return tape_.call(name, inputs);
   }
+  if (name == "torch.finfo" && inputs.size() == 1) return finfo_of(b_, inputs[0]);
   if (name == "tuple" && inputs.size() == 1) return Operand::tuple(items_of(inputs[0]));
   if (name == "list" && inputs.size() <= 1)
     return make_list(inputs.empty() ? Operands{} : items_of(inputs[0]));

@@ -21,7 +21,8 @@ std::string key_of(const Node& node) {
   if (const auto* scatter = node.find<payload::Scatter>()) key.push_back(static_cast<int>(scatter->combine));
   if (const auto* row = node.find<payload::Row>()) key.push_back(row->batch);
   if (const auto* sum = node.find<payload::Contraction>()) key.push_back(sum->free);
-  if (const auto* attention = node.find<payload::Attention>()) key.push_back(attention->causal ? 1 : 0);
+  if (const auto* attention = node.find<payload::Attention>())
+    key.push_back((attention->causal ? 1 : 0) + (attention->strict ? 2 : 0));
   if (const auto* fold = node.find<payload::Fold>()) {
     key.push_back(static_cast<int>(fold->combine));
     key.insert(key.end(), fold->axes.begin(), fold->axes.end());
@@ -477,7 +478,7 @@ Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change)
     case Prim::Contract:
       return contract(in[0], in[1], node.shape, node.as<payload::Contraction>());
     case Prim::Attend:
-      return attend(in[0], in[1], node.as<payload::Attention>().causal);
+      return attend(in[0], in[1], node.as<payload::Attention>());
     case Prim::Row:
       return row(in[0], node.as<payload::Row>().batch);
     default:

@@ -90,7 +90,7 @@ class Builder {
   Node* contract(Node* left, Node* right, Shape shape, payload::Contraction contraction);
   /// ([batch..., m, k], [batch..., k, n]). `b` may have no batch.
   Node* matmul(Node* a, Node* b);
-  Node* attend(Node* scores, Node* values, bool causal);
+  Node* attend(Node* scores, Node* values, payload::Attention attention);
   /// A map from `rank` dimensions, whose rows take these.
   IndexMap picking_map(const std::vector<int>& dimensions, int rank);
   /// With so many of the scalar `fill` at each end of an axis. The amounts are invariant, and not negative.

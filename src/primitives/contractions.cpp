@@ -59,14 +59,14 @@ Node* Builder::matmul(Node* a, Node* b) {
                   {std::move(space), free, {picking_map(left, free + 1), picking_map(right, free + 1)}});
 }
 
-Node* Builder::attend(Node* scores, Node* values, bool causal) {
+Node* Builder::attend(Node* scores, Node* values, payload::Attention attention) {
   Shape shape = scores->shape;
   shape.back() = values->shape.back();
   return intern({.prim = Prim::Attend,
                  .element = scores->element,
                  .shape = std::move(shape),
                  .operands = {scores, values},
-                 .payload = payload::Attention{causal}});
+                 .payload = attention});
 }
 
 Node* Builder::pad(Node* x, int axis, Node* before, Node* after, Node* fill) {

@@ -91,6 +91,7 @@ struct Contraction {
 };
 struct Attention {
   bool causal = false;
+  bool strict = false;
 };
 struct Track {
   /// Its slope is flat or a step, but autograd takes that to depend on it.

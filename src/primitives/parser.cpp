@@ -149,6 +149,7 @@ class Parser {
   }
   void read(payload::Attention& attention, const Node& /*node*/) {
     attention.causal = in_.accept_word("causal");
+    attention.strict = in_.accept_word("strict");
   }
   static void read(payload::Track& /*track*/, const Node& /*node*/) {}
   void read(payload::Row& row, const Node& /*node*/) { row.batch = read_number("batch"); }

@@ -78,7 +78,7 @@ class Printer {
            map(sum.maps[1], "right") + map(sum.maps[2], "result");
   }
   static std::string attributes(const payload::Attention& attention) {
-    return attention.causal ? " causal" : "";
+    return std::string(attention.causal ? " causal" : "") + (attention.strict ? " strict" : "");
   }
   static std::string attributes(const payload::Track& /*track*/) { return {}; }
   static std::string attributes(const payload::Row& row) { return " batch=" + spell_number(row.batch); }

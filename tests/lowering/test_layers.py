@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from machine_code import check, compare, function_from, script
+from machine_code import VECTORS, check, compare, function_from, kernels, script
 
 # x is (a, 4, b, c), and w is (6, 4, 3, 3).
 EXPRESSIONS = {
@@ -104,6 +104,64 @@ def test_long_attention_with_grouped_heads(width):
     check(program, (q, k, v, bias), rtol=1e-4, atol=1e-5)
 
 
+def count_of(primitive, compiled):
+    """In each kernel."""
+    return [kernel.program().count(f"= {primitive}(") for kernel in kernels(compiled)]
+
+
+WRITTEN_OUT = {
+    "masked": "(q @ k.mT * 0.3).masked_fill(bias < -1e9, -math.inf).softmax(-1) @ v",
+    "biased": "F.dropout(F.softmax(q @ k.mT + bias, 3, dtype=q.dtype), training=False) @ v[:, :1]",
+    "einsum": "torch.einsum('bhij,bhjd->bhid', torch.einsum('bhid,bhjd->bhij', q, k).softmax(-1), v)",
+    "matrices": "(q[0, 0] @ k[0, 0].T).softmax(1) @ v[0, 0], bias.softmax(1) @ v[0, 1, :, 0]",
+    "kept": "(weights := torch.bmm(q[0], k[0].mT).softmax(2)), torch.bmm(weights, v[0])",
+}
+
+
+@pytest.mark.parametrize("name", WRITTEN_OUT)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_attention_that_is_written_out_stores_no_weights(name, dtype, tmp_path):
+    program = function_from(f"def program(q, k, v, bias):\n    return {WRITTEN_OUT[name]}\n", tmp_path)
+
+    def arguments(queries, keys):
+        bias = torch.randn(queries, keys, dtype=dtype)
+        # The second row is wholly masked, and so is NaN.
+        bias[::3, : keys - 2], bias[1], bias[2, 1] = -math.inf, -math.inf, math.inf
+        return *(torch.randn(2, 3, count, 10, dtype=dtype) for count in (queries, keys, keys)), bias
+
+    torch.manual_seed(0)
+    compiled = check(program, arguments(50, 300), arguments(3, 4), rtol=1e-4, atol=1e-5)
+    assert count_of("attend", compiled)[1] > 0
+
+
+def test_other_products_with_a_softmax_are_not_attention():
+    def program(x, v):
+        return x.softmax(0) @ v, x.softmax(1).T @ v, (x - x.amax(1, keepdim=True)).exp() * x @ v
+
+    compiled = check(program, (torch.randn(100, 100), torch.randn(100, 8)), rtol=1e-4, atol=1e-5)
+    assert count_of("attend", compiled) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("layer", "size", "taps"),
+    [
+        (nn.Conv2d(64, 20, 3, padding=6, dilation=6), (9, 8), 9),
+        (nn.Conv2d(128, 40, 3, (2, 1), (7, 12), (6, 12), groups=2), (9, 8), 3),
+        (nn.Conv2d(64, 20, 3, padding=1), (1, 1), 1),
+        (nn.Conv1d(64, 20, 4, padding="same", dilation=7), (12,), 4),
+        (nn.Conv3d(64, 8, 3, 2, 1), (1, 2, 5), 6),
+    ],
+)
+@pytest.mark.parametrize("freeze", [False, True])
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_a_convolution_that_is_mostly_padding_goes_by_taps(layer, size, taps, freeze):
+    x = torch.randn(2, layer.in_channels, *size)
+    network = nn.Sequential(nn.Tanh(), layer, nn.ReLU()).eval()
+    for vectors in VECTORS:
+        compiled = check(network, (x,), freeze=freeze, vectors=vectors, rtol=1e-4, atol=1e-5)
+        assert count_of("contract", compiled) == [1, taps]
+
+
 class SelfAttention(nn.Module):
     def __init__(self, attention):
         super().__init__()
@@ -125,6 +183,25 @@ def test_torchs_own_transformer(norm_first):
 def test_recurrent_layers_take_any_length(kind):
     layer = kind(5, 24, 2, bidirectional=True).eval()
     check(layer, (torch.randn(7, 2, 5),), (torch.randn(30, 3, 5),), freeze=True, rtol=1e-4, atol=1e-5)
+
+
+def test_what_text_models_ask_about_their_masks():
+    def program(x, tokens):
+        limits = torch.finfo(x.dtype)
+        numbers = limits.eps, limits.max, limits.tiny, limits.smallest_normal, limits.resolution, limits.bits
+        return x.masked_fill(tokens == 0, limits.min), numbers, limits.dtype, 0 in tokens, x[0] in x[1:]
+
+    calls = (torch.randn(3), torch.arange(3)), (torch.ones(3, dtype=torch.float64), torch.arange(1, 4))
+    check(program, *calls, rtol=1e-15, atol=0)
+
+
+def test_a_frozen_weight_of_an_einsum_is_packed_ahead():
+    class Mix(nn.Linear):
+        def forward(self, x):
+            return torch.einsum("bti,oi->bto", x, self.weight).relu()
+
+    compiled = check(Mix(48, 64).eval(), (torch.randn(2, 9, 48),), freeze=True, rtol=1e-4, atol=1e-5)
+    assert [kernel.packed_weights for kernel in kernels(compiled)] == [1, 1]
 
 
 def test_a_branch_on_a_tensor_of_sizes_is_foreseen():

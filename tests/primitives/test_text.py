@@ -46,7 +46,7 @@ primitives words=8 {
   yield(%24) word=7
   %26: float32[%0] = update(%13, %11) map=[i0]
   %27: float32[%0] = output(%26) number=0 strides=[1]
-  %28: float32[%0, 4] = attend(%4, %5) causal
+  %28: float32[%0, 4] = attend(%4, %5) causal strict
   commit(%4, %13) map=[i0, 3]
 }
 """

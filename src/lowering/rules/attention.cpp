@@ -1,14 +1,28 @@
-// Scaled dot-product attention.
+#include "lowering/rules/attention.h"
 
 #include <cmath>
-
-#include "lowering/rules/products.h"
 
 namespace rushlight::lowering {
 namespace {
 
 /// With fewer queries, as in decoding, packing the keys costs more than storing the scores.
 constexpr int64_t kFewestQueries = 4;
+/// The weights of one head that are too many to keep in the first cache, and the widest values whose sums
+/// stay there.
+constexpr int64_t kManyWeights = 1 << 13;
+constexpr int64_t kWidestValues = 256;
+
+/// Null unless `softmax_along` has made them, along their rows.
+Node* scores_of(Builder& b, Node* weights) {
+  if (weights->prim != Prim::Mul) return nullptr;
+  for (const Node* factor : weights->operands) {
+    if (factor->prim != Prim::Exp || factor->operands[0]->prim != Prim::Sub) continue;
+    // Equal nodes are shared.
+    Node* scores = factor->operands[0]->operands[0];
+    if (scores->rank() > 0 && softmax_along(b, scores, scores->rank() - 1) == weights) return scores;
+  }
+  return nullptr;
+}
 
 /// As two products around a softmax.
 Node* attend_by_parts(Builder& b, Node* scores, Node* values, bool causal) {
@@ -118,7 +132,27 @@ Node* attend(Builder& b, Node* scores, Node* values, bool causal) {
   // A block's sums have a fixed size.
   Shape shape = values->shape;
   shape.back() = b.integer(b.fix(shape.back()));
-  return b.attend(scores, b.view(values, shape, b.identity_map(values->rank())), causal);
+  return b.attend(scores, b.view(values, shape, b.identity_map(values->rank())), {.causal = causal});
+}
+
+Node* softmax_along(Builder& b, Node* x, int axis) {
+  std::vector<int> others = row_major_order(x->rank());
+  std::erase(others, axis);
+  const auto back = [&](Node* folded) { return b.spread(folded, x->shape, others); };
+  Node* weights = b.apply(Prim::Exp, {b.sub(x, back(b.reduce(Prim::Max, plain_of(x), {axis})))});
+  return b.mul(weights, back(b.div(b.like(x, 1), b.reduce(Prim::Add, weights, {axis}))));
+}
+
+Node* attend_as_written(Builder& b, Node* weights, Node* values) {
+  // Either form is right for any sizes, so the choice needs no guard.
+  const Node* queries = weights->shape[weights->rank() - 2];
+  const Node* keys = weights->shape.back();
+  const Node* width = values->shape.back();
+  const bool pays = std::ranges::all_of(weights->shape, &Node::invariant) && width->is_constant() &&
+                    width->hint > 0 && width->hint <= kWidestValues && queries->hint >= kFewestQueries &&
+                    keys->hint >= width->hint && keys->hint > 1 && queries->hint * keys->hint >= kManyWeights;
+  Node* scores = pays && !weights->is_tracked() && !values->is_tracked() ? scores_of(b, weights) : nullptr;
+  return scores != nullptr ? b.attend(scores, values, {.strict = true}) : nullptr;
 }
 
 Rules attention_rules() {

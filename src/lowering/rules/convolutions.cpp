@@ -10,6 +10,11 @@ using Ints = std::vector<int64_t>;
 
 /// In multiply-adds. The library's own backward pass is faster for a larger one.
 constexpr double kLargestDifferentiated = 0x1p22;
+/// A sum goes tap by tap if under this share of its terms are off the padding. Each tap then costs a step,
+/// and a pass over the result.
+constexpr double kMostHitsByTaps = 0.65;
+constexpr int64_t kFewestChannelsByTaps = 64;
+constexpr int64_t kMostTaps = 27;
 
 class Convolution {
  public:
@@ -75,6 +80,7 @@ class Convolution {
     return channels_last ? channels_last_order(rank_ + 2) : row_major_order(rank_ + 2);
   }
 
+  int64_t tap_count() const { return count_hint({weight_->shape.begin() + 2, weight_->shape.end()}); }
   int64_t span(int d) const { return dilation_[d] * (taps_[d] - 1) + 1; }
 
   /// A row of a map: `step` times one dimension of the space, plus `other_step` times another.
@@ -91,14 +97,14 @@ class Convolution {
   }
   int space_rank() const { return 4 + 2 * rank_; }
 
-  Node* contract(Shape shape, payload::Contraction sum) {
+  Node* contract(Node* images, Node* filters, Shape shape, payload::Contraction sum) {
     if (x_->is_tracked() || weight_->is_tracked()) {
       Node* work = b_.real(1);
       for (Node* size : sum.space) work = b_.mul(work, b_.cast(size, Element::Float64));
       require(b_.decide(b_.le(work, b_.real(kLargestDifferentiated))),
               "a large convolution that requires grad is left to the library");
     }
-    return b_.contract(x_, weight_, std::move(shape), std::move(sum));
+    return b_.contract(images, filters, std::move(shape), std::move(sum));
   }
 
   std::pair<Ints, Ints> margins() const {
@@ -117,27 +123,101 @@ class Convolution {
     return both;
   }
 
-  /// The space is (batch, group, output channel, places..., input channel, taps...).
   Node* sum_windows() {
     const auto [before, after] = margins();
+    Shape places;
+    for (int d = 0; d < rank_; ++d) {
+      Node* room = b_.add(x_->shape[2 + d], b_.integer(before[d] + after[d] - span(d)));
+      require(b_.decide(b_.le(b_.integer(0), room)), kUnknownForm);
+      places.push_back(call_.tracer.settle(b_.add(b_.div(room, b_.integer(stride_[d])), b_.integer(1))));
+    }
+    if (is_mostly_padding(before, places)) return sum_by_taps(before, places);
+    Node* padded = x_;
+    for (int d = rank_; d-- > 0;)
+      padded = b_.pad(padded, 2 + d, b_.integer(before[d]), b_.integer(after[d]), b_.like(x_, 0));
+    return slide(padded, weight_, places);
+  }
+
+  /// The space is (batch, group, output channel, places..., input channel, taps...).
+  Node* slide(Node* images, Node* filters, const Shape& places) {
     const int channel = 3 + rank_;
     Shape shape = {x_->shape[0], b_.mul(b_.integer(groups_), outputs_)};
     payload::Contraction sum{{x_->shape[0], b_.integer(groups_), outputs_}, channel};
     sum.maps[0] = {row(0), grouped(channel, inputs_)};
     sum.maps[1] = {grouped(2, outputs_), row(channel)};
-    for (int d = rank_; d-- > 0;)
-      x_ = b_.pad(x_, 2 + d, b_.integer(before[d]), b_.integer(after[d]), b_.like(x_, 0));
     for (int d = 0; d < rank_; ++d) {
-      Node* room = b_.sub(x_->shape[2 + d], b_.integer(span(d)));
-      require(b_.decide(b_.le(b_.integer(0), room)), kUnknownForm);
-      shape.push_back(call_.tracer.settle(b_.add(b_.div(room, b_.integer(stride_[d])), b_.integer(1))));
-      sum.space.push_back(shape.back());
+      shape.push_back(places[d]);
+      sum.space.push_back(places[d]);
       sum.maps[0].push_back(row(3 + d, b_.integer(stride_[d]), channel + 1 + d, b_.integer(dilation_[d])));
       sum.maps[1].push_back(row(channel + 1 + d));
     }
     sum.space.push_back(inputs_);
-    for (int64_t taps : taps_) sum.space.push_back(b_.integer(taps));
-    return contract(std::move(shape), std::move(sum));
+    for (int d = 0; d < rank_; ++d) sum.space.push_back(b_.integer(filters->shape[2 + d]->hint));
+    return contract(images, filters, std::move(shape), std::move(sum));
+  }
+
+  /// The places of the result at which a tap falls on the image, and where the first does.
+  struct Reach {
+    int64_t first = 0;
+    int64_t count = 0;
+    int64_t start = 0;
+  };
+  Reach reach_of(int d, int64_t tap, int64_t margin, int64_t places) const {
+    const int64_t shift = tap * dilation_[d] - margin;
+    const auto places_before = [&](int64_t position) {
+      return std::clamp<int64_t>((position - shift + stride_[d] - 1) / stride_[d], 0, places);
+    };
+    const int64_t first = places_before(0);
+    return {first, places_before(x_->shape[2 + d]->hint) - first, first * stride_[d] + shift};
+  }
+
+  /// As when a dilation is near the image's size.
+  bool is_mostly_padding(const Ints& before, const Shape& places) const {
+    if (x_->is_tracked() || weight_->is_tracked() || !std::ranges::all_of(x_->shape, &Node::is_constant) ||
+        inputs_->hint < kFewestChannelsByTaps || tap_count() > kMostTaps)
+      return false;
+    double share = 1;
+    bool has_idle_tap = false;
+    for (int d = 0; d < rank_; ++d) {
+      int64_t hits = 0;
+      for (int64_t tap = 0; tap < taps_[d]; ++tap) {
+        const int64_t count = reach_of(d, tap, before[d], places[d]->hint).count;
+        hits += count;
+        has_idle_tap |= count == 0;
+      }
+      share *= static_cast<double>(hits) / static_cast<double>(taps_[d] * places[d]->hint);
+    }
+    return share > 0 && share < kMostHitsByTaps && (has_idle_tap || std::ranges::max(dilation_) > 1);
+  }
+
+  /// One product for each tap, over only the part of the image that it reaches.
+  Node* sum_by_taps(const Ints& before, const Shape& places) {
+    Node* total = nullptr;
+    for (int64_t number = 0; number < tap_count(); ++number) {
+      Shape part = x_->shape;
+      Shape filter = weight_->shape;
+      Shape reached = places;
+      IndexMap in_image = b_.identity_map(rank_ + 2);
+      IndexMap in_filter = in_image;
+      std::vector<Reach> reaches(rank_);
+      int64_t rest = number;
+      for (int d = rank_; d-- > 0; rest /= taps_[d]) {
+        const Reach& reach = reaches[d] = reach_of(d, rest % taps_[d], before[d], places[d]->hint);
+        reached[d] = b_.integer(reach.count);
+        part[2 + d] = b_.integer((reach.count - 1) * stride_[d] + 1);
+        filter[2 + d] = b_.integer(1);
+        in_image[2 + d].offset = b_.integer(reach.start);
+        in_filter[2 + d].offset = b_.integer(rest % taps_[d]);
+      }
+      if (std::ranges::count(reaches, 0, &Reach::count) > 0) continue;
+      Node* sums = slide(b_.view(x_, part, in_image), b_.view(weight_, filter, in_filter), reached);
+      for (int d = rank_; d-- > 0;) {
+        const int64_t after = places[d]->hint - reaches[d].first - reaches[d].count;
+        sums = b_.pad(sums, 2 + d, b_.integer(reaches[d].first), b_.integer(after), b_.like(x_, 0));
+      }
+      total = total == nullptr ? sums : b_.add(total, sums);
+    }
+    return total;
   }
 
   /// The space is (batch, group, output channel, a place and a tap for each dimension..., input channel).
@@ -160,7 +240,7 @@ class Convolution {
       sum.maps[1].push_back(row(4 + 2 * d));
     }
     sum.space.push_back(inputs_);
-    Node* result = contract(std::move(shape), std::move(sum));
+    Node* result = contract(x_, weight_, std::move(shape), std::move(sum));
     IndexMap inside = b_.identity_map(rank_ + 2);
     Shape cropped(result->shape.begin(), result->shape.begin() + 2);
     for (int d = 0; d < rank_; ++d) {

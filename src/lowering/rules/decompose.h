@@ -29,6 +29,8 @@ Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index);
 void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value);
 /// `tensor.name`, for a data attribute.
 Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view name);
+/// `torch.finfo(dtype)`
+Operand finfo_of(Builder& b, const Operand& dtype);
 /// `tensor.item()`
 Operand item_of(Tracer& tracer, const TensorRef& tensor);
 

@@ -3,9 +3,30 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/classes.h"
 #include "lowering/rules/rule.h"
 
 namespace rushlight::lowering {
+namespace {
+
+template <class Float>
+Operand finfo(Builder& b, const std::string& dtype) {
+  using Limits = std::numeric_limits<Float>;
+  const auto real = [&](double value) { return Operand::of(b.real(value)); };
+  return Operand::tuple(
+      {Operand::of(b.integer(sizeof(Float) * 8)), real(Limits::epsilon()), real(Limits::max()),
+       real(Limits::lowest()), real(Limits::min()), real(Limits::min()),
+       real(std::pow(10, -Limits::digits10)), Operand::of(Kind::Str, dtype)},
+      ir::finfo_class());
+}
+
+}  // namespace
+
+Operand finfo_of(Builder& b, const Operand& dtype) {
+  require(dtype.kind == Kind::Dtype && (dtype.text == "float32" || dtype.text == "float64"),
+          "it is decomposed for float32 and float64 only");
+  return dtype.text == "float32" ? finfo<float>(b, dtype.text) : finfo<double>(b, dtype.text);
+}
 
 int category_of(Element element) { return is_float(element) ? 2 : element == Element::Bool ? 0 : 1; }
 

@@ -23,7 +23,8 @@ Node* arrange(Builder& b, Node* x, const std::string& own, std::string wanted,
   std::vector<int> axes;
   for (char label : wanted) shape.push_back(sizes.at(label));
   for (char label : own) axes.push_back(static_cast<int>(wanted.find(label)));
-  return b.reduce(Prim::Add, b.spread(x, shape, axes), summed);
+  Node* arranged = b.spread(x, shape, axes);
+  return summed.empty() ? arranged : b.reduce(Prim::Add, arranged, summed);
 }
 
 Node* contract(Tracer& tracer, const Nodes& x, const std::vector<std::string>& labels,

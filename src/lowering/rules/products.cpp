@@ -2,6 +2,8 @@
 
 #include "lowering/rules/products.h"
 
+#include "lowering/rules/attention.h"
+
 namespace rushlight::lowering {
 namespace {
 
@@ -94,8 +96,10 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
   };
   Node* rows = left->shape[left->rank() - 2];
   Node* columns = right->shape.back();
-  Node* product = b.matmul(b.broadcast(left, batched(rows, terms)),
-                           right->rank() == 2 ? right : b.broadcast(right, batched(terms, columns)));
+  left = b.broadcast(left, batched(rows, terms));
+  Node* rights = b.broadcast(right, batched(terms, columns));
+  Node* product = attend_as_written(b, left, rights);
+  if (product == nullptr) product = b.matmul(left, right->rank() == 2 ? right : rights);
   Shape shape = batch;
   if (x->rank() > 1) shape.push_back(rows);
   if (y->rank() > 1) shape.push_back(columns);

@@ -11,9 +11,6 @@ Node* multiply(Tracer& tracer, Node* x, Node* y);
 /// `product` plus the argument `name`, stretched to fit it.
 Node* plus(const Call& call, Node* product, std::string_view name);
 
-/// `softmax(scores) @ values`, where a row that is wholly masked gives zeros. In attention.cpp.
-Node* attend(Builder& b, Node* scores, Node* values, bool causal);
-
 inline Shape without_last(const Shape& shape, int count) { return {shape.begin(), shape.end() - count}; }
 
 }  // namespace rushlight::lowering

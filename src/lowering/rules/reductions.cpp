@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lowering/rules/attention.h"
 #include "lowering/rules/folding.h"
 
 namespace rushlight::lowering {
@@ -128,12 +129,15 @@ Operand softmax(const Call& call, bool logarithm) {
   Builder& b = call.b;
   Node* x = b.cast(call.read("input"), call.element("dtype").value_or(call.tensor("input")->element));
   require(is_float(x->element) && call.has("dim"), kUnknownForm);
-  const Folding folding(call, x->shape, {call.axis("dim", x->rank())});
+  const int axis = call.axis("dim", x->rank());
+  if (!logarithm) {
+    call.tracer.check(b.lt(b.integer(0), x->shape[axis]), Status::RarePath);
+    return call.result(softmax_along(b, x, axis));
+  }
+  const Folding folding(call, x->shape, {axis});
   Node* shifted = b.sub(x, folding.back(folding.fold(Prim::Max, plain_of(x))));
-  Node* weights = b.apply(Prim::Exp, {shifted});
-  Node* total = folding.sum(weights);
-  if (logarithm) return call.result(b.sub(shifted, folding.back(b.apply(Prim::Log, {total}))));
-  return call.result(b.mul(weights, folding.back(b.div(b.like(x, 1), total))));
+  Node* total = folding.sum(b.apply(Prim::Exp, {shifted}));
+  return call.result(b.sub(shifted, folding.back(b.apply(Prim::Log, {total}))));
 }
 
 /// `reduction` is 0, 1 or 2, for none, the mean or the sum.

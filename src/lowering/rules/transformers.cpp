@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "lowering/rules/products.h"
+#include "lowering/rules/attention.h"
 
 namespace rushlight::lowering {
 namespace {
