@@ -7,6 +7,7 @@
 #include "interpreter/interpreter.h"
 #include "jit/kept_input.h"
 #include "jit/launch.h"
+#include "jit/spare_core.h"
 
 namespace rushlight::runtime::jit {
 namespace {
@@ -96,6 +97,7 @@ class RegionBackward : public autograd::Node {
   Tensors apply(Tensors&& cotangents) override {  // NOLINT(*-rvalue-reference-param-not-moved)
     const std::scoped_lock lock(mutex_);
     TORCH_CHECK(!released_, autograd::ERR_BACKWARD_TWICE);
+    SpareCore spare_core;
     bool is_needed = false;
     bool is_plain = !c10::GradMode::is_enabled() && Environment::current().obstacle() == nullptr;
     for (size_t i = 0; i < cotangents.size(); ++i) {
