@@ -14,6 +14,14 @@ namespace {
 constexpr const char* kNotLowered = "it has no decomposition";
 constexpr const char* kOtherKinds = "it is not decomposed for these kinds of value";
 
+/// Whether one is on a storage that the region has made, and the other surely is not on that.
+bool are_apart(const Tracer& tracer, const Tensor& a, const Tensor& b) {
+  const Storage& first = tracer.storages[a.storage];
+  const Storage& second = tracer.storages[b.storage];
+  return a.storage != b.storage && (first.input < 0 || second.input < 0) && tracer.state.levels.empty() &&
+         !first.is_merged && !second.is_merged && !first.is_variable && !second.is_variable;
+}
+
 Operand of_literal(Builder& b, const ir::Literal& literal) {
   if (literal.kind == Kind::Float) return Operand::of(b.real(literal.real));
   if (literal.kind == Kind::Int) return Operand::of(b.integer(literal.integer));
@@ -284,16 +292,17 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
   require(
       node.op == Op::Add && left.kind == right.kind && (left.kind == Kind::Tuple || !node.flag("inplace")),
       kOtherKinds);
-  require(right.type == nullptr || right.type == left.type, kOtherKinds);
-  require(left.type == nullptr || left.type->name == "torch.Size", kOtherKinds);
-  Operands joined = visible_items(contents(left));
-  const Operand rest = contents(right);
-  for (const Operand& item : visible_items(rest)) {
-    require(left.type == nullptr || item.kind == Kind::Int, kOtherKinds);
-    joined.push_back(item);
+  // A torch.Size on either side makes one.
+  const auto& type = left.type != nullptr ? left.type : right.type;
+  Operands joined;
+  for (const Operand& side : {contents(left), contents(right)}) {
+    require(side.type == nullptr || side.type->name == "torch.Size", kOtherKinds);
+    for (const Operand& item : visible_items(side)) {
+      require(type == nullptr || item.kind == Kind::Int, kOtherKinds);
+      joined.push_back(item);
+    }
   }
-  return left.kind == Kind::List ? make_list(std::move(joined))
-                                 : Operand::tuple(std::move(joined), left.type);
+  return left.kind == Kind::List ? make_list(std::move(joined)) : Operand::tuple(std::move(joined), type);
 }
 
 Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
@@ -409,6 +418,7 @@ Node* Lowering::identical(const Operand& a, const Operand& b) {
   if (a.kind != b.kind) return b_.boolean(false);
   if (a.is(Kind::None | Kind::Unbound | Kind::Ellipsis) || (a.tensor && a.tensor == b.tensor))
     return b_.boolean(true);
+  if (a.tensor && b.tensor && are_apart(tracer_, *a.tensor, *b.tensor)) return b_.boolean(false);
   require(a.is(ir::kIntegral | kSpelledKinds), kOtherKinds);
   return equal(a, b);
 }

@@ -179,6 +179,22 @@ def test_torchs_own_transformer(norm_first):
     check(SelfAttention(layer.self_attn), (x,), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.filterwarnings("ignore:enable_nested_tensor")
+def test_torchs_own_decoder(batch_first):
+    model = nn.Transformer(32, 4, 1, 1, 48, batch_first=batch_first).eval()
+    check(model, (torch.randn(5, 5, 32), torch.randn(5, 5, 32)), freeze=True, rtol=1e-4, atol=1e-5)
+
+
+def test_which_tensors_are_one_object():
+    def program(x):
+        y = x.exp()
+        same = y.contiguous(), y.float(), y.add_(1), F.dropout(y, training=False), y.flatten()
+        return [one is y for one in (*same, x, x.exp(), y.clone(), y.double(), y * 1)], (-1,) + y.shape
+
+    check(program, (torch.randn(3),))
+
+
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
 def test_recurrent_layers_take_any_length(kind):
     layer = kind(5, 24, 2, bidirectional=True).eval()
