@@ -28,6 +28,8 @@ from .path import Path
 _NESTING, _DEEPEST_NESTING = 3, 32
 #: The compilations that one method keeps.
 _MOST_ENTRIES = 8
+_OUTDATED = "that the code was compiled for has changed"
+_MOST_OUTDATED = 2
 _TOO_DEEP = "a generator nests in itself"
 _TOO_MANY_PATHS = ("takes too many steps", "would have to be kept or changed at run time")
 #: The whole message of a hurried compilation that gives up. See src/frontend/control/spending.cpp.
@@ -184,7 +186,7 @@ class Unit:
         self, method: Method, entry_point: EntryPoint, call: Call, runs_next: bool, patience: float
     ) -> Result:
         set_ups: set[tuple[int, ...]] = set()
-        warm = False
+        warm, outdated = False, 0
         while True:
             result = self._compile(entry_point, patience=patience)
             rehearsal = Rehearsal(result, method._name, call, self.owner, method._eager_callee)
@@ -196,6 +198,9 @@ class Unit:
                 if result.refused or optional:
                     rehearsal.check()
             except _core.CompileError as error:
+                # Meanwhile the garbage collector, an import or another thread may have changed something.
+                if _OUTDATED in str(error) and (outdated := outdated + 1) <= _MOST_OUTDATED:
+                    continue
                 if set_up.run_named_in(error, result.classes, set_ups):
                     continue
                 if not warm and rehearsal.warms_a_library(error):

@@ -7,6 +7,7 @@ from torch import Tensor
 import machine_code
 import rushlight
 from oracle import check, reloaded
+from rushlight._frontend.rehearsal import Rehearsal
 
 X = torch.arange(12.0).view(3, 4)
 
@@ -170,6 +171,21 @@ def test_vmap_rule(bump):
 
     check(lambda x: (torch.vmap(plain, in_dims=1)(x), torch.vmap(torch.vmap(plain))(x), plain(x)), X)
     assert torch.equal(torch.vmap(rushlight.script(plain, X))(X), torch.vmap(plain)(X))
+
+
+def test_another_library_goes_away_while_compiling(bump, monkeypatch):
+    others = [torch.library.Library("rushlight_passing", "DEF")]
+    others[0].define("same(Tensor x) -> Tensor")
+    others[0].impl("same", torch.clone, "CPU")
+    rehearse = Rehearsal.check
+
+    def collect_and_rehearse(rehearsal):
+        while others:
+            others.pop()._destroy()
+        rehearse(rehearsal)
+
+    monkeypatch.setattr(Rehearsal, "check", collect_and_rehearse)
+    assert torch.equal(rushlight.script(lambda x: bump(x), X)(X), X + 1) and not others
 
 
 def test_a_kernel_knows_nothing_of_the_default_device(custom_op):
