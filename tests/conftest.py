@@ -13,3 +13,8 @@ def _kernel_cache_of_our_own(tmp_path_factory):
 def _flags_may_be_set(monkeypatch):
     """Importing torch's operator database forbids that, for the whole process."""
     monkeypatch.setattr(torch.backends.m, "__allow_nonbracketed_mutation_flag", True)
+
+
+@pytest.fixture(autouse=True)
+def _same_numbers_in_any_order():
+    torch.manual_seed(0)
