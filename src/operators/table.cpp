@@ -29,7 +29,9 @@ constexpr Row kOperators[] = {
 #include "operators/rows/library.def"
 #include "operators/rows/pointwise.def"
 #include "operators/rows/products.def"
+#include "operators/rows/random.def"
 #include "operators/rows/reductions.def"
+#include "operators/rows/selections.def"
 #include "operators/rows/views.def"
 };
 
