@@ -93,6 +93,8 @@ struct Source {
     /// In a backward pass, the gradient of recorded output `index`, or None. After those come the saved
     /// products.
     Cotangent,
+    /// The default random number generator, as a tensor.
+    Generator,
   };
 
   From from = From::Value;

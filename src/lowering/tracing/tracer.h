@@ -138,6 +138,8 @@ class Tracer {
   bool may_record = true;
   /// Every size that can be is made a constant.
   bool fixes_sizes = false;
+  /// There is no interpreter to fall back on, so whatever can be lowered is, however slowly it runs.
+  bool is_whole = false;
   std::optional<Element> default_element;
   /// Where all its tensors are.
   std::string device;
