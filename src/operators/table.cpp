@@ -32,6 +32,7 @@ constexpr Row kOperators[] = {
 #include "operators/rows/random.def"
 #include "operators/rows/reductions.def"
 #include "operators/rows/selections.def"
+#include "operators/rows/training.def"
 #include "operators/rows/views.def"
 };
 

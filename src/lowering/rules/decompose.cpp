@@ -32,11 +32,14 @@ using Entries = std::unordered_map<std::string_view, Entry>;
 Entries gather_rules() {
   Entries entries;
   for (const auto part :
-       {activation_rules, arithmetic_rules,  attention_rules, callback_rules, composite_rules,
-        conversion_rules, convolution_rules, copy_rules,      einsum_rules,   factory_rules,
-        formula_rules,    gathering_rules,   norm_rules,      pooling_rules,  product_rules,
-        query_rules,      recurrent_rules,   reduction_rules, resizing_rules, selection_rules,
-        sequence_rules,   transformer_rules, view_rules,      window_rules}) {
+       {activation_rules,  arithmetic_rules, arrangement_rules,   attention_rules,   callback_rules,
+        complex_rules,     composite_rules,  conversion_rules,    convolution_rules, copy_rules,
+        distance_rules,    einsum_rules,     factorization_rules, factory_rules,     formula_rules,
+        fourier_rules,     gathering_rules,  loss_rules,          mask_rules,        norm_rules,
+        pooling_rules,     product_rules,    query_rules,         random_rules,      recurrent_rules,
+        reduction_rules,   resizing_rules,   sampling_rules,      scattering_rules,  selection_rules,
+        sequence_rules,    sorting_rules,    statistic_rules,     taper_rules,       training_rules,
+        transformer_rules, view_rules,       window_rules}) {
     for (const Rule& rule : part()) {
       const operators::Row row = operators::row_of(rule.name);
       if (row.fusion == Fusion::None || row.first_name() != rule.name ||
