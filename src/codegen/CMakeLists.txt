@@ -16,7 +16,8 @@ if(NOT LLVM_CONFIG OR llvm_version VERSION_LESS 19)
 endif()
 
 ask_llvm(llvm_headers --includedir)
-ask_llvm(llvm_libraries --link-static --libfiles orcjit native instcombine scalaropts passes)
+ask_llvm(llvm_libraries --link-static --libfiles orcjit native instcombine scalaropts passes
+  ipo linker bitreader object x86 aarch64 webassembly)
 # Debian lists Polly here, but ships it in another package. Nothing of it is used.
 list(FILTER llvm_libraries EXCLUDE REGEX "Polly")
 ask_llvm(llvm_system_libraries --link-static --system-libs)

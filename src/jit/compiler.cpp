@@ -9,7 +9,6 @@
 #include <thread>
 #include <unordered_map>
 
-#include "codegen/cpu/plugin.h"
 #include "jit/background_thread.h"
 #include "jit/kernel_cache.h"
 #include "jit/spare_core.h"
@@ -28,7 +27,7 @@ const char* our_library() {
   return library.dli_fname;
 }
 
-/// Among our own dependencies: Python loads libtorch, which has the vector maths, outside the global scope.
+/// Among our own dependencies, which may have been loaded outside the global scope.
 void* resolve(const char* name) {
   static void* const kHandle = dlopen(our_library(), RTLD_NOW | RTLD_NOLOAD);
   return dlsym(kHandle, name);
@@ -50,6 +49,19 @@ class Compiler {
   const std::filesystem::path& path() const { return path_; }
   bool has_thread() const { return has_thread_.load(std::memory_order_relaxed); }
   std::mutex& tiers() { return tiers_; }
+
+  /// Waits for the job in progress, but for no other.
+  std::unique_lock<std::mutex> interrupt() {
+    ++waiting_;
+    std::unique_lock working(work_mutex_);
+    --waiting_;
+    return working;
+  }
+
+  const codegen::Plugin& plugin() {
+    if (plugin_ == nullptr) load_plugin();
+    return *plugin_;
+  }
 
   void compile(Job& job) {
     const std::unique_lock working = interrupt();
@@ -81,14 +93,6 @@ class Compiler {
       instance().exiting_ = true;
       instance().interrupt();
     });
-  }
-
-  /// Waits for the job in progress, but for no other.
-  std::unique_lock<std::mutex> interrupt() {
-    ++waiting_;
-    std::unique_lock working(work_mutex_);
-    --waiting_;
-    return working;
   }
 
   void before_fork() {
@@ -165,7 +169,7 @@ class Compiler {
     std::optional<std::string> object = read_cached_object(cache, name);
     from_disk = object.has_value();
     if (!from_disk) {
-      object = plugin_->compile(program, name, resolve);
+      object = plugin_->compile(program, name);
       write_cached_object(cache, name, *object);
     }
     return kernel = plugin_->load(*object, name, resolve);
@@ -195,6 +199,10 @@ std::string missing_compiler() {
   return std::filesystem::exists(path, ignored) ? ""
                                                 : "the code generator " + path.string() + " is not installed";
 }
+
+std::unique_lock<std::mutex> lock_plugin() { return Compiler::instance().interrupt(); }
+
+const codegen::Plugin& plugin() { return Compiler::instance().plugin(); }
 
 void compile_now(Job& job) { Compiler::instance().compile(job); }
 

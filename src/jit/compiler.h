@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "codegen/cpu/plugin.h"
 #include "jit/weights.h"
 
 // The process's one compiler: the plugin, the thread that runs it, and the kernels that it has made.
@@ -43,6 +44,12 @@ struct Job {
 
 /// Why no machine code can be made, or nothing. It does not load the plugin.
 std::string missing_compiler();
+
+/// Waits for the job in progress. No other starts while the lock is held.
+std::unique_lock<std::mutex> lock_plugin();
+/// Loads it on first use, or throws std::runtime_error. The caller holds `lock_plugin()` for as long as it
+/// uses it.
+const codegen::Plugin& plugin();
 
 void compile_now(Job& job);
 /// The job is skipped if nothing else holds it by its turn. For one that is done, this gives back the first

@@ -24,6 +24,7 @@ the text of a primitive program or a loop program, and starts from there.
   --grad              lower with grad mode on
   --fix-sizes         make every size a constant, as in a kernel for fixed sizes
   --vectors NAME      portable, avx2 or avx512 (default: this processor's)
+  --target NAME       compile as `rushlight build` does for that target, on x86 with those vectors
 
 passes:
 )";
@@ -67,6 +68,11 @@ Options read_options(std::span<char*> arguments) {
       options.fixes_sizes = true;
     } else if (argument == "--vectors") {
       options.vectors = choose<codegen::Vectors>(argument, value(), codegen::kVectorNames);
+    } else if (argument == "--target") {
+      const std::string name = value();
+      options.target = std::ranges::find(codegen::kTargets, name, &codegen::Target::name);
+      if (options.target == std::end(codegen::kTargets))
+        throw UsageError("--target cannot be '" + name + "'");
     } else if (!has_path && !argument.starts_with("--")) {
       options.path = argument;
       has_path = true;
@@ -74,6 +80,8 @@ Options read_options(std::span<char*> arguments) {
       throw UsageError("unexpected argument " + argument);
     }
   }
+  if (options.target != nullptr && options.target->processors.size() > 1)
+    options.processor = static_cast<int>(options.vectors);
   return options;
 }
 

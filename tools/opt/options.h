@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cpu/machines.h"
+#include "codegen/cpu/targets.h"
 #include "passes/pipeline.h"
 
 namespace rushlight::opt {
@@ -30,6 +30,9 @@ struct Options {
   bool grad_enabled = false;
   bool fixes_sizes = false;
   codegen::Vectors vectors = codegen::host_vectors();
+  /// Null for the JIT.
+  const codegen::Target* target = nullptr;
+  int processor = 0;
 };
 
 struct UsageError : std::runtime_error {

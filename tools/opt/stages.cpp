@@ -19,23 +19,23 @@
 namespace rushlight::opt {
 namespace {
 
-/// With no libtorch here, maths that is not written in line calls the C library.
-void* resolve(const char* name) { return dlsym(RTLD_DEFAULT, name); }
-
-std::string from_loops(const loops::Program& program, Stage last) {
+std::string from_loops(const loops::Program& program, const Options& options, Stage last) {
   loops::verify(program);
   if (last == Stage::Loops) return print(program);
   void* library = dlopen(codegen::kPluginFile, RTLD_NOW | RTLD_LOCAL);
   void* plugin = library != nullptr ? dlsym(library, codegen::kPluginSymbol) : nullptr;
   if (plugin == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
-  return static_cast<const codegen::Plugin*>(plugin)->show(program, resolve, last == Stage::Assembly);
+  return static_cast<const codegen::Plugin*>(plugin)->show({&program, options.processor}, options.target,
+                                                           last == Stage::Assembly);
 }
 
 std::string from_primitives(const primitives::Program& program, const Options& options, Stage last) {
   primitives::verify(program);
   if (last == Stage::Primitives) return print(program);
-  const schedule::Schedule plan = schedule::plan(program, codegen::machine_with(options.vectors));
-  return last == Stage::Schedule ? print(plan) : from_loops(loops::write(plan), last);
+  const schedule::Schedule plan = schedule::plan(
+      program, options.target != nullptr ? options.target->processors[options.processor].machine
+                                         : codegen::machine_with(options.vectors));
+  return last == Stage::Schedule ? print(plan) : from_loops(loops::write(plan), options, last);
 }
 
 const ir::Function& chosen_function(const ir::Module& module, std::string name) {
@@ -89,7 +89,7 @@ std::string run_stages(const std::string& text, const Options& options) {
   if (first != Stage::Ir && (has_signature || !options.passes.empty()))
     throw UsageError("passes and signatures are for IR, which this text is not");
   if (last < first) throw UsageError("the text is already past that stage");
-  if (first == Stage::Loops) return from_loops(loops::parse(text), last);
+  if (first == Stage::Loops) return from_loops(loops::parse(text), options, last);
   if (first == Stage::Primitives) return from_primitives(*primitives::parse(text), options, last);
   return from_ir(*ir::parse(text), options, last);
 }

@@ -34,18 +34,17 @@ class Emitter {
  public:
   /// `subroutines` are those that it may invoke.
   Emitter(llvm::Module& module, const loops::Routine& routine, std::span<const Subroutine> subroutines,
-          Vectors vectors, Resolver resolve)
+          const InstructionSet& set)
       : module_(module),
         routine_(routine),
         subroutines_(subroutines),
-        vectors_(vectors),
+        set_(set),
         ir_(module.getContext()),
-        pointwise_(ir_, vectors, resolve),
+        pointwise_(ir_, set),
         values_(routine.instructions.size()) {}
 
-  llvm::Function* emit(llvm::Function::LinkageTypes linkage, const std::string& name) {
-    begin_function(llvm::FunctionType::get(ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy()}, false),
-                   linkage, name);
+  llvm::Function* emit(const std::string& name) {
+    begin_function(llvm::FunctionType::get(ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy()}, false), name);
     function_.code->addParamAttr(0, llvm::Attribute::NoAlias);
     for (const loops::Buffer& buffer : routine_.buffers) {
       own_memory_.push_back(buffer.place == Place::Stack   ? allocate(buffer)
@@ -68,15 +67,8 @@ class Emitter {
     std::map<int64_t, Value*> buffers;
   };
 
-  void begin_function(llvm::FunctionType* type, llvm::Function::LinkageTypes linkage,
-                      const std::string& name) {
-    function_ = {.code = llvm::Function::Create(type, linkage, name, module_)};
-    function_.code->setDoesNotThrow();
-    function_.code->addFnAttr("min-legal-vector-width", "512");
-    function_.code->addFnAttr("prefer-vector-width", "512");
-    // True, since torch.set_flush_denormal can change the mode. It also turns off LLVM 19's reasoning about
-    // comparisons with zero, which takes `fabs(x) > 0` for `x > 0`.
-    function_.code->addFnAttr("denormal-fp-math", "dynamic,dynamic");
+  void begin_function(llvm::FunctionType* type, const std::string& name) {
+    function_ = {.code = set_.new_function(module_, type, name)};
     ir_.SetInsertPoint(new_block());
     continue_at(new_block());
   }
@@ -98,13 +90,15 @@ class Emitter {
   Value* allocate(const loops::Buffer& buffer) {
     llvm::AllocaInst* memory = at_entry().CreateAlloca(
         llvm::ArrayType::get(type_in_memory(ir_.getContext(), buffer.element, 1), buffer.count));
-    memory->setAlignment(llvm::Align(machine_with(vectors_).vector_bytes));
+    memory->setAlignment(llvm::Align(set_.vector_bytes));
     return memory;
   }
 
   Value* define_table(llvm::Constant* items) {
-    return new llvm::GlobalVariable(module_, items->getType(), true, llvm::GlobalValue::PrivateLinkage,
-                                    items);
+    auto* table =
+        new llvm::GlobalVariable(module_, items->getType(), true, llvm::GlobalValue::PrivateLinkage, items);
+    table->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+    return table;
   }
   Value* define_table(const std::vector<int64_t>& words) {
     return define_table(llvm::ConstantDataArray::get(ir_.getContext(), words));
@@ -137,8 +131,9 @@ class Emitter {
 
   Value* workspace() {
     if (function_.is_task) return function_.code->getArg(3);
-    return ir_.CreateLoad(ir_.getPtrTy(), ir_.CreateConstGEP1_64(ir_.getInt8Ty(), function_.code->getArg(1),
-                                                                 offsetof(kernel::Caller, workspace)));
+    static_assert(offsetof(kernel::Caller, workspace) == sizeof(void*));
+    return ir_.CreateLoad(ir_.getPtrTy(),
+                          ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_.code->getArg(1), 1));
   }
 
   Value* base_of(int64_t index) {
@@ -377,9 +372,8 @@ class Emitter {
     const std::vector<Id>& operands = instruction.operands;
     const Access access{instruction.element, instruction.lanes, base_of(instruction.word),
                         get(operands[0]),    get(operands[1]),  mask_};
-    return instruction.opcode == Opcode::Load
-               ? load(ir_, vectors_, access)
-               : store(ir_, vectors_, access, get(operands[2], instruction.lanes));
+    return instruction.opcode == Opcode::Load ? load(ir_, set_, access)
+                                              : store(ir_, set_, access, get(operands[2], instruction.lanes));
   }
 
   int64_t weight_of(const std::vector<Id>& body) const {
@@ -437,7 +431,7 @@ class Emitter {
     if (loop.lanes == 1) return count_up(begin, end, loop.word, weight, whole_turn);
 
     Value* rest = ir_.CreateAnd(ir_.CreateSub(end, begin), loop.lanes - 1);
-    if (!constant_of(rest) && weight > kHeaviestDuplicatedBody && vectors_ == Vectors::Avx512) {
+    if (!constant_of(rest) && weight > kHeaviestDuplicatedBody && set_.masks == InstructionSet::Masks::Free) {
       return count_up(begin, end, loop.lanes, weight, [&](Value* index) {
         emit_turn(id, loop, index,
                   ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, ir_.CreateSub(end, index),
@@ -458,7 +452,7 @@ class Emitter {
     llvm::Type* word = ir_.getInt64Ty();
     begin_function(
         llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), word, word, ir_.getPtrTy()}, false),
-        llvm::Function::InternalLinkage, "task");
+        "task");
     function_.is_task = true;
     emit_body(instruction.body);
     ir_.CreateRetVoid();
@@ -477,7 +471,7 @@ class Emitter {
   llvm::Module& module_;
   const loops::Routine& routine_;
   const std::span<const Subroutine> subroutines_;
-  const Vectors vectors_;
+  const InstructionSet& set_;
   llvm::IRBuilder<> ir_;
   Pointwise pointwise_;
   std::vector<Value*> values_;
@@ -495,15 +489,13 @@ class Emitter {
 
 }  // namespace
 
-void emit_kernel(llvm::Module& module, const loops::Program& program, const std::string& name,
-                 Resolver resolve) {
-  const Vectors vectors = vectors_of_width(program.vector_bytes);
+llvm::Function* emit_kernel(llvm::Module& module, const loops::Program& program, const InstructionSet& set,
+                            const std::string& name) {
   std::vector<Subroutine> subroutines;
   for (const loops::Routine& routine : program.subroutines)
-    subroutines.push_back({Emitter(module, routine, subroutines, vectors, resolve)
-                               .emit(llvm::Function::InternalLinkage, "subroutine"),
-                           routine.word_count});
-  Emitter(module, program.kernel, subroutines, vectors, resolve).emit(llvm::Function::ExternalLinkage, name);
+    subroutines.push_back(
+        {Emitter(module, routine, subroutines, set).emit("subroutine"), routine.word_count});
+  return Emitter(module, program.kernel, subroutines, set).emit(name);
 }
 
 }  // namespace rushlight::codegen

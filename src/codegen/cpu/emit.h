@@ -2,12 +2,13 @@
 
 #include <llvm/IR/Module.h>
 
-#include "codegen/cpu/plugin.h"
+#include "codegen/cpu/instruction_set.h"
+#include "loops/program.h"
 
 namespace rushlight::codegen {
 
-/// Adds the program to `module` as a kernel::Kernel called `name`, already vectorised.
-void emit_kernel(llvm::Module& module, const loops::Program& program, const std::string& name,
-                 Resolver resolve);
+/// Adds the program to `module` as an internal kernel::Kernel called `name`, already vectorised.
+llvm::Function* emit_kernel(llvm::Module& module, const loops::Program& program, const InstructionSet& set,
+                            const std::string& name);
 
 }  // namespace rushlight::codegen

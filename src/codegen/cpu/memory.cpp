@@ -12,7 +12,7 @@ constexpr int64_t kWidestShuffledStride = 4;
 constexpr int kMostScalarisedLanes = 8;
 
 /// Stores `value`, or loads if it is null.
-Value* transfer(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, Value* value) {
+Value* transfer(llvm::IRBuilder<>& ir, const InstructionSet& set, const Access& access, Value* value) {
   const int lanes = access.lanes;
   llvm::Type* element = type_in_memory(ir.getContext(), access.element, 1);
   llvm::Type* whole = type_in_memory(ir.getContext(), access.element, lanes);
@@ -32,7 +32,7 @@ Value* transfer(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, Va
   Value* active = access.mask != nullptr
                       ? access.mask
                       : llvm::Constant::getAllOnesValue(type_of(ir.getContext(), Element::Bool, lanes));
-  const bool cheap_masks = vectors == Vectors::Avx512;
+  const bool cheap_masks = set.masks == InstructionSet::Masks::Free;
   if (stride > 1 && stride <= kWidestShuffledStride && cheap_masks && align.value() >= 4) {
     std::vector<int> spread(lanes * stride, lanes);
     for (int lane = 0; lane < lanes; ++lane) spread[lane * stride] = lane;
@@ -66,8 +66,8 @@ Value* transfer(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, Va
 
 // A bfloat16 is the upper half of the float that stands for it.
 
-Value* load(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access) {
-  Value* value = transfer(ir, vectors, access, nullptr);
+Value* load(llvm::IRBuilder<>& ir, const InstructionSet& set, const Access& access) {
+  Value* value = transfer(ir, set, access, nullptr);
   if (access.element == Element::Bool) return ir.CreateIsNotNull(value);
   if (access.element != Element::BFloat16) return value;
   Value* bits =
@@ -75,12 +75,12 @@ Value* load(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access) {
   return ir.CreateBitCast(bits, type_of(ir.getContext(), Element::Float32, access.lanes));
 }
 
-Value* store(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, Value* value) {
+Value* store(llvm::IRBuilder<>& ir, const InstructionSet& set, const Access& access, Value* value) {
   llvm::Type* stored = type_in_memory(ir.getContext(), access.element, access.lanes);
   if (access.element != Element::BFloat16)
-    return transfer(ir, vectors, access, ir.CreateZExtOrBitCast(value, stored));
+    return transfer(ir, set, access, ir.CreateZExtOrBitCast(value, stored));
   Value* bits = ir.CreateBitCast(value, type_of(ir.getContext(), Element::Int32, access.lanes));
-  return transfer(ir, vectors, access, ir.CreateTrunc(ir.CreateLShr(bits, 16), stored));
+  return transfer(ir, set, access, ir.CreateTrunc(ir.CreateLShr(bits, 16), stored));
 }
 
 Value* prefetch(llvm::IRBuilder<>& ir, Element element, Value* base, Value* offset) {

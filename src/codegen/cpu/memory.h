@@ -19,8 +19,9 @@ struct Access {
   llvm::Value* mask;
 };
 
-llvm::Value* load(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access);
-llvm::Value* store(llvm::IRBuilder<>& ir, Vectors vectors, const Access& access, llvm::Value* value);
+llvm::Value* load(llvm::IRBuilder<>& ir, const InstructionSet& set, const Access& access);
+llvm::Value* store(llvm::IRBuilder<>& ir, const InstructionSet& set, const Access& access,
+                   llvm::Value* value);
 llvm::Value* prefetch(llvm::IRBuilder<>& ir, Element element, llvm::Value* base, llvm::Value* offset);
 
 llvm::Type* type_in_memory(llvm::LLVMContext& context, Element element, int lanes);

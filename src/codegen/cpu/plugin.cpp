@@ -3,35 +3,19 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
-#include <llvm/IR/LegacyPassManager.h>
-#include <llvm/IR/Verifier.h>
-#include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
-#include <llvm/Transforms/InstCombine/InstCombine.h>
-#include <llvm/Transforms/Scalar/EarlyCSE.h>
-#include <llvm/Transforms/Scalar/SROA.h>
-#include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
 #include <map>
-#include <stdexcept>
 
+#include "codegen/cpu/backend.h"
 #include "codegen/cpu/emit.h"
-#include "codegen/cpu/machines.h"
+#include "codegen/cpu/library.h"
+#include "codegen/cpu/support_library.h"
 
 namespace rushlight::codegen {
 namespace {
 
 namespace orc = llvm::orc;
-
-void check(llvm::Error error) {
-  if (error) throw std::runtime_error(llvm::toString(std::move(error)));
-}
-
-template <class T>
-T check(llvm::Expected<T> result) {
-  check(result.takeError());
-  return std::move(*result);
-}
 
 orc::JITTargetMachineBuilder host_machine() {
   llvm::InitializeNativeTarget();
@@ -49,34 +33,11 @@ llvm::TargetMachine& machine_for(Vectors vectors) {
   if (machine == nullptr) {
     orc::JITTargetMachineBuilder builder = host_machine();
     if (builder.getTargetTriple().isX86() && vectors != Vectors::Avx512) {
-      builder.getFeatures().AddFeature(vectors == Vectors::Avx2 ? "avx512f" : "avx", false);
+      builder.getFeatures().AddFeature(vectors == Vectors::Avx2 ? "avx512f" : "sse3", false);
     }
     machine = check(builder.createTargetMachine());
   }
   return *machine;
-}
-
-/// The code arrives vectorised and tiled, so little is left to do.
-void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager call_graphs;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerFunctionAnalyses(functions);
-  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
-
-  llvm::FunctionPassManager passes;
-  passes.addPass(llvm::SimplifyCFGPass());
-  // Offsets must be folded before buffers can become registers.
-  passes.addPass(llvm::EarlyCSEPass());
-  passes.addPass(llvm::SROAPass(llvm::SROAOptions::ModifyCFG));
-  passes.addPass(llvm::InstCombinePass());
-  passes.addPass(llvm::SimplifyCFGPass());
-  for (llvm::Function& function : module) {
-    if (!function.isDeclaration()) passes.run(function, functions);
-  }
 }
 
 std::string describe() {
@@ -85,38 +46,32 @@ std::string describe() {
 }
 
 std::unique_ptr<llvm::Module> build(llvm::LLVMContext& context, llvm::TargetMachine& machine,
-                                    const loops::Program& program, const std::string& name,
-                                    Resolver resolve) {
+                                    const loops::Program& program, const std::string& name) {
   context.setDiscardValueNames(true);
-  auto module = std::make_unique<llvm::Module>(name, context);
-  module->setDataLayout(machine.createDataLayout());
-  emit_kernel(*module, program, name, resolve);
-
-  std::string problems;
-  llvm::raw_string_ostream stream(problems);
-  if (llvm::verifyModule(*module, &stream)) throw std::runtime_error("invalid LLVM IR: " + problems);
-  optimize(*module, machine);
+  std::unique_ptr<llvm::Module> module = new_module(context, machine);
+  emit_kernel(*module, program, InstructionSet(machine), name)->setLinkage(llvm::Function::ExternalLinkage);
+  verify(*module);
+  optimize_kernels(*module, machine);
+  avoid_support_library(*module);
   return module;
 }
 
-std::string compile(const loops::Program& program, const std::string& name, Resolver resolve) {
+std::string compile(const loops::Program& program, const std::string& name) {
   llvm::TargetMachine& machine = machine_for(vectors_of_width(program.vector_bytes));
   llvm::LLVMContext context;
-  return check(orc::SimpleCompiler(machine)(*build(context, machine, program, name, resolve)))
-      ->getBuffer()
-      .str();
+  return check(orc::SimpleCompiler(machine)(*build(context, machine, program, name)))->getBuffer().str();
 }
 
-std::string show(const loops::Program& program, Resolver resolve, bool as_assembly) {
-  llvm::TargetMachine& machine = machine_for(vectors_of_width(program.vector_bytes));
+std::string show(const Standalone::Kernel& kernel, const Target* target, bool as_assembly) {
+  const std::unique_ptr<llvm::TargetMachine> other =
+      target != nullptr ? backend_for(*target, target->processors[kernel.processor]) : nullptr;
+  llvm::TargetMachine& machine = other ? *other : machine_for(vectors_of_width(kernel.program->vector_bytes));
   llvm::LLVMContext context;
-  const std::unique_ptr<llvm::Module> module = build(context, machine, program, "kernel", resolve);
+  const std::unique_ptr<llvm::Module> module = build(context, machine, *kernel.program, "kernel");
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
   if (as_assembly) {
-    llvm::legacy::PassManager passes;
-    machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
-    passes.run(*module);
+    write_code(*module, machine, llvm::CodeGenFileType::AssemblyFile, stream);
   } else {
     module->print(stream, nullptr);
   }
@@ -165,7 +120,7 @@ extern "C" int __wrap___cxa_atexit(void (* /*destructor*/)(void*), void* /*objec
   return 0;
 }
 
-extern "C"
-    [[gnu::visibility("default")]] const Plugin rushlight_codegen_plugin = {describe, compile, show, load};
+extern "C" [[gnu::visibility("default")]] const Plugin rushlight_codegen_plugin = {describe, compile, show,
+                                                                                   load, write_library};
 
 }  // namespace rushlight::codegen

@@ -129,7 +129,7 @@ Value* Pointwise::on_floats(Prim prim, std::span<Value* const> operands) {
 }
 // clang-format on
 
-/// Calls SLEEF, which libtorch carries and eager uses, a register at a time; or else C, a lane at a time.
+/// Calls C, a lane at a time.
 Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
   llvm::Type* type = operands[0]->getType();
   llvm::Type* scalar = type->getScalarType();
@@ -150,27 +150,12 @@ Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
   if (!type->isVectorTy()) return call(c_name, [](Value* x) { return x; });
 
   const unsigned lanes = llvm::cast<llvm::FixedVectorType>(type)->getNumElements();
-  const unsigned width = 8 * machine_with(vectors_).vector_bytes / scalar->getScalarSizeInBits();
-  const std::string sleef_name = "Sleef_" + name + (scalar->isFloatTy() ? "f" : "d") + std::to_string(width) +
-                                 (vectors_ == Vectors::Avx512 ? "_u10avx512f" : "_u10avx2");
-  // SLEEF's sinh and cosh overflow early, and its fmod is undefined for huge quotients.
-  const bool exact = prim != Prim::Sinh && prim != Prim::Cosh && prim != Prim::Rem;
-  if (!exact || vectors_ == Vectors::Portable || resolve_(sleef_name.c_str()) == nullptr) {
-    Value* result = llvm::PoisonValue::get(type);
-    for (unsigned lane = 0; lane < lanes; ++lane) {
-      result = ir_.CreateInsertElement(
-          result, call(c_name, [&](Value* x) { return ir_.CreateExtractElement(x, lane); }), lane);
-    }
-    return result;
+  Value* result = llvm::PoisonValue::get(type);
+  for (unsigned lane = 0; lane < lanes; ++lane) {
+    result = ir_.CreateInsertElement(
+        result, call(c_name, [&](Value* x) { return ir_.CreateExtractElement(x, lane); }), lane);
   }
-  std::vector<Value*> parts;
-  for (unsigned first = 0; first < lanes; first += width) {
-    std::vector<int> picks;
-    for (unsigned lane = first; lane < first + width; ++lane) picks.push_back(static_cast<int>(lane % lanes));
-    parts.push_back(call(sleef_name, [&](Value* x) { return ir_.CreateShuffleVector(x, picks); }));
-  }
-  if (parts.size() > 1) return llvm::concatenateVectors(ir_, parts);
-  return ir_.CreateShuffleVector(parts[0], llvm::createSequentialMask(0, lanes, 0));
+  return result;
 }
 
 }  // namespace rushlight::codegen

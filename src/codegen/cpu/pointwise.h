@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "codegen/cpu/machines.h"
-#include "codegen/cpu/plugin.h"
+#include "codegen/cpu/instruction_set.h"
+#include "loops/program.h"
 
 namespace rushlight::codegen {
 
@@ -17,8 +17,7 @@ llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes);
 /// Emits the pointwise primitives, on scalars or on vectors of any width.
 class Pointwise {
  public:
-  Pointwise(llvm::IRBuilder<>& ir, Vectors vectors, Resolver resolve)
-      : ir_(ir), vectors_(vectors), resolve_(resolve) {}
+  Pointwise(llvm::IRBuilder<>& ir, const InstructionSet& set) : ir_(ir), set_(set) {}
 
   /// The operands have one number of lanes. `from` is the element type of the last.
   llvm::Value* apply(Prim prim, Element from, Element to, std::span<llvm::Value* const> operands);
@@ -31,8 +30,7 @@ class Pointwise {
   llvm::Value* call_library(Prim prim, std::span<llvm::Value* const> operands);
 
   llvm::IRBuilder<>& ir_;
-  Vectors vectors_;
-  Resolver resolve_;
+  const InstructionSet& set_;
 };
 
 }  // namespace rushlight::codegen

@@ -29,7 +29,8 @@ inline constexpr Processor kX86[] = {{"sse2", "x86-64", "", machine_with(Vectors
                                      {"avx2", "x86-64-v3", "", machine_with(Vectors::Avx2)},
                                      {"avx512", "x86-64-v4", "", machine_with(Vectors::Avx512)}};
 inline constexpr Processor kArm[] = {{"neon", "generic", "+neon", machine_with(Vectors::Portable)}};
-inline constexpr Processor kWasm[] = {{"simd128", "generic", "+simd128", machine_with(Vectors::Portable)}};
+inline constexpr Processor kWasm[] = {
+    {"simd128", "generic", "+simd128,+nontrapping-fptoint,+bulk-memory", machine_with(Vectors::Portable)}};
 
 inline constexpr Target kTargets[] = {{"x86_64-linux", "x86_64-unknown-linux-gnu", kX86},
                                       {"aarch64-linux", "aarch64-unknown-linux-gnu", kArm},

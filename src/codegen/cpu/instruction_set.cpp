@@ -1,0 +1,34 @@
+#include "codegen/cpu/instruction_set.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+
+namespace rushlight::codegen {
+
+InstructionSet::InstructionSet(const llvm::TargetMachine& backend)
+    : cpu(backend.getTargetCPU()), features(backend.getTargetFeatureString()) {
+  fuses = backend.getTargetTriple().isAArch64();
+  if (!backend.getTargetTriple().isX86()) return;
+  const auto has = [&](const char* feature) { return backend.getMCSubtargetInfo()->checkFeatures(feature); };
+  vector_bytes = has("+avx512f") ? 64 : has("+avx2") ? 32 : 16;
+  masks = has("+avx512f") ? Masks::Free : has("+avx2") ? Masks::Words : Masks::None;
+  fuses = has("+fma");
+  rounds = has("+sse4.1");
+}
+
+llvm::Function* InstructionSet::new_function(llvm::Module& module, llvm::FunctionType* type,
+                                             const std::string& name) const {
+  llvm::Function* function = llvm::Function::Create(type, llvm::Function::InternalLinkage, name, module);
+  function->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+  function->setDoesNotThrow();
+  function->addFnAttr("target-cpu", cpu);
+  function->addFnAttr("target-features", features);
+  function->addFnAttr("min-legal-vector-width", "512");
+  function->addFnAttr("prefer-vector-width", "512");
+  // True, since torch.set_flush_denormal can change the mode. It also turns off LLVM 19's reasoning about
+  // comparisons with zero, which takes `fabs(x) > 0` for `x > 0`.
+  function->addFnAttr("denormal-fp-math", "dynamic,dynamic");
+  return function;
+}
+
+}  // namespace rushlight::codegen

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <llvm/Target/TargetMachine.h>
+
+#include <string>
+
+namespace rushlight::codegen {
+
+/// What the choice of instructions depends on.
+struct InstructionSet {
+  enum class Masks : uint8_t {
+    None,
+    /// Loads and stores of whole words may leave lanes out.
+    Words,
+    /// Any instruction may, at nearly no cost.
+    Free,
+  };
+
+  explicit InstructionSet(const llvm::TargetMachine& backend);
+
+  /// An internal function for these instructions, in a module that may have those of other processors too.
+  llvm::Function* new_function(llvm::Module& module, llvm::FunctionType* type, const std::string& name) const;
+
+  std::string cpu;
+  std::string features;
+  int vector_bytes = 16;
+  Masks masks = Masks::None;
+  /// Whether MulAdd rounds once.
+  bool fuses = false;
+  /// Whether `floor` and the like are instructions.
+  bool rounds = true;
+};
+
+}  // namespace rushlight::codegen
