@@ -86,6 +86,12 @@ Lowering::Lowering(const Request& request)
   tracer_.default_element = modes_.default_element;
   tracer_.clamp_slope_at_bound = modes_.clamp_slope_at_bound;
   tracer_.fuses_attention_of = modes_.fuses_attention_of;
+  tracer_.draws_through_mkl = modes_.draws_through_mkl;
+  tracer_.default_generator = [this] {
+    const Operand generator = reader_.read({.from = Source::From::Generator});
+    require(generator.opaque == nullptr, generator.opaque);
+    return generator.tensor;
+  };
   tracer_.device = modes_.device;
   tracer_.fixes_sizes = request.fixes_sizes;
   tracer_.find_class = [](std::string_view name) {

@@ -54,6 +54,7 @@ Merge::Merge(Tracer& tracer, const Edge& first, bool is_loop)
 void Merge::absorb(const Edge& edge) {
   require(edge.state.grad_enabled == first_.grad_enabled && edge.state.levels.size() == first_.levels.size(),
           "the grad mode differs between paths");
+  require(edge.state.switches == first_.switches, "a mode or a tensor's hooks differ between paths");
   for (size_t i = 0; i < values_.size(); ++i) absorb(values_[i], edge.values[i], edge);
   std::erase_if(cells_, [&](const auto& cell) { return !edge.state.cells.contains(cell.first); });
   for (auto& [cell, pattern] : cells_) absorb(pattern, edge.state.cells.at(cell), edge);
@@ -199,6 +200,7 @@ std::vector<Operand> Merge::enter(Node* owner) {
   merged_tensors_.clear();
   State& state =
       tracer_.state = {.clock = first_.clock, .grad_enabled = first_.grad_enabled, .levels = first_.levels};
+  state.switches = first_.switches;
   tracer_.reads.clear();
   if (clock_varies_)
     state.clock = add_parameter(Element::Int64, {}, [](const Edge& edge) { return edge.state.clock; });

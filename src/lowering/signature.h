@@ -40,6 +40,8 @@ struct Modes {
   /// Whether the fused kernel takes attention with no batch, or with one head of keys for all. That differs
   /// too.
   bool (*fuses_attention_of)(bool has_batch, bool stretches_heads) = [](bool, bool) { return true; };
+  /// Whether `bernoulli_` and `exponential_` take only a seed from the generator, as in some builds of torch.
+  bool (*draws_through_mkl)() = [] { return false; };
 };
 
 struct TensorForm {

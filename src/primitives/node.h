@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <variant>
 #include <vector>
 
@@ -13,6 +14,7 @@
 namespace rushlight::primitives {
 
 struct Node;
+struct Custom;
 using Nodes = std::vector<Node*>;
 using Shape = Nodes;
 
@@ -96,6 +98,8 @@ struct Attention {
 struct Track {
   /// Its slope is flat or a step, but autograd takes that to depend on it.
   bool kinked = false;
+  /// Null unless its derivative is more than its formula's: see custom.h.
+  std::shared_ptr<const Custom> custom;
 };
 struct Row {
   int batch = 0;

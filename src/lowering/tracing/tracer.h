@@ -51,6 +51,25 @@ struct Level {
   bool grad_was_enabled = false;
   /// Of a batch.
   Node* size = nullptr;
+  /// Of `vmap`: "error", "same" or "different".
+  std::string randomness;
+};
+
+/// The modes that only a whole method changes, besides the grad mode. They must agree where paths meet.
+struct Switches {
+  /// By device type.
+  std::set<std::string> autocasts;
+  std::map<std::string, std::string> autocast_dtypes = {{"cpu", "bfloat16"}, {"cuda", "float16"}};
+  int autocast_nesting = 0;
+  bool caches_casts = true;
+  /// For each inference mode that has been entered: whether it is on, and whether grad was before it.
+  std::vector<std::pair<bool, bool>> inference;
+  /// The level of dual tensors, if it is open.
+  std::optional<int> dual_level;
+  /// The tape's numbers for the tensor hooks that are in force.
+  std::set<int> hooks;
+
+  bool operator==(const Switches&) const = default;
 };
 
 /// All that can differ between two paths of control.
@@ -63,6 +82,9 @@ struct State {
   Node* clock = nullptr;
   bool grad_enabled = false;
   std::vector<Level> levels;
+  Switches switches;
+  /// The `grad` of each leaf that has been given one, or None, by its storage.
+  std::map<int, Operand> gradients;
 };
 
 /// Gives functional primitives the behaviour of eager's tensors: views, writes in place and strides.
@@ -148,6 +170,11 @@ class Tracer {
   std::function<std::shared_ptr<const ir::Class>(std::string_view name)> find_class;
   /// Applies a function value to numbers that stand for each element of a tensor.
   std::function<Operand(const Operand& function, std::vector<Operand> arguments)> apply_to_elements;
+  /// Applies a function value to operands, in a whole method.
+  std::function<Operand(const Operand& function, std::vector<Operand> arguments)> call;
+  /// Gives the default random number generator, which is an input.
+  std::function<TensorRef()> default_generator;
+  bool (*draws_through_mkl)() = nullptr;
 
  private:
   /// Gives the result of the operator being lowered its place in autograd's graph.
