@@ -49,7 +49,8 @@ struct Binding {
     Weight,
     Variable,
     /// The address of the state's random number generator: 632 int64s. The first 624 are the words of
-    /// MT19937, and the next is the place of the next word to use. Seeding sets that to 624, and the rest to 0.
+    /// MT19937, and the next is the place of the next word to use. Seeding sets that to 624, and the rest to
+    /// 0.
     Generator,
     /// An int, at least 2: how far something may grow, such as a list. See Site::Means::OutOfRoom.
     Capacity,
@@ -79,8 +80,12 @@ struct Made {
 
 /// How the values that a method returns are nested.
 struct Nesting {
+  /// A list whose length depends on the data is the next of the results: a tensor with a row for each item.
+  enum class Rows : uint8_t { No, Tensors, Numbers };
+
   /// Tuple, List, Dict, or Str for a constant. Anything else stands for the next of the results.
   Kind kind = Kind::None;
+  Rows rows = Rows::No;
   /// Its key in the dict or the object around it.
   std::string key;
   std::string text;
@@ -114,6 +119,8 @@ struct Variant {
   std::vector<Site> sites;
   /// It does nothing but fail, so it has no results.
   bool only_fails = false;
+  /// It is for unusual calls, so code for the target's first processor will do.
+  bool is_rare = false;
 
   std::vector<Made> results;
   Nesting nesting;

@@ -22,16 +22,6 @@ bool are_apart(const Tracer& tracer, const Tensor& a, const Tensor& b) {
          !first.is_merged && !second.is_merged && !first.is_variable && !second.is_variable;
 }
 
-Operand of_literal(Builder& b, const ir::Literal& literal) {
-  if (literal.kind == Kind::Float) return Operand::of(b.real(literal.real));
-  if (literal.kind == Kind::Int) return Operand::of(b.integer(literal.integer));
-  if (literal.kind == Kind::Bool) return Operand::of(b.boolean(literal.integer != 0));
-  require(literal.kind != Kind::Complex, "it takes a complex number");
-  Operand operand = Operand::of(literal.kind, literal.text);
-  for (const ir::Literal& item : literal.items) operand.items.push_back(of_literal(b, item));
-  return operand;
-}
-
 const std::vector<Operand>& visible_items(const Operand& sequence) {
   require(sequence.opaque == nullptr, sequence.opaque);
   require(sequence.is_sequence(), kOtherKinds);
@@ -93,7 +83,7 @@ bool may_lower(const ir::Node& node) {
 Operand Lowering::get(const ir::Value& value) {
   if (const auto known = values_.find(&value); known != values_.end()) return known->second;
   const Op op = value.node != nullptr ? value.node->op : Op::Loop;
-  if (op == Op::Constant) return of_literal(b_, value.node->get("value"));
+  if (op == Op::Constant) return Operand::of(b_, value.node->get("value"));
   if (op == Op::Undefined) return {.opaque = kUndefined};
   Operand operand = reader_.read({.value = &value});
   // A closure with no captures is all in its node.
@@ -118,8 +108,7 @@ Lowering::Operands& Lowering::mutable_items(const Operand& list) {
 }
 
 Operand Lowering::make_list(Operands items) {
-  tracer_.state.cells[cell_count_] = Operand::tuple(std::move(items));
-  return {.kind = Kind::List, .cell = cell_count_++};
+  return {.kind = Kind::List, .cell = tracer_.make_cell(Operand::tuple(std::move(items)))};
 }
 
 void Lowering::bind(const std::vector<ir::Value*>& values, const Operands& operands) {

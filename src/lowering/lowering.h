@@ -165,7 +165,6 @@ class Lowering {
   Tape tape_;
   InputReader reader_;
   std::unordered_map<const ir::Value*, Operand> values_;
-  int cell_count_ = 0;
 
   std::vector<Scope> scopes_;
   /// How many arms, loops and functions are open in which the region cannot end.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/classes.h"
+#include "ir/literal.h"
 #include "primitives/primitive.h"
 
 // All that lowering knows of a call: kinds, dtypes, sizes, layouts and modes, and never a tensor's elements.
@@ -65,6 +66,8 @@ struct TensorForm {
   /// It has no history, and `has_hooks` says whether it has those.
   bool is_leaf = true;
   bool has_hooks = false;
+  /// It is a weight, though its slot is not constant.
+  bool is_frozen = false;
   /// Something besides the call may hold it.
   bool is_shared = false;
   /// Equal for one tensor object, or null.
@@ -83,6 +86,16 @@ struct ValueForm {
   size_t length = 0;
   ir::ClassRef type;
   TensorForm tensor;
+
+  // Only an exact signature has these.
+  /// The number is always its example.
+  bool is_fixed = false;
+  /// Of a dict or an object, whose items are its values.
+  std::vector<ir::Literal> keys;
+  /// Of a deque, or -1.
+  int64_t max_length = -1;
+  /// Equal for one tensor or container that is reached in several ways, or null.
+  const void* identity = nullptr;
 };
 
 /// Where a value comes into a region.
@@ -117,6 +130,9 @@ class Signature {
   Modes modes;
   /// False in a closure that has outlived the call that made it.
   bool has_slots = true;
+  /// The caller sees to it that every call is as described, so what does not vary needs no guard. Tensors
+  /// with sizes that vary are row-major. The caller owns the containers, so the program may change them.
+  bool is_exact = false;
 };
 
 }  // namespace rushlight::lowering

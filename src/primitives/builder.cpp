@@ -45,6 +45,21 @@ Shape common_shape(const Nodes& operands) {
   return shape;
 }
 
+/// Memory is laid out for the limits of sizes that vary, so the elements of such a tensor do not lie in a
+/// row.
+Node* reshape_by_gathering(Builder& b, Node* x, const Shape& shape) {
+  Node* place = b.integer(0);
+  for (int d = 0; d < std::ssize(shape); ++d)
+    place = b.add(b.mul(place, shape[d]), b.spread(b.iota(shape[d]), shape, {d}));
+  Nodes indices(x->rank());
+  for (int d = x->rank() - 1; d >= 0; --d) {
+    Node* outer = d > 0 ? b.div(place, x->shape[d]) : b.integer(0);
+    indices[d] = b.sub(place, b.mul(outer, x->shape[d]));
+    place = outer;
+  }
+  return b.gather(x, shape, indices);
+}
+
 bool is_splat(const Node* node) { return node->prim == Prim::View && node->operands[0]->rank() == 0; }
 
 }  // namespace
@@ -329,8 +344,8 @@ Node* Builder::reshape(Node* x, Shape shape) {
                            splitting_map(x->operands[0]->shape, x->shape) == map_of(*x);
   if (only_splits || x->prim == Prim::Reshape) return reshape(x->operands[0], std::move(shape));
   if (auto map = splitting_map(x->shape, shape)) return view(x, std::move(shape), std::move(*map));
-  require(std::ranges::all_of(x->shape, &Node::invariant),
-          "it reshapes a tensor whose size varies in the region");
+  if (!std::ranges::all_of(x->shape, &Node::invariant) || !std::ranges::all_of(shape, &Node::invariant))
+    return reshape_by_gathering(*this, x, shape);
   // Dimensions that stay apart may then lie in memory in any order.
   const Shape merged = merged_towards(x->shape, shape);
   const std::optional<IndexMap> split = splitting_map(merged, shape);
@@ -503,13 +518,18 @@ void Builder::check(Node* condition, Status failure) {
   condition = is_splat(condition) ? condition->operands[0] : reduce_all(Prim::And, condition);
   if (condition->batches != 0) return check(for_every_row(condition), failure);
   if (condition->invariant) {
-    require(decide(condition), "eager raises an error here, or takes a rare path");
-  } else {
+    if (!decide(condition)) throw Raises(failure);
+  } else if (!divert || !divert(condition, failure)) {
     intern({.prim = Prim::Check,
             .element = Element::Bool,
             .operands = {condition},
             .payload = payload::Failure{failure, site}});
   }
+}
+
+void Builder::forget_guards(size_t count) {
+  for (const Node* guard : std::span(program_.guards).subspan(count)) guarded_.erase(guard);
+  program_.guards.resize(count);
 }
 
 void Builder::fail(Status failure) {

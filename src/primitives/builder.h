@@ -18,6 +18,13 @@ struct Unsupported : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Eager raises an error here on every call that the guards let in.
+struct Raises : Unsupported {
+  explicit Raises(Status status)
+      : Unsupported("eager raises an error here, or takes a rare path"), status(status) {}
+  Status status;
+};
+
 inline void require(bool condition, const char* reason) {
   if (!condition) throw Unsupported(reason);
 }
@@ -120,6 +127,10 @@ class Builder {
   void fail(Status failure);
   /// The site that those are given.
   int site = 0;
+  /// If it is set, it may take a check on a computed scalar over, and says whether it has.
+  std::function<bool(Node* condition, Status failure)> divert;
+  /// Keeps only the first guards, once all that the others protected has been rewound.
+  void forget_guards(size_t count);
 
   /// A node that is in no body yet.
   Node* make(Node node);

@@ -74,6 +74,8 @@ class Verifier {
   void check_control(const Node& node, const payload::Control& control) {
     require(!control.body->nodes.empty() && ends_body(*control.body->nodes.back()),
             "control runs off the end of its body");
+    // One of them may be the size of another.
+    show(control.receivers, true);
     for (const Node* receiver : control.receivers) check_extents(*receiver);
     show(control.receivers, node.prim == Prim::Loop);
     open_.push_back(&node);

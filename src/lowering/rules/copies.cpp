@@ -8,12 +8,20 @@ namespace {
 
 Operand concatenate(const Call& call, bool stacks) {
   Tracer& tracer = call.tracer;
-  const std::vector<Operand>& items = call["tensors"].items;
+  std::vector<Operand> items = call["tensors"].items;
   require(call["tensors"].is_sequence() && !items.empty(), kUnknownForm);
-  const int rank = tensor_of(items[0])->rank() + (stacks ? 1 : 0);
-  const int axis = call.axis("dim", rank);
   Element element = Element::Bool;
   for (const Operand& item : items) element = std::max(element, tensor_of(item)->element);
+  // `cat` passes over an empty vector, whatever the rank of the others.
+  const auto is_skipped = [&](const Operand& item) {
+    return !stacks && item.tensor->rank() == 1 && tracer.is_zero(item.tensor->shape[0]);
+  };
+  if (!std::ranges::all_of(items, is_skipped)) std::erase_if(items, is_skipped);
+  const int rank = items[0].tensor->rank() + (stacks ? 1 : 0);
+  const int axis = call.axis("dim", rank);
+  const bool has_some = std::ranges::any_of(items, [&](const Operand& item) {
+    return axis < item.tensor->rank() && !tracer.is_zero(item.tensor->shape[axis]);
+  });
 
   // Along any dimension but a new last one, eager stacks by joining the tensors and splitting the result.
   const bool splits = stacks && axis < rank - 1;
@@ -23,7 +31,9 @@ Operand concatenate(const Call& call, bool stacks) {
   for (const Operand& item : items) {
     require(item.tensor->rank() == items[0].tensor->rank(), "its tensors differ in rank");
     const TensorRef piece = stacks ? unsqueeze(tracer, item.tensor, axis) : item.tensor;
-    const bool is_absent = !stacks && piece->shape[axis]->equals(0) && !tracer.requires_grad(*piece);
+    const bool is_absent =
+        !stacks && !tracer.requires_grad(*piece) &&
+        (piece->shape[axis]->equals(0) || (tracer.is_zero(piece->shape[axis]) && has_some));
     if (!is_absent) pieces.push_back(call.b.cast(tracer.read(*piece), element));
     if (shape.empty()) shape = piece->shape;
     for (int d = 0; d < rank; ++d) {

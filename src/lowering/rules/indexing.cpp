@@ -14,6 +14,7 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   Builder& b = tracer.builder;
   Node* size = tensor->shape[axis];
   Node* zero = b.integer(0);
+  if (tracer.is_zero(size)) size = zero;
   const auto part = [&](size_t i, Node* otherwise) {
     return index.items[i].kind == Kind::None ? otherwise : integer_of(index.items[i]);
   };
@@ -22,10 +23,9 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   Node* step = part(2, b.integer(1));
   require(b.decide(b.lt(zero, step)), "a slice's step is not positive");
 
-  if (!start->invariant && b.sub(stop, start)->invariant) {
-    // A window that moves, as in x[i:i + 4], keeps a fixed size as long as it is inside.
-    tracer.check(b.both(b.both(b.le(zero, start), b.le(start, stop)), b.le(stop, size)), Status::RarePath);
-  } else {
+  // A window that moves, as in x[i:i + 4], keeps a fixed size as long as it is inside.
+  const bool moves = !start->invariant && b.sub(stop, start)->invariant;
+  if (!moves || !tracer.speculate(b.both(b.both(b.le(zero, start), b.le(start, stop)), b.le(stop, size)))) {
     const auto choose = [&](Node* condition, Node* x, Node* y) {
       return condition->invariant ? (b.decide(condition) ? x : y) : b.where(condition, x, y);
     };
@@ -41,7 +41,7 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   if (!distance->invariant) distance = b.max(distance, zero);
   // Such a view can be left out of a `cat`, or filled to no effect. Whatever would read it refuses.
   if (distance->invariant && b.decide(b.le(distance, zero)))
-    return narrow(tracer, tensor, axis, start, zero, step);
+    return narrow(tracer, tensor, axis, start, tracer.is_whole ? tracer.zero_size : zero, step);
   Node* length = step->equals(1)
                      ? distance
                      : b.add(b.div(distance, step),
@@ -204,7 +204,7 @@ void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, con
     Node* written =
         value.tensor ? tracer.read(*value.tensor) : convert_number(tracer, value, tensor->element);
     // Writing a few places of a large input must not cost a copy of it all.
-    require(tracer.storages[tensor->storage].input < 0 ||
+    require(tracer.storages[tensor->storage].input < 0 || tracer.is_whole ||
                 b.decide(b.le(b.product(tensor->shape),
                               b.mul(b.product(indices[0]->shape), b.integer(kMostCopiedPerWrite)))),
             "it writes to a part of a large input");

@@ -67,8 +67,12 @@ Operand squeeze(const Call& call) {
   std::ranges::sort(axes, std::greater{});
   for (int axis : axes) {
     Node* size = tensor->shape[axis];
-    if (size->equals(1)) tensor = select(call.tracer, tensor, axis, call.b.integer(0));
-    if (!size->invariant) call.tracer.check(call.b.ne(size, call.b.integer(1)), Status::RarePath);
+    bool is_unit = size->equals(1);
+    if (!size->invariant && !call.tracer.is_zero(size)) {
+      Node* stays = call.b.ne(size, call.b.integer(1));
+      is_unit = !(call.tracer.is_whole ? call.tracer.assume(stays) : call.tracer.speculate(stays));
+    }
+    if (is_unit) tensor = select(call.tracer, tensor, axis, call.b.integer(0));
   }
   return Operand::of(tensor);
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/module.h"
-#include "primitives/program.h"
+#include "primitives/builder.h"
 
 // Python values as they are known while a region is lowered.
 
@@ -21,6 +21,9 @@ inline constexpr ir::Type kSpelledKinds =
 
 /// Why a str that has been formatted from numbers is opaque. It is nearly always a message that goes unused.
 inline constexpr char kUnwritten[] = "it uses text that is formatted at run time";
+
+/// Why a value that is None on some paths is opaque. Its items are whether it is there, and the value.
+inline constexpr char kMaybeNone[] = "a variable may be None";
 
 /// One step from a storage's content towards a view of it. Without a map it is a reshape.
 struct Step {
@@ -66,13 +69,16 @@ struct Operand {
   std::shared_ptr<const ir::Class> type;
   /// As in ir::Literal; or the function of a closure.
   std::string text;
-  /// For a list that the region made, the cell that holds its items.
+  /// For a container that the region made or owns, the cell that holds its items.
   int cell = -1;
+  /// For a deque with a bound.
+  int64_t max_length = -1;
   /// For a value that the region was given, its place among the region's inputs.
   int input = -1;
   /// Why nothing can be done with it but pass it on.
   const char* opaque = nullptr;
 
+  static Operand of(Builder& b, const ir::Literal& literal);
   static Operand of(Kind kind, std::string text = {}) { return {.kind = kind, .text = std::move(text)}; }
   static Operand of(TensorRef tensor) { return {.kind = Kind::Tensor, .tensor = std::move(tensor)}; }
   static Operand of(Node* number) {

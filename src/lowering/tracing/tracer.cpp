@@ -15,6 +15,16 @@ bool is_tracked_read(const std::pair<int, Node*>& read) { return read.second->is
 
 }  // namespace
 
+Operand Operand::of(Builder& b, const ir::Literal& literal) {
+  if (literal.kind == Kind::Float) return of(b.real(literal.real));
+  if (literal.kind == Kind::Int) return of(b.integer(literal.integer));
+  if (literal.kind == Kind::Bool) return of(b.boolean(literal.integer != 0));
+  require(literal.kind != Kind::Complex, "it takes a complex number");
+  Operand operand = of(literal.kind, literal.text);
+  for (const ir::Literal& item : literal.items) operand.items.push_back(of(b, item));
+  return operand;
+}
+
 Tracer::Tracer(Program& program) : builder(program) { state.clock = builder.integer(1); }
 
 TensorRef Tracer::add_input(Node* input, int place, bool requires_grad) {
@@ -47,6 +57,20 @@ TensorRef Tracer::make_strided(Node* value, Nodes strides) {
   storages.push_back({.base = std::make_shared<Tensor>(std::move(tensor)), .roots = {id}});
   state.contents[id] = {record(value), builder.add(state.clock, builder.integer(id))};
   return storages.back().base;
+}
+
+TensorRef Tracer::make_stand_in(Node* value, std::span<const TensorRef> sources) {
+  const TensorRef made = make(value);
+  Storage& storage = storages[made->storage];
+  storage.is_stand_in = true;
+  for (const TensorRef& source : sources)
+    storage.roots.insert(storages[source->storage].roots.begin(), storages[source->storage].roots.end());
+  return made;
+}
+
+int Tracer::make_cell(Operand content) {
+  state.cells[cell_count_] = std::move(content);
+  return cell_count_++;
 }
 
 TensorRef Tracer::view(const TensorRef& tensor, Shape shape, const IndexMap& map) {
@@ -89,6 +113,10 @@ TensorRef Tracer::reshaped_view(const TensorRef& tensor, const Shape& shape) {
     }
     return std::make_shared<Tensor>(std::move(made));
   }
+  const bool varies =
+      !std::ranges::all_of(shape, &Node::invariant) || !std::ranges::all_of(tensor->shape, &Node::invariant);
+  if (is_whole && (varies || tensor->loose))
+    return make_stand_in(builder.reshape(read(*tensor), shape), {&tensor, 1});
   require(!tensor->loose, "whether a reshape copies depends on the path taken");
   const std::optional<Nodes> strides = view_strides(builder, *tensor, shape);
   if (!strides) return nullptr;
@@ -105,7 +133,8 @@ Content Tracer::content_of(int storage, const State& in) const {
 }
 
 bool Tracer::may_alias(int a, int b) const {
-  return std::ranges::any_of(storages[a].roots, [&](int root) { return storages[b].roots.contains(root); });
+  return !storages[a].apart.contains(b) &&
+         std::ranges::any_of(storages[a].roots, [&](int root) { return storages[b].roots.contains(root); });
 }
 
 bool Tracer::is_inside(Level::Transform transform) const {
@@ -214,6 +243,8 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
               ? storage.input < 0 && !storage.is_variable && !storage.lost_history && !tensor->unrecorded
               : (storage.input >= 0 || !has_history) && !value->is_tracked(),
           "it writes in place to a tensor that autograd follows");
+  require(!storage.is_stand_in,
+          "it writes in place to an item of a list that grows, or through a reshape that may be a copy");
   require(is_local(*tensor), "a transformed function writes to a tensor from outside it");
   require(!may_overlap_itself(builder, tensor) && !may_overlap_itself(builder, storage.base),
           "it writes to an expanded tensor");
@@ -228,7 +259,7 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
   if (is_recorded) reads.emplace_back(tensor->storage, content.value);
   content.value = replace(content.value, tensor->steps, value);
   if (is_recorded) content.value = record(content.value);
-  if (storage.input >= 0 && content.value != value) {
+  if (storage.input >= 0 && content.value != value && !is_whole) {
     const int64_t limit = builder.in_loop() ? kLargestInputCopiedForLoop : kLargestCopiedInput;
     const bool is_large =
         builder.decide(builder.lt(builder.integer(limit), builder.product(storage.base->shape)));
@@ -267,21 +298,6 @@ void Tracer::forbid_partial_overlap(const Tensor& written, const Tensor& source)
         identical, a[d].steps == b[d].steps ? builder.eq(a[d].offset, b[d].offset) : builder.boolean(false));
   }
   check(builder.either(apart, identical), Status::RarePath);
-}
-
-Node* Tracer::settle(Node* size, Node* limit) {
-  Node* one = builder.integer(1);
-  if (!size->invariant) {
-    if (size->limit == nullptr) size->limit = limit;
-    require(size->limit != nullptr, "a size is computed in the region");
-    // The limit may have been set on another path.
-    check(builder.both(builder.le(builder.integer(0), size), builder.le(size, size->limit)),
-          Status::RarePath);
-    return size;
-  }
-  if (builder.decide(builder.lt(one, size))) return fixes_sizes ? builder.integer(builder.fix(size)) : size;
-  require(builder.decide(builder.eq(size, one)), kEmpty);
-  return one;
 }
 
 Node* Tracer::unify(Node* a, Node* b) {

@@ -18,6 +18,10 @@ struct Storage {
   /// may be the same memory if they have a root in common.
   std::set<int> roots;
   bool is_merged = false;
+  /// Those that were merged with it, and are surely other memory whatever their roots.
+  std::set<int> apart;
+  /// It is a copy of what eager would share with its roots, so it must not be written.
+  bool is_stand_in = false;
   /// For an input that requires grad, its first content as a leaf.
   Node* leaf = nullptr;
   /// It is another storage's memory, with a place of its own in autograd's graph.
@@ -75,7 +79,7 @@ struct Switches {
 /// All that can differ between two paths of control.
 struct State {
   std::map<int, Content> contents;
-  /// The items of the lists that the region made, each as a tuple.
+  /// The items of the containers that the region made or owns, each as a tuple. See containers.h.
   std::map<int, Operand> cells;
   std::map<int, Operand> stored_slots;
   /// Goes up with each turn of a loop, so that the tensors made in different turns differ in origin.
@@ -97,6 +101,10 @@ class Tracer {
   TensorRef make(Node* value, const Order& order = {});
   /// The same, with strides that are dense in some order.
   TensorRef make_strided(Node* value, Nodes strides);
+  /// A copy that stands for memory which eager shares with the sources. A write to either side is refused.
+  TensorRef make_stand_in(Node* value, std::span<const TensorRef> sources);
+  /// Gives the number of a new cell.
+  int make_cell(Operand content);
   /// A view with `to[d] = map[d]` of its index.
   TensorRef view(const TensorRef& tensor, Shape shape, const IndexMap& map);
   TensorRef alias(const TensorRef& tensor) {
@@ -130,8 +138,16 @@ class Tracer {
   }
   bool may_alias(int a, int b) const;
 
-  /// The size to use for a new dimension: a constant if it is 1. One that varies needs a `limit`.
+  /// The size to use for a new dimension: a constant if it is 1. One that varies needs a `limit`, but in a
+  /// whole method.
   Node* settle(Node* size, Node* limit = nullptr);
+  /// Whether it is a multiple of `zero_size`.
+  bool is_zero(const Node* size) const;
+  /// Whether the condition holds. Where the data decide that, a whole method is lowered once for each answer.
+  bool assume(Node* condition, bool first_answer = true);
+  /// Whether lowering may go on as if the condition held, as it nearly always does. If not, it may or may
+  /// not.
+  bool speculate(Node* condition);
   /// Checks that two sizes are equal, and gives the better known.
   Node* unify(Node* a, Node* b);
   Shape broadcast_shapes(const Shape& a, const Shape& b);
@@ -176,11 +192,26 @@ class Tracer {
   std::function<TensorRef()> default_generator;
   bool (*draws_through_mkl)() = nullptr;
 
+  // Only a whole method has these.
+  /// The size of an empty dimension. No primitive has a constant one, so this is 0 in a form that may vary.
+  Node* zero_size = nullptr;
+  /// What `assume` and `speculate` do with a computed condition.
+  std::function<bool(Node* condition, bool first_answer)> choose_path;
+  std::function<bool(Node* condition)> try_speculation;
+  /// Gives the capacity of the node being lowered: an argument that the caller raises until it is enough.
+  std::function<Node*()> find_capacity;
+  /// For each capacity, the site of the checks that ask for more of it.
+  std::map<const Node*, int> capacity_sites;
+
  private:
   /// Gives the result of the operator being lowered its place in autograd's graph.
   Node* record(Node* value);
   Node* follow(Node* value, std::span<const Step> steps);
   Node* replace(Node* whole, std::span<const Step> steps, Node* part);
+  /// An invariant that the size does not exceed, or null if none follows from how it is computed.
+  Node* derive_limit(Node* size);
+
+  int cell_count_ = 0;
 };
 
 }  // namespace rushlight::lowering
