@@ -14,6 +14,7 @@ rushlight_folder(schedule USES primitives)
 rushlight_folder(loops USES schedule)
 rushlight_folder(codegen OWN_BUILD LLVM USES loops)
 rushlight_folder(aot USES lowering loops codegen)
+include(${PROJECT_SOURCE_DIR}/cmake/Runtime.cmake)
 
 # The run time, and what users call.
 rushlight_folder(values TORCH USES ir)

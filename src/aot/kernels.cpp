@@ -1,0 +1,88 @@
+#include "aot/kernels.h"
+
+#include "loops/verifier.h"
+#include "loops/write.h"
+#include "primitives/verifier.h"
+#include "schedule/plan.h"
+
+namespace rushlight::aot {
+namespace {
+
+bool may_be_imprecise(const loops::Routine& routine) {
+  return std::ranges::any_of(routine.instructions, [](const loops::Instruction& instruction) {
+    return instruction.opcode == loops::Opcode::Return &&
+           kernel::Outcome::of(static_cast<int32_t>(instruction.word)).status == kernel::Status::Imprecise;
+  });
+}
+
+bool may_be_imprecise(const loops::Program& program) {
+  return may_be_imprecise(program.kernel) ||
+         std::ranges::any_of(program.subroutines,
+                             [](const auto& routine) { return may_be_imprecise(routine); });
+}
+
+Kernel plan_kernel(const Plan& plan, const Variant& variant, const schedule::Machine& machine,
+                   Weights& weights) {
+  const schedule::Schedule schedule = schedule::plan(*variant.program, machine);
+  Kernel kernel{.program = loops::write(schedule), .thread_bytes = schedule.workspace_bytes};
+  loops::verify(kernel.program);
+
+  std::map<int, std::string_view> by_word;
+  for (const Binding& binding : variant.bindings) {
+    if (binding.from == Binding::From::Weight) by_word[binding.word] = plan.weights[binding.index].bytes;
+  }
+  for (const schedule::FrozenPack& pack : schedule.frozen_packs)
+    kernel.weights.emplace_back(pack.word, weights.add(by_word.at(pack.input_word), pack.packing));
+  const std::set<int> read = words_read(kernel.program);
+  for (const auto& [word, bytes] : by_word) {
+    if (read.contains(word)) kernel.weights.emplace_back(word, weights.add(bytes));
+  }
+
+  for (const std::vector<int>& slot : schedule.slots) {
+    std::set<primitives::Polynomial>& sizes = kernel.slots.emplace_back();
+    for (const int buffer : slot)
+      sizes.insert(schedule.buffers[buffer].count * info(schedule.buffers[buffer].element).bytes);
+  }
+  return kernel;
+}
+
+}  // namespace
+
+Kernels plan_kernels(const Plan& plan, const codegen::Target& target, bool allows_winograd,
+                     Weights& weights) {
+  Kernels kernels;
+  const auto add = [&](const Variant& variant, int processor, bool with_winograd) {
+    schedule::Machine machine = target.processors[processor].machine;
+    machine.allows_winograd = with_winograd;
+    kernels.all.push_back(plan_kernel(plan, variant, machine, weights));
+    kernels.all.back().processor = processor;
+    return static_cast<int>(kernels.all.size()) - 1;
+  };
+  for (const Method& method : plan.methods) {
+    for (const Variant& variant : method.variants) {
+      primitives::verify(*variant.program);
+      std::vector<int>& places = kernels.of[&variant];
+      const bool may_be_slow = variant.only_fails || variant.is_rare;
+      places.resize(2 * target.processors.size(), may_be_slow ? add(variant, 0, false) : 0);
+      if (may_be_slow) continue;
+      // The widest comes first, so that the weights are in its order.
+      for (size_t processor = target.processors.size(); processor-- > 0;) {
+        const int fast = places[2 * processor] = add(variant, static_cast<int>(processor), allows_winograd);
+        places[2 * processor + 1] = may_be_imprecise(kernels.all[fast].program)
+                                        ? add(variant, static_cast<int>(processor), false)
+                                        : fast;
+      }
+    }
+  }
+  return kernels;
+}
+
+std::map<int, const primitives::Node*> outputs_of(const Variant& variant) {
+  std::map<int, const primitives::Node*> outputs;
+  for (const primitives::Node* node : variant.program->main.nodes) {
+    if (const auto* output = node->find<primitives::payload::Output>()) outputs[output->number] = node;
+  }
+  return outputs;
+}
+
+}  // namespace rushlight::aot
