@@ -89,6 +89,7 @@ Node* Batch::stack_product(const Node* node) {
 
 Node* Batch::stack_varying(Node* node) {
   const Nodes& in = node->operands;
+  if (is_procedure(node->prim)) return b_.copy(*node, [&](Node* operand) { return stack(operand); });
   Nodes stacked;
   switch (node->prim) {
     case Prim::Row: {
@@ -205,9 +206,14 @@ Node* Batch::total_of_varying(Node* node) {
     case Prim::Gather:
       if (is_float(in[0]->element) && varying(1) == 0) return b_.copy(*node, of_floats);
       break;
-    case Prim::Scatter:
+    case Prim::Scatter: {
+      const Prim combine = node->as<payload::Scatter>().combine;
+      if ((combine == Prim::Add || combine == Prim::Update) && varying(2) == 0)
+        return b_.copy(*node, of_floats);
+      break;
+    }
     case Prim::Where:
-      if (node->prim == Prim::Where ? !varies(in[0]) : varying(2) == 0) return b_.copy(*node, of_floats);
+      if (!varies(in[0])) return b_.copy(*node, of_floats);
       break;
     case Prim::Div:
     case Prim::Contract:

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "autodiff/contractions.h"
+#include "autodiff/procedures.h"
 
 namespace rushlight::autodiff {
 namespace {
@@ -24,6 +25,45 @@ bool has_safe_reciprocal(const Node* x) {
   if (x->rank() == 0 && x->prim == Prim::Cast) return !is_float(x->operands[0]->element);
   const double size = x->is_constant() ? std::abs(primitives::to_real(x->hint)) : 0;
   return size > 1e-30 && size < 1e30;
+}
+
+bool is_linear(const payload::Scatter& scatter) {
+  return scatter.combine == Prim::Add || scatter.combine == Prim::Update;
+}
+
+/// Whether two indices may name one element, as when windows overlap.
+bool may_repeat(Builder& b, const IndexMap& map, const Shape& shape) {
+  for (const IndexRow& row : map) {
+    std::vector<size_t> moving;
+    for (size_t k = 0; k < shape.size(); ++k) {
+      if (!row.steps[k]->equals(0)) moving.push_back(k);
+    }
+    if (moving.size() < 2) continue;
+    const auto length_of = [&](size_t k) {
+      return row.steps[k]->hint < 0 ? b.sub(b.integer(0), row.steps[k]) : row.steps[k];
+    };
+    std::ranges::sort(moving, {}, [&](size_t k) { return length_of(k)->hint; });
+    Node* reach = b.integer(1);
+    for (size_t k : moving) {
+      Node* clears = b.le(reach, length_of(k));
+      if (!clears->invariant || !b.decide(clears)) return true;
+      reach = b.add(reach, b.mul(length_of(k), b.sub(shape[k], b.integer(1))));
+    }
+  }
+  return false;
+}
+
+Nodes indices_of(Builder& b, const IndexMap& map, const Shape& shape) {
+  Nodes indices;
+  for (const IndexRow& row : map) {
+    Node*& index = indices.emplace_back(row.offset);
+    for (int k = 0; k < std::ssize(shape); ++k) {
+      if (row.steps[k]->equals(0)) continue;
+      Node* term = row.steps[k]->equals(1) ? b.places(shape, k) : b.mul(b.places(shape, k), row.steps[k]);
+      index = index->equals(0) ? term : b.add(index, term);
+    }
+  }
+  return indices;
 }
 
 Node* sign(Builder& b, Node* x) {
@@ -135,11 +175,9 @@ Node* Rules::shares_in_extreme(Node* node) {
   return b_.div(wins, stretch_back(node, b_.reduce(Prim::Add, wins, fold_of(node).axes)));
 }
 
-Node* Rules::flip(Node* x, int axis) {
-  IndexMap map = b_.identity_map(x->rank());
-  map[axis].offset = b_.sub(x->shape[axis], b_.integer(1));
-  map[axis].steps[axis] = b_.integer(-1);
-  return b_.view(x, x->shape, map);
+Nodes Rules::values(Nodes nodes) const {
+  for (Node*& node : nodes) node = value(node);
+  return nodes;
 }
 
 Node* Rules::push(Node* node, const Nodes& tangents) {
@@ -162,7 +200,15 @@ Node* Rules::push(Node* node, const Nodes& tangents) {
     };
     return add_changes(b_, product(tangents[0], value(in[1])), product(value(in[0]), tangents[1]));
   }
+  if (is_procedure(node->prim)) {
+    Nodes changes = tangents;
+    for (size_t i = 0; i < in.size(); ++i) {
+      if (changes[i] == nullptr) changes[i] = b_.zeros_like(in[i]);
+    }
+    return push_procedure(b_, node->prim, values(in), value(node), changes);
+  }
   require(node->prim != Prim::Attend, kNoRule);
+  require(node->prim != Prim::Scatter || is_linear(node->as<payload::Scatter>()), kNoRule);
   if (node->prim == Prim::Reduce && is_extreme(node))
     return b_.reduce(Prim::Add, b_.mul(tangents[0], shares_in_extreme(node)), fold_of(node).axes);
   require(node->find<payload::Fold>() == nullptr || fold_of(node).combine != Prim::Mul, kNoRule);
@@ -177,7 +223,7 @@ Node* Rules::push(Node* node, const Nodes& tangents) {
 
 Node* Rules::pull_view(const Node* node, Node* cotangent) {
   const Node* source = node->operands[0];
-  // What the view stretches over is summed. What is left names each element at most once.
+  // What the view stretches over is summed.
   std::vector<int> stretched;
   IndexMap map = map_of(*node);
   for (int k = node->rank(); k-- > 0;) {
@@ -189,6 +235,8 @@ Node* Rules::pull_view(const Node* node, Node* cotangent) {
   if (b_.product(part->shape) == b_.product(source->shape) &&
       b_.splitting_map(source->shape, part->shape) == map)
     return b_.reshape(part, source->shape);
+  if (may_repeat(b_, map, part->shape))
+    return b_.scatter(Prim::Add, b_.zeros_like(source), part, indices_of(b_, map, part->shape));
   // Where it only permutes and selects, a mask fuses better than an update.
   std::vector<int> axes(part->rank(), -1);
   Node* selected = b_.boolean(true);
@@ -226,6 +274,7 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
     case Prim::Gather:
       return b.scatter(Prim::Add, b.zeros_like(in[0]), cotangent, {in.begin() + 1, in.end()});
     case Prim::Scatter: {
+      require(is_linear(node->as<payload::Scatter>()), kNoRule);
       const Nodes indices(in.begin() + 2, in.end());
       if (i == 1) return b.gather(cotangent, in[1]->shape, indices);
       return node->as<payload::Scatter>().combine == Prim::Add
@@ -249,13 +298,14 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
     case Prim::Scan: {
       require(fold_of(node).combine == Prim::Add, kNoRule);
       const int axis = fold_of(node).axes[0];
-      return flip(b.scan(Prim::Add, flip(cotangent, axis), axis), axis);
+      return b.flip(b.scan(Prim::Add, b.flip(cotangent, axis), axis), axis);
     }
     case Prim::Contract:
       return pull_contraction(b, *node, i, cotangent, value(in[1 - i]));
     default:
       break;
   }
+  if (is_procedure(node->prim)) return pull_procedure(b, node->prim, values(in), value(node), i, cotangent);
   require(is_pointwise(node->prim), kNoRule);
   if (node->prim == Prim::Div && i == 1 && in[1]->rank() == 0) {
     // The sum is divided, and not each of its terms.

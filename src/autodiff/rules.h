@@ -32,7 +32,7 @@ class Rules {
   Node* shares_in_extreme(Node* node);
   Node* stretch_back(const Node* reduction, Node* folded);
   Node* pull_view(const Node* node, Node* cotangent);
-  Node* flip(Node* x, int axis);
+  Nodes values(Nodes nodes) const;
 
   Builder& b_;
   bool keeps_graph_;

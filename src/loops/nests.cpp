@@ -9,26 +9,6 @@ namespace payload = primitives::payload;
 using schedule::Run;
 using schedule::Statement;
 
-void write_loops(Writer& writer, const schedule::Loops& loops, const std::function<void()>& fill) {
-  for (int variable : loops.merged) writer.bind(variable, writer.integer(0));
-  const schedule::Dimensions& dimensions = loops.dimensions;
-  if (dimensions.empty()) return fill();
-  const std::function<void(size_t, const Writer::Range&)> descend = [&](size_t level,
-                                                                        const Writer::Range& range) {
-    const schedule::Dimension& dimension = dimensions[level];
-    writer.loop(dimension.variable, range, dimension.lanes, dimension.lanes, [&] {
-      if (level + 1 == dimensions.size()) return fill();
-      descend(level + 1, {0, dimensions[level + 1].extent});
-    });
-  };
-  const Polynomial& extent = dimensions[0].extent;
-  if (!loops.threads) return descend(0, {0, extent});
-  const int64_t unit = loops.threads->unit;
-  writer.parallel(writer.divide_up(extent, unit), loops.threads->cost, [&](const Writer::Range& range) {
-    descend(0, {range.begin * unit, unit == 1 ? range.end : writer.minimum(range.end * unit, extent)});
-  });
-}
-
 /// `take` is given the element of each that is folded.
 void write_statements(Elements& elements, const Run& run, const TakeElement& take = {}) {
   for (const Statement& statement : run.statements) {
@@ -83,6 +63,26 @@ void write_run(Elements& elements, const Run& run) {
 
 }  // namespace
 
+void write_loops(Writer& writer, const schedule::Loops& loops, const std::function<void()>& fill) {
+  for (int variable : loops.merged) writer.bind(variable, writer.integer(0));
+  const schedule::Dimensions& dimensions = loops.dimensions;
+  if (dimensions.empty()) return fill();
+  const std::function<void(size_t, const Writer::Range&)> descend = [&](size_t level,
+                                                                        const Writer::Range& range) {
+    const schedule::Dimension& dimension = dimensions[level];
+    writer.loop(dimension.variable, range, dimension.lanes, dimension.lanes, [&] {
+      if (level + 1 == dimensions.size()) return fill();
+      descend(level + 1, {0, dimensions[level + 1].extent});
+    });
+  };
+  const Polynomial& extent = dimensions[0].extent;
+  if (!loops.threads) return descend(0, {0, extent});
+  const int64_t unit = loops.threads->unit;
+  writer.parallel(writer.divide_up(extent, unit), loops.threads->cost, [&](const Writer::Range& range) {
+    descend(0, {range.begin * unit, unit == 1 ? range.end : writer.minimum(range.end * unit, extent)});
+  });
+}
+
 void write_step(Elements& elements, const schedule::Nest& nest) {
   write_loops(elements.writer, nest.rows, [&] {
     for (const Run& run : nest.runs) write_run(elements, run);
@@ -99,8 +99,8 @@ void write_step(Elements& elements, const schedule::Scatter& scatter) {
   write_loops(writer, scatter.loops, [&] {
     const Polynomial offset = layout.offset_of(elements.pick(std::span(node.operands).subspan(2), index));
     Id element = elements.get(*node.operands[1], index);
-    if (node.as<payload::Scatter>().combine == Prim::Add)
-      element = writer.apply(Prim::Add, {writer.load(layout.buffer, offset), element});
+    if (const Prim combine = node.as<payload::Scatter>().combine; combine != Prim::Update)
+      element = writer.apply(combine, {writer.load(layout.buffer, offset), element});
     writer.store(layout.buffer, offset, element);
     elements.forget();
   });

@@ -73,6 +73,8 @@ class Extraction {
       for (Id& operand : instruction.operands) operand = value(operand);
       if (info(instruction.opcode).word == OpcodeInfo::Means::Buffer)
         instruction.word = buffer(instruction.word);
+      if (info(instruction.opcode).word == OpcodeInfo::Means::Block)
+        instruction.word = values_.at(static_cast<Id>(instruction.word));
       const Id made = values_[id] = copies.emplace_back(routine.add(std::move(instruction)));
       std::vector<Id> inner = copy(caller_.instructions[id].body);
       routine.instructions[made].body = std::move(inner);

@@ -90,8 +90,7 @@ class Verifier {
     constexpr Opcode kOfKernel[] = {Opcode::Argument,   Opcode::Yield,    Opcode::Call,  Opcode::Invoke,
                                     Opcode::InvokeEach, Opcode::Parallel, Opcode::Return};
     require(!scope.in_task || std::ranges::count(kOfKernel, opcode) == 0, "it cannot stand in a task");
-    require(scope.barrier < 0 || (opcode != Opcode::Block && opcode != Opcode::Yield),
-            "it cannot stand in a step or a task");
+    require(scope.barrier < 0 || opcode != Opcode::Yield, "it cannot stand in a step or a task");
     constexpr Opcode kOfIndices[] = {Opcode::Address, Opcode::Call, Opcode::TaskBegin, Opcode::TaskEnd,
                                      Opcode::Lane};
     require(

@@ -23,6 +23,8 @@ std::string key_of(const Node& node) {
   if (const auto* sum = node.find<payload::Contraction>()) key.push_back(sum->free);
   if (const auto* attention = node.find<payload::Attention>())
     key.push_back((attention->causal ? 1 : 0) + (attention->strict ? 2 : 0));
+  if (const auto* sort = node.find<payload::Sort>())
+    key.insert(key.end(), {static_cast<int>(sort->method), sort->descending, sort->stable});
   if (const auto* fold = node.find<payload::Fold>()) {
     key.push_back(static_cast<int>(fold->combine));
     key.insert(key.end(), fold->axes.begin(), fold->axes.end());
@@ -58,6 +60,12 @@ Node* reshape_by_gathering(Builder& b, Node* x, const Shape& shape) {
     place = outer;
   }
   return b.gather(x, shape, indices);
+}
+
+bool is_pair(const Node& node) {
+  return node.prim == Prim::Concat && node.as<payload::Concat>().axis == node.rank() - 1 &&
+         node.operands.size() == 2 && node.operands[0]->shape.back()->equals(1) &&
+         node.shape.back()->equals(2);
 }
 
 bool is_splat(const Node* node) { return node->prim == Prim::View && node->operands[0]->rank() == 0; }
@@ -284,6 +292,12 @@ Node* Builder::view(Node* x, Shape shape, IndexMap map) {
   const Summary* summary = summary_of(*x);
   if (x->prim == Prim::View && summary == nullptr)
     return view(x->operands[0], std::move(shape), compose(map_of(*x), map, rank));
+  // One of a pair, such as the real parts of complex numbers, is read without interleaving the two.
+  if (is_pair(*x) && map.back().offset->is_constant() &&
+      std::ranges::all_of(map.back().steps, [](const Node* step) { return step->equals(0); })) {
+    Node* half = x->operands[std::exchange(map.back().offset, integer(0))->equals(0) ? 0 : 1];
+    return view(half, std::move(shape), std::move(map));
+  }
   bool whole = shape == x->shape;
   for (size_t d = 0; d < map.size(); ++d) {
     whole &= map[d].offset->equals(0);
@@ -469,6 +483,8 @@ Node* Builder::transpose(Node* x) {
 Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change) {
   Nodes in;
   for (Node* operand : node.operands) in.push_back(change(operand));
+  if (is_procedure(node.prim))
+    return procedure(node.prim, in, {node.shape.end() - own_rank(node.prim), node.shape.end()}, node.payload);
   switch (node.prim) {
     case Prim::Cast:
       return cast(in[0], node.element);

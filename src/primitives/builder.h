@@ -106,6 +106,38 @@ class Builder {
   /// * k` of one dimension of this size.
   Node* overlap_add(Node* x, int axis, Node* stride, Node* dilation, Node* size);
 
+  // Procedures, and what goes with them: procedures.cpp.
+
+  /// Its operands have one batch. `own` is the rest of its shape.
+  Node* procedure(Prim prim, Nodes operands, const Shape& own, payload::Any settings = {});
+  /// The x for which `t` x = `b`, reading only one triangle of `t`.
+  Node* substitute(Node* t, Node* b, bool is_upper);
+  /// `length` elements of an axis, `step` apart.
+  Node* slice(Node* x, int axis, Node* start, Node* length, int64_t step = 1);
+  /// Dimension `from` goes to `to`, and the others keep their order.
+  Node* move_axis(Node* x, int from, int to);
+  Node* flip(Node* x, int axis) {
+    return slice(x, axis, sub(x->shape[axis], integer(1)), x->shape[axis], -1);
+  }
+  /// Each element's index along an axis.
+  Node* places(const Shape& shape, int axis) { return spread(iota(shape[axis]), shape, {axis}); }
+  /// The indices of a gather or a scatter that goes to `positions` along an axis, and straight along the
+  /// others.
+  Nodes indices_along(Node* positions, int axis);
+  Node* take_along(Node* x, Node* positions, int axis) {
+    return gather(x, positions->shape, indices_along(positions, axis));
+  }
+  /// For matrices of this shape, each element's column less its row.
+  Node* diagonals(const Shape& shape);
+  /// Matrices with zeros below diagonal `first`, or above diagonal `last`.
+  Node* upper(Node* x, int64_t first = 0) {
+    return where(le(integer(first), diagonals(x->shape)), x, like(x, 0));
+  }
+  Node* lower(Node* x, int64_t last = 0) {
+    return where(le(diagonals(x->shape), integer(last)), x, like(x, 0));
+  }
+  Node* with_unit_diagonal(Node* x) { return where(eq(diagonals(x->shape), integer(0)), like(x, 1), x); }
+
   // For derivatives and batches: tracking.cpp.
   Node* track(Node* x, const Nodes& others = {});
   /// `value`, with the derivatives of `formula`.
@@ -165,6 +197,8 @@ class Builder {
   Node* rebuild(const Polynomial& polynomial);
   Shape merged_towards(const Shape& from, const Shape& to);
   Node* intern_tracked(Node node);
+  /// `x`, with size 1 in each dimension of the batch that all of `operands` are only stretched over.
+  Node* unstretched(Node* x, const Nodes& operands, int batch_rank);
   Node* spell_out(Prim prim, Node* x);
   /// These give null where no summary helps.
   Node* reduce_by_summary(Node* x, const std::vector<int>& axes);

@@ -95,6 +95,27 @@ struct Attention {
   bool causal = false;
   bool strict = false;
 };
+struct Sort {
+  /// Each leaves equal keys, and those that it does not sort, where eager's algorithm of that kind does.
+  enum class Method : uint8_t {
+    /// All the keys, by introsort.
+    Whole,
+    /// `topk`: by a heap or by introselect, and then in order.
+    Top,
+    /// The same, in any order.
+    TopUnsorted,
+    /// Only the last is in its place. By quickselect.
+    Last,
+  };
+  static constexpr std::string_view kMethodNames[] = {"whole", "top", "top_unsorted", "last"};
+  /// `topk` keeps a heap if it has so many keys for each that it wants.
+  static constexpr int kKeysForEachInHeap = 64;
+
+  Method method = Method::Whole;
+  bool descending = false;
+  /// Of equal keys, the earlier comes first.
+  bool stable = false;
+};
 struct Track {
   /// Its slope is flat or a step, but autograd takes that to depend on it.
   bool kinked = false;
@@ -118,7 +139,7 @@ struct Target {
 using Failure = kernel::Outcome;
 
 using Any = std::variant<std::monostate, InWord, Input, Output, View, Write, Concat, Scatter, Fold,
-                         Contraction, Attention, Track, Row, Control, Target, Failure>;
+                         Contraction, Attention, Sort, Track, Row, Control, Target, Failure>;
 
 /// The one that a node of this kind has, not yet filled in.
 Any blank_for(Prim prim);

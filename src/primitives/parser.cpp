@@ -151,6 +151,13 @@ class Parser {
     attention.causal = in_.accept_word("causal");
     attention.strict = in_.accept_word("strict");
   }
+  void read(payload::Sort& sort, const Node& /*node*/) {
+    const auto& names = payload::Sort::kMethodNames;
+    const auto* name = std::ranges::find(names, in_.word());
+    if (name == std::end(names)) in_.fail("expected a method of sorting");
+    sort = {static_cast<payload::Sort::Method>(name - names), in_.accept_word("descending"),
+            in_.accept_word("stable")};
+  }
   static void read(payload::Track& /*track*/, const Node& /*node*/) {}
   void read(payload::Row& row, const Node& /*node*/) { row.batch = read_number("batch"); }
   static void read(payload::Control& /*control*/, const Node& /*node*/) {}

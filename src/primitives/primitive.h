@@ -66,6 +66,11 @@ constexpr bool is_pointwise(Prim prim) {
   return info(prim).family == Family::Pointwise || info(prim).family == Family::Predicate;
 }
 
+constexpr bool is_procedure(Prim prim) { return prim >= Prim::Sort && prim <= Prim::Rotate; }
+/// How many dimensions a procedure works on.
+constexpr int own_rank(Prim procedure) { return procedure <= Prim::Recur ? 1 : 2; }
+/// The longest that a Fourier may be.
+inline constexpr int kLongestFourier = 32;
 constexpr bool takes_operands(Prim prim, size_t count) {
   const int wanted = info(prim).operands;
   return wanted == kAny || (wanted == kSome ? count > 0 : count == static_cast<size_t>(wanted));

@@ -80,6 +80,10 @@ class Printer {
   static std::string attributes(const payload::Attention& attention) {
     return std::string(attention.causal ? " causal" : "") + (attention.strict ? " strict" : "");
   }
+  static std::string attributes(const payload::Sort& sort) {
+    return " " + std::string(payload::Sort::kMethodNames[static_cast<int>(sort.method)]) +
+           (sort.descending ? " descending" : "") + (sort.stable ? " stable" : "");
+  }
   static std::string attributes(const payload::Track& /*track*/) { return {}; }
   static std::string attributes(const payload::Row& row) { return " batch=" + spell_number(row.batch); }
   std::string attributes(const payload::Control& control) {

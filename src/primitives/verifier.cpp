@@ -106,6 +106,7 @@ class Verifier {
     if (is_pointwise(node.prim)) return check_pointwise(node);
     if (info(node.prim).family >= Family::Control) return check_effect(node);
     if (info(node.prim).family == Family::Source) return check_source(node);
+    if (is_procedure(node.prim)) return check_procedure(node);
     require(node.element == node.operands[0]->element, "its element type is not its operand's");
     check_movement(node);
   }
@@ -184,6 +185,52 @@ class Verifier {
     for (int k = 0; k < std::ssize(space); ++k)
       require(!is_long(space[k]) || uses_dimension(maps[2], k) == (k < free),
               "its result must take the free dimensions, and no others");
+  }
+
+  /// Whether the sizes that a procedure works on are as primitives.def says.
+  static bool own_sizes_fit(const Node& node) {
+    const Shape& first = node.operands.front()->shape;
+    const Shape& last = node.operands.back()->shape;
+    const Polynomial rows = first.end()[-own_rank(node.prim)]->polynomial;
+    const Polynomial columns = first.back()->polynomial;
+    const auto has = [&](const Polynomial& down, const Polynomial& across) {
+      return (node.shape.end()[-2]->polynomial - down).constant().value_or(0) == 0 &&
+             (node.shape.back()->polynomial - across).constant().value_or(0) == 0;
+    };
+    switch (node.prim) {
+      case Prim::Sort:
+        return (columns - node.shape.back()->polynomial).constant().value_or(0) >= 0;
+      case Prim::Recur:
+        return may_be_equal_shapes(first, last) && may_be_equal_shapes(first, node.shape);
+      case Prim::Fourier:
+        return may_be_equal_shapes(first, last) && rows.constant() > 0 &&
+               rows.constant() <= kLongestFourier && has(rows * 2, columns);
+      case Prim::Substitute:
+        return has(rows, last.back()->polynomial) && has(columns, last.back()->polynomial) &&
+               may_be_equal_shapes(last, node.shape);
+      case Prim::Lu:
+        return has(rows, columns + 2);
+      case Prim::Cholesky:
+        return has(rows, rows) && has(columns, columns);
+      case Prim::Reflect:
+        return has(rows, node.shape.back()->polynomial);
+      default:
+        return has(columns, columns);
+    }
+  }
+
+  void check_procedure(const Node& node) const {
+    const int batch = node.rank() - own_rank(node.prim);
+    for (const Node* operand : node.operands) {
+      require(node.prim == Prim::Sort ? node.element == Element::Int64
+                                      : node.element >= Element::Float32 && operand->element == node.element,
+              "it does not take this element type");
+      require(batch >= 0 && operand->rank() == node.rank() &&
+                  std::equal(node.shape.begin(), node.shape.begin() + batch, operand->shape.begin(),
+                             may_be_equal),
+              "its operands do not have its batch");
+    }
+    require(own_sizes_fit(node), "its shape does not follow from its operands'");
   }
 
   void check_movement(const Node& node) const {

@@ -10,6 +10,7 @@
 
 #include "schedule/attention.h"
 #include "schedule/group.h"
+#include "schedule/procedures.h"
 #include "schedule/products.h"
 #include "schedule/scatter.h"
 #include "schedule/winograd.h"
@@ -91,6 +92,10 @@ class Planner {
   void plan_node(const Node& node) {
     if (info(node.prim).family == primitives::Family::Control) return plan_control(node);
     if (node.prim == Prim::Attend || values_.stages.chain_of(node) != nullptr) return plan_contraction(node);
+    if (is_procedure(node.prim)) {
+      group_.flush();
+      return steps_.push_back({plan_procedure(values_, node)});
+    }
     if (values_.stages.home(node) == Home::Register && node.prim != Prim::Commit) {
       read_now(values_.stages.reads(node));
       return steps_.push_back({Scalar{&node}});

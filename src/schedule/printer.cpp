@@ -164,6 +164,11 @@ class Printer {
     line("scatter " + names_.of(scatter.node) + " for " + spell(scatter.loops));
   }
 
+  void print(const Procedure& procedure) {
+    line(std::string(info(procedure.node->prim).name) + " " + names_.of(procedure.node) + " for " +
+         spell(procedure.batch) + (procedure.lanes > 1 ? setting("lanes", procedure.lanes) : ""));
+  }
+
   void print(const Scalar& scalar) {
     line(has_value(*scalar.node) ? "scalar " + names_.of(scalar.node)
                                  : std::string(info(scalar.node->prim).name));

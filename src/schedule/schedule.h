@@ -319,6 +319,18 @@ struct Scatter {
   Loops loops;
 };
 
+/// Each turn of `batch` runs the algorithm on one row or matrix. A Fourier's columns are among its loops.
+struct Procedure {
+  const Node* node = nullptr;
+  Loops batch;
+  /// Of the result. It is 0 in the dimensions that have no loops here.
+  Index index;
+  /// Where each turn works, as schedule/procedures.cpp lists for its kind.
+  std::vector<Operand> scratch;
+  /// Of the loops along the rows of a matrix.
+  int lanes = 1;
+};
+
 /// A value that is put in a register, a Check, a Fail or a Yield.
 struct Scalar {
   const Node* node = nullptr;
@@ -335,7 +347,7 @@ struct Control {
 };
 
 struct Step {
-  std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, Scatter, Control> work;
+  std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, Scatter, Procedure, Control> work;
 };
 
 struct Schedule {

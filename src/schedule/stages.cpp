@@ -28,6 +28,11 @@ bool can_inline(const Node& node) {
   return is_pointwise(node.prim) || node.prim == Prim::Iota || info(node.prim).family == Family::Movement;
 }
 
+/// Whether operand `i` may be read without vectors, or its code be written out many times.
+bool runs_element_by_element(const Node& node, size_t i) {
+  return (node.prim == Prim::Scatter && i == 1) || (is_procedure(node.prim) && node.prim != Prim::Fourier);
+}
+
 bool stretches(const Node& view) {
   for (int k = 0; k < view.rank(); ++k) {
     if (!view.shape[k]->equals(1) && !uses_dimension(map_of(view), k)) return true;
@@ -183,7 +188,7 @@ void Stages::pass_down(const Node& node) {
     const bool multiplies = node.prim == Prim::Contract || (node.prim == Prim::Attend && i == 1);
     operand.must_multiply |= multiplies;
     operand.must_address |= multiplies || (node.prim == Prim::Gather && i == 0) ||
-                            (node.prim == Prim::Scatter && i == 1 && operand.cost > kCheap) ||
+                            (runs_element_by_element(node, i) && operand.cost > kCheap) ||
                             (node.prim == Prim::View && fused && own.must_address);
   }
 }
