@@ -92,12 +92,22 @@ class ProductWriter {
   /// The tiles of a block share out the fetching of the weights that come next.
   std::optional<Tile::Stream> stream_after(const Bindings& outer, const Strip& strip, const Chunk& chunk) {
     if (plan_.prefetch == 0) return std::nullopt;
-    Bindings start =
-        outer.with(kPanel, strip.panel).with(kLane, 0).with(plan_.terms[0].variable, chunk.range.begin);
+    Bindings start = outer.with(kLane, 0).with(plan_.terms[0].variable, chunk.range.begin);
     for (const Dimension& term : plan_.terms) start = start.with(term.variable, 0);
-    return Tile::Stream{plan_.right.buffer,
-                        writer_.declare(writer_.first_lane(start.apply(plan_.right.offset) + plan_.prefetch)),
-                        schedule::divide_up(int64_t{strip_} * plan_.unroll, plan_.block_tiles)};
+    const int64_t stride = plan_.right.offset.coefficient(kPanel).constant().value();
+    Polynomial next = start.apply(right_in(strip.panel).offset) + plan_.prefetch;
+    // After the last chunk comes the next strip, and not the next panel.
+    if (plan_.tile_panels > 1)
+      next =
+          next + writer_.combine(Prim::Div, chunk.number + 1, chunk.count) * stride * (plan_.tile_panels - 1);
+    const int64_t turn = int64_t{plan_.panel} * plan_.panel_parts * plan_.unroll;
+    return Tile::Stream{plan_.right.buffer, writer_.declare(writer_.first_lane(next)),
+                        schedule::divide_up(turn, plan_.block_tiles), plan_.tile_panels, stride};
+  }
+
+  Operand right_in(Polynomial panel) {
+    const Polynomial part = writer_.take(panel, plan_.panel_parts);
+    return Bindings{{{kPanel, panel}, {kLane, part * plan_.panel + lane_}}}.apply(plan_.right);
   }
 
   void for_groups(std::span<const Dimension> groups, const std::function<void()>& fill) {
@@ -180,13 +190,13 @@ class ProductWriter {
     return tile;
   }
 
-  void add_factors(Tile& tile, Bindings bindings) const {
+  void add_factors(Tile& tile, Bindings bindings, const Operand& right) const {
     if (plan_.row_panel > 0) {
       Polynomial row = bindings.apply(Polynomial::variable(plan_.rows.back().variable));
       bindings = bindings.with(schedule::variables::kRowInPanel, writer_.take(row, plan_.row_panel));
       bindings = bindings.with(schedule::variables::kRowPanel, row);
     }
-    tile.factors.emplace_back(bindings.apply(plan_.left), bindings.apply(plan_.right));
+    tile.factors.emplace_back(bindings.apply(plan_.left), bindings.apply(right));
   }
 
   Polynomial place_of_sum(const Polynomial& slot, const Polynomial& row, const Polynomial& panel,
@@ -217,10 +227,12 @@ class ProductWriter {
   void write_outer_products(const Rows& rows, const Strip& strip, const Chunk& chunk,
                             const Polynomial& slot) {
     Tile tile = tile_for(chunk);
+    std::vector<Operand> rights;
+    for (int p = 0; p < strip.panels; ++p) rights.push_back(right_in(strip.panel + p));
     std::vector<Polynomial> places;
     for (int r = 0; r < std::ssize(rows.each); ++r) {
       for (int p = 0; p < strip.panels; ++p) {
-        add_factors(tile, rows.each[r].with(kPanel, strip.panel + p));
+        add_factors(tile, rows.each[r].with(kPanel, strip.panel + p), rights[p]);
         places.push_back(place_of_sum(slot, r, p, lane_));
       }
     }
@@ -238,7 +250,7 @@ class ProductWriter {
     for (int c = 0; c < strip.width.constant().value_or(strip.lanes); ++c) {
       const Polynomial lane = c == 0 ? 0 : writer_.minimum(c, strip.width - 1);
       for (int r = 0; r < std::ssize(rows.each); ++r) {
-        add_factors(tile, rows.each[r].with(kPanel, strip.panel).with(kLane, lane));
+        add_factors(tile, rows.each[r].with(kPanel, strip.panel).with(kLane, lane), plan_.right);
         places.push_back(place_of_sum(slot, r, 0, c));
       }
     }

@@ -46,8 +46,10 @@ class TileWriter {
   void fetch_ahead(const Tile::Stream& stream) {
     const Polynomial next = writer_.name(writer_.read(stream.next));
     const int64_t line = kCacheLine / info(writer_.routine().buffers[stream.buffer].element).bytes;
-    for (int64_t offset = 0; offset < stream.step; offset += line)
-      writer_.prefetch(stream.buffer, next + offset);
+    for (int panel = 0; panel < stream.panels; ++panel) {
+      for (int64_t offset = 0; offset < stream.step; offset += line)
+        writer_.prefetch(stream.buffer, next + panel * stream.panel_stride + offset);
+    }
     writer_.assign(stream.next, writer_.first_lane(next + stream.step));
   }
 

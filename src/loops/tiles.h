@@ -34,6 +34,9 @@ struct Tile {
     /// A variable with the offset of the next.
     Id next = -1;
     int64_t step = 0;
+    /// The same is done in so many panels, which are `panel_stride` apart.
+    int panels = 1;
+    int64_t panel_stride = 0;
   };
 
   /// For each sum.

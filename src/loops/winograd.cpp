@@ -94,6 +94,7 @@ class WinogradWriter {
         patches_(schedule::count_of(plan.batch).exact * down_ * across_),
         blocks_(writer_.divide_up(patches_, plan.block_patches)),
         strips_(schedule::divide_up(plan.columns.hint, plan.tile_columns)),
+        tile_panels_(std::max(1, plan.tile_columns / plan.panel)),
         chunks_(plan.channels.hint / plan.chunk) {}
 
   void run() {
@@ -150,7 +151,8 @@ class WinogradWriter {
         transform_filters(strip, chunk, 0);
         Polynomial next = strip * chunks_ + chunk + 1;
         const Polynomial next_chunk = writer_.take(next, chunks_);
-        multiply(chunk, item * chunks_ + chunk, 0, filters_at(next, next_chunk * plan_.chunk, 0));
+        multiply(chunk, item * chunks_ + chunk, 0,
+                 filters_at(next * tile_panels_, next_chunk * plan_.chunk, 0));
       });
       finish(item, strip);
     });
@@ -213,20 +215,32 @@ class WinogradWriter {
     });
   }
 
+  /// A piece has the columns of a tile or of a panel, whichever are fewer.
+  int piece_columns() const { return plan_.tile_columns / tile_panels_; }
   /// It still has the variables of the taps.
-  Polynomial filters_at(Polynomial strip, const Polynomial& channel, const Polynomial& lane) {
-    const Polynomial first = writer_.take(strip, plan_.panel / plan_.tile_columns) * plan_.tile_columns;
-    return Bindings{{{kPanel, strip}, {kLane, first + lane}, {plan_.channels.variable, channel}}}.apply(
+  Polynomial filters_at(Polynomial piece, const Polynomial& channel, const Polynomial& lane) {
+    const Polynomial first = writer_.take(piece, plan_.panel / piece_columns()) * piece_columns();
+    return Bindings{{{kPanel, piece}, {kLane, first + lane}, {plan_.channels.variable, channel}}}.apply(
         plan_.filters.offset);
   }
   Polynomial at_tap(const Polynomial& filters, const Polynomial& i, const Polynomial& j) const {
     return filters.with(plan_.taps[0], i).with(plan_.taps[1], j);
   }
 
+  /// A tile that hangs over the last panel repeats it.
   void transform_filters(const Polynomial& strip, const Polynomial& chunk, const Polynomial& set) {
+    const int64_t pieces = schedule::divide_up(plan_.columns.hint, piece_columns());
+    writer_.count({0, tile_panels_}, [&](const Polynomial& p) {
+      const Polynomial piece = strip * tile_panels_ + p;
+      transform_piece(pieces % tile_panels_ == 0 ? piece : writer_.minimum(piece, pieces - 1), chunk,
+                      in_plane(plan_.filter_planes, set, 0) + p * piece_columns());
+    });
+  }
+
+  void transform_piece(const Polynomial& piece, const Polynomial& chunk, const Polynomial& start) {
     writer_.count({0, plan_.chunk}, [&](const Polynomial& channel) {
-      const Polynomial filters = filters_at(strip, chunk * plan_.chunk + channel, lane_);
-      for_lanes(plan_.tile_columns, [&] {
+      const Polynomial filters = filters_at(piece, chunk * plan_.chunk + channel, lane_);
+      for_lanes(piece_columns(), [&] {
         std::vector<Ids> columns;
         for (int j = 0; j < kTaps; ++j) {
           Ids taps;
@@ -236,10 +250,10 @@ class WinogradWriter {
         }
         for (int i = 0; i < kInputs; ++i) {
           for (int j = 0; Id value : transforms_.of_taps({columns[0][i], columns[1][i], columns[2][i]})) {
-            writer_.store(
-                plan_.filter_planes.buffer,
-                in_plane(plan_.filter_planes, set, i * kInputs + j++) + channel * plan_.tile_columns + lane_,
-                value);
+            writer_.store(plan_.filter_planes.buffer,
+                          start + in_plane(plan_.filter_planes, 0, i * kInputs + j++) +
+                              channel * plan_.tile_columns + lane_,
+                          value);
           }
         }
       });
@@ -261,7 +275,8 @@ class WinogradWriter {
             writer_.take(tap, kPlanesForTap) * (plan_.chunk * plan_.panel / kPlanesForTap);
         tile.stream = {plan_.filters.buffer,
                        writer_.declare(writer_.first_lane(at_tap(*next, 0, tap) + part)),
-                       schedule::divide_up(int64_t{plan_.panel} * tile.unroll, kPlanesForTap * tiles.count)};
+                       schedule::divide_up(int64_t{plan_.panel} * tile.unroll, kPlanesForTap * tiles.count),
+                       tile_panels_, plan_.filters.offset.coefficient(kPanel).constant().value()};
       }
       const Operand filters = {plan_.filter_planes.buffer, in_plane(plan_.filter_planes, filter_set, plane) +
                                                                channel * plan_.tile_columns + lane_};
@@ -384,6 +399,7 @@ class WinogradWriter {
   const Polynomial patches_;
   const Polynomial blocks_;
   const int64_t strips_;
+  const int tile_panels_;
   const int64_t chunks_;
   const Polynomial lane_ = Polynomial::variable(kLane);
 };

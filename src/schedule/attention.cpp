@@ -7,9 +7,16 @@
 namespace rushlight::schedule {
 namespace {
 
-/// A block's scores then stay in the first cache. Its rows are a multiple of any tile's.
+/// A block's scores then stay in the first cache.
 constexpr int64_t kBlockRows = 24;
 constexpr int64_t kBlockKeys = 256;
+
+/// A block is whole tiles.
+int tile_rows_for(const Machine& machine, Element element, int panel) {
+  int rows = rows_for(machine, element, panel);
+  while (kBlockRows % rows != 0) --rows;
+  return rows;
+}
 
 }  // namespace
 
@@ -33,14 +40,14 @@ Attention plan_attention(Values& values, Packs& packs, const Node& attend) {
     const int panel = panel_for(machine, element, plan.keys.hint);
     plan.scores = {product.sides[0].at,
                    packs.pack(product.sides[1], plan.batch, plan.keys, product.terms, panel, attend),
-                   product.terms[0], panel, rows_for(machine, element, panel)};
+                   product.terms[0], panel, tile_rows_for(machine, element, panel)};
   }
 
   Index index = plan.index;
   index[rank - 2] = index[rank - 1];
   index[rank - 1] = plan.columns.extent == 1 ? 0 : Polynomial::variable(plan.columns.variable);
   plan.panel = panel_for(machine, element, plan.columns.hint);
-  plan.tile_rows = rows_for(machine, element, plan.panel);
+  plan.tile_rows = tile_rows_for(machine, element, plan.panel);
   plan.values = packs.pack(side_of(values, *attend.operands[1], index), plan.batch, plan.columns, {plan.keys},
                            plan.panel, attend);
   index[rank - 2] = plan.index[rank - 2];

@@ -21,6 +21,13 @@ struct Contraction {
   /// Lays the stage out, if that is still open, with this free dimension innermost.
   Epilogue epilogue(Values& values, const Dimension& innermost) const;
 
+  /// The free dimensions, and then the terms.
+  Dimensions loops() const {
+    Dimensions all = free;
+    all.insert(all.end(), terms.begin(), terms.end());
+    return all;
+  }
+
   const Chain& chain;
   const Node& node;
   std::array<Side, 2> sides;

@@ -22,18 +22,27 @@ constexpr int64_t kShortestDotProduct = 8;
 /// From so many rows on, packing pays for an operand whose rows push each other out of the cache.
 constexpr int64_t kRowsToRepay = 48;
 
+/// Machines that share frozen weights must pack the same ones in the same way, so they all choose as one
+/// does.
+Machine machine_to_weigh(const Machine& machine, const Packs& packs, const Contraction& contraction) {
+  const auto is_frozen = [&](const Side& side) { return packs.is_frozen(side, contraction.loops()); };
+  if (machine.shared_panel_bytes == 0 || std::ranges::none_of(contraction.sides, is_frozen)) return machine;
+  return {.vector_bytes = machine.shared_panel_bytes / 2,
+          .vector_registers = 2 * kSums,
+          .second_cache_bytes = 512 << 10};
+}
+
 class Chooser {
  public:
   Chooser(Values& values, const Packs& packs, const Contraction& contraction)
       : values_(values),
         packs_(packs),
         contraction_(contraction),
-        loops_(contraction.free),
-        width_(values.machine.lanes_for(contraction.node.element)),
+        machine_(machine_to_weigh(values.machine, packs, contraction)),
+        loops_(contraction.loops()),
+        width_(machine_.lanes_for(contraction.node.element)),
         results_(static_cast<double>(count_of(contraction.free).hint)),
-        work_(results_ * static_cast<double>(count_of(contraction.terms).hint) / width_) {
-    loops_.insert(loops_.end(), contraction.terms.begin(), contraction.terms.end());
-  }
+        work_(results_ * static_cast<double>(count_of(contraction.terms).hint) / width_) {}
 
   LaneChoice run() {
     const Side& weight = contraction_.sides[1];
@@ -81,8 +90,8 @@ class Chooser {
     const Element element = contraction_.node.element;
     const double elements = count_in(side);
     const double rows = work_ * width_ / elements;
-    const int panel = panel_for(values_.machine, element, columns.hint);
-    const double tile_rows = std::min<double>(rows, rows_for(values_.machine, element, panel));
+    const int panel = panel_for(machine_, element, columns.hint);
+    const double tile_rows = std::min<double>(rows, rows_for(machine_, element, panel));
     const double vectors = std::max(1, panel / width_);
     const double products = work_ * idle_factor(columns.hint);
     double cost = products * std::max(1.0, 1 / tile_rows + 1 / vectors) + cost_of_stores(columns);
@@ -93,7 +102,7 @@ class Chooser {
     const bool is_frozen = packs_.is_frozen(side, loops_);
     const bool leaves_cache = rows >= kRowsToRepay && count_of(contraction_.terms).hint > 4 * kRowsToRepay &&
                               columns.hint * count_of(contraction_.terms).hint * info(element).bytes >
-                                  values_.machine.second_cache_bytes / 2;
+                                  machine_.second_cache_bytes / 2;
     if (!must_pack && !leaves_cache)
       offer(cost + (is_strided ? products * width_ * kScalarMove / tile_rows : 0),
             {Lanes::AlongColumns, columns, right});
@@ -128,7 +137,8 @@ class Chooser {
   Values& values_;
   const Packs& packs_;
   const Contraction& contraction_;
-  Dimensions loops_;
+  const Machine machine_;
+  const Dimensions loops_;
   const int width_;
   const double results_;
   const double work_;
@@ -144,7 +154,7 @@ LaneChoice choose_lanes(Values& values, const Packs& packs, const Contraction& c
 
 int panel_for(const Machine& machine, Element element, int64_t columns) {
   const int lanes = machine.lanes_for(element);
-  const int widest = lanes * machine.vector_registers / kSums;
+  const int widest = lanes * (machine.vector_registers > 2 * kSums ? 4 : 2);
   // The last panel is as wide as a power of two. Three quarters of a wide one are better had as two.
   const int64_t rest = columns % widest;
   const bool wastes =
@@ -156,7 +166,10 @@ int rows_for(const Machine& machine, Element element, int columns) {
   const int vectors = std::max(1, columns / machine.lanes_for(element));
   // Past these, loads or addresses are what a tile runs out of.
   const int most = vectors == 1 ? kSums : 12;
-  return std::clamp((machine.vector_registers - vectors - 1) / vectors, 1, most);
+  // By lanes, each row keeps its next terms in a register. Else all rows take turns in one.
+  const int fit = machine.multiplies_by_lane ? (machine.vector_registers - vectors) / (vectors + 1)
+                                             : (machine.vector_registers - vectors - 1) / vectors;
+  return std::clamp(fit, 1, most);
 }
 
 }  // namespace rushlight::schedule

@@ -15,8 +15,15 @@ struct Machine {
   /// What stays in the nearest cache, and in the next.
   int64_t first_cache_bytes = 0;
   int64_t second_cache_bytes = 0;
-  /// What a kernel's temporaries may take of a thread's stack.
+  /// What a kernel's temporaries may take of a thread's stack, and what one row of a nest may.
   int64_t stack_bytes = 0;
+  int64_t row_stack_bytes = 0;
+  /// Whether a multiply-add takes a factor from any lane of a register, so that one load serves several
+  /// terms.
+  bool multiplies_by_lane = false;
+  /// If not 0, frozen weights are packed in panels this wide whatever the vectors, so that one copy of them
+  /// serves all the machines that agree on it.
+  int shared_panel_bytes = 0;
   /// Whether a convolution may take fewer multiplications, at the price of some rounding.
   bool allows_winograd = true;
 

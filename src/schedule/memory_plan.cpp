@@ -30,8 +30,8 @@ int MemoryPlan::add_temporary(Element element, Polynomial count, int64_t count_h
 
 void MemoryPlan::make_per_task(int buffer, int64_t count) {
   temporaries_.erase(buffer);
-  schedule_.buffers[buffer].count = count;
-  schedule_.buffers[buffer].place = Buffer::Place::PerTask;
+  schedule_.buffers[buffer] =
+      private_buffer(schedule_.buffers[buffer].element, count, schedule_.machine.row_stack_bytes);
 }
 
 int MemoryPlan::add_inside(int host, Polynomial offset) {
@@ -43,14 +43,17 @@ int MemoryPlan::add_inside(int host, Polynomial offset) {
 }
 
 int MemoryPlan::add_private(Element element, int64_t count) {
+  return add(private_buffer(element, count, kLargestOnStack));
+}
+
+Buffer MemoryPlan::private_buffer(Element element, int64_t count, int64_t most_on_stack) {
   constexpr int64_t kAlignment = 64;
   const int64_t bytes = count * info(element).bytes;
-  if (bytes <= kLargestOnStack)
-    return add({.element = element, .place = Buffer::Place::PerTask, .count = count});
+  if (bytes <= most_on_stack) return {.element = element, .place = Buffer::Place::PerTask, .count = count};
   const int64_t offset = workspace_used_;
   workspace_used_ += divide_up(bytes, kAlignment) * kAlignment;
   schedule_.workspace_bytes = std::max(schedule_.workspace_bytes, workspace_used_);
-  return add({.element = element, .place = Buffer::Place::Workspace, .count = count, .offset = offset});
+  return {.element = element, .place = Buffer::Place::Workspace, .count = count, .offset = offset};
 }
 
 void MemoryPlan::touch(int buffer) {

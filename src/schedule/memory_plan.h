@@ -43,6 +43,8 @@ class MemoryPlan {
     bool is_host = false;
   };
 
+  Buffer private_buffer(Element element, int64_t count, int64_t most_on_stack);
+
   Schedule& schedule_;
   std::map<int, Temporary> temporaries_;
   int now_ = 0;

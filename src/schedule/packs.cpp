@@ -1,5 +1,6 @@
 #include "schedule/packs.h"
 
+#include <bit>
 #include <ranges>
 
 namespace rushlight::schedule {
@@ -38,6 +39,12 @@ bool Packs::is_hoisted(const Side& side, const Dimensions& loops, const Node& us
   return side.source->prim == Prim::Input && values_.stages.loop_depth(user) > 0 &&
          std::ranges::all_of(description_of(side, loops),
                              [&](const Polynomial& part) { return values_.is_invariant(part); });
+}
+
+int Packs::panel_of(const Contraction& contraction, size_t side, const Dimension& columns, int wanted) const {
+  const int shared = values_.machine.shared_panel_bytes / info(contraction.node.element).bytes;
+  if (shared == 0 || !is_frozen(contraction.sides[side], contraction.loops())) return wanted;
+  return static_cast<int>(std::min<uint64_t>(shared, std::bit_ceil<uint64_t>(columns.hint)));
 }
 
 int Packs::frozen_buffer(const Side& side, const Pack& pack) {

@@ -17,6 +17,9 @@ class Packs {
   /// Whether one pack would serve all turns of a loop around `user`.
   bool is_hoisted(const Contraction::Side& side, const Dimensions& loops, const Node& user) const;
 
+  /// The columns in a panel of this side, where tiles would like `wanted`.
+  int panel_of(const Contraction& contraction, size_t side, const Dimension& columns, int wanted) const;
+
   /// Where the side's elements are once packed, in the variables of a panel and a lane.
   Operand pack(const Contraction::Side& side, const Dimensions& outer, const Dimension& columns,
                const Dimensions& terms, int panel, const Node& user);

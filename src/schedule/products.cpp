@@ -56,16 +56,19 @@ class Tiler {
     } else {
       tile_columns();
     }
-    const int panel = product_.panel;
-    if (choice_.packs)
+    int panel = product_.panel;
+    if (choice_.packs) {
+      panel = packs_.panel_of(contraction_, choice_.right, product_.columns, panel);
       right_.at =
           packs_.pack(right_, product_.batch, product_.columns, product_.terms, panel, contraction_.node);
+    }
     merge(product_.terms);
     block_for_caches();
     unroll();
     place_sums();
     pack_far_terms();
-    product_.left = in_panels(left_.at, product_.columns, panel);
+    count_in_panels_of(panel);
+    product_.left = in_panels(left_.at, product_.columns, product_.panel);
     product_.right = in_panels(right_.at, product_.columns, panel);
     return product_;
   }
@@ -216,7 +219,7 @@ class Tiler {
       const int64_t unit = product_.terms.size() > 1 ? 1 : 4 * width_;
       product_.chunk = divide_up(even_piece(first.hint, turns), unit) * unit;
     }
-    if (choice_.packs && packs_.is_frozen(contraction_.sides[choice_.right], all_loops()) &&
+    if (choice_.packs && packs_.is_frozen(contraction_.sides[choice_.right], contraction_.loops()) &&
         product_.block_tiles > 0 && product_.tile_panels == 1 &&
         tiles * product_.tile_rows <= kMostRowsToPrefetch && tiles > 1)
       product_.prefetch =
@@ -226,22 +229,16 @@ class Tiler {
       product_.threaded_cost = cost;
   }
 
-  Dimensions all_loops() const {
-    Dimensions loops = contraction_.free;
-    loops.insert(loops.end(), contraction_.terms.begin(), contraction_.terms.end());
-    return loops;
-  }
-
   void unroll() {
     const Dimension& last = product_.terms.back();
     if (product_.lanes == Lanes::AlongTerms || !last.extent.constant() ||
-        count_of(all_loops()).hint < kLeastUnrolledWork)
+        count_of(contraction_.loops()).hint < kLeastUnrolledWork)
       return;
     if (is_depthwise()) {
       const bool is_chunked = product_.chunk > 0 && product_.terms.size() == 1;
       if (last.hint <= kWidestUnrolledWindow && !is_chunked) product_.unroll = static_cast<int>(last.hint);
     } else if (!slides(last)) {
-      const int most = machine_.vector_registers > 2 * kSums ? 2 : 4;
+      const int most = machine_.vector_registers > 2 * kSums && !machine_.multiplies_by_lane ? 2 : 4;
       for (int turns = 2; turns <= most; ++turns) {
         if (last.hint % turns == 0 && (product_.terms.size() > 1 || product_.chunk % turns == 0))
           product_.unroll = turns;
@@ -282,6 +279,15 @@ class Tiler {
       return;
     const int64_t tiles = product_.chunk > 0 ? std::max<int64_t>(product_.block_tiles, 1) : 1;
     product_.sums = values_.memory.add_private(element_, tiles * vectors * product_.panel);
+  }
+
+  /// A tile keeps its shape, and takes several of the packed panels or a part of one.
+  void count_in_panels_of(int packed) {
+    const int strip = product_.panel * product_.tile_panels;
+    product_.prefetch = product_.prefetch / product_.panel * packed;
+    product_.panel = strip >= packed ? packed : product_.panel;
+    product_.tile_panels = std::max(1, strip / packed);
+    product_.panel_parts = packed / product_.panel;
   }
 
   Values& values_;

@@ -214,6 +214,8 @@ struct Product {
   int panel = 1;
   int tile_rows = 1;
   int tile_panels = 1;
+  /// The right operand is packed in panels as wide as so many of these, which its offset counts in.
+  int panel_parts = 1;
   /// Whether a tile may run on from one line of the last of `rows` into the next.
   bool spans_lines = false;
   /// If not 0, the left operand is packed, with so many of the last of `rows` in a panel.
@@ -228,7 +230,8 @@ struct Product {
   int64_t chunk = 0;
   /// The buffer for an item's sums, where they are not done with in registers.
   std::optional<int> sums;
-  /// If not 0, the right operand is read in order, and what lies so many elements ahead is fetched early.
+  /// If not 0, each panel of the right operand is read in order, and what lies so many elements ahead is
+  /// fetched early.
   int64_t prefetch = 0;
   /// Of an item. Empty for one thread.
   std::optional<Polynomial> threaded_cost;
@@ -248,7 +251,7 @@ struct Winograd {
   };
 
   const Node* node = nullptr;
-  /// Those of the window's corner. The filters are in panels of `panel`.
+  /// Those of the window's corner. The filters are in panels of `panel`, which a tile may have several of.
   Operand image;
   Operand filters;
   Epilogue epilogue;

@@ -81,8 +81,9 @@ std::optional<Winograd> plan_winograd(Values& values, Packs& packs, const Contra
   if (std::min(channels, columns) < kFewestChannels || 100 * cost > kWorthwhile * direct) return std::nullopt;
 
   const int lanes = machine.lanes_for(kElement);
-  plan.panel = panel_for(machine, kElement, columns);
-  plan.tile_columns = std::min(plan.panel, 2 * lanes);
+  const int wanted = panel_for(machine, kElement, columns);
+  plan.panel = packs.panel_of(contraction, choice.right, plan.columns, wanted);
+  plan.tile_columns = std::min(wanted, 2 * lanes);
   const int most_rows = rows_for(machine, kElement, plan.tile_columns);
   plan.shares_filters = !is_fixed || patches > std::max(columns, kMostSharedPatches);
   if (plan.shares_filters) {

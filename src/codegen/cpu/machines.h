@@ -21,7 +21,8 @@ constexpr schedule::Machine machine_with(Vectors vectors) {
           .thread_cost = 32'000,
           .first_cache_bytes = 32 << 10,
           .second_cache_bytes = vectors == Vectors::Avx512 ? 1 << 20 : 512 << 10,
-          .stack_bytes = 32 << 10};
+          .stack_bytes = 32 << 10,
+          .row_stack_bytes = 32 << 10};
 }
 
 /// Those for a loop program with vectors of this width.
