@@ -17,13 +17,13 @@ endif()
 
 ask_llvm(llvm_headers --includedir)
 ask_llvm(llvm_libraries --link-static --libfiles orcjit native instcombine scalaropts passes
-  ipo linker bitreader object x86 aarch64 webassembly)
+  vectorize ipo linker bitreader object x86 aarch64 webassembly)
 # Debian lists Polly here, but ships it in another package. Nothing of it is used.
 list(FILTER llvm_libraries EXCLUDE REGEX "Polly")
 ask_llvm(llvm_system_libraries --link-static --system-libs)
 list(FILTER llvm_system_libraries EXCLUDE REGEX "z3|xml2")
 
-file(GLOB codegen_sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB_RECURSE codegen_sources CONFIGURE_DEPENDS cpu/*.cpp)
 add_library(rushlight_codegen MODULE ${codegen_sources})
 target_include_directories(rushlight_codegen SYSTEM PRIVATE ${llvm_headers})
 target_link_libraries(rushlight_codegen PRIVATE ${llvm_libraries} ${llvm_system_libraries})

@@ -1,4 +1,4 @@
-"""The error bounds of the inline functions, for each kind of vector."""
+"""The error bounds of the vector maths, for each kind of vector."""
 
 import math
 
@@ -6,38 +6,41 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from codegen.functions import UNITS_IN_LAST_PLACE, exact_cases, samples, worst_error
 from machine_code import VECTORS, assert_wholly_native, check, script
 
-UNITS_IN_LAST_PLACE = {"exp": 1.5, "log": 1.5, "expm1": 3, "tanh": 3, "erf": 3}
+DTYPES = [torch.float32, torch.float64]
 
 
-def samples(dtype):
-    """Floats of every exponent, and many more of ordinary size."""
-    torch.manual_seed(0)
-    bits = torch.randint(-(2**63), 2**63 - 1, (100_000,)).view(dtype)
-    edges = torch.tensor([0.0, -0.0, math.inf, -math.inf, math.nan], dtype=dtype)
-    return torch.cat(
-        [bits, edges, *(torch.randn(100_000, dtype=dtype) * scale for scale in (0.3, 2, 40, 400))]
-    )
+def natively(name, operands, vectors):
+    function = getattr(torch, name)
+    compiled = script(lambda *operands: function(*operands), operands, vectors=vectors)
+    result = compiled(*operands)
+    assert_wholly_native(compiled, 1)
+    return result
 
 
 @pytest.mark.parametrize("vectors", VECTORS)
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", UNITS_IN_LAST_PLACE)
 def test_error_bound(name, dtype, vectors):
-    function = getattr(torch, name)
-    x = samples(dtype)
-    compiled = script(lambda x: function(x), (x,), vectors=vectors)
-    got, exact = compiled(x), function(x.double())
-    assert_wholly_native(compiled, 1)
+    operands = samples(name, dtype, 2000 if (name, dtype) == ("erf", torch.float64) else 10_000)
+    assert worst_error(name, operands, natively(name, operands, vectors)) <= UNITS_IN_LAST_PLACE[name]
 
-    rounded = exact.to(dtype)
-    finite = rounded.isfinite()
-    torch.testing.assert_close(got[~finite], rounded[~finite], equal_nan=True)
-    unit = torch.nextafter(rounded.abs(), torch.tensor(math.inf, dtype=dtype)) - rounded.abs()
-    # For doubles the reference is itself off by up to one unit.
-    assert ((got - exact).abs() / unit)[finite].max() <= UNITS_IN_LAST_PLACE[name] + (dtype == torch.float64)
-    assert torch.equal(got.signbit()[finite], rounded.signbit()[finite])
+
+@pytest.mark.parametrize("vectors", VECTORS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_exact_results_are_exact(dtype, vectors):
+    for name, (*operands, want) in exact_cases(dtype).items():
+        assert torch.equal(natively(name, tuple(operands), vectors), want), name
+
+
+@pytest.mark.parametrize("vectors", VECTORS)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_huge_angle_leaves_its_neighbours_alone(dtype, vectors):
+    x = torch.randn(1000, dtype=dtype) * 100
+    among_huge = torch.stack([x, x * 1e25], 1).flatten()
+    assert torch.equal(natively("sin", (among_huge,), vectors)[::2], natively("sin", (x,), vectors))
 
 
 @pytest.mark.parametrize("vectors", VECTORS)

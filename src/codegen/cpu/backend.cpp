@@ -11,6 +11,7 @@
 #include <llvm/Transforms/Scalar/EarlyCSE.h>
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
+#include <llvm/Transforms/Vectorize/LoadStoreVectorizer.h>
 
 namespace rushlight::codegen {
 namespace {
@@ -92,6 +93,11 @@ void optimize_kernels(llvm::Module& module, llvm::TargetMachine& backend) {
   passes.addPass(llvm::SROAPass(llvm::SROAOptions::ModifyCFG));
   passes.addPass(llvm::InstCombinePass());
   passes.addPass(llvm::SimplifyCFGPass());
+  if (backend.getTargetTriple().isAArch64()) {
+    // The terms of a tile's row are loaded together, and multiplied from their lanes.
+    passes.addPass(llvm::LoadStoreVectorizerPass());
+    passes.addPass(llvm::InstCombinePass());
+  }
   for (llvm::Function& function : module) {
     if (!function.isDeclaration()) passes.run(function, analyses.functions);
   }

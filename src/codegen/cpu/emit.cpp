@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 
-#include "codegen/cpu/maths.h"
 #include "codegen/cpu/memory.h"
 #include "codegen/cpu/pointwise.h"
 
@@ -166,7 +165,7 @@ class Emitter {
         return exchange(instruction);
       case Opcode::Apply: {
         if (const std::optional<Id> exponent = exponent_in_sigmoid(instruction))
-          return one_plus_exp(ir_, get(*exponent, lanes));
+          return pointwise_.one_plus_exp(get(*exponent, lanes));
         std::vector<Value*> inputs;
         for (Id operand : operands) inputs.push_back(get(operand, lanes));
         return pointwise_.apply(instruction.prim, routine_.instructions[operands.back()].element,
@@ -231,7 +230,7 @@ class Emitter {
   }
 
   void emit_control(Id id, const Instruction& instruction) {
-    if (instruction.opcode == Opcode::Step) return emit_body(instruction.body);
+    if (instruction.opcode == Opcode::Step) return emit_step(instruction);
     if (instruction.opcode == Opcode::For) return emit_for(id, instruction);
     if (instruction.opcode == Opcode::Parallel) return emit_parallel(instruction);
     if (instruction.opcode == Opcode::When)
@@ -250,6 +249,17 @@ class Emitter {
       ir_.CreateBr(instruction.opcode == Opcode::Repeat ? head : after);
     }
     ir_.SetInsertPoint(new_block());
+  }
+
+  /// A buffer of a task's own ends with its step, so that the next can have its place on the stack.
+  void emit_step(const Instruction& step) {
+    BasicBlock* before = ir_.GetInsertBlock();
+    continue_at(new_block());
+    emit_body(step.body);
+    for (const auto& [index, memory] : std::exchange(function_.buffers, {})) {
+      llvm::IRBuilder<>(before->getTerminator()).CreateLifetimeStart(memory);
+      ir_.CreateLifetimeEnd(memory);
+    }
   }
 
   void when(Value* condition, llvm::function_ref<void()> then) {
@@ -370,8 +380,13 @@ class Emitter {
 
   Value* access(const Instruction& instruction) {
     const std::vector<Id>& operands = instruction.operands;
-    const Access access{instruction.element, instruction.lanes, base_of(instruction.word),
-                        get(operands[0]),    get(operands[1]),  mask_};
+    const Access access{instruction.element,
+                        instruction.lanes,
+                        base_of(instruction.word),
+                        get(operands[0]),
+                        get(operands[1]),
+                        active_count_,
+                        mask_};
     return instruction.opcode == Opcode::Load ? load(ir_, set_, access)
                                               : store(ir_, set_, access, get(operands[2], instruction.lanes));
   }
@@ -391,12 +406,13 @@ class Emitter {
     values_[id] = index;
     if (loop.lanes == 1) return emit_body(loop.body);
     vector_loop_ = id;
+    active_count_ = count;
     if (count != nullptr) {
       Value* counts = ir_.CreateVectorSplat(loop.lanes, ir_.CreateTrunc(count, ir_.getInt32Ty()));
       mask_ = ir_.CreateICmpSLT(lane_numbers(ir_.getInt32Ty(), loop.lanes), counts);
     }
     emit_body(loop.body);
-    mask_ = nullptr;
+    mask_ = active_count_ = nullptr;
   }
 
   void count_up(Value* begin, Value* end, int64_t step, int64_t weight,
@@ -483,7 +499,8 @@ class Emitter {
   /// The start of each Block, and what follows it.
   std::map<Id, std::pair<BasicBlock*, BasicBlock*>> blocks_;
   Id vector_loop_ = 0;
-  /// The active lanes, or null for all.
+  /// How many lanes are active, and which. Both are null for all.
+  Value* active_count_ = nullptr;
   Value* mask_ = nullptr;
 };
 

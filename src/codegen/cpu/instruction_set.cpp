@@ -7,13 +7,12 @@ namespace rushlight::codegen {
 
 InstructionSet::InstructionSet(const llvm::TargetMachine& backend)
     : cpu(backend.getTargetCPU()), features(backend.getTargetFeatureString()) {
-  fuses = backend.getTargetTriple().isAArch64();
+  arithmetic.fuses = converts_by_doubles = backend.getTargetTriple().isAArch64();
   if (!backend.getTargetTriple().isX86()) return;
   const auto has = [&](const char* feature) { return backend.getMCSubtargetInfo()->checkFeatures(feature); };
   vector_bytes = has("+avx512f") ? 64 : has("+avx2") ? 32 : 16;
   masks = has("+avx512f") ? Masks::Free : has("+avx2") ? Masks::Words : Masks::None;
-  fuses = has("+fma");
-  rounds = has("+sse4.1");
+  arithmetic = {.fuses = has("+fma"), .rounds = has("+sse4.1")};
 }
 
 llvm::Function* InstructionSet::new_function(llvm::Module& module, llvm::FunctionType* type,

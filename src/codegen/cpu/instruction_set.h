@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "codegen/cpu/maths/number.h"
+
 namespace rushlight::codegen {
 
 /// What the choice of instructions depends on.
@@ -25,10 +27,9 @@ struct InstructionSet {
   std::string features;
   int vector_bytes = 16;
   Masks masks = Masks::None;
-  /// Whether MulAdd rounds once.
-  bool fuses = false;
-  /// Whether `floor` and the like are instructions.
-  bool rounds = true;
+  maths::Arithmetic arithmetic;
+  /// Whether LLVM takes a vector of int64s to floats by way of doubles, and so rounds twice.
+  bool converts_by_doubles = false;
 };
 
 }  // namespace rushlight::codegen

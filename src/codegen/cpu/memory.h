@@ -15,7 +15,9 @@ struct Access {
   /// In elements. Each is a scalar, or has a value for each lane.
   llvm::Value* offset;
   llvm::Value* stride;
-  /// The active lanes, or null for all.
+  /// The active lanes are the first so many, and at least one. Both are null for all. What the others load is
+  /// not specified.
+  llvm::Value* count;
   llvm::Value* mask;
 };
 

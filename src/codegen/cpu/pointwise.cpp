@@ -5,12 +5,61 @@
 
 #include <cmath>
 
-#include "codegen/cpu/maths.h"
+#include "codegen/cpu/maths/functions.h"
 
 namespace rushlight::codegen {
 
 using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
+
+namespace {
+
+/// A longer function is called, with so many registers of lanes at once, which wait less than one does.
+constexpr unsigned kRegistersInCall = 2;
+
+// clang-format off
+maths::Number formula(Prim prim, maths::Number a, maths::Number b) {
+  switch (prim) {
+    case Prim::Floor: return floor(a);
+    case Prim::Ceil: return ceil(a);
+    case Prim::Trunc: return trunc(a);
+    case Prim::Round: return nearest(a);
+    case Prim::Rem: return fmod(a, b);
+    case Prim::Exp: return exp(a);
+    case Prim::Expm1: return expm1(a);
+    case Prim::Log: return log(a);
+    case Prim::Log1p: return log1p(a);
+    case Prim::Log2: return log2(a);
+    case Prim::Log10: return log10(a);
+    case Prim::Pow: return pow(a, b);
+    case Prim::Erf: return erf(a);
+    case Prim::Sin: return sin(a);
+    case Prim::Cos: return cos(a);
+    case Prim::Tan: return tan(a);
+    case Prim::Asin: return asin(a);
+    case Prim::Acos: return acos(a);
+    case Prim::Atan: return atan(a);
+    case Prim::Atan2: return atan2(a, b);
+    case Prim::Sinh: return sinh(a);
+    case Prim::Cosh: return cosh(a);
+    case Prim::Tanh: return tanh(a);
+    case Prim::Decay: return decay(a);
+    case Prim::RoughErf: return rough_erf(a);
+    default: throw std::runtime_error(std::string(info(prim).name) + " does not take floats");
+  }
+}
+// clang-format on
+
+bool is_long(Prim prim, const llvm::Type& type) {
+  if (prim == Prim::Erf || prim == Prim::RoughErf) return type.getScalarType()->isDoubleTy();
+  return prim == Prim::Rem || prim == Prim::Pow || (prim >= Prim::Sin && prim <= Prim::Cosh);
+}
+
+unsigned lanes_of(const llvm::Type& type) {
+  return type.isVectorTy() ? llvm::cast<llvm::FixedVectorType>(type).getNumElements() : 1;
+}
+
+}  // namespace
 
 llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes) {
   llvm::Type* type = llvm::Type::getIntNTy(context, element == Element::Bool ? 1 : 8 * info(element).bytes);
@@ -37,6 +86,13 @@ Value* Pointwise::round_to_bfloat16(Value* x) {
   return ir_.CreateSelect(ir_.CreateFCmpUNO(x, x), llvm::ConstantFP::getNaN(x->getType()), rounded);
 }
 
+/// The int64 then fits a double, and still rounds to the same float.
+Value* Pointwise::round_to_odd(Value* x) {
+  const maths::Number whole(ir_, set_.arithmetic, x);
+  const maths::Number odd = (whole | ((whole & 0x7ff) + 0x7ff)) & -0x800;
+  return select((whole > 0x1p53) | (whole < -0x1p53), odd, whole).value();
+}
+
 Value* Pointwise::cast(Value* x, Element from, Element to) {
   llvm::Type* source = x->getType();
   llvm::Type* type = source->getWithNewType(type_of(ir_.getContext(), to, 1));
@@ -44,6 +100,8 @@ Value* Pointwise::cast(Value* x, Element from, Element to) {
   if (to == Element::Bool) return is_float(from) ? ir_.CreateFCmpUNE(x, zero) : ir_.CreateICmpNE(x, zero);
   if (!is_float(from)) {
     if (!is_float(to)) return ir_.CreateIntCast(x, type, is_signed_int(from));
+    if (from == Element::Int64 && to == Element::Float32 && source->isVectorTy() && set_.converts_by_doubles)
+      x = round_to_odd(x);
     return is_signed_int(from) ? ir_.CreateSIToFP(x, type) : ir_.CreateUIToFP(x, type);
   }
   if (is_float(to)) return ir_.CreateFPCast(x, type);
@@ -104,10 +162,6 @@ Value* Pointwise::on_floats(Prim prim, std::span<Value* const> operands) {
   switch (prim) {
     case Prim::Neg: return ir_.CreateFNeg(a);
     case Prim::Abs: return ir_.CreateUnaryIntrinsic(intrinsic::fabs, a);
-    case Prim::Floor: return ir_.CreateUnaryIntrinsic(intrinsic::floor, a);
-    case Prim::Ceil: return ir_.CreateUnaryIntrinsic(intrinsic::ceil, a);
-    case Prim::Trunc: return ir_.CreateUnaryIntrinsic(intrinsic::trunc, a);
-    case Prim::Round: return ir_.CreateUnaryIntrinsic(intrinsic::nearbyint, a);
     case Prim::Sqrt: return ir_.CreateUnaryIntrinsic(intrinsic::sqrt, a);
     case Prim::Add: return ir_.CreateFAdd(a, b);
     case Prim::Sub: return ir_.CreateFSub(a, b);
@@ -124,38 +178,53 @@ Value* Pointwise::on_floats(Prim prim, std::span<Value* const> operands) {
     default: break;
   }
   // A lone double may be a Python float, whose functions are the C library's to the last bit.
-  Value* inlined = a->getType()->isDoubleTy() && prim != Prim::Decay ? nullptr : inline_function(ir_, prim, a);
-  return inlined != nullptr ? inlined : call_library(prim == Prim::RoughErf ? Prim::Erf : prim, operands);
+  if (a->getType()->isDoubleTy() && prim >= Prim::Exp && prim <= Prim::Tanh) return call_library(prim, operands);
+  return is_long(prim, *a->getType()) ? call_own(prim, operands) : formula(prim, {ir_, set_.arithmetic, a}, {ir_, set_.arithmetic, b}).value();
 }
 // clang-format on
 
-/// Calls C, a lane at a time.
-Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
-  llvm::Type* type = operands[0]->getType();
-  llvm::Type* scalar = type->getScalarType();
-  const auto call = [&](const std::string& name, const auto& part) {
-    std::vector<Value*> arguments;
-    for (Value* operand : operands) arguments.push_back(part(operand));
-    const std::vector<llvm::Type*> types(arguments.size(), arguments[0]->getType());
-    llvm::Module* module = ir_.GetInsertBlock()->getModule();
-    llvm::CallInst* result = ir_.CreateCall(
-        module->getOrInsertFunction(name, llvm::FunctionType::get(types[0], types, false)), arguments);
-    result->setDoesNotAccessMemory();
-    result->setDoesNotThrow();
-    result->addFnAttr(llvm::Attribute::NoBuiltin);
-    return result;
-  };
-  const std::string name(info(prim).name);
-  const std::string c_name = scalar->isFloatTy() ? name + "f" : name;
-  if (!type->isVectorTy()) return call(c_name, [](Value* x) { return x; });
+Value* Pointwise::one_plus_exp(Value* x) { return maths::one_plus_exp({ir_, set_.arithmetic, x}).value(); }
 
-  const unsigned lanes = llvm::cast<llvm::FixedVectorType>(type)->getNumElements();
-  Value* result = llvm::PoisonValue::get(type);
-  for (unsigned lane = 0; lane < lanes; ++lane) {
-    result = ir_.CreateInsertElement(
-        result, call(c_name, [&](Value* x) { return ir_.CreateExtractElement(x, lane); }), lane);
-  }
+Value* Pointwise::call_library(Prim prim, std::span<Value* const> operands) {
+  const std::vector<llvm::Type*> types(operands.size(), ir_.getDoubleTy());
+  const llvm::FunctionCallee function = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
+      info(prim).name, llvm::FunctionType::get(types[0], types, false));
+  llvm::CallInst* result = ir_.CreateCall(function, {operands.data(), operands.size()});
+  result->setDoesNotAccessMemory();
+  result->setDoesNotThrow();
+  result->addFnAttr(llvm::Attribute::NoBuiltin);
   return result;
+}
+
+llvm::Function* Pointwise::own_function(Prim prim, llvm::Type* type) {
+  llvm::Module& module = *ir_.GetInsertBlock()->getModule();
+  const std::string name = std::string(info(prim).name) + ".f" + std::to_string(type->getScalarSizeInBits()) +
+                           "x" + std::to_string(lanes_of(*type)) + "." + set_.cpu;
+  if (llvm::Function* made = module.getFunction(name)) return made;
+  const std::vector<llvm::Type*> types(info(prim).operands, type);
+  llvm::Function* function = set_.new_function(module, llvm::FunctionType::get(type, types, false), name);
+  function->setDoesNotAccessMemory();
+  function->setWillReturn();
+  llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", function));
+  ir.CreateRet(formula(prim, {ir, set_.arithmetic, function->getArg(0)},
+                       {ir, set_.arithmetic, function->getArg(types.size() - 1)})
+                   .value());
+  return function;
+}
+
+Value* Pointwise::call_own(Prim prim, std::span<Value* const> operands) {
+  llvm::Type* type = operands[0]->getType();
+  const unsigned most = kRegistersInCall * 8 * set_.vector_bytes / type->getScalarSizeInBits();
+  if (lanes_of(*type) <= most)
+    return ir_.CreateCall(own_function(prim, type), {operands.data(), operands.size()});
+  std::vector<Value*> results;
+  for (unsigned first = 0; first < lanes_of(*type); first += most) {
+    std::vector<Value*> parts;
+    for (Value* operand : operands)
+      parts.push_back(ir_.CreateShuffleVector(operand, llvm::createSequentialMask(first, most, 0)));
+    results.push_back(call_own(prim, parts));
+  }
+  return llvm::concatenateVectors(ir_, results);
 }
 
 }  // namespace rushlight::codegen
