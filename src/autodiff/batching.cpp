@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "autodiff/custom.h"
+
 namespace rushlight::autodiff {
 
 using primitives::IndexMap;
@@ -100,7 +102,7 @@ Node* Batch::stack_varying(Node* node) {
       for (Node* other : std::span(in).subspan(1)) stacked.push_back(varies(other) ? stack(other) : other);
       Node* made = b_.track(stack(in[0]), stacked);
       made->plain = stack(node->plain);
-      made->payload = node->payload;
+      made->payload = payload::Track{node->as<payload::Track>().kinked, stacked_custom(node, number_, size_)};
       made->batches = node->batches & ~(uint64_t{1} << number_);
       return made;
     }

@@ -32,6 +32,11 @@ Node* hessian(Builder& b, Node* output, Node* input, int batch) {
   Node* scalar = b.reshape(output, {});
   Node* gradient = pull_back(b, {{scalar, b.like(scalar, 1)}}, {input}, true)[0];
   if (gradient == nullptr) return nullptr;
+  // A user's backward function, and a hook, mean nothing in forward mode.
+  if (std::ranges::any_of(between({input}, {scalar}), custom_of)) {
+    Node* whole = jacobian(b, gradient, {input}, true, batch)[0];
+    return whole != nullptr ? whole : b.broadcast(b.like(input, 0), joined(input->shape, input->shape));
+  }
   Node* count = count_of(b, input);
   Batch directions(b, batch, count);
   const Seeds direction = {{input, directions.unit_vector(input)}};

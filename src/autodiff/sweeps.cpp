@@ -8,10 +8,48 @@ namespace rushlight::autodiff {
 namespace {
 
 using Changes = std::unordered_map<const Node*, Node*>;
+/// By hub.
+using ChangesOfResults = std::unordered_map<const Node*, Nodes>;
 
 Nodes nodes_of(const Seeds& seeds) {
   const auto nodes = std::views::keys(seeds);
   return {nodes.begin(), nodes.end()};
+}
+
+bool any_is_given(const Nodes& changes) { return std::ranges::any_of(changes, std::identity()); }
+
+/// In a loop that is being built, a variable from before it may also matter through the earlier turns.
+Nodes path_of_sweep(const Nodes& variables, const Nodes& outputs) {
+  for (const Node* node : ancestors(outputs)) {
+    const primitives::Custom* custom = custom_of(node);
+    if (custom == nullptr || custom->joint == nullptr || !custom->joint->is_open()) continue;
+    const auto is_later = [&](Node* one) { return one->id > node->id && plain_of(one)->prim != Prim::Input; };
+    primitives::require(std::ranges::all_of(variables, is_later),
+                        "a turn of a loop takes a derivative through the turns before it");
+  }
+  return between(variables, outputs);
+}
+
+/// Runs a Track's hook, and hands its cotangent to a joint or on from one. False if its formula is still to
+/// be followed.
+bool pull_custom(Builder& b, Node* node, Changes& known, ChangesOfResults& of_results, bool keeps_graph) {
+  // A hook may add others.
+  const primitives::Custom custom = *custom_of(node);
+  if (custom.hook && known[node] != nullptr) known[node] = custom.hook(known[node], keeps_graph);
+  if (custom.result >= 0 && known[node] != nullptr && known.contains(node->operands[1])) {
+    Nodes& cotangents = of_results[node->operands[1]];
+    cotangents.resize(custom_of(node->operands[1])->joint->result_count());
+    cotangents[custom.result] = add_changes(b, cotangents[custom.result], known[node]);
+  }
+  if (custom.joint == nullptr || !of_results.contains(node)) return custom.result >= 0;
+  const Nodes operands = operands_of_hub(node);
+  std::vector<bool> wanted;
+  for (const Node* operand : operands) wanted.push_back(known.contains(operand));
+  const Nodes changes = custom.joint->pull(b, node, of_results[node], wanted, keeps_graph);
+  for (size_t i = 0; i < changes.size(); ++i) {
+    if (wanted[i]) known[operands[i]] = add_changes(b, known[operands[i]], changes[i]);
+  }
+  return true;
 }
 
 }  // namespace
@@ -44,27 +82,47 @@ Nodes between(const Nodes& sources, const Nodes& roots) {
 }
 
 Node* push_forward(Builder& b, const Seeds& tangents, Node* output) {
+  return push_all(b, tangents, {output}, Carrying::Tangents)[0];
+}
+
+Nodes push_all(Builder& b, const Seeds& seeds, const Nodes& outputs, Carrying carrying) {
   Rules rules(b, true);
-  Changes known(tangents.begin(), tangents.end());
-  for (Node* node : between(nodes_of(tangents), {output})) {
+  Changes known(seeds.begin(), seeds.end());
+  ChangesOfResults of_results;
+  for (Node* node : path_of_sweep(nodes_of(seeds), outputs)) {
     if (known[node] != nullptr) continue;
     Nodes of_operands;
     for (const Node* operand : node->operands) of_operands.push_back(known[operand]);
-    known[node] = rules.push(node, of_operands);
+    const primitives::Custom* custom = custom_of(node);
+    if (custom != nullptr && custom->joint != nullptr) {
+      if (any_is_given(of_operands))
+        of_results[node] = custom->joint->push(b, node, {of_operands.begin() + 1, of_operands.end()}, carrying);
+    } else if (custom != nullptr && custom->result >= 0) {
+      if (of_results.contains(node->operands[1])) known[node] = of_results[node->operands[1]][custom->result];
+    } else if (carrying == Carrying::Tangents) {
+      known[node] = rules.push(node, of_operands);
+    } else {
+      known[node] = b.boolean(false);
+      for (Node* depends : of_operands) known[node] = depends != nullptr ? b.either(known[node], depends) : known[node];
+    }
   }
-  return known[output];
+  Nodes changes;
+  for (const Node* output : outputs) changes.push_back(known[output]);
+  return changes;
 }
 
 Nodes pull_back(Builder& b, const Seeds& cotangents, const Nodes& inputs, bool keeps_graph) {
   Rules rules(b, keeps_graph);
-  const Nodes path = between(inputs, nodes_of(cotangents));
+  const Nodes path = path_of_sweep(inputs, nodes_of(cotangents));
   Changes known;
+  ChangesOfResults of_results;
   for (const Node* node : path) known[node] = nullptr;
   for (const auto& [node, cotangent] : cotangents) {
     if (known.contains(node))
       known[node] = add_changes(b, known[node], keeps_graph ? cotangent : plain_of(cotangent));
   }
   for (Node* node : std::views::reverse(path)) {
+    if (custom_of(node) != nullptr && pull_custom(b, node, known, of_results, keeps_graph)) continue;
     for (size_t i = 0; i < node->operands.size() && known[node] != nullptr; ++i) {
       const auto total = known.find(node->operands[i]);
       if (total != known.end())

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "autodiff/rules.h"
+#include "autodiff/custom.h"
 
 // Walks over tracked nodes.
 
@@ -19,6 +19,8 @@ Nodes between(const Nodes& sources, const Nodes& roots);
 
 /// Forward mode. Null where an output does not depend on the seeds.
 Node* push_forward(Builder& b, const Seeds& tangents, Node* output);
+/// The same for several outputs, or for what else a sweep forwards may carry.
+Nodes push_all(Builder& b, const Seeds& seeds, const Nodes& outputs, Carrying carrying);
 /// Reverse mode. Null where the seeds do not depend on an input.
 Nodes pull_back(Builder& b, const Seeds& cotangents, const Nodes& inputs, bool keeps_graph);
 

@@ -15,6 +15,7 @@
 #include <atomic>
 
 #include "aten/default_device.h"
+#include "jit/generator.h"
 
 namespace rushlight::runtime::jit {
 namespace {
@@ -93,7 +94,8 @@ lowering::Modes Environment::modes() const {
           .fuses_attention = fuses_attention,
           .has_replaced_kernels = has_replaced_kernels,
           .clamp_slope_at_bound = clamp_slope_at_bound,
-          .fuses_attention_of = fuses_attention_of};
+          .fuses_attention_of = fuses_attention_of,
+          .draws_through_mkl = draws_through_mkl};
 }
 
 void set_kernels_replaced(bool replaced) { kernels_replaced = replaced; }

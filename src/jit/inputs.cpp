@@ -4,6 +4,8 @@
 #include <torch/csrc/autograd/forward_grad.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "jit/generator.h"
+
 namespace rushlight::runtime::jit {
 namespace {
 
@@ -89,14 +91,15 @@ Word word_of(const Value& number) {
   return number.is(Kind::Float) ? primitives::to_word(number.as_float()) : number.as_int();
 }
 
-/// -1 for a slot.
+/// -1 for a slot, and for the generator.
 int register_of(const lowering::Source& source, const Code& code) {
-  if (source.from == From::Slot) return -1;
+  if (source.from == From::Slot || source.from == From::Generator) return -1;
   return source.from == From::Value ? code.operand_of(*source.value) : code.register_count + source.index;
 }
 
 const Value& value_of(const Input& input, const Frame& frame, const Found& earlier) {
   if (input.in_register >= 0) return frame.registers[input.in_register];
+  if (input.source.from == From::Generator) return generator_copy();
   return input.parent < 0 ? frame.state[input.source.index]
                           : earlier[input.parent]->as_sequence().items[input.place];
 }
@@ -183,6 +186,10 @@ const Value& FrameSignature::value_at(const Place& place) const {
 
 lowering::ValueForm FrameSignature::describe(const lowering::Source& source,
                                              std::span<const int> path) const {
+  if (source.from == From::Generator) {
+    primitives::require(!is_generator_contended(), "several threads draw random numbers at once");
+    return form_of(generator_copy());
+  }
   const Place place = place_of(source, path);
   if (frame_ != nullptr) return form_of(value_at(place));
   const auto found = snapshot_.find(place);
@@ -194,6 +201,11 @@ std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> 
   std::vector<Input> inputs;
   std::vector<Place> places;
   for (const lowering::Input& input : lowered) {
+    if (input.source.from == From::Generator) {
+      inputs.push_back({input, likeness_of(generator_copy(), false)});
+      places.emplace_back();
+      continue;
+    }
     const bool is_item = input.parent >= 0;
     Place place = is_item ? places[input.parent] : place_of(input.source, {});
     if (is_item) place.push_back(input.place);

@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/CPUAllocator.h>
 
+#include "jit/generator.h"
 #include "jit/memory.h"
 #include "jit/team.h"
 #include "values/host.h"
@@ -79,7 +80,11 @@ struct Run : kernel::Caller {
               arguments[3]);
         return 1;
       case Service::Poll:
-        host().check_interrupt();
+        if (!generator) {
+          host().check_interrupt();
+        } else if (!generator->lend([] { host().check_interrupt(); })) {
+          return 0;
+        }
         return std::exchange(did_much, false) ? 1 : kTurnsBetweenPolls;
     }
     return 0;
@@ -137,6 +142,7 @@ struct Run : kernel::Caller {
   /// Since the last look for an interrupt.
   bool did_much = false;
   std::exception_ptr interrupt;
+  std::optional<HeldGenerator> generator;
 };
 
 Value make_view(const Recipe& recipe, Value& base, const Word* words) {
@@ -187,6 +193,7 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
   variant.job->weights.fill(words);
   const Outputs& outputs = region.outputs;
   Run run(outputs);
+  if (variant.draws && !run.generator.emplace().is_held()) return {kernel::Status::Mismatch};
   kernel::Outcome outcome;
   const auto call = [&] { outcome = kernel::Outcome::of(variant.job->kernel(words, &run)); };
   // The last run says whether this one will want threads. If it is wrong, each large step wakes them for
@@ -202,6 +209,7 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
   }
   if (run.interrupt) std::rethrow_exception(run.interrupt);
   if (outcome.status != kernel::Status::Done) return outcome;
+  if (run.generator) run.generator->commit();
 
   for (size_t i = 0; i < region.inputs.size(); ++i) {
     if (!region.inputs[i].written) continue;

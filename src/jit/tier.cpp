@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "jit/backward.h"
+#include "jit/generator.h"
 #include "jit/launch.h"
 #include "values/reused.h"
 
@@ -40,6 +41,8 @@ std::unique_ptr<Variant> make_variant(const lowering::Request& request, const En
     }
   }
   variant->writes_inputs = std::ranges::any_of(variant->inputs, &Input::stands_apart);
+  variant->draws = std::ranges::any_of(
+      variant->inputs, [](const Input& input) { return input.source.from == lowering::Source::From::Generator; });
   return variant;
 }
 
@@ -89,6 +92,10 @@ class Visit {
   }
 
   std::optional<int> try_kernel(Variant& variant) {
+    if (variant.draws && is_generator_contended()) {
+      variant.phase = Phase::Retired;
+      return std::nullopt;
+    }
     words_.resize_for_overwrite(variant.job->word_count);
     if (variant.environment != environment_ || !gather(variant.inputs, frame_, found_, words_.data()))
       return std::nullopt;

@@ -56,6 +56,7 @@ struct Variant {
   /// The registers whose last use is in the region.
   std::vector<Operand> releases;
   bool writes_inputs = false;
+  bool draws = false;
 
   /// The backward passes that have been asked for. Guarded by `lock_tiers`.
   std::vector<std::unique_ptr<Variant>> backwards;

@@ -193,6 +193,10 @@ Lowering::Operands Lowering::saved_products(const Operands& live, const History&
 History Lowering::plan_history(const Operands& live) {
   const Nodes outputs = recorded_values(live);
   if (outputs.empty()) return {};
+  for (const Storage& storage : tracer_.storages) {
+    if (storage.input >= 0 && reader_.inputs[storage.input].source.from == Source::From::Generator)
+      throw EndsSooner("it draws random numbers, and its results require grad", storage.initial->id);
+  }
   require(std::ranges::none_of(reader_.inputs, &Input::written),
           "it writes to an input, and its results require grad");
   tape_.check_for_export(outputs);

@@ -274,8 +274,9 @@ const Level& Tape::innermost() const {
 
 Operand Tape::enter(Arguments in) {
   if (in[0].text == "vmap") {
-    require(integer_of(in[1])->invariant && in[2].text == "error", "its batch is not a plain one");
+    require(integer_of(in[1])->invariant && (in[2].text == "error" || tracer_.is_whole), "its batch is not a plain one");
     open(Transform::Vmap, tracer_.settle(in[1].number));
+    tracer_.state.levels.back().randomness = in[2].text;
   } else {
     open(in[0].text == "grad" ? Transform::Grad : Transform::Jvp, nullptr);
   }

@@ -38,14 +38,6 @@ Operand contiguous(const Call& call) {
   return has_dense_strides(call.b, *tensor, order) ? call["input"] : call.result(call.read("input"), order);
 }
 
-Operand dropout(const Call& call) {
-  Builder& b = call.b;
-  Node* chance = call.number("p", b.real(0), 0);
-  call.tracer.check(b.both(b.le(b.real(0), chance), b.le(chance, b.real(1))), Status::BadValue);
-  require(!call.flag("train") || b.decide(b.eq(chance, b.real(0))), "it draws random numbers");
-  return Operand::of(call.tensor("input"));
-}
-
 Operand overwrite(const Call& call, const Operand& source) {
   assign(call.tracer, call.tensor("input"), source);
   return call["input"];
@@ -70,7 +62,6 @@ Rules conversion_rules() {
       cast_rule("float", Element::Float32),
       cast_rule("double", Element::Float64),
       {"contiguous", "input * memory_format", contiguous},
-      {"dropout", "input p train", dropout},
       {"clone", "input * memory_format",
        [](C c) { return c.result_like(c.read("input"), c["memory_format"]); }},
       {"copy_", "input other", [](C c) { return overwrite(c, Operand::of(c.tensor("other"))); }},

@@ -64,7 +64,7 @@ std::vector<Operand> bind_parameters(const Entry& entry, const Spelling& spellin
     const bool by_keyword = bound.size() >= entry.by_position;
     const auto keyword = std::ranges::find(spelling.keywords, entry.names[bound.size()]);
     if (!by_keyword && next < positional) {
-      const bool itemised = parameter.ends_with("...") && (spelling.method || bound.empty()) &&
+      const bool itemised = parameter.find("...") != std::string_view::npos && (spelling.method || bound.empty()) &&
                             spelling.arguments[next].kind == Kind::Int;
       const auto rest = std::span(spelling.arguments).subspan(next, itemised ? positional - next : 1);
       bound.push_back(itemised ? Operand::tuple({rest.begin(), rest.end()}) : rest[0]);

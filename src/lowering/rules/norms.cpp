@@ -114,44 +114,15 @@ Operand group_norm(const Call& call) {
   return call.result(scale_and_shift(call, normal, {1}), image_order(call.tracer, images));
 }
 
-/// By the statistics of `x` itself.
-Node* standardize_channels(const Call& call, Node* x, bool for_each_item) {
-  Builder& b = call.b;
+/// Those that a channel's statistics are taken over.
+std::vector<int> axes_of_channel(const Node* x, bool for_each_item) {
   std::vector<int> axes = row_major_order(x->rank());
   axes.erase(axes.begin() + (for_each_item ? 0 : 1), axes.begin() + 2);
-  // With no epsilon, eager gives zeros for a channel that is constant.
-  require(b.decide(b.lt(b.real(0), call.number("eps", b.real(0), 1e-5))), kUnknownForm);
-  return scale_and_shift(call, standardize(b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5)),
-                         {1});
+  return axes;
 }
 
-Operand instance_norm(const Call& call) {
-  Node* x = call.read_floats("input");
-  require(!call.has("running_mean") && !call.has("running_var") && call.flag("use_input_stats"),
-          "it has running statistics");
-  require(x->rank() > 2, kUnknownForm);
-  return call.result(standardize_channels(call, x, /*for_each_item=*/true));
-}
-
-Operand batch_norm(const Call& call) {
+Node* by_running_statistics(const Call& call, Node* x) {
   Builder& b = call.b;
-  Node* x = call.read_floats("input");
-  const bool has_statistics = call.has("running_mean") || call.has("running_var");
-  require(!call.flag("training") || !has_statistics, "it updates its running statistics");
-  require(x->rank() >= 2, kUnknownForm);
-  const bool contiguous = is_contiguous(b, *call.tensor("input"));
-  require(
-      contiguous || (x->rank() == 4 && has_dense_strides(b, *call.tensor("input"), channels_last_order(4))),
-      "its input is not contiguous");
-  const Order order = contiguous ? Order{} : channels_last_order(4);
-  if (call.flag("training")) {
-    require(std::ranges::none_of(call.arguments,
-                                 [&](const Operand& one) {
-                                   return one.tensor && call.tracer.read(*one.tensor)->is_tracked();
-                                 }),
-            "its derivative is not decomposed");
-    return call.result(standardize_channels(call, x, /*for_each_item=*/false), order);
-  }
   Node* channels = b.broadcast(b.like(x, 0), {x->shape[1]});
   Node* scale =
       inverse_root(b, b.add(parameter(call, "running_var", channels, {0}), call.number("eps", x, 1e-5)));
@@ -160,13 +131,99 @@ Operand batch_norm(const Call& call) {
           "its statistics require grad");
   // The mean is taken off first, so that a large one costs neither the result nor a gradient any digits.
   Node* scaled = b.mul(b.sub(x, parameter(call, "running_mean", x, {1})), b.spread(scale, x->shape, {1}));
-  return call.result(call.has("bias") ? b.add(scaled, parameter(call, "bias", x, {1})) : scaled, order);
+  return call.has("bias") ? b.add(scaled, parameter(call, "bias", x, {1})) : scaled;
+}
+
+/// By the statistics of `x` itself.
+Node* standardize_channels(const Call& call, Node* x, bool for_each_item) {
+  Builder& b = call.b;
+  const std::vector<int> axes = axes_of_channel(x, for_each_item);
+  // With no epsilon, eager gives zeros for a channel that is constant.
+  require(b.decide(b.lt(b.real(0), call.number("eps", b.real(0), 1e-5))), kUnknownForm);
+  return scale_and_shift(call, standardize(b, Folding(call, x->shape, axes), x, call.number("eps", x, 1e-5)),
+                         {1});
+}
+
+Operand instance_norm(const Call& call) {
+  Node* x = call.read_floats("input");
+  require(x->rank() > 2, kUnknownForm);
+  if (!call.flag("use_input_stats")) return call.result(by_running_statistics(call, x));
+  return call.result(standardize_channels(call, x, /*for_each_item=*/true));
+}
+
+Operand batch_norm(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read_floats("input");
+  require(x->rank() >= 2, kUnknownForm);
+  const bool contiguous = is_contiguous(b, *call.tensor("input"));
+  const bool is_image =
+      !contiguous && x->rank() == 4 && has_dense_strides(b, *call.tensor("input"), channels_last_order(4));
+  require(contiguous || is_image || call.tracer.is_whole, "its input is not contiguous");
+  const Order order = is_image ? channels_last_order(4) : Order{};
+  if (call.flag("training")) {
+    require(call.tracer.is_whole || std::ranges::none_of(call.arguments,
+                                 [&](const Operand& one) {
+                                   return one.tensor && call.tracer.read(*one.tensor)->is_tracked();
+                                 }),
+            "its derivative is not decomposed");
+    return call.result(standardize_channels(call, x, /*for_each_item=*/false), order);
+  }
+  return call.result(by_running_statistics(call, x), order);
+}
+
+/// Moves the running statistics towards those of the input. No derivative follows that.
+void update_statistics(const Call& call, bool for_each_item) {
+  Builder& b = call.b;
+  Tracer& tracer = call.tracer;
+  Node* x = plain_of(call.read("input"));
+  x = b.cast(x, working_type(x->element));
+  const Folding folding(call, x->shape, axes_of_channel(x, for_each_item));
+  Node* count = folding.count(x->element);
+  Node* share = call.number("momentum", x, 0);
+  const auto move = [&](std::string_view name, Node* goal) {
+    const TensorRef running = detach(tracer, call.tensor(name));
+    require(running->rank() == 1 && working_type(running->element) == x->element &&
+                !tracer.requires_grad(*call.tensor(name)),
+            "a parameter does not fit the input");
+    tracer.unify(running->shape[0], x->shape[1]);
+    if (for_each_item) goal = Folding(call, goal->shape, {0}).mean(goal);
+    Node* kept = b.mul(b.sub(b.like(x, 1), share), b.cast(tracer.read(*running), x->element));
+    // Eager does not count this as a change, so a graph that has saved them stays usable.
+    const bool was_spoiled = tracer.spoiled;
+    tracer.write(running, b.cast(b.add(b.mul(share, goal), kept), running->element));
+    tracer.spoiled = was_spoiled;
+  };
+  move("running_mean", folding.mean(x));
+  move("running_var", b.div(folding.sum(square(b, folding.centred(x))), b.sub(count, b.like(x, 1))));
+}
+
+/// The rule, which also updates the running statistics where the parameter `flag` says to use the input's.
+void keep_statistics(Rule& rule, std::string_view flag, bool for_each_item) {
+  rule.apply = [=, normalize = rule.apply](const Call& call) {
+    Operand result = normalize(call);
+    if (call.flag(flag) && (call.has("running_mean") || call.has("running_var")))
+      update_statistics(call, for_each_item);
+    return result;
+  };
+}
+
+/// Autocast leaves a norm with an input of bfloat16, and parameters of float32.
+void take_mixed_dtypes(Rule& rule) {
+  rule.apply = [normalize = rule.apply](Call call) {
+    const auto is_wide = [](const Operand& one) { return one.tensor && one.tensor->element == Element::Float32; };
+    if (!call.tracer.is_whole || call.tensor("input")->element != Element::BFloat16 ||
+        std::ranges::none_of(call.arguments, is_wide))
+      return normalize(call);
+    const Operators op{call.tracer};
+    call.arguments[0] = op("float", call["input"]);
+    return op("to", normalize(call), Operand::of(Kind::Dtype, "bfloat16"));
+  };
 }
 
 }  // namespace
 
 Rules norm_rules() {
-  return in_working_type({
+  Rules rules = in_working_type({
       {"layer_norm", "input normalized_shape weight? bias? eps? cudnn_enable?", layer_norm},
       {"rms_norm", "input normalized_shape weight? eps?", rms_norm},
       {"group_norm", "input num_groups weight? bias? eps? cudnn_enabled?", group_norm},
@@ -176,6 +233,12 @@ Rules norm_rules() {
        "input weight bias running_mean running_var use_input_stats momentum eps cudnn_enabled",
        instance_norm},
   });
+  for (Rule& rule : rules) {
+    if (rule.name != "rms_norm") take_mixed_dtypes(rule);
+    if (rule.name == "batch_norm") keep_statistics(rule, "training", /*for_each_item=*/false);
+    if (rule.name == "instance_norm") keep_statistics(rule, "use_input_stats", /*for_each_item=*/true);
+  }
+  return rules;
 }
 
 }  // namespace rushlight::lowering
