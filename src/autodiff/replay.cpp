@@ -6,7 +6,6 @@
 namespace rushlight::autodiff {
 namespace {
 
-using primitives::Family;
 using primitives::IndexMap;
 
 bool is_jump(const Node& node) { return node.prim == Prim::Exit || node.prim == Prim::Repeat; }
@@ -34,7 +33,9 @@ void Passage::survey() {
   for (const auto& [jump, values] : passed) roots.insert(roots.end(), values.begin(), values.end());
   const auto is_inside = [&](const Node* node) { return within.contains(node) || inside.contains(node); };
   for (const Node* node : ancestors(roots)) {
-    if (within.contains(node->plain) || std::ranges::any_of(node->operands, is_inside)) inside.insert(node);
+    if (!within.contains(node->plain) && std::ranges::none_of(node->operands, is_inside)) continue;
+    inside.insert(node);
+    if (custom_of(node) != nullptr && custom_of(node)->result >= 0) inside.insert(node->operands[1]);
   }
 
   std::map<int, Node*> found;
