@@ -70,9 +70,14 @@ class StackedJoint final : public Joint {
 
 Nodes Joint::push(Builder& b, Node* /*hub*/, const Nodes& changes, Carrying carrying) const {
   require(carrying == Carrying::Dependence, "a custom autograd.Function is differentiated in forward mode");
-  Node* any = b.boolean(false);
-  for (Node* depends : changes) any = depends != nullptr ? b.either(any, depends) : any;
-  return Nodes(result_count(), any);
+  return Nodes(result_count(), any_dependence(b, changes));
+}
+
+Node* any_dependence(Builder& b, const Nodes& dependences) {
+  Node* any = nullptr;
+  for (Node* one : dependences)
+    any = any == nullptr || any == one ? one : one == nullptr ? any : b.either(any, one);
+  return any;
 }
 
 Node* make_hub(Builder& b, std::shared_ptr<const Joint> joint, const Nodes& operands) {

@@ -15,7 +15,7 @@ namespace rushlight::autodiff {
 /// What a sweep forwards carries.
 enum class Carrying : uint8_t {
   Tangents,
-  /// Bool scalars: whether a value depends on a variable, on the path that the call takes.
+  /// Rows of bools: whether a value depends on each variable, on the path that the call takes.
   Dependence,
 };
 
@@ -37,6 +37,8 @@ class Joint {
   /// It stands for the earlier turns of a loop that is still being built, so its operands are not known.
   virtual bool is_open() const { return false; }
 };
+
+Node* any_dependence(Builder& b, const Nodes& dependences);
 
 Node* make_hub(Builder& b, std::shared_ptr<const Joint> joint, const Nodes& operands);
 inline Nodes operands_of_hub(const Node* hub) { return {hub->operands.begin() + 1, hub->operands.end()}; }

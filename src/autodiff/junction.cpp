@@ -13,8 +13,8 @@ using primitives::IndexMap;
 using primitives::LeaveIf;
 using primitives::require;
 
-/// Going back through a loop keeps the states of so many turns, each half way from the last to the one that is
-/// due. So its memory does not depend on the count of turns, and it runs each about log2(count) / 2 times.
+/// Going back through a loop keeps the states of so many turns, each half way from the last to the one that
+/// is due. So its memory does not depend on the count of turns, and it runs each about log2(count) / 2 times.
 constexpr int kKeptStates = 24;
 
 Nodes joined(std::initializer_list<Nodes> parts) {
@@ -34,7 +34,8 @@ Nodes plain_unless(bool keeps_graph, Nodes nodes) {
 }
 
 Nodes follow_floats(Junction& junction, Nodes receivers) {
-  for (Node*& receiver : receivers) receiver = is_float(receiver->element) ? junction.follow(receiver) : receiver;
+  for (Node*& receiver : receivers)
+    receiver = is_float(receiver->element) ? junction.follow(receiver) : receiver;
   return receivers;
 }
 
@@ -65,8 +66,9 @@ Node* with_row(Builder& b, Node* rows, Node* row, Node* value) {
 /// The size of the one batch that a node depends on.
 Node* batch_size_of(const Node* node) {
   while (node->prim != Prim::Row)
-    node = node->is_tracked() && node->plain->batches != 0 ? node->plain
-                                                           : *std::ranges::find_if(node->operands, &Node::batches);
+    node = node->is_tracked() && node->plain->batches != 0
+               ? node->plain
+               : *std::ranges::find_if(node->operands, &Node::batches);
   return node->operands[0]->shape[0];
 }
 
@@ -128,7 +130,18 @@ class Crossing final : public Joint {
   /// Of a loop: that count, as a receiver, and the next.
   Node* turns = nullptr;
   Node* next_turn = nullptr;
+  Nodes initial;
   bool is_closed = false;
+
+  /// That one receiver can be differentiated by, for outputs that use these others, and these nodes besides.
+  struct Claim {
+    size_t variable = 0;
+    std::vector<size_t> siblings;
+    std::unordered_set<const Node*> used_outside;
+  };
+  /// Those that wait for it to be closed.
+  mutable std::vector<Claim> claims;
+  void check(Claim claim) const;
 
   size_t result_count() const override { return passage.receivers.size(); }
   bool is_open() const override { return !is_closed; }
@@ -155,6 +168,7 @@ class Sweep {
     }
     if (crossing.turns == nullptr) return;
     initial_ = part(operands, free_.size(), passage_.receivers.size());
+    for (size_t i = 0; i < initial_.size(); ++i) initial_[i] = padded(b, initial_[i], passage_.receivers[i]);
     turns_ = operands.back();
   }
 
@@ -165,18 +179,19 @@ class Sweep {
   Nodes blanks_of_varied() const { return zeros_like(picked(free_, varied)); }
   Nodes blanks_of_followed() const {
     Nodes blanks;
-    for (size_t place : followed) {
-      // A size that is computed outside may have been replaced.
-      Shape shape = passage_.receivers[place]->shape;
-      for (Node*& size : shape) {
-        if (size->invariant) continue;
-        const auto found = std::ranges::find(passage_.free, size);
-        require(found != passage_.free.end(), "it is differentiated through a size that changes in a branch or loop");
-        size = free_[found - passage_.free.begin()];
-      }
-      blanks.push_back(b_.broadcast(b_.like(passage_.receivers[place], 0), shape));
-    }
+    for (const Node* receiver : picked(passage_.receivers, followed))
+      blanks.push_back(padded(b_, b_.like(receiver, 0), receiver));
     return blanks;
+  }
+
+  /// From a change or null for each receiver, to a padded one for each that is followed.
+  Nodes padded_changes(const Nodes& changes) const {
+    Nodes some = blanks_of_followed();
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (changes[followed[i]] != nullptr)
+        some[i] = padded(b_, changes[followed[i]], passage_.receivers[followed[i]]);
+    }
+    return some;
   }
 
   /// The gradients of the varied nodes; and then, for a loop, those of the initial values that are followed.
@@ -203,7 +218,8 @@ class Sweep {
   }
 
   /// Replays the body from a loop's `state`, or from none for a Block. `arrive` is given the variables too.
-  Nodes replay(Nodes state, const Nodes& models, const std::function<Nodes(const Nodes&, const Nodes&)>& arrive) const {
+  Nodes replay(Nodes state, const Nodes& models,
+               const std::function<Nodes(const Nodes&, const Nodes&)>& arrive) const {
     Nodes values = free_;
     Nodes variables = make_variables(b_, values, varied);
     Replay replay(b_, passage_, values);
@@ -211,22 +227,25 @@ class Sweep {
       variables = joined({variables, make_variables(b_, state, followed)});
       replay.start_from(state);
     }
-    Node* block = replay.run(models, [&](const Nodes& passed) { return plain_unless(follows_, arrive(passed, variables)); });
+    Node* block = replay.run(
+        models, [&](const Nodes& passed) { return plain_unless(follows_, arrive(passed, variables)); });
     return results_of(b_, block, follows_);
   }
 
   Nodes pull_once(const Nodes& state, const Nodes& cotangents) const {
     const Nodes blanks = joined({blanks_of_varied(), turns_ != nullptr ? blanks_of_followed() : Nodes()});
     return replay(state, blanks, [&](const Nodes& passed, const Nodes& variables) {
-      return or_blanks(pull_back(b_, paired(picked(passed, followed), cotangents), variables, follows_), blanks);
+      return or_blanks(pull_back(b_, paired(picked(passed, followed), cotangents), variables, follows_),
+                       blanks);
     });
   }
 
   /// For a loop, the next state comes first.
   Nodes push_once(const Nodes& state, const Nodes& changes, const Nodes& blanks, Carrying carrying) const {
     return replay(state, joined({state, blanks}), [&](const Nodes& passed, const Nodes& variables) {
-      return joined({turns_ != nullptr ? passed : Nodes(),
-                     or_blanks(push_all(b_, paired(variables, changes), picked(passed, followed), carrying), blanks)});
+      return joined(
+          {turns_ != nullptr ? passed : Nodes(),
+           or_blanks(push_all(b_, paired(variables, changes), picked(passed, followed), carrying), blanks)});
     });
   }
 
@@ -245,9 +264,10 @@ class Sweep {
       leave_if(b_.le(turn, from), values);
       values.pop_back();
       Node* steps = b_.div(b_.add(b_.sub(turn, from), b_.integer(1)), b_.integer(2));
-      const Nodes state = repeat(b_, steps, state_at(values, level), follows_, [&](Node*, const Nodes& before) {
-        return replay(before, before, [](const Nodes& passed, const Nodes&) { return passed; });
-      });
+      const Nodes state =
+          repeat(b_, steps, state_at(values, level), follows_, [&](Node*, const Nodes& before) {
+            return replay(before, before, [](const Nodes& passed, const Nodes&) { return passed; });
+          });
       const Nodes row = joined({{b_.add(from, steps)}, state});
       Node* next = b_.add(level, b_.integer(1));
       for (size_t i = 0; i < row.size(); ++i) values[i] = with_row(b_, values[i], next, row[i]);
@@ -258,7 +278,8 @@ class Sweep {
   Nodes pull_turns(const Nodes& cotangents) const {
     b_.check(b_.le(turns_, b_.integer(int64_t{1} << (kKeptStates - 2))), primitives::Status::RarePath);
     Nodes levels;
-    for (Node* first : joined({{b_.integer(0)}, initial_})) levels.push_back(stretched(b_, first, b_.integer(kKeptStates)));
+    for (Node* first : joined({{b_.integer(0)}, initial_}))
+      levels.push_back(stretched(b_, first, b_.integer(kKeptStates)));
     levels.push_back(b_.integer(0));
     const size_t count = varied.size() + followed.size();
     const Nodes start = joined({blanks_of_varied(), cotangents, levels, {turns_}});
@@ -300,23 +321,75 @@ Nodes scattered(const Nodes& some, const std::vector<size_t>& places, size_t cou
 
 Nodes Crossing::pull(Builder& b, Node* hub, const Nodes& cotangents, const std::vector<bool>& wanted,
                      bool keeps_graph) const {
-  const Sweep sweep(b, *this, hub, wanted, keeps_graph);
-  const Nodes blanks = sweep.blanks_of_followed();
-  const Nodes gradients = for_each_row(b, or_blanks(picked(cotangents, sweep.followed), blanks),
-                                       joined({sweep.blanks_of_varied(), turns != nullptr ? blanks : Nodes()}),
-                                       keeps_graph, [&](const Nodes& given) { return sweep.backwards(given); });
-  return scattered(gradients, places_of_variables(*this, sweep), wanted.size());
+  Sweep sweep(b, *this, hub, wanted, keeps_graph);
+  // A block has a receiver for all that its paths have made, and most are never used.
+  if (turns == nullptr)
+    std::erase_if(sweep.followed, [&](size_t place) { return cotangents[place] == nullptr; });
+  const Nodes blanks =
+      joined({sweep.blanks_of_varied(), turns != nullptr ? sweep.blanks_of_followed() : Nodes()});
+  const Nodes found = for_each_row(b, sweep.padded_changes(cotangents), blanks, keeps_graph,
+                                   [&](const Nodes& given) { return sweep.backwards(given); });
+  Nodes gradients = scattered(found, places_of_variables(*this, sweep), wanted.size());
+  for (size_t i = 0; i < gradients.size(); ++i)
+    gradients[i] = wanted[i] && gradients[i] != nullptr
+                       ? cropped(b, gradients[i], hub->operands[1 + i]->shape)
+                       : nullptr;
+  return gradients;
 }
 
 Nodes Crossing::push(Builder& b, Node* hub, const Nodes& changes, Carrying carrying) const {
   const bool of_tangents = carrying == Carrying::Tangents;
   const Sweep sweep(b, *this, hub, std::vector<bool>(changes.begin(), changes.end()), of_tangents);
-  const Nodes blanks = of_tangents ? sweep.blanks_of_followed() : Nodes(sweep.followed.size(), b.boolean(false));
-  const Nodes given = or_blanks(picked(changes, places_of_variables(*this, sweep)),
-                                joined({Nodes(sweep.varied.size()), blanks}));
+  const Nodes blanks = of_tangents ? sweep.blanks_of_followed()
+                                   : Nodes(sweep.followed.size(), b.zeros_like(any_dependence(b, changes)));
+  Nodes given = picked(changes, sweep.varied);
+  if (turns != nullptr) {
+    const Nodes initial = part(changes, passage.free.size(), result_count());
+    given = joined({given, of_tangents ? sweep.padded_changes(initial)
+                                       : or_blanks(picked(initial, sweep.followed), blanks)});
+  }
   const Nodes found = for_each_row(b, given, blanks, of_tangents,
                                    [&](const Nodes& rows) { return sweep.forwards(rows, blanks, carrying); });
   return scattered(found, sweep.followed, result_count());
+}
+
+void Crossing::check(Claim claim) const {
+  constexpr const char* kHidden =
+      "it differentiates by a tensor that is used inside the branch or loop that gives it";
+  if (!is_closed) return claims.push_back(std::move(claim));
+  const auto check_values = [&](const Nodes& values) {
+    Node* variable = values[claim.variable];
+    if (!variable->is_tracked()) return;
+    const Nodes siblings = picked(values, claim.siblings);
+    require(!claim.used_outside.contains(variable) && between({variable}, siblings).empty(), kHidden);
+    if (std::ranges::count(passage.followed, variable) == 0) check_variable(variable, siblings);
+  };
+  for (const auto& [jump, values] : passage.passed) check_values(values);
+  if (turns != nullptr) check_values(initial);
+}
+
+void check_variable(Node* variable, const Nodes& outputs) {
+  const primitives::Custom* custom = custom_of(variable);
+  if (custom == nullptr || custom->result < 0) return;
+  const Node* hub = variable->operands[1];
+  const auto* crossing = dynamic_cast<const Crossing*>(custom_of(hub)->joint.get());
+  if (crossing == nullptr) return;
+  Crossing::Claim claim{.variable = static_cast<size_t>(custom->result)};
+  for (Nodes pending = outputs; !pending.empty();) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (!node->is_tracked() || node == variable || !claim.used_outside.insert(node).second) continue;
+    if (custom_of(node) != nullptr && custom_of(node)->result >= 0 && node->operands[1] == hub) {
+      claim.siblings.push_back(custom_of(node)->result);
+    } else {
+      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+    }
+  }
+  crossing->check(std::move(claim));
+}
+
+bool is_control(const Node* node) {
+  return custom_of(node) != nullptr && dynamic_cast<const Crossing*>(custom_of(node)->joint.get()) != nullptr;
 }
 
 Junction::Junction(Builder& b, Node* owner) : b_(&b), crossing_(std::make_shared<Crossing>()) {
@@ -356,18 +429,12 @@ void Junction::close() {
 
   Nodes operands = passage.free;
   if (turns != nullptr) {
-    for (size_t i = 0; i < receivers.size(); ++i) {
-      const auto changes = [&](const Node* size) { return !b_->visible(size); };
-      require(std::ranges::none_of(receivers[i]->shape, changes) || passage.followed[i] == nullptr,
-              "a tensor that requires grad changes its size in a loop");
-      Node* first = owner->operands[i];
-      operands.push_back(first->rank() < receivers[i]->rank() ? b_->broadcast(first, receivers[i]->shape) : first);
-    }
-    operands.push_back(turns);
-    owner->operands = plain_unless(false, owner->operands);
+    crossing_->initial = std::exchange(owner->operands, plain_unless(false, owner->operands));
+    operands = joined({operands, crossing_->initial, {turns}});
   }
   hub_->operands = joined({{hub_->operands[0]}, operands});
   crossing_->is_closed = true;
+  for (Crossing::Claim& claim : std::exchange(crossing_->claims, {})) crossing_->check(std::move(claim));
 }
 
 Nodes loop(Builder& b, const Nodes& initial, bool follows,

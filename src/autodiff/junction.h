@@ -29,6 +29,12 @@ class Junction {
   Node* hub_;
 };
 
+/// Whether it is the hub of a junction.
+bool is_control(const Node* node);
+/// A receiver is another node than what was passed to it. So this throws Unsupported if the variable is one,
+/// and the outputs may depend on what was passed in another way than through it.
+void check_variable(Node* variable, const Nodes& outputs);
+
 /// Like primitives::loop and Builder::repeat. With `follows`, the floats that they carry are tracked.
 Nodes loop(Builder& b, const Nodes& initial, bool follows,
            const std::function<Nodes(const Nodes&, const primitives::LeaveIf&)>& turn);

@@ -14,12 +14,19 @@ bool ends_body(const Node& node) {
   return is_jump(node) || node.prim == Prim::Fail || node.prim == Prim::Loop;
 }
 
-/// A jump may pass a scalar for a tensor that is never read.
-Node* in_full(Builder& b, Node* passed, const Node* receiver) {
-  return passed->rank() < receiver->rank() ? b.broadcast(passed, receiver->shape) : passed;
+}  // namespace
+
+Node* padded(Builder& b, Node* value, const Node* receiver) {
+  Shape limits = receiver->shape;
+  for (Node*& size : limits) size = bound_of(size);
+  if (value->rank() < receiver->rank()) return b.broadcast(value, limits);
+  if (limits == receiver->shape) return cropped(b, value, limits);
+  return b.update(b.broadcast(b.constant(value->element, 0), limits), value, b.identity_map(value->rank()));
 }
 
-}  // namespace
+Node* cropped(Builder& b, Node* value, const Shape& shape) {
+  return value->shape == shape ? value : b.view(value, shape, b.identity_map(value->rank()));
+}
 
 void Passage::survey() {
   std::unordered_set<const Node*> within(owner->as<payload::Control>().receivers.begin(),
@@ -58,9 +65,13 @@ Replay::Replay(Builder& b, const Passage& passage, const Nodes& values) : b_(b),
 }
 
 void Replay::start_from(const Nodes& state) {
+  // A size that varies is a receiver too, and comes before the tensors that have it.
   for (size_t i = 0; i < passage_.receivers.size(); ++i) {
-    copies_[passage_.receivers[i]] = plain_of(state[i]);
-    if (passage_.followed[i] != nullptr) copies_[passage_.followed[i]] = state[i];
+    const Node* receiver = passage_.receivers[i];
+    Node* value = cropped(b_, state[i], renamed(*receiver).shape);
+    if (receiver->limit != nullptr) value->limit = receiver->limit;
+    copies_[receiver] = plain_of(value);
+    if (passage_.followed[i] != nullptr) copies_[passage_.followed[i]] = value;
   }
 }
 
@@ -133,7 +144,7 @@ void Replay::copy_jump(const Node& jump) {
   if (const auto passed = passage_.passed.find(&jump); passed != passage_.passed.end()) {
     Nodes values;
     for (Node* value : passed->second)
-      values.push_back(in_full(b_, copy_of(value), copy_of(passage_.receivers[values.size()])));
+      values.push_back(padded(b_, copy_of(value), passage_.receivers[values.size()]));
     b_.append(b_.make({.prim = Prim::Exit, .operands = arrive_(values), .payload = payload::Target{block_}}));
   } else if (const auto target = copies_.find(jump.as<payload::Target>().owner); target != copies_.end()) {
     Node made = renamed(jump);
@@ -157,8 +168,10 @@ void Replay::copy_control(const Node& old) {
 void Replay::copy_value(const Node& old) {
   Node made = renamed(old);
   // The builder keeps the polynomials of indices.
-  const bool is_arithmetic = old.is_index() && (old.prim == Prim::Add || old.prim == Prim::Sub || old.prim == Prim::Mul);
-  Node* copy = copies_[&old] = is_arithmetic ? b_.apply(old.prim, made.operands) : b_.append(b_.make(std::move(made)));
+  const bool is_arithmetic =
+      old.is_index() && (old.prim == Prim::Add || old.prim == Prim::Sub || old.prim == Prim::Mul);
+  Node* copy = copies_[&old] =
+      is_arithmetic ? b_.apply(old.prim, made.operands) : b_.append(b_.make(std::move(made)));
   if (!copy->invariant && copy->limit == nullptr) copy->limit = old.limit;
 }
 

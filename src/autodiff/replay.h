@@ -25,16 +25,21 @@ struct Passage {
   void survey();
 };
 
+/// Sweeps hold a receiver's value *padded* to the limits of its sizes, so that its shape is the same in every
+/// turn and on every path. `value` may be a scalar that stands for a tensor that is never read.
+Node* padded(Builder& b, Node* value, const Node* receiver);
+Node* cropped(Builder& b, Node* value, const Shape& shape);
+
 /// One copy of a passage's body, for other values of what it uses.
 class Replay {
  public:
   /// `values` take the place of the free nodes.
   Replay(Builder& b, const Passage& passage, const Nodes& values);
 
-  /// For a turn of a loop: the values of its receivers.
+  /// For a turn of a loop: the padded values of its receivers.
   void start_from(const Nodes& state);
   /// Writes the copy in a Block, and gives that. At each jump to the owner, `arrive` is given what it passes,
-  /// and gives the Block's results, which are like `models`.
+  /// padded, and gives the Block's results, which are like `models`.
   Node* run(const Nodes& models, const std::function<Nodes(const Nodes&)>& arrive);
 
  private:

@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "autodiff/replay.h"
+
 namespace rushlight::autodiff {
 namespace {
 
@@ -90,21 +92,26 @@ Nodes push_all(Builder& b, const Seeds& seeds, const Nodes& outputs, Carrying ca
   Changes known(seeds.begin(), seeds.end());
   ChangesOfResults of_results;
   for (Node* node : path_of_sweep(nodes_of(seeds), outputs)) {
-    if (known[node] != nullptr) continue;
+    // One variable may depend on another.
+    Node* seed = known[node];
+    if (seed != nullptr && carrying == Carrying::Tangents) continue;
     Nodes of_operands;
     for (const Node* operand : node->operands) of_operands.push_back(known[operand]);
     const primitives::Custom* custom = custom_of(node);
     if (custom != nullptr && custom->joint != nullptr) {
       if (any_is_given(of_operands))
-        of_results[node] = custom->joint->push(b, node, {of_operands.begin() + 1, of_operands.end()}, carrying);
+        of_results[node] =
+            custom->joint->push(b, node, {of_operands.begin() + 1, of_operands.end()}, carrying);
     } else if (custom != nullptr && custom->result >= 0) {
       if (of_results.contains(node->operands[1])) known[node] = of_results[node->operands[1]][custom->result];
+      if (known[node] != nullptr && carrying == Carrying::Tangents)
+        known[node] = cropped(b, known[node], node->shape);
     } else if (carrying == Carrying::Tangents) {
       known[node] = rules.push(node, of_operands);
     } else {
-      known[node] = b.boolean(false);
-      for (Node* depends : of_operands) known[node] = depends != nullptr ? b.either(known[node], depends) : known[node];
+      known[node] = any_dependence(b, of_operands);
     }
+    if (seed != nullptr) known[node] = any_dependence(b, {seed, known[node]});
   }
   Nodes changes;
   for (const Node* output : outputs) changes.push_back(known[output]);

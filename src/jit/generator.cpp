@@ -21,12 +21,14 @@ using namespace lowering::generator_layout;
 
 std::atomic<bool> contended = false;
 
-at::CPUGeneratorImpl& default_generator() { return *at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>(); }
+at::CPUGeneratorImpl& default_generator() {
+  return *at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>();
+}
 
 at::Tensor new_row(int64_t length, c10::ScalarType dtype) {
   const c10::InferenceMode outside(false);
-  return at::detail::empty_generic({length}, c10::GetCPUAllocator(), c10::DispatchKeySet(c10::DispatchKey::CPU), dtype,
-                                   std::nullopt);
+  return at::detail::empty_generic({length}, c10::GetCPUAllocator(),
+                                   c10::DispatchKeySet(c10::DispatchKey::CPU), dtype, std::nullopt);
 }
 
 int64_t* copied_words() { return generator_copy().as_tensor().mutable_data_ptr<int64_t>(); }
@@ -57,7 +59,8 @@ void write(at::CPUGeneratorImpl& generator, const int64_t* words) {
     generator.set_engine(engine);
   }
   const double spare =
-      (static_cast<double>(words[kSpareHigh]) + static_cast<double>(words[kSpareLow]) / kLowScale) / kHighScale;
+      (static_cast<double>(words[kSpareHigh]) + static_cast<double>(words[kSpareLow]) / kLowScale) /
+      kHighScale;
   generator.set_next_double_normal_sample(words[kHasSpare] != 0 ? std::optional(spare) : std::nullopt);
 }
 

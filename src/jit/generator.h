@@ -21,8 +21,8 @@ std::vector<int64_t> words_of(const at::Generator& generator);
 /// The tensor that stands for the default generator in this thread's kernels.
 const Value& generator_copy();
 
-/// A kernel keeps the generator for all of its run, where eager keeps it for one draw. So once threads have met
-/// there, no more kernels draw.
+/// A kernel keeps the generator for all of its run, where eager keeps it for one draw. So once threads have
+/// met there, no more kernels draw.
 bool is_generator_contended();
 
 /// For Modes::draws_through_mkl.

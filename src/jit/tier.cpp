@@ -41,8 +41,9 @@ std::unique_ptr<Variant> make_variant(const lowering::Request& request, const En
     }
   }
   variant->writes_inputs = std::ranges::any_of(variant->inputs, &Input::stands_apart);
-  variant->draws = std::ranges::any_of(
-      variant->inputs, [](const Input& input) { return input.source.from == lowering::Source::From::Generator; });
+  variant->draws = std::ranges::any_of(variant->inputs, [](const Input& input) {
+    return input.source.from == lowering::Source::From::Generator;
+  });
   return variant;
 }
 

@@ -1,5 +1,6 @@
 #include "lowering/modes.h"
 
+#include "lowering/autocast.h"
 #include "lowering/rules/drawing.h"
 #include "operators/table.h"
 
@@ -50,6 +51,7 @@ std::optional<Operand> lower_library_builtin(const Modes& modes, Tracer& tracer,
     require(are_new(tracer, inputs[1], inputs[2]), "a custom operator may return one of its inputs");
     return Operand();
   }
+  if (auto result = lower_autocast_builtin(tracer, name, inputs)) return result;
   if (auto result = lower_generator_builtin(tracer, name, inputs)) return result;
   if (name == "library.is_on_meta") return Operand::of(tracer.builder.boolean(false));
   if (name == "library.is_batched") {

@@ -2,8 +2,9 @@
 
 #include <ranges>
 
+#include "autodiff/junction.h"
 #include "autodiff/matrices.h"
-#include "lowering/rules/rule.h"
+#include "lowering/rules/leaves.h"
 #include "operators/table.h"
 #include "passes/row_limits.h"
 
@@ -17,6 +18,8 @@ using autodiff::pull_back;
 using autodiff::push_forward;
 
 constexpr const char* kRaises = "eager raises an error here";
+constexpr const char* kLostLeaf =
+    "it differentiates by a tensor that came to require grad in a branch or a loop";
 constexpr const char* kTorchDiffers = "torch has a formula of its own for this derivative of a norm";
 
 const std::vector<Operand>& items_in(const Operand& sequence) {
@@ -29,6 +32,11 @@ void tensors_under(const Operand& operand, std::vector<TensorRef>& found) {
   require(operand.cell < 0, "a list that the region made is read by each row");
   if (operand.tensor) found.push_back(operand.tensor);
   for (const Operand& item : operand.items) tensors_under(item, found);
+}
+
+Nodes outputs_in(const Seeds& cotangents) {
+  const auto outputs = std::views::keys(cotangents);
+  return {outputs.begin(), outputs.end()};
 }
 
 /// Dimension `from` goes to `to`, and the others keep their order.
@@ -58,9 +66,8 @@ Tape::Tape(Tracer& tracer) : tracer_(tracer), b_(tracer.builder) {
   };
 }
 
-Operand (Tape::* Tape::find(std::string_view name))(Arguments) {
-  using Entry = std::pair<std::string_view, Operand (Tape::*)(Arguments)>;
-  static constexpr Entry kBuiltins[] = {
+const Tape::Builtin* Tape::find(std::string_view name) {
+  static constexpr Builtin kBuiltins[] = {
       {"torch._C._set_grad_enabled", &Tape::set_grad_enabled},
       {"autograd.records", &Tape::records},
       {"autograd.fork", &Tape::fork},
@@ -78,19 +85,34 @@ Operand (Tape::* Tape::find(std::string_view name))(Arguments) {
       {"rows.collect", &Tape::collect_rows},
       {"rows.stack", &Tape::stack_rows},
       {"rows.exit", &Tape::exit},
+      {"autograd.backward", &Tape::backward, true},
+      {"autograd.attach", &Tape::attach, true},
+      {"autograd.register_hook", &Tape::register_hook, true},
+      {"torch.inference_mode.enter", &Tape::enter_inference, true},
+      {"torch.inference_mode.exit", &Tape::exit_inference, true},
+      {"torch.is_inference_mode_enabled", &Tape::is_in_inference, true},
+      {"torch.dual_level.enter", &Tape::enter_duals, true},
+      {"torch.dual_level.exit", &Tape::exit_duals, true},
+      {"torch.dual_level.is_open", &Tape::has_duals, true},
+      {"torch.dual_level.pack", &Tape::pack_dual, true},
+      {"torch.dual_level.unpack", &Tape::unpack_dual, true},
   };
-  const auto* found = std::ranges::find(kBuiltins, name, &Entry::first);
-  return found != std::end(kBuiltins) ? found->second : nullptr;
+  const Builtin* found = std::ranges::find(kBuiltins, name, &Builtin::name);
+  return found != std::end(kBuiltins) ? found : nullptr;
 }
 
 bool Tape::has_builtin(std::string_view name) { return find(name) != nullptr; }
 
 Operand Tape::call(std::string_view name, std::span<const Operand> arguments) {
+  const Builtin& builtin = *find(name);
+  require(tracer_.is_whole || !builtin.needs_whole, "it has no decomposition");
   Nodes given;
   if (!norm_orders_.empty() && !arguments.empty()) collect_contents(arguments[0], given);
   const int added = order_added(name, arguments, order_of_norms(given));
   if (added > 0 && !given.empty()) check_order(given, name == "autograd.hessian" ? added : 1);
-  Operand result = (this->*find(name))(arguments);
+  const Body* outer = std::exchange(sweep_body_, &b_.current());
+  Operand result = (this->*builtin.function)(arguments);
+  sweep_body_ = outer;
   if (const int order = order_of_norms(given); order >= 0) {
     Nodes made;
     collect_contents(result, made);
@@ -159,6 +181,7 @@ Node* Tape::history_of(const Operand& operand) {
 
 Operand Tape::set_grad_enabled(Arguments in) {
   require(!tracer_.is_inside(Transform::Jvp), "it changes the grad mode inside a forward-mode derivative");
+  require(!flag(in[0]) || !flag(is_in_inference(in)), "it turns grad on in inference mode");
   tracer_.state.grad_enabled = flag(in[0]);
   return {};
 }
@@ -179,6 +202,16 @@ Operand Tape::fork(Arguments in) {
   return Operand::of(tracer_.make_variable(*in[0].tensor, b_.track(flag(in[1]) ? value : plain_of(value))));
 }
 
+Node* Tape::variable_of(const Operand& tensor) {
+  Node* variable = history_of(tensor);
+  require(tensor.tensor->is_base && variable->prim == Prim::Track,
+          "it differentiates by a view, or by a tensor that does not require grad");
+  // A leaf stays the same when its elements are changed.
+  Node* leaf = tracer_.storages[tensor.tensor->storage].leaf;
+  require(leaf == nullptr || b_.visible(leaf), kLostLeaf);
+  return leaf != nullptr ? leaf : variable;
+}
+
 Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
   require(!tracer_.spoiled, "a tensor that autograd saved has been written since");
   has_differentiated_ = true;
@@ -186,9 +219,8 @@ Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
   Nodes variables;
   bool has_input = false;
   for (const Operand& operand : items_in(tensors)) {
-    variables.push_back(history_of(operand));
-    require(operand.tensor->is_base && variables.back()->prim == Prim::Track,
-            "it differentiates by a view, or by a tensor that does not require grad");
+    variables.push_back(variable_of(operand));
+    autodiff::check_variable(variables.back(), outputs);
     has_input |= tracer_.storages[operand.tensor->storage].input >= 0;
   }
   // Any other input that is no leaf might depend on that one, by a path outside the region.
@@ -209,38 +241,108 @@ Operand Tape::derivative(Node* value, bool keeps_graph, const TensorRef& like) {
   return Operand::of(tracer_.make(value, like ? order_like(tracer_, like) : Order()));
 }
 
-Operand Tape::grad(Arguments in) {
-  const bool lenient = flag(in[5]);
-  require(items_in(in[0]).size() == items_in(in[2]).size(), kRaises);
+Seeds Tape::seeds_of(const Operand& outputs, const Operand& cotangents, bool lenient) {
+  require(items_in(outputs).size() == items_in(cotangents).size(), kRaises);
   require(lenient || tracer_.state.levels.empty() || innermost().transform >= Transform::Vmap,
           "it calls autograd.grad inside a transform");
-  Seeds cotangents;
-  Nodes outputs;
-  for (size_t i = 0; i < in[0].items.size(); ++i) {
-    Node* output = history_of(in[0].items[i]);
+  Seeds seeds;
+  for (size_t i = 0; i < outputs.items.size(); ++i) {
+    Node* output = history_of(outputs.items[i]);
     if (!output->is_tracked() && lenient) continue;
     require(
         output->is_tracked() && (lenient || output->batches == 0 || innermost().transform == Transform::Rows),
         kRaises);
-    const Operand& given = in[2].items[i];
+    const Operand& given = cotangents.items[i];
     Node* cotangent =
         given.kind == Kind::None ? b_.broadcast(b_.like(output, 1), output->shape) : history_of(given);
     require(cotangent->rank() == output->rank() && cotangent->element == output->element, kRaises);
     for (int d = 0; d < output->rank(); ++d)
       tracer_.unify(output->shape[d], given.kind == Kind::None ? b_.integer(1) : cotangent->shape[d]);
-    cotangents.emplace_back(outputs.emplace_back(output), cotangent);
+    seeds.emplace_back(output, cotangent);
   }
+  return seeds;
+}
+
+void Tape::drop_unused(Nodes& gradients, const Nodes& variables, const Nodes& outputs) {
+  // For more, the methods for each choice of them would be too many.
+  constexpr size_t kMostForks = 2;
+  if (!tracer_.is_whole || variables.empty()) return;
+  if (std::ranges::none_of(between(variables, outputs), autodiff::is_control)) return;
+  // One sweep carries a row with a bool for each variable.
+  Node* places = b_.iota(b_.integer(std::ssize(variables)));
+  Seeds marks;
+  Node* is_used = b_.broadcast(b_.boolean(false), places->shape);
+  for (Node* variable : variables) {
+    Node* mark = b_.eq(places, b_.integer(std::ssize(marks)));
+    // Neither an unused variable nor the repeat of one is asked about.
+    if (gradients[marks.size()] == nullptr ||
+        std::ranges::count(marks, variable, &Seeds::value_type::first) > 0)
+      is_used = b_.either(is_used, mark);
+    marks.emplace_back(variable, mark);
+  }
+  is_used = b_.either(
+      is_used,
+      autodiff::any_dependence(b_, autodiff::push_all(b_, marks, outputs, autodiff::Carrying::Dependence)));
+  if (variables.size() > kMostForks || b_.in_loop()) return tracer_.check(is_used, Status::RarePath);
+  for (size_t i = 0; i < variables.size(); ++i) {
+    Node* holds = b_.view(is_used, {}, {{b_.integer(static_cast<int64_t>(i)), {}}});
+    if (gradients[i] != nullptr && !tracer_.assume(holds)) gradients[i] = nullptr;
+  }
+}
+
+void Tape::free_graph(const Nodes& variables, const Nodes& outputs) {
+  for (const Node* node : between(variables, outputs)) {
+    if (node->prim == Prim::Track && std::ranges::count(variables, node) == 0) freed_.insert(node);
+  }
+}
+
+Operand Tape::grad(Arguments in) {
+  const bool lenient = flag(in[5]);
+  const Seeds cotangents = seeds_of(in[0], in[2], lenient);
+  const Nodes outputs = outputs_in(cotangents);
   const Nodes variables = variables_in(in[1], outputs);
   const bool keeps_graph = flag(in[4]) || tracer_.is_inside(Transform::Jvp);
+  Nodes found = pull_back(b_, cotangents, variables, keeps_graph);
+  // Who is lenient takes zeros for None.
+  if (!lenient) drop_unused(found, variables, outputs);
   std::vector<Operand> gradients;
-  for (Node* gradient : pull_back(b_, cotangents, variables, keeps_graph))
+  for (Node* gradient : found)
     gradients.push_back(derivative(gradient, keeps_graph, in[1].items[gradients.size()].tensor));
-  if (!flag(in[3]) && !tracer_.is_inside(Transform::Grad)) {
-    for (const Node* node : between(variables, outputs)) {
-      if (node->prim == Prim::Track && std::ranges::count(variables, node) == 0) freed_.insert(node);
+  if (!flag(in[3]) && !tracer_.is_inside(Transform::Grad)) free_graph(variables, outputs);
+  return Operand::tuple(std::move(gradients));
+}
+
+Operand Tape::backward(Arguments in) {
+  require(tracer_.state.levels.empty(), "it calls backward inside a transform");
+  const Seeds cotangents = seeds_of(in[0], in[2], /*lenient=*/false);
+  const Nodes outputs = outputs_in(cotangents);
+  std::vector<Operand> owners = items_in(in[1]);
+  for (int id = 0; in[1].items.empty() && id < std::ssize(tracer_.storages); ++id) {
+    // A tensor that is no leaf has an entry once it retains its gradient.
+    const Storage& storage = tracer_.storages[id];
+    if (storage.leaf == nullptr &&
+        !(tracer_.state.gradients.contains(id) && tracer_.requires_grad(*storage.base)))
+      continue;
+    if (tracer_.content_of(id, tracer_.state).value == nullptr ||
+        (storage.leaf != nullptr && !b_.visible(storage.leaf))) {
+      if (tracer_.state.contents.contains(id))
+        tracer_.state.gradients[id] = {.kind = Kind::Tensor, .opaque = kLostLeaf};
+    } else {
+      owners.push_back(Operand::of(storage.base));
     }
   }
-  return Operand::tuple(std::move(gradients));
+  std::erase_if(owners,
+                [&](const Operand& one) { return has_earlier_gradient(tracer_, tensor_of(one)->storage); });
+  const Nodes variables = variables_in(Operand::tuple(owners), outputs);
+  Nodes gradients = pull_back(b_, cotangents, variables, flag(in[4]));
+  drop_unused(gradients, variables, outputs);
+  for (size_t i = 0; i < owners.size(); ++i) {
+    if (gradients[i] != nullptr)
+      accumulate_gradient(tracer_, owners[i].tensor->storage,
+                          flag(in[4]) ? forget(b_, closed_, gradients[i]) : plain_of(gradients[i]));
+  }
+  if (!flag(in[3])) free_graph(variables, outputs);
+  return {};
 }
 
 Operand Tape::jacobian(Arguments in) {
@@ -274,7 +376,8 @@ const Level& Tape::innermost() const {
 
 Operand Tape::enter(Arguments in) {
   if (in[0].text == "vmap") {
-    require(integer_of(in[1])->invariant && (in[2].text == "error" || tracer_.is_whole), "its batch is not a plain one");
+    require(integer_of(in[1])->invariant && (in[2].text == "error" || tracer_.is_whole),
+            "its batch is not a plain one");
     open(Transform::Vmap, tracer_.settle(in[1].number));
     tracer_.state.levels.back().randomness = in[2].text;
   } else {
@@ -348,6 +451,57 @@ Operand Tape::tangent(Arguments in) {
   require(tangent != nullptr || !flag(in[1]), kRaises);
   tangent = leave_level(tangent != nullptr ? tangent : b_.zeros_like(value));
   return Operand::of(tracer_.make(tangent, order_like(tracer_, in[0].tensor)));
+}
+
+Operand Tape::enter_inference(Arguments in) {
+  require(!tracer_.is_inside(Transform::Jvp), "it changes the grad mode inside a forward-mode derivative");
+  const bool is_on = flag(in[0]);
+  tracer_.state.switches.inference.emplace_back(is_on, std::exchange(tracer_.state.grad_enabled, !is_on));
+  return {};
+}
+
+Operand Tape::exit_inference(Arguments /*in*/) {
+  auto& entered = tracer_.state.switches.inference;
+  require(!entered.empty(), kRaises);
+  tracer_.state.grad_enabled = entered.back().second;
+  entered.pop_back();
+  return {};
+}
+
+Operand Tape::is_in_inference(Arguments /*in*/) {
+  const auto& entered = tracer_.state.switches.inference;
+  return Operand::of(b_.boolean(!entered.empty() && entered.back().first));
+}
+
+Operand Tape::enter_duals(Arguments /*in*/) {
+  require(!tracer_.is_inside(Transform::Jvp), kRaises);
+  open(Transform::Jvp, nullptr);
+  tracer_.state.switches.dual_level = innermost().id;
+  return {};
+}
+
+Operand Tape::exit_duals(Arguments in) {
+  tracer_.state.switches.dual_level.reset();
+  return exit(in);
+}
+
+Operand Tape::has_duals(Arguments /*in*/) {
+  return Operand::of(b_.boolean(tracer_.state.switches.dual_level.has_value()));
+}
+
+Operand Tape::pack_dual(Arguments in) {
+  require(tracer_.state.switches.dual_level == innermost().id, "it makes a dual tensor inside a transform");
+  return wrap(in);
+}
+
+Operand Tape::unpack_dual(Arguments in) {
+  require(tracer_.state.switches.dual_level == innermost().id, "it unpacks a dual tensor inside a transform");
+  Node* value = history_of(in[0]);
+  Node* tangent = push_forward(b_, variables_[innermost().id], value);
+  const Operand primal = Operand::of(tracer_.make_variable(*in[0].tensor, leave_level(value)));
+  if (tangent == nullptr) return Operand::tuple({primal, {}});
+  return Operand::tuple(
+      {primal, Operand::of(tracer_.make(leave_level(tangent), order_like(tracer_, in[0].tensor)))});
 }
 
 Operand Tape::depth(Arguments /*in*/) { return Operand::of(b_.integer(free_batch())); }

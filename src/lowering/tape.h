@@ -38,6 +38,8 @@ class Tape {
   void check_for_export(const Nodes& roots) const;
   /// Whether eager would have freed a part of the graph under `root`.
   bool is_freed(Node* root) const;
+  /// Calls a function that `register_hook` has given. False for any other.
+  bool remove_hook(const Operand& function);
   bool has_differentiated() const { return has_differentiated_; }
 
  private:
@@ -60,7 +62,33 @@ class Tape {
   Operand get_row(Arguments in);
   Operand collect_rows(Arguments in);
   Operand stack_rows(Arguments in);
-  static Operand (Tape::* find(std::string_view name))(Arguments);
+
+  // Only in a whole method.
+  Operand backward(Arguments in);
+  Operand enter_inference(Arguments in);
+  Operand exit_inference(Arguments in);
+  Operand is_in_inference(Arguments in);
+  Operand enter_duals(Arguments in);
+  Operand exit_duals(Arguments in);
+  Operand has_duals(Arguments in);
+  Operand pack_dual(Arguments in);
+  Operand unpack_dual(Arguments in);
+
+  // The same, in tape_callbacks.cpp.
+  class CustomFunction;
+  Operand attach(Arguments in);
+  Operand register_hook(Arguments in);
+  /// Runs the program's own code in the course of a sweep. It gives the value of each result, or null for
+  /// None.
+  Nodes call_back(bool keeps_graph, const std::function<Operand()>& function);
+
+  struct Builtin {
+    std::string_view name;
+    Operand (Tape::*function)(Arguments);
+    /// The JIT leaves it to the interpreter.
+    bool needs_whole = false;
+  };
+  static const Builtin* find(std::string_view name);
 
   /// How many times a norm has been differentiated on the way to these, or -1 if there is none.
   int order_of_norms(const Nodes& roots) const;
@@ -72,8 +100,14 @@ class Tape {
   bool flag(const Operand& operand);
   /// As autograd sees it, whatever the grad mode.
   Node* history_of(const Operand& operand);
-  /// The Tracks of tensors to differentiate by.
+  /// The Track of a tensor to differentiate by.
+  Node* variable_of(const Operand& tensor);
   Nodes variables_in(const Operand& tensors, const Nodes& outputs);
+  /// Each output that requires grad, with its cotangent. With `lenient` the others are passed over.
+  Seeds seeds_of(const Operand& outputs, const Operand& cotangents, bool lenient);
+  /// Makes those gradients null whose variables the call's path through branches and loops has not used.
+  void drop_unused(Nodes& gradients, const Nodes& variables, const Nodes& outputs);
+  void free_graph(const Nodes& variables, const Nodes& outputs);
   /// A tensor, or None for null.
   Operand derivative(Node* value, bool keeps_graph, const TensorRef& like = nullptr);
   void open(Transform transform, Node* size);
@@ -95,6 +129,9 @@ class Tape {
   /// The levels of `vmap` that have been given a batch which is not outermost in memory.
   std::set<int> interleaved_;
   bool has_differentiated_ = false;
+  int hook_count_ = 0;
+  /// Where the built-in that is being lowered stands.
+  const Body* sweep_body_ = nullptr;
 };
 
 }  // namespace rushlight::lowering

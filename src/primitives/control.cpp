@@ -14,8 +14,10 @@ void leave(Builder& b, Node* block, const Nodes& results) {
 }  // namespace
 
 Node* add_receiver(Builder& b, Node* owner, const Node* like) {
-  return owner->as<payload::Control>().receivers.emplace_back(b.make(
-      {.prim = Prim::Parameter, .element = like->element, .shape = like->shape, .payload = payload::Target{owner}}));
+  return owner->as<payload::Control>().receivers.emplace_back(b.make({.prim = Prim::Parameter,
+                                                                      .element = like->element,
+                                                                      .shape = like->shape,
+                                                                      .payload = payload::Target{owner}}));
 }
 
 Nodes branch(Builder& b, Node* condition, const std::function<Nodes()>& taken,

@@ -55,8 +55,17 @@ def check_draws(expressions, directory, *inputs):
 @pytest.mark.parametrize(
     "expressions",
     [
-        ["torch.rand(x.shape)", "torch.rand_like(x, dtype=torch.float64)", "x.uniform_(-2, 3)", "torch.rand(())"],
-        ["torch.randint(7, x.shape)", "torch.randint(-5, 2**40, size=x.shape)", "torch.randint_like(x, 3, 9)"],
+        [
+            "torch.rand(x.shape)",
+            "torch.rand_like(x, dtype=torch.float64)",
+            "x.uniform_(-2, 3)",
+            "torch.rand(())",
+        ],
+        [
+            "torch.randint(7, x.shape)",
+            "torch.randint(-5, 2**40, size=x.shape)",
+            "torch.randint_like(x, 3, 9)",
+        ],
         ["x.long().random_()", "x.int().random_(2, 5)", "x.random_()", "torch.randperm(len(x))"],
         ["x.clone().cauchy_(1, 2).atan()", "x.clone().geometric_(0.2)", "torch.bernoulli(x)"],
     ],
@@ -68,12 +77,19 @@ def test_uniform_numbers(expressions, tmp_path):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_normal_numbers_in_pairs_and_in_blocks(dtype, tmp_path):
-    inputs = [torch.rand(n, 3, dtype=dtype) for n in (2, 3, 5, 6, 16, 333)] + [torch.rand(3, 9, dtype=dtype).T]
+    inputs = [torch.rand(n, 3, dtype=dtype) for n in (2, 3, 5, 6, 16, 333)] + [
+        torch.rand(3, 9, dtype=dtype).T
+    ]
     check_draws(["torch.randn_like(x)", "torch.normal(x, x + 1)"], tmp_path, *inputs)
 
 
 def test_normal_numbers_of_fixed_sizes(tmp_path):
-    expressions = ["torch.randn(4, 4)", "torch.randn(())", "torch.normal(1, 2, (17,))", "x.log_normal_(0, 0.5)"]
+    expressions = [
+        "torch.randn(4, 4)",
+        "torch.randn(())",
+        "torch.normal(1, 2, (17,))",
+        "x.log_normal_(0, 0.5)",
+    ]
     check_draws(expressions, tmp_path, torch.rand(3), torch.rand(4))
 
 
@@ -81,14 +97,29 @@ def test_normal_numbers_of_fixed_sizes(tmp_path):
 @pytest.mark.parametrize(
     "expressions",
     [
-        ["F.dropout(x, 0.3)", "F.dropout1d(x, 0.4)", "F.dropout(x, 1.0)", "torch.native_dropout(x, 0.2, True)"],
-        ["F.alpha_dropout(x, 0.3, True)", "F.feature_alpha_dropout(x, 0.3, True)", "F.dropout(x, inplace=True) * 2"],
+        [
+            "F.dropout(x, 0.3)",
+            "F.dropout1d(x, 0.4)",
+            "F.dropout(x, 1.0)",
+            "torch.native_dropout(x, 0.2, True)",
+        ],
+        [
+            "F.alpha_dropout(x, 0.3, True)",
+            "F.feature_alpha_dropout(x, 0.3, True)",
+            "F.dropout(x, inplace=True) * 2",
+        ],
         ["F.gumbel_softmax(x)", "x.clone().exponential_(2)", "x.bernoulli_(0.3)"],
     ],
     ids=["plain", "alpha", "exponential"],
 )
 def test_dropout_and_its_kin(expressions, tmp_path):
-    check_draws(expressions, tmp_path, torch.randn(2, 3, 4), torch.randn(9, 8, 7), torch.randn(4, 3, 2).permute(2, 0, 1))
+    check_draws(
+        expressions,
+        tmp_path,
+        torch.randn(2, 3, 4),
+        torch.randn(9, 8, 7),
+        torch.randn(4, 3, 2).permute(2, 0, 1),
+    )
 
 
 def test_random_slopes(tmp_path):
@@ -98,7 +129,11 @@ def test_random_slopes(tmp_path):
 
 @needs_own_streams
 def test_multinomial(tmp_path):
-    expressions = ["x.multinomial(1)", "x.multinomial(5, True)", "torch.multinomial(x[0], 3, replacement=True)"]
+    expressions = [
+        "x.multinomial(1)",
+        "x.multinomial(5, True)",
+        "torch.multinomial(x[0], 3, replacement=True)",
+    ]
     inputs = [torch.rand(3, 4), torch.rand(50, 300).square(), torch.eye(5)]
     check_draws(expressions, tmp_path, *inputs)
 
@@ -113,7 +148,7 @@ def test_multinomial(tmp_path):
     ],
 )
 def test_rejection(expression, tmp_path):
-    check_draws([expression], tmp_path, torch.rand(2, 3), torch.rand(500, 4), torch.eye(3))
+    check_draws([expression], tmp_path, torch.rand(2, 3), *torch.rand(20, 16, 4), torch.eye(3))
 
 
 def test_draws_in_a_loop_and_a_branch_on_the_data():
@@ -157,9 +192,13 @@ def test_a_call_that_fails_draws_only_once():
     assert kernel_runs(compiled) == 1
 
 
-@pytest.mark.parametrize("expression", ["torch.bernoulli(x - 1)", "(x - 1).multinomial(2, True)", "torch.poisson(x - 1)"])
+@pytest.mark.parametrize(
+    "expression", ["torch.bernoulli(x - 1)", "(x - 1).multinomial(2, True)", "torch.poisson(x - 1)"]
+)
 def test_bad_parameters_are_eagers_errors(expression, tmp_path):
-    compiled = script(function_from(f"def program(x):\n    return {expression}", tmp_path), (torch.rand(4) + 1,))
+    compiled = script(
+        function_from(f"def program(x):\n    return {expression}", tmp_path), (torch.rand(4) + 1,)
+    )
     compiled(torch.rand(4) + 1)
     with pytest.raises(RuntimeError):
         compiled(torch.rand(4))

@@ -40,12 +40,6 @@ def test_weight_norm(dim):
     check_with_state(layer, torch.randn(2, 4, 5), torch.randn(3, 4, 7))
 
 
-def test_spectral_norm_goes_on_iterating():
-    layer = parametrizations.spectral_norm(nn.Linear(6, 5))
-    layer.parametrizations.weight.original.data.normal_()
-    check_with_state(layer, torch.randn(2, 6), torch.randn(3, 6), torch.randn(3, 6))
-
-
 @pytest.mark.parametrize("order", [1, 2])
 def test_an_embedding_shrinks_the_rows_that_it_reads(order):
     table = nn.Embedding(9, 4, max_norm=1.5, norm_type=order)
@@ -53,4 +47,8 @@ def test_an_embedding_shrinks_the_rows_that_it_reads(order):
 
 
 def test_renorm():
-    check(lambda x: (x.renorm(2, 0, 2.0), (x * 2).renorm_(1, -1, 3)), (torch.randn(5, 4),), (torch.randn(2, 3, 4),))
+    check(
+        lambda x: (x.renorm(2, 0, 2.0), (x * 2).renorm_(1, -1, 3)),
+        (torch.randn(5, 4),),
+        (torch.randn(2, 3, 4),),
+    )

@@ -64,8 +64,8 @@ std::vector<Operand> bind_parameters(const Entry& entry, const Spelling& spellin
     const bool by_keyword = bound.size() >= entry.by_position;
     const auto keyword = std::ranges::find(spelling.keywords, entry.names[bound.size()]);
     if (!by_keyword && next < positional) {
-      const bool itemised = parameter.find("...") != std::string_view::npos && (spelling.method || bound.empty()) &&
-                            spelling.arguments[next].kind == Kind::Int;
+      const bool itemised = parameter.find("...") != std::string_view::npos &&
+                            (spelling.method || bound.empty()) && spelling.arguments[next].kind == Kind::Int;
       const auto rest = std::span(spelling.arguments).subspan(next, itemised ? positional - next : 1);
       bound.push_back(itemised ? Operand::tuple({rest.begin(), rest.end()}) : rest[0]);
       next += rest.size();
@@ -81,6 +81,23 @@ std::vector<Operand> bind_parameters(const Entry& entry, const Spelling& spellin
   return bound;
 }
 
+/// A call that passes `out`, where that has the result's dtype and sizes already.
+Operand decompose_into(Tracer& tracer, Spelling spelling, size_t keyword) {
+  const auto given = spelling.arguments.end() - static_cast<ptrdiff_t>(spelling.keywords.size() - keyword);
+  Operand out = *given;
+  spelling.arguments.erase(given);
+  spelling.keywords.erase(spelling.keywords.begin() + static_cast<ptrdiff_t>(keyword));
+  if (out.kind == Kind::None) return decompose(tracer, std::move(spelling));
+  require(tracer.is_whole, kUnknownForm);
+  const Operand result = decompose(tracer, std::move(spelling));
+  const auto is_same = [&](Node* a, Node* b) { return tracer.builder.decide(tracer.builder.eq(a, b)); };
+  require(tensor_of(result)->element == tensor_of(out)->element &&
+              std::ranges::equal(result.tensor->shape, out.tensor->shape, is_same),
+          "its `out` has another dtype or size than its result");
+  assign(tracer, out.tensor, result);
+  return out;
+}
+
 }  // namespace
 
 bool has_decomposition(std::string_view name) { return operators::row_of(name).fusion != Fusion::None; }
@@ -94,6 +111,8 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   static const Entries& entries = *new Entries(gather_rules());
   const operators::Row row = operators::row_of(spelling.name);
   require(row.fusion != Fusion::None, "it has no decomposition");
+  const size_t out = std::ranges::find(spelling.keywords, "out") - spelling.keywords.begin();
+  if (out < spelling.keywords.size()) return decompose_into(tracer, std::move(spelling), out);
   const Entry& entry = entries.at(row.first_name());
   const Call call{tracer,          tracer.builder,    entry.names, bind_parameters(entry, spelling),
                   spelling.method, spelling.is_syntax};

@@ -25,7 +25,8 @@ int storage_of(Tracer& tracer, const Operand& generator) {
 
 Node* state_in(Tracer& tracer, int storage) {
   Node* state = tracer.content_of(storage, tracer.state).value;
-  require(state != nullptr && !tracer.storages[storage].is_merged, "which generator it uses depends on the path");
+  require(state != nullptr && !tracer.storages[storage].is_merged,
+          "which generator it uses depends on the path");
   return state;
 }
 

@@ -162,9 +162,10 @@ Operand batch_norm(const Call& call) {
   const Order order = is_image ? channels_last_order(4) : Order{};
   if (call.flag("training")) {
     require(call.tracer.is_whole || std::ranges::none_of(call.arguments,
-                                 [&](const Operand& one) {
-                                   return one.tensor && call.tracer.read(*one.tensor)->is_tracked();
-                                 }),
+                                                         [&](const Operand& one) {
+                                                           return one.tensor &&
+                                                                  call.tracer.read(*one.tensor)->is_tracked();
+                                                         }),
             "its derivative is not decomposed");
     return call.result(standardize_channels(call, x, /*for_each_item=*/false), order);
   }
@@ -210,7 +211,9 @@ void keep_statistics(Rule& rule, std::string_view flag, bool for_each_item) {
 /// Autocast leaves a norm with an input of bfloat16, and parameters of float32.
 void take_mixed_dtypes(Rule& rule) {
   rule.apply = [normalize = rule.apply](Call call) {
-    const auto is_wide = [](const Operand& one) { return one.tensor && one.tensor->element == Element::Float32; };
+    const auto is_wide = [](const Operand& one) {
+      return one.tensor && one.tensor->element == Element::Float32;
+    };
     if (!call.tracer.is_whole || call.tensor("input")->element != Element::BFloat16 ||
         std::ranges::none_of(call.arguments, is_wide))
       return normalize(call);

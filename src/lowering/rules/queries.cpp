@@ -1,6 +1,6 @@
 // Questions about a tensor, and its attributes.
 
-#include "lowering/rules/rule.h"
+#include "lowering/rules/leaves.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -50,11 +50,12 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
   if (name == "device") return Operand::of(Kind::Device, tracer.device);
   if (name == "layout") return Operand::of(Kind::Layout, "strided");
   if (name == "requires_grad") {
-    require(
-        tracer.state.levels.empty() && !tensor->unrecorded && !tracer.storages[tensor->storage].lost_history,
-        "whether a tensor requires grad is not known here");
+    require((tracer.is_whole || tracer.state.levels.empty()) && !tensor->unrecorded &&
+                !tracer.storages[tensor->storage].lost_history,
+            "whether a tensor requires grad is not known here");
     return Operand::of(b.boolean(tracer.requires_grad(*tensor)));
   }
+  if (auto found = get_autograd_attribute(tracer, tensor, name)) return *std::move(found);
   if (name == "is_" + tracer.device) return Operand::of(b.boolean(true));
   for (std::string_view other : {"is_cpu", "is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse",
                                  "is_quantized", "is_mkldnn"}) {

@@ -72,18 +72,21 @@ Node* normal_for(const Call& call, const TensorRef& tensor, Term mean, Term devi
     const Twister before = twister;
     const auto by_method = [&](bool in_blocks) {
       twister = before;
-      const Term standard(b, part_of(b,
-                                     in_blocks ? twister.normal_in_blocks(working_type(tensor->element), amount)
-                                               : twister.normal_in_pairs(amount),
-                                     b.integer(0), amount.room));
+      const Term standard(b,
+                          part_of(b,
+                                  in_blocks ? twister.normal_in_blocks(working_type(tensor->element), amount)
+                                            : twister.normal_in_pairs(amount),
+                                  b.integer(0), amount.room));
       return twister.after(
           {b.cast((standard * like(standard, deviation) + like(standard, mean)).node, tensor->element)});
     };
-    const bool may_be_long = contiguous && !(amount.room->is_constant() && amount.room->hint < kFewestInBlocks);
+    const bool may_be_long =
+        contiguous && !(amount.room->is_constant() && amount.room->hint < kFewestInBlocks);
     Node* is_long = may_be_long ? b.le(b.integer(kFewestInBlocks), amount.count) : b.boolean(false);
     // A library has the code for both, where a guard would double all of its method.
     if (is_long->invariant && !call.tracer.is_whole) is_long = b.boolean(b.decide(is_long));
-    const Nodes results = branch(b, is_long, [&] { return by_method(true); }, [&] { return by_method(false); });
+    const Nodes results =
+        branch(b, is_long, [&] { return by_method(true); }, [&] { return by_method(false); });
     twister.resume(results);
     return results[0];
   });
@@ -115,7 +118,8 @@ Term random_bits(const Call& call, const TensorRef& tensor, Node* is_wide) {
 /// Of `bits` taken as unsigned, by a positive int.
 Term unsigned_remainder(Term bits, Term divisor) {
   Builder& b = *bits.builder;
-  const Term half = apply(Prim::Rem, apply(Prim::ShiftRight, bits, 1) & Term(b, b.integer(INT64_MAX)), divisor);
+  const Term half =
+      apply(Prim::Rem, apply(Prim::ShiftRight, bits, 1) & Term(b, b.integer(INT64_MAX)), divisor);
   const Term excess = half - (divisor - half) + (bits & 1);
   return where(excess < 0, excess + divisor, excess);
 }
@@ -152,7 +156,8 @@ Node* any_integers(const Call& call, const TensorRef& tensor) {
   Nodes ends = call.has("ends") ? call.integers("ends") : Nodes();
   if (call.has("to")) ends.push_back(call.integer("to"));
   require(ends.size() <= 2, kUnknownForm);
-  if (!ends.empty()) return integers_between(call, tensor, ends.size() == 2 ? ends[0] : b.integer(0), ends.back());
+  if (!ends.empty())
+    return integers_between(call, tensor, ends.size() == 2 ? ends[0] : b.integer(0), ends.back());
   const Term bits = random_bits(call, tensor, b.boolean(info(element).bytes == 8));
   const Term highest(b, b.integer(highest_int(element)));
   return b.cast((is_float(element) ? unsigned_remainder(bits, highest + 1) : bits & highest).node, element);
@@ -169,7 +174,8 @@ Node* cauchy(const Call& call, const TensorRef& tensor) {
   require_floats(call, tensor);
   const Term scale = setting(call, "sigma", 1);
   check_value(call, scale > 0);
-  return (setting(call, "median", 0) + scale * tan(std::numbers::pi * (uniform_doubles(call, tensor) - 0.5))).node;
+  return (setting(call, "median", 0) + scale * tan(std::numbers::pi * (uniform_doubles(call, tensor) - 0.5)))
+      .node;
 }
 
 Node* geometric(const Call& call, const TensorRef& tensor) {
@@ -215,8 +221,8 @@ Operand filled(const Call& call, const TensorRef& tensor, const Filler& fill) {
 Operand made_by(const Call& call, std::string_view factory, const Operand& first, const Filler& fill,
                 const Operand& usual_dtype = {}) {
   require(!call.has("layout") || call["layout"].text == "strided", kUnknownForm);
-  Spelling spelling{factory, {first, call.has("dtype") ? call["dtype"] : usual_dtype, call["device"]},
-                    {"dtype", "device"}};
+  Spelling spelling{
+      factory, {first, call.has("dtype") ? call["dtype"] : usual_dtype, call["device"]}, {"dtype", "device"}};
   if (factory == "empty_like") {
     spelling.arguments.push_back(call["memory_format"]);
     spelling.keywords.emplace_back("memory_format");
@@ -245,8 +251,9 @@ Operand randint(const Call& call) {
 
 Operand randint_like(const Call& call) {
   const Operand none;
-  return made_by(call, "empty_like", call["input"],
-                 call.has("high") ? integers_from(call["low"], call["high"]) : integers_from(none, call["low"]));
+  return made_by(
+      call, "empty_like", call["input"],
+      call.has("high") ? integers_from(call["low"], call["high"]) : integers_from(none, call["low"]));
 }
 
 /// `torch.normal`, whose mean and deviation may each be a tensor. Their derivatives are 0.
@@ -265,8 +272,9 @@ Operand normal_around(const Call& call) {
     return Term(b, call.tracer.stretch(plain_of(call.read_floats(name)), shape));
   };
   if (has_deviations) check_value(call, each("std") >= 0);
-  Term value(b, normal_for(call, blank(b, model->element, shape, row_major_order(static_cast<int>(shape.size()))),
-                           {b, b.real(0)}, has_deviations ? Term(b, b.real(1)) : setting(call, "std", 1)));
+  Term value(
+      b, normal_for(call, blank(b, model->element, shape, row_major_order(static_cast<int>(shape.size()))),
+                    {b, b.real(0)}, has_deviations ? Term(b, b.real(1)) : setting(call, "std", 1)));
   if (has_deviations) value = value * each("std");
   return call.result((value + (has_means ? each("mean") : like(value, setting(call, "mean", 0)))).node);
 }

@@ -45,11 +45,12 @@ Operand randperm(const Call& call) {
 Node* running_sums(Builder& b, Node* weights) {
   const Shape column = {weights->shape[0]};
   Node* zeros = b.broadcast(b.like(weights, 0), column);
-  return b.repeat(weights->shape[1], {b.zeros_like(weights), zeros}, [&](Node* place, const Nodes& values) -> Nodes {
-    const IndexMap map = {{b.integer(0), {b.integer(1)}}, {place, {b.integer(0)}}};
-    Node* sums = b.add(values[1], b.view(weights, column, map));
-    return {b.update(values[0], sums, map), sums};
-  })[0];
+  return b.repeat(weights->shape[1], {b.zeros_like(weights), zeros},
+                  [&](Node* place, const Nodes& values) -> Nodes {
+                    const IndexMap map = {{b.integer(0), {b.integer(1)}}, {place, {b.integer(0)}}};
+                    Node* sums = b.add(values[1], b.view(weights, column, map));
+                    return {b.update(values[0], sums, map), sums};
+                  })[0];
 }
 
 /// Each sample is the first category whose share of the running sum reaches a uniform number.
@@ -58,12 +59,14 @@ Node* with_replacement(const Call& call, Node* weights, Node* count) {
   require(weights->batches == 0 && !call.tracer.is_inside(Level::Transform::Vmap), kUnknownForm);
   Node* categories = weights->shape.back();
   const Shape shape = {weights->rank() == 2 ? weights->shape[0] : b.integer(1), count};
-  Node* sums = running_sums(b, b.broadcast(b.cast(weights, working_type(weights->element)), {shape[0], categories}));
+  Node* sums =
+      running_sums(b, b.broadcast(b.cast(weights, working_type(weights->element)), {shape[0], categories}));
   Node* rows = b.spread(b.iota(shape[0]), shape, {0});
   const auto sum_at = [&](Term place) { return Term(b, b.gather(sums, shape, {rows, place.node})); };
   const Term goal(b, draw(call.tracer, call["generator"], shape, {0, 1}, uniform_sampler(Element::Float64)));
   const Term last = Term(b, categories) - 1;
-  const int halvings = std::bit_width(categories->is_constant() ? static_cast<uint64_t>(categories->hint) : 1U << 23);
+  const int halvings =
+      std::bit_width(categories->is_constant() ? static_cast<uint64_t>(categories->hint) : 1U << 23);
   const Nodes ends = {b.broadcast(b.integer(0), shape), b.broadcast(last.node, shape)};
   Node* found = b.repeat(b.integer(halvings), ends, [&](Node*, const Nodes& values) -> Nodes {
     const Term low(b, values[0]);
@@ -72,7 +75,9 @@ Node* with_replacement(const Call& call, Node* weights, Node* count) {
     const Term falls_short = like(goal, sum_at(middle) / sum_at(last)) < goal;
     return {where(falls_short, min(middle + 1, high), low).node, where(falls_short, high, middle).node};
   })[0];
-  return weights->rank() == 2 ? found : b.view(found, {count}, {{b.integer(0), {b.integer(0)}}, b.identity_map(1)[0]});
+  return weights->rank() == 2
+             ? found
+             : b.view(found, {count}, {{b.integer(0), {b.integer(0)}}, b.identity_map(1)[0]});
 }
 
 Operand multinomial(const Call& call) {
@@ -85,8 +90,10 @@ Operand multinomial(const Call& call) {
   const Term categories(b, weights.node->shape[last]);
   const Term wanted(b, call.integer("num_samples"));
   const bool replaces = call.flag("replacement");
-  tracer.check(((0 < wanted) & (categories <= kMostCategories) & (replaces ? 0 < categories : wanted <= categories)).node,
-               Status::BadValue);
+  tracer.check(
+      ((0 < wanted) & (categories <= kMostCategories) & (replaces ? 0 < categories : wanted <= categories))
+          .node,
+      Status::BadValue);
   tracer.check(((weights >= 0) & (weights < INFINITY)).node, Status::BadValue);
   tracer.check(b.reduce(Prim::Or, (weights > 0).node, {last}), Status::BadValue);
   Node* count = tracer.settle(wanted.node);
@@ -108,24 +115,27 @@ using ElementSampler = std::function<Term(Twister&, const Terms&)>;
 
 /// Goes through the operands, which have one shape, in row-major order.
 Node* sample_each(const Call& call, const Nodes& operands, const ElementSampler& sampler) {
+  constexpr int64_t kMostWorthFusing = 64;
   Builder& b = call.b;
   const Shape& shape = operands[0]->shape;
-  for (const Node* operand : operands) {
-    require(operand->element != Element::BFloat16 && !call.tracer.is_inside(Level::Transform::Vmap), kUnknownForm);
-    require(std::ranges::all_of(shape, &Node::invariant), "a size is computed in the region");
-  }
+  require(operands[0]->element != Element::BFloat16 && !call.tracer.is_inside(Level::Transform::Vmap),
+          kUnknownForm);
+  require(call.tracer.is_whole || b.decide(b.le(b.product(shape), b.integer(kMostWorthFusing))),
+          "the library draws so many of these faster");
   const Order order = row_major_order(operands[0]->rank());
   return draw(call.tracer, call["generator"], shape, order, [&](Twister& twister, Amount amount) {
     Nodes rows;
+    if (bound_of(amount.count) == nullptr) amount.count->limit = amount.room;
     for (Node* operand : operands) rows.push_back(b.reshape(plain_of(operand), {amount.count}));
     Node* blank = b.broadcast(b.real(0), {amount.room});
-    const Nodes results = b.repeat(amount.count, twister.after({blank}), [&](Node* place, const Nodes& values) {
-      twister.resume(values);
-      Terms elements;
-      for (Node* row : rows) elements.emplace_back(b, item_at(b, row, place));
-      const Term sample = sampler(twister, elements);
-      return twister.after({with_part(b, values[0], place, sample.node)});
-    });
+    const Nodes results =
+        b.repeat(amount.count, twister.after({blank}), [&](Node* place, const Nodes& values) {
+          twister.resume(values);
+          Terms elements;
+          for (Node* row : rows) elements.emplace_back(b, item_at(b, row, place));
+          const Term sample = sampler(twister, elements);
+          return twister.after({with_part(b, values[0], place, sample.node)});
+        });
     twister.resume(results);
     return results[0];
   });
@@ -151,7 +161,9 @@ Term until_accepted(Builder& b, Twister& twister, const Nodes& initial,
 }
 
 /// 1 where it holds, and else 0.
-Term count_of(Term condition) { return {*condition.builder, condition.builder->cast(condition.node, Element::Int64)}; }
+Term count_of(Term condition) {
+  return {*condition.builder, condition.builder->cast(condition.node, Element::Int64)};
+}
 
 /// Draws 0, 1 or 2 uniform Float64s. Those that are not drawn mean nothing.
 std::pair<Term, Term> uniform_pair(Twister& twister, Term count) {
@@ -168,18 +180,20 @@ Term sample_gamma(Twister& twister, const Terms& given) {
   Builder& b = *shape.builder;
   const Term is_zero = shape == 0;
   const Term is_boosted = (shape < 1) & ~is_zero;
-  const Term boost = apply(Prim::Pow, 1 - uniform_pair(twister, count_of(is_boosted)).first, as_double(1 / shape));
+  const Term boost =
+      apply(Prim::Pow, 1 - uniform_pair(twister, count_of(is_boosted)).first, as_double(1 / shape));
   const Term mode = as_double(where(is_boosted, shape + 1, shape) - 1.0F / 3.0F);
   const Term spread = 1 / sqrt(9 * mode);
   return until_accepted(b, twister, {}, [&](const Nodes&) -> Attempt {
-    const Term normal(b, item_at(b, twister.normal_in_pairs({count_of(~is_zero).node, b.integer(1)}), b.integer(0)));
+    const Term normal(
+        b, item_at(b, twister.normal_in_pairs({count_of(~is_zero).node, b.integer(1)}), b.integer(0)));
     const Term root = 1 + spread * normal;
     const Term is_tried = ~(root <= 0) & ~is_zero;
     const Term cube = root * root * root;
     const Term level = 1 - uniform_pair(twister, count_of(is_tried)).first;
     const Term square = normal * normal;
-    const Term passes = (level < 1 - 0.0331F * square * square) |
-                        (log(level) < 0.5 * square + mode * (1 - cube + log(cube)));
+    const Term passes =
+        (level < 1 - 0.0331F * square * square) | (log(level) < 0.5 * square + mode * (1 - cube + log(cube)));
     return {is_zero | (is_tried & passes), where(is_zero, 0, where(is_boosted, boost, 1) * mode * cube)};
   });
 }
@@ -210,9 +224,11 @@ Operand dirichlet(const Call& call) {
   require(shapes->rank() > 0 && shapes->element != Element::BFloat16, kUnknownForm);
   const int last = shapes->rank() - 1;
   const Term parts = kept_positive({b, sample_each(call, {b.cast(shapes, Element::Float64)}, sample_gamma)});
-  const Term totals(b, b.spread(b.reduce(Prim::Add, parts.node, {last}), shapes->shape, row_major_order(last)));
+  const Term totals(b,
+                    b.spread(b.reduce(Prim::Add, parts.node, {last}), shapes->shape, row_major_order(last)));
   const double below_one = shapes->element == Element::Float32 ? 1 - 0x1p-24 : 1 - 0x1p-53;
-  return without_derivative(call, min(kept_positive(like({b, shapes}, parts / totals)), below_one).node, {shapes});
+  return without_derivative(call, min(kept_positive(like({b, shapes}, parts / totals)), below_one).node,
+                            {shapes});
 }
 
 /// Stirling's approximation to log(k!).
@@ -249,7 +265,8 @@ Term sample_poisson(Twister& twister, const Terms& given) {
     const Term height =
         log(level) + log(1.1239 + 1.1328 / (width - 3.4)) - log(tail / (margin * margin) + width);
     const Term is_under = height <= k * log(rate) - rate - (stirling(k) + stirling_error(k));
-    return {where(is_high, is_sure | (~is_out & is_under), ~(product > exp(-rate))), where(is_high, k, events),
+    return {where(is_high, is_sure | (~is_out & is_under), ~(product > exp(-rate))),
+            where(is_high, k, events),
             {product.node, (events + 1).node}};
   });
 }
@@ -292,7 +309,8 @@ Term sample_binomial(Twister& twister, const Terms& given) {
                        (k + 0.5) * log(odds * (trials - k + 1) / (k + 1)) + stirling_error(mode) +
                        stirling_error(trials - mode) - stirling_error(k) - stirling_error(trials - k);
     const Term passes = (0 <= k) & (k <= trials) & (is_sure | (height <= bound));
-    return {is_certain | where(is_many, passes, used > trials), where(is_many, k, successes),
+    return {is_certain | where(is_many, passes, used > trials),
+            where(is_many, k, successes),
             {used.node, (successes + 1).node}};
   });
   const Term certain = where((count <= 0) | (given[1] <= 0), 0, where(given[1] >= 1, trials, NAN));

@@ -1,7 +1,7 @@
 // Dropout, and the operators that keep a layer's weights within a norm.
 
 #include "lowering/rules/drawing.h"
-#include "lowering/rules/folding.h"
+#include "lowering/rules/leaves.h"
 #include "lowering/rules/term.h"
 
 namespace rushlight::lowering {
@@ -65,7 +65,8 @@ Operand native_dropout(const Call& call) {
   const Term x(b, call.read_floats("input"));
   const TensorRef layout = noise_for(b, call.tensor("input"), /*of_features=*/false);
   if (!call.flag("train", true))
-    return Operand::tuple({call.result_like(x.node), call.result_like(b.broadcast(b.boolean(true), x.node->shape))});
+    return Operand::tuple(
+        {call.result_like(x.node), call.result_like(b.broadcast(b.boolean(true), x.node->shape))});
   const Term chance = 1 - chance_to_drop(call);
   const Term kept(b, draw_bernoulli(call.tracer, {}, layout, chance.node));
   const Term scale = like(x, where(chance == 0, 0, 1 / chance));
@@ -79,11 +80,13 @@ Node* random_slopes(const Call& call, Node* x, Term low, Term high) {
   const Shape flat = {b.product(x->shape)};
   const Term draws = Term(b, b.reshape(x, flat)) <= 0;
   Node* counts = b.scan(Prim::Add, b.cast(draws.node, Element::Int64), 0);
-  return draw(call.tracer, call["generator"], x->shape, row_major_order(x->rank()), [&](Twister& twister, Amount all) {
-    Node* drawn = twister.uniform(Element::Float64, {item_at(b, counts, b.sub(flat[0], b.integer(1))), all.room});
-    const Term share(b, b.gather(drawn, flat, {max(Term(b, counts) - 1, 0).node}));
-    return b.cast(where(draws, share * (high - low) + low, 1).node, x->element);
-  });
+  return draw(call.tracer, call["generator"], x->shape, row_major_order(x->rank()),
+              [&](Twister& twister, Amount all) {
+                Node* drawn = twister.uniform(Element::Float64,
+                                              {item_at(b, counts, b.sub(flat[0], b.integer(1))), all.room});
+                const Term share(b, b.gather(drawn, flat, {max(Term(b, counts) - 1, 0).node}));
+                return b.cast(where(draws, share * (high - low) + low, 1).node, x->element);
+              });
 }
 
 Operand rrelu(const Call& call, bool in_place) {
@@ -149,17 +152,20 @@ Operand embedding_renorm(const Call& call) {
   constexpr int64_t kLargestCopiedTable = 1 << 12;
   Builder& b = call.b;
   Node* table = call.read_floats("input");
-  require(table->rank() == 2 && is_signed_int(call.tensor("indices")->element) && !table->is_tracked(), kUnknownForm);
+  require(table->rank() == 2 && is_signed_int(call.tensor("indices")->element) && !table->is_tracked(),
+          kUnknownForm);
   require(call.tracer.is_whole || b.decide(b.le(b.product(table->shape), b.integer(kLargestCopiedTable))),
           "it writes to a part of a large input");
   Node* named = wrap_index(call.tracer, b.cast(call.read("indices"), Element::Int64), table->shape[0]);
   const int last = named->rank();
   Shape shape = named->shape;
   shape.push_back(table->shape[1]);
-  const Nodes indices = {b.spread(named, shape, row_major_order(last)), b.spread(b.iota(shape[last]), shape, {last})};
+  const Nodes indices = {b.spread(named, shape, row_major_order(last)),
+                         b.spread(b.iota(shape[last]), shape, {last})};
   const Term rows(b, b.gather(table, shape, indices));
-  const Operand norms = Operators{call.tracer}("linalg_vector_norm", call.result(rows.node), call["norm_type"],
-                                               Operand::of(b.integer(last)), Operand::of(b.boolean(true)));
+  const Operand norms =
+      Operators{call.tracer}("linalg_vector_norm", call.result(rows.node), call["norm_type"],
+                             Operand::of(b.integer(last)), Operand::of(b.boolean(true)));
   const Term factors = shrinking({b, b.cast(call.tracer.read(*norms.tensor), Element::Float64)},
                                  {b, call.number("max_norm", b.real(0), 0)});
   const Term scaled = rows * Term(b, b.broadcast(like(rows, factors).node, shape));
@@ -186,11 +192,14 @@ Rules training_rules() {
       {"norm_except_dim", "v pow? dim?",
        [](C c) { return norm_except(c, Operand::of(c.has("pow") ? c.integer("pow") : c.b.integer(2))); }},
       {"_weight_norm", "v g dim?", weight_norm},
+      {"detach_", "input", forget_history},
+      {"retain_grad", "input", retain_gradient},
       {"renorm", "input p dim maxnorm", renorm},
       {"embedding_renorm_", "input indices max_norm norm_type", embedding_renorm},
   };
-  for (const std::string_view name : {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout",
-                                      "alpha_dropout_", "feature_alpha_dropout", "feature_alpha_dropout_"})
+  for (const std::string_view name :
+       {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout", "alpha_dropout_",
+        "feature_alpha_dropout", "feature_alpha_dropout_"})
     rules.push_back(dropout_rule(name));
   return rules;
 }

@@ -48,8 +48,8 @@ Node* twisted(Builder& b, Node* old) {
   Node* first = stretch(0, kStretch, part(old, kLead, kStretch));
   Node* second = stretch(kStretch, kStretch, {b, first});
   Node* third = stretch(2 * kStretch, kRest, part(second, 0, kRest));
-  return b.concat({first, second, third, next(part(old, kWords - 1, 1), part(first, 0, 1), part(second, kRest, 1))},
-                  0);
+  return b.concat(
+      {first, second, third, next(part(old, kWords - 1, 1), part(first, 0, 1), part(second, kRest, 1))}, 0);
 }
 
 /// Box and Muller's method on `count` blocks of uniform numbers from `first` on, as a row.
@@ -98,14 +98,14 @@ Node* Twister::pack() const {
 
 Twister Twister::seeded(Builder& b, Node* seed) {
   Node* first = b.cast(seed, Element::Int32);
-  const Nodes filled =
-      b.repeat(b.integer(kWords - 1), {b.broadcast(first, {b.integer(kWords)}), first},
-               [&](Node* turn, const Nodes& values) -> Nodes {
-                 Node* place = b.add(turn, b.integer(1));
-                 const Term last(b, values[1]);
-                 Node* word = (1812433253 * (last ^ right(last, 30)) + like(last, {b, place})).node;
-                 return {with_part(b, values[0], place, word), word};
-               });
+  const Nodes filled = b.repeat(b.integer(kWords - 1), {b.broadcast(first, {b.integer(kWords)}), first},
+                                [&](Node* turn, const Nodes& values) -> Nodes {
+                                  Node* place = b.add(turn, b.integer(1));
+                                  const Term last(b, values[1]);
+                                  Node* word =
+                                      (1812433253 * (last ^ right(last, 30)) + like(last, {b, place})).node;
+                                  return {with_part(b, values[0], place, word), word};
+                                });
   return {b, {filled[0], b.integer(kWords), b.integer(0), b.integer(0), b.integer(0)}};
 }
 
@@ -123,8 +123,8 @@ Node* Twister::words(Amount amount) {
   Builder& b = *b_;
   // A row of one would be kept in a register, which cannot be written in parts.
   Node* blank = b.broadcast(b.constant(Element::Int32, 0), {b.max(amount.room, b.integer(2))});
-  const Nodes results =
-      loop(b, {block_, place_, blank, b.integer(0)}, [&](const Nodes& values, const LeaveIf& leave_if) -> Nodes {
+  const Nodes results = loop(
+      b, {block_, place_, blank, b.integer(0)}, [&](const Nodes& values, const LeaveIf& leave_if) -> Nodes {
         Node* block = values[0];
         Node* place = values[1];
         Node* taken = b.min(b.sub(b.integer(kWords), place), b.sub(amount.count, values[3]));

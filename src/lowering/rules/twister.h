@@ -49,12 +49,10 @@ class Twister {
 };
 
 /// `count` elements of a row, from `first` on.
-Node* part_of(Builder& b, Node* row, Node* first,
-                          Node* count, Node* step = nullptr);
+Node* part_of(Builder& b, Node* row, Node* first, Node* count, Node* step = nullptr);
 /// One element of a row, as a scalar.
 Node* item_at(Builder& b, Node* row, Node* place);
 /// The row, with a scalar or a shorter row written at `first`.
-Node* with_part(Builder& b, Node* row, Node* first,
-                            Node* part);
+Node* with_part(Builder& b, Node* row, Node* first, Node* part);
 
 }  // namespace rushlight::lowering

@@ -1,6 +1,6 @@
 // Operators that give another way to see the same memory.
 
-#include "lowering/rules/rule.h"
+#include "lowering/rules/leaves.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -201,9 +201,7 @@ Nodes sizes_in(const Call& call, std::string_view name) {
 }
 
 Operand require_grad(const Call& call) {
-  const bool wanted = call.flag("requires_grad", true);
-  if (wanted) call.tracer.require_grad(call.tensor("input"));
-  require(wanted || !call.tracer.requires_grad(*call.tensor("input")), "it stops a tensor requiring grad");
+  set_requires_grad(call.tracer, call.tensor("input"), call.flag("requires_grad", true));
   return call["input"];
 }
 

@@ -195,6 +195,11 @@ void Tracer::require_grad(const TensorRef& tensor) {
   if (storage.base == tensor) storage.base = std::make_shared<Tensor>(*tensor);
   const TensorRef variable = make_variable(*tensor, builder.track(read(*tensor)));
   *std::const_pointer_cast<Tensor>(tensor) = *variable;
+  if (!is_whole) return;
+  // Like an input's, its content is plain, so that it may change and still be this leaf.
+  Node*& content = state.contents[variable->storage].value;
+  storages.back().requires_grad = true;
+  storages.back().leaf = std::exchange(content, content->plain);
 }
 
 Node* Tracer::follow(Node* value, std::span<const Step> steps) {
@@ -220,8 +225,11 @@ Node* Tracer::read(const Tensor& tensor) {
   Node* value = plain_of(content.value);
   if (records(tensor) && requires_grad(tensor)) {
     require(may_record && !tensor.unrecorded && !storage.lost_history, kUnknownHistory);
-    require(storage.leaf == nullptr || value == storage.initial, kUnknownHistory);
-    value = storage.leaf != nullptr ? storage.leaf : content.value;
+    const bool has_changed = storage.leaf != nullptr && value != storage.leaf->plain;
+    require(is_whole || !has_changed, kUnknownHistory);
+    value = has_changed               ? builder.differentiate_as(value, storage.leaf)
+            : storage.leaf != nullptr ? storage.leaf
+                                      : content.value;
   }
   reads.emplace_back(tensor.storage, value);
   return follow(value, tensor.steps);
@@ -239,9 +247,9 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
   const Storage& storage = storages[tensor->storage];
   const bool has_history = requires_grad(*storage.base);
   const bool is_recorded = records(*tensor) && (has_history || std::ranges::any_of(reads, is_tracked_read));
-  require(is_recorded
-              ? storage.input < 0 && !storage.is_variable && !storage.lost_history && !tensor->unrecorded
-              : (storage.input >= 0 || !has_history) && !value->is_tracked(),
+  const bool may_get_history = is_whole ? storage.leaf == nullptr : storage.input < 0 && !storage.is_variable;
+  require(is_recorded ? may_get_history && !storage.lost_history && !tensor->unrecorded
+                      : (is_whole || storage.input >= 0 || !has_history) && !value->is_tracked(),
           "it writes in place to a tensor that autograd follows");
   require(!storage.is_stand_in,
           "it writes in place to an item of a list that grows, or through a reshape that may be a copy");
@@ -257,8 +265,11 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
   require((value->batches & ~content.value->batches) == 0, "it writes each row's value to one tensor");
   spoiled |= std::ranges::any_of(storage.roots, [&](int root) { return saved.contains(root); });
   if (is_recorded) reads.emplace_back(tensor->storage, content.value);
-  content.value = replace(content.value, tensor->steps, value);
+  Node* before = content.value;
+  content.value = replace(is_recorded ? before : plain_of(before), tensor->steps, value);
   if (is_recorded) content.value = record(content.value);
+  // What autograd does not see leaves the tensor its place in the graph.
+  if (!is_recorded && before->is_tracked()) content.value = builder.differentiate_as(content.value, before);
   if (storage.input >= 0 && content.value != value && !is_whole) {
     const int64_t limit = builder.in_loop() ? kLargestInputCopiedForLoop : kLargestCopiedInput;
     const bool is_large =

@@ -1,0 +1,108 @@
+#include "lowering/rules/leaves.h"
+
+namespace rushlight::lowering {
+namespace {
+
+bool is_leaf(const Tracer& tracer, const Tensor& tensor) {
+  const Storage& storage = tracer.storages[tensor.storage];
+  if (!tracer.requires_grad(tensor)) return true;
+  require(!storage.is_merged && !storage.lost_history && !tensor.unrecorded,
+          "whether a tensor is a leaf depends on the path taken");
+  return tensor.is_base && storage.leaf != nullptr;
+}
+
+Operand gradient_of(const Tracer& tracer, const Tensor& tensor) {
+  if (!tensor.is_base) return {};
+  require(!tracer.storages[tensor.storage].is_merged, "whose `grad` it reads depends on the path taken");
+  // It can be tested for None and replaced, which is all that `zero_grad` does.
+  if (has_earlier_gradient(tracer, tensor.storage))
+    return {.kind = Kind::Tensor,
+            .opaque =
+                "a library keeps no parameter's `grad` between calls, so set that to None before `backward`"};
+  const auto found = tracer.state.gradients.find(tensor.storage);
+  return found != tracer.state.gradients.end() ? found->second : Operand();
+}
+
+}  // namespace
+
+bool has_earlier_gradient(const Tracer& tracer, int storage) {
+  return tracer.storages[storage].input >= 0 && tracer.storages[storage].leaf != nullptr &&
+         !tracer.state.gradients.contains(storage);
+}
+
+std::optional<Operand> get_autograd_attribute(Tracer& tracer, const TensorRef& tensor,
+                                              std::string_view name) {
+  if (!tracer.is_whole) return std::nullopt;
+  if (name == "grad") return gradient_of(tracer, *tensor);
+  if (name == "is_leaf") return Operand::of(tracer.builder.boolean(is_leaf(tracer, *tensor)));
+  if (name == "data") return Operand::of(detach(tracer, tensor));
+  return std::nullopt;
+}
+
+void set_requires_grad(Tracer& tracer, const TensorRef& tensor, bool wanted) {
+  Storage& storage = tracer.storages[tensor->storage];
+  const bool changes_storage =
+      tracer.is_whole && tensor->is_base && tracer.requires_grad(*tensor) != wanted &&
+      (wanted ? storage.input >= 0 && is_float(tensor->element) : storage.leaf != nullptr);
+  if (!changes_storage) {
+    if (wanted) tracer.require_grad(tensor);
+    return require(wanted || !tracer.requires_grad(*tensor), "it stops a tensor requiring grad");
+  }
+  // A storage is the same on every path.
+  require(tracer.builder.current().owner == nullptr && tracer.state.levels.empty(),
+          "it changes requires_grad in a branch, a loop or a transform");
+  storage.requires_grad = wanted;
+  storage.leaf = wanted ? tracer.builder.track(storage.initial) : nullptr;
+  if (wanted && !storage.initial->as<payload::Input>().frozen)
+    tracer.state.gradients.try_emplace(tensor->storage);
+}
+
+Operand forget_history(const Call& call) {
+  Tracer& tracer = call.tracer;
+  const TensorRef& tensor = call.tensor("input");
+  require(tracer.is_whole && tensor->is_base && tracer.state.levels.empty(), kUnknownForm);
+  if (tracer.storages[tensor->storage].leaf != nullptr) {
+    set_requires_grad(tracer, tensor, false);
+  } else if (tracer.requires_grad(*tensor)) {
+    tracer.state.contents[tensor->storage].value = tracer.read(*detach(tracer, tensor));
+  }
+  return call["input"];
+}
+
+Operand retain_gradient(const Call& call) {
+  Tracer& tracer = call.tracer;
+  const TensorRef& tensor = call.tensor("input");
+  require(tracer.is_whole && tensor->is_base && tracer.requires_grad(*tensor), kUnknownForm);
+  if (!is_leaf(tracer, *tensor)) tracer.state.gradients.try_emplace(tensor->storage);
+  return {};
+}
+
+void set_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view name, const Operand& value) {
+  if (name == "requires_grad") {
+    require(value.kind == Kind::Bool && is_leaf(tracer, *tensor), kUnknownForm);
+    return set_requires_grad(tracer, tensor, tracer.builder.decide(value.number));
+  }
+  require(name == "grad", "it sets an attribute of a tensor");
+  require(tensor->is_base && !tracer.storages[tensor->storage].is_merged, "it sets the `grad` of a view");
+  if (value.kind != Kind::None) {
+    require(tensor_of(value)->element == tensor->element && value.tensor->rank() == tensor->rank(),
+            kUnknownForm);
+    for (int d = 0; d < tensor->rank(); ++d) tracer.unify(value.tensor->shape[d], tensor->shape[d]);
+  }
+  tracer.state.gradients[tensor->storage] = value;
+}
+
+void accumulate_gradient(Tracer& tracer, int storage, Node* gradient) {
+  const TensorRef owner = tracer.storages[storage].base;
+  const Operand before = gradient_of(tracer, *owner);
+  tracer.reads.clear();
+  gradient = tracer.builder.broadcast(gradient, owner->shape);
+  if (before.kind != Kind::None && !gradient->is_tracked()) {
+    const TensorRef sum = detach(tracer, tensor_of(before));
+    return tracer.write(sum, tracer.builder.add(tracer.read(*sum), gradient));
+  }
+  if (before.kind != Kind::None) gradient = tracer.builder.add(tracer.read(*tensor_of(before)), gradient);
+  tracer.state.gradients[storage] = Operand::of(tracer.make(gradient, order_like(tracer, owner)));
+}
+
+}  // namespace rushlight::lowering
