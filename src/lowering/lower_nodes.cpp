@@ -1,3 +1,4 @@
+#include "lowering/autocast.h"
 #include "lowering/lowering.h"
 #include "lowering/modes.h"
 #include "lowering/tracing/numbers.h"
@@ -237,6 +238,7 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
 Operand Lowering::decompose(Spelling spelling) {
   for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
   require_usual(modes_, spelling);
+  autocast(tracer_, spelling);
   work_ += work_of(spelling.name);
   const std::string_view name = spelling.name;
   Operand result = lowering::decompose(tracer_, spelling);
@@ -298,7 +300,7 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   const std::string& name = node.get("name").text;
   require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
   if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.state.grad_enabled));
-  if (name == "torch.is_autocast_enabled" && !modes_.autocasts &&
+  if (name == "torch.is_autocast_enabled" && !modes_.autocasts && !tracer_.is_whole &&
       (inputs.empty() || inputs[0].text == modes_.device))
     return Operand::of(b_.boolean(false));
   // These stand for the ways in which functorch's batches differ from rows. Ours do not.
