@@ -167,9 +167,8 @@ int rows_for(const Machine& machine, Element element, int columns) {
   // Past these, loads or addresses are what a tile runs out of.
   const int most = vectors == 1 ? kSums : 12;
   // By lanes, each row keeps its next terms in a register. Else all rows take turns in one.
-  const int fit = machine.multiplies_by_lane ? (machine.vector_registers - vectors) / (vectors + 1)
-                                             : (machine.vector_registers - vectors - 1) / vectors;
-  return std::clamp(fit, 1, most);
+  const int for_row = vectors + (machine.multiplies_by_lane ? 1 : 0);
+  return std::clamp((machine.vector_registers - vectors - 1) / for_row, 1, most);
 }
 
 }  // namespace rushlight::schedule

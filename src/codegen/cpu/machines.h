@@ -14,10 +14,12 @@ namespace rushlight::codegen {
 enum class Vectors : uint8_t { Portable, Avx2, Avx512 };
 inline constexpr std::string_view kVectorNames[] = {"portable", "avx2", "avx512"};
 inline constexpr int kVectorBytes[] = {16, 32, 64};
+/// SSE2 has 16, but needs some for products and copies. So does an engine that runs WebAssembly on x86.
+inline constexpr int kVectorRegisters[] = {12, 16, 32};
 
 constexpr schedule::Machine machine_with(Vectors vectors) {
   return {.vector_bytes = kVectorBytes[static_cast<int>(vectors)],
-          .vector_registers = vectors == Vectors::Avx512 ? 32 : 16,
+          .vector_registers = kVectorRegisters[static_cast<int>(vectors)],
           .thread_cost = 32'000,
           .first_cache_bytes = 32 << 10,
           .second_cache_bytes = vectors == Vectors::Avx512 ? 1 << 20 : 512 << 10,
