@@ -107,7 +107,7 @@ class AttentionWriter {
     for_tiles(writer_.divide_up(count, scores.panel), scores.panel, scores.tile_rows,
               [&](const Polynomial& panel, const Polynomial& first) {
                 Tile tile{.terms = {{scores.depth.variable, {0, scores.depth.extent}}},
-                          .unroll = scores.depth.extent.constant().value_or(1) % 4 == 0 ? 4 : 1};
+                          .unroll = unroll_for(elements_.schedule.machine, scores.depth.extent)};
                 const Operand keys =
                     head_.with(kPanel, block * (plan_.block_keys / scores.panel) + panel).apply(scores.keys);
                 for (int r = 0; r < scores.tile_rows; ++r) {

@@ -50,6 +50,10 @@ struct Tile {
   std::optional<Stream> stream;
 };
 
+inline int unroll_for(const schedule::Machine& machine, const Polynomial& terms) {
+  return machine.unrolls_terms && terms.constant().value_or(1) % 4 == 0 ? 4 : 1;
+}
+
 /// A variable for each sum.
 std::vector<Id> write_tile(Writer& writer, const Tile& tile);
 

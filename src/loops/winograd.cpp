@@ -268,7 +268,7 @@ class WinogradWriter {
     const Polynomial channel = Polynomial::variable(plan_.channels.variable);
     writer_.count({0, Winograd::kPlanes}, [&](const Polynomial& plane) {
       Tile tile{.terms = {{plan_.channels.variable, {0, plan_.chunk}}},
-                .unroll = plan_.chunk % 4 == 0 ? 4 : 1};
+                .unroll = unroll_for(elements_.schedule.machine, plan_.chunk)};
       if (next) {
         Polynomial tap = plane;
         const Polynomial part =

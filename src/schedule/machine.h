@@ -21,6 +21,8 @@ struct Machine {
   /// Whether a multiply-add takes a factor from any lane of a register, so that one load serves several
   /// terms.
   bool multiplies_by_lane = false;
+  /// Whether a tile gains from having several of its terms written out in each turn.
+  bool unrolls_terms = true;
   /// If not 0, frozen weights are packed in panels this wide whatever the vectors, so that one copy of them
   /// serves all the machines that agree on it.
   int shared_panel_bytes = 0;

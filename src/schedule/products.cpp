@@ -237,7 +237,7 @@ class Tiler {
     if (is_depthwise()) {
       const bool is_chunked = product_.chunk > 0 && product_.terms.size() == 1;
       if (last.hint <= kWidestUnrolledWindow && !is_chunked) product_.unroll = static_cast<int>(last.hint);
-    } else if (!slides(last)) {
+    } else if (!slides(last) && machine_.unrolls_terms) {
       const int most = machine_.vector_registers > 2 * kSums && !machine_.multiplies_by_lane ? 2 : 4;
       for (int turns = 2; turns <= most; ++turns) {
         if (last.hint % turns == 0 && (product_.terms.size() > 1 || product_.chunk % turns == 0))

@@ -179,6 +179,7 @@ class Emitter {
       case Opcode::Store:
         return access(instruction);
       case Opcode::Prefetch:
+        if (!set_.prefetches) return nullptr;
         return prefetch(ir_, routine_.buffers[instruction.word].element, base_of(instruction.word),
                         get(operands[0]));
       case Opcode::Address:

@@ -28,6 +28,7 @@ struct InstructionSet {
   int vector_bytes = 16;
   Masks masks = Masks::None;
   maths::Arithmetic arithmetic;
+  bool prefetches = true;
   /// Whether LLVM takes a vector of int64s to floats by way of doubles, and so rounds twice.
   bool converts_by_doubles = false;
 };

@@ -47,12 +47,20 @@ constexpr schedule::Machine neon_machine() {
   return machine;
 }
 
+/// LLVM would finish each sum of an unrolled turn before the next, with more values live than there are
+/// registers.
+constexpr schedule::Machine wasm_machine() {
+  schedule::Machine machine = in_library(Vectors::Portable);
+  machine.unrolls_terms = false;
+  return machine;
+}
+
 inline constexpr Processor kX86[] = {{"sse2", "x86-64", "", x86_machine(Vectors::Portable)},
                                      {"avx2", "x86-64-v3", "", x86_machine(Vectors::Avx2)},
                                      {"avx512", "x86-64-v4", "", x86_machine(Vectors::Avx512)}};
 inline constexpr Processor kArm[] = {{"neon", "generic", "+neon", neon_machine()}};
 inline constexpr Processor kWasm[] = {
-    {"simd128", "generic", "+simd128,+nontrapping-fptoint,+bulk-memory", in_library(Vectors::Portable)}};
+    {"simd128", "generic", "+simd128,+nontrapping-fptoint,+bulk-memory", wasm_machine()}};
 
 inline constexpr Target kTargets[] = {{"x86_64-linux", "x86_64-unknown-linux-gnu", kX86},
                                       {"aarch64-linux", "aarch64-unknown-linux-gnu", kArm},
