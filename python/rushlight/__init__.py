@@ -15,7 +15,7 @@ from ._api.torch_jit import replace_torch_jit
 from ._api.trace import trace, trace_module
 from ._common.installation import cmake_prefix_path
 from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
-from ._files import LoadedModule, freeze, load, optimize_for_inference, save
+from ._files import LoadedModule, build, freeze, load, optimize_for_inference, save
 from ._frontend.attributes import Attribute
 from ._frontend.markers import export, ignore, interface, unused
 from ._frontend.old_names import (
@@ -58,6 +58,7 @@ __all__ = [
     "__version__",
     "_unwrap_optional",
     "annotate",
+    "build",
     "check_placement",
     "cmake_prefix_path",
     "colocate",

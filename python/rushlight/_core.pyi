@@ -204,6 +204,16 @@ class Model:
     def extra_files(self) -> dict[str, bytes]: ...
 
 def folded_attribute_message(name: str) -> str: ...
+def build(
+    model: Model,
+    directory: str | os.PathLike[str],
+    methods: list[tuple[str, list[str]]],
+    name: str,
+    target: str,
+    weights_outside: bool,
+    capacity: int | None,
+    /,
+) -> list[str]: ...
 def omitted_method_message(name: str, reason: str, /) -> str: ...
 def compile(
     root: Any, entry_points: list[Any], opaque: object, nesting: int, patience: float

@@ -219,14 +219,20 @@ class Freezer {
   Snapshot snapshot_;
 };
 
-}  // namespace
-
-Model freeze(const Model& model, std::span<const std::string> preserved) {
-  require_eval_mode(model);
+Model snapshot_of(const Model& model, std::span<const std::string> preserved) {
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  Model frozen = Freezer(model, preserved).run();
+  return Freezer(model, preserved).run();
+}
+
+}  // namespace
+
+Model freeze_as_it_is(const Model& model) { return snapshot_of(model, {}); }
+
+Model freeze(const Model& model, std::span<const std::string> preserved) {
+  require_eval_mode(model);
+  Model frozen = snapshot_of(model, preserved);
   archive::adopt_weights(frozen);
   return frozen;
 }

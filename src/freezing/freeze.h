@@ -19,4 +19,8 @@ inline constexpr std::string_view kKeepsDtype = "_keeps_dtype";
 /// Throws std::runtime_error for a module in training mode, and std::invalid_argument for an unknown name.
 archive::Model freeze(const archive::Model& model, std::span<const std::string> preserved);
 
+/// The same for a standalone library, which runs in whichever mode the module is in. Its tensors are ordinary
+/// ones.
+archive::Model freeze_as_it_is(const archive::Model& model);
+
 }  // namespace rushlight::freezing

@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "lowering/containers.h"
+
 namespace rushlight::lowering {
 
 Operand InputReader::read(const Source& source) {
@@ -20,6 +22,7 @@ Operand InputReader::read(const Source& source) {
 Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot* slot) {
   const int place = static_cast<int>(inputs.size());
   ValueForm form = signature_.describe(input.source, path);
+  if (const auto known = by_identity_.find(form.identity); known != by_identity_.end()) return known->second;
   input.kind = form.kind;
   inputs.push_back(input);
   tensors.push_back(std::move(form.tensor));
@@ -27,12 +30,16 @@ Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot
   Operand operand{.kind = form.kind};
   if (operand.is(Kind::Tensor)) {
     operand = describe_tensor(place, slot);
+  } else if (signature_.is_exact &&
+             operand.is(Kind::Tuple | Kind::List | Kind::Slice | Kind::Dict | Kind::Object)) {
+    operand = describe_container(place, form, path);
   } else if (operand.is(ir::kReal)) {
     const Element element = operand.is(Kind::Float) ? Element::Float64
                             : operand.is(Kind::Int) ? Element::Int64
                                                     : Element::Bool;
-    inputs[place].word = b.program().add_words(1);
-    operand.number = b.argument(inputs[place].word, element, form.number);
+    if (!form.is_fixed) inputs[place].word = b.program().add_words(1);
+    operand.number = form.is_fixed ? b.constant(element, form.number)
+                                   : b.argument(inputs[place].word, element, form.number);
     if (slot != nullptr && slot->constant && !operand.is(Kind::Float))
       operand.number = b.constant(element, b.fix(operand.number));
   } else if (operand.is(Kind::Tuple | Kind::List | Kind::Slice)) {
@@ -48,7 +55,52 @@ Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot
     operand.opaque = "it takes a value that is neither a tensor nor a number";
   }
   operand.input = place;
+  if (form.identity != nullptr) by_identity_[form.identity] = operand;
   return operand;
+}
+
+Operand InputReader::describe_container(int place, const ValueForm& form, std::vector<int> path) {
+  Operand container{.kind = form.kind, .type = form.type, .max_length = form.max_length};
+  if (is_handle(container)) return container;
+  std::vector<Operand> items;
+  for (path.push_back(0); std::cmp_less(path.back(), form.length); ++path.back()) {
+    Operand item = describe({inputs[place].source, place, path.back()}, path, nullptr);
+    if (!form.keys.empty())
+      item = Operand::tuple({Operand::of(tracer_.builder, form.keys[path.back()]), item});
+    items.push_back(std::move(item));
+  }
+  // What the caller passes is only read.
+  const bool is_owned = inputs[place].source.from == Source::From::Slot;
+  if (container.is(Kind::Tuple | Kind::Slice) || !is_owned) {
+    container.items = std::move(items);
+    container.text = form.text;
+  } else {
+    Operand content = Operand::tuple(std::move(items));
+    content.text = container.kind == Kind::List ? form.text : kEntries;
+    container.cell = tracer_.make_cell(std::move(content));
+  }
+  return container;
+}
+
+Operand InputReader::describe_exact_tensor(int place) {
+  Builder& b = tracer_.builder;
+  const Input& input = inputs[place];
+  const TensorForm& tensor = tensors[place];
+  Shape shape;
+  Nodes strides;
+  for (const TensorForm::Size& form : tensor.sizes) {
+    const int word = input.word + 1 + static_cast<int>(shape.size());
+    shape.push_back(form.varies ? size(word, form, false) : tracer_.settle(b.integer(form.example)));
+  }
+  if (std::ranges::count(shape, tracer_.zero_size) > 0)
+    return Operand::of(tracer_.make(b.broadcast(b.constant(tensor.element, 0), shape)));
+  if (tensor.strides.empty() || std::ranges::any_of(tensor.sizes, &TensorForm::Size::varies)) {
+    strides = dense_strides(b, shape, row_major_order(input.length));
+  } else {
+    for (int64_t stride : tensor.strides) strides.push_back(b.integer(stride));
+  }
+  return Operand::of(tracer_.add_input(b.input(input.word, tensor.element, shape, strides, input.frozen),
+                                       place, tensor.requires_grad));
 }
 
 Node* InputReader::extent(int word, int64_t example, bool fixed) {
@@ -79,7 +131,8 @@ Operand InputReader::describe_tensor(int place, const ir::Slot* slot) {
   const int rank = static_cast<int>(tensor.sizes.size());
   input.word = b.program().add_words(1 + 2 * rank);
   input.length = rank;
-  input.frozen = slot != nullptr && slot->constant;
+  input.frozen = tensor.is_frozen || (slot != nullptr && slot->constant);
+  if (signature_.is_exact) return describe_exact_tensor(place);
   const int first_size = input.word + 1;
   const int first_stride = first_size + rank;
 
@@ -116,7 +169,8 @@ void InputReader::check_writes() {
     const Storage& storage = tracer_.storages[id];
     if (storage.input < 0 || content.value == storage.initial) continue;
     Input& input = inputs[storage.input];
-    require(!input.frozen, "it writes to a frozen tensor");
+    // A caller with an exact signature thaws such a tensor, and asks again.
+    require(!input.frozen || signature_.is_exact, "it writes to a frozen tensor");
     require(!tensors[storage.input].is_inference || signature_.modes.in_inference_mode,
             "it writes to an inference tensor");
     input.written = input.stands_apart = true;

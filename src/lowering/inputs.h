@@ -93,6 +93,9 @@ class InputReader {
   /// `slot` is the one that the value was loaded from, or null.
   Operand describe(Input input, std::vector<int> path, const ir::Slot* slot);
   Operand describe_tensor(int place, const ir::Slot* slot);
+  /// For an exact signature.
+  Operand describe_container(int place, const ValueForm& form, std::vector<int> path);
+  Operand describe_exact_tensor(int place);
   Node* extent(int word, int64_t example, bool fixed);
   Node* size(int word, const TensorForm::Size& form, bool fixed);
 
@@ -101,6 +104,7 @@ class InputReader {
   const ir::Module& module_;
   const bool fixes_sizes_;
   std::map<Source, Operand> known_;
+  std::map<const void*, Operand> by_identity_;
   std::map<std::string, Node*> named_sizes_;
   /// How many inputs there were, and how many changes to them, at the last check.
   std::pair<size_t, int> checked_;

@@ -1,6 +1,9 @@
 #include "lowering/autocast.h"
+#include "lowering/containers.h"
+#include "lowering/growing_lists.h"
 #include "lowering/lowering.h"
 #include "lowering/modes.h"
+#include "lowering/rules/masks.h"
 #include "lowering/tracing/numbers.h"
 #include "lowering/tracing/saving.h"
 #include "operators/syntax.h"
@@ -50,11 +53,31 @@ bool only_formats(const ir::Node& node, std::span<const Operand> inputs) {
          (is_size && std::ranges::all_of(value.items, &Operand::number));
 }
 
+bool makes_text(const ir::Node& node, std::span<const Operand> inputs) {
+  if (node.op == Op::Mod) return inputs[0].kind == Kind::Str;
+  if (node.op != Op::Builtin && node.op != Op::Method) return false;
+  const std::string& name = node.get("name").text;
+  if (node.op == Op::Method) return inputs[0].kind == Kind::Str && (name == "format" || name == "join");
+  return name == "format" || name == "str" || name == "repr" || name == "type_name";
+}
+
+/// Whether the node only keeps its inputs, or tests them for None.
+bool passes_on(const ir::Node& node) {
+  return node.op == Op::MakeTuple || node.op == Op::MakeObject || node.op == Op::Store || node.op == Op::Is ||
+         node.op == Op::Closure;
+}
+
+/// Python sees the size of an empty dimension as the number that it is.
+void show_zeros(Tracer& tracer, Operand& operand) {
+  if (operand.kind == Kind::Int && tracer.is_zero(operand.number)) operand.number = tracer.builder.integer(0);
+  for (Operand& item : operand.items) show_zeros(tracer, item);
+}
+
 size_t place_in(Builder& b, const Operand& index, size_t count) {
   require(index.kind == Kind::Int, kOtherKinds);
   const int64_t place = b.fix(index.number);
-  require(place >= -static_cast<int64_t>(count) && place < static_cast<int64_t>(count),
-          "an index is out of range");
+  if (place < -static_cast<int64_t>(count) || place >= static_cast<int64_t>(count))
+    throw Raises(Status::BadIndex);
   return place < 0 ? place + count : place;
 }
 
@@ -81,6 +104,13 @@ bool may_lower(const ir::Node& node) {
   return std::ranges::find(kNever, node.op) == std::end(kNever);
 }
 
+bool Lowering::can_lower(const ir::Node& node) const {
+  if (!tracer_.is_whole) return may_lower(node);
+  if (node.op != Op::Operator) return node.op != Op::MakeSet;
+  const std::string_view name = operators::aten_name(node.kind());
+  return has_decomposition(name) || selects_by_data(name) || name == "tolist";
+}
+
 Operand Lowering::get(const ir::Value& value) {
   if (const auto known = values_.find(&value); known != values_.end()) return known->second;
   const Op op = value.node != nullptr ? value.node->op : Op::Loop;
@@ -94,9 +124,16 @@ Operand Lowering::get(const ir::Value& value) {
 }
 
 Operand Lowering::contents(Operand operand) {
-  if (operand.cell >= 0) operand.items = mutable_items(operand);
+  const auto fill = [&](Operand& list) {
+    if (is_growing(list)) {
+      list.opaque = "it takes a list whose length depends on the data";
+    } else if (list.kind == Kind::List) {
+      list.items = mutable_items(list);
+    }
+  };
+  if (operand.cell >= 0) fill(operand);
   for (Operand& item : operand.items) {
-    if (item.cell >= 0 && tracer_.state.cells.contains(item.cell)) item.items = mutable_items(item);
+    if (item.cell >= 0 && tracer_.state.cells.contains(item.cell)) fill(item);
   }
   return operand;
 }
@@ -105,6 +142,7 @@ Lowering::Operands& Lowering::mutable_items(const Operand& list) {
   require(list.kind == Kind::List && list.cell >= 0,
           "it changes a container that is made outside the region");
   require(tracer_.state.cells.contains(list.cell), "a list is made on one path only");
+  require(!is_growing(list), "this is not decomposed for a list whose length depends on the data");
   return tracer_.state.cells.at(list.cell).items;
 }
 
@@ -113,11 +151,19 @@ Operand Lowering::make_list(Operands items) {
 }
 
 void Lowering::bind(const std::vector<ir::Value*>& values, const Operands& operands) {
-  for (size_t i = 0; i < values.size(); ++i) values_[values[i]] = operands[i];
+  for (size_t i = 0; i < values.size(); ++i) {
+    Operand& bound = values_[values[i]] = operands[i];
+    if (!tracer_.is_whole) continue;
+    show_zeros(tracer_, bound);
+    // What `contents` has filled in would go stale.
+    if (bound.cell < 0) continue;
+    bound.items.clear();
+    bound.opaque = nullptr;
+  }
 }
 
 void Lowering::run_node(const ir::Node& node) {
-  require(may_lower(node), kNotLowered);
+  require(can_lower(node), kNotLowered);
   Operands inputs;
   for (const ir::Value* input : node.inputs) inputs.push_back(get(*input));
   const bool has_effect =
@@ -126,8 +172,17 @@ void Lowering::run_node(const ir::Node& node) {
   require(tracer_.predicate == nullptr || !(has_effect || sees_tensor),
           "its function does more than arithmetic on numbers");
 
-  if (only_formats(node, inputs)) return bind(node.outputs, {{.kind = Kind::Str, .opaque = kUnwritten}});
-  require(std::ranges::count(inputs, &kUnwritten[0], &Operand::opaque) == 0, kUnwritten);
+  if (tracer_.is_whole && node.op == Op::Builtin &&
+      (node.get("name").text == "print" || node.get("name").text == "warnings.warn")) {
+    if (node.get("name").text == "print") whole_.omissions.emplace_back(&node, "a library prints nothing");
+    return bind(node.outputs, {Operand()});
+  }
+  if (only_formats(node, inputs) || (tracer_.is_whole && makes_text(node, inputs)))
+    return bind(node.outputs, {{.kind = Kind::Str, .opaque = kUnwritten}});
+  if (!tracer_.is_whole || !passes_on(node)) {
+    require(std::ranges::count(inputs, &kUnwritten[0], &Operand::opaque) == 0, kUnwritten);
+    for (Operand& input : inputs) input = settle_none(tracer_, input);
+  }
 
   tracer_.reads.clear();
   const int work_before = work_;
@@ -147,6 +202,9 @@ void Lowering::run_node(const ir::Node& node) {
 }
 
 Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
+  if (tracer_.is_whole) {
+    if (std::optional<Operand> result = evaluate_on_containers(node, inputs)) return *std::move(result);
+  }
   if (operators::has_syntax(node.op)) return arithmetic(node, inputs);
   switch (node.op) {
     case Op::Load: {
@@ -219,12 +277,15 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
       return get_item(contents(inputs[0]), contents(inputs[1]));
     case Op::SetItem:
       if (inputs[0].kind == Kind::Tensor) {
-        set_item(tracer_, usable_tensor(inputs[0]), contents(inputs[1]), inputs[2]);
+        const TensorRef& tensor = usable_tensor(inputs[0]);
+        const bool fills = inputs[1].tensor && inputs[2].number != nullptr;
+        set_item(tracer_, tensor, fills ? inputs[1] : without_masks(tracer_, *tensor, contents(inputs[1])),
+                 inputs[2]);
         note_saved(tracer_, "setitem", {});
         ++work_;
       } else {
         Operands& items = mutable_items(inputs[0]);
-        require(!inputs[2].is(Kind::List | Kind::Tuple), kOtherKinds);
+        require(!inputs[2].is(Kind::List | Kind::Tuple) || tracer_.is_whole, kOtherKinds);
         items[place_in(b_, inputs[1], items.size())] = inputs[2];
       }
       return {};
@@ -236,6 +297,12 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
 }
 
 Operand Lowering::decompose(Spelling spelling) {
+  if (tracer_.is_whole) {
+    if (std::optional<Operand> result = call_on_lists(spelling)) {
+      ++work_;
+      return *std::move(result);
+    }
+  }
   for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
   require_usual(modes_, spelling);
   autocast(tracer_, spelling);
@@ -308,7 +375,8 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   if (name == "library.records") return tape_.call("autograd.records", inputs);
   if (auto result = lower_library_builtin(modes_, tracer_, name, inputs)) return *result;
   if (Tape::has_builtin(name)) {
-    require(name != "rows.enter" || !std::ranges::count(operators_, &node), "its rows take several batches");
+    require(name != "rows.enter" || tracer_.is_whole || !std::ranges::count(operators_, &node),
+            "its rows take several batches");
     if (name == "rows.enter") operators_.push_back(&node);
     if (name == "autograd.grad" || name == "autograd.jacobian" || name == "autograd.hessian" ||
         name == "rows.stack")
@@ -347,12 +415,15 @@ Lowering::Operands Lowering::items_of(const Operand& iterable) {
 
 Operand Lowering::get_item(const Operand& container, const Operand& index) {
   if (container.kind == Kind::Tensor) {
-    const Operand item = lowering::get_item(tracer_, usable_tensor(container), index);
+    const Operand item = lowering::get_item(tracer_, usable_tensor(container),
+                                            without_masks(tracer_, *container.tensor, index));
     if (item.tensor->is_base) ++work_;
     note_saved(tracer_, "getitem", item);
     return item;
   }
   const Operands& items = visible_items(container);
+  if (tracer_.is_whole && index.kind == Kind::Int && !index.number->invariant)
+    return choose_item(items, index);
   if (index.kind != Kind::Slice) return items[place_in(b_, index, items.size())];
   require(index.items[2].kind == Kind::None && (container.kind == Kind::Tuple || container.type == nullptr),
           kOtherKinds);
@@ -384,6 +455,8 @@ Node* Lowering::truth(const Operand& operand) {
   if (operand.kind == Kind::Tensor) return truth(item_of(tracer_, usable_tensor(operand)));
   if (operand.number != nullptr) return b_.cast(operand.number, Element::Bool);
   require(operand.opaque != kUnwritten, kUnwritten);
+  if (is_growing(operand)) return b_.lt(b_.integer(0), length_of(content_of(operand)));
+  if (operand.kind == Kind::Dict && operand.cell >= 0) return b_.boolean(!content_of(operand).items.empty());
   if (operand.is(Kind::None | Kind::Str)) return b_.boolean(!operand.text.empty());
   return b_.boolean(!visible_items(contents(operand)).empty());
 }
@@ -393,6 +466,7 @@ Node* Lowering::equal(const Operand& a, const Operand& b) {
   require(a.kind != Kind::Tensor && b.kind != Kind::Tensor && a.opaque == nullptr && b.opaque == nullptr,
           kOtherKinds);
   if (a.kind != b.kind) return b_.boolean(false);
+  if (is_handle(a) || (a.kind == Kind::Object && a.text == kChoice)) return identical(a, b);
   if (a.is(kSpelledKinds | Kind::None)) return b_.boolean(a.text == b.text);
   const Operands left = visible_items(contents(a));
   const Operands right = visible_items(contents(b));
@@ -404,6 +478,20 @@ Node* Lowering::equal(const Operand& a, const Operand& b) {
 }
 
 Node* Lowering::identical(const Operand& a, const Operand& b) {
+  const auto is_open = [](const Operand& one) {
+    return one.opaque == kMaybeNone || (one.kind == Kind::Object && one.text == kChoice);
+  };
+  if (is_open(b) && !is_open(a)) return identical(b, a);
+  if (a.opaque == kMaybeNone)
+    return b_.where(a.items[0].number, identical(a.items[1], b), identical(Operand(), b));
+  if (is_open(a)) {
+    Node* same = b_.boolean(false);
+    for (int64_t i = 1; i < std::ssize(a.items); ++i)
+      same = b_.either(same, b_.both(b_.eq(a.items[0].number, b_.integer(i - 1)), identical(a.items[i], b)));
+    return same;
+  }
+  if (tracer_.is_whole && a.kind == b.kind && (a.cell >= 0 || is_handle(a)))
+    return b_.boolean(a.cell == b.cell && a.type == b.type);
   require(!(a.maybe_int && b.number != nullptr) && !(b.maybe_int && a.number != nullptr),
           "a number may be an int or a float");
   if (a.kind != b.kind) return b_.boolean(false);

@@ -1,7 +1,6 @@
 #include "lowering/lowering.h"
 
-#include <array>
-
+#include "lowering/control_flow.h"
 #include "lowering/tracing/numbers.h"
 #include "primitives/delay_after_totals.h"
 #include "primitives/foresee.h"
@@ -19,53 +18,31 @@ constexpr size_t kMostUnrolledOperators = 600;
 /// function. After so many wasted steps they look ahead by only this much more than twice the longest region.
 constexpr int kMostWastedSteps = 4000;
 constexpr size_t kLeastLookahead = 48;
-constexpr int kMostFusedTurns = 32;
-constexpr int kMostUnrolledTurns = 16;
-constexpr int kMostWidenings = 12;
 /// The budget of one lowering, which a call waits for. Each pass over a loop lowers the loops inside it
 /// anew, so the passes over the innermost multiply with the depth.
 constexpr int kMostSteps = 40'000;
-constexpr int kMostPasses = 48;
 constexpr size_t kMostPrimitives = size_t{1} << 18;
-/// An unrolling that has failed after this many steps is not tried again.
-constexpr int kCostlyUnrolling = 500;
+/// No call waits for a whole method.
+constexpr int kWholeBudgets = 16;
 /// More than a region has storages, so that origins from different turns never meet.
 constexpr int64_t kClockStep = int64_t{1} << 24;
 
-std::string given_up_after(int steps) {
-  return "lowering it was given up after " + std::to_string(steps) + " steps";
+bool follows_a_float(const Node* invariant) {
+  std::set<const Node*> seen;
+  const std::function<bool(const Node*)> follows = [&](const Node* node) {
+    return seen.insert(node).second && ((node->prim == Prim::Argument && is_float(node->element)) ||
+                                        std::ranges::any_of(node->operands, follows));
+  };
+  return follows(invariant);
 }
 
-bool is_inside(const ir::Node& node, const ir::Region& region) {
-  for (const ir::Node* each = &node; each != nullptr; each = each->parent->owner) {
-    if (each->parent == &region) return true;
-  }
-  return false;
-}
-
-template <class Test>
-bool any_node(const ir::Region& region, const Test& test) {
-  bool found = false;
-  ir::walk(region, [&](const ir::Node& node) { found = found || test(node); });
+/// The last `raise` of a region that does nothing else.
+const ir::Node* raise_in(const ir::Region& region) {
+  const ir::Node* found = region.terminator();
+  ir::walk(region, [&](const ir::Node& node) {
+    if (node.op == Op::Refuse || (node.op == Op::Raise && !node.inputs[0]->type.never())) found = &node;
+  });
   return found;
-}
-
-bool jumps_to(const ir::Region& region, const ir::Node* target) {
-  return any_node(region, [&](const ir::Node& node) { return node.target == target; });
-}
-
-/// Whether control may go from `inner` to somewhere outside `outer`, other than by raising.
-bool leaves(const ir::Region& inner, const ir::Region& outer) {
-  return any_node(inner, [&](const ir::Node& node) {
-    return node.op == Op::Return || (node.target != nullptr && !is_inside(*node.target, outer));
-  });
-}
-
-/// Histories and batches do not cross the turns of a loop, so it is then unrolled for each count of turns.
-bool must_unroll(const ir::Node& loop, const State& state) {
-  return !state.levels.empty() || any_node(*loop.regions[0], [](const ir::Node& node) {
-    return node.op == Op::Builtin && node.get("name").text == "autograd.grad";
-  });
 }
 
 }  // namespace
@@ -202,23 +179,25 @@ Region Lowering::finish() {
 }
 
 void Lowering::spend_step() {
-  require(unrolling_ == nullptr || operators_.size() - unrolled_from_ < kMostUnrolledOperators,
+  require(unrolling_ == nullptr || around_.forks_at_exits ||
+              operators_.size() - unrolled_from_ < kMostUnrolledOperators,
           "it is too long to unroll");
   if (!last_step_ && trials_.wasted_steps >= kMostWastedSteps && at_ending())
     require(operators_.size() < 2 * trials_.longest_region + kLeastLookahead,
             "longer regions of this function have come to nothing");
-  if (++steps_ > kMostSteps || program_->nodes.size() > kMostPrimitives) give_up();
+  const int budgets = tracer_.is_whole ? kWholeBudgets : 1;
+  if (++steps_ > budgets * kMostSteps || program_->nodes.size() > budgets * kMostPrimitives) give_up();
 }
 
 void Lowering::give_up() {
   // The interpreter comes to the inner loops next. Those that are at fault are not to cost as much again.
   // With fixed sizes more is unrolled, so that says nothing of a loop as such.
   for (const Scope& scope : scopes_) {
-    if (scope.node != nullptr && scope.node->op == Op::Loop && !request_.fixes_sizes &&
+    if (scope.node != nullptr && scope.node->op == Op::Loop && !request_.fixes_sizes && !tracer_.is_whole &&
         2 * scope.first_step < steps_)
       survey_.costly_loops.emplace(scope.node, steps_);
   }
-  throw OverBudget(given_up_after(steps_));
+  throw OverBudget(steps_);
 }
 
 bool Lowering::at_ending() const {
@@ -237,13 +216,16 @@ Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
       if (step == last_step_ || node->op == Op::Return || node->op == Op::Repeat) throw Reached{};
     }
     current_ = node;
-    b_.site = static_cast<int>(sites_.size());
-    sites_.push_back(node);
+    b_.site = add_site(node);
     if (modes_.obstacle != nullptr) throw Unsupported(modes_.obstacle);
     spend_step();
     if (ir::is_terminator(node->op)) return run_terminator(*node);
     if (node->regions.empty()) {
-      run_node(*node);
+      if (!tracer_.is_whole) {
+        run_node(*node);
+      } else if (std::optional<Flow> elsewhere = run_whole_node(*node)) {
+        return *elsewhere;
+      }
       continue;
     }
     Flow flow = run_structure(*node);
@@ -254,6 +236,9 @@ Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
 }
 
 Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
+  if (node.op == Op::Raise && !around_.handlers.empty() && tracer_.predicate == nullptr &&
+      !node.inputs[0]->type.never())
+    return run_handler(get(*node.inputs[0]));
   if (node.op == Op::Raise || node.op == Op::Refuse) {
     require(
         nesting_ > 0 || std::ranges::any_of(scopes_, [](const Scope& scope) { return !scope.exits.empty(); }),
@@ -265,7 +250,7 @@ Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
     }
     return std::nullopt;
   }
-  require(node.op != Op::Return || tracer_.predicate != nullptr,
+  require(node.op != Op::Return || tracer_.predicate != nullptr || tracer_.is_whole,
           "it returns from inside a branch on computed values");
   Edge edge{.target = node.target, .repeats = node.op == Op::Repeat};
   for (const ir::Value* input : node.inputs) edge.values.push_back(get(*input));
@@ -275,9 +260,10 @@ Lowering::Flow Lowering::run_terminator(const ir::Node& node) {
 Lowering::Flow Lowering::run_structure(const ir::Node& node) {
   // A kernel gives the whole call back rather than raise, so a Try is only its first region.
   scopes_.push_back({.node = &node, .first_step = steps_});
-  return close_scope(node.op == Op::If     ? run_if(node)
-                     : node.op == Op::Loop ? run_loop(node)
-                                           : run_nodes(*node.regions[0]));
+  return close_scope(node.op == Op::If                        ? run_if(node)
+                     : node.op == Op::Loop                    ? run_loop(node)
+                     : node.op == Op::Try && tracer_.is_whole ? run_try(node)
+                                                              : run_nodes(*node.regions[0]));
 }
 
 void Lowering::begin_dynamic_control() {
@@ -291,21 +277,33 @@ void Lowering::begin_dynamic_control() {
 
 Lowering::Flow Lowering::run_if(const ir::Node& node) {
   Node* condition = truth(get(*node.inputs[0]));
-  if (unrolling_ != nullptr && !condition->is_constant() &&
-      !(condition->invariant && must_unroll(*unrolling_, tracer_.state))) {
+  if (unrolling_ != nullptr && !condition->is_constant() && !(condition->invariant && may_guard_turns())) {
     const ir::Region& turn = *unrolling_->regions[0];
-    require(!leaves(*node.regions[0], turn) && !leaves(*node.regions[1], turn), "its turns are not certain");
+    const bool first_leaves = leaves(*node.regions[0], turn);
+    if (first_leaves || leaves(*node.regions[1], turn)) {
+      require(around_.forks_at_exits, "its turns are not certain");
+      return run_arm(node, tracer_.assume(condition, first_leaves));
+    }
   }
-  if (condition->invariant) return run_nodes(*node.regions[b_.decide(condition) ? 0 : 1]);
-  for (size_t arm = 0; arm < 2; ++arm) {
+  // No search could find an example for each way that floats may go.
+  const bool is_open = tracer_.is_whole && condition->invariant && !is_split(node) &&
+                       !around_.forks_at_exits && follows_a_float(condition);
+  if (condition->invariant && !is_open) return run_arm(node, b_.decide(condition));
+  for (size_t arm = 0; arm < 2 && around_.handlers.empty(); ++arm) {
     if (leaves(*node.regions[arm], *node.regions[arm])) continue;
-    // An arm that only raises need not be lowered, message and all: the interpreter will run it.
+    // An arm that only raises need not be lowered, message and all.
+    if (condition->invariant) return run_arm(node, b_.decide(condition));
+    if (tracer_.is_whole) b_.site = add_site(raise_in(*node.regions[arm]));
     tracer_.check(arm == 0 ? b_.invert(condition) : condition, Status::Raised);
     return run_nodes(*node.regions[1 - arm]);
   }
   if (tracer_.predicate != nullptr) return run_predicated(node, condition);
+  if (tracer_.is_whole && (condition->invariant || !b_.in_loop())) {
+    if (is_split(node)) return run_arm(node, tracer_.assume(condition));
+    note_join(node);
+  }
   if (const std::optional<Word> holds =
-          request_.takes_control ? primitives::foresee(*condition) : std::nullopt) {
+          request_.takes_control && !tracer_.is_whole ? primitives::foresee(*condition) : std::nullopt) {
     could_foresee_ = true;
     if (request_.foresees) {
       // Such a kernel is dropped as one with a branch is, should other sizes keep going the other way.
@@ -327,6 +325,15 @@ Lowering::Flow Lowering::run_if(const ir::Node& node) {
   b_.close();
   tracer_.state = std::move(before);
   return run_nodes(*node.regions[1 - aside]);
+}
+
+Lowering::Flow Lowering::run_arm(const ir::Node& node, bool first) {
+  const ir::Region& arm = *node.regions[first ? 0 : 1];
+  if (!tracer_.is_whole || !around_.handlers.empty() || tracer_.predicate != nullptr || leaves(arm, arm))
+    return run_nodes(arm);
+  b_.site = add_site(raise_in(arm));
+  b_.fail(Status::Raised);
+  return std::nullopt;
 }
 
 /// In the function of a `map_`, each element goes its own way, so both arms are run.
@@ -399,8 +406,8 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
   }
   const std::vector<Edge> exits = std::move(scopes_.back().exits);
   scopes_.pop_back();
-  current_ = merged.target;
-  Merge merge(tracer_, exits[0], false);
+  if (merged.target != nullptr) current_ = merged.target;
+  Merge merge(tracer_, exits[0], false, around_.is_lenient || std::ranges::any_of(exits, &Edge::is_lenient));
   for (const Edge& edge : std::span(exits).subspan(1)) merge.absorb(edge);
   merged.values = merge.enter(block);
   for (const Edge& edge : exits)
@@ -411,7 +418,8 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
 }
 
 Lowering::Checkpoint Lowering::checkpoint() const {
-  Checkpoint point{b_.mark(), tracer_.state, {}, operators_.size(), work_, nesting_, has_loop_, has_branch_};
+  Checkpoint point{b_.mark(), tracer_.state, {},          operators_.size(),    work_,
+                   nesting_,  has_loop_,     has_branch_, whole_.answers.size()};
   for (const Scope& scope : scopes_) point.edge_counts.emplace_back(scope.exits.size(), scope.repeats.size());
   return point;
 }
@@ -429,119 +437,7 @@ void Lowering::restore(const Checkpoint& point) {
   nesting_ = point.nesting;
   has_loop_ = point.has_loop;
   has_branch_ = point.has_branch;
-}
-
-Lowering::Flow Lowering::run_loop(const ir::Node& node) {
-  if (survey_.costly_loops.contains(&node)) throw OverBudget(given_up_after(survey_.costly_loops.at(&node)));
-  Operands initial;
-  for (const ir::Value* input : node.inputs) initial.push_back(get(*input));
-  ++nesting_;
-  const ir::Node* outer_unrolling = unrolling_;
-  Node* predicate = tracer_.predicate;
-  const Checkpoint start = checkpoint();
-  std::pair<const ir::Node*, std::string> failure;
-  Attempts& attempts = attempts_[&node];
-  std::array strategies = {Strategy::Fuse, Strategy::Keep, Strategy::Peel, Strategy::Unroll};
-  if (attempts.needs_first_turn && outer_unrolling == nullptr)
-    strategies = {Strategy::Fuse, Strategy::Peel, Strategy::Keep, Strategy::Unroll};
-  for (const Strategy strategy : strategies) {
-    if (strategy == Strategy::Fuse && attempts.is_too_long) continue;
-    const int first_step = steps_;
-    try {
-      Flow flow = run_loop_by(strategy, node, initial);
-      attempts.needs_first_turn |= strategy == Strategy::Peel;
-      --nesting_;
-      return flow;
-    } catch (const OverBudget&) {
-      current_ = &node;
-      throw;
-    } catch (const Unsupported& error) {
-      if (strategy == Strategy::Keep || strategy == Strategy::Peel) failure = {current_, error.what()};
-      attempts.is_too_long |=
-          strategy == Strategy::Fuse && steps_ - first_step > kCostlyUnrolling && outer_unrolling == nullptr;
-    }
-    restore(start);
-    unrolling_ = outer_unrolling;
-    tracer_.predicate = predicate;
-    // No strategy gets past a node that is never lowered, and an outer loop's first try may give up cheaply.
-    if (strategy == Strategy::Keep && (!may_lower(*current_) || outer_unrolling != nullptr)) break;
-  }
-  current_ = failure.first;
-  throw Unsupported(failure.second);
-}
-
-Lowering::Flow Lowering::run_loop_by(Strategy strategy, const ir::Node& loop, Operands values) {
-  if (strategy == Strategy::Fuse)
-    return run_turns(loop, values, kMostFusedTurns, !must_unroll(loop, tracer_.state));
-  if (strategy == Strategy::Unroll) return run_turns(loop, values, kMostUnrolledTurns, false);
-  if (strategy == Strategy::Peel) {
-    Flow flow = run_turns(loop, values, 0, false);
-    if (!flow || !flow->repeats || flow->target != &loop) return flow;
-    values = std::move(flow->values);
-  }
-  run_dynamic_loop(loop, std::move(values));
-  return std::nullopt;
-}
-
-/// Writes out turns while each leads straight to the next. With `most` 0, stops after the first.
-Lowering::Flow Lowering::run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse) {
-  const size_t first_node = program_->nodes.size();
-  if (unrolling_ == nullptr) unrolled_from_ = operators_.size();
-  const ir::Node* outer = std::exchange(unrolling_, most > 0 ? &loop : unrolling_);
-  for (int turn = 0;; ++turn) {
-    bind(loop.regions[0]->parameters, values);
-    Flow flow = run_nodes(*loop.regions[0]);
-    require(scopes_.back().repeats.empty(), "its turns are not certain");
-    if (most == 0 || !flow || flow->target != &loop || !flow->repeats) {
-      unrolling_ = outer;
-      return flow;
-    }
-    const auto stands_alone = [](const Node& node) {
-      return info(node.prim).family == Family::Whole || body_of(node) != nullptr;
-    };
-    require(turn < most &&
-                !(only_to_fuse && std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(first_node),
-                                              program_->nodes.end(), stands_alone)),
-            "it is too long to unroll");
-    values = std::move(flow->values);
-  }
-}
-
-/// Assumes that what a turn is given stays as it is, and widens that until the turn bears it out.
-void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
-  require(tracer_.predicate == nullptr, "its function loops on the elements");
-  require(unrolling_ == nullptr, "it is too long to unroll");
-  begin_dynamic_control();
-  Edge entry{.values = std::move(values)};
-  entry.seal(tracer_);
-  Merge merge(tracer_, entry, true);
-  const Checkpoint start = checkpoint();
-  for (int pass = 0; pass < kMostWidenings; ++pass) {
-    if (++attempts_[&loop].passes > kMostPasses) give_up();
-    const std::vector<int64_t> assumed = merge.summary();
-    Node* head = b_.make({.prim = Prim::Loop});
-    b_.open(head);
-    bind(loop.regions[0]->parameters, merge.enter(head));
-    keep(run_nodes(*loop.regions[0]));
-    reader_.check_writes();
-    b_.close();
-    current_ = &loop;
-    const std::vector<Edge> repeats = std::exchange(scopes_.back().repeats, {});
-    for (const Edge& edge : repeats) merge.absorb(edge);
-    if (merge.summary() == assumed) {
-      head->operands = merge.operands(entry);
-      for (const Edge& edge : repeats)
-        b_.append(
-            b_.make(
-                {.prim = Prim::Repeat, .operands = merge.operands(edge), .payload = payload::Target{head}}),
-            edge.body);
-      has_loop_ = true;
-      work_ += 2;
-      return;
-    }
-    restore(start);
-  }
-  throw Unsupported("what its turns carry does not settle");
+  whole_.answers.resize(point.answers);
 }
 
 Operand Lowering::apply_to_elements(const Operand& function, Operands arguments) {

@@ -4,6 +4,7 @@
 #include "lowering/region.h"
 #include "lowering/rules/decompose.h"
 #include "lowering/tape.h"
+#include "lowering/whole.h"
 
 // Lowering runs a function's nodes as an interpreter would, but on operands: Python values whose kinds are
 // known, and whose numbers and tensors are nodes of a primitive program. Tuples, lists and checks on dtype or
@@ -46,6 +47,9 @@ class Lowering {
   /// The same, but that the program ends with the gradients. See `lower_backward`.
   Region finish_backward(const Region& forward);
 
+  /// Instead of all those.
+  Whole run_whole(const WholeRequest& request);
+
   const std::vector<Ending>& endings() const { return endings_; }
   /// Whether it has met a branch on tensors that follow from the sizes alone.
   bool could_foresee() const { return could_foresee_; }
@@ -66,7 +70,8 @@ class Lowering {
   struct Reached {};
   /// No other way to lower a loop is tried after this.
   struct OverBudget : Unsupported {
-    using Unsupported::Unsupported;
+    explicit OverBudget(int steps)
+        : Unsupported("lowering it was given up after " + std::to_string(steps) + " steps") {}
   };
   /// The ways to lower a loop.
   enum class Strategy : uint8_t {
@@ -78,12 +83,20 @@ class Lowering {
     Peel,
     /// Turns that each differ in shape, or index a tuple, are written out.
     Unroll,
+    // Only a whole method goes on to these.
+    /// As Peel and Keep, but that sizes may vary, lists may grow, and a value may be None in some turns.
+    PeelLeniently,
+    KeepLeniently,
+    /// Its turns are written out, with a guard or a fork at each way out.
+    Split,
   };
   /// What has been learnt from lowering a loop, which an outer one may have done many times.
   struct Attempts {
     int passes = 0;
     bool needs_first_turn = false;
     bool is_too_long = false;
+    /// The one that last served in a whole method.
+    std::optional<Strategy> served;
   };
   struct Checkpoint {
     Builder::Mark mark;
@@ -94,6 +107,17 @@ class Lowering {
     int nesting = 0;
     bool has_loop = false;
     bool has_branch = false;
+    size_t answers = 0;
+  };
+  /// What must be put back when an attempt is given up from deep inside.
+  struct Surroundings {
+    /// The calls and the turns written out that the current node is in.
+    Fork place;
+    /// The `try`s around it that may catch.
+    std::vector<const ir::Node*> handlers;
+    bool is_lenient = false;
+    /// The loop being unrolled is split.
+    bool forks_at_exits = false;
   };
 
   // Control: lowering.cpp.
@@ -101,11 +125,9 @@ class Lowering {
   Flow run_terminator(const ir::Node& node);
   Flow run_structure(const ir::Node& node);
   Flow run_if(const ir::Node& node);
+  /// Goes on with one arm.
+  Flow run_arm(const ir::Node& node, bool first);
   Flow run_predicated(const ir::Node& node, Node* condition);
-  Flow run_loop(const ir::Node& node);
-  Flow run_loop_by(Strategy strategy, const ir::Node& loop, Operands values);
-  Flow run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse);
-  void run_dynamic_loop(const ir::Node& loop, Operands values);
   Operand apply_to_elements(const Operand& function, Operands arguments);
   /// Throws Unsupported once a budget is used up.
   void spend_step();
@@ -117,6 +139,57 @@ class Lowering {
   Operands merge_predicated(const std::vector<Edge>& edges);
   Checkpoint checkpoint() const;
   void restore(const Checkpoint& checkpoint);
+
+  // Loops: lower_loops.cpp.
+  Flow run_loop(const ir::Node& node);
+  std::vector<Strategy> strategies_for(const ir::Node& loop);
+  /// Stacks the lists that turn out to grow.
+  Flow run_loop_leniently(Strategy strategy, const ir::Node& loop, const Operands& values);
+  Flow run_loop_by(Strategy strategy, const ir::Node& loop, Operands values);
+  Flow run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse);
+  void run_dynamic_loop(const ir::Node& loop, Operands values);
+  /// The edges that have been kept since the checkpoint.
+  std::vector<Edge*> edges_since(const Checkpoint& start);
+  /// Whether the loop being unrolled may be written out for one count of turns among others.
+  bool may_guard_turns() const;
+
+  // What only a whole method has: lower_whole.cpp.
+  void begin_whole(const WholeRequest& request);
+  void describe_whole();
+  bool is_split(const ir::Node& node) const { return course_ != nullptr && course_->splits.contains(&node); }
+  void note_join(const ir::Node& node);
+  int add_site(const ir::Node* node, Site::Means means = Site::Means::Error);
+  bool choose_path(Node* condition, bool first_answer);
+  Node* find_capacity();
+  /// Gives nothing if control goes on to the next node.
+  std::optional<Flow> run_whole_node(const ir::Node& node);
+  Flow run_call(const std::string& callee, const Operands& arguments);
+  Operand call_closure(const Operand& function, Operands arguments);
+  Flow run_try(const ir::Node& node);
+  /// Goes on with the innermost handler.
+  Flow run_handler(const Operand& exception);
+  /// The exception of a check that fails at the current node, if a handler may take it and its class is
+  /// certain.
+  std::optional<Operand> exception_for(Status status);
+  bool divert(Node* condition, Status status);
+
+  // The containers and objects of a whole method: lower_containers.cpp. Each gives nothing for a node that is
+  // no such thing's.
+  std::optional<Operand> evaluate_on_containers(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> evaluate_on_list(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> evaluate_on_stacked(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> evaluate_on_mapping(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> call_on_lists(const Spelling& spelling);
+  Operand call_list_method(const std::string& name, const Operands& inputs);
+  Operand call_dict_method(const std::string& name, const Operands& inputs);
+  Operand choose_item(const Operands& items, const Operand& index);
+  Operand& content_of(const Operand& container);
+  bool is_growing(const Operand& operand);
+  Operand make_container(Kind kind, Operand content);
+  void extend(const Operand& list, const Operand& more);
+  /// The pair of a key and its value, or null.
+  Operand* find_entry(const Operand& mapping, const Operand& key);
+  void set_entry(const Operand& mapping, const Operand& key, const Operand& value);
 
   std::vector<const ir::Value*> live_values() const;
   Operands operands_of(const std::vector<const ir::Value*>& values) const;
@@ -139,6 +212,7 @@ class Lowering {
   /// With the items of a list that the region made filled in.
   Operand contents(Operand operand);
   void bind(const std::vector<ir::Value*>& values, const Operands& operands);
+  bool can_lower(const ir::Node& node) const;
   void run_node(const ir::Node& node);
   Operand evaluate(const ir::Node& node, Operands inputs);
   Operand call_operator(const ir::Node& node, Operands inputs);
@@ -189,6 +263,12 @@ class Lowering {
   bool could_foresee_ = false;
   const ir::Node* obstacle_ = nullptr;
   std::string reason_;
+
+  /// Null but for a whole method.
+  const Course* course_ = nullptr;
+  Whole whole_;
+  Surroundings around_;
+  std::map<int, Site::Means> site_meanings_;
 };
 
 }  // namespace rushlight::lowering

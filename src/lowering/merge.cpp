@@ -1,5 +1,9 @@
 #include "lowering/merge.h"
 
+#include <ranges>
+
+#include "lowering/growing_lists.h"
+
 namespace rushlight::lowering {
 
 namespace {
@@ -8,7 +12,31 @@ constexpr int64_t kLargestMergedInput = 1 << 18;
 constexpr const char* kDiffers = "a variable differs in kind, dtype or shape between paths";
 
 bool has_items(const Operand& operand) {
-  return operand.is(Kind::Tuple | Kind::Slice) && operand.opaque == nullptr;
+  return operand.is(Kind::Tuple | Kind::Slice | Kind::Object) && operand.opaque == nullptr &&
+         operand.cell < 0;
+}
+
+const Operand& gradient_in(const Edge& edge, int storage) {
+  static const Operand kNone;
+  const auto found = edge.state.gradients.find(storage);
+  return found != edge.state.gradients.end() ? found->second : kNone;
+}
+
+/// Null unless all its variables are invariants.
+Node* invariant_of(Builder& b, const Polynomial& polynomial) {
+  Node* sum = b.integer(0);
+  for (const auto& [monomial, factor] : polynomial.terms()) {
+    Nodes factors = {b.integer(factor)};
+    for (int id : monomial) factors.push_back(&b.program().nodes[id]);
+    if (!std::ranges::all_of(factors, &Node::invariant)) return nullptr;
+    sum = b.add(sum, b.product(factors));
+  }
+  return sum;
+}
+
+Node* size_on(const Edge& edge, const Tensor& tensor, int d) {
+  const auto known = edge.final_sizes.find(tensor.shape[d]);
+  return known != edge.final_sizes.end() ? known->second : tensor.shape[d];
 }
 
 Order order_without_units(Order order, const Shape& shape) {
@@ -31,15 +59,17 @@ void Edge::seal(Tracer& tracer) {
   std::ranges::for_each(values, read);
   for (const auto& [cell, operand] : state.cells) read(operand);
   for (const auto& [slot, operand] : state.stored_slots) read(operand);
+  for (const auto& [storage, operand] : state.gradients) read(operand);
   body = &tracer.builder.current();
   predicate = tracer.predicate;
 }
 
-Merge::Merge(Tracer& tracer, const Edge& first, bool is_loop)
+Merge::Merge(Tracer& tracer, const Edge& first, bool is_loop, bool is_lenient)
     : tracer_(tracer),
       b_(tracer.builder),
       first_(first.state),
       is_loop_(is_loop),
+      is_lenient_(is_lenient),
       storage_count_(static_cast<int>(tracer.storages.size())),
       values_(first.values.size()),
       clock_varies_(is_loop) {
@@ -57,8 +87,19 @@ void Merge::absorb(const Edge& edge) {
   require(edge.state.switches == first_.switches, "a mode or a tensor's hooks differ between paths");
   for (size_t i = 0; i < values_.size(); ++i) absorb(values_[i], edge.values[i], edge);
   std::erase_if(cells_, [&](const auto& cell) { return !edge.state.cells.contains(cell.first); });
-  for (auto& [cell, pattern] : cells_) absorb(pattern, edge.state.cells.at(cell), edge);
+  for (auto& [cell, pattern] : cells_) absorb_cell(cell, pattern, edge);
   for (auto& [slot, pattern] : slots_) absorb(pattern, edge.state.stored_slots.at(slot), edge);
+  for (const auto& [storage, gradient] : edge.state.gradients) {
+    const bool is_known = first_.contents.contains(storage) || tracer_.storages[storage].input >= 0;
+    if (is_known && !gradients_.contains(storage)) gradients_[storage].has_none = edge_count_ > 0;
+  }
+  for (auto& [storage, pattern] : gradients_) absorb(pattern, gradient_in(edge, storage), edge);
+  for (const auto& [one, its] : on_edge_) {
+    for (const auto& [other, others] : on_edge_) {
+      if (one != other && tracer_.may_alias(its, others)) touching_.emplace(one, other);
+    }
+  }
+  on_edge_.clear();
   absorb_contents(edge);
   clock_varies_ |= edge.state.clock != first_.clock || !b_.visible(first_.clock);
   ++edge_count_;
@@ -78,9 +119,12 @@ void Merge::absorb_contents(const Edge& edge) {
       return value != nullptr && (value->is_tracked() || value->batches != 0);
     };
     stored.unreadable |= stored.varies && (is_transformed(now.value) || is_transformed(before.value));
-    stored.unreadable |= now.value == nullptr ||
-                         (stored.varies && !std::ranges::all_of(described.base->shape, &Node::invariant));
-    if (stored.varies && described.input >= 0) {
+    const auto is_known = [&](const Node* size) {
+      return tracer_.is_whole ? b_.visible(size) : size->invariant;
+    };
+    stored.unreadable |=
+        now.value == nullptr || (stored.varies && !std::ranges::all_of(described.base->shape, is_known));
+    if (stored.varies && described.input >= 0 && !tracer_.is_whole) {
       require(!now.is_patched && !before.is_patched &&
                   b_.decide(b_.le(b_.product(described.base->shape), b_.integer(kLargestMergedInput))),
               "it writes to a large input on one path");
@@ -88,8 +132,38 @@ void Merge::absorb_contents(const Edge& edge) {
   }
 }
 
+void Merge::absorb_cell(int cell, Pattern& pattern, const Edge& edge) {
+  const Operand& content = edge.state.cells.at(cell);
+  if (pattern.sample && tracer_.is_whole && !have_one_form(*pattern.sample, content))
+    throw ListGrows(cell, {*pattern.sample, content});
+  absorb(pattern, content, edge);
+}
+
 void Merge::absorb(Pattern& pattern, const Operand& operand, const Edge& edge) {
   if (operand.opaque == kUndefined) return;
+  if (!tracer_.is_whole) return absorb_value(pattern, operand, edge);
+  pattern.has_none |= operand.kind == Kind::None;
+  pattern.has_maybe_none |= operand.opaque == kMaybeNone;
+  if (operand.opaque == kMaybeNone) {
+    absorb_value(pattern, operand.items[1], edge);
+  } else if (operand.kind != Kind::None) {
+    absorb_value(pattern, operand, edge);
+  }
+  if (!pattern.has_none || !pattern.sample) return;
+  require(is_lenient_ || pattern.has_maybe_none, kDiffers);
+  make_vary(pattern);
+}
+
+/// What is there on only some edges needs a parameter, though it is the same on those.
+void Merge::make_vary(Pattern& pattern) {
+  if (!pattern.sample) return;
+  for (Pattern& item : pattern.items) make_vary(item);
+  if (pattern.sample->number == nullptr && !pattern.sample->tensor) return;
+  if (!std::exchange(pattern.varies, true) && pattern.sample->tensor)
+    absorb_strides(pattern, pattern.sample->tensor);
+}
+
+void Merge::absorb_value(Pattern& pattern, const Operand& operand, const Edge& edge) {
   if (!pattern.sample) {
     pattern.sample = operand;
     pattern.items.resize(has_items(operand) ? operand.items.size() : 0);
@@ -102,10 +176,11 @@ void Merge::absorb(Pattern& pattern, const Operand& operand, const Edge& edge) {
   require(operand.kind == sample.kind && operand.type == sample.type, kDiffers);
   pattern.varies |= operand != sample;
   if (has_items(operand) && has_items(sample)) {
-    require(operand.items.size() == sample.items.size(), "a list or tuple differs in length between paths");
+    require(operand.items.size() == sample.items.size() && operand.text == sample.text,
+            "a list or tuple differs in length between paths");
     for (size_t i = 0; i < operand.items.size(); ++i) absorb(pattern.items[i], operand.items[i], edge);
   } else if (operand.is(Kind::List | Kind::Function) || operand.opaque != nullptr ||
-             sample.opaque != nullptr) {
+             sample.opaque != nullptr || operand.cell >= 0 || sample.cell >= 0) {
     require(!pattern.varies && (operand.input >= 0 || operand.items.empty()),
             "a variable holds different objects on different paths");
   } else {
@@ -129,6 +204,7 @@ void Merge::absorb_number(Pattern& pattern, const Operand& operand) {
 bool Merge::is_visible(const Tensor& tensor) const {
   bool visible = b_.visible(tensor.offset);
   const auto see = [&](const Node* extent) { visible &= b_.visible(extent); };
+  if (tracer_.is_whole) std::ranges::for_each(tensor.shape, see);
   for (const Step& step : tensor.steps) {
     std::ranges::for_each(step.shape, see);
     if (step.map) for_each_extent(*step.map, see);
@@ -147,19 +223,44 @@ void Merge::absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge&
     if (root < storage_count_ || tracer_.storages[root].input >= 0) pattern.roots.insert(root);
   }
   pattern.has_history |= edge.with_history.contains(tensor.get());
-  if (!pattern.varies) return;
-  require(!pattern.has_history || !first_.grad_enabled, "a tensor that requires grad differs between paths");
-
+  pattern.is_stand_in |= tracer_.storages[tensor->storage].is_stand_in;
   require(tensor->element == sample->element && tensor->rank() == sample->rank(), kDiffers);
-  for (int d = 0; d < tensor->rank(); ++d) {
-    require(tensor->shape[d]->invariant && sample->shape[d]->invariant &&
-                b_.decide(b_.eq(tensor->shape[d], sample->shape[d])),
-            kDiffers);
+  if (tracer_.is_whole) on_edge_.emplace_back(&pattern, tensor->storage);
+  if (pattern.varies || tracer_.is_whole) absorb_sizes(pattern, *tensor, edge);
+  if (!pattern.varies) return;
+  require(!pattern.has_history || !first_.grad_enabled || tracer_.is_whole,
+          "a tensor that requires grad differs between paths");
+  absorb_strides(pattern, tensor);
+}
+
+void Merge::absorb_sizes(Pattern& pattern, const Tensor& tensor, const Edge& edge) {
+  const Shape& sample = pattern.sample->tensor->shape;
+  if (tracer_.is_whole) pattern.sizes.resize(tensor.rank());
+  for (int d = 0; d < tensor.rank(); ++d) {
+    Node* size = size_on(edge, tensor, d);
+    if (!tracer_.is_whole) {
+      require(size->invariant && sample[d]->invariant && b_.decide(b_.eq(size, sample[d])), kDiffers);
+      continue;
+    }
+    MergedSize& merged = pattern.sizes[d];
+    const bool has_varied = merged.varies();
+    if (!merged.absorb(b_, edge_count_, size) || has_varied || is_lenient_) continue;
+    // Sizes that are each known are better kept so, by a variant of the method for each.
+    const auto is_computed = [&](const Node* one) { return !one->invariant && !tracer_.is_zero(one); };
+    require(!is_loop_ && (is_computed(size) || is_computed(merged.first())), kDiffers);
   }
+}
+
+void Merge::absorb_strides(Pattern& pattern, const TensorRef& tensor) {
+  const TensorRef& sample = pattern.sample->tensor;
   pattern.order = pointwise_order(b_, sample->shape, {&sample, 1});
   for (const TensorRef& each : {sample, tensor}) {
     if (!each->loose && has_dense_strides(b_, *each, pattern.order)) continue;
     pattern.loose = true;
+    if (tracer_.is_whole) {
+      pattern.is_stand_in |= may_overlap_itself(b_, each);
+      continue;
+    }
     require(!may_overlap_itself(b_, each) &&
                 order_without_units(pointwise_order(b_, each->shape, {&each, 1}), each->shape) ==
                     order_without_units(pattern.order, each->shape),
@@ -167,20 +268,39 @@ void Merge::absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge&
   }
 }
 
-std::vector<int64_t> Merge::summary() const {
-  std::vector<int64_t> summary;
+void Merge::for_each_pattern(const std::function<void(Pattern&)>& visit) {
+  const std::function<void(Pattern&)> descend = [&](Pattern& pattern) {
+    visit(pattern);
+    std::ranges::for_each(pattern.items, descend);
+  };
+  std::ranges::for_each(values_, descend);
+  for (auto* patterns : {&cells_, &slots_, &gradients_})
+    std::ranges::for_each(std::views::values(*patterns), descend);
+}
+
+void Merge::allow_growth(Node* turns) {
+  for_each_pattern([&](Pattern& pattern) {
+    for (MergedSize& size : pattern.sizes) size.allow_growth(tracer_, turns);
+  });
+}
+
+std::vector<int64_t> Merge::summary() {
+  std::vector<int64_t> summary = {std::ssize(touching_)};
   std::map<std::vector<TensorRef>, int64_t> histories;
-  const std::function<void(const Pattern&)> add = [&](const Pattern& pattern) {
+  std::map<Nodes, int64_t> size_histories;
+  for_each_pattern([&](const Pattern& pattern) {
     const int64_t twin =
         pattern.varies ? histories.try_emplace(pattern.history, std::ssize(histories)).first->second : -1;
-    summary.insert(summary.end(),
-                   {pattern.sample.has_value(), pattern.varies, pattern.maybe_int, pattern.loose,
-                    pattern.unreadable, pattern.has_history, std::ssize(pattern.roots), twin});
-    std::ranges::for_each(pattern.items, add);
-  };
-  std::ranges::for_each(values_, add);
-  for (const auto& [cell, pattern] : cells_) add(pattern);
-  for (const auto& [slot, pattern] : slots_) add(pattern);
+    summary.insert(summary.end(), {pattern.sample.has_value(), pattern.varies, pattern.maybe_int,
+                                   pattern.has_none, pattern.loose, pattern.unreadable, pattern.has_history,
+                                   pattern.is_stand_in, std::ssize(pattern.roots), twin});
+    for (const MergedSize& size : pattern.sizes) {
+      if (!size.varies()) continue;
+      summary.insert(summary.end(),
+                     {&size - pattern.sizes.data(), size.limit()->id,
+                      size_histories.try_emplace(size.history(), std::ssize(size_histories)).first->second});
+    }
+  });
   for (const auto& [storage, stored] : contents_)
     summary.insert(summary.end(), {storage, stored.varies, stored.unreadable});
   return summary;
@@ -198,6 +318,8 @@ std::vector<Operand> Merge::enter(Node* owner) {
   owner_ = owner;
   providers_.clear();
   merged_tensors_.clear();
+  merged_storages_.clear();
+  size_parameters_.clear();
   State& state =
       tracer_.state = {.clock = first_.clock, .grad_enabled = first_.grad_enabled, .levels = first_.levels};
   state.switches = first_.switches;
@@ -223,10 +345,14 @@ std::vector<Operand> Merge::enter(Node* owner) {
           add_parameter(Element::Int64, {}, [=](const Edge& edge) { return content_in(edge).origin; });
   }
   const int first_merged = static_cast<int>(tracer_.storages.size());
-  for (const auto& [id, pattern] : cells_) {
+  for (auto& [id, pattern] : cells_) {
     state.cells[id] = enter(pattern, [cell = id](const Edge& edge) { return &edge.state.cells.at(cell); });
   }
-  for (const auto& [id, pattern] : slots_) {
+  for (auto& [id, pattern] : gradients_) {
+    state.gradients[id] =
+        enter(pattern, [storage = id](const Edge& edge) { return &gradient_in(edge, storage); });
+  }
+  for (auto& [id, pattern] : slots_) {
     state.stored_slots[id] =
         enter(pattern, [slot = id](const Edge& edge) { return &edge.state.stored_slots.at(slot); });
   }
@@ -236,11 +362,36 @@ std::vector<Operand> Merge::enter(Node* owner) {
   // Two of a loop's variables may be given one tensor that a turn has made.
   for (size_t id = first_merged; is_loop_ && id < tracer_.storages.size(); ++id)
     tracer_.storages[id].roots.insert(first_merged);
+  if (tracer_.is_whole) keep_apart();
   return values;
 }
 
-Operand Merge::enter(const Pattern& pattern, const Finder& find) {
-  if (!pattern.sample) return {.opaque = kUndefined};
+/// Buffers that take turns have all the same roots, and yet are never one.
+void Merge::keep_apart() {
+  for (const auto& [one, its] : merged_storages_) {
+    for (const auto& [other, others] : merged_storages_) {
+      if (one != other && !touching_.contains({one, other})) tracer_.storages[its].apart.insert(others);
+    }
+  }
+}
+
+Operand Merge::enter(Pattern& pattern, const Finder& find) {
+  if (!pattern.sample) return pattern.has_none ? Operand() : Operand{.opaque = kUndefined};
+  if (!pattern.has_none) return enter_value(pattern, find);
+  Node* is_there = add_parameter(Element::Bool, {}, [=, this](const Edge& edge) {
+    const Operand* operand = find(edge);
+    if (operand != nullptr && operand->opaque == kMaybeNone) return operand->items[0].number;
+    return b_.boolean(operand != nullptr && operand->kind != Kind::None);
+  });
+  const Operand value = enter_value(pattern, [=](const Edge& edge) -> const Operand* {
+    const Operand* operand = find(edge);
+    if (operand == nullptr || operand->kind != Kind::None) return operand;
+    return operand->opaque == kMaybeNone ? &operand->items[1] : nullptr;
+  });
+  return {.items = {Operand::of(is_there), value}, .opaque = kMaybeNone};
+}
+
+Operand Merge::enter_value(Pattern& pattern, const Finder& find) {
   Operand merged = *pattern.sample;
   if (merged.tensor && pattern.varies) return enter_tensor(pattern, find);
   if (pattern.varies) merged.input = -1;
@@ -261,19 +412,40 @@ Operand Merge::enter(const Pattern& pattern, const Finder& find) {
   return merged;
 }
 
-Operand Merge::enter_tensor(const Pattern& pattern, const Finder& find) {
-  if (const auto twin = merged_tensors_.find(pattern.history); twin != merged_tensors_.end())
+Node* Merge::enter_size(MergedSize& size, Provider provider) {
+  if (!size.varies()) return size.first();
+  for (const SizeParameter& twin : size_parameters_) {
+    if (twin.size->history() == size.history() && twin.size->limit() == size.limit())
+      return size.parameter = twin.size->parameter;
+  }
+  size_parameters_.push_back({&size, provider});
+  size.parameter = add_parameter(Element::Int64, {}, std::move(provider));
+  size.parameter->limit = size.limit();
+  return size.parameter;
+}
+
+Operand Merge::enter_tensor(Pattern& pattern, const Finder& find) {
+  if (const auto twin = merged_tensors_.find(pattern.history); twin != merged_tensors_.end()) {
+    for (size_t d = 0; d < pattern.sizes.size(); ++d) {
+      if (pattern.sizes[d].varies()) pattern.sizes[d].parameter = twin->second.tensor->shape[d];
+    }
     return twin->second;
+  }
   const Tensor& sample = *pattern.sample->tensor;
   const auto tensor_in = [=](const Edge& edge) {
     return find(edge) != nullptr ? find(edge)->tensor : nullptr;
   };
+  Shape shape = sample.shape;
+  for (int d = 0; d < std::ssize(pattern.sizes); ++d) {
+    shape[d] = enter_size(pattern.sizes[d], [=, this](const Edge& edge) {
+      return tensor_in(edge) ? size_on(edge, *tensor_in(edge), d) : b_.integer(0);
+    });
+  }
   // Where it is undefined or unreadable, a scalar stands in for it.
-  Node* value =
-      add_parameter(sample.element, sample.shape, [=, this, element = sample.element](const Edge& edge) {
-        Node* read = tensor_in(edge) ? edge.reads.at(tensor_in(edge).get()) : nullptr;
-        return read != nullptr ? read : b_.constant(element, 0);
-      });
+  Node* value = add_parameter(sample.element, shape, [=, this, element = sample.element](const Edge& edge) {
+    Node* read = tensor_in(edge) ? edge.reads.at(tensor_in(edge).get()) : nullptr;
+    return read != nullptr ? read : b_.constant(element, 0);
+  });
   Node* origin = add_parameter(Element::Int64, {}, [=, this, order = pattern.order](const Edge& edge) {
     const TensorRef tensor = tensor_in(edge);
     Node* known = tensor && has_dense_strides(b_, *tensor, order)
@@ -286,6 +458,8 @@ Operand Merge::enter_tensor(const Pattern& pattern, const Finder& find) {
   Storage& storage = tracer_.storages[tensor->storage];
   storage.base = tensor;
   storage.is_merged = true;
+  storage.is_stand_in = pattern.is_stand_in;
+  merged_storages_.emplace_back(&pattern, tensor->storage);
   storage.lost_history = pattern.has_history;
   storage.roots.insert(pattern.roots.begin(), pattern.roots.end());
   tracer_.state.contents[tensor->storage] = {pattern.unreadable ? nullptr : value, origin};
@@ -296,6 +470,36 @@ Nodes Merge::operands(const Edge& edge) const {
   Nodes operands;
   for (const Provider& provider : providers_) operands.push_back(provider(edge));
   return operands;
+}
+
+void Merge::check_room(const Edge& edge) const {
+  for (const auto& [size, provider] : size_parameters_) {
+    if (!size->grows()) continue;
+    const int site = size->capacity() != nullptr ? tracer_.capacity_sites.at(size->capacity()) : b_.site;
+    Node* fits = b_.append(
+        b_.make({.prim = Prim::Le, .element = Element::Bool, .operands = {provider(edge), size->limit()}}),
+        edge.body);
+    b_.append(b_.make({.prim = Prim::Check,
+                       .element = Element::Bool,
+                       .operands = {fits},
+                       .payload = payload::Failure{Status::OutOfMemory, site}}),
+              edge.body);
+  }
+}
+
+std::map<Node*, Node*> Merge::sizes_after(Node* turns, const Edge& entry,
+                                          std::span<const Edge> repeats) const {
+  std::map<Node*, Node*> sizes;
+  for (const auto& [size, provider] : size_parameters_) {
+    Node* start = tracer_.is_zero(provider(entry)) ? b_.integer(0) : provider(entry);
+    std::set<Node*> steps;
+    for (const Edge& edge : repeats)
+      steps.insert(invariant_of(b_, provider(edge)->polynomial - size->parameter->polynomial));
+    if (!start->invariant || steps.size() != 1 || steps.contains(nullptr)) continue;
+    Node* total = b_.add(start, b_.mul(*steps.begin(), turns));
+    if (b_.decide(b_.le(b_.integer(0), total))) sizes[size->parameter] = tracer_.settle(total);
+  }
+  return sizes;
 }
 
 }  // namespace rushlight::lowering

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/tracing/tracer.h"
+#include "lowering/merged_size.h"
 
 // Where paths of control meet, at the end of a block or the head of a loop, lowering must go on with one
 // state. Each path is sealed as an Edge, with its own values and tracer state. A Merge absorbs the edges into
@@ -26,6 +26,10 @@ struct Edge {
   std::set<const Tensor*> with_history;
   Body* body = nullptr;
   Node* predicate = nullptr;
+  /// For the one way out of a counted loop: what the sizes that have grown steadily have come to.
+  std::map<Node*, Node*> final_sizes;
+  /// It leaves a loop that was lowered leniently.
+  bool is_lenient = false;
 
   /// Records how things stand, which is needed once the path may meet another.
   void seal(Tracer& tracer);
@@ -38,18 +42,25 @@ inline constexpr const char* kUndefined = "it reads a value that is not defined"
 /// becomes parameters. Edges that cannot be reconciled throw Unsupported.
 class Merge {
  public:
-  /// At the head of a loop, numbers are taken to vary from the start.
-  Merge(Tracer& tracer, const Edge& first, bool is_loop);
+  /// At the head of a loop, numbers are taken to vary from the start. If it `is_lenient`, sizes may differ,
+  /// and a value may be None on some paths. Elsewhere in a whole method those may only stay so.
+  Merge(Tracer& tracer, const Edge& first, bool is_loop, bool is_lenient = false);
 
   void absorb(const Edge& edge);
+  /// After a pass over a loop. `turns` is the most that it takes, or null.
+  void allow_growth(Node* turns);
   /// Differs after `absorb` has learnt something.
-  std::vector<int64_t> summary() const;
+  std::vector<int64_t> summary();
 
   /// Makes the tracer's state the merged one, gives `owner` its receivers, and gives
   /// the merged values.
   std::vector<Operand> enter(Node* owner);
   /// What an edge that has been absorbed passes to those parameters.
   Nodes operands(const Edge& edge) const;
+  /// Ends the edge's body with checks that what it has grown still fits.
+  void check_room(const Edge& edge) const;
+  /// What the sizes are after `turns` turns, for those to which each of the `repeats` adds the same.
+  std::map<Node*, Node*> sizes_after(Node* turns, const Edge& entry, std::span<const Edge> repeats) const;
 
  private:
   struct Pattern {
@@ -58,13 +69,18 @@ class Merge {
     bool varies = false;
     std::vector<Pattern> items;
     bool maybe_int = false;
+    /// It is None on some edge, which `sample` does not show; and on one it already may be.
+    bool has_none = false;
+    bool has_maybe_none = false;
 
     // For a tensor.
     std::vector<TensorRef> history;
+    std::vector<MergedSize> sizes;
     Order order;
     bool loose = false;
     bool unreadable = false;
     bool has_history = false;
+    bool is_stand_in = false;
     std::set<int> roots;
   };
   struct Stored {
@@ -76,32 +92,53 @@ class Merge {
   using Finder = std::function<const Operand*(const Edge&)>;
   using Provider = std::function<Node*(const Edge&)>;
 
+  struct SizeParameter {
+    const MergedSize* size;
+    Provider provider;
+  };
+
   void absorb(Pattern& pattern, const Operand& operand, const Edge& edge);
+  void absorb_value(Pattern& pattern, const Operand& operand, const Edge& edge);
+  void absorb_cell(int cell, Pattern& pattern, const Edge& edge);
   void absorb_number(Pattern& pattern, const Operand& operand);
   void absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge& edge);
+  void absorb_sizes(Pattern& pattern, const Tensor& tensor, const Edge& edge);
+  void absorb_strides(Pattern& pattern, const TensorRef& tensor);
   void absorb_contents(const Edge& edge);
+  void make_vary(Pattern& pattern);
+  void for_each_pattern(const std::function<void(Pattern&)>& visit);
   bool is_visible(const Tensor& tensor) const;
-  Operand enter(const Pattern& pattern, const Finder& find);
-  Operand enter_tensor(const Pattern& pattern, const Finder& find);
+  Operand enter(Pattern& pattern, const Finder& find);
+  Operand enter_value(Pattern& pattern, const Finder& find);
+  Operand enter_tensor(Pattern& pattern, const Finder& find);
+  Node* enter_size(MergedSize& size, Provider provider);
+  void keep_apart();
   Node* add_parameter(Element element, Shape shape, Provider source);
 
   Tracer& tracer_;
   Builder& b_;
   const State first_;
   const bool is_loop_;
+  const bool is_lenient_;
   const int storage_count_;
   int edge_count_ = 0;
 
   std::vector<Pattern> values_;
   std::map<int, Pattern> cells_;
   std::map<int, Pattern> slots_;
+  std::map<int, Pattern> gradients_;
   std::map<int, Stored> contents_;
+  /// The storage of each tensor on the edge being absorbed, and the tensors that have shared memory on any.
+  std::vector<std::pair<const Pattern*, int>> on_edge_;
+  std::set<std::pair<const Pattern*, const Pattern*>> touching_;
   bool clock_varies_ = false;
 
   // Set by `enter`.
   Node* owner_ = nullptr;
   std::vector<Provider> providers_;
   std::map<std::vector<TensorRef>, Operand> merged_tensors_;
+  std::vector<std::pair<const Pattern*, int>> merged_storages_;
+  std::vector<SizeParameter> size_parameters_;
 };
 
 }  // namespace rushlight::lowering

@@ -25,10 +25,7 @@ class OutputWriter {
     }
     check_origins();
     for (const auto& [storage, recipe] : bases_) write_new_tensor(storage, recipe);
-    for (const auto& [storage, content] : tracer_.state.contents) {
-      Node* input = tracer_.storages[storage].initial;
-      if (input != nullptr && content.value != input) commit(input, content.value);
-    }
+    commit_inputs(tracer_, inputs_);
     return std::move(outputs_);
   }
 
@@ -134,30 +131,6 @@ class OutputWriter {
     if (seen.size() == 1 && seen[0] != recipe) outputs_.recipes[seen[0]].make = Make::Restride;
   }
 
-  /// Writes only the parts that changed, if the content is a chain of updates of the input.
-  void commit(Node* input, Node* content) {
-    Nodes updates;
-    Node* rest = content;
-    for (; rest->prim == Prim::Update; rest = rest->operands[0]) updates.push_back(rest);
-    const auto write = [&](Node* value, const IndexMap& map) {
-      require(value->prim != Prim::Input || !is_written(value),
-              "it copies between inputs that it also writes");
-      b_.append(b_.make({.prim = Prim::Commit,
-                         .element = input->element,
-                         .operands = {input, value},
-                         .payload = payload::Write{map}}));
-    };
-    if (rest != input) return write(content, b_.identity_map(input->rank()));
-    for (auto update = updates.rbegin(); update != updates.rend(); ++update)
-      write((*update)->operands[1], map_of(**update));
-  }
-
-  bool is_written(const Node* input) const {
-    return std::ranges::any_of(inputs_, [&](const Input& each) {
-      return each.word == input->as<payload::Input>().word && each.written;
-    });
-  }
-
   Tracer& tracer_;
   Builder& b_;
   const std::vector<Input>& inputs_;
@@ -169,7 +142,45 @@ class OutputWriter {
   std::map<int, std::vector<int>> seen_through_;
 };
 
+/// Writes only the parts that changed, if the content is a chain of updates of the input.
+void commit(Builder& b, const std::vector<Input>& inputs, Node* input, Node* content) {
+  Nodes updates;
+  Node* rest = content;
+  for (; rest->prim == Prim::Update; rest = rest->operands[0]) updates.push_back(rest);
+  const auto is_written = [&](const Node* value) {
+    return value->prim == Prim::Input && std::ranges::any_of(inputs, [&](const Input& each) {
+             return each.word == value->as<payload::Input>().word && each.written;
+           });
+  };
+  const auto write = [&](Node* value, const IndexMap& map) {
+    if (is_written(value)) {
+      // A cast that changes nothing makes a copy, which goes before any input is written.
+      Nodes& nodes = b.current().nodes;
+      const auto place = std::ranges::find(nodes, Prim::Commit, &Node::prim) - nodes.begin();
+      value = b.append(b.make(
+          {.prim = Prim::Cast, .element = value->element, .shape = value->shape, .operands = {value}}));
+      std::rotate(nodes.begin() + place, nodes.end() - 1, nodes.end());
+    }
+    b.append(b.make({.prim = Prim::Commit,
+                     .element = input->element,
+                     .operands = {input, value},
+                     .payload = payload::Write{map}}));
+  };
+  if (rest != input) return write(content, b.identity_map(input->rank()));
+  for (auto update = updates.rbegin(); update != updates.rend(); ++update)
+    write((*update)->operands[1], map_of(**update));
+}
+
 }  // namespace
+
+void commit_inputs(Tracer& tracer, const std::vector<Input>& inputs) {
+  for (const auto& [storage, content] : tracer.state.contents) {
+    Node* input = tracer.storages[storage].initial;
+    if (input == nullptr || content.value == input) continue;
+    require(content.value != nullptr, "a tensor may have been written through another name");
+    commit(tracer.builder, inputs, input, plain_of(content.value));
+  }
+}
 
 std::vector<TensorRef> recorded_tensors(const Tracer& tracer, std::span<const Operand> results) {
   std::vector<TensorRef> found;

@@ -55,6 +55,9 @@ struct Outputs {
 /// The new tensors among these values and the stored slots that require grad, each once.
 std::vector<TensorRef> recorded_tensors(const Tracer& tracer, std::span<const Operand> results);
 
+/// Ends the program with what writes the inputs that have changed.
+void commit_inputs(Tracer& tracer, const std::vector<Input>& inputs);
+
 /// Ends the program with what hands over these values, the stored slots and the written inputs.
 Outputs write_outputs(Tracer& tracer, const std::vector<Input>& inputs, std::span<const Operand> results);
 

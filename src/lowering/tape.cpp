@@ -539,7 +539,9 @@ Operand Tape::enter_rows(Arguments in) {
   }
   require(b_.decide(b_.lt(b_.integer(1), most)), "its rows are too large to batch");
   Node* rest = b_.sub(end, start);
-  Node* count = tracer_.settle(b_.decide(b_.le(rest, most)) ? rest : most);
+  require(b_.decide(b_.lt(b_.integer(0), rest)), "it has no rows");
+  // A whole method has no loop to go on to the next batch.
+  Node* count = tracer_.settle(tracer_.is_whole || b_.decide(b_.le(rest, most)) ? rest : most);
   open(Transform::Rows, count);
   return Operand::of(b_.add(start, count));
 }

@@ -35,20 +35,21 @@ class Reader {
   }
 
  private:
-  static int64_t read_positive(ir::Scanner& in) {
+  static int64_t read_count(ir::Scanner& in, int64_t least) {
     const int64_t number = in.integer();
-    if (number < 1 || number > kMostElements) in.fail("a size must be at least 1, and fit in memory");
+    if (number < least || number > kMostElements)
+      in.fail("a size must be at least " + std::to_string(least) + ", and fit in memory");
     return number;
   }
 
   Size read_size(ir::Scanner& in) {
     if (in.peek() == '-' || (in.peek() >= '0' && in.peek() <= '9'))
-      return {.example = read_positive(in), .varies = false};
+      return {.example = read_count(in, 0), .varies = false};
     Size size{.name = std::string(in.word())};
-    if (in.accept('=')) size.example = read_positive(in);
+    if (in.accept('=')) size.example = read_count(in, 1);
     if (in.accept('<')) {
       in.expect('=');
-      size.bound = read_positive(in);
+      size.bound = read_count(in, 1);
     }
     const bool is_described = size.example > 0 || size.bound;
     if (size.example == 0) size.example = size.bound.value_or(kDefaultExample);
@@ -67,9 +68,10 @@ class Reader {
     if (tensor.sizes.size() > kHighestRank) in.fail("a tensor has more than 8 dimensions");
     tensor.strides.resize(tensor.sizes.size());
     int64_t count = 1;
-    for (size_t d = tensor.sizes.size(); d-- > 0; count *= tensor.sizes[d].example) {
-      if (count > kMostElements / tensor.sizes[d].example) in.fail("the tensor does not fit in memory");
-      tensor.strides[d] = count;
+    for (size_t d = tensor.sizes.size(); d-- > 0;) {
+      const int64_t size = std::max<int64_t>(tensor.sizes[d].example, 1);
+      if (count > kMostElements / size) in.fail("the tensor does not fit in memory");
+      tensor.strides[d] = std::exchange(count, count * size);
     }
     tensor.requires_grad = in.accept_word("requires_grad");
     if (in.accept_word("strides")) {
@@ -123,6 +125,15 @@ void require_count(const std::string& owner, size_t count, const char* noun, siz
 }
 
 }  // namespace
+
+std::vector<Tree> WrittenSignature::read(std::span<const std::string> spellings,
+                                         std::span<const Place> places) {
+  Reader reader;
+  std::vector<Tree> trees;
+  for (size_t i = 0; i < spellings.size(); ++i)
+    trees.push_back(reader.read(spellings[i], places[i].type, places[i].name));
+  return trees;
+}
 
 WrittenSignature::WrittenSignature(const ir::Module& module, const ir::Function& function,
                                    std::span<const std::string> parameters,

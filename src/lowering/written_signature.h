@@ -23,6 +23,13 @@ class WrittenSignature final : public Signature {
     ValueForm form;
     std::vector<Tree> items;
   };
+  /// What a spelling is for.
+  struct Place {
+    std::string name;
+    ir::Type type;
+  };
+  /// One spelling for each place. It throws as the constructor does.
+  static std::vector<Tree> read(std::span<const std::string> spellings, std::span<const Place> places);
 
  private:
   const ir::Function& function_;

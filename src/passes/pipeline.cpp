@@ -7,6 +7,7 @@
 #include "passes/close_opaque_bodies.h"
 #include "passes/fold_constants.h"
 #include "passes/inline_calls.h"
+#include "passes/loop_tail_calls.h"
 #include "passes/remove_dead_code.h"
 #include "passes/remove_unused_slots.h"
 #include "passes/restore_convolutions.h"
@@ -49,6 +50,7 @@ constexpr NamedPass kPasses[] = {
     {"cse", "share common subexpressions", run_once<share_subexpressions>},
     {"dce", "remove dead code", run_once<remove_dead_code>},
     {"rows", "take the turns of a loop over rows all at once", run_once<batch_rows>},
+    {"tails", "make loops of the calls that a function ends by making to itself", run_once<loop_tail_calls>},
     {"convolutions", "make the packed convolutions of older frozen files plain", restore_convolutions},
     {"close", "make opaque bodies read their arguments, not captures or slots", close_opaque_bodies},
     {"slots", "drop unused slots, and number the rest anew", run_once<remove_unused_slots>},
@@ -97,6 +99,13 @@ void prepare_to_run(ir::Module& module) {
   // A loop matches only once its body is in line and its tests are folded. This comes last, and is never
   // saved, since it keeps each loop beside its batches and calls built-ins that are no part of the format.
   batch_rows(module);
+}
+
+void prepare_to_build(ir::Module& module) {
+  // Calls that lead back through other functions become direct once those are in line.
+  optimize(module);
+  loop_tail_calls(module);
+  prepare_to_run(module);
 }
 
 std::vector<size_t> drop_unused(ir::Module& module) {

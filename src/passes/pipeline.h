@@ -28,6 +28,9 @@ void finish_compiling(ir::Module& module);
 /// From what a file holds to what the interpreter runs.
 void prepare_to_run(ir::Module& module);
 
+/// The same for a standalone library, which has no stack of calls.
+void prepare_to_build(ir::Module& module);
+
 // These do.
 
 /// Drops the functions and slots that no method needs. Gives the old number of each slot that is left.

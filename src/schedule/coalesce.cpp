@@ -11,6 +11,18 @@ namespace payload = primitives::payload;
 using primitives::Nodes;
 using Live = std::set<int>;
 
+/// Whether it may leave its first piece where that is, in a buffer that has room to spare.
+bool extends(const Node& node) {
+  return node.prim == Prim::Concat && !node.operands[0]->shape[node.as<payload::Concat>().axis]->invariant;
+}
+
+/// A bit for each dimension that a value fills. No layout with more room there will do for it.
+unsigned filled_by(const Node& node) {
+  unsigned filled = 0;
+  for (int d = 0; d < node.rank(); ++d) filled |= node.shape[d]->invariant ? 1U << d : 0;
+  return filled;
+}
+
 class Coalescer {
  public:
   Coalescer(const primitives::Program& program, const Stages& stages)
@@ -24,15 +36,20 @@ class Coalescer {
         row_major_.insert(node.id);
     });
     live_before(program.main, outputs);
+    for (const Node* guard : program.guards) {
+      if (guard->prim == Prim::Lt && guard->operands[0]->is_constant() && guard->operands[0]->is_index() &&
+          guard->operands[0]->hint >= 0)
+        positive_.insert(guard->operands[1]->id);
+    }
   }
 
   std::vector<int> run() {
     // In order of what a copy would cost: updates and next turns are inside loops.
-    for (Prim prim : {Prim::Update, Prim::Scatter, Prim::Repeat, Prim::Exit, Prim::Loop, Prim::Output}) {
+    for (Prim prim :
+         {Prim::Update, Prim::Scatter, Prim::Concat, Prim::Repeat, Prim::Exit, Prim::Loop, Prim::Output}) {
       walk(program_.main, [&](const Node& node) {
-        if (node.prim != prim) return;
-        if (prim == Prim::Update || prim == Prim::Scatter || prim == Prim::Output)
-          return join(node, *node.operands[0]);
+        if (node.prim != prim || (prim == Prim::Concat && !extends(node))) return;
+        if (receivers_of(node) == nullptr) return join(node, *node.operands[0]);
         const Nodes& receivers = *receivers_of(node);
         for (size_t i = 0; i < receivers.size(); ++i) join(*receivers[i], *node.operands[i]);
       });
@@ -47,19 +64,42 @@ class Coalescer {
     return id;
   }
 
+  /// Whether the buffer of `host` can hold all that is in that of `guest`, with its own strides.
+  bool has_room(int host, int guest, unsigned equal) const {
+    const auto known = filled_.find(guest);
+    const unsigned filled = known != filled_.end() ? known->second : filled_by(program_.nodes[guest]);
+    const auto is_positive = [&](const auto& term) {
+      return term.second > 0 &&
+             std::ranges::all_of(term.first, [&](int id) { return positive_.contains(id); });
+    };
+    for (int d = 0; d < program_.nodes[host].rank(); ++d) {
+      const Polynomial spare = bound_of(program_.nodes[host].shape[d])->polynomial -
+                               bound_of(program_.nodes[guest].shape[d])->polynomial;
+      if ((equal >> d & 1U) != 0 || spare.terms().empty()) continue;
+      if ((filled >> d & 1U) != 0 || !std::ranges::all_of(spare.terms(), is_positive)) return false;
+    }
+    return true;
+  }
+
   void join(const Node& first, const Node& second) {
     if (stages_.home(first) != Home::Memory || stages_.home(second) != Home::Memory ||
         second.prim == Prim::Input)
       return;
-    const int kept = find(first.id);
-    const int joined = find(second.id);
+    int kept = find(first.id);
+    int joined = find(second.id);
     if (kept == joined || program_.nodes[joined].prim == Prim::Output) return;
+    // Guards make sizes equal that are written differently. Limits may really differ.
+    const unsigned equal = filled_by(first) & filled_by(second);
+    if (!has_room(kept, joined, equal)) std::swap(kept, joined);
+    if (!has_room(kept, joined, equal)) return;
     if (std::ranges::any_of(conflicts_[joined], [&](int other) { return find(other) == kept; })) return;
     if (row_major_.contains(joined)) {
       if (first.prim == Prim::Output && !is_row_major(first.shape, strides_of(first))) return;
       row_major_.insert(kept);
     }
     leader_[joined] = kept;
+    filled_.try_emplace(kept, filled_by(program_.nodes[kept])).first->second |=
+        filled_.try_emplace(joined, filled_by(program_.nodes[joined])).first->second;
     conflicts_[kept].merge(conflicts_[joined]);
   }
 
@@ -85,7 +125,7 @@ class Coalescer {
     for (int other : live) {
       if (node.prim != Prim::Output || other != node.operands[0]->id) conflict(node.id, other);
     }
-    const bool in_place = (node.prim == Prim::Update || node.prim == Prim::Scatter) &&
+    const bool in_place = (node.prim == Prim::Update || node.prim == Prim::Scatter || extends(node)) &&
                           stages_.home(*node.operands[0]) == Home::Memory;
     if (!in_place) {
       for (const auto& [id, same_index] : stages_.reads(node)) {
@@ -128,6 +168,10 @@ class Coalescer {
   std::vector<int> leader_;
   std::vector<std::set<int>> conflicts_;
   std::set<int> row_major_;
+  /// By leader: the dimensions that some value in its buffer fills.
+  std::map<int, unsigned> filled_;
+  /// The invariants that a guard keeps above 0.
+  std::set<int> positive_;
   std::map<const Node*, Live> after_;
   std::map<const Node*, Live> at_head_;
 };

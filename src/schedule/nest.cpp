@@ -98,7 +98,9 @@ std::vector<Draft> drafts_of_host(Values& values, const Node& host) {
   std::vector<Draft> drafts;
   for (size_t i = 0; i < host.operands.size(); ++i) {
     const auto placed = [&host, i](const Index& index) { return place_in(host, i, index).value(); };
-    if (!values.is_lodged(host, i)) drafts.push_back({.value = host.operands[i], .place = placed});
+    const bool is_there = i == 0 && host.prim == Prim::Concat && values.share_buffer(host, *host.operands[0]);
+    if (!is_there && !values.is_lodged(host, i))
+      drafts.push_back({.value = host.operands[i], .place = placed});
   }
   return drafts;
 }

@@ -63,7 +63,9 @@ Layout& Values::layout_of(const Node& node, const std::vector<int>& order) {
   if (layouts_.contains(leader)) return layouts_.at(leader);
   if (const auto guest = guests_.find(node.id); guest != guests_.end())
     return layouts_[leader] = layout_in_host(node, guest->second, order);
-  return layouts_[leader] = new_layout(node, owns_buffer(node) ? order : std::vector<int>{});
+  // Where sizes vary, the leader has the greatest limits.
+  const Node& largest = std::ranges::all_of(node.shape, &Node::invariant) ? node : this->node(leader);
+  return layouts_[leader] = new_layout(largest, owns_buffer(node) ? order : std::vector<int>{});
 }
 
 bool Values::is_free(const Node& node) const {

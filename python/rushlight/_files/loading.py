@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, MutableMapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -52,12 +53,15 @@ def load(
         model = _core.Model.read(bytes(file_method(f, "read")()), device)
     fill_extra_files(model, extra_files, _extra_files)
     try:
-        return rebuild(model)
+        module = rebuild(model)
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         problem = printable(str(error))
         raise _core.ArchiveError(
             f"the file is damaged: no module can have its names and state: {problem}"
         ) from error
+    if isinstance(f, str | os.PathLike):
+        vars(module)["_rushlight_stem"] = Path(f).stem
+    return module
 
 
 def freeze(

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <unordered_map>
 
-#include "lowering/rules/rule.h"
+#include "lowering/rules/masks.h"
 #include "operators/table.h"
 #include "operators/words.h"
 
@@ -32,14 +32,14 @@ using Entries = std::unordered_map<std::string_view, Entry>;
 Entries gather_rules() {
   Entries entries;
   for (const auto part :
-       {activation_rules,  arithmetic_rules, arrangement_rules,   attention_rules,   callback_rules,
-        complex_rules,     composite_rules,  conversion_rules,    convolution_rules, copy_rules,
-        distance_rules,    einsum_rules,     factorization_rules, factory_rules,     formula_rules,
-        fourier_rules,     gathering_rules,  loss_rules,          mask_rules,        norm_rules,
-        pooling_rules,     product_rules,    query_rules,         random_rules,      recurrent_rules,
-        reduction_rules,   resizing_rules,   sampling_rules,      scattering_rules,  selection_rules,
-        sequence_rules,    sorting_rules,    statistic_rules,     taper_rules,       training_rules,
-        transformer_rules, view_rules,       window_rules}) {
+       {activation_rules, arithmetic_rules, arrangement_rules,   attention_rules,   callback_rules,
+        complex_rules,    composite_rules,  conversion_rules,    convolution_rules, copy_rules,
+        distance_rules,   einsum_rules,     factorization_rules, factory_rules,     formula_rules,
+        fourier_rules,    gathering_rules,  loss_rules,          norm_rules,        pooling_rules,
+        product_rules,    query_rules,      random_rules,        recurrent_rules,   reduction_rules,
+        resizing_rules,   sampling_rules,   scattering_rules,    selection_rules,   sequence_rules,
+        sorting_rules,    statistic_rules,  taper_rules,         training_rules,    transformer_rules,
+        view_rules,       window_rules}) {
     for (const Rule& rule : part()) {
       const operators::Row row = operators::row_of(rule.name);
       if (row.fusion == Fusion::None || row.first_name() != rule.name ||
@@ -109,6 +109,10 @@ int work_of(std::string_view name) {
 
 Operand decompose(Tracer& tracer, Spelling spelling) {
   static const Entries& entries = *new Entries(gather_rules());
+  if (const Rule* rule = tracer.is_whole ? selecting_rule(spelling) : nullptr) {
+    const Entry entry(*rule);
+    return rule->apply({tracer, tracer.builder, entry.names, bind_parameters(entry, spelling)});
+  }
   const operators::Row row = operators::row_of(spelling.name);
   require(row.fusion != Fusion::None, "it has no decomposition");
   const size_t out = std::ranges::find(spelling.keywords, "out") - spelling.keywords.begin();

@@ -23,6 +23,17 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   Node* step = part(2, b.integer(1));
   require(b.decide(b.lt(zero, step)), "a slice's step is not positive");
 
+  if (tracer.is_whole && !size->invariant && start->invariant && (stop->invariant || stop == size)) {
+    // A window at either end of a size that varies, as in x[:4] and x[-4:], nearly always fits.
+    const auto placed = [&](Node* bound) {
+      return bound != size && b.decide(b.lt(bound, zero)) ? b.add(bound, size) : bound;
+    };
+    Node* first = placed(start);
+    Node* length = b.sub(placed(stop), first);
+    if (length->invariant && step->equals(1) && b.decide(b.lt(zero, length)) &&
+        tracer.speculate(b.both(b.le(zero, first), b.le(placed(stop), size))))
+      return narrow(tracer, tensor, axis, first, tracer.settle(length));
+  }
   // A window that moves, as in x[i:i + 4], keeps a fixed size as long as it is inside.
   const bool moves = !start->invariant && b.sub(stop, start)->invariant;
   if (!moves || !tracer.speculate(b.both(b.both(b.le(zero, start), b.le(start, stop)), b.le(stop, size)))) {

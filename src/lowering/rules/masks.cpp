@@ -1,7 +1,217 @@
-#include "lowering/rules/rule.h"
+#include "lowering/rules/masks.h"
 
 namespace rushlight::lowering {
+namespace {
 
-Rules mask_rules() { return {}; }
+Node* flattened(Tracer& tracer, Node* x) {
+  return tracer.builder.reshape(x, {tracer.settle(tracer.builder.product(x->shape))});
+}
+
+Node* front_of(Builder& b, Node* vector, Node* length) { return b.view(vector, {length}, b.identity_map(1)); }
+
+/// Where a vector of bools is true.
+Node* true_places(Tracer& tracer, Node* mask) {
+  Builder& b = tracer.builder;
+  if (tracer.is_zero(mask->shape[0])) return b.iota(tracer.zero_size);
+  Node* ones = b.cast(mask, Element::Int64);
+  Node* most = bound_of(mask->shape[0]);
+  // The others all go to one place past the end.
+  Node* targets = b.where(mask, b.sub(b.scan(Prim::Add, ones, 0), b.integer(1)), most);
+  Node* places = b.scatter(Prim::Update, b.broadcast(b.integer(0), {b.add(most, b.integer(1))}),
+                           b.iota(mask->shape[0]), {targets});
+  return front_of(b, places, tracer.settle(b.reduce_all(Prim::Add, ones), most));
+}
+
+/// For each dimension, the indices of the elements that are not zero, in row-major order.
+Nodes true_indices(Tracer& tracer, const TensorRef& tensor) {
+  Builder& b = tracer.builder;
+  require(tensor->rank() > 0, kUnknownForm);
+  Node* mask = b.cast(tracer.read(*detach(tracer, tensor)), Element::Bool);
+  require(mask->batches == 0, "each row of a batch has a size of its own");
+  Node* places = true_places(tracer, flattened(tracer, mask));
+  Nodes indices(tensor->rank());
+  for (int d = tensor->rank() - 1; d > 0; --d) {
+    Node* outer = b.div(places, tensor->shape[d]);
+    indices[d] = b.sub(places, b.mul(outer, tensor->shape[d]));
+    places = outer;
+  }
+  indices[0] = places;
+  return indices;
+}
+
+Operand as_vectors(Tracer& tracer, const Nodes& indices) {
+  Operand tuple = Operand::tuple({});
+  for (Node* index : indices) tuple.items.push_back(Operand::of(tracer.make(index)));
+  return tuple;
+}
+
+Operand nonzero(const Call& call, bool as_tuple) {
+  Nodes columns = true_indices(call.tracer, call.tensor("input"));
+  if (as_tuple) return as_vectors(call.tracer, columns);
+  for (Node*& column : columns) column = call.b.spread(column, {column->shape[0], call.b.integer(1)}, {0});
+  return call.result(call.b.concat(columns, 1), {1, 0});
+}
+
+const TensorRef& mask_in(const Call& call) {
+  require(call.tensor("mask")->element == Element::Bool, kUnknownForm);
+  return call.tensor("mask");
+}
+
+Operand masked_select(const Call& call) {
+  Tracer& tracer = call.tracer;
+  const Shape shape = tracer.broadcast_shapes(call.tensor("input")->shape, mask_in(call)->shape);
+  Node* places = true_places(tracer, flattened(tracer, tracer.stretch(call.read("mask"), shape)));
+  return call.result(
+      call.b.gather(flattened(tracer, tracer.stretch(call.read("input"), shape)), places->shape, {places}));
+}
+
+Operand zeros_of(const Call& call, Shape shape) {
+  return call.result(call.b.broadcast(call.b.integer(0), std::move(shape)));
+}
+
+/// The runs of equal elements in a vector. `order` says where each element came from, or is null.
+Operand runs_of(const Call& call, Node* x, Node* order) {
+  Builder& b = call.b;
+  Node* one = b.integer(1);
+  Node* size = x->shape[0];
+  Node* places = b.iota(size);
+  Node* differs = b.ne(x, b.gather(x, x->shape, {b.max(b.sub(places, one), b.integer(0))}));
+  Node* begins = b.either(b.eq(places, b.integer(0)), differs);
+  Node* starts = true_places(call.tracer, begins);
+  Node* count = starts->shape[0];
+  Operand result =
+      Operand::tuple({call.result(b.gather(x, {count}, {starts})), zeros_of(call, {call.tracer.zero_size}),
+                      zeros_of(call, {call.tracer.zero_size})});
+  if (call.flag("return_inverse")) {
+    Node* runs = b.sub(b.scan(Prim::Add, b.cast(begins, Element::Int64), 0), one);
+    if (order != nullptr) runs = b.scatter(Prim::Update, b.zeros_like(runs), runs, {order});
+    result.items[1] = call.result(b.reshape(runs, call.tensor("input")->shape));
+  }
+  if (call.flag("return_counts")) {
+    Node* next = b.add(b.iota(count), one);
+    Node* ends =
+        b.where(b.lt(next, count), b.gather(starts, {count}, {b.min(next, b.sub(count, one))}), size);
+    result.items[2] = call.result(b.sub(ends, starts));
+  }
+  return result;
+}
+
+Node* elements_of(const Call& call) {
+  Node* x = call.read("input");
+  require(!x->is_tracked() && x->batches == 0, "its derivative is not decomposed");
+  return flattened(call.tracer, x);
+}
+
+Operand unique(const Call& call) {
+  const Operand sorted = Operators{call.tracer}("sort", call.result(elements_of(call)));
+  return runs_of(call, call.tracer.read(*sorted.items[0].tensor), call.tracer.read(*sorted.items[1].tensor));
+}
+
+Operand unique_consecutive(const Call& call) {
+  require(!call.has("dim") || (call.tensor("input")->rank() == 1 && call.axis("dim", 1) == 0), kUnknownForm);
+  return runs_of(call, elements_of(call), nullptr);
+}
+
+Operand bincount(const Call& call) {
+  Builder& b = call.b;
+  Tracer& tracer = call.tracer;
+  require(call.tensor("input")->rank() == 1 && category_of(call.tensor("input")->element) == 1, kUnknownForm);
+  Node* bins = b.cast(elements_of(call), Element::Int64);
+  Node* least = call.has("minlength") ? call.integer("minlength") : b.integer(0);
+  tracer.check(b.le(b.integer(0), least), Status::BadValue);
+  tracer.check(b.both(b.le(b.integer(0), bins), b.lt(bins, b.integer(INT64_MAX))), Status::BadValue);
+  Node* count = b.max(b.add(b.reduce_all(Prim::Max, bins), b.integer(1)), least);
+  const bool fits = !least->equals(0) && tracer.speculate(b.eq(count, least));
+  Node* weights = b.broadcast(b.integer(1), bins->shape);
+  if (call.has("weights")) {
+    weights = call.read("weights");
+    require(weights->rank() == 1 && !weights->is_tracked(), kUnknownForm);
+    tracer.unify(weights->shape[0], bins->shape[0]);
+    if (weights->element != Element::Float32) weights = b.cast(weights, Element::Float64);
+  }
+  Node* zeros = b.broadcast(b.like(weights, 0), {tracer.settle(fits ? least : count)});
+  return call.result(b.scatter(Prim::Add, zeros, weights, {bins}));
+}
+
+Operand repeat_interleave(const Call& call) {
+  Builder& b = call.b;
+  Tracer& tracer = call.tracer;
+  Node* counts = call.read(call.has("repeats") ? "repeats" : "input");
+  require(counts->rank() <= 1 && is_signed_int(counts->element) && counts->batches == 0, kUnknownForm);
+  Node* x = call.has("repeats") ? call.read("input")
+                                : b.cast(b.iota(flattened(tracer, counts)->shape[0]), counts->element);
+  if (!call.has("dim")) x = flattened(tracer, x);
+  const int axis = call.axis("dim", x->rank());
+  counts = tracer.stretch(b.cast(counts, Element::Int64), {x->shape[axis]});
+  tracer.check(b.both(b.le(b.integer(0), counts), b.le(counts, b.integer(INT32_MAX))), Status::BadValue);
+  Node* total = b.reduce_all(Prim::Add, counts);
+  total = tracer.settle(call.has("output_size") ? tracer.unify(total, call.integer("output_size")) : total);
+  // An element's number is how many runs end before it.
+  Node* ends = b.scatter(Prim::Add, b.broadcast(b.integer(0), {b.add(bound_of(total), b.integer(1))}),
+                         b.broadcast(b.integer(1), counts->shape), {b.scan(Prim::Add, counts, 0)});
+  Node* sources = b.scan(Prim::Add, front_of(b, ends, total), 0);
+  Shape shape = x->shape;
+  shape[axis] = total;
+  Nodes indices;
+  for (int d = 0; d < x->rank(); ++d)
+    indices.push_back(b.spread(d == axis ? sources : b.iota(shape[d]), shape, {d}));
+  return call.result(b.gather(x, shape, indices));
+}
+
+const Rule* find_rule(std::string_view name) {
+  using C = const Call&;
+  static const Rules& rules = *new Rules{
+      {"nonzero", "input * as_tuple", [](C c) { return nonzero(c, c.flag("as_tuple")); }},
+      {"argwhere", "input", [](C c) { return nonzero(c, /*as_tuple=*/false); }},
+      {"nonzero_numpy", "input", [](C c) { return nonzero(c, /*as_tuple=*/true); }},
+      {"masked_select", "input mask", masked_select},
+      {"_unique2", "input sorted? return_inverse? return_counts?", unique},
+      {"unique_consecutive", "input return_inverse? return_counts? dim?", unique_consecutive},
+      {"bincount", "input weights? minlength?", bincount},
+      {"repeat_interleave", "input repeats? dim? * output_size", repeat_interleave},
+  };
+  const auto found = std::ranges::find(rules, name, &Rule::name);
+  return found != rules.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+bool selects_by_data(std::string_view name) { return find_rule(name) != nullptr; }
+
+const Rule* selecting_rule(const Spelling& call) {
+  if (call.name == "where" && call.arguments.size() == 1) return find_rule("nonzero_numpy");
+  const auto tensors = std::ranges::count(call.arguments, Kind::Tensor, &Operand::kind);
+  if (call.name == "repeat_interleave" && tensors == 1 && call.arguments.size() > 1) return nullptr;
+  return find_rule(call.name);
+}
+
+Operand without_masks(Tracer& tracer, const Tensor& tensor, const Operand& index) {
+  const auto is_mask = [](const Operand& item) {
+    return item.tensor && item.tensor->element == Element::Bool && item.tensor->rank() > 0;
+  };
+  const std::vector<Operand> items = index.kind == Kind::Tuple ? index.items : std::vector{index};
+  if (!tracer.is_whole || std::ranges::none_of(items, is_mask)) return index;
+  const auto width = [&](const Operand& item) {
+    return item.is(Kind::None | Kind::Ellipsis) ? 0 : is_mask(item) ? item.tensor->rank() : 1;
+  };
+  int unnamed = tensor.rank();
+  for (const Operand& item : items) unnamed -= width(item);
+  if (unnamed < 0 || std::ranges::count(items, Kind::Ellipsis, &Operand::kind) > 1)
+    throw Raises(Status::BadIndex);
+  Operand plain = Operand::tuple({});
+  int axis = 0;
+  for (const Operand& item : items) {
+    if (is_mask(item)) {
+      for (int d = 0; d < item.tensor->rank(); ++d)
+        tracer.check(tracer.builder.eq(item.tensor->shape[d], tensor.shape[axis + d]), Status::BadIndex);
+      std::ranges::copy(as_vectors(tracer, true_indices(tracer, item.tensor)).items,
+                        std::back_inserter(plain.items));
+    } else {
+      plain.items.push_back(item);
+    }
+    axis += item.kind == Kind::Ellipsis ? unnamed : width(item);
+  }
+  return plain;
+}
 
 }  // namespace rushlight::lowering

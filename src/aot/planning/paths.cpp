@@ -1,0 +1,156 @@
+#include "aot/planning/paths.h"
+
+#include <ranges>
+
+#include "aot/planning/messages.h"
+
+namespace rushlight::aot {
+namespace {
+
+constexpr size_t kMostPaths = 64;
+constexpr size_t kMostNewSplits = 16;
+constexpr Word kUsualCapacity = 64;
+
+}  // namespace
+
+Paths::Paths(const Task& task, const Pieces& arguments)
+    : calls(task.model, *task.model.module->find_function(task.method.function), arguments,
+            task.phases[task.phase]),
+      task_(task),
+      survey_(*task.model.module->find_function(task.method.function)) {
+  for (const auto& [slot, piece] : calls.state().roots) slots_.push_back(slot);
+}
+
+bool Paths::admits(const Lowered& one, const Example& example) const {
+  thread_local std::vector<Word> words;
+  words.resize(one.whole.program->word_count);
+  for (const auto& [word, symbol] : one.symbols_by_word) words[word] = calls.value_of(symbol, example);
+  return guards_hold(*one.whole.program, words);
+}
+
+const Lowered* Paths::find(const Example& example, const Way& way) const {
+  const auto agrees = [&](const std::pair<lowering::Fork, bool>& answer) {
+    const auto wanted = way.course.answers.find(answer.first);
+    return wanted == way.course.answers.end() || wanted->second == answer.second;
+  };
+  const auto found = std::ranges::find_if(made, [&](const Lowered& one) {
+    return one.is_cautious == way.is_cautious && std::ranges::all_of(one.whole.answers, agrees) &&
+           admits(one, example);
+  });
+  return found != made.end() ? &*found : nullptr;
+}
+
+std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, bool may_lower) {
+  std::vector<const Lowered*> family;
+  std::deque<Way> ways = {{{.splits = usual_splits_.value_or(std::set<const ir::Node*>())}}};
+  for (; !ways.empty(); ways.pop_front()) {
+    Way way = ways.front();
+    const Lowered* one = find(example, way);
+    if (one == nullptr) {
+      if (!may_lower) return std::nullopt;
+      calls.example = example;
+      Lowered& fresh =
+          made.emplace_back(way.is_cautious ? lower_cautiously(way.course) : lower_splitting(way.course));
+      fresh.is_cautious = way.is_cautious;
+      if (fresh.returns() && fresh.handed.phase == task_.phases.count()) task_.phases.add(fresh.handed.state);
+      if (fresh.returns() && !usual_splits_) usual_splits_ = fresh.course.splits;
+      one = &fresh;
+    }
+    family.push_back(one);
+    if (one->whole.is_final)
+      throw Refusal(refusal_at(task_.method.name, one->whole.obstacle, one->whole.reason));
+    way.course.splits = one->course.splits;
+    way.course.cautious = one->course.cautious;
+    for (const auto& [fork, answer] : one->whole.answers) {
+      if (!way.course.answers.try_emplace(fork, !answer).second) continue;
+      ways.push_back(way);
+      way.course.answers[fork] = answer;
+      if (family.size() + ways.size() > 2 * kMostPaths) {
+        throw Refusal(
+            refusal_at(task_.method.name, fork.back().first,
+                       "the data choose among too many paths that differ in shapes or kinds of value"));
+      }
+    }
+    if (way.is_cautious || one->is_refused() || one->whole.speculations.empty()) continue;
+    way.course.cautious = one->whole.speculations;
+    ways.push_back({way.course, true});
+  }
+  return family;
+}
+
+int Paths::symbol_of_capacity(const ir::Node* node) {
+  std::vector<const ir::Node*>& nodes = task_.capacities;
+  const auto place = std::ranges::find(nodes, node) - nodes.begin();
+  if (place == std::ssize(nodes)) nodes.push_back(node);
+  return calls.symbol_for({.sort = Symbol::Sort::Capacity,
+                           .name = std::to_string(place),
+                           .bound = task_.capacity,
+                           .usual = task_.capacity.value_or(kUsualCapacity)});
+}
+
+Lowered Paths::attempt(const lowering::Course& course) {
+  Lowered one{.example = calls.example, .course = course};
+  one.course.capacity_of = [&](const ir::Node* node) {
+    return calls.value_of(symbol_of_capacity(node), calls.example);
+  };
+  const lowering::Handover ending = [&](lowering::Tracer& tracer, const std::vector<lowering::Input>& inputs,
+                                        const lowering::Operand& result) {
+    one.handed = hand_over(tracer, inputs, result, calls, task_.phases, task_.phase);
+  };
+  one.whole = lowering::lower_whole({*task_.model.module, survey_, calls, slots_, one.course, ending});
+  one.symbols_by_word = calls.symbols_by_word(one.whole.inputs);
+  for (const auto& [node, word] : one.whole.capacities) one.symbols_by_word[word] = symbol_of_capacity(node);
+  walk(one.whole.program->main, [&](const primitives::Node& /*node*/) { ++one.volume; });
+  return one;
+}
+
+/// What fails may do so because paths were joined before it. They are split, the latest first, until it does
+/// not.
+Lowered Paths::lower_splitting(lowering::Course course) {
+  Lowered first = attempt(course);
+  if (!first.is_refused() || first.whole.is_final || first.whole.reason == lowering::kTooLarge) return first;
+  std::vector<const ir::Node*> added;
+  for (std::vector<const ir::Node*> joins = first.whole.joins; added.size() < kMostNewSplits;) {
+    std::erase_if(joins, [&](const ir::Node* node) { return course.splits.contains(node); });
+    if (joins.empty()) break;
+    course.splits.insert(joins.back());
+    Lowered best = attempt(course);
+    if (best.whole.is_final) return best;
+    if (best.is_refused()) {
+      added.push_back(joins.back());
+      for (const ir::Node* join : best.whole.joins) {
+        if (std::ranges::count(joins, join) == 0) joins.push_back(join);
+      }
+      continue;
+    }
+    // Each split may double the paths, so those that did not help are taken back.
+    for (const ir::Node* node : added) {
+      lowering::Course fewer = best.course;
+      fewer.splits.erase(node);
+      if (Lowered other = attempt(fewer); !other.is_refused()) best = std::move(other);
+    }
+    return best;
+  }
+  return first;
+}
+
+/// With as few of the course's cautious nodes speculating as can be.
+Lowered Paths::lower_cautiously(lowering::Course course) {
+  Lowered best = lower_splitting(course);
+  if (!best.is_refused() || course.cautious.size() == 1) return best;
+  std::vector<const ir::Node*> nodes(course.cautious.begin(), course.cautious.end());
+  std::erase_if(nodes, [&](const ir::Node* node) { return !survey_.position.contains(node); });
+  std::ranges::sort(nodes, {}, [&](const ir::Node* node) { return survey_.position.at(node); });
+  course.cautious.clear();
+  for (const ir::Node* node : nodes) {
+    course.cautious.insert(node);
+    if (Lowered other = attempt(course); !other.is_refused()) {
+      best = std::move(other);
+    } else {
+      course.cautious.erase(node);
+    }
+  }
+  return best;
+}
+
+}  // namespace rushlight::aot

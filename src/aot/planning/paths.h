@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+
+#include "aot/planning/handover.h"
+#include "lowering/whole.h"
+
+namespace rushlight::aot {
+
+/// One lowering of a method.
+struct Lowered {
+  using Outcome = lowering::Whole::Outcome;
+
+  lowering::Whole whole;
+  Handed handed;
+  Example example;
+  lowering::Course course;
+  /// It is for the calls on which another has speculated wrongly.
+  bool is_cautious = false;
+  std::map<int, int> symbols_by_word;
+  /// How many primitives it has.
+  int volume = 0;
+
+  bool returns() const { return whole.outcome == Outcome::Returns; }
+  bool is_refused() const { return whole.outcome == Outcome::Refused; }
+};
+
+/// Lowers a method for one example at a time, along each path that the data may take.
+class Paths {
+ public:
+  struct Task {
+    const Model& model;
+    const ir::Method& method;
+    Phases& phases;
+    int phase = 0;
+    /// The nodes that have capacities, in all methods.
+    std::vector<const ir::Node*>& capacities;
+    std::optional<int64_t> capacity;
+  };
+
+  Paths(const Task& task, const Pieces& arguments);
+
+  /// The lowerings that serve the example. Those that it takes are made if it `may_lower`, and otherwise it
+  /// gives nothing. Throws Refusal, or Phases::StartAgain.
+  std::optional<std::vector<const Lowered*>> cover(const Example& example, bool may_lower);
+  /// Whether the guards of that one hold.
+  bool admits(const Lowered& one, const Example& example) const;
+
+  Calls calls;
+  std::deque<Lowered> made;
+
+ private:
+  struct Way {
+    lowering::Course course;
+    bool is_cautious = false;
+  };
+
+  const Lowered* find(const Example& example, const Way& way) const;
+  Lowered attempt(const lowering::Course& course);
+  Lowered lower_splitting(lowering::Course course);
+  Lowered lower_cautiously(lowering::Course course);
+  int symbol_of_capacity(const ir::Node* node);
+
+  const Task task_;
+  lowering::Survey survey_;
+  std::vector<int> slots_;
+  /// What the first lowering that returned had to split.
+  std::optional<std::set<const ir::Node*>> usual_splits_;
+};
+
+}  // namespace rushlight::aot

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "lowering/tracing/operand.h"
+
+// How a whole method holds what is neither a number nor a tensor.
+//
+// A list's cell has a tuple of its items, or else it is stacked: see growing_lists.h. The cell of a dict or
+// an object has its *entries*, which are pairs of a key and a value. Handles and exceptions have no cell, and
+// only their class. One of several handles is a *choice*, whose items are an index and the handles.
+
+namespace rushlight::lowering {
+
+inline constexpr const char* kEntries = "entries";
+inline constexpr const char* kChoice = "choice";
+
+inline Operand entries_of(std::vector<Operand> pairs) {
+  return {.kind = Kind::Tuple, .items = std::move(pairs), .text = kEntries};
+}
+
+inline bool is_handle(const Operand& operand) {
+  return operand.kind == Kind::Object && operand.type != nullptr &&
+         (operand.type->form == ir::Class::Form::Handle || operand.type->form == ir::Class::Form::Enum);
+}
+
+}  // namespace rushlight::lowering

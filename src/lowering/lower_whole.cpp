@@ -1,0 +1,349 @@
+// What lowering does only for a whole method: forks, capacities, calls and exceptions.
+
+#include "lowering/control_flow.h"
+#include "lowering/lowering.h"
+#include "operators/table.h"
+#include "primitives/delay_after_totals.h"
+#include "primitives/run_in_slabs.h"
+
+namespace rushlight::lowering {
+
+using ir::Op;
+
+namespace {
+
+constexpr size_t kDeepestPlace = 96;
+/// With more elements than this, a tensor's bytes could overflow the sums that they go into.
+constexpr double kMostElements = 0x1p46;
+
+/// Whether the program may go on, once the handler of this `try` has the exception.
+bool may_catch(const ir::Node& node) {
+  const ir::Region& handler = *node.regions[1];
+  if (any_node(handler, [](const ir::Node& each) { return each.op == Op::Return; })) return false;
+  const ir::Node* landing = handler.terminator()->target;
+  if (handler.nodes.size() > 1 || handler.terminator()->op != Op::Exit) return leaves(handler, handler);
+  const ir::Region& rest = *landing->parent;
+  return std::any_of(std::ranges::find(rest.nodes, landing) + 1, rest.nodes.end(), [&](const ir::Node* each) {
+    return each->target != nullptr || each->op == Op::Return ||
+           std::ranges::any_of(each->regions, [&](const ir::Region* inner) { return leaves(*inner, rest); });
+  });
+}
+
+bool is_batch_of_rows(const ir::Node& node) {
+  return std::ranges::any_of(node.regions[1]->nodes, [](const ir::Node* each) {
+    return each->op == Op::Builtin && each->get("name").text == "rows.exit";
+  });
+}
+
+Operand exception_of(std::vector<std::string> names) {
+  names.insert(names.end(), {"Exception", "BaseException"});
+  static thread_local std::map<std::string, ir::ClassRef> classes;
+  ir::ClassRef& type = classes[names[0]];
+  if (type == nullptr) {
+    type = std::make_shared<ir::Class>(ir::Class{
+        .name = names[0], .form = ir::Class::Form::Exception, .bases = {names.begin() + 1, names.end()}});
+  }
+  return {.kind = Kind::Object, .type = type};
+}
+
+void guard_against_overflow(Builder& b) {
+  std::set<Shape> shapes;
+  walk(b.program().main, [&](const Node& node) {
+    Shape bounds;
+    for (Node* size : node.shape) bounds.push_back(bound_of(size));
+    std::ranges::sort(bounds, {}, &Node::id);
+    shapes.insert(bounds);
+  });
+  // Of the shapes with the same symbols, only the largest matters.
+  std::map<std::vector<int>, double> factors;
+  for (const Shape& shape : shapes) {
+    std::vector<int> symbols;
+    double factor = 1;
+    for (const Node* size : shape) {
+      if (!size->is_constant()) symbols.push_back(size->id);
+      factor *= size->is_constant() ? static_cast<double>(size->hint) : 1;
+    }
+    factors[symbols] = std::max(factors[symbols], factor);
+  }
+  for (const auto& [symbols, factor] : factors) {
+    Node* count = b.real(factor);
+    for (int id : symbols) count = b.mul(count, b.cast(&b.program().nodes[id], Element::Float64));
+    require(b.decide(b.le(count, b.real(kMostElements))), kTooLarge);
+  }
+}
+
+}  // namespace
+
+Whole lower_whole(const WholeRequest& request) {
+  const Request region{request.module, request.survey, *request.survey.function.body->nodes[0],
+                       request.signature};
+  return Lowering(region).run_whole(request);
+}
+
+Operand settle_none(Tracer& tracer, const Operand& operand) {
+  if (operand.opaque != kMaybeNone) return operand;
+  Node* is_there = operand.items[0].number;
+  if (!tracer.builder.in_loop()) return tracer.assume(is_there) ? operand.items[1] : Operand();
+  tracer.check(is_there, Status::RarePath);
+  return operand.items[1];
+}
+
+void Lowering::begin_whole(const WholeRequest& request) {
+  course_ = &request.course;
+  nesting_ = 1;
+  tracer_.is_whole = true;
+  tracer_.zero_size = b_.view(b_.iota(b_.integer(1)), {}, {{b_.integer(0), {}}});
+  tracer_.zero_size->limit = b_.integer(1);
+  tracer_.choose_path = [this](Node* condition, bool first) { return choose_path(condition, first); };
+  tracer_.try_speculation = [this](Node* condition) {
+    if (course_->cautious.contains(current_)) return false;
+    whole_.speculations.insert(current_);
+    const int site = std::exchange(b_.site, add_site(current_, Site::Means::OtherPath));
+    tracer_.check(condition, Status::RarePath);
+    b_.site = site;
+    return true;
+  };
+  tracer_.find_capacity = [this] { return find_capacity(); };
+  tracer_.call = [this](const Operand& function, Operands arguments) {
+    return call_closure(function, std::move(arguments));
+  };
+  b_.divert = [this](Node* condition, Status status) { return divert(condition, status); };
+  // All that has guards or cells is read before any path of control parts from another.
+  for (const ir::Value* parameter : survey_.function.body->parameters) values_[parameter] = get(*parameter);
+  for (int slot : request.slots) {
+    const Operand value = reader_.read_slot(slot);
+    tracer_.state.stored_slots[slot] = value;
+  }
+}
+
+Whole Lowering::run_whole(const WholeRequest& request) {
+  current_ = survey_.function.body->terminator();
+  try {
+    begin_whole(request);
+    scopes_.push_back({});
+    const Flow flow = close_scope(run_nodes(*survey_.function.body));
+    current_ = survey_.function.body->terminator();
+    b_.site = add_site(current_);
+    if (flow) {
+      reader_.check_writes();
+      request.hand_over(tracer_, reader_.inputs, flow->values[0]);
+      commit_inputs(tracer_, reader_.inputs);
+    } else {
+      whole_.outcome = Whole::Outcome::Raises;
+    }
+    guard_against_overflow(b_);
+  } catch (const Unsupported& error) {
+    whole_.outcome = Whole::Outcome::Refused;
+    whole_.obstacle = current_;
+    whole_.reason = error.what();
+    whole_.is_final = !can_lower(*current_);
+    program_->main.nodes.clear();
+  }
+  describe_whole();
+  return std::move(whole_);
+}
+
+void Lowering::describe_whole() {
+  add_site(current_);
+  remove_dead_code(*program_);
+  if (whole_.outcome == Whole::Outcome::Returns) {
+    run_in_slabs(*program_);
+    delay_after_totals(*program_);
+  }
+  walk(program_->main, [&](Node& node) {
+    if (node.find<payload::Failure>() == nullptr) return;
+    auto& [status, site] = node.as<payload::Failure>();
+    const auto meaning = site_meanings_.find(site);
+    const Site described{sites_[site], meaning != site_meanings_.end() ? meaning->second : Site::Means::Error,
+                         status};
+    const auto known = std::ranges::find(whole_.sites, described);
+    site = static_cast<int>(known - whole_.sites.begin()) + 1;
+    if (known == whole_.sites.end()) whole_.sites.push_back(described);
+  });
+  whole_.program = program_;
+  whole_.inputs = reader_.inputs;
+  whole_.tensors = reader_.tensors;
+}
+
+void Lowering::note_join(const ir::Node& node) {
+  if (std::ranges::count(whole_.joins, &node) == 0) whole_.joins.push_back(&node);
+}
+
+int Lowering::add_site(const ir::Node* node, Site::Means means) {
+  if (tracer_.is_whole) whole_.guard_nodes.resize(program_->guards.size(), sites_[b_.site]);
+  const int site = static_cast<int>(sites_.size());
+  sites_.push_back(node);
+  if (means != Site::Means::Error) site_meanings_[site] = means;
+  return site;
+}
+
+bool Lowering::choose_path(Node* condition, bool first_answer) {
+  require(!b_.in_loop() && tracer_.predicate == nullptr && condition->batches == 0,
+          "its meaning depends on a number that is computed in a loop");
+  Fork fork = around_.place;
+  fork.emplace_back(current_, 0);
+  while (std::ranges::count(whole_.answers, fork, &std::pair<Fork, bool>::first) > 0) ++fork.back().second;
+  const auto given = course_->answers.find(fork);
+  const bool answer = given != course_->answers.end() ? given->second : first_answer;
+  whole_.answers.emplace_back(std::move(fork), answer);
+  const int site = std::exchange(b_.site, add_site(current_, Site::Means::OtherPath));
+  b_.check(answer ? condition : b_.invert(condition), Status::RarePath);
+  b_.site = site;
+  return answer;
+}
+
+Node* Lowering::find_capacity() {
+  const auto [word, is_new] = whole_.capacities.try_emplace(current_, program_->word_count);
+  if (is_new) program_->add_words(1);
+  Node* capacity = b_.argument(word->second, Element::Int64, course_->capacity_of(current_));
+  if (is_new) tracer_.capacity_sites[capacity] = add_site(current_, Site::Means::OutOfRoom);
+  return tracer_.settle(capacity);
+}
+
+std::optional<Lowering::Flow> Lowering::run_whole_node(const ir::Node& node) {
+  if (node.op == Op::Call || node.op == Op::Apply) {
+    Operands arguments;
+    for (const ir::Value* input : node.inputs) arguments.push_back(get(*input));
+    std::string callee;
+    if (node.op == Op::Call) {
+      callee = node.get("callee").text;
+    } else {
+      const Operand function = arguments[0];
+      require(
+          function.kind == Kind::Function && function.opaque == nullptr && node.find("keywords") == nullptr,
+          "it calls a function that is not known when the library is built");
+      callee = function.text;
+      arguments.insert(arguments.erase(arguments.begin()), function.items.begin(), function.items.end());
+    }
+    Flow flow = run_call(callee, arguments);
+    if (!flow || flow->target != nullptr) return flow;
+    bind(node.outputs, flow->values);
+    return std::nullopt;
+  }
+  const Builder::Mark mark = b_.mark();
+  const int site = b_.site;
+  try {
+    run_node(node);
+    return std::nullopt;
+  } catch (const Raises& error) {
+    if (error.status == Status::RarePath || tracer_.predicate != nullptr) throw;
+    // Only bodies that a rule has left open are dropped.
+    b_.rewind({mark.depth, program_->nodes.size()});
+    current_ = &node;
+    b_.site = site;
+    if (const std::optional<Operand> exception = exception_for(error.status)) return run_handler(*exception);
+    b_.fail(error.status);
+    return Flow();
+  }
+}
+
+Lowering::Flow Lowering::run_call(const std::string& callee, const Operands& arguments) {
+  require(around_.place.size() < kDeepestPlace, "it calls itself to a depth that depends on the data");
+  const ir::Region& body = *request_.module.find_function(callee)->body;
+  require(arguments.size() == body.parameters.size(), "its function takes other arguments");
+  const ir::Node* call = current_;
+  // A function may be running further out too.
+  const auto outer_values = values_;
+  const ir::Node* unrolling = std::exchange(unrolling_, around_.forks_at_exits ? nullptr : unrolling_);
+  require(unrolling_ == nullptr, "it is too long to unroll");
+  const bool forks = std::exchange(around_.forks_at_exits, false);
+  bind(body.parameters, arguments);
+  around_.place.emplace_back(call, 0);
+  scopes_.push_back({});
+  Flow flow = close_scope(run_nodes(body));
+  around_.place.pop_back();
+  around_.forks_at_exits = forks;
+  unrolling_ = unrolling;
+  values_ = outer_values;
+  current_ = call;
+  return flow;
+}
+
+Operand Lowering::call_closure(const Operand& function, Operands arguments) {
+  require(function.kind == Kind::Function && function.opaque == nullptr,
+          "it calls a function that is not known when the library is built");
+  arguments.insert(arguments.begin(), function.items.begin(), function.items.end());
+  const auto handlers = std::exchange(around_.handlers, {});
+  const int site = b_.site;
+  const Flow flow = run_call(function.text, arguments);
+  require(flow.has_value(), "its function always raises");
+  around_.handlers = handlers;
+  b_.site = site;
+  return contents(flow->values[0]);
+}
+
+Lowering::Flow Lowering::run_try(const ir::Node& node) {
+  if (is_batch_of_rows(node)) {
+    // The loop over single rows stands behind its batches.
+    const Checkpoint start = checkpoint();
+    const Surroundings around = around_;
+    const ir::Node* unrolling = unrolling_;
+    try {
+      if (around_.handlers.empty()) return run_nodes(*node.regions[0]);
+    } catch (const OverBudget&) {
+      throw;
+    } catch (const Unsupported&) {
+      restore(start);
+      around_ = around;
+      unrolling_ = unrolling;
+      tracer_.predicate = nullptr;
+    }
+    return run_terminator(*node.regions[1]->terminator());
+  }
+  if (!may_catch(node) || tracer_.predicate != nullptr) return run_nodes(*node.regions[0]);
+  if (is_split(node)) {
+    whole_.omissions.emplace_back(&node, "an error inside this `try` ends the call, and is not caught");
+    return run_nodes(*node.regions[0]);
+  }
+  note_join(node);
+  around_.handlers.push_back(&node);
+  Flow flow = run_nodes(*node.regions[0]);
+  around_.handlers.pop_back();
+  return flow;
+}
+
+Lowering::Flow Lowering::run_handler(const Operand& exception) {
+  const ir::Node* node = around_.handlers.back();
+  around_.handlers.pop_back();
+  bind(node->regions[1]->parameters, {exception});
+  Flow flow = run_nodes(*node->regions[1]);
+  around_.handlers.push_back(node);
+  return flow;
+}
+
+std::optional<Operand> Lowering::exception_for(Status status) {
+  if (around_.handlers.empty() || tracer_.predicate != nullptr) return std::nullopt;
+  const ir::Node& node = *current_;
+  const bool has_tensor = std::ranges::any_of(
+      node.inputs, [&](const ir::Value* input) { return get(*input).kind == Kind::Tensor; });
+  if (status == Status::BadIndex &&
+      (node.op == Op::GetItem || node.op == Op::SetItem || node.op == Op::Method)) {
+    if (get(*node.inputs[0]).kind == Kind::Dict) return exception_of({"KeyError", "LookupError"});
+    return exception_of({"IndexError", "LookupError"});
+  }
+  if (status == Status::DivisionByZero && !has_tensor)
+    return exception_of({"ZeroDivisionError", "ArithmeticError"});
+  if (status == Status::BadValue && node.op == Op::Operator &&
+      operators::row_of(node).first_name().starts_with("linalg_"))
+    return exception_of({"torch.linalg.LinAlgError", "RuntimeError"});
+  return std::nullopt;
+}
+
+bool Lowering::divert(Node* condition, Status status) {
+  const std::optional<Operand> exception = exception_for(status);
+  if (!exception) return false;
+  State before = tracer_.state;
+  const auto reads = tracer_.reads;
+  const ir::Node* node = current_;
+  const int site = b_.site;
+  b_.open(b_.make({.prim = Prim::When, .operands = {b_.invert(condition)}}));
+  keep(run_handler(*exception));
+  b_.close();
+  tracer_.state = std::move(before);
+  tracer_.reads = reads;
+  current_ = node;
+  b_.site = site;
+  return true;
+}
+
+}  // namespace rushlight::lowering

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lowering/rules/rule.h"
+
+// Operators whose results have sizes that depend on the data. Only a whole method takes them in: a region
+// could not hand such a tensor on.
+
+namespace rushlight::lowering {
+
+/// Whether all calls of the operator are such.
+bool selects_by_data(std::string_view name);
+/// Null unless this call is.
+const Rule* selecting_rule(const Spelling& call);
+
+/// A subscript of the tensor, with the positions of each mask's true elements for that mask.
+Operand without_masks(Tracer& tracer, const Tensor& tensor, const Operand& index);
+
+}  // namespace rushlight::lowering
