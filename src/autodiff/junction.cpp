@@ -450,6 +450,7 @@ Nodes loop(Builder& b, const Nodes& initial, bool follows,
 
 Nodes repeat(Builder& b, Node* count, Nodes initial, bool follows,
              const std::function<Nodes(Node*, const Nodes&)>& turn) {
+  if (!follows || count->equals(1)) return b.repeat(count, std::move(initial), turn);
   initial.push_back(b.integer(0));
   return loop(b, initial, follows, [&](Nodes values, const LeaveIf& leave_if) {
     Node* number = values.back();

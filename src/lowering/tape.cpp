@@ -39,6 +39,28 @@ Nodes outputs_in(const Seeds& cotangents) {
   return {outputs.begin(), outputs.end()};
 }
 
+void add_makers(const ir::Value& value, std::set<const ir::Node*>& makers) {
+  const ir::Node* node = value.node;
+  if (node == nullptr || !makers.insert(node).second) return;
+  const bool holds = node->op == ir::Op::MakeTuple || node->op == ir::Op::MakeList;
+  const bool takes_out = node->op == ir::Op::Unpack ||
+                         (node->op == ir::Op::GetItem && !node->inputs[0]->type.may_be(Kind::Tensor));
+  for (const ir::Value* input : std::span(node->inputs).first(holds ? node->inputs.size() : takes_out ? 1 : 0))
+    add_makers(*input, makers);
+}
+
+std::set<const ir::Node*> find_makers_of_variables(const ir::Module& module) {
+  std::set<const ir::Node*> makers;
+  for (const ir::Function& function : module.functions) {
+    ir::walk(*function.body, [&](const ir::Node& node) {
+      const std::string_view name = node.op == ir::Op::Builtin ? std::string_view(node.get("name").text) : node.kind();
+      if (name == "autograd.grad" || name == "autograd.backward") add_makers(*node.inputs[1], makers);
+      if (name == "autograd.register_hook" || name == "aten::retain_grad") add_makers(*node.inputs[0], makers);
+    });
+  }
+  return makers;
+}
+
 /// Dimension `from` goes to `to`, and the others keep their order.
 Node* move_dimension(Builder& b, Node* x, int from, int to) {
   std::vector<int> order = row_major_order(x->rank());
@@ -130,6 +152,17 @@ void Tape::note(std::string_view name, std::span<const Operand> arguments, const
   Nodes made;
   collect_contents(result, made);
   for (const Node* node : made) norm_orders_[node] = 0;
+}
+
+void Tape::set_views_apart(const ir::Module& module, const ir::Node& node, Operand& result) {
+  if (!makers_of_variables_) makers_of_variables_ = find_makers_of_variables(module);
+  if (!makers_of_variables_->contains(&node)) return;
+  for (Operand& item : result.items) set_views_apart(module, node, item);
+  // What holds it besides would go round the variable.
+  if (!result.tensor || result.tensor->is_base || result.tensor.use_count() > 1 ||
+      !tracer_.requires_grad(*result.tensor) || result.tensor->unrecorded)
+    return;
+  result.tensor = tracer_.make_variable(*result.tensor, b_.track(history_of(result)));
 }
 
 int Tape::order_added(std::string_view name, Arguments in, int taken) const {

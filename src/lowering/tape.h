@@ -38,6 +38,9 @@ class Tape {
   void check_for_export(const Nodes& roots) const;
   /// Whether eager would have freed a part of the graph under `root`.
   bool is_freed(Node* root) const;
+  /// A view has no Track of its own. So in a whole method, one that the node has just made becomes a variable
+  /// if the module is seen to differentiate by it.
+  void set_views_apart(const ir::Module& module, const ir::Node& node, Operand& result);
   /// Calls a function that `register_hook` has given. False for any other.
   bool remove_hook(const Operand& function);
   bool has_differentiated() const { return has_differentiated_; }
@@ -130,6 +133,8 @@ class Tape {
   std::set<int> interleaved_;
   bool has_differentiated_ = false;
   int hook_count_ = 0;
+  /// The nodes whose results are differentiated by, once they have been looked for.
+  std::optional<std::set<const ir::Node*>> makers_of_variables_;
   /// Where the built-in that is being lowered stands.
   const Body* sweep_body_ = nullptr;
 };

@@ -22,6 +22,9 @@ Node* draw_bernoulli(Tracer& tracer, const Operand& generator, const TensorRef& 
 /// Float64s for `tensor.exponential_()`.
 Node* draw_exponential(Tracer& tracer, const Operand& generator, const TensorRef& tensor);
 
+/// `dropout` in training, of a row-major value inside another operator. It is in training.cpp.
+Node* dropped_out(Tracer& tracer, Node* x, const Operand& chance);
+
 /// For a built-in that makes, seeds, saves or restores a generator in a whole method. Empty for any other.
 std::optional<Operand> lower_generator_builtin(Tracer& tracer, std::string_view name,
                                                std::span<const Operand> inputs);

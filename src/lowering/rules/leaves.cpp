@@ -82,6 +82,12 @@ void set_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view nam
     require(value.kind == Kind::Bool && is_leaf(tracer, *tensor), kUnknownForm);
     return set_requires_grad(tracer, tensor, tracer.builder.decide(value.number));
   }
+  if (name == "data") {
+    // `x.data += y` ends so, with the elements already changed.
+    const Tensor& data = *tensor_of(value);
+    return require(data.storage == tensor->storage && data.steps == detach(tracer, tensor)->steps,
+                   "it gives a tensor other `data`; write to the tensor in place, under torch.no_grad()");
+  }
   require(name == "grad", "it sets an attribute of a tensor");
   require(tensor->is_base && !tracer.storages[tensor->storage].is_merged, "it sets the `grad` of a view");
   if (value.kind != Kind::None) {

@@ -8,7 +8,7 @@ namespace rushlight::lowering {
 
 /// `tensor.grad`, `tensor.is_leaf` or `tensor.data`. Empty for any other name.
 std::optional<Operand> get_autograd_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view name);
-/// `tensor.grad = value`, or `tensor.requires_grad = value`.
+/// `tensor.grad = value`, or the same for `requires_grad` or `data`.
 void set_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view name, const Operand& value);
 void set_requires_grad(Tracer& tracer, const TensorRef& tensor, bool wanted);
 /// `tensor.detach_()` and `tensor.retain_grad()`.

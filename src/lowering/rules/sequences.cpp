@@ -1,6 +1,8 @@
 // Recurrent layers over whole sequences. The product with the input is taken for all steps at once, and a
 // loop does the rest.
 
+#include "autodiff/junction.h"
+#include "lowering/rules/drawing.h"
 #include "lowering/rules/products.h"
 #include "lowering/rules/term.h"
 
@@ -25,8 +27,7 @@ class Recurrence {
     Tracer& tracer = call_.tracer;
     const int64_t layers = b_.fix(call_.integer("num_layers"));
     const int64_t directions = call_.flag("bidirectional") ? 2 : 1;
-    require(!call_.flag("train") || b_.decide(b_.eq(call_.number("dropout", b_.real(0), 0), b_.real(0))),
-            "it draws random numbers");
+    const bool drops = call_.flag("train") && !b_.decide(b_.eq(call_.number("dropout", b_.real(0), 0), b_.real(0)));
     const std::vector<Operand> states = cell_ == Cell::Lstm ? call_["hx"].items : std::vector{call_["hx"]};
     const std::vector<Operand>& weights = call_["params"].items;
     const int64_t each = call_.flag("has_biases") ? 4 : 2;
@@ -58,7 +59,7 @@ class Recurrence {
         for (size_t i = 0; i < finals.size(); ++i)
           finals[i].push_back(b_.broadcast(carried[i + 1], {b_.integer(1), batch_, hidden_}));
       }
-      x = outputs;
+      x = drops && layer + 1 < layers ? dropped_out(tracer, outputs, call_["dropout"]) : outputs;
     }
     std::vector<Operand> results = {call_.result(x)};
     if (batch_first) results[0] = Operand::of(transpose(tracer, results[0].tensor, 0, 1));
@@ -70,7 +71,8 @@ class Recurrence {
   /// A tensor of the input's type, with these sizes if there are any.
   Node* read(const Operand& operand, const Shape& shape) {
     Node* value = call_.tracer.read(*tensor_of(operand));
-    require(!value->is_tracked() && value->batches == 0, "its derivative is not decomposed");
+    require((call_.tracer.is_whole || !value->is_tracked()) && value->batches == 0, "its derivative is not decomposed");
+    is_tracked_ |= value->is_tracked();
     require(value->element >= Element::Float32 && value->element == call_.tensor("input")->element &&
                 (shape.empty() || shape.size() == value->shape.size()),
             kUnknownForm);
@@ -104,7 +106,7 @@ class Recurrence {
       from_inputs = b_.add(from_inputs, b_.broadcast(read(weights[2], {width}), from_inputs->shape));
       state_bias = b_.broadcast(read(weights[3], {width}), {batch_, width});
     }
-    return b_.repeat(x->shape[0], carried, [&](Node* turn, const Nodes& values) {
+    return autodiff::repeat(b_, x->shape[0], carried, is_tracked_, [&](Node* turn, const Nodes& values) {
       Node* step = direction == 0 ? turn : b_.sub(b_.sub(x->shape[0], b_.integer(1)), turn);
       Node* from_state = b_.matmul(values[1], state_weight);
       if (state_bias != nullptr) from_state = b_.add(from_state, state_bias);
@@ -124,8 +126,8 @@ class Recurrence {
       return {((Term(b_, state[0]) - fresh) * both(1) + fresh).node};
     }
     Node* sum = b_.add(from_state, from_input);
-    if (cell_ != Cell::Lstm)
-      return {(cell_ == Cell::Tanh ? tanh(Term(b_, sum)) : max(Term(b_, sum), 0)).node};
+    if (cell_ == Cell::Tanh) return {tanh(Term(b_, sum)).node};
+    if (cell_ == Cell::Relu) return {sum->is_tracked() ? between({b_, sum}, 0, INFINITY).node : max(Term(b_, sum), 0).node};
     const Term memory =
         logistic(gate(sum, 1)) * Term(b_, state[1]) + logistic(gate(sum, 0)) * tanh(gate(sum, 2));
     return {(logistic(gate(sum, 3)) * tanh(memory)).node, memory.node};
@@ -137,6 +139,7 @@ class Recurrence {
   const int64_t gates_;
   Node* batch_ = nullptr;
   Node* hidden_ = nullptr;
+  bool is_tracked_ = false;
 };
 
 Rule sequence_rule(std::string_view name, Cell cell) {

@@ -182,6 +182,15 @@ Rule dropout_rule(std::string_view name) {
 
 }  // namespace
 
+Node* dropped_out(Tracer& tracer, Node* x, const Operand& chance) {
+  const auto reads = tracer.reads;
+  const Operand result =
+      Operators{tracer}("dropout", Operand::of(tracer.make(x)), chance, Operand::of(tracer.builder.boolean(true)));
+  Node* value = tracer.read(*result.tensor);
+  tracer.reads = reads;
+  return value;
+}
+
 Rules training_rules() {
   using C = const Call&;
   constexpr std::string_view kOfRrelu = "input lower? upper? training? generator?";
