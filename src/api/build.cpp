@@ -3,10 +3,14 @@
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 
+#include <deque>
+
 #include "archive/files.h"
+#include "aten/generators.h"
 #include "freezing/freeze.h"
 #include "jit/compiler.h"
 #include "jit/environment.h"
+#include "jit/generator.h"
 #include "passes/pipeline.h"
 
 namespace rushlight::api {
@@ -22,8 +26,11 @@ bool takes_derivatives(const ir::Module& module) {
     ir::walk(*function.body, [&](const ir::Node& node) {
       const ir::Literal* name = node.find("name");
       const std::string_view text = name != nullptr ? std::string_view(name->text) : node.kind();
-      found |= (text.starts_with("autograd.") && text != "autograd.records") || text.starts_with("func.") ||
-               text == "grad" || text == "aten::backward";
+      const ir::Node* first = node.inputs.empty() ? nullptr : node.inputs[0]->node;
+      const bool is_vmap =
+          first != nullptr && first->op == ir::Op::Constant && first->get("value").text == "vmap";
+      found |= (text.starts_with("autograd.") && text != "autograd.records") ||
+               (text == "func.enter" && !is_vmap) || text == "grad" || text == "aten::backward";
     });
   }
   return found;
@@ -97,6 +104,9 @@ class Describer {
       const auto [known, is_new] = places_.try_emplace({&pieces, value.identity()}, place);
       if (!is_new) return known->second;
     }
+    if (const at::Generator* generator = runtime::generator_in(value);
+        generator != nullptr && generator->device().is_cpu() && !runtime::is_default_generator(*generator))
+      return add(pieces, kept_values_.emplace_back(runtime::jit::tensor_for(*generator)), name);
     lowering::ValueForm form{.kind = value.kind(), .is_fixed = value.is(ir::kReal)};
     std::vector<Value> items;
     if (value.is(ir::kReal))
@@ -135,6 +145,7 @@ class Describer {
 
   const bool keeps_grad_;
   std::vector<at::Tensor> kept_;
+  std::deque<Value> kept_values_;
   std::vector<std::pair<int, at::Tensor>> state_tensors_;
   std::map<std::pair<const aot::Pieces*, const void*>, int> places_;
 };

@@ -71,17 +71,17 @@ bool measure_use_of_mkl() {
   row.bernoulli_(0.5, generator);
   row.exponential_(1, generator);
   // Otherwise each element takes two words, each time.
-  return words_of(generator)[kPlace] != 4 * kCount;
+  return tensor_for(generator).as_tensor().const_data_ptr<int64_t>()[kPlace] != 4 * kCount;
 }
 
 }  // namespace
 
-std::vector<int64_t> words_of(const at::Generator& generator) {
+Value tensor_for(const at::Generator& generator) {
   auto& cpu = *at::check_generator<at::CPUGeneratorImpl>(generator);
-  std::vector<int64_t> words(kLength);
+  const at::Tensor words = new_row(kLength, at::kLong);
   const std::scoped_lock lock(cpu.mutex_);
-  read(cpu, words.data());
-  return words;
+  read(cpu, words.mutable_data_ptr<int64_t>());
+  return Value::of_tensor(words);
 }
 
 const Value& generator_copy() {

@@ -3,7 +3,6 @@
 #include <c10/util/FunctionRef.h>
 
 #include <mutex>
-#include <vector>
 
 #include "values/value.h"
 
@@ -15,8 +14,8 @@ struct Generator;
 
 namespace rushlight::runtime::jit {
 
-/// The state of a CPU generator, in that layout.
-std::vector<int64_t> words_of(const at::Generator& generator);
+/// A copy of a CPU generator's state, in that layout.
+Value tensor_for(const at::Generator& generator);
 
 /// The tensor that stands for the default generator in this thread's kernels.
 const Value& generator_copy();

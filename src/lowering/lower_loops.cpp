@@ -268,6 +268,7 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
                 {.prim = Prim::Repeat, .operands = merge.operands(edge), .payload = payload::Target{head}}),
             edge.body);
       }
+      merge.close();
       if (count.is_exact && exits.size() == 1)
         exits[0]->final_sizes = merge.sizes_after(count.most, entry, repeats);
       for (Edge* edge : exits) edge->is_lenient |= around_.is_lenient;

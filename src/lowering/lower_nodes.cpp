@@ -3,6 +3,7 @@
 #include "lowering/growing_lists.h"
 #include "lowering/lowering.h"
 #include "lowering/modes.h"
+#include "lowering/rules/leaves.h"
 #include "lowering/rules/masks.h"
 #include "lowering/tracing/numbers.h"
 #include "lowering/tracing/saving.h"
@@ -187,7 +188,8 @@ void Lowering::run_node(const ir::Node& node) {
   tracer_.reads.clear();
   const int work_before = work_;
   const size_t nodes_before = program_->nodes.size();
-  const Operand result = evaluate(node, std::move(inputs));
+  Operand result = evaluate(node, std::move(inputs));
+  if (tracer_.is_whole) tape_.set_views_apart(request_.module, node, result);
   const bool makes_tensor = node.op == Op::Operator
                                 ? result.tensor || (!result.items.empty() && result.items[0].tensor)
                                 : sees_tensor && may_use_tensors(node);
@@ -291,6 +293,9 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
       return {};
     case Op::GetAttr:
       return get_attribute(inputs[0], node.get("name").text);
+    case Op::SetAttr:
+      set_attribute(tracer_, tensor_of(inputs[0]), node.get("name").text, inputs[1]);
+      return {};
     default:
       throw Unsupported(kNotLowered);
   }

@@ -209,6 +209,10 @@ std::optional<Lowering::Flow> Lowering::run_whole_node(const ir::Node& node) {
       callee = node.get("callee").text;
     } else {
       const Operand function = arguments[0];
+      if (tape_.remove_hook(function)) {
+        bind(node.outputs, {Operand()});
+        return std::nullopt;
+      }
       require(
           function.kind == Kind::Function && function.opaque == nullptr && node.find("keywords") == nullptr,
           "it calls a function that is not known when the library is built");

@@ -414,6 +414,7 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
     b_.append(
         b_.make({.prim = Prim::Exit, .operands = merge.operands(edge), .payload = payload::Target{block}}),
         edge.body);
+  merge.close();
   return merged;
 }
 

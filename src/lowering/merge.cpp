@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "lowering/growing_lists.h"
+#include "lowering/open_batches.h"
 
 namespace rushlight::lowering {
 
@@ -44,13 +45,27 @@ Order order_without_units(Order order, const Shape& shape) {
   return order;
 }
 
+/// Null if it cannot be read.
+Node* read_for_edge(Tracer& tracer, const Tensor& tensor) {
+  if (!tracer.is_whole) {
+    Node* value = tracer.try_read(tensor);
+    return value != nullptr && value->batches == 0 ? plain_of(value) : nullptr;
+  }
+  // It keeps its history whatever the grad mode.
+  const bool was_enabled = std::exchange(tracer.state.grad_enabled, true);
+  Node* value = tracer.try_read(tensor);
+  tracer.state.grad_enabled = was_enabled;
+  Tensor detached = tensor;
+  detached.detached = true;
+  return value != nullptr ? value : tracer.try_read(detached);
+}
+
 }  // namespace
 
 void Edge::seal(Tracer& tracer) {
   const std::function<void(const Operand&)> read = [&](const Operand& operand) {
     if (operand.tensor) {
-      Node* value = tracer.try_read(*operand.tensor);
-      reads[operand.tensor.get()] = value != nullptr && value->batches == 0 ? plain_of(value) : nullptr;
+      reads[operand.tensor.get()] = read_for_edge(tracer, *operand.tensor);
       if (tracer.requires_grad(*operand.tensor)) with_history.insert(operand.tensor.get());
     }
     std::ranges::for_each(operand.items, read);
@@ -60,6 +75,15 @@ void Edge::seal(Tracer& tracer) {
   for (const auto& [cell, operand] : state.cells) read(operand);
   for (const auto& [slot, operand] : state.stored_slots) read(operand);
   for (const auto& [storage, operand] : state.gradients) read(operand);
+  if (OpenBatches batches(tracer); tracer.is_whole && !batches.empty()) {
+    for (Node* value : std::views::values(reads)) {
+      if (value != nullptr && batches.holds(value)) stacks[value] = batches.stack(plain_of(value));
+    }
+    for (const Content& content : std::views::values(state.contents)) {
+      if (content.value != nullptr && content.value->batches != 0 && batches.holds(content.value))
+        stacks[content.value] = batches.stack(plain_of(content.value));
+    }
+  }
   body = &tracer.builder.current();
   predicate = tracer.predicate;
 }
@@ -105,6 +129,11 @@ void Merge::absorb(const Edge& edge) {
   ++edge_count_;
 }
 
+void Merge::Cargo::absorb(const Node* value) {
+  is_tracked |= value->is_tracked();
+  is_row |= value->batches != 0;
+}
+
 void Merge::absorb_contents(const Edge& edge) {
   for (const auto& [storage, content] : edge.state.contents) {
     if (tracer_.storages[storage].input >= 0) contents_[storage];
@@ -115,10 +144,13 @@ void Merge::absorb_contents(const Edge& edge) {
     const Storage& described = tracer_.storages[storage];
     stored.varies |= now.value != before.value || (now.value != nullptr && !b_.visible(now.value));
     stored.origin_varies |= now.origin != nullptr && !b_.visible(now.origin);
-    const auto is_transformed = [](const Node* value) {
-      return value != nullptr && (value->is_tracked() || value->batches != 0);
-    };
-    stored.unreadable |= stored.varies && (is_transformed(now.value) || is_transformed(before.value));
+    for (const Node* value : {before.value, now.value}) {
+      if (stored.varies && value != nullptr) stored.cargo.absorb(value);
+    }
+    const auto [is_tracked, is_row] = stored.cargo;
+    stored.unreadable |= tracer_.is_whole ? is_row && (is_tracked || !edge.stacks.contains(now.value) ||
+                                                       before.value == nullptr || before.value->batches == 0)
+                                          : is_tracked || is_row;
     const auto is_known = [&](const Node* size) {
       return tracer_.is_whole ? b_.visible(size) : size->invariant;
     };
@@ -217,12 +249,18 @@ void Merge::absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge&
   pattern.history.resize(edge_count_);
   pattern.history.push_back(tensor);
   pattern.varies |= tensor != sample || !is_visible(*tensor);
-  pattern.unreadable |= edge.reads.at(tensor.get()) == nullptr;
+  const Node* value = edge.reads.at(tensor.get());
+  pattern.unreadable |= value == nullptr || (value->batches != 0 && !edge.stacks.contains(value));
+  if (value != nullptr) pattern.cargo.absorb(value);
   for (int root : tracer_.storages[tensor->storage].roots) {
     // The storages that a turn makes are new in each.
     if (root < storage_count_ || tracer_.storages[root].input >= 0) pattern.roots.insert(root);
   }
   pattern.has_history |= edge.with_history.contains(tensor.get());
+  // No derivative goes through a row.
+  pattern.loses_history |= pattern.cargo.is_row ? pattern.has_history
+                                                : edge.with_history.contains(tensor.get()) &&
+                                                      (value == nullptr || !value->is_tracked());
   pattern.is_stand_in |= tracer_.storages[tensor->storage].is_stand_in;
   require(tensor->element == sample->element && tensor->rank() == sample->rank(), kDiffers);
   if (tracer_.is_whole) on_edge_.emplace_back(&pattern, tensor->storage);
@@ -291,9 +329,10 @@ std::vector<int64_t> Merge::summary() {
   for_each_pattern([&](const Pattern& pattern) {
     const int64_t twin =
         pattern.varies ? histories.try_emplace(pattern.history, std::ssize(histories)).first->second : -1;
-    summary.insert(summary.end(), {pattern.sample.has_value(), pattern.varies, pattern.maybe_int,
-                                   pattern.has_none, pattern.loose, pattern.unreadable, pattern.has_history,
-                                   pattern.is_stand_in, std::ssize(pattern.roots), twin});
+    summary.insert(summary.end(),
+                   {pattern.sample.has_value(), pattern.varies, pattern.maybe_int, pattern.has_none,
+                    pattern.loose, pattern.unreadable, pattern.has_history, pattern.loses_history,
+                    pattern.cargo.is_row, pattern.is_stand_in, std::ssize(pattern.roots), twin});
     for (const MergedSize& size : pattern.sizes) {
       if (!size.varies()) continue;
       summary.insert(summary.end(),
@@ -302,7 +341,7 @@ std::vector<int64_t> Merge::summary() {
     }
   });
   for (const auto& [storage, stored] : contents_)
-    summary.insert(summary.end(), {storage, stored.varies, stored.unreadable});
+    summary.insert(summary.end(), {storage, stored.varies, stored.unreadable, stored.cargo.is_tracked});
   return summary;
 }
 
@@ -314,8 +353,29 @@ Node* Merge::add_parameter(Element element, Shape shape, Provider provider) {
                                                                         .payload = payload::Target{owner_}}));
 }
 
+Node* Merge::add_elements(Element element, Shape shape, Cargo cargo, const Provider& provider) {
+  if (cargo.is_row) {
+    OpenBatches batches(tracer_);
+    return batches.row_of(
+        add_parameter(element, batches.stacked_shape(std::move(shape)), [=, this](const Edge& edge) {
+          const auto stacked = edge.stacks.find(provider(edge));
+          return stacked != edge.stacks.end() ? stacked->second : b_.constant(element, 0);
+        }));
+  }
+  if (!cargo.is_tracked)
+    return add_parameter(element, std::move(shape),
+                         [=](const Edge& edge) { return plain_of(provider(edge)); });
+  if (!junction_) junction_.emplace(b_, owner_);
+  return junction_->follow(add_parameter(element, std::move(shape), provider));
+}
+
+void Merge::close() {
+  if (junction_) junction_->close();
+}
+
 std::vector<Operand> Merge::enter(Node* owner) {
   owner_ = owner;
+  junction_.reset();
   providers_.clear();
   merged_tensors_.clear();
   merged_storages_.clear();
@@ -338,8 +398,8 @@ std::vector<Operand> Merge::enter(Node* owner) {
       continue;
     }
     if (stored.varies)
-      content.value =
-          add_parameter(base.element, base.shape, [=](const Edge& edge) { return content_in(edge).value; });
+      content.value = add_elements(base.element, base.shape, stored.cargo,
+                                   [=](const Edge& edge) { return content_in(edge).value; });
     if (stored.origin_varies)
       content.origin =
           add_parameter(Element::Int64, {}, [=](const Edge& edge) { return content_in(edge).origin; });
@@ -442,10 +502,11 @@ Operand Merge::enter_tensor(Pattern& pattern, const Finder& find) {
     });
   }
   // Where it is undefined or unreadable, a scalar stands in for it.
-  Node* value = add_parameter(sample.element, shape, [=, this, element = sample.element](const Edge& edge) {
-    Node* read = tensor_in(edge) ? edge.reads.at(tensor_in(edge).get()) : nullptr;
-    return read != nullptr ? read : b_.constant(element, 0);
-  });
+  Node* value = add_elements(sample.element, shape, pattern.unreadable ? Cargo() : pattern.cargo,
+                             [=, this, &pattern, element = sample.element](const Edge& edge) {
+                               Node* read = tensor_in(edge) ? edge.reads.at(tensor_in(edge).get()) : nullptr;
+                               return read != nullptr && !pattern.unreadable ? read : b_.constant(element, 0);
+                             });
   Node* origin = add_parameter(Element::Int64, {}, [=, this, order = pattern.order](const Edge& edge) {
     const TensorRef tensor = tensor_in(edge);
     Node* known = tensor && has_dense_strides(b_, *tensor, order)
@@ -460,7 +521,7 @@ Operand Merge::enter_tensor(Pattern& pattern, const Finder& find) {
   storage.is_merged = true;
   storage.is_stand_in = pattern.is_stand_in;
   merged_storages_.emplace_back(&pattern, tensor->storage);
-  storage.lost_history = pattern.has_history;
+  storage.lost_history = pattern.loses_history;
   storage.roots.insert(pattern.roots.begin(), pattern.roots.end());
   tracer_.state.contents[tensor->storage] = {pattern.unreadable ? nullptr : value, origin};
   return merged_tensors_[pattern.history] = Operand::of(tensor);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "autodiff/junction.h"
 #include "lowering/merged_size.h"
 
 // Where paths of control meet, at the end of a block or the head of a loop, lowering must go on with one
@@ -21,9 +22,12 @@ struct Edge {
 
   // Set by `seal`.
   State state;
+  /// Only in a whole method are these tracked, or rows of a batch.
   std::map<const Tensor*, Node*> reads;
   /// Those of them that require grad.
   std::set<const Tensor*> with_history;
+  /// Inside a batch: each of those values, and each content that is a row, for all the rows.
+  std::map<const Node*, Node*> stacks;
   Body* body = nullptr;
   Node* predicate = nullptr;
   /// For the one way out of a counted loop: what the sizes that have grown steadily have come to.
@@ -57,12 +61,21 @@ class Merge {
   std::vector<Operand> enter(Node* owner);
   /// What an edge that has been absorbed passes to those parameters.
   Nodes operands(const Edge& edge) const;
+  /// To be called once all the edges have passed theirs.
+  void close();
   /// Ends the edge's body with checks that what it has grown still fits.
   void check_room(const Edge& edge) const;
   /// What the sizes are after `turns` turns, for those to which each of the `repeats` adds the same.
   std::map<Node*, Node*> sizes_after(Node* turns, const Edge& entry, std::span<const Edge> repeats) const;
 
  private:
+  /// What the elements that a parameter is given may be, besides plain.
+  struct Cargo {
+    bool is_tracked = false;
+    bool is_row = false;
+
+    void absorb(const Node* value);
+  };
   struct Pattern {
     /// The first that is defined.
     std::optional<Operand> sample;
@@ -80,6 +93,8 @@ class Merge {
     bool loose = false;
     bool unreadable = false;
     bool has_history = false;
+    bool loses_history = false;
+    Cargo cargo;
     bool is_stand_in = false;
     std::set<int> roots;
   };
@@ -87,6 +102,7 @@ class Merge {
     bool varies = false;
     bool origin_varies = false;
     bool unreadable = false;
+    Cargo cargo;
   };
   /// Finds in an edge the operand that a pattern describes, or null where it is undefined.
   using Finder = std::function<const Operand*(const Edge&)>;
@@ -114,6 +130,8 @@ class Merge {
   Node* enter_size(MergedSize& size, Provider provider);
   void keep_apart();
   Node* add_parameter(Element element, Shape shape, Provider source);
+  /// One for a tensor's elements, which is then tracked or a row as they are.
+  Node* add_elements(Element element, Shape shape, Cargo cargo, const Provider& provider);
 
   Tracer& tracer_;
   Builder& b_;
@@ -136,6 +154,7 @@ class Merge {
   // Set by `enter`.
   Node* owner_ = nullptr;
   std::vector<Provider> providers_;
+  std::optional<autodiff::Junction> junction_;
   std::map<std::vector<TensorRef>, Operand> merged_tensors_;
   std::vector<std::pair<const Pattern*, int>> merged_storages_;
   std::vector<SizeParameter> size_parameters_;

@@ -45,7 +45,10 @@ void add_makers(const ir::Value& value, std::set<const ir::Node*>& makers) {
   const bool holds = node->op == ir::Op::MakeTuple || node->op == ir::Op::MakeList;
   const bool takes_out = node->op == ir::Op::Unpack ||
                          (node->op == ir::Op::GetItem && !node->inputs[0]->type.may_be(Kind::Tensor));
-  for (const ir::Value* input : std::span(node->inputs).first(holds ? node->inputs.size() : takes_out ? 1 : 0))
+  for (const ir::Value* input : std::span(node->inputs)
+                                    .first(holds       ? node->inputs.size()
+                                           : takes_out ? 1
+                                                       : 0))
     add_makers(*input, makers);
 }
 
@@ -53,9 +56,11 @@ std::set<const ir::Node*> find_makers_of_variables(const ir::Module& module) {
   std::set<const ir::Node*> makers;
   for (const ir::Function& function : module.functions) {
     ir::walk(*function.body, [&](const ir::Node& node) {
-      const std::string_view name = node.op == ir::Op::Builtin ? std::string_view(node.get("name").text) : node.kind();
+      const std::string_view name =
+          node.op == ir::Op::Builtin ? std::string_view(node.get("name").text) : node.kind();
       if (name == "autograd.grad" || name == "autograd.backward") add_makers(*node.inputs[1], makers);
-      if (name == "autograd.register_hook" || name == "aten::retain_grad") add_makers(*node.inputs[0], makers);
+      if (name == "autograd.register_hook" || name == "aten::retain_grad")
+        add_makers(*node.inputs[0], makers);
     });
   }
   return makers;
@@ -466,12 +471,20 @@ Operand Tape::unwrap(Arguments in) {
     require(!batches_.at(level.id).varies(value), kRaises);
     return in[0];
   }
-  require(tracer_.is_local(*in[0].tensor), "a transformed function returns a tensor from outside it");
+  const bool is_local = tracer_.is_local(*in[0].tensor);
+  require(is_local || tracer_.is_whole, "a transformed function returns a tensor from outside it");
+  if (!is_local) {
+    Node* outside = is_batch ? batches_.at(level.id).stack(value) : leave_level(value);
+    if (is_batch)
+      outside = move_dimension(b_, outside, 0, wrap_axis(b_.fix(integer_of(in[1])), outside->rank()));
+    return Operand::of(tracer_.make_stand_in(outside, {&in[0].tensor, 1}));
+  }
   if (!is_batch) return Operand::of(tracer_.make(leave_level(value), order_like(tracer_, in[0].tensor)));
   const int axis = wrap_axis(b_.fix(integer_of(in[1])), value->rank() + 1);
   // Eager's batch stays outermost in memory, wherever its dimension goes. Any other each operator moves or
   // not.
-  require(value->is_single() || !interleaved_.contains(level.id), "its batch is not outermost in memory");
+  require(tracer_.is_whole || value->is_single() || !interleaved_.contains(level.id),
+          "its batch is not outermost in memory");
   Order order = {axis};
   for (const int d : order_like(tracer_, in[0].tensor)) order.push_back(d < axis ? d : d + 1);
   return Operand::of(tracer_.make(move_dimension(b_, batches_.at(level.id).stack(value), 0, axis), order));

@@ -2,6 +2,8 @@
 
 #include "lowering/written_signature.h"
 
+#include "lowering/generator_layout.h"
+
 namespace rushlight::aot {
 namespace {
 
@@ -12,7 +14,6 @@ using Tree = lowering::WrittenSignature::Tree;
 
 /// For an int with no example. As a size or a count, 0 and 1 would be special cases.
 constexpr Word kUsualInt = 4;
-constexpr int64_t kGeneratorWords = 632;
 
 Tree tree_of(const ir::Literal& literal) {
   const Word number = literal.kind == Kind::Float ? primitives::to_word(literal.real) : literal.integer;
@@ -127,7 +128,9 @@ ValueForm Calls::describe(const Source& source, std::span<const int> path) const
   const Piece* piece = find(source, path);
   if (piece == nullptr) {
     return {.kind = Kind::Tensor,
-            .tensor = {.element = Element::Int64, .sizes = {{kGeneratorWords, false}}, .strides = {1}}};
+            .tensor = {.element = Element::Int64,
+                       .sizes = {{lowering::generator_layout::kLength, false}},
+                       .strides = {1}}};
   }
   ValueForm form = piece->form;
   form.length = piece->items.size();

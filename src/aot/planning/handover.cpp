@@ -84,7 +84,10 @@ class Handover {
     if (thaws) phases_.widen(thawed);
     for (const auto& [storage, gradient] : tracer_.state.gradients) {
       const int input = tracer_.storages[storage].input;
-      require(input < 0 || gradient.kind == Kind::None || !calls_.is_state(*calls_.piece_of(inputs_, input)),
+      // The next call cannot read a parameter's before it has set it.
+      require(input < 0 || gradient.kind == Kind::None ||
+                  calls_.piece_of(inputs_, input)->form.tensor.requires_grad ||
+                  !calls_.is_state(*calls_.piece_of(inputs_, input)),
               "it leaves a gradient in the module's state, which a library does not keep");
     }
   }

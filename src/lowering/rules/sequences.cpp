@@ -27,7 +27,8 @@ class Recurrence {
     Tracer& tracer = call_.tracer;
     const int64_t layers = b_.fix(call_.integer("num_layers"));
     const int64_t directions = call_.flag("bidirectional") ? 2 : 1;
-    const bool drops = call_.flag("train") && !b_.decide(b_.eq(call_.number("dropout", b_.real(0), 0), b_.real(0)));
+    const bool drops =
+        call_.flag("train") && !b_.decide(b_.eq(call_.number("dropout", b_.real(0), 0), b_.real(0)));
     const std::vector<Operand> states = cell_ == Cell::Lstm ? call_["hx"].items : std::vector{call_["hx"]};
     const std::vector<Operand>& weights = call_["params"].items;
     const int64_t each = call_.flag("has_biases") ? 4 : 2;
@@ -71,7 +72,8 @@ class Recurrence {
   /// A tensor of the input's type, with these sizes if there are any.
   Node* read(const Operand& operand, const Shape& shape) {
     Node* value = call_.tracer.read(*tensor_of(operand));
-    require((call_.tracer.is_whole || !value->is_tracked()) && value->batches == 0, "its derivative is not decomposed");
+    require((call_.tracer.is_whole || !value->is_tracked()) && value->batches == 0,
+            "its derivative is not decomposed");
     is_tracked_ |= value->is_tracked();
     require(value->element >= Element::Float32 && value->element == call_.tensor("input")->element &&
                 (shape.empty() || shape.size() == value->shape.size()),
@@ -127,7 +129,8 @@ class Recurrence {
     }
     Node* sum = b_.add(from_state, from_input);
     if (cell_ == Cell::Tanh) return {tanh(Term(b_, sum)).node};
-    if (cell_ == Cell::Relu) return {sum->is_tracked() ? between({b_, sum}, 0, INFINITY).node : max(Term(b_, sum), 0).node};
+    if (cell_ == Cell::Relu)
+      return {sum->is_tracked() ? between({b_, sum}, 0, INFINITY).node : max(Term(b_, sum), 0).node};
     const Term memory =
         logistic(gate(sum, 1)) * Term(b_, state[1]) + logistic(gate(sum, 0)) * tanh(gate(sum, 2));
     return {(logistic(gate(sum, 3)) * tanh(memory)).node, memory.node};

@@ -184,8 +184,8 @@ Rule dropout_rule(std::string_view name) {
 
 Node* dropped_out(Tracer& tracer, Node* x, const Operand& chance) {
   const auto reads = tracer.reads;
-  const Operand result =
-      Operators{tracer}("dropout", Operand::of(tracer.make(x)), chance, Operand::of(tracer.builder.boolean(true)));
+  const Operand result = Operators{tracer}("dropout", Operand::of(tracer.make(x)), chance,
+                                           Operand::of(tracer.builder.boolean(true)));
   Node* value = tracer.read(*result.tensor);
   tracer.reads = reads;
   return value;
