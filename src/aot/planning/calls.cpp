@@ -1,8 +1,7 @@
 #include "aot/planning/calls.h"
 
-#include "lowering/written_signature.h"
-
 #include "lowering/generator_layout.h"
+#include "lowering/written_signature.h"
 
 namespace rushlight::aot {
 namespace {

@@ -130,7 +130,7 @@ class Recurrence {
     Node* sum = b_.add(from_state, from_input);
     if (cell_ == Cell::Tanh) return {tanh(Term(b_, sum)).node};
     if (cell_ == Cell::Relu)
-      return {sum->is_tracked() ? between({b_, sum}, 0, INFINITY).node : max(Term(b_, sum), 0).node};
+      return {sum->is_tracked() ? between(Term(b_, sum), 0, INFINITY).node : max(Term(b_, sum), 0).node};
     const Term memory =
         logistic(gate(sum, 1)) * Term(b_, state[1]) + logistic(gate(sum, 0)) * tanh(gate(sum, 2));
     return {(logistic(gate(sum, 3)) * tanh(memory)).node, memory.node};
