@@ -186,6 +186,7 @@ static int finish(struct Call* call, char* results) {
 }
 
 static int status_for(int status) {
+  if (status == kOutOfMemory) return MODEL_OUT_OF_MEMORY;
   return status >= kBadIndex && status <= kRaised ? status - kBadIndex + MODEL_BAD_INDEX : MODEL_UNSUPPORTED;
 }
 
@@ -212,7 +213,8 @@ static int try_variants(struct Call* call, const struct Method* method, void* re
     if (code == kDone) return finish(call, results);
     const int outcome = code & ((1 << kStatusBits) - 1);
     if (outcome == kMismatch) continue;
-    if (outcome == kOutOfMemory) return run_out_of_memory(context);
+    // With a site, it is the program's own check.
+    if (code == kOutOfMemory) return run_out_of_memory(context);
     if (outcome == kImprecise && !is_exact) {
       is_exact = 1;
       --next;
