@@ -5,6 +5,7 @@
 #include "lowering/modes.h"
 #include "lowering/rules/leaves.h"
 #include "lowering/rules/masks.h"
+#include "lowering/rules/nested.h"
 #include "lowering/tracing/numbers.h"
 #include "lowering/tracing/saving.h"
 #include "operators/syntax.h"
@@ -109,7 +110,7 @@ bool Lowering::can_lower(const ir::Node& node) const {
   if (!tracer_.is_whole) return may_lower(node);
   if (node.op != Op::Operator) return node.op != Op::MakeSet;
   const std::string_view name = operators::aten_name(node.kind());
-  return has_decomposition(name) || selects_by_data(name) || name == "tolist";
+  return has_decomposition(name) || selects_by_data(name) || is_for_nested(name) || name == "tolist";
 }
 
 Operand Lowering::get(const ir::Value& value) {
@@ -272,7 +273,7 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
     case Op::Unpack: {
       require(node.find("star") == nullptr, kOtherKinds);
       Operands items = items_of(inputs[0]);
-      require(items.size() == node.outputs.size(), "it unpacks the wrong number of values");
+      if (items.size() != node.outputs.size()) throw Raises(Status::BadValue);
       return Operand::tuple(std::move(items));
     }
     case Op::GetItem:
@@ -447,6 +448,7 @@ Operand Lowering::get_item(const Operand& container, const Operand& index) {
 }
 
 Operand Lowering::get_attribute(const Operand& object, const std::string& name) {
+  if (is_nested(object)) return nested_attribute(tracer_, object, name);
   if (object.kind == Kind::Tensor) return lowering::get_attribute(tracer_, usable_tensor(object), name);
   if (object.kind == Kind::Device && object.text == modes_.device && name == "type")
     return Operand::of(Kind::Str, object.text);

@@ -236,7 +236,7 @@ void Merge::absorb_number(Pattern& pattern, const Operand& operand) {
 bool Merge::is_visible(const Tensor& tensor) const {
   bool visible = b_.visible(tensor.offset);
   const auto see = [&](const Node* extent) { visible &= b_.visible(extent); };
-  if (tracer_.is_whole) std::ranges::for_each(tensor.shape, see);
+  if (tracer_.is_whole) std::ranges::for_each(tracer_.storages[tensor.storage].base->shape, see);
   for (const Step& step : tensor.steps) {
     std::ranges::for_each(step.shape, see);
     if (step.map) for_each_extent(*step.map, see);

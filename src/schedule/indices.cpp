@@ -7,7 +7,7 @@ using primitives::Prim;
 std::optional<Polynomial> counting_index(const Node& node, const Index& index) {
   if (node.prim == Prim::Iota) return index[0];
   if (node.prim == Prim::View && node.operands[0]->prim == Prim::Iota)
-    return map_index(map_of(node), index)[0];
+    return map_index(map_of(node), index_for(node, index))[0];
   return std::nullopt;
 }
 

@@ -106,12 +106,14 @@ Lowered Paths::attempt(const lowering::Course& course) {
 
 /// What fails may do so because paths were joined before it. They are split, the latest first, until it does
 /// not.
-Lowered Paths::lower_splitting(lowering::Course course) {
+Lowered Paths::lower_splitting(lowering::Course course, bool splits_loops) {
   Lowered first = attempt(course);
   if (!first.is_refused() || first.whole.is_final || first.whole.reason == lowering::kTooLarge) return first;
   std::vector<const ir::Node*> added;
   for (std::vector<const ir::Node*> joins = first.whole.joins; added.size() < kMostNewSplits;) {
-    std::erase_if(joins, [&](const ir::Node* node) { return course.splits.contains(node); });
+    std::erase_if(joins, [&](const ir::Node* node) {
+      return course.splits.contains(node) || (node->op == ir::Op::Loop && !splits_loops);
+    });
     if (joins.empty()) break;
     course.splits.insert(joins.back());
     Lowered best = attempt(course);
@@ -136,7 +138,7 @@ Lowered Paths::lower_splitting(lowering::Course course) {
 
 /// With as few of the course's cautious nodes speculating as can be.
 Lowered Paths::lower_cautiously(lowering::Course course) {
-  Lowered best = lower_splitting(course);
+  Lowered best = lower_splitting(course, /*splits_loops=*/false);
   if (!best.is_refused() || course.cautious.size() == 1) return best;
   std::vector<const ir::Node*> nodes(course.cautious.begin(), course.cautious.end());
   std::erase_if(nodes, [&](const ir::Node* node) { return !survey_.position.contains(node); });

@@ -57,7 +57,7 @@ class Paths {
 
   const Lowered* find(const Example& example, const Way& way) const;
   Lowered attempt(const lowering::Course& course);
-  Lowered lower_splitting(lowering::Course course);
+  Lowered lower_splitting(lowering::Course course, bool splits_loops = true);
   Lowered lower_cautiously(lowering::Course course);
   int symbol_of_capacity(const ir::Node* node);
 

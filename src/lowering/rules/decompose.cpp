@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "lowering/rules/masks.h"
+#include "lowering/rules/nested.h"
 #include "operators/table.h"
 #include "operators/words.h"
 
@@ -109,6 +110,9 @@ int work_of(std::string_view name) {
 
 Operand decompose(Tracer& tracer, Spelling spelling) {
   static const Entries& entries = *new Entries(gather_rules());
+  if (tracer.is_whole) {
+    if (std::optional<Operand> result = call_on_nested(tracer, spelling)) return *std::move(result);
+  }
   if (const Rule* rule = tracer.is_whole ? selecting_rule(spelling) : nullptr) {
     const Entry entry(*rule);
     return rule->apply({tracer, tracer.builder, entry.names, bind_parameters(entry, spelling)});

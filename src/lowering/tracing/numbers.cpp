@@ -71,6 +71,20 @@ Node* on_reals(Tracer& tracer, Op op, Node* x, Node* y) {
                             : b.apply(Prim::CopySign, {floor_remainder(b, x, y), y});
 }
 
+Node* power_by_squaring(Tracer& tracer, Node* x, Node* y) {
+  constexpr int kExponentBits = 6;
+  Builder& b = tracer.builder;
+  // A negative exponent would make it a float.
+  tracer.check(b.both(b.le(b.integer(0), y), b.lt(y, b.integer(1 << kExponentBits))), Status::RarePath);
+  Node* power = b.integer(1);
+  for (int bit = kExponentBits; bit-- > 0;) {
+    Node* is_set = b.ne(b.apply(Prim::And, {y, b.integer(1 << bit)}), b.integer(0));
+    power = checked(tracer, Prim::Mul, checked(tracer, Prim::Mul, power, power),
+                    b.where(is_set, x, b.integer(1)));
+  }
+  return power;
+}
+
 Node* on_integers(Tracer& tracer, Op op, Node* x, Node* y) {
   Builder& b = tracer.builder;
   switch (op) {
@@ -86,6 +100,7 @@ Node* on_integers(Tracer& tracer, Op op, Node* x, Node* y) {
       tracer.check(b.either(b.ne(y, b.integer(-1)), b.ne(x, b.integer(INT64_MIN))), Status::Overflow);
       return op == Op::Mod ? floor_remainder(b, x, y) : floor_quotient(b, x, y);
     case Op::Pow: {
+      if (!y->is_constant() && tracer.is_whole) return power_by_squaring(tracer, x, y);
       const int64_t exponent = b.fix(y);
       require(exponent >= 0 && exponent <= kHighestUnrolledPower, kNotDecomposed);
       Node* power = b.integer(1);
