@@ -13,7 +13,7 @@ BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake includ
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
 .PHONY: setup test test-random test-random-tensors test-random-layers test-random-python test-properties test-gpu test-wide pytest \
-	bench fuzz sanitize lint format dist demo clean system-packages
+	test-targets bench fuzz sanitize lint format dist demo clean system-packages
 
 setup: .venv/.rushlight
 
@@ -25,6 +25,12 @@ pytest: setup
 # The conformance cases and the placement tests, on CUDA. A GPU host may have no network, so no `setup`.
 test-gpu:
 	@PYTHON=$(PYTHON) scripts/test-gpu.sh
+
+# Standalone libraries for every target, under qemu, Wine, WASI and Chromium. `make test` has only the host and Arm.
+test-targets: setup
+	@scripts/system-packages.sh gcc-mingw-w64-x86-64 wine wine64 wasi-libc libclang-rt-LLVM-dev-wasm32 nodejs chromium
+	RUSHLIGHT_TEST_TARGETS="x86_64-linux aarch64-linux wasm32 x86_64-windows" \
+		$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile tests/aot
 
 # Far longer than `make test`: see docs/coverage.md.
 test-wide: setup .venv/.wide-libraries

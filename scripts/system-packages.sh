@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that building and testing need, or prints the line that does.
-# Its arguments are more packages.
+# Its arguments are more packages, in whose names LLVM stands for its version.
 set -euo pipefail
 more=("$@")
 
@@ -21,6 +21,10 @@ first_offered() {
   echo 19
 }
 
+# The tests link standalone libraries for Arm.
+cross=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+[[ $(uname -m) == aarch64 ]] && cross=()
+
 find_missing() {
   local llvm tidy
   llvm=$(first_offered llvm-VERSION-dev 19 20 21 22)
@@ -30,7 +34,7 @@ find_missing() {
   for package in build-essential ccache cmake ninja-build python3-dev python3-venv \
     nlohmann-json3-dev libxxhash-dev zlib1g-dev libzstd-dev graphviz gfortran \
     "clang-$llvm" "libclang-rt-$llvm-dev" "lld-$llvm" "llvm-$llvm-dev" "clang-format-$llvm" "clang-tidy-$tidy" \
-    "${more[@]}"; do
+    qemu-user valgrind puredata-core puredata-dev "${cross[@]}" "${more[@]/LLVM/$llvm}"; do
     installed "$package" || missing+=("$package")
   done
 }
