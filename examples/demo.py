@@ -1,9 +1,11 @@
-"""Compiles a pretrained ResNet-18, classifies a photograph with no Python, and times a recurrent loop."""
+"""Runs a pretrained ResNet-18 with no Python, times a recurrent loop, and builds the model as a C library."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -53,7 +55,8 @@ def best_label(logits: Tensor) -> str:
     return f"{timm.data.ImageNetInfo().index_to_description(int(index))} ({float(probability):.1%})"
 
 
-def classify(photo: Image.Image, folder: Path) -> None:
+def classify(photo: Image.Image, folder: Path) -> Tensor:
+    """Leaves the model and the photograph in the folder, and gives eager's logits."""
     model = create_model()
     start = time.perf_counter()
     compiled = rushlight.script(model, torch.randn(1, 3, EXAMPLE_SIZE, EXAMPLE_SIZE))
@@ -69,11 +72,33 @@ def classify(photo: Image.Image, folder: Path) -> None:
     print(f"\n$ rushlight-run {' '.join(arguments)}    # C++ only, at {PHOTO_SIZE} pixels", flush=True)
     subprocess.run([Path(sysconfig.get_path("scripts"), "rushlight-run"), *arguments], cwd=folder, check=True)
 
-    ours, eager = torch.from_numpy(np.load(folder / "out" / "0.npy")), model(batch)
-    print(f"  rushlight-run  {best_label(ours)}")
+    eager: Tensor = model(batch)
+    compare("rushlight-run", folder / "out", eager)
+    return eager
+
+
+def compare(name: str, results: Path, eager: Tensor) -> None:
+    ours = torch.from_numpy(np.load(results / "0.npy"))
+    print(f"  {name:13}  {best_label(ours)}")
     print(f"  eager          {best_label(eager)}")
     print(f"  largest difference in the logits: {float((ours - eager).abs().max()):.1e}")
     torch.testing.assert_close(ours, eager, rtol=1e-3, atol=1e-3)
+
+
+def build_library(folder: Path, eager: Tensor) -> None:
+    print("\nThe same file as a C library, with no libtorch:")
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    for command in (
+        f"rushlight build resnet18.rush -o lib --input 'float32[1,3,{PHOTO_SIZE},{PHOTO_SIZE}]'",
+        "cc lib/resnet18_run.c lib/libresnet18.a -lm -pthread -o host",
+        "./host photo.npy -o alone",
+    ):
+        print(f"$ {command}", flush=True)
+        subprocess.run(shlex.split(command), cwd=folder, env=os.environ | {"PATH": path}, check=True)
+    compare("host", folder / "alone", eager)
+    weights = json.loads((folder / "lib/resnet18.json").read_text(encoding="utf-8"))["weights_bytes"]
+    code = (folder / "lib/libresnet18.a").stat().st_size - weights
+    print(f"libresnet18.a has {code / 1e3:.0f} kB of code, and {weights / 1e6:.0f} MB of weights")
 
 
 class Recurrent(nn.Module):
@@ -115,8 +140,9 @@ def main() -> None:
     # By default machine code is built in the background, and the timing would start before it is ready.
     os.environ.setdefault("RUSHLIGHT_NATIVE", "always")
     with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
-        classify(photo, Path(folder))
+        logits = classify(photo, Path(folder))
         time_loop()
+        build_library(Path(folder), logits)
 
 
 if __name__ == "__main__":
