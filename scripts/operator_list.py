@@ -10,6 +10,8 @@ HEADINGS = {
     "Pointwise": "Pointwise",
     "Reduction": "Reductions, norms and pooling",
     "Product": "Matrix products, convolutions, attention and recurrent cells",
+    "Algebra": "Linear algebra",
+    "Signal": "Fourier transforms, windows and complex tensors",
     "Copy": "Conversions, copies, gathers and scatters",
     "Factory": "Factories",
     "View": "Views",

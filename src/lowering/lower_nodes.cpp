@@ -3,6 +3,7 @@
 #include "lowering/growing_lists.h"
 #include "lowering/lowering.h"
 #include "lowering/modes.h"
+#include "lowering/rules/complex.h"
 #include "lowering/rules/leaves.h"
 #include "lowering/rules/masks.h"
 #include "lowering/rules/nested.h"
@@ -268,8 +269,8 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
         const auto length = std::ssize(visible_items(sequence));
         return node.op == Op::Len ? Operand::of(b_.integer(length)) : inputs[0];
       }
-      require(usable_tensor(inputs[0])->rank() > 0, "a tensor has no dimensions");
-      return node.op == Op::Len ? Operand::of(inputs[0].tensor->shape[0]) : inputs[0];
+      require(real_plane(inputs[0])->rank() > 0, "a tensor has no dimensions");
+      return node.op == Op::Len ? Operand::of(real_plane(inputs[0])->shape[0]) : inputs[0];
     case Op::Unpack: {
       require(node.find("star") == nullptr, kOtherKinds);
       Operands items = items_of(inputs[0]);
@@ -280,6 +281,10 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
       return get_item(contents(inputs[0]), contents(inputs[1]));
     case Op::SetItem:
       if (inputs[0].kind == Kind::Tensor) {
+        if (inputs[0].opaque == kComplex) {
+          set_complex_item(tracer_, inputs[0], contents(inputs[1]), inputs[2]);
+          return {};
+        }
         const TensorRef& tensor = usable_tensor(inputs[0]);
         const bool fills = inputs[1].tensor && inputs[2].number != nullptr;
         set_item(tracer_, tensor, fills ? inputs[1] : without_masks(tracer_, *tensor, contents(inputs[1])),
@@ -350,6 +355,8 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
     const bool swaps = left.kind != Kind::Tensor && syntax.commutes();
     return decompose({.name = name, .arguments = swaps ? Operands{right, left} : inputs, .is_syntax = true});
   }
+  if (left.kind == Kind::Complex || right.kind == Kind::Complex)
+    return complex_arithmetic(tracer_, operators::syntax_of(node.op).name, inputs);
   if (node.op == Op::Eq || node.op == Op::Ne)
     return Operand::of(node.op == Op::Eq ? equal(left, right) : b_.invert(equal(left, right)));
 
@@ -420,6 +427,7 @@ Lowering::Operands Lowering::items_of(const Operand& iterable) {
 }
 
 Operand Lowering::get_item(const Operand& container, const Operand& index) {
+  if (container.opaque == kComplex) return get_complex_item(tracer_, container, index);
   if (container.kind == Kind::Tensor) {
     const Operand item = lowering::get_item(tracer_, usable_tensor(container),
                                             without_masks(tracer_, *container.tensor, index));
@@ -448,6 +456,7 @@ Operand Lowering::get_item(const Operand& container, const Operand& index) {
 }
 
 Operand Lowering::get_attribute(const Operand& object, const std::string& name) {
+  if (object.opaque == kComplex) return get_complex_attribute(tracer_, object, name);
   if (is_nested(object)) return nested_attribute(tracer_, object, name);
   if (object.kind == Kind::Tensor) return lowering::get_attribute(tracer_, usable_tensor(object), name);
   if (object.kind == Kind::Device && object.text == modes_.device && name == "type")

@@ -13,6 +13,7 @@ constexpr int64_t kLargestMergedInput = 1 << 18;
 constexpr const char* kDiffers = "a variable differs in kind, dtype or shape between paths";
 
 bool has_items(const Operand& operand) {
+  if (operand.opaque == kComplex) return true;
   return operand.is(Kind::Tuple | Kind::Slice | Kind::Object) && operand.opaque == nullptr &&
          operand.cell < 0;
 }

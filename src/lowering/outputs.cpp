@@ -1,5 +1,7 @@
 #include "lowering/outputs.h"
 
+#include "lowering/lowering.h"
+
 namespace rushlight::lowering {
 namespace {
 
@@ -42,9 +44,19 @@ class OutputWriter {
     return first;
   }
 
+  /// A region can still end before its first transform.
+  [[noreturn]] void refuse_complex() const {
+    constexpr const char* kReason = "it hands on a complex tensor, and not its view_as_real";
+    const auto first = std::ranges::find(b_.program().nodes, Prim::Fourier, &Node::prim);
+    require(first != b_.program().nodes.end(), kReason);
+    throw EndsSooner(kReason, first->id);
+  }
+
   int recipe_for(const Operand& operand) {
     if (operand.input >= 0) return add({.make = Make::Input, .index = operand.input});
     if (operand.tensor) return recipe_for(*operand.tensor);
+    if (operand.opaque == kComplex) refuse_complex();
+    require(operand.kind != Kind::Tensor, operand.opaque);
     require(operand.opaque != kUnwritten, kUnwritten);
     if (operand.number != nullptr) {
       require(!operand.maybe_int, "a number may be an int or a float");

@@ -32,7 +32,8 @@ std::vector<Description> describe(std::span<const Row> rows) {
   for (const Row& row : rows) {
     all.push_back({
         {"names", std::string(row.names)},
-        {"family", spell(row.family, "Other Pointwise Reduction Product View Copy Factory Query")},
+        {"family",
+         spell(row.family, "Other Pointwise Reduction Product Algebra Signal View Copy Factory Query")},
         {"result", spell(row.result, "Unknown New View First Sizes Kind")},
         {"layout", spell(row.layout, "Unknown Follows Contiguous")},
         {"saves", spell(row.saves, "InputsAndResult Inputs Result Others OthersAndDivisor NoFloats")},

@@ -33,6 +33,8 @@ inline constexpr Row kBarrier = kAudited | kHiddenEffects | kRestMayBeNone;
 
 inline constexpr Row kOrdinary =
     kAudited | Result::New | Autocast::Nothing | Batching::Same | Fusion::Computes;
+/// It is fused, and passes know no more of it than its schema says.
+inline constexpr Row kFused = kAudited | Fusion::Computes;
 inline constexpr Row kPointwise = kOrdinary | Family::Pointwise | Layout::Follows | kFusedInPlace;
 inline constexpr Row kReduction = kOrdinary | Family::Reduction | Layout::Contiguous;
 inline constexpr Row kProduct = kOrdinary | Family::Product | Autocast::Narrows;

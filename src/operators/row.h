@@ -12,7 +12,18 @@
 namespace rushlight::operators {
 
 /// It gives a row its defaults, and its place in the manual.
-enum class Family : uint8_t { Other, Pointwise, Reduction, Product, View, Copy, Factory, Query };
+enum class Family : uint8_t {
+  Other,
+  Pointwise,
+  Reduction,
+  Product,
+  Algebra,
+  Signal,
+  View,
+  Copy,
+  Factory,
+  Query
+};
 
 /// Mutation and aliasing. Schemas cannot be trusted here: `dropout` and `type_as` may return their input.
 enum class Result : uint8_t {

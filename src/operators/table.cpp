@@ -24,6 +24,7 @@ constexpr Row named(std::string_view names, Row facts) {
 #define FORMULA_AND_DERIVATIVE(names, facts, ...) named(names, facts),
 
 constexpr Row kOperators[] = {
+#include "operators/rows/algebra.def"
 #include "operators/rows/copies.def"
 #include "operators/rows/factories.def"
 #include "operators/rows/library.def"
@@ -32,6 +33,7 @@ constexpr Row kOperators[] = {
 #include "operators/rows/random.def"
 #include "operators/rows/reductions.def"
 #include "operators/rows/selections.def"
+#include "operators/rows/signals.def"
 #include "operators/rows/training.def"
 #include "operators/rows/views.def"
 };

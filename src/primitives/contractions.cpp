@@ -28,7 +28,7 @@ Node* Builder::contract(Node* left, Node* right, Shape shape, payload::Contracti
   const int rank = static_cast<int>(space.size());
   const Shape free(space.begin(), space.begin() + contraction.free);
   const bool sums = !std::all_of(space.begin() + contraction.free, space.end(), is_one);
-  if (!sums || std::ranges::all_of(free, is_one)) {
+  if (!sums || std::ranges::all_of(free, is_one) || !is_float(left->element)) {
     Node* products = mul(view(left, space, contraction.maps[0]), view(right, space, contraction.maps[1]));
     return reshape(sums ? reduce(Prim::Add, products, counting(contraction.free, rank)) : products,
                    std::move(shape));

@@ -1,4 +1,4 @@
-// The activations that take a string or a dimension, so that no formula states them.
+// The activations that take a string or a dimension, or that check a setting, so that no formula states them.
 
 #include <numbers>
 
@@ -29,6 +29,41 @@ Node* gated(const Call& call, const Nodes& halves) {
   return call.b.differentiate_as(value, (x * logistic(gate)).node);
 }
 
+Node* celu(const Call& call, const Nodes& operands) {
+  const Term x(call.b, operands[0]);
+  const Term alpha(call.b, call.number("alpha", x.node, 1));
+  call.tracer.check((alpha != 0).node, Status::BadValue);
+  const Term value = where(x > 0, plain(x), expm1(plain(x) / alpha) * alpha);
+  if (!x.node->is_tracked()) return value.node;
+  return call.b.differentiate_as(value.node, where(x > 0, x, exp(where(x > 0, 0, x) / alpha) * alpha).node);
+}
+
+Node* softshrink(const Call& call, const Nodes& operands) {
+  const Term x(call.b, operands[0]);
+  const Term width(call.b, call.number("lambd", x.node, 0.5));
+  call.tracer.check((width >= 0).node, Status::BadValue);
+  return where(abs(x) <= width, 0, x - copysign(width, plain(x))).node;
+}
+
+Node* logit(const Call& call, const Nodes& operands) {
+  Term x(call.b, operands[0]);
+  if (call.has("eps")) {
+    const Term low(call.b, call.number("eps", x.node, 0));
+    x = where(low < 0, x, where(x < low, low, where(x > 1 - low, 1 - low, x)));
+  }
+  const Term value = log(plain(x) / (1 - plain(x)));
+  // Outside its range, eager's slope is NaN.
+  return x.node->is_tracked()
+             ? call.b.differentiate_as(value.node, (2 * (log(sqrt(x)) - log(sqrt(1 - x)))).node)
+             : value.node;
+}
+
+Rule activation(std::string_view name, std::string_view parameters, Takes takes, const Formula& formula) {
+  return {name, parameters, [=](const Call& call) {
+            return broadcast_and_apply(call, std::array{Operand::of(call.tensor("input"))}, takes, formula);
+          }};
+}
+
 Operand glu(const Call& call) {
   const TensorRef& x = call.tensor("input");
   const int axis = call.axis("dim", x->rank(), -1);
@@ -42,10 +77,11 @@ Operand glu(const Call& call) {
 }  // namespace
 
 Rules activation_rules() {
-  using C = const Call&;
   return {
-      {"gelu", "input * approximate",
-       [](C c) { return broadcast_and_apply(c, {&c["input"], 1}, Takes::Floats, gelu); }},
+      activation("gelu", "input * approximate", Takes::Floats, gelu),
+      activation("celu", "input alpha?", Takes::Floats, celu),
+      activation("softshrink", "input lambd?", Takes::Floats, softshrink),
+      activation("logit", "input eps?", Takes::AsFloats, logit),
       {"glu", "input dim?", glu},
   };
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lowering/rules/broadcasting.h"
+#include "lowering/rules/special.h"
 #include "lowering/rules/term.h"
 #include "lowering/tracing/numbers.h"
 #include "lowering/tracing/saving.h"
@@ -69,14 +70,28 @@ Node* multiply(const Call& call, const Nodes& x) {
                                         : call.b.mul(x[0], unrounded(call, "other", x[1]));
 }
 
+/// A quotient's derivative is zero.
 Formula dividing(Node* (*formula)(Builder&, Node*, Node*)) {
   return [=](const Call& call, const Nodes& x) {
-    require(!x[0]->is_tracked() && !x[1]->is_tracked(), "its derivative is not decomposed");
     require(promoted_type(call) != Element::BFloat16, "it is not decomposed for this dtype");
     if (!is_float(x[0]->element))
       call.tracer.check(call.b.ne(x[1], call.b.like(x[1], 0)), Status::DivisionByZero);
-    return formula(call.b, x[0], x[1]);
+    return formula(call.b, plain_of(x[0]), plain_of(x[1]));
   };
+}
+
+/// The remainder that goes with that quotient.
+Formula remaining(Node* (*remainder)(Builder&, Node*, Node*), Node* (*quotient)(Builder&, Node*, Node*)) {
+  return [=](const Call& call, const Nodes& x) {
+    Node* value = dividing(remainder)(call, x);
+    if (!x[0]->is_tracked() && !x[1]->is_tracked()) return value;
+    return call.b.differentiate_as(value, call.b.sub(x[0], call.b.mul(x[1], dividing(quotient)(call, x))));
+  };
+}
+
+Node* floor_divide(const Call& call, const Nodes& x) {
+  require(!x[0]->is_tracked() && !x[1]->is_tracked(), "its derivative is not decomposed");
+  return dividing(floor_quotient)(call, x);
 }
 
 Node* truncated_quotient(Builder& b, Node* x, Node* y) { return formula::trunc({b, b.div(x, y)}).node; }
@@ -89,6 +104,25 @@ Operand divide(const Call& call) {
   return binary(call, Takes::Numbers, dividing(mode == "floor" ? floor_quotient : truncated_quotient));
 }
 
+/// By squaring. The powers of an odd number repeat, and those of an even one vanish, within its width in
+/// bits.
+Node* raise_int(const Call& call, Node* x, Node* exponent) {
+  constexpr int kBits = 6;
+  Builder& b = call.b;
+  Node* zero = b.like(x, 0);
+  Node* one = b.like(x, 1);
+  if (call["exponent"].number != nullptr) call.tracer.check(b.le(zero, exponent), Status::BadValue);
+  Node* is_unit = b.le(b.apply(Prim::Abs, {x}), one);
+  call.tracer.check(b.either(is_unit, b.lt(exponent, b.like(x, 1 << kBits))), Status::RarePath);
+  Node* product = one;
+  Node* square = x;
+  for (int bit = 0; bit < kBits; ++bit, square = b.mul(square, square))
+    product = b.where(b.eq(b.both(exponent, b.like(x, 1 << bit)), zero), product, b.mul(product, square));
+  Node* vanishes =
+      b.where(b.eq(x, zero), b.ne(exponent, zero), b.both(b.lt(exponent, zero), b.invert(is_unit)));
+  return b.where(vanishes, zero, product);
+}
+
 Node* raise(const Call& call, const Nodes& operands) {
   Builder& b = call.b;
   Node* x = operands[0];
@@ -99,19 +133,18 @@ Node* raise(const Call& call, const Nodes& operands) {
     if (is(3)) return b.mul(b.mul(x, x), x);
     if (is(1)) return x;
     if (is(0)) return b.like(x, 1);
-    require(is_float(x->element), "it is not decomposed for this dtype");
+    if (!is_float(x->element)) return raise_int(call, x, exponent);
     if (is(0.5)) return b.apply(Prim::Sqrt, {x});
     if (is(-0.5)) return reciprocal(b, b.apply(Prim::Sqrt, {x}));
     if (is(-1)) return reciprocal(b, x);
     if (is(-2)) return inverse_square(b, x);
     if (is(4)) return b.mul(b.mul(x, x), b.mul(x, x));
   }
-  require(is_float(x->element), "it is not decomposed for this dtype");
-  return b.apply(Prim::Pow, {x, exponent});
+  return is_float(x->element) ? b.apply(Prim::Pow, {x, exponent}) : raise_int(call, x, exponent);
 }
 
 Operand power(const Call& call) {
-  if (!call.is_syntax) call.tensor("input");
+  if (!call["exponent"].tensor) call.tensor("input");
   Operand result = broadcast_and_apply(call, call.arguments, Takes::Numbers, raise, Numbers::AreSettings);
   if (!call["input"].tensor) result = made_contiguous(call, result);
   if (call["exponent"].tensor) note_also_saved(call.tracer, *result.tensor);
@@ -148,9 +181,9 @@ Node* logaddexp(Builder& b, Node* x, Node* y) {
                  b.add(b.max(x, y), b.apply(Prim::Log1p, {b.apply(Prim::Exp, {b.apply(Prim::Neg, {gap})})})));
 }
 
-/// In doubles, in which the squares of floats neither overflow nor vanish.
+/// Of floats in doubles, in which the squares of floats neither overflow nor vanish.
 Node* hypotenuse(Builder& b, Node* x, Node* y) {
-  require(x->element == Element::Float32, "it is not decomposed for this dtype");
+  if (x->element == Element::Float64) return formula::magnitude({b, x}, {b, y}).node;
   const auto square = [&](Node* side) {
     return b.mul(b.cast(side, Element::Float64), b.cast(side, Element::Float64));
   };
@@ -174,12 +207,21 @@ Rules arithmetic_rules() {
       {"mul", "input other", [](C c) { return binary(c, Takes::Any, multiply); }},
       {"div", "input other * rounding_mode", divide},
       {"true_divide", "input other", [](C c) { return binary(c, Takes::AsFloats, quotient); }},
-      {"floor_divide", "input other",
-       [](C c) { return binary(c, Takes::Numbers, dividing(floor_quotient)); }},
-      {"remainder", "input other", [](C c) { return binary(c, Takes::Numbers, dividing(floor_remainder)); }},
-      {"fmod", "input other", [](C c) { return binary(c, Takes::Numbers, dividing(truncated_remainder)); }},
+      {"floor_divide", "input other", [](C c) { return binary(c, Takes::Numbers, floor_divide); }},
+      {"remainder", "input other",
+       [](C c) { return binary(c, Takes::Numbers, remaining(floor_remainder, floor_quotient)); }},
+      {"fmod", "input other",
+       [](C c) { return binary(c, Takes::Numbers, remaining(truncated_remainder, truncated_quotient)); }},
       {"pow", "input exponent", power},
       {"lerp", "input end weight", lerp},
+      {"rsub", "input other alpha?",
+       [](C c) {
+         Call swapped = c;
+         std::swap(swapped.arguments[0], swapped.arguments[1]);
+         swapped.is_syntax = true;
+         c.tensor("input");
+         return binary(swapped, Takes::Numbers, subtract);
+       }},
       {"hypot", "input other", [](C c) { return of_two_tensors(c, hypotenuse); }},
       {"logaddexp", "input other", [](C c) { return of_two_tensors(c, logaddexp); }},
   };

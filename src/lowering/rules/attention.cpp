@@ -32,7 +32,7 @@ Node* attend_by_parts(Builder& b, Node* scores, Node* values, bool causal) {
   Node* never = b.like(scores, -INFINITY);
   const auto position = [&](int d) { return b.spread(b.iota(shape[d]), shape, {d}); };
   if (causal) scores = b.where(b.le(position(last), position(last - 1)), scores, never);
-  Node* peak = b.reduce(Prim::Max, scores, {last});
+  Node* peak = b.reduce(Prim::Max, plain_of(scores), {last});
   peak = b.where(b.eq(peak, never), b.like(peak, 0), peak);
   Node* weights = b.apply(Prim::Exp, {b.sub(scores, b.spread(peak, shape, rows))});
   Node* total = b.reduce(Prim::Add, weights, {last});
@@ -48,7 +48,7 @@ Node* bias_of(const Call& call, const Shape& shape, Element element) {
   Node* bias = call.read("attn_mask");
   if (bias->element == Element::Bool)
     bias = b.where(bias, b.constant(element, 0), b.cast(b.real(-INFINITY), element));
-  require(bias->element == element && !bias->is_tracked(), kUnknownForm);
+  require(bias->element == element && (!bias->is_tracked() || call.tracer.is_whole), kUnknownForm);
   return call.tracer.stretch(bias, shape);
 }
 
@@ -62,15 +62,53 @@ bool is_fused_in_eager(const Call& call) {
       !call.flag("enable_gqa") && !b.decide(b.eq(query.shape[rank - 3], call.tensor("key")->shape[rank - 3]));
   if (!call.tracer.fuses_attention_of(rank == 4, stretches_heads)) return false;
   for (const std::string_view name : {"query", "key", "value"}) {
-    require(!call.tensor(name)->loose, "its layout depends on the path taken");
+    require(!call.tensor(name)->loose || call.tracer.is_whole, "its layout depends on the path taken");
     if (!b.decide(b.eq(call.tensor(name)->strides.back(), b.integer(1)))) return false;
   }
   return !call.has("attn_mask") || rank == 3 || call.tensor("attn_mask")->rank() != 3;
 }
 
+Operand attention(const Call& call);
+
+/// With the three stretched over one batch, which has a dimension of heads.
+Operand attend_over_batch(Call call) {
+  Builder& b = call.b;
+  const auto parts = std::span(call.arguments).first(3);
+  Shape batch = {b.integer(1)};
+  int rank = 0;
+  for (const Operand& part : parts) {
+    require(part.tensor->rank() >= 2, kUnknownForm);
+    batch = call.tracer.broadcast_shapes(batch, {part.tensor->shape.begin(), part.tensor->shape.end() - 2});
+    rank = std::max(rank, part.tensor->rank());
+  }
+  for (Operand& part : parts) {
+    Shape shape = batch;
+    shape.insert(shape.end(), part.tensor->shape.end() - 2, part.tensor->shape.end());
+    part = call.result(b.broadcast(call.tracer.read(*part.tensor), shape));
+  }
+  Node* mixed = call.tracer.read(*attention(call).tensor);
+  return call.result(b.reshape(mixed, {mixed->shape.end() - rank, mixed->shape.end()}));
+}
+
+/// Whether they differ in rank, or in which dimensions before the heads have size 1, or have no heads.
+bool needs_stretching(const Call& call) {
+  const Tensor& query = *call.tensor("query");
+  const auto is_unit = [](const Node* size) { return size->equals(1); };
+  const auto differs = [&](const Tensor& other) {
+    return other.rank() != query.rank() ||
+           !std::ranges::equal(std::span(query.shape).first(query.rank() - 3),
+                               std::span(other.shape).first(query.rank() - 3), {}, is_unit, is_unit);
+  };
+  const bool has_heads = query.rank() >= 3;
+  return !has_heads || differs(*call.tensor("key")) || differs(*call.tensor("value"));
+}
+
 Operand attention(const Call& call) {
   Builder& b = call.b;
   Tracer& tracer = call.tracer;
+  call.tensor("key");
+  call.tensor("value");
+  if (tracer.is_whole && needs_stretching(call)) return attend_over_batch(call);
   Node* queries = call.read_floats("query");
   Node* keys = call.read_floats("key");
   Node* values = call.read_floats("value");
@@ -80,7 +118,7 @@ Operand attention(const Call& call) {
     require(rank >= 3 && part->rank() == rank && part->element == queries->element &&
                 part->element != Element::BFloat16,
             kUnknownForm);
-    require(!part->is_tracked(), "its derivative is not decomposed");
+    require(!part->is_tracked() || tracer.is_whole, "its derivative is not decomposed");
     for (int d = 0; d < heads; ++d) tracer.unify(part->shape[d], queries->shape[d]);
   }
   tracer.unify(keys->shape.back(), queries->shape.back());
@@ -126,7 +164,7 @@ Operand attention(const Call& call) {
 }  // namespace
 
 Node* attend(Builder& b, Node* scores, Node* values, bool causal) {
-  if (scores->shape.back()->equals(1) ||
+  if (scores->shape.back()->equals(1) || scores->is_tracked() || values->is_tracked() ||
       b.decide(b.lt(bound_of(scores->shape[scores->rank() - 2]), b.integer(kFewestQueries))))
     return attend_by_parts(b, scores, values, causal);
   // A block's sums have a fixed size.

@@ -4,9 +4,19 @@
 #include <stdexcept>
 #include <string>
 
+#include "ir/classes.h"
 #include "lowering/rules/rule.h"
 
 namespace rushlight::lowering {
+namespace {
+
+/// torch takes a tensor of one int, with no dimensions, for that int.
+Node* index_of(Tracer& tracer, const Operand& operand) {
+  const bool is_scalar = operand.tensor && operand.opaque == nullptr && operand.tensor->rank() == 0;
+  return integer_of(is_scalar ? item_of(tracer, operand.tensor) : operand);
+}
+
+}  // namespace
 
 const TensorRef& tensor_of(const Operand& operand) {
   require(operand.opaque == nullptr, operand.opaque);
@@ -24,6 +34,15 @@ int wrap_axis(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+Operand named_results(std::string_view name, std::vector<std::string> fields, std::vector<Operand> items) {
+  return Operand::tuple(std::move(items),
+                        ir::make_tuple_class("torch.return_types." + std::string(name), std::move(fields)));
+}
+
+Operand unusable_result() {
+  return {.kind = Kind::Tensor, .opaque = "this result of the operator is not decomposed"};
+}
+
 const Operand& Call::operator[](std::string_view name) const {
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) throw std::logic_error("a rule has no parameter " + std::string(name));
@@ -38,17 +57,32 @@ Operand Call::result_like(Node* value, const Operand& format) const {
   return strided_result(value, strides_like(b, tensor_of(arguments.front())));
 }
 
+Operand Call::column_major_result(Node* matrices) const {
+  Order order = row_major_order(matrices->rank());
+  std::swap(order.back(), order.end()[-2]);
+  return result(matrices, order);
+}
+
+void Call::leave_large_to_library(Node* work, int64_t most) const {
+  require(tracer.is_whole || (bound_of(work) != nullptr && b.decide(b.le(bound_of(work), b.integer(most)))),
+          "at this size it is left to the library");
+}
+
+void Call::leave_to_eager_unless(Node* condition) const {
+  if (!tracer.is_whole) tracer.check(condition, Status::RarePath);
+}
+
 Node* Call::read_floats(std::string_view name) const {
   require(is_float(tensor(name)->element), "it is decomposed for floats only");
   return read(name);
 }
 
-Node* Call::integer(std::string_view name) const { return integer_of((*this)[name]); }
+Node* Call::integer(std::string_view name) const { return index_of(tracer, (*this)[name]); }
 
 Nodes Call::integers(std::string_view name) const {
   if (!(*this)[name].is_sequence()) return {integer(name)};
   Nodes values;
-  for (const Operand& item : (*this)[name].items) values.push_back(integer_of(item));
+  for (const Operand& item : (*this)[name].items) values.push_back(index_of(tracer, item));
   return values;
 }
 

@@ -35,7 +35,7 @@ class Convolution {
     const bool is_batch = call_.tensor("input")->rank() == rank_ + 2;
     const TensorRef images = is_batch ? call_.tensor("input") : unsqueeze(tracer, call_.tensor("input"), 0);
     require(images->rank() == rank_ + 2 && filters->rank() == rank_ + 2 &&
-                std::ranges::all_of(images->shape, &Node::invariant),
+                has_steady_sizes(tracer, images->shape, is_transposed_ ? 1 : images->shape.size()),
             kUnknownForm);
     require(images->element >= Element::Float32 && filters->element == images->element,
             "it is decomposed for float32 and float64 only");
@@ -75,7 +75,7 @@ class Convolution {
     };
     const bool channels_last = is_last(images) || is_last(filters);
     // There, which of eager's kernels runs decides the layout.
-    require(!channels_last || x_->element == Element::Float32,
+    require(!channels_last || x_->element == Element::Float32 || tracer.is_whole,
             "it is not decomposed for channels-last float64");
     return channels_last ? channels_last_order(rank_ + 2) : row_major_order(rank_ + 2);
   }
@@ -98,7 +98,7 @@ class Convolution {
   int space_rank() const { return 4 + 2 * rank_; }
 
   Node* contract(Node* images, Node* filters, Shape shape, payload::Contraction sum) {
-    if (x_->is_tracked() || weight_->is_tracked()) {
+    if ((x_->is_tracked() || weight_->is_tracked()) && !call_.tracer.is_whole) {
       Node* work = b_.real(1);
       for (Node* size : sum.space) work = b_.mul(work, b_.cast(size, Element::Float64));
       require(b_.decide(b_.le(work, b_.real(kLargestDifferentiated))),
@@ -128,7 +128,7 @@ class Convolution {
     Shape places;
     for (int d = 0; d < rank_; ++d) {
       Node* room = b_.add(x_->shape[2 + d], b_.integer(before[d] + after[d] - span(d)));
-      require(b_.decide(b_.le(b_.integer(0), room)), kUnknownForm);
+      call_.tracer.check(b_.le(b_.integer(0), room), Status::BadSize);
       places.push_back(call_.tracer.settle(b_.add(b_.div(room, b_.integer(stride_[d])), b_.integer(1))));
     }
     if (is_mostly_padding(before, places)) return sum_by_taps(before, places);

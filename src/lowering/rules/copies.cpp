@@ -1,6 +1,7 @@
 // Operators that join tensors, or rearrange the elements of one.
 
-#include "lowering/rules/rule.h"
+#include "lowering/rules/eager.h"
+
 #include "lowering/tracing/saving.h"
 
 namespace rushlight::lowering {
@@ -71,11 +72,6 @@ Operand repeat(const Call& call) {
   return call.result(b.reshape(b.spread(x, split, axes), shape));
 }
 
-Operand diag(const Call& call) {
-  require(call.tensor("input")->rank() == 2, kUnknownForm);
-  return call.result(call.tracer.read(*decompose(call.tracer, {"diagonal", call.arguments}).tensor));
-}
-
 Operand flip(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read("input");
@@ -94,12 +90,22 @@ Operand roll(const Call& call) {
   const int rank = rolled.tensor->rank();
   const Nodes shifts = call.integers("shifts");
   const Nodes axes = call.has("dims") ? call.integers("dims") : Nodes{b.integer(0)};
-  require((call.has("dims") || rank == 1) && !shifts.empty() && shifts.size() == axes.size(), kUnknownForm);
+  require(!shifts.empty() && shifts.size() == axes.size(), kUnknownForm);
+  if (!call.has("dims") && rank != 1)
+    return Eager(call, "input")("ravel")("roll", shifts)("view", rolled.tensor->shape);
   for (size_t i = 0; i < shifts.size(); ++i) {
     const int axis = wrap_axis(b.fix(axes[i]), rank);
     Node* size = rolled.tensor->shape[axis];
     Node* shift = b.apply(Prim::Rem, {b.add(b.apply(Prim::Rem, {shifts[i], size}), size), size});
     Node* rest = b.sub(size, shift);
+    if (call.tracer.is_whole && !shift->is_constant()) {
+      // One gather serves every size and shift.
+      Node* sources = b.sub(b.iota(size), shift);
+      sources = b.where(b.lt(sources, b.integer(0)), b.add(sources, size), sources);
+      Node* x = call.tracer.read(*rolled.tensor);
+      rolled = call.result(b.take_along(x, b.spread(sources, x->shape, {axis}), axis));
+      continue;
+    }
     // Eager joins two pieces, and an empty one makes the result contiguous.
     require(shift->invariant || !is_channels_last(call.tracer, rolled.tensor),
             "its layout depends on its shift");
@@ -135,7 +141,7 @@ Operand pad_from_edges(const Call& call, bool mirrors) {
     for (const int side : {0, 1}) {
       Node* amount = amounts[2 * pair + side];
       require(b.decide(b.le(b.integer(0), amount)), "it crops");
-      require(!mirrors || b.decide(b.lt(amount, size)), "it mirrors more than there is");
+      call.tracer.check(b.lt(mirrors ? amount : b.integer(0), size), Status::BadSize);
       if (!b.decide(b.lt(b.integer(0), amount))) continue;
       Shape shape = x->shape;
       shape[axis] = call.tracer.settle(amount);
@@ -151,8 +157,35 @@ Operand pad_from_edges(const Call& call, bool mirrors) {
   return call.result(x, order);
 }
 
+/// Pads each end with the elements at the other.
+Operand pad_around(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read("input");
+  const Nodes amounts = call.integers("pad");
+  const int kept = x->rank() - static_cast<int>(amounts.size() / 2);
+  require(amounts.size() % 2 == 0 && !amounts.empty() && (kept == 1 || kept == 2) && !call.has("value"),
+          kUnknownForm);
+  for (int axis = x->rank() - 1, pair = 0; axis >= kept; --axis, pair += 2) {
+    Node* size = x->shape[axis];
+    Nodes pieces = {x};
+    for (const int side : {0, 1}) {
+      Node* amount = amounts[pair + side];
+      require(b.decide(b.le(b.integer(0), amount)), "it crops");
+      call.tracer.check(b.le(amount, size), Status::BadSize);
+      if (!b.decide(b.lt(b.integer(0), amount))) continue;
+      Node* piece =
+          b.slice(x, axis, side == 0 ? b.sub(size, amount) : b.integer(0), call.tracer.settle(amount));
+      pieces.insert(side == 0 ? pieces.begin() : pieces.end(), piece);
+    }
+    x = b.concat(pieces, axis);
+  }
+  return call.result(
+      x, is_channels_last(call.tracer, call.tensor("input")) ? channels_last_order(x->rank()) : Order{});
+}
+
 Operand pad(const Call& call) {
   const std::string& mode = call["mode"].text;
+  if (mode == "circular") return pad_around(call);
   if (mode == "reflect" || mode == "replicate") return pad_from_edges(call, mode == "reflect");
   Builder& b = call.b;
   Node* x = call.read("input");
@@ -203,7 +236,7 @@ Rules copy_rules() {
       {"cat", "tensors dim?", [](C c) { return concatenate(c, /*stacks=*/false); }, /*takes_empty=*/true},
       {"stack", "tensors dim?", [](C c) { return concatenate(c, /*stacks=*/true); }},
       {"repeat", "input repeats...", repeat},
-      {"diag", "input diagonal?", diag},
+
       {"flip", "input dims...", flip},
       {"roll", "input shifts dims?", roll},
       {"pad", "input pad mode? value?", pad},

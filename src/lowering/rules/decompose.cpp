@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "lowering/rules/complex.h"
 #include "lowering/rules/masks.h"
 #include "lowering/rules/nested.h"
 #include "operators/table.h"
@@ -33,14 +34,15 @@ using Entries = std::unordered_map<std::string_view, Entry>;
 Entries gather_rules() {
   Entries entries;
   for (const auto part :
-       {activation_rules, arithmetic_rules, arrangement_rules,   attention_rules,   callback_rules,
-        complex_rules,    composite_rules,  conversion_rules,    convolution_rules, copy_rules,
-        distance_rules,   einsum_rules,     factorization_rules, factory_rules,     formula_rules,
-        fourier_rules,    gathering_rules,  loss_rules,          norm_rules,        pooling_rules,
-        product_rules,    query_rules,      random_rules,        recurrent_rules,   reduction_rules,
-        resizing_rules,   sampling_rules,   scattering_rules,    selection_rules,   sequence_rules,
-        sorting_rules,    statistic_rules,  taper_rules,         training_rules,    transformer_rules,
-        view_rules,       window_rules}) {
+       {activation_rules,  arithmetic_rules, arrangement_rules,   attention_rules,   callback_rules,
+        complex_rules,     composite_rules,  conversion_rules,    convolution_rules, copy_rules,
+        distance_rules,    einsum_rules,     factorization_rules, factory_rules,     formula_rules,
+        fourier_rules,     gathering_rules,  loss_rules,          multilinear_rules, norm_rules,
+        orthogonal_rules,  pooling_rules,    product_rules,       query_rules,       random_rules,
+        recurrent_rules,   reduction_rules,  resizing_rules,      sampling_rules,    scan_rules,
+        scattering_rules,  searching_rules,  selection_rules,     sequence_rules,    sorting_rules,
+        spectrogram_rules, statistic_rules,  taper_rules,         training_rules,    transformer_rules,
+        triangle_rules,    view_rules,       warping_rules,       window_rules}) {
     for (const Rule& rule : part()) {
       const operators::Row row = operators::row_of(rule.name);
       if (row.fusion == Fusion::None || row.first_name() != rule.name ||
@@ -53,6 +55,26 @@ Entries gather_rules() {
       throw std::logic_error(std::string(row.first_name()) + " is fused, but has no rule");
   }
   return entries;
+}
+
+/// Renames NumPy's keywords, and drops those that only say what is meant anyway.
+void tidy_keywords(const Entry& entry, Spelling& spelling) {
+  for (size_t i = spelling.keywords.size(); i-- > 0;) {
+    std::string& keyword = spelling.keywords[i];
+    if (std::ranges::count(entry.names, keyword) > 0) continue;
+    if (keyword == "axis") keyword = "dim";
+    if (keyword == "keepdims") keyword = "keepdim";
+    const auto argument = spelling.arguments.end() - static_cast<ptrdiff_t>(spelling.keywords.size() - i);
+    const bool is_none = argument->kind == Kind::None;
+    const bool is_false = argument->kind == Kind::Bool && argument->number->equals(0);
+    const bool is_factory = std::ranges::count(entry.names, "device") > 0;
+    if ((keyword == "out" && is_none) ||
+        (is_factory && keyword == "layout" && (is_none || argument->text == "strided")) ||
+        (is_factory && keyword == "pin_memory" && (is_none || is_false))) {
+      spelling.arguments.erase(argument);
+      spelling.keywords.erase(spelling.keywords.begin() + static_cast<ptrdiff_t>(i));
+    }
+  }
 }
 
 std::vector<Operand> bind_parameters(const Entry& entry, const Spelling& spelling) {
@@ -122,6 +144,7 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   const size_t out = std::ranges::find(spelling.keywords, "out") - spelling.keywords.begin();
   if (out < spelling.keywords.size()) return decompose_into(tracer, std::move(spelling), out);
   const Entry& entry = entries.at(row.first_name());
+  tidy_keywords(entry, spelling);
   const Call call{tracer,          tracer.builder,    entry.names, bind_parameters(entry, spelling),
                   spelling.method, spelling.is_syntax};
   // The rules take sizes to be positive.
@@ -131,11 +154,16 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   require(
       row.reads_only_metadata() || entry.rule.takes_empty || std::ranges::none_of(call.arguments, is_empty),
       "a tensor is empty");
-  Operand result = entry.rule.apply(call);
+  const bool is_complex = !entry.rule.takes_complex && std::ranges::any_of(call.arguments, involves_complex);
+  Operand result = is_complex ? apply_to_complex(entry.rule, call) : entry.rule.apply(call);
   if (row.result != operators::Result::First || !row.has(operators::kFusedInPlace)) return result;
 
+  if (call["input"].opaque == kComplex) {
+    set_complex_item(tracer, call["input"], Operand::of(Kind::Ellipsis), result);
+    return call["input"];
+  }
   const TensorRef& self = call.tensor("input");
-  require(category_of(result.tensor->element) <= category_of(self->element),
+  require(category_of(tensor_of(result)->element) <= category_of(self->element),
           "the result does not fit the tensor's dtype");
   for (const Operand& argument : call.arguments) {
     if (argument.tensor) tracer.forbid_partial_overlap(*self, *argument.tensor);

@@ -26,7 +26,9 @@ int work_of(std::string_view name);
 
 /// `tensor[index]` and `tensor[index] = value`.
 Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index);
-void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value);
+/// With `combine` Add, what tensors index is added to.
+void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value,
+              Prim combine = Prim::Update);
 /// `tensor.name`, for a data attribute.
 Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view name);
 /// `torch.finfo(dtype)`

@@ -31,6 +31,13 @@ Operand finfo_of(Builder& b, const Operand& dtype) {
 int category_of(Element element) { return is_float(element) ? 2 : element == Element::Bool ? 0 : 1; }
 
 Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
+  // torch takes a tensor with no dimensions for a number.
+  if (number.tensor && number.tensor->rank() == 0 && number.opaque == nullptr) {
+    Node* own = tracer.read(*number.tensor);
+    if (is_float(element) && (own->is_tracked() || own->batches != 0 || own->element <= element))
+      return tracer.builder.cast(own, element);
+    return convert_number(tracer, item_of(tracer, number.tensor), element);
+  }
   require(number.number != nullptr, number.opaque != nullptr ? number.opaque : kUnknownForm);
   Builder& b = tracer.builder;
   Node* value = number.number;

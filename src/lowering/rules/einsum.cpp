@@ -1,4 +1,4 @@
-// `einsum` of one or two tensors.
+// `einsum`, as a product of two tensors at a time.
 
 #include <cctype>
 #include <map>
@@ -123,41 +123,112 @@ Nodes strides_of_einsum(const Call& call, const std::vector<std::string>& labels
              : plain;
 }
 
-Operand einsum(const Call& call) {
+/// An equation, with letters in the place of each ellipsis.
+struct Equation {
+  Equation(std::string text, const std::vector<Operand>& tensors) {
+    std::erase(text, ' ');
+    const size_t arrow = text.find("->");
+    const std::string given = text.substr(0, arrow);
+    std::string spare;
+    for (char letter = 'z'; letter >= 'A'; --letter) {
+      if (std::isalpha(letter) != 0 && text.find(letter) == std::string::npos)
+        spare.insert(spare.begin(), letter);
+    }
+    size_t widest = 0;
+    const auto expanded = [&](std::string term, size_t count) {
+      const size_t dots = term.find("...");
+      require(count <= spare.size(), kUnknownForm);
+      if (dots != std::string::npos) term.replace(dots, 3, spare.substr(spare.size() - count));
+      require(std::ranges::all_of(term, [](unsigned char label) { return std::isalpha(label) != 0; }),
+              kUnknownForm);
+      return term;
+    };
+    require(std::ranges::count(given, ',') + 1 == std::ssize(tensors), kUnknownForm);
+    for (size_t start = 0; const Operand& tensor : tensors) {
+      const std::string term = given.substr(start, given.find(',', start) - start);
+      start += term.size() + 1;
+      const size_t rank = tensor_of(tensor)->shape.size();
+      const size_t count = term.find("...") != std::string::npos ? rank + 3 - term.size() : 0;
+      require(labels.emplace_back(expanded(term, count)).size() == rank, kUnknownForm);
+      widest = std::max(widest, count);
+    }
+    std::string wanted = arrow != std::string::npos ? text.substr(arrow + 2) : "...";
+    for (char letter = 'A'; arrow == std::string::npos && letter <= 'z'; ++letter) {
+      if (std::isalpha(letter) != 0 && std::ranges::count(given, letter) == 1) wanted += letter;
+    }
+    result = expanded(wanted, widest);
+  }
+
+  std::vector<std::string> labels;
+  std::string result;
+};
+
+/// From left to right, as eager goes.
+Operand einsum_of_many(const Call& call, const Equation& equation) {
   const std::vector<Operand>& tensors = call["tensors"].items;
-  require(call["tensors"].is_sequence() && (tensors.size() == 1 || tensors.size() == 2), kUnknownForm);
-  std::string equation = call["equation"].text;
-  std::erase(equation, ' ');
-  const size_t arrow = equation.find("->");
-  const std::string given = equation.substr(0, arrow);
-  const size_t comma = given.find(',');
-  require((comma != std::string::npos) == (tensors.size() == 2), kUnknownForm);
-  const std::vector<std::string> labels = {given.substr(0, comma), given.substr(comma + 1)};
-  Nodes x;
-  std::map<char, Node*> sizes;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    x.push_back(call.tracer.read(*tensor_of(tensors[i])));
-    require(x[i]->element >= Element::Float32 && x[i]->element == x[0]->element &&
-                std::ssize(labels[i]) == x[i]->rank(),
-            kUnknownForm);
-    for (int d = 0; d < x[i]->rank(); ++d) {
-      require(std::isalpha(labels[i][d]) != 0, kUnknownForm);
-      Node*& size = sizes[labels[i][d]];
-      size = size == nullptr ? x[i]->shape[d] : call.tracer.unify(size, x[i]->shape[d]);
+  Operand product = tensors[0];
+  std::string own = equation.labels[0];
+  for (size_t next = 1; next < tensors.size(); ++next) {
+    std::string needed = equation.result;
+    for (const std::string& later : std::span(equation.labels).subspan(next + 1)) needed += later;
+    const std::string both = own + "," + equation.labels[next];
+    own.clear();
+    for (char label : needed) {
+      if (both.find(label) != std::string::npos && own.find(label) == std::string::npos) own += label;
+    }
+    const std::string step = both + "->" + (next + 1 == tensors.size() ? equation.result : own);
+    product = decompose(call.tracer,
+                        {"einsum", {Operand::of(Kind::Str, step), Operand::tuple({product, tensors[next]})}});
+  }
+  return product;
+}
+
+Operand einsum(Call call) {
+  Tracer& tracer = call.tracer;
+  std::vector<Operand>& tensors = call.arguments[1].items;
+  require(call["tensors"].is_sequence() && !tensors.empty(), kUnknownForm);
+  Equation equation(call["equation"].text, tensors);
+  if (tensors.size() > 2) return einsum_of_many(call, equation);
+  auto& [labels, result] = equation;
+
+  // A dimension of size 1 stretches to the other operand's, as if it were not there.
+  for (size_t i = 0; tensors.size() == 2 && i < 2; ++i) {
+    for (int d = tensors[i].tensor->rank(); d-- > 0;) {
+      const size_t other = labels[1 - i].find(labels[i][d]);
+      if (!tensors[i].tensor->shape[d]->equals(1) || other == std::string::npos ||
+          tensors[1 - i].tensor->shape[other]->equals(1) || std::ranges::count(labels[i], labels[i][d]) > 1)
+        continue;
+      tensors[i] = Operand::of(select(tracer, tensors[i].tensor, d, call.b.integer(0)));
+      labels[i].erase(d, 1);
     }
   }
-  std::string result = arrow == std::string::npos ? "" : equation.substr(arrow + 2);
-  for (const auto& [label, size] : sizes) {
-    if (arrow == std::string::npos && std::ranges::count(given, label) == 1) result += label;
+  std::map<char, Node*> sizes;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    for (size_t d = 0; d < labels[i].size(); ++d) {
+      Node*& size = sizes[labels[i][d]];
+      size = size == nullptr ? tensors[i].tensor->shape[d] : tracer.unify(size, tensors[i].tensor->shape[d]);
+    }
   }
   for (char label : result)
     require(sizes.contains(label) && std::ranges::count(result, label) == 1, kUnknownForm);
-  if (x.size() == 2) {
-    Node* product = contract(call.tracer, x, labels, result, sizes);
-    return call.strided_result(product, strides_of_einsum(call, labels, result, sizes));
+  if (tensors.size() == 1 && result.size() == sizes.size()) {
+    Shape shape;
+    std::vector<int> axes;
+    for (char label : result) shape.push_back(sizes.at(label));
+    for (char label : labels[0]) axes.push_back(static_cast<int>(result.find(label)));
+    return Operand::of(
+        tracer.view(tensors[0].tensor, shape, call.b.picking_map(axes, static_cast<int>(shape.size()))));
   }
-  require(result.size() < sizes.size(), "it gives a view");
-  return call.result(arrange(call.b, x[0], labels[0], result, sizes));
+
+  Nodes x;
+  for (const Operand& tensor : tensors) {
+    const Element element = x.emplace_back(tracer.read(*tensor.tensor))->element;
+    require(element == x[0]->element && (element >= Element::Float32 || element == Element::Int64),
+            kUnknownForm);
+  }
+  if (x.size() == 1) return call.result(arrange(call.b, x[0], labels[0], result, sizes));
+  Node* product = contract(tracer, x, labels, result, sizes);
+  return call.strided_result(product, strides_of_einsum(call, labels, result, sizes));
 }
 
 }  // namespace

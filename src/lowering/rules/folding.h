@@ -25,10 +25,12 @@ class Folding {
 
   Node* fold(Prim combine, Node* x) const {
     if (combine == Prim::Max || combine == Prim::Min) {
-      for (int axis : axes_) call_.tracer.check(b_.lt(b_.integer(0), shape_[axis]), Status::RarePath);
+      for (int axis : axes_) call_.tracer.check(b_.lt(b_.integer(0), shape_[axis]), Status::BadSize);
     }
     return b_.reduce(combine, x, axes_);
   }
+  /// The largest, with no derivative. That of no elements is -inf.
+  Node* peak(Node* x) const { return b_.reduce(Prim::Max, plain_of(x), axes_); }
   Node* sum(Node* x) const { return fold(Prim::Add, x); }
   Node* count(Element element) const {
     Node* count = b_.integer(1);
@@ -43,7 +45,7 @@ class Folding {
   Node* centred(Node* x) const {
     IndexMap to_first = b_.identity_map(x->rank());
     for (int axis : axes_) {
-      call_.tracer.check(b_.lt(b_.integer(0), shape_[axis]), Status::RarePath);
+      call_.leave_to_eager_unless(b_.lt(b_.integer(0), shape_[axis]));
       to_first[axis].steps[axis] = b_.integer(0);
     }
     Node* shifted = b_.sub(x, b_.view(plain_of(x), shape_, to_first));
@@ -64,6 +66,15 @@ class Folding {
     return fold(Prim::Min, b_.where(found, places(), b_.integer(INT64_MAX)));
   }
 
+  /// The folded dimensions as one, which comes last.
+  Node* as_rows(Node* x) const {
+    Shape shape;
+    for (int axis : kept_) shape.push_back(shape_[axis]);
+    shape.push_back(count(Element::Int64));
+    for (int moved = 0; int axis : axes_) x = b_.move_axis(x, axis - moved++, x->rank() - 1);
+    return b_.reshape(x, shape);
+  }
+
   Operand result(Node* folded, bool keep_dimensions) const {
     if (!keep_dimensions) return call_.result(folded);
     Shape shape = shape_;
@@ -74,9 +85,9 @@ class Folding {
  private:
   static std::vector<int> named_axes(const Call& call, int rank) {
     if (!call.has("dim")) return row_major_order(rank);
-    std::vector<int> axes = call.axes("dim", rank);
-    require(!axes.empty(), kUnknownForm);
-    return axes;
+    // A tensor with no dimensions answers to one.
+    const std::vector<int> axes = call.axes("dim", std::max(rank, 1));
+    return axes.empty() || rank == 0 ? row_major_order(rank) : axes;
   }
 
   const Call& call_;
@@ -87,6 +98,13 @@ class Folding {
 };
 
 inline Node* square(Builder& b, Node* x) { return b.mul(x, x); }
+
+/// Eager takes the slope at zero to be zero.
+inline Node* root_of_sum(Builder& b, Node* x) {
+  Node* value = b.apply(Prim::Sqrt, {plain_of(x)});
+  if (!x->is_tracked()) return value;
+  return b.differentiate_as(value, b.apply(Prim::Sqrt, {b.where(b.eq(x, b.like(x, 0)), b.like(x, 1), x)}));
+}
 
 /// The same rules, but that bfloat16 is worked out in float32 and rounded once at the end, as eager does.
 Rules in_working_type(Rules rules);

@@ -1,9 +1,11 @@
 // Makes a rule of each formula in operators/rows/pointwise.def.
 
 #include <algorithm>
+#include <numbers>
 #include <vector>
 
 #include "lowering/rules/broadcasting.h"
+#include "lowering/rules/special.h"
 #include "lowering/rules/term.h"
 #include "operators/table.h"
 #include "operators/words.h"
@@ -60,6 +62,7 @@ Rule rule_of(std::string_view names, std::string_view parameters, Takes takes, E
             for (const std::string_view name : operands) {
               if (!call.is_syntax && !name.ends_with("|number")) call.tensor(name);
             }
+            require(std::ranges::count(call.arguments, Kind::Tensor, &Operand::kind) > 0, kUnknownForm);
             const Operand result =
                 broadcast_and_apply(call, std::span(call.arguments).first(operands.size()), takes, formula);
             return row.layout == operators::Layout::Contiguous ? made_contiguous(call, result) : result;

@@ -186,7 +186,8 @@ Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index) 
       tracer.make_strided(picked, strides_of_selection(tracer.builder, indexed, picked->shape)));
 }
 
-void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value) {
+void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, const Operand& value,
+              Prim combine) {
   Builder& b = tracer.builder;
   if (index.tensor && index.tensor->element == Element::Bool && index.tensor->rank() > 0 &&
       value.number != nullptr) {
@@ -219,7 +220,7 @@ void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, con
                 b.decide(b.le(b.product(tensor->shape),
                               b.mul(b.product(indices[0]->shape), b.integer(kMostCopiedPerWrite)))),
             "it writes to a part of a large input");
-    return tracer.write(indexed.view, b.scatter(Prim::Update, tracer.read(*indexed.view),
+    return tracer.write(indexed.view, b.scatter(combine, tracer.read(*indexed.view),
                                                 tracer.stretch(written, indices[0]->shape), indices));
   }
   Operand source = value;

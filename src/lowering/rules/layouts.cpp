@@ -9,7 +9,7 @@ bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
   if ((tensor->rank() != 4 && tensor->rank() != 5) || tensor->is_empty() ||
       b.decide(b.lt(tensor->strides.back(), tensor->strides[1])))
     return false;
-  require(!tensor->loose, "its memory format depends on the path taken");
+  require(!tensor->loose || tracer.is_whole, "its memory format depends on the path taken");
   const Order order = channels_last_order(tensor->rank());
   Node* reach = b.integer(1);
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
@@ -21,10 +21,15 @@ bool is_channels_last(Tracer& tracer, const TensorRef& tensor) {
 }
 
 Order image_order(Tracer& tracer, const TensorRef& images) {
-  require(!images->loose, "its memory format depends on the path taken");
+  require(!images->loose || tracer.is_whole, "its memory format depends on the path taken");
   if (!is_channels_last(tracer, images)) return row_major_order(images->rank());
-  require(images->rank() == 4, "it is not decomposed for channels-last volumes");
-  return channels_last_order(4);
+  require(images->rank() == 4 || tracer.is_whole, "it is not decomposed for channels-last volumes");
+  return channels_last_order(images->rank());
+}
+
+bool has_steady_sizes(const Tracer& tracer, const Shape& shape, size_t first) {
+  return std::ranges::all_of(std::span(shape).subspan(tracer.is_whole ? std::min(first, shape.size()) : 0),
+                             &Node::invariant);
 }
 
 Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format) {

@@ -19,7 +19,9 @@ Rule product_of_ranks(std::string_view name, std::string_view parameters, int le
 }
 
 Operand linear(const Call& call) {
-  require(call.tensor("weight")->rank() == 2 && (!call.has("bias") || call.tensor("bias")->rank() == 1),
+  if (call.tensor("weight")->rank() == 1 && !call.has("bias"))
+    return call.result(multiply(call.tracer, call.read("input"), call.read("weight")));
+  require(call.tensor("weight")->rank() == 2 && (!call.has("bias") || call.tensor("bias")->rank() <= 1),
           kUnknownForm);
   Node* product = multiply(call.tracer, call.read("input"), call.b.transpose(call.read("weight")));
   return call.result(call.has("bias") ? plus(call, product, "bias") : product);
@@ -27,24 +29,14 @@ Operand linear(const Call& call) {
 
 Operand addmm(const Call& call) {
   require(call.tensor("mat1")->rank() == 2 && call.tensor("mat2")->rank() == 2, kUnknownForm);
-  return call.result(plus(call, multiply(call.tracer, call.read("mat1"), call.read("mat2")), "input"));
+  return call.result(scaled_sum(call, multiply(call.tracer, call.read("mat1"), call.read("mat2"))));
 }
 
 Operand baddbmm(const Call& call) {
-  Builder& b = call.b;
   require(call.tensor("batch1")->rank() == 3 && call.tensor("batch2")->rank() == 3, kUnknownForm);
   call.tracer.unify(call.tensor("batch1")->shape[0], call.tensor("batch2")->shape[0]);
   Node* product = multiply(call.tracer, call.read("batch1"), call.read("batch2"));
-  require(call.tensor("input")->element == product->element, "its dtypes differ");
-  Node* base = call.tracer.stretch(call.read("input"), product->shape);
-  Node* alpha = call.number("alpha", product, 1);
-  Node* beta = call.number("beta", product, 1);
-  // A factor of 0 drops its term, NaNs and all.
-  require(b.decide(b.ne(alpha, b.like(product, 0))), kUnknownForm);
-  product = b.mul(product, alpha);
-  if (!b.decide(b.eq(beta, b.like(product, 0)))) return call.result(b.add(product, b.mul(base, beta)));
-  require(!base->is_tracked(), "its derivative is not decomposed");
-  return call.result(product);
+  return call.result(scaled_sum(call, product));
 }
 
 Operand outer(const Call& call) {
@@ -53,13 +45,19 @@ Operand outer(const Call& call) {
                    {"mul", {Operand::of(unsqueeze(call.tracer, call.tensor("input"), 1)), call["vec2"]}});
 }
 
-Operand cross(const Call& call) {
+Operand cross(const Call& call, bool is_old) {
   Builder& b = call.b;
   const TensorRef& first = call.tensor("input");
   require(first->element >= Element::Float32 && call.tensor("other")->element == first->element &&
               call.tensor("other")->rank() == first->rank(),
           kUnknownForm);
-  const int axis = call.axis("dim", first->rank(), -1);
+  // Without a dimension, `cross` takes the first of size 3, and warns.
+  int otherwise = is_old ? 0 : -1;
+  require(!is_old || call.has("dim") || call.tracer.is_whole, kUnknownForm);
+  while (is_old && !call.has("dim") && otherwise + 1 < first->rank() &&
+         b.decide(b.ne(first->shape[otherwise], b.integer(3))))
+    ++otherwise;
+  const int axis = call.axis("dim", first->rank(), otherwise);
   const Shape shape = call.tracer.broadcast_shapes(first->shape, call.tensor("other")->shape);
   Shape slim = shape;
   slim[axis] = b.integer(1);
@@ -79,9 +77,11 @@ Operand cross(const Call& call) {
 
 Node* multiply(Tracer& tracer, Node* x, Node* y) {
   Builder& b = tracer.builder;
-  require(x->rank() > 0 && y->rank() > 0 && x->element == y->element && is_float(x->element),
-          "it is decomposed for floats of one dtype only");
-  require(x->element != Element::BFloat16, "a product of bfloat16 is left to the library");
+  require(x->rank() > 0 && y->rank() > 0 && x->element == y->element && x->element != Element::Bool,
+          "it is decomposed for numbers of one dtype only");
+  require(x->element != Element::BFloat16 || tracer.is_whole, "a product of bfloat16 is left to the library");
+  if (x->element == Element::BFloat16)
+    return b.cast(multiply(tracer, b.cast(x, Element::Float32), b.cast(y, Element::Float32)), x->element);
   Node* one = b.integer(1);
   Node* terms = tracer.unify(x->shape.back(), y->shape[std::max(y->rank() - 2, 0)]);
   if (x->rank() == 1 && y->rank() == 1) return b.reduce_all(Prim::Add, b.mul(x, y));
@@ -111,6 +111,21 @@ Node* plus(const Call& call, Node* product, std::string_view name) {
   return call.b.add(product, call.tracer.stretch(call.read(name), product->shape));
 }
 
+Node* scaled_sum(const Call& call, Node* product) {
+  Builder& b = call.b;
+  if (!call.has("alpha") && !call.has("beta")) return plus(call, product, "input");
+  require(call.tensor("input")->element == product->element, "its dtypes differ");
+  Node* base = call.tracer.stretch(call.read("input"), product->shape);
+  Node* alpha = call.number("alpha", product, 1);
+  Node* beta = call.number("beta", product, 1);
+  // A factor of 0 drops its term, NaNs and all.
+  require(b.decide(b.ne(alpha, b.like(product, 0))), kUnknownForm);
+  product = b.mul(product, alpha);
+  if (!b.decide(b.eq(beta, b.like(product, 0)))) return b.add(product, b.mul(base, beta));
+  require(!base->is_tracked(), "its derivative is not decomposed");
+  return product;
+}
+
 Rules product_rules() {
   using C = const Call&;
   return {
@@ -121,11 +136,11 @@ Rules product_rules() {
       product_of_ranks("mm", "input mat2", 2, 2),
       product_of_ranks("bmm", "input mat2", 3, 3),
       {"linear", "input weight bias?", linear},
-      {"addmm", "input mat1 mat2", addmm},
+      {"addmm", "input mat1 mat2 * beta alpha", addmm},
       {"baddbmm", "input batch1 batch2 * beta alpha", baddbmm},
       {"outer", "input vec2", outer},
-      {"cross", "input other dim", cross},
-      {"linalg_cross", "input other * dim", cross},
+      {"cross", "input other dim?", [](C c) { return cross(c, /*is_old=*/true); }},
+      {"linalg_cross", "input other * dim", [](C c) { return cross(c, /*is_old=*/false); }},
   };
 }
 

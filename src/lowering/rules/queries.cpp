@@ -61,8 +61,14 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
                                  "is_quantized", "is_mkldnn"}) {
     if (name == other) return Operand::of(b.boolean(false));
   }
-  if (name == "T" && tensor->rank() == 2) return Operand::of(matrix_transpose(tracer, tensor));
-  require(name == "mT" && tensor->rank() >= 2, "this attribute is not decomposed");
+  if (name == "real") return Operand::of(tensor);
+  // Eager warns of more dimensions.
+  if ((name == "H" && tensor->rank() == 2) ||
+      (name == "T" && tensor->rank() > 0 && (tensor->rank() <= 2 || tracer.is_whole))) {
+    const Order order = row_major_order(tensor->rank());
+    return Operand::of(permute(tracer, tensor, {order.rbegin(), order.rend()}));
+  }
+  require((name == "mT" || name == "mH") && tensor->rank() >= 2, "this attribute is not decomposed");
   return Operand::of(transpose(tracer, tensor, tensor->rank() - 2, tensor->rank() - 1));
 }
 

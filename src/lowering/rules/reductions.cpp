@@ -8,11 +8,10 @@
 namespace rushlight::lowering {
 namespace {
 
-/// Eager takes the slope at zero to be zero.
-Node* root_of_sum(Builder& b, Node* x) {
-  Node* value = b.apply(Prim::Sqrt, {plain_of(x)});
-  if (!x->is_tracked()) return value;
-  return b.differentiate_as(value, b.apply(Prim::Sqrt, {b.where(b.eq(x, b.like(x, 0)), b.like(x, 1), x)}));
+/// Along the last dimension. A recurrence has its derivatives even where a factor is zero.
+Node* running_products(Builder& b, Node* x) {
+  Node* first = b.where(b.eq(b.places(x->shape, x->rank() - 1), b.integer(0)), x, b.like(x, 0));
+  return b.procedure(Prim::Recur, {x, first}, {x->shape.back()});
 }
 
 /// The input, in the type that sums and products use.
@@ -26,7 +25,17 @@ Node* accumulated(const Call& call) {
 Operand reduce(const Call& call, Prim combine, Node* x) {
   require(call.has("dim") || !call.has("keepdim"), kUnknownForm);
   const Folding folding(call, x->shape);
-  return folding.result(folding.fold(combine, x), call.flag("keepdim"));
+  Builder& b = call.b;
+  Node* folded = folding.fold(combine, x);
+  if (combine == Prim::Mul && folded->is_tracked() && folded->prim == Prim::Reduce) {
+    Node* rows = folding.as_rows(x);
+    Node* last = b.sub(rows->shape.back(), b.integer(1));
+    call.tracer.check(b.le(b.integer(0), last), Status::RarePath);
+    folded = b.differentiate_as(
+        folded,
+        b.reshape(b.slice(running_products(b, rows), rows->rank() - 1, last, b.integer(1)), folded->shape));
+  }
+  return folding.result(folded, call.flag("keepdim"));
 }
 
 Operand mean(const Call& call) {
@@ -38,8 +47,10 @@ Operand mean(const Call& call) {
 }
 
 Operand any_or_all(const Call& call, Prim combine) {
-  require(call.tensor("input")->element != Element::UInt8, "it is not decomposed for this dtype");
-  return reduce(call, combine, call.b.cast(call.read("input"), Element::Bool));
+  require(!call["dim"].is_sequence() || !call["dim"].items.empty(), kUnknownForm);
+  const Operand result = reduce(call, combine, call.b.cast(call.read("input"), Element::Bool));
+  return call.tensor("input")->element == Element::UInt8 ? decompose(call.tracer, {"byte", {result}})
+                                                         : result;
 }
 
 Operand max_or_min(const Call& call, Prim combine) {
@@ -49,7 +60,8 @@ Operand max_or_min(const Call& call, Prim combine) {
   }
   Node* x = call.read("input");
   if (!call.has("dim")) return reduce(call, combine, x);
-  const Folding folding(call, x->shape, {call.axis("dim", x->rank())});
+  require(!call["dim"].is_sequence(), kUnknownForm);
+  const Folding folding(call, x->shape);
   Builder& b = call.b;
   Node* extreme = folding.fold(combine, plain_of(x));
   Node* place = folding.place_of(extreme, x);
@@ -68,7 +80,10 @@ Operand arg_extreme(const Call& call, Prim combine) {
   return folding.result(folding.place_of(folding.fold(combine, x), x), call.flag("keepdim"));
 }
 
-Operand variance(const Call& call, bool root) {
+Operand variance(Call call, bool root) {
+  // As in `x.var(False)`.
+  if (call["dim"].kind == Kind::Bool && !call.has("unbiased"))
+    std::swap(call.arguments[1], call.arguments[2]);
   Builder& b = call.b;
   Node* x = call.read_floats("input");
   require(!(call.has("unbiased") && call.has("correction")), kUnknownForm);
@@ -76,7 +91,8 @@ Operand variance(const Call& call, bool root) {
   Node* correction = call.number("correction", b.real(0), call.flag("unbiased", true) ? 1 : 0);
   Node* freedom = b.sub(folding.count(Element::Float64), correction);
   // Eager warns when there is no degree of freedom.
-  call.tracer.check(b.lt(b.real(0), freedom), Status::RarePath);
+  call.leave_to_eager_unless(b.lt(b.real(0), freedom));
+  freedom = b.max(freedom, b.real(0));
   // Eager works in doubles, so a large mean costs it no digits.
   Node* spread = b.div(folding.sum(square(b, folding.centred(b.cast(x, Element::Float64)))), freedom);
   return folding.result(b.cast(root ? root_of_sum(b, spread) : spread, x->element), call.flag("keepdim"));
@@ -89,22 +105,25 @@ Node* norm_of(const Call& call, const Folding& folding, Node* x, std::string_vie
   // Eager does not square a lone element, which might overflow.
   if (p == 1 || (p == 2 && folding.count(Element::Int64)->equals(1))) return folding.sum(size);
   if (p == 2) return root_of_sum(b, folding.sum(square(b, x)));
-  require(p == INFINITY, "this norm is not decomposed");
-  return folding.fold(Prim::Max, size);
+  if (std::isinf(p)) return folding.fold(p > 0 ? Prim::Max : Prim::Min, size);
+  Node* zero = b.like(x, 0);
+  if (p == 0) return folding.sum(b.cast(b.ne(x, zero), x->element));
+  // Eager takes the slope of a zero to be zero, in the vector and in its norm.
+  const auto power = [&](Node* of, double exponent) {
+    const auto raised = [&](Node* base) { return b.apply(Prim::Pow, {base, b.like(x, exponent)}); };
+    return of->is_tracked()
+               ? b.differentiate_as(raised(plain_of(of)), raised(b.where(b.eq(of, zero), b.like(x, 1), of)))
+               : raised(of);
+  };
+  return power(folding.sum(power(size, p)), 1 / p);
 }
 
-Operand vector_norm(const Call& call, std::string_view name) {
-  const Folding folding(call, call.tensor(name)->shape);
-  return folding.result(norm_of(call, folding, call.read_floats(name), "ord"), call.flag("keepdim"));
-}
-
-/// Without an order, or over one dimension, `linalg.norm` is a vector norm.
-Operand linalg_norm(const Call& call) {
-  const size_t count = call.has("dim")   ? call.integers("dim").size()
-                       : call.has("ord") ? call.tensor("input")->rank()
-                                         : 1;
-  require(count == 1, "this norm is not decomposed");
-  return vector_norm(call, "input");
+Operand vector_norm(const Call& call) {
+  Node* x = call.read_floats("x");
+  const Element element = call.element("dtype").value_or(x->element);
+  require(element >= x->element, kUnknownForm);
+  const Folding folding(call, x->shape);
+  return folding.result(norm_of(call, folding, call.b.cast(x, element), "ord"), call.flag("keepdim"));
 }
 
 Operand distance(const Call& call) {
@@ -119,7 +138,7 @@ Operand logsumexp(const Call& call) {
   Node* x = call.read_floats("input");
   require(call.has("dim"), kUnknownForm);
   const Folding folding(call, x->shape);
-  Node* peak = folding.fold(Prim::Max, plain_of(x));
+  Node* peak = folding.peak(x);
   peak = b.where(b.eq(b.apply(Prim::Abs, {peak}), b.like(x, INFINITY)), b.like(x, 0), peak);
   Node* total = folding.sum(b.apply(Prim::Exp, {b.sub(x, folding.back(peak))}));
   return folding.result(b.add(b.apply(Prim::Log, {total}), peak), call.flag("keepdim"));
@@ -131,11 +150,11 @@ Operand softmax(const Call& call, bool logarithm) {
   require(is_float(x->element) && call.has("dim"), kUnknownForm);
   const int axis = call.axis("dim", x->rank());
   if (!logarithm) {
-    call.tracer.check(b.lt(b.integer(0), x->shape[axis]), Status::RarePath);
+    call.leave_to_eager_unless(b.lt(b.integer(0), x->shape[axis]));
     return call.result(softmax_along(b, x, axis));
   }
   const Folding folding(call, x->shape, {axis});
-  Node* shifted = b.sub(x, folding.back(folding.fold(Prim::Max, plain_of(x))));
+  Node* shifted = b.sub(x, folding.back(folding.peak(x)));
   Node* total = folding.sum(b.apply(Prim::Exp, {shifted}));
   return call.result(b.sub(shifted, folding.back(b.apply(Prim::Log, {total}))));
 }
@@ -143,12 +162,13 @@ Operand softmax(const Call& call, bool logarithm) {
 /// `reduction` is 0, 1 or 2, for none, the mean or the sum.
 Operand mse_loss(const Call& call) {
   Node* x = call.read_floats("input");
-  require(call.tensor("target")->element == x->element && is_contiguous(call.b, *call.tensor("input")),
-          kUnknownForm);
-  Node* errors = square(call.b, call.b.sub(x, call.tracer.stretch(call.read("target"), x->shape)));
   const int64_t reduction = call.has("reduction") ? call.b.fix(call.integer("reduction")) : 1;
-  const Folding folding(call, x->shape, row_major_order(x->rank()));
-  return call.result(reduction == 0 ? errors : reduction == 1 ? folding.mean(errors) : folding.sum(errors));
+  const Operand gaps = decompose(call.tracer, {"sub", {call["input"], Operand::of(call.tensor("target"))}});
+  require(call.tensor("target")->element == x->element && reduction >= 0 && reduction <= 2, kUnknownForm);
+  Node* errors = square(call.b, call.tracer.read(*gaps.tensor));
+  if (reduction == 0) return call.strided_result(errors, gaps.tensor->strides);
+  const Folding folding(call, errors->shape, row_major_order(errors->rank()));
+  return call.result(reduction == 1 ? folding.mean(errors) : folding.sum(errors));
 }
 
 Operand trace(const Call& call) {
@@ -158,7 +178,14 @@ Operand trace(const Call& call) {
 
 Operand cumulative(const Call& call, Prim combine) {
   require(call.has("dim"), kUnknownForm);
-  return call.result(call.b.scan(combine, accumulated(call), call.axis("dim", call.tensor("input")->rank())));
+  Builder& b = call.b;
+  Node* x = accumulated(call);
+  const int axis = call.axis("dim", x->rank());
+  if (combine == Prim::Add || !x->is_tracked()) return call.result(b.scan(combine, x, axis));
+  const int last = x->rank() - 1;
+  return call.result(
+      b.differentiate_as(b.scan(combine, plain_of(x), axis),
+                         b.move_axis(running_products(b, b.move_axis(x, axis, last)), last, axis)));
 }
 
 }  // namespace
@@ -183,12 +210,7 @@ Rules reduction_rules() {
       {"all", "input dim? keepdim?", [](C c) { return any_or_all(c, Prim::And); }},
       {"var", "input dim? unbiased? keepdim? * correction", [](C c) { return variance(c, /*root=*/false); }},
       {"std", "input dim? unbiased? keepdim? * correction", [](C c) { return variance(c, /*root=*/true); }},
-      {"linalg_vector_norm", "x ord? dim? keepdim? * dtype",
-       [](C c) {
-         require(!c.has("dtype"), kUnknownForm);
-         return vector_norm(c, "x");
-       }},
-      {"linalg_norm", "input ord? dim? keepdim?", linalg_norm},
+      {"linalg_vector_norm", "x ord? dim? keepdim? * dtype", vector_norm},
       {"dist", "input other p?", distance},
       {"mse_loss", "input target reduction?", mse_loss},
       {"trace", "input", trace},

@@ -1,7 +1,7 @@
 // Resizing images, and trading their channels for pixels or for each other.
 
+#include "lowering/rules/cubic.h"
 #include "lowering/rules/rule.h"
-#include "lowering/rules/term.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -9,6 +9,9 @@ namespace {
 using formula::Term;
 
 enum class Filter : uint8_t { Nearest, Linear, Cubic };
+/// The other form of a filter: for the nearest it goes by the centres of pixels, and for the rest it is
+/// antialiased.
+enum class Form : uint8_t { Plain, Exact };
 
 /// The slices of `x` at these places along an axis.
 Node* take(Builder& b, Node* x, int axis, Node* places) {
@@ -23,8 +26,12 @@ Node* take(Builder& b, Node* x, int axis, Node* places) {
 /// One axis at a time. Eager finds its places in the images' own float type, and so must this.
 class Resizing {
  public:
-  Resizing(const Call& call, Filter filter)
-      : b_(call.b), filter_(filter), aligns_(filter != Filter::Nearest && call.flag("align_corners")) {}
+  Resizing(const Call& call, Filter filter, Form form)
+      : call_(call),
+        b_(call.b),
+        filter_(filter),
+        form_(form),
+        aligns_(filter != Filter::Nearest && call.flag("align_corners")) {}
 
   /// `factor` is the float64 that the user gave, or null.
   Node* resize(Node* x, int axis, Node* count, Node* factor) const {
@@ -37,16 +44,22 @@ class Resizing {
                                     b.ne(count, b.mul(size, b.integer(times))))),
               kUnknownForm);
     }
+    const bool antialiases = filter_ != Filter::Nearest && form_ == Form::Exact;
+    const bool is_same = count == size || (!call_.tracer.is_whole && b.decide(b.eq(count, size)));
+    if (antialiases && is_same) return x;
     // Eager's weights are then 1 and 0, which turn an infinity into a NaN.
-    if (filter_ != Filter::Cubic && b.decide(b.eq(count, size)))
+    if (filter_ != Filter::Cubic && is_same)
       return filter_ == Filter::Nearest ? x : b.add(x, b.mul(x, b.like(x, 0)));
-    const auto real = [&](Node* number) { return Term(b, b.cast(number, x->element)); };
+    const Element element = filter_ == Filter::Nearest ? Element::Float32 : x->element;
+    const auto real = [&](Node* number) { return Term(b, b.cast(number, element)); };
     const Term place = real(b.iota(count));
     Term scale = factor != nullptr ? real(b.div(b.real(1), factor)) : real(size) / real(count);
     if (aligns_) scale = count->equals(1) ? real(b.integer(0)) : (real(size) - 1) / (real(count) - 1);
+    if (antialiases) return antialiased(x, axis, count, scale);
     if (filter_ == Filter::Nearest) {
-      require(x->element == Element::Float32, "it is decomposed for float32 only");
-      return take(b, x, axis, clamped(whole_part(place * scale), size));
+      require(x->element == Element::Float32 || call_.tracer.is_whole, "it is decomposed for float32 only");
+      return take(b, x, axis,
+                  clamped(whole_part((form_ == Form::Exact ? place + 0.5 : place) * scale), size));
     }
     Term source = aligns_ ? place * scale
                           : Term(b, b.apply(Prim::MulAdd, {(place + 0.5).node, scale.node, b.like(x, -0.5)}));
@@ -69,29 +82,55 @@ class Resizing {
     return b_.max(b_.min(places, b_.sub(size, b_.integer(1))), b_.integer(0));
   }
 
-  /// Keys's kernel, with a slope of -0.75.
-  static std::vector<Term> cubic_weights(Term t) {
-    constexpr double kA = -0.75;
-    const auto near = [](Term x) { return ((kA + 2) * x - (kA + 3)) * x * x + 1; };
-    const auto far = [](Term x) { return ((kA * x - 5 * kA) * x + 8 * kA) * x - 4 * kA; };
-    return {far(t + 1), near(t), near(1 - t), far(1 - t + 1)};
+  /// The filter is stretched over all the pixels that one of the result covers.
+  Node* antialiased(Node* x, int axis, Node* count, Term scale) const {
+    Builder& b = b_;
+    call_.leave_large_to_library(b.product(x->shape), 1 << 14);
+    Node* size = x->shape[axis];
+    const Term stretch = max(scale, 1);
+    const Term reach = stretch * (filter_ == Filter::Linear ? 1 : 2);
+    const Shape table = {count, call_.tracer.settle(b.cast((2 * ceil(reach) + 1).node, Element::Int64))};
+    const Term centre = scale * (Term(b, b.cast(b.places(table, 0), x->element)) + 0.5);
+    const Term place = max(trunc(centre - reach + 0.5), 0) + Term(b, b.cast(b.places(table, 1), x->element));
+    const Term distance = abs((place - centre + 0.5) / stretch);
+    const Term shape = filter_ == Filter::Linear ? max(1 - distance, 0)
+                                                 : where(distance < 1, near_cubic(distance, -0.5),
+                                                         where(distance < 2, far_cubic(distance, -0.5), 0));
+    const Term is_inside = place < min(trunc(centre + reach + 0.5), {b, b.cast(size, x->element)});
+    Node* weights = where(is_inside, shape, 0).node;
+    weights = b.div(weights, b.spread(b.reduce(Prim::Add, weights, {1}), table, {0}));
+
+    Shape all = x->shape;
+    all[axis] = count;
+    all.push_back(table[1]);
+    const auto spread = [&](Node* of) { return b.spread(of, all, {axis, x->rank()}); };
+    Nodes indices;
+    for (int d = 0; d < x->rank(); ++d)
+      indices.push_back(d == axis ? spread(clamped(whole_part(place), size)) : b.places(all, d));
+    Node* terms =
+        b.where(spread(is_inside.node), b.mul(b.gather(x, all, indices), spread(weights)), b.like(x, 0));
+    return b.reduce(Prim::Add, terms, {x->rank()});
   }
 
+  const Call& call_;
   Builder& b_;
   const Filter filter_;
+  const Form form_;
   const bool aligns_;
 };
 
-Operand upsample(const Call& call, int rank, Filter filter) {
+Operand upsample(const Call& call, int rank, Filter filter, Form form) {
   Builder& b = call.b;
   const TensorRef& images = call.tensor("input");
   const Operand& given = call[call.has("output_size") ? "output_size" : "scale_factors"];
-  require(images->rank() == rank + 2 && images->element >= Element::Float32 &&
-              std::ranges::all_of(images->shape, &Node::invariant) &&
+  require(images->rank() == rank + 2 &&
+              (images->element >= Element::Float32 ||
+               (images->element == Element::UInt8 && filter == Filter::Nearest)) &&
+              has_steady_sizes(call.tracer, images->shape) &&
               call.has("output_size") != call.has("scale_factors") && given.is_sequence() &&
               std::ssize(given.items) == rank,
           kUnknownForm);
-  const Resizing resizing(call, filter);
+  const Resizing resizing(call, filter, form);
   Node* x = call.read("input");
   for (int d = rank; d-- > 0;) {
     const Operand& item = given.items[d];
@@ -123,7 +162,7 @@ Operand rearranged(const Call& call, const Shape& parts, const std::vector<int>&
 /// The input's sizes, and the argument `name`.
 std::pair<Shape, Node*> images_and_factor(const Call& call, std::string_view name) {
   const Shape& shape = call.tensor("input")->shape;
-  require(shape.size() == 4 && std::ranges::all_of(shape, &Node::invariant), kUnknownForm);
+  require(shape.size() == 4 && has_steady_sizes(call.tracer, shape), kUnknownForm);
   return {shape, call.tracer.settle(call.b.integer(call.b.fix(call.integer(name))))};
 }
 
@@ -154,11 +193,27 @@ Operand channel_shuffle(const Call& call) {
                     {0, 2, 1, 3, 4}, shape);
 }
 
-Rule upsampling_rule(std::string_view name, int rank, Filter filter) {
+/// A rule for images with one dimension of batch, made to take any number.
+std::function<Operand(const Call&)> with_any_batch(Operand (*apply)(const Call&)) {
+  return [=](Call call) {
+    Builder& b = call.b;
+    Shape shape = call.tensor("input")->shape;
+    if (shape.size() == 4) return apply(call);
+    require(shape.size() >= 3 && is_contiguous(b, *call.tensor("input")), kUnknownForm);
+    const auto image = shape.end() - 3;
+    call.arguments[0] = call.result(
+        b.reshape(call.read("input"), {b.product({shape.begin(), image}), image[0], image[1], image[2]}));
+    Node* result = call.tracer.read(*apply(call).tensor);
+    std::copy(result->shape.begin() + 1, result->shape.end(), image);
+    return call.result(b.reshape(result, shape));
+  };
+}
+
+Rule upsampling_rule(std::string_view name, int rank, Filter filter, Form form = Form::Plain) {
   return {name,
           filter == Filter::Nearest ? "input output_size scale_factors?"
                                     : "input output_size align_corners scale_factors?",
-          [=](const Call& call) { return upsample(call, rank, filter); }};
+          [=](const Call& call) { return upsample(call, rank, filter, form); }};
 }
 
 }  // namespace
@@ -172,8 +227,13 @@ Rules resizing_rules() {
       upsampling_rule("upsample_bilinear2d", 2, Filter::Linear),
       upsampling_rule("upsample_trilinear3d", 3, Filter::Linear),
       upsampling_rule("upsample_bicubic2d", 2, Filter::Cubic),
-      {"pixel_shuffle", "input upscale_factor", pixel_shuffle},
-      {"pixel_unshuffle", "input downscale_factor", pixel_unshuffle},
+      upsampling_rule("_upsample_nearest_exact1d", 1, Filter::Nearest, Form::Exact),
+      upsampling_rule("_upsample_nearest_exact2d", 2, Filter::Nearest, Form::Exact),
+      upsampling_rule("_upsample_nearest_exact3d", 3, Filter::Nearest, Form::Exact),
+      upsampling_rule("_upsample_bilinear2d_aa", 2, Filter::Linear, Form::Exact),
+      upsampling_rule("_upsample_bicubic2d_aa", 2, Filter::Cubic, Form::Exact),
+      {"pixel_shuffle", "input upscale_factor", with_any_batch(pixel_shuffle)},
+      {"pixel_unshuffle", "input downscale_factor", with_any_batch(pixel_unshuffle)},
       {"channel_shuffle", "input groups", channel_shuffle},
   };
 }

@@ -51,6 +51,14 @@ struct Call {
   }
   /// Laid out as `empty_like` of the first argument would be, for a memory format that may be None.
   Operand result_like(Node* value, const Operand& format = {}) const;
+  /// Matrices that are laid out column by column, as LAPACK leaves them.
+  Operand column_major_result(Node* matrices) const;
+
+  /// Where there is a library to leave the call to, requires that `work` is at most `most`.
+  void leave_large_to_library(Node* work, int64_t most) const;
+  /// Where there is an interpreter, has it take the calls for which eager's answer is an accident of its
+  /// rounding or of its algorithm.
+  void leave_to_eager_unless(Node* condition) const;
 };
 
 /// Calls other rules by name, for operators that are written in terms of them.
@@ -72,8 +80,15 @@ struct Rule {
   std::function<Operand(const Call&)> apply;
   /// Whether it may be given a slice that has no elements.
   bool takes_empty = false;
+  /// Whether it deals with complex tensors itself. Otherwise complex.h does so for it, where it can.
+  bool takes_complex = false;
 };
 using Rules = std::vector<Rule>;
+
+inline Rules taking_complex(Rules rules) {
+  for (Rule& rule : rules) rule.takes_complex = true;
+  return rules;
+}
 
 // Each is in the file of its name.
 Rules activation_rules();
@@ -95,7 +110,9 @@ Rules fourier_rules();
 Rules gathering_rules();
 Rules loss_rules();
 Rules mask_rules();
+Rules multilinear_rules();
 Rules norm_rules();
+Rules orthogonal_rules();
 Rules pooling_rules();
 Rules product_rules();
 Rules query_rules();
@@ -104,21 +121,36 @@ Rules recurrent_rules();
 Rules reduction_rules();
 Rules resizing_rules();
 Rules sampling_rules();
+Rules scan_rules();
 Rules scattering_rules();
+Rules searching_rules();
 Rules selection_rules();
 Rules sequence_rules();
 Rules sorting_rules();
+Rules spectrogram_rules();
 Rules statistic_rules();
 Rules taper_rules();
 Rules training_rules();
 Rules transformer_rules();
+Rules triangle_rules();
 Rules view_rules();
+Rules warping_rules();
 Rules window_rules();
 
 // call.cpp
 const TensorRef& tensor_of(const Operand& operand);
 Node* integer_of(const Operand& operand);
 int wrap_axis(int64_t axis, int rank);
+/// One of `torch.return_types`.
+Operand named_results(std::string_view name, std::vector<std::string> fields, std::vector<Operand> items);
+/// A tensor among an operator's results that may be dropped, but not used.
+Operand unusable_result();
+
+// factories.cpp
+/// The dtype, if one is given. The device must be the kernel's.
+std::optional<Element> factory_element(const Call& call);
+/// The same rules, but that they heed the parameter `requires_grad`.
+Rules as_factories(Rules rules);
 
 // dtypes.cpp
 /// 0 for bools, 1 for ints and 2 for floats.
@@ -136,6 +168,9 @@ Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format 
 bool is_channels_last(Tracer& tracer, const TensorRef& tensor);
 /// That of an image's result: channels last if `is_channels_last`. In 3-D, eager's depends on its back end.
 Order image_order(Tracer& tracer, const TensorRef& images);
+/// Whether the sizes of a layer's input are known well enough. In a whole method, those before `first` may
+/// vary.
+bool has_steady_sizes(const Tracer& tracer, const Shape& shape, size_t first = 1);
 
 // tensor_views.cpp
 /// A position in [0, size) from one that may count from the end.

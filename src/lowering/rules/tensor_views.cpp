@@ -57,7 +57,8 @@ TensorRef transpose(Tracer& tracer, const TensorRef& tensor, int a, int b) {
 }
 
 TensorRef matrix_transpose(Tracer& tracer, const TensorRef& tensor) {
-  require(tensor->rank() == 1 || tensor->rank() == 2, "it transposes a tensor that is no matrix");
+  if (tensor->rank() == 0) return tracer.alias(tensor);
+  require(tensor->rank() <= 2, "it transposes a tensor that is no matrix");
   return transpose(tracer, tensor, 0, tensor->rank() - 1);
 }
 

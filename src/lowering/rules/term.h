@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "primitives/builder.h"
+#include "lowering/tracing/operand.h"
 
 // The language of the formulas in operators/rows/pointwise.def: C++ expressions that build primitives.
 
@@ -74,6 +74,7 @@ inline Term logistic(Term x) { return apply(Prim::Logistic, x); }
 inline Term softplus(Term x) { return apply(Prim::Softplus, x); }
 inline Term max(Term x, Term y) { return apply(Prim::Max, x, y); }
 inline Term min(Term x, Term y) { return apply(Prim::Min, x, y); }
+inline Term pow(Term x, Term y) { return apply(Prim::Pow, x, y); }
 inline Term atan2(Term x, Term y) { return apply(Prim::Atan2, x, y); }
 inline Term copysign(Term x, Term y) { return apply(Prim::CopySign, x, y); }
 
@@ -92,6 +93,15 @@ inline Term where(Term condition, Term x, Term y) {
   if (x.node == nullptr) x = like(y, x);
   if (y.node == nullptr) y = like(x, y);
   return {*x.builder, x.builder->where(condition.node, x.node, y.node)};
+}
+
+/// A count that is negative, or is the width or more, shifts every bit out.
+inline Term shifted(Prim prim, Term x, Term count) {
+  const Element element = x.node->element;
+  const Term fits = (count >= 0) & (count < 8 * info(element).bytes);
+  const Term wide = {*x.builder, x.builder->cast(x.node, std::max(element, Element::Int32))};
+  const Term rest = prim == Prim::ShiftRight ? -like(x, x < 0) : like(x, 0);
+  return where(fits, like(x, apply(prim, wide, like(wide, count))), rest);
 }
 
 /// The value of `x`, with no derivative.

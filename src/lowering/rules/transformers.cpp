@@ -20,8 +20,13 @@ Node* masked(const Call& call, Node* scores) {
   for (size_t d = 0; d < axes.size(); ++d) call.tracer.unify(mask->shape[d], shape[axes[d]]);
   Node* shown = b.eq(mask, b.like(mask, 0));
   // Eager gives NaNs for a row that is wholly masked.
-  call.tracer.check(b.reduce(Prim::Or, shown, {mask->rank() - 1}), Status::RarePath);
-  return b.add(scores, b.spread(b.where(shown, b.like(scores, 0), b.like(scores, -INFINITY)), shape, axes));
+  Node* sees = b.reduce(Prim::Or, shown, {mask->rank() - 1});
+  call.leave_to_eager_unless(sees);
+  Node* hidden = b.like(scores, -INFINITY);
+  if (call.tracer.is_whole)
+    hidden =
+        b.where(b.spread(sees, mask->shape, row_major_order(mask->rank() - 1)), hidden, b.like(scores, NAN));
+  return b.add(scores, b.spread(b.where(shown, b.like(scores, 0), hidden), shape, axes));
 }
 
 /// With `weights`, those are stored there too.

@@ -5,7 +5,8 @@
 namespace rushlight::lowering {
 namespace {
 
-constexpr int64_t kMostPieces = 64;
+/// Each is a view of its own, and most go on to have code of their own.
+int64_t most_pieces(const Call& call) { return call.tracer.is_whole ? 4096 : 64; }
 
 Operand slice_along(const Call& call) {
   const Operand whole = {.kind = Kind::Slice, .items = {{}, {}, {}}};
@@ -42,6 +43,8 @@ Operand reshape(const Call& call, const Nodes& sizes, bool may_copy) {
 
 Operand flatten(const Call& call) {
   Shape shape = call.tensor("input")->shape;
+  if (shape.empty() && !call.has("start_dim") && !call.has("end_dim"))
+    return reshape(call, {call.b.integer(1)}, true);
   const int first = call.axis("start_dim", call.tensor("input")->rank(), 0);
   const int last = call.axis("end_dim", call.tensor("input")->rank(), -1);
   require(first <= last, "its dimensions are out of order");
@@ -63,7 +66,8 @@ Operand unflatten(const Call& call) {
 Operand squeeze(const Call& call) {
   TensorRef tensor = call.tracer.alias(call.tensor("input"));
   std::vector<int> axes =
-      call.has("dim") ? call.axes("dim", tensor->rank()) : row_major_order(tensor->rank());
+      call.has("dim") ? call.axes("dim", std::max(tensor->rank(), 1)) : row_major_order(tensor->rank());
+  if (tensor->rank() == 0) axes.clear();
   std::ranges::sort(axes, std::greater{});
   for (int axis : axes) {
     Node* size = tensor->shape[axis];
@@ -127,7 +131,7 @@ Operand split_evenly(const Call& call, int axis, Node* length) {
   Node* size = call.tensor("input")->shape[axis];
   call.tracer.settle(length);
   const int64_t count = b.fix(b.add(b.div(b.sub(size, b.integer(1)), length), b.integer(1)));
-  require(count <= kMostPieces, "it makes too many pieces");
+  require(count <= most_pieces(call), "it makes too many pieces");
   Nodes lengths(count, length);
   Node* rest = b.sub(size, b.mul(length, b.integer(count - 1)));
   if (!b.decide(b.eq(rest, length))) lengths.back() = rest;
@@ -151,7 +155,7 @@ Operand split_by_size(const Call& call) {
 
 Operand unbind(const Call& call) {
   const int axis = call.axis("dim", call.tensor("input")->rank());
-  require(bound_of(call.tensor("input")->shape[axis])->hint <= kMostPieces, "it makes too many pieces");
+  require(bound_of(call.tensor("input")->shape[axis])->hint <= most_pieces(call), "it makes too many pieces");
   std::vector<Operand> pieces;
   for (int64_t i = 0, count = call.b.fix(call.tensor("input")->shape[axis]); i < count; ++i) {
     pieces.push_back(Operand::of(select(call.tracer, call.tensor("input"), axis, call.b.integer(i))));
@@ -184,8 +188,9 @@ Operand diagonal(const Call& call) {
     if (!is_diagonal) shape.push_back(tensor->shape[d]);
   }
   map[offset < 0 ? first : second].offset = b.integer(std::abs(offset));
-  shape.push_back(call.tracer.settle(b.min(b.sub(tensor->shape[first], map[first].offset),
-                                           b.sub(tensor->shape[second], map[second].offset))));
+  Node* length =
+      b.min(b.sub(tensor->shape[first], map[first].offset), b.sub(tensor->shape[second], map[second].offset));
+  shape.push_back(call.tracer.settle(offset == 0 ? length : b.max(length, b.integer(0))));
   return Operand::of(call.tracer.view(tensor, shape, map));
 }
 

@@ -5,27 +5,33 @@
 namespace rushlight::lowering {
 namespace {
 
-/// The derivative of a view assumes that it names each element once.
-constexpr const char* kOverlaps = "its windows overlap, and their derivative is not decomposed";
+/// In elements. The library has the faster derivative of more, where windows overlap.
+constexpr int64_t kLargestDifferentiated = 1 << 12;
 
-Node* count_windows(const Call& call, Node* size, int64_t span, int64_t stride) {
+Node* count_windows(const Call& call, Node* size, Node* span, Node* stride) {
   Builder& b = call.b;
-  require(size->invariant && span > 0 && stride > 0 && b.decide(b.le(b.integer(span), size)), kUnknownForm);
-  return call.tracer.settle(b.add(b.div(b.sub(size, b.integer(span)), b.integer(stride)), b.integer(1)));
+  require((size->invariant || call.tracer.is_whole) && span->invariant && stride->invariant, kUnknownForm);
+  call.tracer.check(b.both(b.both(b.lt(b.integer(0), span), b.lt(b.integer(0), stride)), b.le(span, size)),
+                    Status::BadSize);
+  return call.tracer.settle(b.add(b.div(b.sub(size, span), stride), b.integer(1)));
 }
 
 Operand unfold(const Call& call) {
   Builder& b = call.b;
   const TensorRef& tensor = call.tensor("input");
   const int axis = call.axis("dimension", tensor->rank());
-  const int64_t width = b.fix(call.integer("size"));
-  const int64_t step = b.fix(call.integer("step"));
-  require(step >= width || !call.tracer.requires_grad(*tensor), kOverlaps);
+  const auto setting = [&](std::string_view name) {
+    return call.tracer.is_whole ? call.integer(name) : b.integer(b.fix(call.integer(name)));
+  };
+  Node* width = call.tracer.settle(setting("size"));
+  Node* step = setting("step");
+  if (call.tracer.requires_grad(*tensor) && step->hint < width->hint)
+    call.leave_large_to_library(b.product(tensor->shape), kLargestDifferentiated);
   Shape shape = tensor->shape;
   shape[axis] = count_windows(call, shape[axis], width, step);
-  shape.push_back(b.integer(width));
+  shape.push_back(width);
   IndexMap map = b.picking_map(row_major_order(tensor->rank()), tensor->rank() + 1);
-  map[axis].steps[axis] = b.integer(step);
+  map[axis].steps[axis] = step;
   map[axis].steps.back() = b.integer(1);
   return Operand::of(call.tracer.view(tensor, shape, map));
 }
@@ -47,7 +53,14 @@ struct Windows {
   std::vector<int64_t> stride;
 };
 
+/// The call on a batch of one.
+Operand on_one(Call call, Operand (*apply)(const Call&)) {
+  call.arguments[0] = Operand::of(unsqueeze(call.tracer, call.tensor("input"), 0));
+  return Operand::of(select(call.tracer, apply(call).tensor, 0, call.b.integer(0)));
+}
+
 Operand image_to_columns(const Call& call) {
+  if (call.tensor("input")->rank() == 3) return on_one(call, image_to_columns);
   Builder& b = call.b;
   const Windows windows(call);
   Node* x = call.read_floats("input");
@@ -56,9 +69,11 @@ Operand image_to_columns(const Call& call) {
                  nullptr,     nullptr};
   IndexMap map = b.picking_map(row_major_order(4), 6);
   for (const int d : {1, 0}) {
-    require(windows.stride[d] >= windows.span(d) || !x->is_tracked(), kOverlaps);
+    if (x->is_tracked() && windows.stride[d] < windows.span(d))
+      call.leave_large_to_library(b.product(x->shape), kLargestDifferentiated);
     x = b.pad(x, 2 + d, b.integer(windows.padding[d]), b.integer(windows.padding[d]), b.like(x, 0));
-    shape[4 + d] = count_windows(call, x->shape[2 + d], windows.span(d), windows.stride[d]);
+    shape[4 + d] =
+        count_windows(call, x->shape[2 + d], b.integer(windows.span(d)), b.integer(windows.stride[d]));
     map[2 + d].steps[2 + d] = b.integer(windows.dilation[d]);
     map[2 + d].steps[4 + d] = b.integer(windows.stride[d]);
   }
@@ -67,6 +82,7 @@ Operand image_to_columns(const Call& call) {
 }
 
 Operand columns_to_image(const Call& call) {
+  if (call.tensor("input")->rank() == 2) return on_one(call, columns_to_image);
   Builder& b = call.b;
   const Windows windows(call);
   Node* x = call.read("input");
@@ -80,8 +96,9 @@ Operand columns_to_image(const Call& call) {
   for (const int d : {0, 1}) {
     image.push_back(call.tracer.settle(sizes[d]));
     padded.push_back(b.add(image.back(), b.integer(2 * windows.padding[d])));
-    shape.insert(shape.end(), {count_windows(call, padded[d], windows.span(d), windows.stride[d]),
-                               b.integer(windows.size[d])});
+    shape.insert(shape.end(),
+                 {count_windows(call, padded[d], b.integer(windows.span(d)), b.integer(windows.stride[d])),
+                  b.integer(windows.size[d])});
     inside[2 + d].offset = b.integer(windows.padding[d]);
   }
   call.tracer.unify(b.mul(shape[1], taps), x->shape[1]);

@@ -25,6 +25,9 @@ inline constexpr char kUnwritten[] = "it uses text that is formatted at run time
 /// Why a value that is None on some paths is opaque. Its items are whether it is there, and the value.
 inline constexpr char kMaybeNone[] = "a variable may be None";
 
+/// Why a complex tensor is opaque to all but lowering/rules/complex.h.
+inline constexpr char kComplex[] = "it is not decomposed for complex tensors";
+
 /// One step from a storage's content towards a view of it. Without a map it is a reshape.
 struct Step {
   Shape shape;

@@ -19,7 +19,8 @@ Operand Operand::of(Builder& b, const ir::Literal& literal) {
   if (literal.kind == Kind::Float) return of(b.real(literal.real));
   if (literal.kind == Kind::Int) return of(b.integer(literal.integer));
   if (literal.kind == Kind::Bool) return of(b.boolean(literal.integer != 0));
-  require(literal.kind != Kind::Complex, "it takes a complex number");
+  if (literal.kind == Kind::Complex)
+    return {.kind = Kind::Complex, .items = {of(b.real(literal.real)), of(b.real(literal.imaginary))}};
   Operand operand = of(literal.kind, literal.text);
   for (const ir::Literal& item : literal.items) operand.items.push_back(of(b, item));
   return operand;

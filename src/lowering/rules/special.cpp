@@ -1,0 +1,217 @@
+// Where a function has two arms, each is given a harmless argument where it is not taken, so that its
+// derivative there is finite.
+
+#include "lowering/rules/special.h"
+
+#include <numbers>
+
+namespace rushlight::lowering::formula {
+namespace {
+
+using std::numbers::inv_sqrtpi;
+using std::numbers::pi;
+using std::numbers::sqrt2;
+
+/// From here on, Stirling's series reaches the precision of a double.
+constexpr int kStirlingStart = 9;
+/// B(2), B(4)...
+constexpr double kBernoulli[] = {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6};
+
+Term widened(Term x) { return {*x.builder, x.builder->cast(x.node, Element::Float64)}; }
+bool is_double(Term x) { return x.node->element == Element::Float64; }
+
+/// The sum of coefficient(k) * x^k, for k below `count`.
+Term polynomial(Term x, int count, const std::function<double(int)>& coefficient) {
+  Term sum = coefficient(count - 1);
+  for (int k = count - 1; k-- > 0;) sum = sum * x + coefficient(k);
+  return sum;
+}
+
+/// erfc of a double that is not negative.
+class Tail {
+ public:
+  Tail(Term x, bool is_precise)
+      : is_far_(x > (is_precise ? 2.5 : 3.5)), near_(where(is_far_, 0, x)), far_(where(is_far_, x, 4)) {
+    // Laplace's continued fraction, two levels at a time.
+    const Term square = far_ * far_;
+    const int levels = is_precise ? 20 : 5;
+    Term rest = square + (2 * levels + 0.5);
+    for (int k = levels; k > 0; --k) rest = square + (2 * k - 1.5) - k * (k - 0.5) / rest;
+    scaled_far_ = where(far_ > 1e150, 1 / far_, far_ / rest) * inv_sqrtpi;
+  }
+
+  Term value() const { return where(is_far_, scaled_far_ * exp(-far_ * far_), 1 - erf(near_)); }
+  Term scaled() const { return where(is_far_, scaled_far_, (1 - erf(near_)) * exp(near_ * near_)); }
+  Term logarithm() const { return where(is_far_, log(scaled_far_) - far_ * far_, log1p(-erf(near_))); }
+
+ private:
+  Term is_far_;
+  Term near_;
+  Term far_;
+  Term scaled_far_ = 0;
+};
+
+/// The x at which log(erfc(x)) is `goal`, by Newton's method from Winitzki's approximation.
+Term inverse_log_erfc(Term goal, bool is_precise) {
+  constexpr double kShape = 0.147;
+  const Term logarithm = goal + log(2 - exp(goal));
+  const Term middle = 2 / (pi * kShape) + logarithm / 2;
+  Term x = sqrt(max(sqrt(middle * middle - logarithm / kShape) - middle, 0));
+  x = where(goal > -1e-3, goal * (-0.5 / inv_sqrtpi), x);
+  for (int step = 0; step < (is_precise ? 3 : 2); ++step) {
+    const Tail tail(x, is_precise);
+    x = x + (tail.logarithm() - goal) * tail.scaled() * (0.5 / inv_sqrtpi);
+  }
+  return where(goal == -INFINITY, INFINITY, x);
+}
+
+/// An argument that is not negative, moved up to where Stirling's series holds.
+struct Shifted {
+  explicit Shifted(Term x)
+      : is_small(x < kStirlingStart),
+        small(where(is_small, x, 1)),
+        large(where(is_small, x + kStirlingStart, x)) {}
+
+  Term is_small;
+  Term small;
+  Term large;
+};
+
+/// An angle of pi * x, less its whole turns.
+Term half_turns(Term x) { return (x - round(x)) * pi; }
+
+}  // namespace
+
+Term erfc(Term x) {
+  const Term tail = Tail(abs(widened(x)), is_double(x)).value();
+  return like(x, where(x < 0, 2 - tail, tail));
+}
+
+Term scaled_erfc(Term x) {
+  const Term wide = widened(x);
+  const Term negative = where(x < 0, wide, 0);
+  const Term tail = Tail(where(x < 0, -wide, wide), is_double(x)).scaled();
+  return like(x, where(x < 0, 2 * exp(negative * negative) - tail, tail));
+}
+
+Term log_normal_cdf(Term x) {
+  const Term wide = widened(x) / sqrt2;
+  const Tail tail(where(x < 0, -wide, wide), is_double(x));
+  return like(x, where(x < 0, tail.logarithm() - std::numbers::ln2, log1p(-0.5 * tail.value())));
+}
+
+Term inverse_erf(Term y) {
+  return copysign(like(y, inverse_log_erfc(log1p(-abs(widened(y))), is_double(y))), y);
+}
+
+Term inverse_normal_cdf(Term p) {
+  const Term wide = widened(p);
+  return like(p, copysign(inverse_log_erfc(log(2 * min(wide, 1 - wide)), is_double(p)) * sqrt2, wide - 0.5));
+}
+
+Term around_inverse_erf(Term root, Term y) {
+  // Each step of Newton's method doubles the orders that are right, and changes no value.
+  Term x = root;
+  for (int step = 0; step < 3; ++step)
+    x = x - (erf(x) - erf(root) - (y - plain(y))) * exp(x * x) * (0.5 / inv_sqrtpi);
+  return x;
+}
+
+Term log_gamma(Term given) {
+  const Term x = widened(given);
+  const auto [is_small, small, large] = Shifted(where(x < 0, 1 - x, x));
+  Term product = small;
+  for (int k = 1; k < kStirlingStart; ++k) product = product * (small + k);
+  const Term series = polynomial(1 / (large * large), is_double(given) ? 7 : 4,
+                                 [](int k) { return kBernoulli[k] / ((2 * k + 2) * (2 * k + 1)); });
+  Term value = (large - 0.5) * (log(large) - 1) + (std::log(2 * pi) - 1) / 2 + series / large -
+               log(where(is_small, product, 1));
+  value = where(x < 0, log(pi / abs(sin(half_turns(where(x < 0, x, 0.5))))) - value, value);
+  value = value - where((x == 1) | (x == 2), plain(value), 0);
+  return like(given, where(is_infinite(x), INFINITY, value));
+}
+
+Term digamma(Term given) {
+  const Term x = widened(given);
+  const auto [is_small, small, large] = Shifted(where(x < 0, 1 - x, x));
+  Term steps = 1 / small;
+  for (int k = 1; k < kStirlingStart; ++k) steps = steps + 1 / (small + k);
+  const Term square = 1 / (large * large);
+  const Term series =
+      polynomial(square, is_double(given) ? 7 : 4, [](int k) { return kBernoulli[k] / (2 * k + 2); });
+  const Term value = log(large) - 0.5 / large - series * square - where(is_small, steps, 0);
+  const Term reflected = value - pi / tan(half_turns(where(x < 0, x, 0.25)));
+  return like(given, where(x < 0, where(x == floor(x), NAN, reflected), value));
+}
+
+Term bessel(Term given, int order, bool is_scaled) {
+  const bool is_precise = is_double(given);
+  const Term x = widened(given);
+  const Term is_far = abs(x) > (is_precise ? 20 : 10);
+  const Term near = where(is_far, 0, x);
+  const Term far = where(is_far, abs(x), 20);
+  Term series = polynomial(near * near / 4, is_precise ? 36 : 19,
+                           [&](int k) { return 1 / (std::tgamma(k + 1) * std::tgamma(k + 1 + order)); });
+  Term asymptote = polynomial(1 / far, is_precise ? 22 : 11,
+                              [&](int k) {
+                                double term = 1;
+                                for (int j = 1; j <= k; ++j)
+                                  term *= ((2 * j - 1) * (2 * j - 1) - 4 * order) / (8.0 * j);
+                                return term;
+                              }) /
+                   sqrt(2 * pi * far);
+  if (order == 1) {
+    series = series * near / 2;
+    asymptote = where(x < 0, -asymptote, asymptote);
+  }
+  if (is_scaled) return like(given, where(is_far, asymptote, series * exp(-abs(near))));
+  // Eager's exponential overflows in the argument's own dtype.
+  return where(is_far, like(given, asymptote) * exp(like(given, far)), like(given, series));
+}
+
+Term magnitude(Term x, Term y) {
+  const Term is_origin = (x == 0) & (y == 0);
+  const Term first = x.node->is_tracked() || y.node->is_tracked() ? where(is_origin, 1, x) : x;
+  // The squares of floats neither overflow nor vanish in doubles.
+  const auto length = [](Term across, Term up) { return sqrt(across * across + up * up); };
+  const Term unit = max(abs(plain(first)), abs(plain(y)));
+  const Term value =
+      is_double(x) ? unit * length(first / unit, y / unit) : like(x, length(widened(first), widened(y)));
+  return where(is_infinite(x) | is_infinite(y), INFINITY, where(is_origin, 0, value));
+}
+
+Term asinh(Term x) {
+  constexpr double kLarge = 1e9;
+  const Term size = where(x < 0, -x, x);
+  const Term small = where(size > kLarge, 0, size);
+  const Term value = where(size > kLarge, log(where(size > kLarge, size, 1)) + std::numbers::ln2,
+                           log1p(small + small * small / (1 + sqrt(1 + small * small))));
+  return where(x < 0, -value, value);
+}
+
+Term acosh(Term x) {
+  constexpr double kLarge = 1e9;
+  const Term past = where(x > kLarge, 1, x - 1);
+  return where(x > kLarge, log(where(x > kLarge, x, 1)) + std::numbers::ln2,
+               log1p(past + sqrt(past) * sqrt(past + 2)));
+}
+
+Term sinc(Term x) {
+  const Term is_tiny = abs(x) < 1e-2;
+  const Term angle = where(is_tiny, 1, x) * pi;
+  const Term tiny = where(is_tiny, x, 0) * pi;
+  const Term series = polynomial(-tiny * tiny, 4, [](int k) { return 1 / std::tgamma(2 * k + 2); });
+  return where(is_tiny, series, sin(angle) / angle);
+}
+
+Term times_logarithm(Term x, Term y, Term (*logarithm)(Term), double pole) {
+  Builder& b = *x.builder;
+  const Term value = where((plain(x) == 0) & is_not_nan(y), 0, plain(x) * logarithm(plain(y)));
+  if (!x.node->is_tracked() && !y.node->is_tracked()) return value;
+  // Where it is 0 for want of a logarithm, eager's slope along x is 0, and that along y is still x / y.
+  const Term is_cut = (x == 0) & (y <= pole);
+  const Term formula = x * logarithm(where(is_cut, pole + 1, y)) + 0 * logarithm(where(is_cut, y, pole + 1));
+  return {b, b.differentiate_as(value.node, formula.node)};
+}
+
+}  // namespace rushlight::lowering::formula
