@@ -9,29 +9,17 @@ import torch
 
 # docs/speed.md states these.
 UNITS_IN_LAST_PLACE = {
-    "exp": 1.5,
-    "expm1": 3,
-    "log": 1.5,
-    "log1p": 1.5,
-    "log2": 2.5,
-    "log10": 2.5,
-    "pow": 1,
-    "fmod": 0,
-    "sin": 2.5,
-    "cos": 2.5,
-    "tan": 4,
-    "asin": 2.5,
-    "acos": 1.5,
-    "atan": 2,
-    "atan2": 2,
-    "sinh": 2,
-    "cosh": 2,
-    "tanh": 3,
-    "erf": 1.5,
-    "floor": 0,
-    "ceil": 0,
-    "trunc": 0,
-    "round": 0,
+    name: bound
+    for bound, names in [
+        (0, "fmod floor ceil trunc round"),
+        (1, "pow"),
+        (1.5, "exp log log1p acos"),
+        (2, "atan sinh cosh erf"),
+        (2.5, "sin cos asin atan2 log2 log10"),
+        (3, "expm1 tanh"),
+        (4, "tan"),
+    ]
+    for name in names.split()
 }
 BINARY = ("pow", "fmod", "atan2")
 NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}

@@ -9,6 +9,7 @@ InstructionSet::InstructionSet(const llvm::TargetMachine& backend)
     : cpu(backend.getTargetCPU()), features(backend.getTargetFeatureString()) {
   arithmetic.fuses = converts_by_doubles = backend.getTargetTriple().isAArch64();
   prefetches = !backend.getTargetTriple().isWasm();
+  has_accurate_c_library = !backend.getTargetTriple().isOSWindows();
   if (!backend.getTargetTriple().isX86()) return;
   const auto has = [&](const char* feature) { return backend.getMCSubtargetInfo()->checkFeatures(feature); };
   vector_bytes = has("+avx512f") ? 64 : has("+avx2") ? 32 : 16;

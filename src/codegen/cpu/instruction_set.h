@@ -29,6 +29,8 @@ struct InstructionSet {
   Masks masks = Masks::None;
   maths::Arithmetic arithmetic;
   bool prefetches = true;
+  /// MinGW's is not: its sine of 1e22 has the wrong sign.
+  bool has_accurate_c_library = true;
   /// Whether LLVM takes a vector of int64s to floats by way of doubles, and so rounds twice.
   bool converts_by_doubles = false;
 };

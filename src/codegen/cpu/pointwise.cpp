@@ -178,7 +178,8 @@ Value* Pointwise::on_floats(Prim prim, std::span<Value* const> operands) {
     default: break;
   }
   // A lone double may be a Python float, whose functions are the C library's to the last bit.
-  if (a->getType()->isDoubleTy() && prim >= Prim::Exp && prim <= Prim::Tanh) return call_library(prim, operands);
+  if (a->getType()->isDoubleTy() && prim >= Prim::Exp && prim <= Prim::Tanh && set_.has_accurate_c_library)
+    return call_library(prim, operands);
   return is_long(prim, *a->getType()) ? call_own(prim, operands) : formula(prim, {ir_, set_.arithmetic, a}, {ir_, set_.arithmetic, b}).value();
 }
 // clang-format on
