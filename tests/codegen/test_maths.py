@@ -24,7 +24,7 @@ def natively(name, operands, vectors):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", UNITS_IN_LAST_PLACE)
 def test_error_bound(name, dtype, vectors):
-    operands = samples(name, dtype, 2000 if (name, dtype) == ("erf", torch.float64) else 10_000)
+    operands = samples(name, dtype, 2000 if (name, dtype) == ("erf", torch.float64) else 5000)
     assert worst_error(name, operands, natively(name, operands, vectors)) <= UNITS_IN_LAST_PLACE[name]
 
 

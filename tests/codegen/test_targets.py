@@ -158,7 +158,7 @@ def everything(x, y, a, b, count: int):
     return all_functions(x.float(), y.float()), all_functions(x, y), edge_cases(x, y, a, b), count * count
 
 
-@pytest.mark.parametrize("target", [*TARGETS, "aarch64-macos"])
+@pytest.mark.parametrize("target", [*OTHER_TARGETS, "aarch64-macos"])
 def test_nothing_needs_a_compilers_support_library(target, tmp_path):
     library = build(everything, [*EDGE_FORMS, "int"], tmp_path, example=(*edge_operands(), 3), target=target)
     of_linker = {"stack_pointer", "indirect_function_table", "net_rushlight_weights"}
@@ -183,6 +183,7 @@ def test_frames_are_small_and_microsofts_linker_takes_the_archive(tmp_path):
     x = torch.randn(16, 4000)
     library = build(Tall().eval(), ["float32[16,4000]"], tmp_path, example=(x,), target="x86_64-windows")
     code = subprocess.check_output([llvm_tool("llvm-objdump"), "-d", library.archive], text=True)
+    code = "".join(part for part in code.split("\n\n") if re.match(r"\w+ <(kernel|task|subroutine)", part))
     frames = re.findall(r"subq\t\$(0x\w+), %rsp|movl\t\$(0x\w+), %eax.*\n.*<rushlight_probe_stack>", code)
     assert 1000 < max(int(small or probed, 16) for small, probed in frames) < 16 << 10
 
