@@ -85,8 +85,9 @@ def edge_cases(x, y, a, b):
         results += [p, p.long(), p.int(), p.bool(), torch.maximum(p, q), torch.minimum(p, q), p < q, p != q]
     for p, q in (a, b), (a.int(), b.int()), (a.byte(), b.byte()):
         divisor = torch.where((q == 0) | (q.long() == -1), 1, q)
-        results += [p * q, p.abs(), p // divisor, p % divisor, torch.maximum(p, q), p < q]
-    return [*results, x.byte(), x.float().byte()]
+        results += [p << q, p >> q, p * q, p.abs(), p // divisor, p % divisor, torch.maximum(p, q), p < q]
+    # The product is rounded before it is added, even where there is an instruction for both.
+    return [*results, x * y + x, x.byte(), x.float().byte()]
 
 
 def edge_operands():
@@ -104,7 +105,7 @@ EDGE_FORMS = ["float64[n]", "float64[n]", "int64[n]", "int64[n]"]
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_casts_and_quotients_are_eagers_on_x86(target, tmp_path):
+def test_casts_shifts_and_quotients_are_eagers_on_x86(target, tmp_path):
     operands = edge_operands()
     library = build(edge_cases, EDGE_FORMS, tmp_path, example=operands, target=target)
     with library.start() as model:

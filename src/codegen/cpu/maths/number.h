@@ -56,12 +56,10 @@ class Number {
   llvm::Value* value_;
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define RUSHLIGHT_OPERATOR(sign)                                               \
   Number operator sign(Number a, Number b);                                    \
   inline Number operator sign(Number a, double b) { return a sign a.like(b); } \
   inline Number operator sign(double a, Number b) { return b.like(a) sign b; }
-// NOLINTEND(bugprone-macro-parentheses)
 RUSHLIGHT_OPERATOR(+)
 RUSHLIGHT_OPERATOR(-)
 RUSHLIGHT_OPERATOR(*)
