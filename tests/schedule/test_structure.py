@@ -95,7 +95,7 @@ def test_tiles_follow_the_machine():
         re.search(r"tile=(\w+)", opt(program, "--stop-after", "schedule", "--vectors", vectors))[1]
         for vectors in ("portable", "avx2", "avx512")
     ]
-    assert tiles == ["6x8", "6x16", "6x64"]
+    assert tiles == ["4x8", "6x16", "6x64"]
 
 
 def convolution(name, x, w, padding=0):
