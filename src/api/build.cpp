@@ -11,6 +11,7 @@
 #include "jit/compiler.h"
 #include "jit/environment.h"
 #include "jit/generator.h"
+#include "lowering/rules/complex.h"
 #include "passes/pipeline.h"
 
 namespace rushlight::api {
@@ -77,13 +78,18 @@ class Describer {
   void describe_tensor(aot::Pieces& pieces, int place, const at::Tensor& given) {
     aot::Piece& piece = pieces.all[place];
     lowering::TensorForm& form = piece.form.tensor;
-    const std::optional<primitives::Element> element = runtime::jit::element_of(given.scalar_type());
+    const std::optional<primitives::Element> element =
+        runtime::jit::element_of(c10::toRealValueType(given.scalar_type()));
     if (!element || given.layout() != c10::kStrided || given.is_meta() || given.is_nested() ||
-        given.dim() > 8) {
+        given.dim() + (given.is_complex() ? 1 : 0) > 8) {
       form.obstacle = element ? "a tensor is not a plain dense one" : "its dtype has no machine code";
       return;
     }
     at::Tensor tensor = given.detach().cpu().resolve_neg();
+    if (tensor.is_complex()) {
+      tensor = at::view_as_real(tensor.resolve_conj());
+      piece.form.text = lowering::kComplexPairs;
+    }
     if (&pieces == &model.state) {
       state_tensors_.emplace_back(place, given);
       tensor = tensor.contiguous();

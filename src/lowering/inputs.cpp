@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "lowering/containers.h"
+#include "lowering/rules/complex.h"
 
 namespace rushlight::lowering {
 
@@ -30,6 +31,7 @@ Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot
   Operand operand{.kind = form.kind};
   if (operand.is(Kind::Tensor)) {
     operand = describe_tensor(place, slot);
+    if (form.text == kComplexPairs && operand.tensor) operand = as_complex(tracer_, operand.tensor);
   } else if (signature_.is_exact &&
              operand.is(Kind::Tuple | Kind::List | Kind::Slice | Kind::Dict | Kind::Object)) {
     operand = describe_container(place, form, path);

@@ -107,7 +107,7 @@ EXPRESSIONS = [
 ]
 FUSED = [row for row in ROWS if row.fusion != "None"]
 EXPRESSIONS += other_pointwise_calls(FUSED, EXPRESSIONS, "xyx")
-#: They give no tensor or their argument, the table spells them otherwise, or test_layers.py has them.
+#: They give no tensor or their argument, the table spells them otherwise, or another file has them.
 UNSWEPT = """
     apply_ map_ map2_ size stride is_contiguous dim numel is_floating_point is_complex item requires_grad_
     matmul linalg_norm linalg_vector_norm linalg_cross empty empty_like new_empty im2col col2im
@@ -162,7 +162,9 @@ def differences(seed, folder):
 def test_the_table_has_every_rule():
     rules = [row.names[0] for row in FUSED]
     assert len(rules) > 150
-    assert set(rules) <= {*re.findall(r"\w+", " ".join(EXPRESSIONS)), *UNSWEPT.split()}
+    tables = [path.read_text() for path in (Path(__file__).parent / "rules").glob("test_*.py")]
+    spelled = re.findall(r"\w+", re.sub(r"(linalg|fft|special)\.", r"\1_", " ".join(EXPRESSIONS + tables)))
+    assert set(rules) - {*spelled, *UNSWEPT.split()} == set()
 
 
 @pytest.mark.filterwarnings("ignore")

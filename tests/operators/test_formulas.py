@@ -16,13 +16,20 @@ SMOOTH = """
     x.erf(); x.sin(); x.cos(); x.tan(); x.asin(); x.acos(); x.atan(); x.atan2(y); x.sinh(); x.cosh(); x.tanh()
     x.sigmoid(); torch.ops.aten.log_sigmoid(x); x.relu(); F.relu6(x); F.hardtanh(x); F.hardtanh(x, -0.3, 2)
     F.hardsigmoid(x); F.hardswish(x); F.leaky_relu(x); F.silu(x); F.mish(x); F.softplus(x)
-    F.softplus(x, 2, 1); F.elu(x); F.elu(x, 0.5); F.selu(x)
+    F.softplus(x, 2, 1); F.elu(x); F.elu(x, 0.5); F.selu(x); x.addcdiv(x, y, value=2); x.deg2rad()
+    x.rad2deg(); x.ldexp(y); x.fmax(y); x.fmin(y); x.exp2(); x.logaddexp2(y); x.xlogy(y); x.asinh(); x.acosh()
+    x.atanh(); x.erfc(); x.erfinv(); x.lgamma(); x.digamma(); x.i0(); x.sinc(); F.hardshrink(x)
+    F.threshold(x, 0.3, 2); torch.special.xlog1py(x, y); torch.special.erfcx(x); torch.special.ndtr(x)
+    torch.special.log_ndtr(x); torch.special.ndtri(x); torch.special.i0e(x); torch.special.i1(x)
+    torch.special.i1e(x); torch.special.entr(x)
 """
 #: Those whose derivative is zero, is not fused, or does not exist.
 OTHERS = """
-    x.sign(); x.floor(); x.ceil(); x.trunc(); x.round(); x.xlogy(y); x.isnan(); x.eq(y); x.ne(y); x.lt(y)
+    x.sign(); x.floor(); x.ceil(); x.trunc(); x.round(); x.sgn(); x.isnan(); x.eq(y); x.ne(y); x.lt(y)
     x.le(y); x.gt(y); x.ge(y); x.logical_and(y); x.logical_or(y); x.logical_xor(y); x.logical_not()
     (x > 0).bitwise_and(y > 0); (x > 0).bitwise_or(y > 0); (x > 0).bitwise_xor(y > 0); (x > 0).bitwise_not()
+    x.angle(); x.heaviside(y); x.isposinf(); x.isneginf(); x.signbit(); (x > 0).int().bitwise_left_shift(3)
+    (x > 0).int().bitwise_right_shift(1)
 """
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-30, 30.0, -100.0, math.inf, -math.inf, math.nan]
 AT_ONCE = 22
@@ -36,7 +43,7 @@ def in_groups(text):
 def test_every_formula_is_here():
     names = re.findall(r'^FORMULA\w*\("(\w+)', (ROOT / "src/operators/rows/pointwise.def").read_text(), re.M)
     assert len(names) > 50
-    assert set(names) <= set(re.findall(r"\w+", SMOOTH + OTHERS))
+    assert set(names) <= set(re.findall(r"\w+", (SMOOTH + OTHERS).replace("special.", "special_")))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -2,6 +2,7 @@
 
 #include "lowering/containers.h"
 #include "lowering/growing_lists.h"
+#include "lowering/rules/complex.h"
 #include "lowering/whole.h"
 
 namespace rushlight::aot {
@@ -150,6 +151,8 @@ class Handover {
 
   Nesting nest(const Operand& given, int depth) {
     const Operand value = lowering::settle_none(tracer_, given);
+    require(value.opaque != lowering::kComplex,
+            "it returns a complex tensor, and not its torch.view_as_real");
     require(value.opaque == nullptr, value.opaque);
     if (value.is(lowering::kSpelledKinds))
       return {.kind = Kind::Str, .text = (value.is(Kind::Str | Kind::Device) ? "" : "torch.") + value.text};
@@ -208,7 +211,8 @@ class Handover {
 
   /// Adds the value to the next state, and gives its place there.
   int describe(const Operand& given, const std::string& name, int depth) {
-    const Operand value = lowering::settle_none(tracer_, given);
+    Operand value = lowering::settle_none(tracer_, given);
+    if (value.opaque == lowering::kComplex) value = lowering::as_kept_pairs(tracer_, value);
     const int place = static_cast<int>(next_.all.size());
     if (value.tensor || value.cell >= 0) {
       const auto [known, is_new] = places_.try_emplace({value.tensor.get(), value.cell}, place);

@@ -293,6 +293,15 @@ Operand as_complex(Tracer& tracer, const TensorRef& pairs) {
   return of_planes(plane(0), plane(1));
 }
 
+Operand as_kept_pairs(Tracer& tracer, const Operand& tensor) {
+  Operand pairs = Eager(tracer, tensor)("resolve_conj")("view_as_real");
+  const TensorRef& base = tracer.storages[pairs.tensor->storage].base;
+  if (pairs.tensor->steps == std::vector<Step>{{base->shape, tracer.builder.identity_map(base->rank())}})
+    pairs.tensor = base;
+  pairs.text = kComplexPairs;
+  return pairs;
+}
+
 bool involves_complex(const Operand& operand) {
   return is_complex(operand) || operand.kind == Kind::Complex || is_complex_dtype(operand) ||
          (operand.is_sequence() && std::ranges::any_of(operand.items, involves_complex));
@@ -386,6 +395,10 @@ Rules complex_rules() {
       {"complex", "real imag",
        [](C c) { return from_two(c, [](Builder& /*b*/, Node* x, Node* y) { return Pair{x, y}; }); }},
       {"polar", "abs angle", [](C c) { return from_two(c, from_polar); }},
+      {"cfloat", "input",
+       [](C c) { return Eager(c.tracer, c["input"])("to", Operand::of(Kind::Dtype, "complex64")); }},
+      {"cdouble", "input",
+       [](C c) { return Eager(c.tracer, c["input"])("to", Operand::of(Kind::Dtype, "complex128")); }},
       {"real", "input", [](C c) { return Operand::of(real_plane(c["input"])); }},
       {"imag", "input", [](C c) { return imaginary_plane(c["input"]); }},
       {"conj", "input", [](C c) { return conjugate(c.tracer, c["input"]); }},

@@ -28,6 +28,11 @@ Operand make_complex(Tracer& tracer, const Pair& value, Nodes strides);
 /// `view_as_complex`, with no check of the strides.
 Operand as_complex(Tracer& tracer, const TensorRef& pairs);
 
+/// The `text` of a complex tensor that a signature describes, or a module keeps, as its `view_as_real`.
+inline constexpr char kComplexPairs[] = "complex";
+/// That view, with that text.
+Operand as_kept_pairs(Tracer& tracer, const Operand& tensor);
+
 /// Whether a tensor, a number or a dtype in it is complex.
 bool involves_complex(const Operand& operand);
 /// For a call that involves complex values, to a rule that knows only real ones.

@@ -31,10 +31,14 @@ Operand to(const Call& call) {
 Operand contiguous(const Call& call) {
   const TensorRef& tensor = call.tensor("input");
   require(call["memory_format"].text != "preserve_format", kUnknownForm);
-  require(!tensor->loose && std::ranges::all_of(tensor->shape, &Node::invariant),
-          "whether it copies depends on the path taken");
+  const bool is_known = !tensor->loose && std::ranges::all_of(tensor->shape, &Node::invariant);
+  require(is_known || call.tracer.is_whole, "whether it copies depends on the path taken");
   const Order order = call.has("memory_format") ? order_like(call.tracer, tensor, call["memory_format"])
                                                 : row_major_order(tensor->rank());
+  if (!is_known) {
+    if (!tensor->loose && tensor->is_base && has_dense_strides(call.b, *tensor, order)) return call["input"];
+    return Operand::of(call.tracer.make_stand_in(call.read("input"), {&tensor, 1}));
+  }
   return has_dense_strides(call.b, *tensor, order) ? call["input"] : call.result(call.read("input"), order);
 }
 
@@ -59,6 +63,7 @@ Rules conversion_rules() {
       cast_rule("byte", Element::UInt8),
       cast_rule("int", Element::Int32),
       cast_rule("long", Element::Int64),
+      cast_rule("bfloat16", Element::BFloat16),
       cast_rule("float", Element::Float32),
       cast_rule("double", Element::Float64),
       {"contiguous", "input * memory_format", contiguous},
@@ -67,7 +72,7 @@ Rules conversion_rules() {
       {"copy_", "input other", [](C c) { return overwrite(c, Operand::of(c.tensor("other"))); }},
       {"fill_", "input value",
        [](C c) {
-         require(c["value"].number != nullptr, kUnknownForm);
+         require(c["value"].number != nullptr || c.tensor("value")->rank() == 0, kUnknownForm);
          return overwrite(c, c["value"]);
        }},
       {"zero_", "input", [](C c) { return overwrite(c, Operand::of(c.b.integer(0))); }},
