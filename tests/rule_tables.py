@@ -46,14 +46,16 @@ def check_table(table, folder, *calls, repeats=1, **tolerance):
     assert_wholly_native(compiled, repeats * len(calls))
 
 
-@torch.no_grad()
 def check_derivatives(table, folder, arguments, *, transform="torch.func.grad(f)(x)", **tolerance):
     """A transform of a weighted sum of each call, by the argument `x`."""
     total = "lambda x: (lambda y: (y * y.detach().cos()).sin().sum())({})"
     derivatives = [transform.replace("(f)", f"({total.format(call)})") for call in calls_in(table)]
     program = program_of("; ".join(derivatives), arguments, folder)
     compiled = script(program, tuple(arguments.values()))
-    got, want = (one(*arguments.values()) for one in (compiled, program))
+    # With grad off, eager's Hessian of `solve` or `det` takes the factors for constants.
+    want = program(*arguments.values())
+    with torch.no_grad():
+        got = compiled(*arguments.values())
     for call, ours, eagers in zip(calls_in(table), got, want, strict=True):
         torch.testing.assert_close(ours, eagers, msg=lambda text, call=call: f"{call}: {text}", **tolerance)
     assert_wholly_native(compiled, 1)

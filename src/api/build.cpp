@@ -1,5 +1,7 @@
 #include "api/build.h"
 
+#include <ATen/ops/view_as_real.h>
+
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 

@@ -156,8 +156,10 @@ Operand attention(const Call& call) {
   const bool is_fused = is_fused_in_eager(call);
   Node* scores = is_fused ? b.mul(b.matmul(queries, b.transpose(keys)), scale)
                           : b.matmul(b.mul(queries, scale), b.transpose(keys));
+  // By parts, the width of the values need not be fixed.
+  const auto mix = tracer.is_whole && !values->shape.back()->is_constant() ? attend_by_parts : attend;
   Node* mixed = b.reshape(
-      attend(b, bias != nullptr ? b.add(scores, bias) : scores, values, call.flag("is_causal")), shape);
+      mix(b, bias != nullptr ? b.add(scores, bias) : scores, values, call.flag("is_causal")), shape);
   return is_fused ? call.result_like(mixed) : call.result(mixed);
 }
 

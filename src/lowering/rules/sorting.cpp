@@ -200,10 +200,10 @@ Operand quantile(const Call& call, bool skips_nans) {
   Node* numbers =
       b.spread(rows.folding().sum(b.cast(b.eq(x, x), Element::Int64)), shape, row_major_order(last));
   const auto last_rank = [&](Node* count) {
-    return b.cast(b.max(b.sub(count, b.integer(1)), b.integer(0)), x->element);
+    return b.cast(b.max(b.sub(count, b.integer(1)), b.integer(0)), Element::Float64);
   };
   // NaNs are sorted last.
-  Node* ranks = b.mul(b.broadcast(q, shape), last_rank(numbers));
+  Node* ranks = b.mul(b.broadcast(b.cast(q, Element::Float64), shape), last_rank(numbers));
   if (!skips_nans) ranks = b.where(b.eq(numbers, rows.length()), ranks, last_rank(rows.length()));
   Node* order = rows.order(rows.length(), {});
   const auto at = [&](Prim rounding) {
@@ -213,9 +213,10 @@ Operand quantile(const Call& call, bool skips_nans) {
   const std::string method = call.has("interpolation") ? call["interpolation"].text : "linear";
   Node* value = nullptr;
   if (method == "linear" || method == "midpoint") {
-    const Operand weight = method == "linear"
-                               ? call.result(b.sub(ranks, b.apply(Prim::Floor, {plain_of(ranks)})))
-                               : Operand::of(b.real(0.5));
+    const Operand weight =
+        method == "linear"
+            ? call.result(b.cast(b.sub(ranks, b.apply(Prim::Floor, {plain_of(ranks)})), x->element))
+            : Operand::of(b.real(0.5));
     value = Eager(call, at(Prim::Floor))("lerp", Eager(call, at(Prim::Ceil)), weight).read();
   } else {
     require(method == "lower" || method == "higher" || method == "nearest", kUnknownForm);

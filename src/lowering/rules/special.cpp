@@ -111,10 +111,11 @@ Term inverse_normal_cdf(Term p) {
 
 Term around_inverse_erf(Term root, Term y) {
   // Each step of Newton's method doubles the orders that are right, and changes no value.
-  Term x = root;
+  const Term start = where(is_infinite(root), 0, root);
+  Term x = start;
   for (int step = 0; step < 3; ++step)
-    x = x - (erf(x) - erf(root) - (y - plain(y))) * exp(x * x) * (0.5 / inv_sqrtpi);
-  return x;
+    x = x - (erf(x) - erf(start) - (y - plain(y))) * exp(x * x) * (0.5 / inv_sqrtpi);
+  return x + y * where(is_infinite(root), INFINITY, like(root, 0));
 }
 
 Term log_gamma(Term given) {

@@ -41,7 +41,7 @@ TABLES = {
     """,
     "triangles": """
         x.diag_embed(-1, 0, 2); v.diag(1); x.diagflat(); x.clone().fill_diagonal_(7); torch.block_diag(x, v, n)
-        torch.tril_indices(4, 6, -1); torch.triu_indices(len(x), 4, 1); torch.combinations(v); v.vander(); linalg.vander(x)
+        torch.tril_indices(4, 6, -1); torch.triu_indices(len(x), 4, 1); torch.combinations(v); torch.vander(v); linalg.vander(x)
     """,
     "scattering": """
         x.scatter_reduce(0, n, y, "amax", include_self=False); x.scatter_reduce(1, n, y, "mean"); x.take(n - 2)

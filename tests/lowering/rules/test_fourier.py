@@ -23,7 +23,7 @@ def test_lengths(tmp_path):
 
 def test_kinds(tmp_path):
     table = as_real("""
-        fft.rfft(x); fft.ifft(x, dim=1); fft.ihfft(x); fft.fft2(x); fft.ifft2(x, norm="forward"); fft.rfft2(x.mT)
+        fft.rfft(x); fft.ifft(x * 1j, dim=1); fft.ihfft(x).resolve_conj(); fft.fft2(x); fft.ifft2(x, norm="forward"); fft.rfft2(x.mT)
         fft.fftn(x, (2, 5)); fft.ifftn(x, dim=(0, 2)); fft.rfftn(x); fft.ihfft2(x); fft.ihfftn(x)
     """)
     table += """; fft.irfft(x); fft.irfft(x, 9); fft.irfft2(x); fft.irfftn(x); fft.hfft(x); fft.hfft2(x)
