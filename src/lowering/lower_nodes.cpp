@@ -360,14 +360,8 @@ Operand Lowering::arithmetic(const ir::Node& node, const Operands& inputs) {
   if (node.op == Op::Eq || node.op == Op::Ne)
     return Operand::of(node.op == Op::Eq ? equal(left, right) : b_.invert(equal(left, right)));
 
-  if (node.op == Op::Mul && left.is_sequence() && left.type == nullptr && right.kind == Kind::Int &&
-      !node.flag("inplace")) {
-    const Operand once = contents(left);
-    const int64_t count = b_.fix(right.number);
-    require(count <= static_cast<int64_t>(kLongestSequence), "a sequence is too long to unroll");
-    Operands repeated;
-    for (int64_t i = 0; i < count; ++i) std::ranges::copy(visible_items(once), std::back_inserter(repeated));
-    return left.kind == Kind::List ? make_list(std::move(repeated)) : Operand::tuple(std::move(repeated));
+  if (node.op == Op::Mul && left.is_sequence() && left.type == nullptr) {
+    if (std::optional<Operand> repeated = evaluate_on_list(node, inputs)) return *std::move(repeated);
   }
   require(
       node.op == Op::Add && left.kind == right.kind && (left.kind == Kind::Tuple || !node.flag("inplace")),

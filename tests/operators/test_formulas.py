@@ -18,7 +18,7 @@ SMOOTH = """
     F.hardsigmoid(x); F.hardswish(x); F.leaky_relu(x); F.silu(x); F.mish(x); F.softplus(x)
     F.softplus(x, 2, 1); F.elu(x); F.elu(x, 0.5); F.selu(x); x.addcdiv(x, y, value=2); x.deg2rad()
     x.rad2deg(); x.ldexp(y); x.fmax(y); x.fmin(y); x.exp2(); x.logaddexp2(y); x.xlogy(y); x.asinh(); x.acosh()
-    x.atanh(); x.erfc(); x.erfinv(); x.lgamma(); x.digamma(); x.i0(); x.sinc(); F.hardshrink(x)
+    x.atanh(); x.erfc(); x.erfinv(); x.lgamma(); (x + 0.25).digamma(); x.i0(); x.sinc(); F.hardshrink(x)
     F.threshold(x, 0.3, 2); torch.special.xlog1py(x, y); torch.special.erfcx(x); torch.special.ndtr(x)
     torch.special.log_ndtr(x); torch.special.ndtri(x); torch.special.i0e(x); torch.special.i1(x)
     torch.special.i1e(x); torch.special.entr(x)

@@ -121,12 +121,14 @@ Term around_inverse_erf(Term root, Term y) {
 Term log_gamma(Term given) {
   const Term x = widened(given);
   const auto [is_small, small, large] = Shifted(where(x < 0, 1 - x, x));
-  Term product = small;
-  for (int k = 1; k < kStirlingStart; ++k) product = product * (small + k);
+  Term product = small + 1;
+  for (int k = 2; k < kStirlingStart; ++k) product = product * (small + k);
+  // Apart, so that the slope at the pole is infinite and not NaN.
+  const Term shift = x.node->is_tracked() ? log(product) + log(small) : log(product * small);
   const Term series = polynomial(1 / (large * large), is_double(given) ? 7 : 4,
                                  [](int k) { return kBernoulli[k] / ((2 * k + 2) * (2 * k + 1)); });
   Term value = (large - 0.5) * (log(large) - 1) + (std::log(2 * pi) - 1) / 2 + series / large -
-               log(where(is_small, product, 1));
+               where(is_small, shift, 0);
   value = where(x < 0, log(pi / abs(sin(half_turns(where(x < 0, x, 0.5))))) - value, value);
   value = value - where((x == 1) | (x == 2), plain(value), 0);
   return like(given, where(is_infinite(x), INFINITY, value));
