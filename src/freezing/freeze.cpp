@@ -60,10 +60,29 @@ const void* memory_of(const at::Tensor& tensor) {
                               : tensor.unsafeGetTensorImpl();
 }
 
+/// Whether it goes backwards through a graph that only its parameters can have begun.
+bool differentiates_by_parameters(const ir::Module& module) {
+  bool goes_backwards = false;
+  bool makes_leaf = false;
+  for_each_node(module, [&](const ir::Node& node) {
+    const ir::Literal* attribute = node.find("name");
+    const std::string_view name = attribute != nullptr ? std::string_view(attribute->text) : node.kind();
+    goes_backwards |= name == "autograd.grad" || name == "autograd.backward";
+    makes_leaf |= name == "aten::requires_grad_" || name == "autograd.fork" || name == "func.wrap" ||
+                  (node.op == Op::SetAttr && name == "requires_grad") ||
+                  std::ranges::count(ir::names_in(node, "keywords"), "requires_grad") > 0;
+  });
+  return goes_backwards && !makes_leaf;
+}
+
 class Freezer {
  public:
-  Freezer(const Model& model, std::span<const std::string> preserved)
-      : model_(model), original_slots_(model.program->source().slots.size()), preserved_(model.state.size()) {
+  /// With `keeps_graph`, the tensors that require grad stay variables.
+  Freezer(const Model& model, std::span<const std::string> preserved, bool keeps_graph)
+      : model_(model),
+        keeps_graph_(keeps_graph),
+        original_slots_(model.program->source().slots.size()),
+        preserved_(model.state.size()) {
     for (const std::string& name : preserved) {
       if (!mark_preserved(model, 0, name, preserved_) &&
           model.program->source().find_method(name) == nullptr) {
@@ -138,7 +157,9 @@ class Freezer {
     });
     std::vector<Value> changing;
     for (size_t index = 0; index < state_.size(); ++index) {
-      if (variable[index] || preserved_[index]) changing.push_back(state_[index]);
+      const bool is_leaf =
+          keeps_graph_ && state_[index].is(Kind::Tensor) && state_[index].as_tensor().requires_grad();
+      if (variable[index] || preserved_[index] || is_leaf) changing.push_back(state_[index]);
     }
     std::unordered_set<const void*> changing_memory;
     archive::map_tensors(changing, [&](const at::Tensor& tensor) {
@@ -212,6 +233,7 @@ class Freezer {
   }
 
   const Model& model_;
+  bool keeps_graph_;
   size_t original_slots_;
   /// These two are indexed as the model's state is.
   std::vector<bool> preserved_;
@@ -219,20 +241,22 @@ class Freezer {
   Snapshot snapshot_;
 };
 
-Model snapshot_of(const Model& model, std::span<const std::string> preserved) {
+Model snapshot_of(const Model& model, std::span<const std::string> preserved, bool keeps_graph) {
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  return Freezer(model, preserved).run();
+  return Freezer(model, preserved, keeps_graph).run();
 }
 
 }  // namespace
 
-Model freeze_as_it_is(const Model& model) { return snapshot_of(model, {}); }
+Model freeze_as_it_is(const Model& model) {
+  return snapshot_of(model, {}, differentiates_by_parameters(model.program->source()));
+}
 
 Model freeze(const Model& model, std::span<const std::string> preserved) {
   require_eval_mode(model);
-  Model frozen = snapshot_of(model, preserved);
+  Model frozen = snapshot_of(model, preserved, /*keeps_graph=*/false);
   archive::adopt_weights(frozen);
   return frozen;
 }

@@ -59,7 +59,8 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
   if (node.op == Op::MakeDict || node.op == Op::MakeObject) {
     Operand made = make_container(node.op == Op::MakeDict ? Kind::Dict : Kind::Object, entries_of({}));
     made.type = class_of();
-    require(made.kind == Kind::Object || made.type == nullptr || made.type->name == "collections.OrderedDict",
+    require(made.kind == Kind::Object || made.type == nullptr ||
+                made.type->name == "collections.OrderedDict" || made.type->name == "collections.defaultdict",
             kOtherKinds);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Operand key =
@@ -67,6 +68,13 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
       if (inputs[i].kind != Kind::Unbound) set_entry(made, key, inputs[i]);
     }
     return made;
+  }
+  if (node.op == Op::MakeSet ||
+      (node.op == Op::Builtin && node.get("name").text == "set" && inputs.size() == 1)) {
+    Operand set = make_container(Kind::Set, entries_of({}));
+    for (const Operand& member : node.op == Op::MakeSet ? inputs : items_of(inputs[0]))
+      set_entry(set, member, {});
+    return set;
   }
   if (node.op == Op::IsClass && inputs[0].opaque == nullptr && inputs[0].text != kChoice) {
     return Operand::of(
@@ -84,6 +92,7 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
   if (inputs.empty() || node.op == Op::Operator) return std::nullopt;
   if (inputs[0].is(Kind::Dict | Kind::Object) && inputs[0].cell >= 0)
     return evaluate_on_mapping(node, inputs);
+  if (inputs[0].kind == Kind::Set && inputs[0].cell >= 0) return evaluate_on_set(node, inputs);
   if (is_growing(inputs[0])) {
     if (std::optional<Operand> result = evaluate_on_stacked(node, inputs)) return result;
   }
@@ -348,20 +357,42 @@ std::optional<Operand> Lowering::call_on_lists(const Spelling& call) {
 }
 
 Operand* Lowering::find_entry(const Operand& mapping, const Operand& key) {
+  require(!key.tensor || !tracer_.storages[key.tensor->storage].is_merged,
+          "which tensor a key is depends on the path taken");
   for (size_t i = 0; i < content_of(mapping).items.size(); ++i) {
     const Operand known = content_of(mapping).items[i].items[0];
-    if (tracer_.assume(equal(known, key))) return &content_of(mapping).items[i];
+    const bool by_identity = known.tensor || key.tensor;
+    if (by_identity ? known.tensor == key.tensor : tracer_.assume(equal(known, key)))
+      return &content_of(mapping).items[i];
   }
   return nullptr;
 }
 
 void Lowering::set_entry(const Operand& mapping, const Operand& key, const Operand& value) {
-  require(key.opaque == nullptr && key.cell < 0 && !key.tensor, "this kind of key is not decomposed");
+  require(key.opaque == nullptr && key.cell < 0, "this kind of key is not decomposed");
   if (Operand* entry = find_entry(mapping, key)) {
     entry->items[1] = value;
   } else {
     content_of(mapping).items.push_back(Operand::tuple({key, value}));
   }
+}
+
+/// A set is a dict of Nones. Its order is not Python's, so it cannot be walked.
+std::optional<Operand> Lowering::evaluate_on_set(const ir::Node& node, const Operands& inputs) {
+  const Operand& set = inputs[0];
+  if (node.op == Op::Len) return Operand::of(b_.integer(std::ssize(content_of(set).items)));
+  if (node.op == Op::Contains) return Operand::of(b_.boolean(find_entry(set, inputs[1]) != nullptr));
+  if (node.op != Op::Method || inputs.size() != 2) return std::nullopt;
+  const std::string& name = node.get("name").text;
+  require(name == "add" || name == "update" || name == "isdisjoint", "this method is not decomposed");
+  Operands members = {inputs[1]};
+  if (name != "add")
+    members = items_of(inputs[1].kind == Kind::Set ? call_dict_method("keys", members) : inputs[1]);
+  if (name == "isdisjoint")
+    return Operand::of(
+        b_.boolean(std::ranges::none_of(members, [&](const Operand& one) { return find_entry(set, one); })));
+  for (const Operand& member : members) set_entry(set, member, {});
+  return Operand();
 }
 
 std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const Operands& inputs) {

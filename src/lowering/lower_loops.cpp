@@ -260,6 +260,7 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
       merge.allow_growth(count.most);
     }
     if (merge.summary() == assumed) {
+      require(!changes_older_tensor(loop, entry, start), "its first turn makes a tensor require grad");
       head->operands = merge.operands(entry);
       for (const Edge& edge : repeats) {
         merge.check_room(edge);
@@ -279,6 +280,21 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
     restore(start);
   }
   throw Unsupported("what its turns carry does not settle");
+}
+
+bool Lowering::changes_older_tensor(const ir::Node& loop, const Edge& entry, const Checkpoint& start) const {
+  return std::ranges::any_of(
+      std::span(tracer_.changes).subspan(start.changes), [&](const Tracer::Change& change) {
+        const std::function<bool(const Operand&)> holds = [&](const Operand& one) {
+          return one.tensor == change.tensor || std::ranges::any_of(one.items, holds);
+        };
+        return entry.reads.contains(change.tensor.get()) ||
+               std::ranges::any_of(values_, [&](const auto& bound) {
+                 const ir::Node* maker =
+                     bound.first->node != nullptr ? bound.first->node : bound.first->region->nodes[0];
+                 return holds(bound.second) && !is_inside(*maker, *loop.regions[0]);
+               });
+      });
 }
 
 std::vector<Edge*> Lowering::edges_since(const Checkpoint& start) {

@@ -109,7 +109,7 @@ bool may_lower(const ir::Node& node) {
 
 bool Lowering::can_lower(const ir::Node& node) const {
   if (!tracer_.is_whole) return may_lower(node);
-  if (node.op != Op::Operator) return node.op != Op::MakeSet;
+  if (node.op != Op::Operator) return true;
   const std::string_view name = operators::aten_name(node.kind());
   return has_decomposition(name) || selects_by_data(name) || is_for_nested(name) || name == "tolist";
 }

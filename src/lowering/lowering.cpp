@@ -419,8 +419,8 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
 }
 
 Lowering::Checkpoint Lowering::checkpoint() const {
-  Checkpoint point{b_.mark(), tracer_.state, {},          operators_.size(),    work_,
-                   nesting_,  has_loop_,     has_branch_, whole_.answers.size()};
+  Checkpoint point{b_.mark(), tracer_.state, {},          operators_.size(),     work_,
+                   nesting_,  has_loop_,     has_branch_, whole_.answers.size(), tracer_.changes.size()};
   for (const Scope& scope : scopes_) point.edge_counts.emplace_back(scope.exits.size(), scope.repeats.size());
   return point;
 }
@@ -439,6 +439,7 @@ void Lowering::restore(const Checkpoint& point) {
   has_loop_ = point.has_loop;
   has_branch_ = point.has_branch;
   whole_.answers.resize(point.answers);
+  for (; tracer_.changes.size() > point.changes; tracer_.changes.pop_back()) tracer_.changes.back().undo();
 }
 
 Operand Lowering::apply_to_elements(const Operand& function, Operands arguments) {

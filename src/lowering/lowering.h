@@ -108,6 +108,7 @@ class Lowering {
     bool has_loop = false;
     bool has_branch = false;
     size_t answers = 0;
+    size_t changes = 0;
   };
   /// What must be put back when an attempt is given up from deep inside.
   struct Surroundings {
@@ -148,6 +149,8 @@ class Lowering {
   Flow run_loop_by(Strategy strategy, const ir::Node& loop, Operands values);
   Flow run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse);
   void run_dynamic_loop(const ir::Node& loop, Operands values);
+  /// Whether a turn has made a tensor from before the loop require grad, which only the first turn would.
+  bool changes_older_tensor(const ir::Node& loop, const Edge& entry, const Checkpoint& start) const;
   /// The edges that have been kept since the checkpoint.
   std::vector<Edge*> edges_since(const Checkpoint& start);
   /// Whether the loop being unrolled may be written out for one count of turns among others.
@@ -179,6 +182,7 @@ class Lowering {
   std::optional<Operand> evaluate_on_list(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_stacked(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_mapping(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> evaluate_on_set(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> call_on_lists(const Spelling& spelling);
   Operand call_list_method(const std::string& name, const Operands& inputs);
   Operand call_dict_method(const std::string& name, const Operands& inputs);

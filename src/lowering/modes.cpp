@@ -53,6 +53,8 @@ std::optional<Operand> lower_library_builtin(const Modes& modes, Tracer& tracer,
   }
   if (auto result = lower_autocast_builtin(tracer, name, inputs)) return result;
   if (auto result = lower_generator_builtin(tracer, name, inputs)) return result;
+  if (name == "torch.get_default_dtype" && tracer.default_element)
+    return Operand::of(Kind::Dtype, std::string(info(*tracer.default_element).name));
   if (name == "library.is_on_meta") return Operand::of(tracer.builder.boolean(false));
   if (name == "library.is_batched") {
     require(tracer.state.levels.empty(), "a custom operator has a vmap rule of its own");

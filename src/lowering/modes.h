@@ -10,7 +10,8 @@ namespace rushlight::lowering {
 /// Throws Unsupported unless the call has its usual meaning.
 void require_usual(const Modes& modes, const Spelling& call);
 
-/// For a built-in that stands around a custom operator's kernel. Empty for any other.
+/// For a built-in of a mode or a generator, or one that stands around a custom operator's kernel. Empty for
+/// any other.
 std::optional<Operand> lower_library_builtin(const Modes& modes, Tracer& tracer, std::string_view name,
                                              std::span<const Operand> inputs);
 

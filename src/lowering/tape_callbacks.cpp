@@ -152,12 +152,15 @@ Operand Tape::attach(Arguments in) {
   call->held = Operand::tuple({in[5], in[2]});
   const auto role_of = [&](size_t i) { return static_cast<Role>(b_.fix(integer_of(in[3].items[i]))); };
   for (const Operand& output : in[1].items) {
-    operands.push_back(plain_of(value_of(output)));
+    operands.push_back(output.tensor ? tracer_.read(*detach(tracer_, output.tensor)) : value_of(output));
     call->outputs.push_back({output.tensor, output.tensor && is_float(output.tensor->element) &&
                                                 role_of(call->outputs.size()) != Role::Constant});
   }
   for_each_part(call->held, [&](Operand& part) {
-    operands.push_back(part.tensor ? history_of(part) : part.number);
+    const bool is_output = std::ranges::count(in[1].items, part.tensor, &Operand::tensor) > 0;
+    operands.push_back(!part.tensor                           ? part.number
+                       : is_output && part.tensor->unrecorded ? tracer_.read(*detach(tracer_, part.tensor))
+                                                              : history_of(part));
     if (part.tensor)
       tracer_.saved.insert(tracer_.storages[part.tensor->storage].roots.begin(),
                            tracer_.storages[part.tensor->storage].roots.end());

@@ -233,7 +233,8 @@ Value register_hook(const Args& in) {
   hook->function = in[1];
   Value remover = Value::of_function(hook->remover);
   if (tensor.is_leaf()) {
-    autograd::impl::add_hook(tensor, std::move(hook));
+    // `add_hook` takes only a first one.
+    autograd::impl::hooks(tensor).push_back(std::move(hook));
   } else {
     hook->place = tensor.output_nr();
     tensor.grad_fn()->add_tensor_pre_hook(std::move(hook));

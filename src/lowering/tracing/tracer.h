@@ -162,6 +162,13 @@ class Tracer {
   /// Inside the function of a `map_`: the elements that take the path being lowered.
   Node* predicate = nullptr;
 
+  /// To make a tensor require grad changes more than the state, so an attempt that fails must undo it.
+  struct Change {
+    TensorRef tensor;
+    std::function<void()> undo;
+  };
+  std::vector<Change> changes;
+
   /// What the operator being lowered has read: the storages, and their contents as autograd sees them.
   std::vector<std::pair<int, Node*>> reads;
   /// The roots of the storages that eager would have saved for a backward pass.
