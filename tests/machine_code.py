@@ -20,6 +20,15 @@ VECTORS = ["portable", "avx2", "avx512"][
 ]
 
 
+def _uses_mkl():
+    """Some builds of torch seed MKL for `bernoulli_`, where others take a double for each element."""
+    drawn = torch.empty(64).bernoulli_(0.5, generator=torch.Generator())
+    return not drawn.equal((torch.rand(64, dtype=torch.float64, generator=torch.Generator()) < 0.5).float())
+
+
+USES_MKL = _uses_mkl()
+
+
 def script(program, example, *, mode="always", vectors="", freeze=False):
     with mock.patch.dict(os.environ, RUSHLIGHT_NATIVE=mode, RUSHLIGHT_VECTORS=vectors):
         compiled = rushlight.script(program, copy.deepcopy(example))

@@ -404,7 +404,8 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
       if (!edges->empty() && edges->back().body == outer) edges->back().body = body_of(*block);
     }
   }
-  const std::vector<Edge> exits = std::move(scopes_.back().exits);
+  std::vector<Edge> exits = std::move(scopes_.back().exits);
+  for (Edge& edge : exits) edge.ignore_later_changes(tracer_);
   scopes_.pop_back();
   if (merged.target != nullptr) current_ = merged.target;
   Merge merge(tracer_, exits[0], false, around_.is_lenient || std::ranges::any_of(exits, &Edge::is_lenient));

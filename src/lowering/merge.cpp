@@ -46,6 +46,16 @@ Order order_without_units(Order order, const Shape& shape) {
   return order;
 }
 
+void for_each_operand(Edge& edge, const std::function<void(Operand&)>& visit) {
+  const std::function<void(Operand&)> descend = [&](Operand& operand) {
+    visit(operand);
+    std::ranges::for_each(operand.items, descend);
+  };
+  std::ranges::for_each(edge.values, descend);
+  for (auto* operands : {&edge.state.cells, &edge.state.stored_slots, &edge.state.gradients})
+    std::ranges::for_each(std::views::values(*operands), descend);
+}
+
 /// Null if it cannot be read.
 Node* read_for_edge(Tracer& tracer, const Tensor& tensor) {
   if (!tracer.is_whole) {
@@ -64,18 +74,12 @@ Node* read_for_edge(Tracer& tracer, const Tensor& tensor) {
 }  // namespace
 
 void Edge::seal(Tracer& tracer) {
-  const std::function<void(const Operand&)> read = [&](const Operand& operand) {
-    if (operand.tensor) {
-      reads[operand.tensor.get()] = read_for_edge(tracer, *operand.tensor);
-      if (tracer.requires_grad(*operand.tensor)) with_history.insert(operand.tensor.get());
-    }
-    std::ranges::for_each(operand.items, read);
-  };
   state = tracer.state;
-  std::ranges::for_each(values, read);
-  for (const auto& [cell, operand] : state.cells) read(operand);
-  for (const auto& [slot, operand] : state.stored_slots) read(operand);
-  for (const auto& [storage, operand] : state.gradients) read(operand);
+  for_each_operand(*this, [&](const Operand& operand) {
+    if (!operand.tensor) return;
+    reads[operand.tensor.get()] = read_for_edge(tracer, *operand.tensor);
+    if (tracer.requires_grad(*operand.tensor)) with_history.insert(operand.tensor.get());
+  });
   if (OpenBatches batches(tracer); tracer.is_whole && !batches.empty()) {
     for (Node* value : std::views::values(reads)) {
       if (value != nullptr && batches.holds(value)) stacks[value] = batches.stack(plain_of(value));
@@ -87,6 +91,17 @@ void Edge::seal(Tracer& tracer) {
   }
   body = &tracer.builder.current();
   predicate = tracer.predicate;
+  change_count = tracer.changes.size();
+}
+
+void Edge::ignore_later_changes(const Tracer& tracer) {
+  for (const Tracer::Change& change : std::span(tracer.changes).subspan(change_count)) {
+    if (!reads.contains(change.tensor.get())) continue;
+    reads[change.before.get()] = reads.at(change.tensor.get());
+    for_each_operand(*this, [&](Operand& operand) {
+      if (operand.tensor == change.tensor) operand.tensor = change.before;
+    });
+  }
 }
 
 Merge::Merge(Tracer& tracer, const Edge& first, bool is_loop, bool is_lenient)

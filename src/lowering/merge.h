@@ -28,6 +28,7 @@ struct Edge {
   std::set<const Tensor*> with_history;
   /// Inside a batch: each of those values, and each content that is a row, for all the rows.
   std::map<const Node*, Node*> stacks;
+  size_t change_count = 0;
   Body* body = nullptr;
   Node* predicate = nullptr;
   /// For the one way out of a counted loop: what the sizes that have grown steadily have come to.
@@ -37,6 +38,8 @@ struct Edge {
 
   /// Records how things stand, which is needed once the path may meet another.
   void seal(Tracer& tracer);
+  /// Gives it the tensor objects as they were then, where a later path has made them require grad.
+  void ignore_later_changes(const Tracer& tracer);
 };
 
 /// Stands for `core::undefined`, which fits anything.

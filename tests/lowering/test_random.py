@@ -1,10 +1,16 @@
 """Machine code draws the numbers that eager draws, and leaves the generator as eager leaves it."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
 
 from machine_code import (
+    USES_MKL,
     assert_same,
     assert_wholly_native,
     function_from,
@@ -15,16 +21,7 @@ from machine_code import (
     tensors_in,
 )
 
-
-def uses_mkl():
-    """Such a build takes one word for a seed, where the others take two for each element."""
-    torch.manual_seed(0)
-    drawn = torch.empty(64).bernoulli_(0.5)
-    torch.manual_seed(0)
-    return not drawn.equal((torch.rand(64, dtype=torch.float64) < 0.5).float())
-
-
-needs_own_streams = pytest.mark.skipif(uses_mkl(), reason="MKL draws these, so they are interpreted")
+needs_own_streams = pytest.mark.skipif(USES_MKL, reason="MKL draws these, so they are interpreted")
 
 
 def observe(program, calls):
@@ -224,3 +221,36 @@ def test_a_generator_of_the_programs_own_is_interpreted():
     compiled = script(noisy, (torch.ones(3),))
     assert_same(compiled(torch.ones(3)), noisy(torch.ones(3)))
     assert reasons(compiled)
+
+
+THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from machine_code import kernel_runs, script
+
+
+def draw(x):
+    for _ in range(len(x)):
+        x = torch.cat([x[1:], torch.rand(1, dtype=torch.float64)])
+    return x
+
+
+x = torch.zeros(2000, dtype=torch.float64)
+compiled = script(draw, (x,))
+compiled(x)
+assert kernel_runs(compiled) == 1
+torch.manual_seed(3)
+with ThreadPoolExecutor(2) as pool:
+    drawn = torch.cat(list(pool.map(compiled, [x] * 6)))
+torch.manual_seed(3)
+assert drawn.sort().values.equal(torch.rand(len(drawn), dtype=torch.float64).sort().values)
+"""
+
+
+def test_threads_that_draw_at_once_get_each_number_once(tmp_path):
+    """In a process of its own, since no kernel draws again once threads have met."""
+    (tmp_path / "threads.py").write_text(THREADS)
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    subprocess.run([sys.executable, tmp_path / "threads.py"], env=environment, check=True, timeout=120)

@@ -144,6 +144,7 @@ class Handover {
   /// The cell's content, or else the value itself.
   Operand content_of(const Operand& value, int depth) const {
     require(depth < kDeepest, "it hands on a container that holds itself");
+    require(value.kind != Kind::Set, "it hands on a set");
     require(value.cell < 0 || tracer_.state.cells.contains(value.cell),
             "a container is made on one path only");
     return value.cell >= 0 ? tracer_.state.cells.at(value.cell) : value;

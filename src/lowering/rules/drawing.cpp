@@ -90,12 +90,12 @@ Sampler uniform_sampler(Element element) {
 }
 
 Node* draw_bernoulli(Tracer& tracer, const Operand& generator, const TensorRef& tensor, Node* chance) {
-  require(!tracer.draws_through_mkl(), kThroughMkl);
+  require(tracer.is_whole || !tracer.draws_through_mkl(), kThroughMkl);
   return tracer.builder.lt(draw_for(tracer, generator, tensor, uniform_sampler(Element::Float64)), chance);
 }
 
 Node* draw_exponential(Tracer& tracer, const Operand& generator, const TensorRef& tensor) {
-  require(!tracer.draws_through_mkl(), kThroughMkl);
+  require(tracer.is_whole || !tracer.draws_through_mkl(), kThroughMkl);
   const formula::Term uniform(tracer.builder,
                               draw_for(tracer, generator, tensor, uniform_sampler(Element::Float64)));
   return (-log1p(-uniform)).node;

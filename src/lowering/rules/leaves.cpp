@@ -52,7 +52,7 @@ void set_requires_grad(Tracer& tracer, const TensorRef& tensor, bool wanted) {
   require(tracer.builder.current().owner == nullptr && tracer.state.levels.empty(),
           "it changes requires_grad in a branch, a loop or a transform");
   tracer.changes.push_back(
-      {tensor, [&tracer, id = tensor->storage, before = storage] { tracer.storages[id] = before; }});
+      {tensor, tensor, [&tracer, id = tensor->storage, before = storage] { tracer.storages[id] = before; }});
   storage.requires_grad = wanted;
   storage.leaf = wanted ? tracer.builder.track(storage.initial) : nullptr;
   if (wanted && !storage.initial->as<payload::Input>().frozen)

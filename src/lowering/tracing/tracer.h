@@ -165,6 +165,8 @@ class Tracer {
   /// To make a tensor require grad changes more than the state, so an attempt that fails must undo it.
   struct Change {
     TensorRef tensor;
+    /// A copy of the object as it was, or itself if only its storage has changed.
+    TensorRef before;
     std::function<void()> undo;
   };
   std::vector<Change> changes;

@@ -316,3 +316,15 @@ def test_a_whole_step_is_one_saved_method(native, tmp_path, monkeypatch):
     x, y = torch.randn(8, 3), torch.randn(8, 2)
     torch.testing.assert_close([loaded.step(x, y) for _ in range(6)], [eager.step(x, y) for _ in range(6)])
     torch.testing.assert_close(loaded.state_dict(), eager.state_dict())
+
+
+def test_a_leaf_takes_several_hooks():
+    def program(x):
+        x = x.clone().requires_grad_()
+        x.register_hook(lambda gradient: gradient * 2)
+        x.register_hook(lambda gradient: gradient + 1)
+        x.sin().sum().backward()
+        return x.grad
+
+    x = torch.randn(3)
+    torch.testing.assert_close(rushlight.script(program, (x,))(x), program(x))
