@@ -78,16 +78,22 @@ bool is_left_alone(const Spelling& call) {
 
 }  // namespace
 
-void autocast(Tracer& tracer, Spelling& call) {
+Operand decompose_with_autocast(Tracer& tracer, Spelling call) {
   const Switches& switches = tracer.state.switches;
-  if (!switches.autocasts.contains(tracer.device) || std::ranges::count(call.keywords, "out") > 0) return;
-  if (lists(kNarrowed, call.name) || (call.name == "einsum" && is_matrix_product(call))) {
-    cast_all(tracer, call.arguments, switches.autocast_dtypes.at(tracer.device));
-  } else if (lists(kWidened, call.name)) {
-    cast_all(tracer, call.arguments, "float32");
-  } else {
+  if (!switches.autocasts.contains(tracer.device) || std::ranges::count(call.keywords, "out") > 0)
+    return decompose(tracer, std::move(call));
+  const bool narrows = lists(kNarrowed, call.name) || (call.name == "einsum" && is_matrix_product(call));
+  if (!narrows && !lists(kWidened, call.name)) {
     require(is_left_alone(call), "it is not decomposed under autocast");
+    return decompose(tracer, std::move(call));
   }
+  // Eager too sums a narrow product in float32, and rounds at the end.
+  const std::string narrow = switches.autocast_dtypes.at(tracer.device);
+  if (narrows) cast_all(tracer, call.arguments, narrow);
+  cast_all(tracer, call.arguments, "float32");
+  std::vector<Operand> results = {decompose(tracer, std::move(call))};
+  if (narrows) cast_all(tracer, results, narrow);
+  return results[0];
 }
 
 std::optional<Operand> lower_autocast_builtin(Tracer& tracer, std::string_view name,

@@ -10,7 +10,7 @@ namespace rushlight::lowering {
 std::optional<Operand> lower_autocast_builtin(Tracer& tracer, std::string_view name,
                                               std::span<const Operand> inputs);
 
-/// Casts the arguments as autocast on the CPU does, if that is on.
-void autocast(Tracer& tracer, Spelling& call);
+/// `decompose`, with the casts of autocast on the CPU if that is on.
+Operand decompose_with_autocast(Tracer& tracer, Spelling call);
 
 }  // namespace rushlight::lowering

@@ -316,10 +316,9 @@ Operand Lowering::decompose(Spelling spelling) {
   }
   for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
   require_usual(modes_, spelling);
-  autocast(tracer_, spelling);
   work_ += work_of(spelling.name);
   const std::string_view name = spelling.name;
-  Operand result = lowering::decompose(tracer_, spelling);
+  Operand result = decompose_with_autocast(tracer_, spelling);
   tape_.note(name, spelling.arguments, result);
   note_saved(tracer_, name, result);
   return result;

@@ -121,7 +121,9 @@ def test_a_gradient_from_an_earlier_call_is_refused(tmp_path):
         return net.weight.grad
 
     with pytest.raises(rushlight.CompileError, match="keeps no parameter's `grad`"):
-        build(Around(program, nn.Linear(3, 2)), ["float32[4,3]", "int"], tmp_path, example=(torch.ones(4, 3), 1))
+        build(
+            Around(program, nn.Linear(3, 2)), ["float32[4,3]", "int"], tmp_path, example=(torch.ones(4, 3), 1)
+        )
 
 
 def test_descent_in_a_loop(tmp_path):

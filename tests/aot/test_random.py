@@ -14,7 +14,12 @@ pytestmark = pytest.mark.skipif(USES_MKL, reason="eager has MKL draw some of the
 def test_sizes_that_depend_on_the_data(tmp_path, target):
     def program(x):
         kept = x[x > 0]
-        return torch.randn_like(kept), F.dropout(kept), torch.randperm(len(kept)), torch.randint(len(x) + 1, (2,))
+        return (
+            torch.randn_like(kept),
+            F.dropout(kept),
+            torch.randperm(len(kept)),
+            torch.randint(len(x) + 1, (2,)),
+        )
 
     calls = [(torch.randn(size),) for size in (9, 900)] + [(-torch.ones(3),), (torch.ones(16),)]
     check(program, ["float32[n]"], calls, tmp_path, target=target)
@@ -32,14 +37,24 @@ def test_seeds_and_generators_of_its_own(tmp_path):
                 torch.manual_seed(seed)
                 second = torch.randn(3)
             local = torch.Generator().manual_seed(seed + 1)
-            return first, second, torch.rand(2, generator=local), torch.randn(3, generator=self.stream), torch.rand(2)
+            return (
+                first,
+                second,
+                torch.rand(2, generator=local),
+                torch.randn(3, generator=self.stream),
+                torch.rand(2),
+            )
 
     check(Seeded(), ["int"], [(3,), (2**40,), (-1,)], tmp_path)
 
 
 def test_distributions_with_their_validation(tmp_path):
     def program(x, scale):
-        kinds = distributions.Normal(x, scale), distributions.Categorical(logits=x), distributions.Gamma(x.exp(), 2.0)
+        kinds = (
+            distributions.Normal(x, scale),
+            distributions.Categorical(logits=x),
+            distributions.Gamma(x.exp(), 2.0),
+        )
         samples = [kind.sample() for kind in kinds]
         return samples, [kind.log_prob(sample) for kind, sample in zip(kinds, samples, strict=True)]
 

@@ -1,6 +1,7 @@
 #include "lowering/rules/attention.h"
 
 #include <cmath>
+#include "lowering/rules/drawing.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -24,8 +25,9 @@ Node* scores_of(Builder& b, Node* weights) {
   return nullptr;
 }
 
-/// As two products around a softmax.
-Node* attend_by_parts(Builder& b, Node* scores, Node* values, bool causal) {
+/// As two products around a softmax. `drop` may change the weights once they have been summed.
+Node* attend_by_parts(Builder& b, Node* scores, Node* values, bool causal,
+                      const std::function<Node*(Node*)>& drop = std::identity()) {
   const Shape shape = scores->shape;
   const int last = scores->rank() - 1;
   const std::vector<int> rows = row_major_order(last);
@@ -37,7 +39,7 @@ Node* attend_by_parts(Builder& b, Node* scores, Node* values, bool causal) {
   Node* weights = b.apply(Prim::Exp, {b.sub(scores, b.spread(peak, shape, rows))});
   Node* total = b.reduce(Prim::Add, weights, {last});
   Node* share = b.div(b.like(total, 1), b.where(b.eq(total, b.like(total, 0)), b.like(total, 1), total));
-  Node* mixed = b.matmul(weights, values);
+  Node* mixed = b.matmul(drop(weights), values);
   return b.mul(mixed, b.spread(share, mixed->shape, rows));
 }
 
@@ -123,7 +125,7 @@ Operand attention(const Call& call) {
   }
   tracer.unify(keys->shape.back(), queries->shape.back());
   for (int d : {heads, heads + 1}) tracer.unify(keys->shape[d], values->shape[d]);
-  require(b.decide(b.eq(call.number("dropout_p", b.real(0), 0), b.real(0))), "it draws random numbers");
+  const bool drops = b.decide(b.ne(call.number("dropout_p", b.real(0), 0), b.real(0)));
   Shape shape = queries->shape;
   shape.back() = keys->shape[rank - 2];
   Node* bias = call.has("attn_mask") ? bias_of(call, shape, queries->element) : nullptr;
@@ -153,13 +155,18 @@ Operand attention(const Call& call) {
   require(!call.flag("is_causal") || !call.has("scale") || b.decide(b.lt(b.real(0), scale)), kUnknownForm);
   scale = b.cast(scale, queries->element);
   // Eager's other kernel scales first, and so overflows later.
-  const bool is_fused = is_fused_in_eager(call);
+  const bool is_fused = !drops && is_fused_in_eager(call);
   Node* scores = is_fused ? b.mul(b.matmul(queries, b.transpose(keys)), scale)
                           : b.matmul(b.mul(queries, scale), b.transpose(keys));
+  if (bias != nullptr) scores = b.add(scores, bias);
+  const bool causal = call.flag("is_causal");
+  const auto drop = [&](Node* weights) {
+    return drops ? dropped_out(tracer, weights, call["dropout_p"]) : weights;
+  };
   // By parts, the width of the values need not be fixed.
-  const auto mix = tracer.is_whole && !values->shape.back()->is_constant() ? attend_by_parts : attend;
+  const bool by_parts = drops || (tracer.is_whole && !values->shape.back()->is_constant());
   Node* mixed = b.reshape(
-      mix(b, bias != nullptr ? b.add(scores, bias) : scores, values, call.flag("is_causal")), shape);
+      by_parts ? attend_by_parts(b, scores, values, causal, drop) : attend(b, scores, values, causal), shape);
   return is_fused ? call.result_like(mixed) : call.result(mixed);
 }
 

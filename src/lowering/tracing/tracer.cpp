@@ -195,7 +195,8 @@ void Tracer::require_grad(const TensorRef& tensor) {
   // no content for the new storage, and so is refused.
   if (storage.base == tensor) storage.base = std::make_shared<Tensor>(*tensor);
   const TensorRef variable = make_variable(*tensor, builder.track(read(*tensor)));
-  const auto before = std::make_shared<Tensor>(std::exchange(*std::const_pointer_cast<Tensor>(tensor), *variable));
+  const auto before =
+      std::make_shared<Tensor>(std::exchange(*std::const_pointer_cast<Tensor>(tensor), *variable));
   if (!is_whole) return;
   changes.push_back({tensor, before, [=] { *std::const_pointer_cast<Tensor>(tensor) = *before; }});
   // Like an input's, its content is plain, so that it may change and still be this leaf.
