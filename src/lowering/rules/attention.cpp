@@ -1,6 +1,7 @@
 #include "lowering/rules/attention.h"
 
 #include <cmath>
+
 #include "lowering/rules/drawing.h"
 
 namespace rushlight::lowering {
