@@ -158,6 +158,26 @@ class Describer {
   std::map<std::pair<const aot::Pieces*, const void*>, int> places_;
 };
 
+/// Calls that are written out run faster, but only those on a stack go to any depth.
+aot::Plan best_plan(aot::Model model, const ir::Module* stacked, std::span<const aot::Wanted> methods,
+                    std::optional<int64_t> capacity) {
+  std::optional<aot::Plan> first;
+  try {
+    first = aot::plan_library(model, methods, capacity);
+    if (stacked == nullptr || first->warnings.empty()) return *std::move(first);
+  } catch (const aot::Refusal&) {
+    if (stacked == nullptr) throw;
+  }
+  model.module = stacked;
+  try {
+    aot::Plan second = aot::plan_library(model, methods, capacity);
+    return first && first->warnings.size() <= second.warnings.size() ? *std::move(first) : second;
+  } catch (const aot::Refusal&) {
+    if (!first) throw;
+  }
+  return *std::move(first);
+}
+
 }  // namespace
 
 std::vector<std::string> build(const archive::Model& model, const std::filesystem::path& directory,
@@ -169,9 +189,12 @@ std::vector<std::string> build(const archive::Model& model, const std::filesyste
   const c10::NoGradGuard no_grad;
   const archive::Model frozen = freezing::freeze_as_it_is(model);
   const std::unique_ptr<ir::Module> module = frozen.program->source().clone();
-  passes::prepare_to_build(*module);
+  passes::prepare_to_build(*module, /*stacks_calls=*/false);
   const Describer described(*module, frozen.state);
-  const aot::Plan plan = aot::plan_library(described.model, methods, capacity);
+  const std::unique_ptr<ir::Module> stacked = frozen.program->source().clone();
+  const bool recurses = module->functions.size() > module->methods.size() &&
+                        passes::prepare_to_build(*stacked, /*stacks_calls=*/true);
+  const aot::Plan plan = best_plan(described.model, recurses ? stacked.get() : nullptr, methods, capacity);
 
   std::unique_lock lock = runtime::jit::lock_plugin();
   const std::vector<aot::File> files = aot::write_library(plan, options, runtime::jit::plugin());

@@ -12,7 +12,7 @@
 #include <atomic>
 #include <cmath>
 
-#include "lowering/generator_layout.h"
+#include "lowering/tracing/generator_layout.h"
 
 namespace rushlight::runtime::jit {
 namespace {

@@ -6,7 +6,8 @@
 
 #include "values/value.h"
 
-// Torch's default CPU generator as an input of kernels. lowering/generator_layout.h says what they see.
+// Torch's default CPU generator as an input of kernels. lowering/tracing/generator_layout.h says what they
+// see.
 
 namespace at {
 struct Generator;

@@ -4,14 +4,23 @@
 
 // How a whole method holds what is neither a number nor a tensor.
 //
-// A list's cell has a tuple of its items, or else it is stacked: see growing_lists.h. The cell of a dict or
-// an object has its *entries*, which are pairs of a key and a value. Handles and exceptions have no cell, and
-// only their class. One of several handles is a *choice*, whose items are an index and the handles.
+// A list's cell has a tuple of its items, or else it is stacked: see growing_lists.h. A set is a dict of its
+// members. The cell of a dict or an object has its *entries*, which are pairs of a key and a value. Handles
+// and exceptions have no cell, and only their class. One of several handles is a *choice*, whose items are an
+// index and the handles.
 
 namespace rushlight::lowering {
 
 inline constexpr const char* kEntries = "entries";
 inline constexpr const char* kChoice = "choice";
+
+/// Why a value that is a tensor on some paths, and a number on the others, is opaque.
+inline constexpr char kMaybeNumber[] = "a variable may be a number or a tensor";
+
+/// Whether its items are a bool, what it is if that is true, and what it is otherwise.
+inline bool is_either(const Operand& operand) {
+  return operand.opaque == kMaybeNone || operand.opaque == kMaybeNumber;
+}
 
 inline Operand entries_of(std::vector<Operand> pairs) {
   return {.kind = Kind::Tuple, .items = std::move(pairs), .text = kEntries};

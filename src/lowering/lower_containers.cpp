@@ -21,6 +21,13 @@ Operand slice_between(const Operand& start, const Operand& stop, const Operand& 
   return {.kind = Kind::Slice, .items = {start, stop, step}};
 }
 
+void settle_items(Tracer& tracer, Operand& tuple) {
+  for (Operand& item : tuple.items) {
+    item = settle_either(tracer, item);
+    if (item.kind == Kind::Tuple) settle_items(tracer, item);
+  }
+}
+
 bool is_short(const Node* size) { return size->is_constant() && size->hint <= kLongestPlainList; }
 
 /// The argument in this position or of this name, or else None.
@@ -49,6 +56,13 @@ Operand Lowering::make_container(Kind kind, Operand content) {
   return {.kind = kind, .cell = tracer_.make_cell(std::move(content))};
 }
 
+Operand Lowering::columns_of(const Operand& container) {
+  if (is_growing(container)) return content_of(container);
+  const Operand content = container.cell >= 0 ? content_of(container) : Operand::tuple(items_of(container));
+  require(!content.items.empty(), "a list has no items to show their kind");
+  return stack_list(tracer_, content, {});
+}
+
 std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, const Operands& inputs) {
   const auto class_of = [&] {
     return node.find("class") != nullptr ? request_.module.find_class(node.get("class").text) : nullptr;
@@ -69,13 +83,23 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
     }
     return made;
   }
+  if (node.op == Op::MakeList && class_of() != nullptr && class_of()->name == "collections.deque") {
+    Operand deque = make_list(inputs);
+    deque.type = class_of();
+    return deque;
+  }
   if (node.op == Op::MakeSet ||
-      (node.op == Op::Builtin && node.get("name").text == "set" && inputs.size() == 1)) {
-    Operand set = make_container(Kind::Set, entries_of({}));
-    for (const Operand& member : node.op == Op::MakeSet ? inputs : items_of(inputs[0]))
-      set_entry(set, member, {});
+      (node.op == Op::Builtin && node.get("name").text == "set" && inputs.size() <= 1)) {
+    const Operand set = make_container(Kind::Set, entries_of({}));
+    const bool is_stacked =
+        node.op != Op::MakeSet && !inputs.empty() && inputs[0].is_sequence() && is_growing(inputs[0]);
+    if (is_stacked) return make_container(Kind::Set, distinct_pairs(tracer_, content_of(inputs[0])));
+    for (const Operand& member : node.op == Op::MakeSet || inputs.empty() ? inputs : items_of(inputs[0]))
+      set_entry(set, member, member);
     return set;
   }
+  if (node.op == Op::Builtin && node.get("name").text == "sorted" && inputs.size() == 1)
+    return sorted(inputs[0]);
   if (node.op == Op::IsClass && inputs[0].opaque == nullptr && inputs[0].text != kChoice) {
     return Operand::of(
         b_.boolean(std::ranges::any_of(node.get("classes").items, [&](const ir::Literal& name) {
@@ -90,9 +114,8 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
     return deque;
   }
   if (inputs.empty() || node.op == Op::Operator) return std::nullopt;
-  if (inputs[0].is(Kind::Dict | Kind::Object) && inputs[0].cell >= 0)
+  if (inputs[0].is(Kind::Dict | Kind::Set | Kind::Object) && inputs[0].cell >= 0)
     return evaluate_on_mapping(node, inputs);
-  if (inputs[0].kind == Kind::Set && inputs[0].cell >= 0) return evaluate_on_set(node, inputs);
   if (is_growing(inputs[0])) {
     if (std::optional<Operand> result = evaluate_on_stacked(node, inputs)) return result;
   }
@@ -124,8 +147,30 @@ std::optional<Operand> Lowering::evaluate_on_list(const ir::Node& node, const Op
     extend(longer, inputs[1]);
     return longer;
   }
+  const auto is_computed = [](const Operand& one) { return one.number != nullptr && !one.number->invariant; };
+  if (node.op == Op::SetItem && inputs[1] == slice_between({}, {})) {
+    const Operand content =
+        is_growing(inputs[2]) ? content_of(inputs[2]) : Operand::tuple(items_of(inputs[2]));
+    content_of(list) = content;
+    return Operand();
+  }
+  if (node.op == Op::SetItem && inputs[1].kind == Kind::Int && (is_growing(list) || is_computed(inputs[1]))) {
+    const Operand changed = with_item(tracer_, list.cell, columns_of(list), inputs[1], inputs[2]);
+    content_of(list) = changed;
+    return Operand();
+  }
+  if (node.op == Op::GetItem && inputs[1].kind == Kind::Slice &&
+      std::ranges::any_of(inputs[1].items, is_computed))
+    return items_of(list).empty() ? like({})
+                                  : make_container(list.kind, slice_of(tracer_, columns_of(list), inputs[1]));
   if (node.op == Op::Mul && inputs[1].kind == Kind::Int &&
       (list.kind == Kind::Tuple || !node.flag("inplace"))) {
+    if (!inputs[1].number->is_constant() && list.kind == Kind::List && items_of(list).size() == 1 &&
+        items_of(list)[0].is(ir::kReal | Kind::Tensor)) {
+      Node* count = tracer_.settle(b_.max(inputs[1].number, b_.integer(0)));
+      return make_container(Kind::List,
+                            items_at(tracer_, columns_of(list), b_.broadcast(b_.integer(0), {count})));
+    }
     Operands items;
     require(b_.fix(inputs[1].number) < kLongestPlainList * kLongestPlainList, "it makes too long a list");
     for (int64_t i = 0; i < inputs[1].number->hint; ++i)
@@ -193,20 +238,76 @@ std::optional<Operand> Lowering::evaluate_on_stacked(const ir::Node& node, const
   }
   if (name == "list" || name == "tuple")
     return make_container(name == "list" ? Kind::List : Kind::Tuple, stacked);
+  if (node.op == Op::Contains)
+    return Operand::of(b_.reduce_all(Prim::Or, matches_of(tracer_, stacked, inputs[1])));
+  if (name != "min" && name != "max") return std::nullopt;
+  tracer_.check(b_.lt(b_.integer(0), length_of(stacked)), Status::BadValue);
   const TensorRef numbers = numbers_of(stacked);
-  if (!numbers || numbers->rank() != 1) return std::nullopt;
-  // NaNs make Python's order depend on where they stand.
-  if ((name == "min" || name == "max") && !is_float(numbers->element)) {
-    tracer_.check(b_.lt(b_.integer(0), length_of(stacked)), Status::BadValue);
-    return Operand::of(b_.reduce_all(name == "min" ? Prim::Min : Prim::Max, tracer_.read(*numbers)));
+  if (!numbers || numbers->rank() != 1)
+    return item_at(tracer_, sorted_items(tracer_, stacked), Operand::of(b_.integer(name == "min" ? 0 : -1)));
+  // A NaN loses every comparison, so it stays only if it comes first.
+  Node* values = tracer_.read(*numbers);
+  values =
+      b_.where(b_.eq(values, values), values, item_at(tracer_, stacked, Operand::of(b_.integer(0))).number);
+  return Operand::of(b_.reduce_all(name == "min" ? Prim::Min : Prim::Max, values));
+}
+
+Operand Lowering::sorted(const Operand& iterable) {
+  const Operand list = iterable.is(Kind::Dict | Kind::Set) ? call_dict_method("keys", {iterable}) : iterable;
+  Operands items = is_growing(list) ? Operands() : items_of(list);
+  const auto is_known = [](const Operand& item) { return item.kind == Kind::Int && item.number->invariant; };
+  if (is_growing(list) || !std::ranges::all_of(items, is_known))
+    return make_container(Kind::List, sorted_items(tracer_, columns_of(list)));
+  std::ranges::sort(items, {}, [](const Operand& item) { return item.number->hint; });
+  for (size_t i = 1; i < items.size(); ++i) b_.decide(b_.le(items[i - 1].number, items[i].number));
+  return make_list(std::move(items));
+}
+
+Operand Lowering::call_stacked_method(const std::string& name, const Operands& inputs) {
+  const Operand& list = inputs[0];
+  const Operand stacked = columns_of(list);
+  Node* zero = b_.integer(0);
+  Node* one = b_.integer(1);
+  Node* count = length_of(stacked);
+  if (name == "count" && inputs.size() == 2)
+    return Operand::of(
+        b_.reduce_all(Prim::Add, b_.cast(matches_of(tracer_, stacked, inputs[1]), Element::Int64)));
+  Operand result;
+  Operand changed;
+  if (name == "reverse") {
+    changed = slice_of(tracer_, stacked, slice_between({}, {}, Operand::of(b_.integer(-1))));
+  } else if ((name == "insert" && inputs.size() == 3) || (name == "appendleft" && inputs.size() == 2)) {
+    require(list.max_length < 0, "this method is not decomposed");
+    Node* place = name == "insert" ? integer_of(inputs[1]) : zero;
+    place = b_.min(b_.where(b_.lt(place, zero), b_.max(b_.add(place, count), zero), place), count);
+    const Operand longer = extended(tracer_, list.cell, stacked, Operand::tuple({inputs.back()}));
+    Node* places = b_.iota(length_of(longer));
+    changed = items_at(
+        tracer_, longer,
+        b_.where(b_.eq(places, place), count, b_.where(b_.lt(places, place), places, b_.sub(places, one))));
+  } else if ((name == "index" || name == "remove") && inputs.size() == 2) {
+    Node* place = first_true(b_, matches_of(tracer_, stacked, inputs[1]));
+    tracer_.check(b_.lt(place, count), Status::BadValue);
+    if (name == "index") return Operand::of(place);
+    changed = without_item(tracer_, stacked, place);
+  } else {
+    require(name == "pop" || name == "popleft", "this method is not decomposed");
+    const Operand place = name == "popleft"   ? Operand::of(zero)
+                          : inputs.size() > 1 ? inputs[1]
+                                              : Operand::of(b_.integer(-1));
+    result = item_at(tracer_, stacked, place);
+    changed = place.number->equals(-1)
+                  ? slice_of(tracer_, stacked, slice_between({}, place))
+                  : without_item(tracer_, stacked, wrap_index(tracer_, place.number, count));
   }
-  if (node.op == Op::Contains && inputs[1].number != nullptr && inputs[1].number->element == numbers->element)
-    return Operand::of(b_.reduce_all(Prim::Or, b_.eq(tracer_.read(*numbers), inputs[1].number)));
-  return std::nullopt;
+  content_of(list) = changed;
+  return result;
 }
 
 void Lowering::extend(const Operand& list, const Operand& more) {
-  const Operand added = is_growing(more) ? content_of(more) : Operand::tuple(items_of(more));
+  require(!more.is(Kind::Dict | Kind::Set), kOtherKinds);
+  Operand added = is_growing(more) ? content_of(more) : Operand::tuple(items_of(more));
+  if (b_.in_loop()) settle_items(tracer_, added);
   Operand content = content_of(list);
   if (is_stacked(added) && !is_stacked(content)) content = stack_list(tracer_, content, {&added, 1});
   if (is_stacked(content)) {
@@ -237,26 +338,20 @@ Operand Lowering::call_list_method(const std::string& name, const Operands& inpu
     content_of(list) = Operand::tuple({});
     return {};
   }
+  const bool searches = name == "index" || name == "remove" || name == "count";
+  const bool is_computed = inputs.size() > 1 && name != "appendleft" && inputs[1].number != nullptr &&
+                           !inputs[1].number->invariant;
+  if (is_growing(list) || ((searches || is_computed) && !items_of(list).empty()))
+    return call_stacked_method(name, inputs);
+  if (name == "count") return integer(0);
+  if (searches) throw Raises(Status::BadValue);
   if (name == "pop" || name == "popleft") {
+    if (items_of(list).empty()) throw Raises(Status::BadIndex);
     const int64_t place = name == "popleft" ? 0 : inputs.size() > 1 ? b_.fix(integer_of(inputs[1])) : -1;
-    if (!is_growing(list)) {
-      const Operand item = get_item(contents(list), integer(place));
-      Operands& items = mutable_items(list);
-      items.erase(place < 0 ? items.end() + place : items.begin() + place);
-      return item;
-    }
-    require(place == 0 || place == -1, "it takes an item out of the middle of a list that grows");
-    const Operand stacked = content_of(list);
-    const Operand item = item_at(tracer_, stacked, integer(place));
-    const Operand rest = slice_of(
-        tracer_, stacked, place == 0 ? slice_between(integer(1), {}) : slice_between({}, integer(-1)));
-    content_of(list) = rest;
+    Operand item = get_item(contents(list), integer(place));
+    Operands& items = mutable_items(list);
+    items.erase(place < 0 ? items.end() + place : items.begin() + place);
     return item;
-  }
-  if (name == "reverse" && is_growing(list)) {
-    const Operand reversed = slice_of(tracer_, Operand(content_of(list)), slice_between({}, {}, integer(-1)));
-    content_of(list) = reversed;
-    return {};
   }
   Operands& items = mutable_items(list);
   if (name == "reverse") {
@@ -266,7 +361,7 @@ Operand Lowering::call_list_method(const std::string& name, const Operands& inpu
     if (list.max_length >= 0 && std::ssize(items) > list.max_length) items.pop_back();
   } else {
     require(name == "insert" && inputs.size() == 3 && list.max_length < 0, "this method is not decomposed");
-    const int64_t place = b_.fix(integer_of(inputs[1]));
+    const int64_t place = items.empty() ? 0 : b_.fix(integer_of(inputs[1]));
     const int64_t count = std::ssize(items);
     items.insert(items.begin() + std::clamp<int64_t>(place < 0 ? place + count : place, 0, count), inputs[2]);
   }
@@ -321,14 +416,26 @@ std::optional<Operand> Lowering::call_on_lists(const Spelling& call) {
     const auto is_computed = [](const Operand& one) {
       return one.number != nullptr && !one.number->invariant;
     };
+    const Operand dim = argument_of(call, 2, "dim");
+    const int axis =
+        wrap_axis(dim.kind == Kind::None ? 0 : b_.fix(integer_of(dim)), tensor_of(first)->rank());
+    if (sizes.kind == Kind::Int && !is_short(b_.div(first.tensor->shape[axis], sizes.number)))
+      return make_container(Kind::Tuple, list_of_windows(tracer_, first.tensor, axis, sizes.number));
     if (!is_growing(sizes) && std::ranges::none_of(sizes.items, is_computed)) return std::nullopt;
     const TensorRef lengths = numbers_of(
         is_growing(sizes) ? content_of(sizes) : stack_list(tracer_, Operand::tuple(sizes.items), {}));
     require(lengths != nullptr, kUnknownForm);
-    const Operand dim = argument_of(call, 2, "dim");
-    const int axis =
-        wrap_axis(dim.kind == Kind::None ? 0 : b_.fix(integer_of(dim)), tensor_of(first)->rank());
     return make_container(Kind::Tuple, list_of_pieces(tracer_, first.tensor, axis, lengths));
+  }
+  if (call.name == "pad_sequence") {
+    const Operand side = argument_of(call, 3, "padding_side");
+    const Operand fill = argument_of(call, 2, "padding_value");
+    const Operand batch_first = argument_of(call, 1, "batch_first");
+    require(side.kind == Kind::None || side.text == "right", kUnknownForm);
+    const Operand padded =
+        padded_of(tracer_, columns_of(first), fill.kind == Kind::None ? Operand::of(b_.integer(0)) : fill);
+    if (b_.decide(truth(batch_first))) return padded;
+    return Operand::of(tracer_.make(tracer_.read(*transpose(tracer_, padded.tensor, 0, 1))));
   }
   if (!is_growing(first)) return std::nullopt;
   const Operand stacked = content_of(first);
@@ -337,8 +444,8 @@ std::optional<Operand> Lowering::call_on_lists(const Spelling& call) {
     require(call.keywords.empty() || call.keywords[0] == "dim", kUnknownForm);
     return (name == "stack" ? stack_of : cat_of)(tracer_, stacked, argument_of(call, 1, "dim"));
   }
-  const TensorRef numbers = numbers_of(stacked);
-  if ((call.name != "tensor" && call.name != "as_tensor") || !numbers) return std::nullopt;
+  if (call.name != "tensor" && call.name != "as_tensor") return std::nullopt;
+  const TensorRef numbers = table_of(tracer_, stacked);
   // One number shows what the options make of them all.
   Spelling one = call;
   one.name = "tensor";
@@ -354,116 +461,6 @@ std::optional<Operand> Lowering::call_on_lists(const Spelling& call) {
   }
   Node* values = convert_number(tracer_, Operand::of(tracer_.read(*numbers)), sample->element);
   return Operand::of(tracer_.make(values));
-}
-
-Operand* Lowering::find_entry(const Operand& mapping, const Operand& key) {
-  require(!key.tensor || !tracer_.storages[key.tensor->storage].is_merged,
-          "which tensor a key is depends on the path taken");
-  for (size_t i = 0; i < content_of(mapping).items.size(); ++i) {
-    const Operand known = content_of(mapping).items[i].items[0];
-    const bool by_identity = known.tensor || key.tensor;
-    if (by_identity ? known.tensor == key.tensor : tracer_.assume(equal(known, key)))
-      return &content_of(mapping).items[i];
-  }
-  return nullptr;
-}
-
-void Lowering::set_entry(const Operand& mapping, const Operand& key, const Operand& value) {
-  require(key.opaque == nullptr && key.cell < 0, "this kind of key is not decomposed");
-  if (Operand* entry = find_entry(mapping, key)) {
-    entry->items[1] = value;
-  } else {
-    content_of(mapping).items.push_back(Operand::tuple({key, value}));
-  }
-}
-
-/// A set is a dict of Nones. Its order is not Python's, so it cannot be walked.
-std::optional<Operand> Lowering::evaluate_on_set(const ir::Node& node, const Operands& inputs) {
-  const Operand& set = inputs[0];
-  if (node.op == Op::Len) return Operand::of(b_.integer(std::ssize(content_of(set).items)));
-  if (node.op == Op::Contains) return Operand::of(b_.boolean(find_entry(set, inputs[1]) != nullptr));
-  if (node.op != Op::Method || inputs.size() != 2) return std::nullopt;
-  const std::string& name = node.get("name").text;
-  require(name == "add" || name == "update" || name == "isdisjoint", "this method is not decomposed");
-  Operands members = {inputs[1]};
-  if (name != "add")
-    members = items_of(inputs[1].kind == Kind::Set ? call_dict_method("keys", members) : inputs[1]);
-  if (name == "isdisjoint")
-    return Operand::of(
-        b_.boolean(std::ranges::none_of(members, [&](const Operand& one) { return find_entry(set, one); })));
-  for (const Operand& member : members) set_entry(set, member, {});
-  return Operand();
-}
-
-std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const Operands& inputs) {
-  const Operand& mapping = inputs[0];
-  const bool is_attribute = node.op == Op::GetAttr || node.op == Op::SetAttr || node.op == Op::HasAttr;
-  if (is_attribute != (mapping.kind == Kind::Object)) return std::nullopt;
-  const Operand key = is_attribute ? Operand::of(Kind::Str, node.get("name").text) : inputs.back();
-  switch (node.op) {
-    case Op::Len:
-      return Operand::of(b_.integer(std::ssize(content_of(mapping).items)));
-    case Op::Contains:
-    case Op::HasAttr:
-      return Operand::of(b_.boolean(find_entry(mapping, key) != nullptr));
-    case Op::GetItem:
-    case Op::GetAttr:
-      if (const Operand* entry = find_entry(mapping, key)) return entry->items[1];
-      require(mapping.kind == Kind::Dict, "an object has no such attribute");
-      throw Raises(Status::BadIndex);
-    case Op::SetAttr:
-      if (inputs[1].kind == Kind::Unbound) return call_dict_method("pop", {mapping, key});
-      set_entry(mapping, key, inputs[1]);
-      return Operand();
-    case Op::SetItem:
-      set_entry(mapping, inputs[1], inputs[2]);
-      return Operand();
-    case Op::DelItem:
-      return call_dict_method("pop", inputs);
-    case Op::Iterate:
-      return Operand::tuple(items_of(call_dict_method("keys", inputs)));
-    case Op::Method:
-      require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
-      return call_dict_method(node.get("name").text, inputs);
-    case Op::Builtin:
-      if (inputs.size() != 1 || node.find("keywords") != nullptr) return std::nullopt;
-      if (node.get("name").text == "dict") return make_container(Kind::Dict, content_of(mapping));
-      return node.get("name").text == "list" ? std::optional(call_dict_method("keys", inputs)) : std::nullopt;
-    default:
-      return std::nullopt;
-  }
-}
-
-Operand Lowering::call_dict_method(const std::string& name, const Operands& inputs) {
-  const Operand& dict = inputs[0];
-  if (name == "keys" || name == "values" || name == "items") {
-    Operands items = content_of(dict).items;
-    for (Operand& item : items) item = name == "items" ? item : Operand(item.items[name == "keys" ? 0 : 1]);
-    return make_list(std::move(items));
-  }
-  if (name == "copy") {
-    Operand copy = make_container(Kind::Dict, content_of(dict));
-    copy.type = dict.type;
-    return copy;
-  }
-  if (name == "clear") {
-    content_of(dict).items.clear();
-    return {};
-  }
-  require(inputs.size() >= 2, "this method is not decomposed");
-  if (name == "update" && inputs[1].kind == Kind::Dict) {
-    for (const Operand& entry : Operands(content_of(inputs[1]).items))
-      set_entry(dict, entry.items[0], entry.items[1]);
-    return {};
-  }
-  require(name == "get" || name == "pop" || name == "setdefault", "this method is not decomposed");
-  const Operand* entry = find_entry(dict, inputs[1]);
-  const Operand value = entry != nullptr ? entry->items[1] : inputs.size() > 2 ? inputs[2] : Operand();
-  if (name == "pop" && entry == nullptr && inputs.size() == 2) throw Raises(Status::BadIndex);
-  Operands& entries = content_of(dict).items;
-  if (name == "pop" && entry != nullptr) entries.erase(entries.begin() + (entry - entries.data()));
-  if (name == "setdefault" && entry == nullptr) set_entry(dict, inputs[1], value);
-  return value;
 }
 
 }  // namespace rushlight::lowering

@@ -112,10 +112,13 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
     const bool keeps = is_lenient || strategy == Strategy::Keep || strategy == Strategy::Peel;
     try {
       around_.is_lenient |= is_lenient;
-      Flow flow =
-          is_lenient ? run_loop_leniently(strategy, node, initial) : run_loop_by(strategy, node, initial);
+      Flow flow = !is_lenient ? run_loop_by(strategy, node, initial) : run_stacking_lists(node, [&] {
+        return run_loop_by(strategy == Strategy::PeelLeniently ? Strategy::Peel : Strategy::Keep, node,
+                           initial);
+      });
       attempts.needs_first_turn |= strategy == Strategy::Peel;
       attempts.served = strategy;
+      if (strategy == Strategy::Split && strategies.size() > 1) whole_.detour = failure;
       if (keeps && tracer_.is_whole && !b_.in_loop()) note_join(node);
       around_ = around;
       --nesting_;
@@ -150,14 +153,14 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
   throw Unsupported(failure.second);
 }
 
-Lowering::Flow Lowering::run_loop_leniently(Strategy strategy, const ir::Node& loop, const Operands& values) {
+Lowering::Flow Lowering::run_stacking_lists(const ir::Node& node, const std::function<Flow()>& run) {
   const Checkpoint start = checkpoint();
   const Surroundings around = around_;
   const ir::Node* unrolling = unrolling_;
   std::map<int, Operands> grown;
   for (size_t attempt = 0;; ++attempt) {
     try {
-      return run_loop_by(strategy == Strategy::PeelLeniently ? Strategy::Peel : Strategy::Keep, loop, values);
+      return run();
     } catch (const ListGrows& error) {
       const auto before = start.state.cells.find(error.cell);
       if (before == start.state.cells.end() || is_stacked(before->second) ||
@@ -168,8 +171,8 @@ Lowering::Flow Lowering::run_loop_leniently(Strategy strategy, const ir::Node& l
     restore(start);
     around_ = around;
     unrolling_ = unrolling;
-    current_ = &loop;
-    b_.site = add_site(&loop);
+    current_ = &node;
+    b_.site = add_site(&node);
     for (const auto& [cell, contents] : grown) {
       const Operand stacked = stack_list(tracer_, start.state.cells.at(cell), contents);
       tracer_.state.cells[cell] = stacked;
@@ -246,11 +249,16 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
     b_.open(head);
     const Operands parameters = merge.enter(head);
     bind(loop.regions[0]->parameters, parameters);
+    scopes_.back().stacked.clear();
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      if (is_growing(parameters[i])) scopes_.back().stacked[i] = content_of(parameters[i]);
+    }
     keep(run_nodes(*loop.regions[0]));
     reader_.check_writes();
     b_.close();
     current_ = &loop;
     const std::vector<Edge> repeats = std::exchange(scopes_.back().repeats, {});
+    scopes_.back().stacked.clear();
     for (const Edge& edge : repeats) merge.absorb(edge);
     const std::vector<Edge*> exits = edges_since(start);
     Count count;

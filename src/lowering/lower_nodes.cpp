@@ -64,16 +64,25 @@ bool makes_text(const ir::Node& node, std::span<const Operand> inputs) {
   return name == "format" || name == "str" || name == "repr" || name == "type_name";
 }
 
-/// Whether the node only keeps its inputs, or tests them for None.
-bool passes_on(const ir::Node& node) {
-  return node.op == Op::MakeTuple || node.op == Op::MakeObject || node.op == Op::Store || node.op == Op::Is ||
-         node.op == Op::Closure;
-}
-
 /// Python sees the size of an empty dimension as the number that it is.
 void show_zeros(Tracer& tracer, Operand& operand) {
   if (operand.kind == Kind::Int && tracer.is_zero(operand.number)) operand.number = tracer.builder.integer(0);
   for (Operand& item : operand.items) show_zeros(tracer, item);
+}
+
+/// Python's `min` or `max` of tensors, which gives one of them.
+Operand extreme_of(Tracer& tracer, bool is_least, std::span<const Operand> tensors) {
+  std::vector<TensorRef> sources;
+  Node* best = nullptr;
+  for (const Operand& each : tensors) {
+    Node* value = tracer.read(*sources.emplace_back(each.tensor));
+    require(
+        value->is_single() && value->rank() == sources[0]->rank() && value->element == sources[0]->element,
+        kOtherKinds);
+    Builder& b = tracer.builder;
+    best = best == nullptr ? value : b.where(is_least ? b.lt(value, best) : b.lt(best, value), value, best);
+  }
+  return Operand::of(tracer.make_stand_in(best, sources));
 }
 
 size_t place_in(Builder& b, const Operand& index, size_t count) {
@@ -107,11 +116,17 @@ bool may_lower(const ir::Node& node) {
   return std::ranges::find(kNever, node.op) == std::end(kNever);
 }
 
+bool Lowering::passes_on(const ir::Node& node) {
+  return node.op == Op::MakeTuple || node.op == Op::MakeObject || node.op == Op::Store || node.op == Op::Is ||
+         node.op == Op::Closure;
+}
+
 bool Lowering::can_lower(const ir::Node& node) const {
   if (!tracer_.is_whole) return may_lower(node);
   if (node.op != Op::Operator) return true;
   const std::string_view name = operators::aten_name(node.kind());
-  return has_decomposition(name) || selects_by_data(name) || is_for_nested(name) || name == "tolist";
+  return has_decomposition(name) || selects_by_data(name) || is_for_nested(name) || name == "tolist" ||
+         name == "pad_sequence";
 }
 
 Operand Lowering::get(const ir::Value& value) {
@@ -184,7 +199,7 @@ void Lowering::run_node(const ir::Node& node) {
     return bind(node.outputs, {{.kind = Kind::Str, .opaque = kUnwritten}});
   if (!tracer_.is_whole || !passes_on(node)) {
     require(std::ranges::count(inputs, &kUnwritten[0], &Operand::opaque) == 0, kUnwritten);
-    for (Operand& input : inputs) input = settle_none(tracer_, input);
+    for (Operand& input : inputs) input = settle_either(tracer_, input);
   }
 
   tracer_.reads.clear();
@@ -410,6 +425,9 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
             kOtherKinds);
     inputs[0] = item_of(tracer_, usable_tensor(inputs[0]));
   }
+  if (tracer_.is_whole && (name == "min" || name == "max") && inputs.size() > 1 &&
+      std::ranges::all_of(inputs, [](const Operand& one) { return one.tensor != nullptr; }))
+    return extreme_of(tracer_, name == "min", inputs);
   return number_builtin(tracer_, name, inputs);
 }
 
@@ -474,7 +492,8 @@ Node* Lowering::truth(const Operand& operand) {
   if (operand.number != nullptr) return b_.cast(operand.number, Element::Bool);
   require(operand.opaque != kUnwritten, kUnwritten);
   if (is_growing(operand)) return b_.lt(b_.integer(0), length_of(content_of(operand)));
-  if (operand.kind == Kind::Dict && operand.cell >= 0) return b_.boolean(!content_of(operand).items.empty());
+  if (operand.is(Kind::Dict | Kind::Set) && operand.cell >= 0)
+    return b_.boolean(!content_of(operand).items.empty());
   if (operand.is(Kind::None | Kind::Str)) return b_.boolean(!operand.text.empty());
   return b_.boolean(!visible_items(contents(operand)).empty());
 }
@@ -497,11 +516,10 @@ Node* Lowering::equal(const Operand& a, const Operand& b) {
 
 Node* Lowering::identical(const Operand& a, const Operand& b) {
   const auto is_open = [](const Operand& one) {
-    return one.opaque == kMaybeNone || (one.kind == Kind::Object && one.text == kChoice);
+    return is_either(one) || (one.kind == Kind::Object && one.text == kChoice);
   };
   if (is_open(b) && !is_open(a)) return identical(b, a);
-  if (a.opaque == kMaybeNone)
-    return b_.where(a.items[0].number, identical(a.items[1], b), identical(Operand(), b));
+  if (is_either(a)) return b_.where(a.items[0].number, identical(a.items[1], b), identical(a.items[2], b));
   if (is_open(a)) {
     Node* same = b_.boolean(false);
     for (int64_t i = 1; i < std::ssize(a.items); ++i)

@@ -1,5 +1,6 @@
 // What lowering does only for a whole method: forks, capacities, calls and exceptions.
 
+#include "lowering/containers.h"
 #include "lowering/control_flow.h"
 #include "lowering/lowering.h"
 #include "operators/table.h"
@@ -80,17 +81,19 @@ Whole lower_whole(const WholeRequest& request) {
   return Lowering(region).run_whole(request);
 }
 
-Operand settle_none(Tracer& tracer, const Operand& operand) {
-  if (operand.opaque != kMaybeNone) return operand;
-  Node* is_there = operand.items[0].number;
-  if (!tracer.builder.in_loop()) return tracer.assume(is_there) ? operand.items[1] : Operand();
-  tracer.check(is_there, Status::RarePath);
-  return operand.items[1];
+Operand settle_either(Tracer& tracer, const Operand& operand) {
+  if (!is_either(operand)) return operand;
+  Node* is_first = operand.items[0].number;
+  if (!tracer.builder.in_loop()) return settle_either(tracer, operand.items[tracer.assume(is_first) ? 1 : 2]);
+  require(operand.opaque == kMaybeNone, operand.opaque);
+  tracer.check(is_first, Status::RarePath);
+  return settle_either(tracer, operand.items[1]);
 }
 
 void Lowering::begin_whole(const WholeRequest& request) {
   course_ = &request.course;
   nesting_ = 1;
+  around_.is_lenient = course_->is_lenient;
   tracer_.is_whole = true;
   tracer_.zero_size = b_.view(b_.iota(b_.integer(1)), {}, {{b_.integer(0), {}}});
   tracer_.zero_size->limit = b_.integer(1);
@@ -224,6 +227,16 @@ std::optional<Lowering::Flow> Lowering::run_whole_node(const ir::Node& node) {
     bind(node.outputs, flow->values);
     return std::nullopt;
   }
+  // What is put in a list is taken to be there, as the list could not hold None.
+  const bool forks =
+      b_.in_loop() && !passes_on(node) && (node.op != Op::Method || node.get("name").text != "append");
+  for (const ir::Value* input : node.inputs) {
+    if (!forks || !is_either(get(*input))) continue;
+    Flow flow = run_on_either(node, *input);
+    if (!flow || flow->target != &node) return flow;
+    bind(node.outputs, flow->values);
+    return std::nullopt;
+  }
   const Builder::Mark mark = b_.mark();
   const int site = b_.site;
   try {
@@ -239,6 +252,34 @@ std::optional<Lowering::Flow> Lowering::run_whole_node(const ir::Node& node) {
     b_.fail(error.status);
     return Flow();
   }
+}
+
+Lowering::Flow Lowering::run_on_either(const ir::Node& node, const ir::Value& input) {
+  const Operand either = get(input);
+  const auto run_with = [&](const Operand& value) -> Flow {
+    values_[&input] = value;
+    const std::optional<Flow> elsewhere = run_whole_node(node);
+    values_[&input] = either;
+    if (elsewhere) return *elsewhere;
+    return Edge{.target = &node, .values = operands_of({node.outputs.begin(), node.outputs.end()})};
+  };
+  const bool was_lenient = std::exchange(around_.is_lenient, true);
+  scopes_.push_back({.node = &node});
+  const State before = tracer_.state;
+  const Checkpoint start = checkpoint();
+  try {
+    b_.open(b_.make({.prim = Prim::When, .operands = {b_.invert(either.items[0].number)}}));
+    keep(run_with(either.items[2]));
+    b_.close();
+    tracer_.state = before;
+  } catch (const Unsupported&) {
+    // Nearly all that takes the first and not the second is an error in eager too.
+    restore(start);
+    b_.check(either.items[0].number, Status::RarePath);
+  }
+  Flow flow = close_scope(run_with(either.items[1]));
+  around_.is_lenient = was_lenient;
+  return flow;
 }
 
 Lowering::Flow Lowering::run_call(const std::string& callee, const Operands& arguments) {

@@ -1,6 +1,7 @@
 #include "lowering/lowering.h"
 
 #include "lowering/control_flow.h"
+#include "lowering/growing_lists.h"
 #include "lowering/tracing/numbers.h"
 #include "primitives/delay_after_totals.h"
 #include "primitives/foresee.h"
@@ -228,7 +229,9 @@ Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {
       }
       continue;
     }
-    Flow flow = run_structure(*node);
+    Flow flow = around_.is_lenient && node->op != Op::Loop
+                    ? run_stacking_lists(*node, [&] { return run_structure(*node); })
+                    : run_structure(*node);
     if (!flow || flow->target != node) return flow;
     bind(node->outputs, flow->values);
   }
@@ -353,6 +356,12 @@ void Lowering::keep(Flow flow) {
   if (flow->repeats) {
     require(tracer_.predicate == nullptr, "its function loops on the elements");
     tracer_.state.clock = b_.add(tracer_.state.clock, b_.integer(kClockStep));
+    for (const auto& [place, like] : scope->stacked) {
+      const Operand& list = flow->values[place];
+      if (list.cell < 0 || is_growing(list)) continue;
+      const Operand stacked = stack_list(tracer_, content_of(list), {&like, 1});
+      content_of(list) = stacked;
+    }
   }
   flow->seal(tracer_);
   (flow->repeats ? scope->repeats : scope->exits).push_back(std::move(*flow));

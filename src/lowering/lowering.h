@@ -66,6 +66,8 @@ class Lowering {
     std::vector<Edge> exits;
     std::vector<Edge> repeats;
     int first_step = 0;
+    /// Of a loop that is kept: the contents of the parameters that are stacked lists.
+    std::map<size_t, Operand> stacked;
   };
   struct Reached {};
   /// No other way to lower a loop is tried after this.
@@ -144,8 +146,8 @@ class Lowering {
   // Loops: lower_loops.cpp.
   Flow run_loop(const ir::Node& node);
   std::vector<Strategy> strategies_for(const ir::Node& loop);
-  /// Stacks the lists that turn out to grow.
-  Flow run_loop_leniently(Strategy strategy, const ir::Node& loop, const Operands& values);
+  /// Tries again, with the lists stacked that turn out to grow inside the node.
+  Flow run_stacking_lists(const ir::Node& node, const std::function<Flow()>& run);
   Flow run_loop_by(Strategy strategy, const ir::Node& loop, Operands values);
   Flow run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse);
   void run_dynamic_loop(const ir::Node& loop, Operands values);
@@ -166,6 +168,8 @@ class Lowering {
   Node* find_capacity();
   /// Gives nothing if control goes on to the next node.
   std::optional<Flow> run_whole_node(const ir::Node& node);
+  /// Runs a node in a loop once for each of the two that this input may be.
+  Flow run_on_either(const ir::Node& node, const ir::Value& input);
   Flow run_call(const std::string& callee, const Operands& arguments);
   Operand call_closure(const Operand& function, Operands arguments);
   Flow run_try(const ir::Node& node);
@@ -182,8 +186,12 @@ class Lowering {
   std::optional<Operand> evaluate_on_list(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_stacked(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_mapping(const ir::Node& node, const Operands& inputs);
-  std::optional<Operand> evaluate_on_set(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> evaluate_on_columns(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> call_on_lists(const Spelling& spelling);
+  Operand call_stacked_method(const std::string& name, const Operands& inputs);
+  Operand sorted(const Operand& iterable);
+  /// Its content, stacked if it is not yet.
+  Operand columns_of(const Operand& container);
   Operand call_list_method(const std::string& name, const Operands& inputs);
   Operand call_dict_method(const std::string& name, const Operands& inputs);
   Operand choose_item(const Operands& items, const Operand& index);
@@ -217,6 +225,8 @@ class Lowering {
   Operand contents(Operand operand);
   void bind(const std::vector<ir::Value*>& values, const Operands& operands);
   bool can_lower(const ir::Node& node) const;
+  /// Whether the node only keeps its inputs, or tests them for None.
+  static bool passes_on(const ir::Node& node);
   void run_node(const ir::Node& node);
   Operand evaluate(const ir::Node& node, Operands inputs);
   Operand call_operator(const ir::Node& node, Operands inputs);

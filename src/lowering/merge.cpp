@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "lowering/containers.h"
 #include "lowering/growing_lists.h"
 #include "lowering/open_batches.h"
 
@@ -127,7 +128,7 @@ void Merge::absorb(const Edge& edge) {
   require(edge.state.switches == first_.switches, "a mode or a tensor's hooks differ between paths");
   for (size_t i = 0; i < values_.size(); ++i) absorb(values_[i], edge.values[i], edge);
   std::erase_if(cells_, [&](const auto& cell) { return !edge.state.cells.contains(cell.first); });
-  for (auto& [cell, pattern] : cells_) absorb_cell(cell, pattern, edge);
+  for (auto& [cell, pattern] : cells_) absorb_cell(cell, cell, pattern, edge);
   for (auto& [slot, pattern] : slots_) absorb(pattern, edge.state.stored_slots.at(slot), edge);
   for (const auto& [storage, gradient] : edge.state.gradients) {
     const bool is_known = first_.contents.contains(storage) || tracer_.storages[storage].input >= 0;
@@ -180,10 +181,28 @@ void Merge::absorb_contents(const Edge& edge) {
   }
 }
 
-void Merge::absorb_cell(int cell, Pattern& pattern, const Edge& edge) {
+void Merge::absorb_container(Pattern& pattern, const Operand& container, const Edge& edge) {
+  constexpr int kDeepest = 16;
+  const Operand& sample = *pattern.sample;
+  require(container.max_length == sample.max_length, kDiffers);
+  pattern.cells.resize(edge_count_, -1);
+  pattern.cells.push_back(container.cell);
+  pattern.is_copied |= container.cell != sample.cell || !first_.cells.contains(container.cell);
+  pattern.content.resize(1);
+  if (!edge.state.cells.contains(container.cell) || depth_ == kDeepest) {
+    pattern.unreadable = true;
+    return;
+  }
+  ++depth_;
+  absorb_cell(container.cell, std::min(container.cell, sample.cell), pattern.content[0], edge);
+  --depth_;
+}
+
+/// `grown` is the cell to stack, should the contents differ.
+void Merge::absorb_cell(int cell, int grown, Pattern& pattern, const Edge& edge) {
   const Operand& content = edge.state.cells.at(cell);
   if (pattern.sample && tracer_.is_whole && !have_one_form(*pattern.sample, content))
-    throw ListGrows(cell, {*pattern.sample, content});
+    throw ListGrows(grown, {*pattern.sample, content});
   absorb(pattern, content, edge);
 }
 
@@ -193,19 +212,39 @@ void Merge::absorb(Pattern& pattern, const Operand& operand, const Edge& edge) {
   pattern.has_none |= operand.kind == Kind::None;
   pattern.has_maybe_none |= operand.opaque == kMaybeNone;
   if (operand.opaque == kMaybeNone) {
-    absorb_value(pattern, operand.items[1], edge);
+    absorb_tensor_or_number(pattern, operand.items[1], edge);
   } else if (operand.kind != Kind::None) {
-    absorb_value(pattern, operand, edge);
+    absorb_tensor_or_number(pattern, operand, edge);
   }
   if (!pattern.has_none || !pattern.sample) return;
   require(is_lenient_ || pattern.has_maybe_none, kDiffers);
   make_vary(pattern);
 }
 
+void Merge::absorb_tensor_or_number(Pattern& pattern, const Operand& operand, const Edge& edge) {
+  const bool is_both = operand.opaque == kMaybeNumber;
+  pattern.has_maybe_number |= is_both;
+  for (const Operand& part : is_both ? std::span(operand.items).subspan(1) : std::span(&operand, 1)) {
+    if (part.tensor && pattern.sample && pattern.sample->number != nullptr) {
+      pattern.numbers.push_back({.sample = std::exchange(pattern.sample, std::nullopt),
+                                 .maybe_int = std::exchange(pattern.maybe_int, false)});
+    }
+    const bool is_aside = part.number != nullptr && pattern.sample && pattern.sample->tensor;
+    if (is_aside) pattern.numbers.resize(1);
+    absorb_value(is_aside ? pattern.numbers[0] : pattern, part, edge);
+  }
+  if (pattern.numbers.empty()) return;
+  require(is_lenient_ || pattern.has_maybe_number, kDiffers);
+  make_vary(pattern);
+  make_vary(pattern.numbers[0]);
+}
+
 /// What is there on only some edges needs a parameter, though it is the same on those.
 void Merge::make_vary(Pattern& pattern) {
   if (!pattern.sample) return;
   for (Pattern& item : pattern.items) make_vary(item);
+  pattern.is_copied |= pattern.sample->cell >= 0;
+  for (Pattern& content : pattern.content) make_vary(content);
   if (pattern.sample->number == nullptr && !pattern.sample->tensor) return;
   if (!std::exchange(pattern.varies, true) && pattern.sample->tensor)
     absorb_strides(pattern, pattern.sample->tensor);
@@ -222,6 +261,8 @@ void Merge::absorb_value(Pattern& pattern, const Operand& operand, const Edge& e
   if (operand.number != nullptr && sample.number != nullptr) return absorb_number(pattern, operand);
   if (operand.tensor && sample.tensor) return absorb_tensor(pattern, operand.tensor, edge);
   require(operand.kind == sample.kind && operand.type == sample.type, kDiffers);
+  if (tracer_.is_whole && operand.cell >= 0 && sample.cell >= 0)
+    return absorb_container(pattern, operand, edge);
   pattern.varies |= operand != sample;
   if (has_items(operand) && has_items(sample)) {
     require(operand.items.size() == sample.items.size() && operand.text == sample.text,
@@ -244,7 +285,7 @@ void Merge::absorb_number(Pattern& pattern, const Operand& operand) {
   for (const Operand* each : {&operand, &sample}) {
     const bool is_small_int = each->kind == Kind::Int && each->number->is_constant() &&
                               each->number->hint == static_cast<int32_t>(each->number->hint);
-    require(each->kind == Kind::Float || (is_small_int && !is_loop_), kDiffers);
+    require(each->kind == Kind::Float || (is_small_int && (!is_loop_ || is_lenient_)), kDiffers);
   }
   pattern.maybe_int = true;
 }
@@ -326,6 +367,8 @@ void Merge::for_each_pattern(const std::function<void(Pattern&)>& visit) {
   const std::function<void(Pattern&)> descend = [&](Pattern& pattern) {
     visit(pattern);
     std::ranges::for_each(pattern.items, descend);
+    std::ranges::for_each(pattern.numbers, descend);
+    if (pattern.is_copied) std::ranges::for_each(pattern.content, descend);
   };
   std::ranges::for_each(values_, descend);
   for (auto* patterns : {&cells_, &slots_, &gradients_})
@@ -342,13 +385,20 @@ std::vector<int64_t> Merge::summary() {
   std::vector<int64_t> summary = {std::ssize(touching_)};
   std::map<std::vector<TensorRef>, int64_t> histories;
   std::map<Nodes, int64_t> size_histories;
+  std::map<std::vector<int>, int64_t> cell_histories;
   for_each_pattern([&](const Pattern& pattern) {
     const int64_t twin =
         pattern.varies ? histories.try_emplace(pattern.history, std::ssize(histories)).first->second : -1;
-    summary.insert(summary.end(),
-                   {pattern.sample.has_value(), pattern.varies, pattern.maybe_int, pattern.has_none,
-                    pattern.loose, pattern.unreadable, pattern.has_history, pattern.loses_history,
-                    pattern.cargo.is_row, pattern.is_stand_in, std::ssize(pattern.roots), twin});
+    summary.insert(summary.end(), {pattern.sample.has_value(), pattern.varies, pattern.maybe_int,
+                                   pattern.has_none, pattern.is_copied, pattern.loose, pattern.unreadable,
+                                   pattern.has_history, pattern.loses_history, pattern.cargo.is_row,
+                                   pattern.is_stand_in, std::ssize(pattern.roots), twin});
+    if (pattern.is_copied) {
+      summary.push_back(cell_histories.try_emplace(pattern.cells, std::ssize(cell_histories)).first->second);
+      summary.push_back(std::ranges::count_if(std::views::keys(first_.cells), [&](int cell) {
+        return std::ranges::count(pattern.cells, cell) > 0;
+      }));
+    }
     for (const MergedSize& size : pattern.sizes) {
       if (!size.varies()) continue;
       summary.insert(summary.end(),
@@ -392,10 +442,15 @@ void Merge::close() {
 std::vector<Operand> Merge::enter(Node* owner) {
   owner_ = owner;
   junction_.reset();
+  std::set<int> lost;
   providers_.clear();
   merged_tensors_.clear();
   merged_storages_.clear();
   size_parameters_.clear();
+  copies_.clear();
+  for_each_pattern([&](const Pattern& pattern) {
+    for (const int cell : pattern.is_copied ? pattern.cells : std::vector<int>()) lost.insert(cell);
+  });
   State& state =
       tracer_.state = {.clock = first_.clock, .grad_enabled = first_.grad_enabled, .levels = first_.levels};
   state.switches = first_.switches;
@@ -422,6 +477,7 @@ std::vector<Operand> Merge::enter(Node* owner) {
   }
   const int first_merged = static_cast<int>(tracer_.storages.size());
   for (auto& [id, pattern] : cells_) {
+    if (lost.contains(id)) continue;
     state.cells[id] = enter(pattern, [cell = id](const Edge& edge) { return &edge.state.cells.at(cell); });
   }
   for (auto& [id, pattern] : gradients_) {
@@ -453,24 +509,63 @@ void Merge::keep_apart() {
 
 Operand Merge::enter(Pattern& pattern, const Finder& find) {
   if (!pattern.sample) return pattern.has_none ? Operand() : Operand{.opaque = kUndefined};
-  if (!pattern.has_none) return enter_value(pattern, find);
+  if (!pattern.has_none) return enter_tensor_or_number(pattern, find);
   Node* is_there = add_parameter(Element::Bool, {}, [=, this](const Edge& edge) {
     const Operand* operand = find(edge);
     if (operand != nullptr && operand->opaque == kMaybeNone) return operand->items[0].number;
     return b_.boolean(operand != nullptr && operand->kind != Kind::None);
   });
-  const Operand value = enter_value(pattern, [=](const Edge& edge) -> const Operand* {
+  const Operand value = enter_tensor_or_number(pattern, [=](const Edge& edge) -> const Operand* {
     const Operand* operand = find(edge);
     if (operand == nullptr || operand->kind != Kind::None) return operand;
     return operand->opaque == kMaybeNone ? &operand->items[1] : nullptr;
   });
-  return {.items = {Operand::of(is_there), value}, .opaque = kMaybeNone};
+  return {.items = {Operand::of(is_there), value, {}}, .opaque = kMaybeNone};
+}
+
+Operand Merge::enter_tensor_or_number(Pattern& pattern, const Finder& find) {
+  if (pattern.numbers.empty()) return enter_value(pattern, find);
+  const auto part = [=](bool is_tensor) -> Finder {
+    return [=](const Edge& edge) -> const Operand* {
+      const Operand* operand = find(edge);
+      if (operand != nullptr && operand->opaque == kMaybeNumber) return &operand->items[is_tensor ? 1 : 2];
+      return operand != nullptr && (operand->tensor != nullptr) == is_tensor ? operand : nullptr;
+    };
+  };
+  Node* is_tensor = add_parameter(Element::Bool, {}, [=, this](const Edge& edge) {
+    const Operand* operand = find(edge);
+    if (operand != nullptr && operand->opaque == kMaybeNumber) return operand->items[0].number;
+    return b_.boolean(operand != nullptr && operand->tensor);
+  });
+  return {.kind = Kind::Tensor,
+          .items = {Operand::of(is_tensor), enter_value(pattern, part(true)),
+                    enter_value(pattern.numbers[0], part(false))},
+          .opaque = kMaybeNumber};
+}
+
+int Merge::enter_copy(Pattern& pattern, const Finder& find) {
+  if (const auto twin = copies_.find(pattern.cells); twin != copies_.end()) return twin->second;
+  for (const std::vector<int>& others : std::views::keys(copies_)) {
+    for (size_t i = 0; i < std::min(others.size(), pattern.cells.size()); ++i)
+      require(others[i] != pattern.cells[i] || others[i] < 0,
+              "two variables hold one container on some paths only");
+  }
+  // No cell has this number, so that any use is refused.
+  if (pattern.unreadable) return INT32_MAX;
+  const int cell = copies_[pattern.cells] = tracer_.make_cell({});
+  const Operand content = enter(pattern.content[0], [=](const Edge& edge) {
+    const Operand* container = find(edge);
+    return container != nullptr && container->cell >= 0 ? &edge.state.cells.at(container->cell) : nullptr;
+  });
+  tracer_.state.cells[cell] = content;
+  return cell;
 }
 
 Operand Merge::enter_value(Pattern& pattern, const Finder& find) {
   Operand merged = *pattern.sample;
   if (merged.tensor && pattern.varies) return enter_tensor(pattern, find);
-  if (pattern.varies) merged.input = -1;
+  if (pattern.varies || pattern.is_copied) merged.input = -1;
+  if (pattern.is_copied) merged.cell = enter_copy(pattern, find);
   for (size_t i = 0; i < pattern.items.size(); ++i) {
     merged.items[i] = enter(pattern.items[i], [=](const Edge& edge) {
       const Operand* whole = find(edge);

@@ -88,6 +88,16 @@ class Merge {
     /// It is None on some edge, which `sample` does not show; and on one it already may be.
     bool has_none = false;
     bool has_maybe_none = false;
+    /// For a tensor that is a number on some edges: one, for those. It already may be on some.
+    std::vector<Pattern> numbers;
+    bool has_maybe_number = false;
+
+    // For a container. If its cell differs between edges, it gets a new one, and the others can no longer be
+    // used.
+    std::vector<int> cells;
+    bool is_copied = false;
+    /// One, of what is in the cell.
+    std::vector<Pattern> content;
 
     // For a tensor.
     std::vector<TensorRef> history;
@@ -118,7 +128,9 @@ class Merge {
 
   void absorb(Pattern& pattern, const Operand& operand, const Edge& edge);
   void absorb_value(Pattern& pattern, const Operand& operand, const Edge& edge);
-  void absorb_cell(int cell, Pattern& pattern, const Edge& edge);
+  void absorb_tensor_or_number(Pattern& pattern, const Operand& operand, const Edge& edge);
+  void absorb_container(Pattern& pattern, const Operand& container, const Edge& edge);
+  void absorb_cell(int cell, int grown, Pattern& pattern, const Edge& edge);
   void absorb_number(Pattern& pattern, const Operand& operand);
   void absorb_tensor(Pattern& pattern, const TensorRef& tensor, const Edge& edge);
   void absorb_sizes(Pattern& pattern, const Tensor& tensor, const Edge& edge);
@@ -128,7 +140,9 @@ class Merge {
   void for_each_pattern(const std::function<void(Pattern&)>& visit);
   bool is_visible(const Tensor& tensor) const;
   Operand enter(Pattern& pattern, const Finder& find);
+  Operand enter_tensor_or_number(Pattern& pattern, const Finder& find);
   Operand enter_value(Pattern& pattern, const Finder& find);
+  int enter_copy(Pattern& pattern, const Finder& find);
   Operand enter_tensor(Pattern& pattern, const Finder& find);
   Node* enter_size(MergedSize& size, Provider provider);
   void keep_apart();
@@ -143,6 +157,8 @@ class Merge {
   const bool is_lenient_;
   const int storage_count_;
   int edge_count_ = 0;
+  /// Of containers inside each other.
+  int depth_ = 0;
 
   std::vector<Pattern> values_;
   std::map<int, Pattern> cells_;
@@ -161,6 +177,7 @@ class Merge {
   std::map<std::vector<TensorRef>, Operand> merged_tensors_;
   std::vector<std::pair<const Pattern*, int>> merged_storages_;
   std::vector<SizeParameter> size_parameters_;
+  std::map<std::vector<int>, int> copies_;
 };
 
 }  // namespace rushlight::lowering

@@ -20,6 +20,8 @@ struct Course {
   std::map<Fork, bool> answers;
   /// The nodes that do not speculate.
   std::set<const ir::Node*> cautious;
+  /// Branches join though sizes or lists differ between them, which costs speed but makes no fork.
+  bool is_lenient = false;
   /// The example of each capacity.
   std::function<Word(const ir::Node*)> capacity_of;
 };
@@ -63,6 +65,9 @@ struct Whole {
   /// What eager does, and the program leaves out.
   std::vector<std::pair<const ir::Node*, std::string>> omissions;
 
+  /// Why a loop could not be kept, if it has been written out for this count of turns instead.
+  std::pair<const ir::Node*, std::string> detour;
+
   /// Of a refusal. It `is_final` if no call could get past that node.
   const ir::Node* obstacle = nullptr;
   std::string reason;
@@ -91,7 +96,8 @@ struct WholeRequest {
 
 Whole lower_whole(const WholeRequest& request);
 
-/// The value of one that may be None, on a path where the data have settled that.
-Operand settle_none(Tracer& tracer, const Operand& operand);
+/// Which of two it is, if it may be either. Outside a loop the method forks on that, and inside it must be
+/// the first.
+Operand settle_either(Tracer& tracer, const Operand& operand);
 
 }  // namespace rushlight::lowering

@@ -13,6 +13,7 @@
 #include "passes/restore_convolutions.h"
 #include "passes/share_subexpressions.h"
 #include "passes/simplify_control.h"
+#include "passes/stack_recursive_calls.h"
 #include "passes/trace_path.h"
 
 namespace rushlight::passes {
@@ -51,6 +52,8 @@ constexpr NamedPass kPasses[] = {
     {"dce", "remove dead code", run_once<remove_dead_code>},
     {"rows", "take the turns of a loop over rows all at once", run_once<batch_rows>},
     {"tails", "make loops of the calls that a function ends by making to itself", run_once<loop_tail_calls>},
+    {"stacks", "make loops over lists of frames of functions that call themselves",
+     run_once<stack_recursive_calls>},
     {"convolutions", "make the packed convolutions of older frozen files plain", restore_convolutions},
     {"close", "make opaque bodies read their arguments, not captures or slots", close_opaque_bodies},
     {"slots", "drop unused slots, and number the rest anew", run_once<remove_unused_slots>},
@@ -101,11 +104,13 @@ void prepare_to_run(ir::Module& module) {
   batch_rows(module);
 }
 
-void prepare_to_build(ir::Module& module) {
-  // Calls that lead back through other functions become direct once those are in line.
+bool prepare_to_build(ir::Module& module, bool stacks_calls) {
+  // A call is last only once the blocks around it have been dissolved.
   optimize(module);
   loop_tail_calls(module);
+  const bool has_stacked = stacks_calls && stack_recursive_calls(module);
   prepare_to_run(module);
+  return has_stacked;
 }
 
 std::vector<size_t> drop_unused(ir::Module& module) {

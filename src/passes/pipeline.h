@@ -28,8 +28,9 @@ void finish_compiling(ir::Module& module);
 /// From what a file holds to what the interpreter runs.
 void prepare_to_run(ir::Module& module);
 
-/// The same for a standalone library, which has no stack of calls.
-void prepare_to_build(ir::Module& module);
+/// The same for a standalone library, which has no stack of calls. It writes each call out, unless it
+/// `stacks_calls`, and says whether that is so for any.
+bool prepare_to_build(ir::Module& module, bool stacks_calls);
 
 // These do.
 

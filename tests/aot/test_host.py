@@ -15,7 +15,11 @@ from standalone import HOST, build, run
 def mixed(x, pairs, mask, scale: float, count: int, flag: bool):
     picked = x[pairs[0]] * scale
     numbers = [scale, scale * 1e17, scale / 1e5, scale * 100, count, not flag]
-    return {"picked": picked, "more": (mask & (x > 0), x.sum().double(), x.to(torch.bfloat16)), "numbers": numbers}
+    return {
+        "picked": picked,
+        "more": (mask & (x > 0), x.sum().double(), x.to(torch.bfloat16)),
+        "numbers": numbers,
+    }
 
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3) - 2.5

@@ -1,6 +1,6 @@
 #include "aot/planning/calls.h"
 
-#include "lowering/generator_layout.h"
+#include "lowering/tracing/generator_layout.h"
 #include "lowering/written_signature.h"
 
 namespace rushlight::aot {

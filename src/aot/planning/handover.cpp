@@ -151,7 +151,7 @@ class Handover {
   }
 
   Nesting nest(const Operand& given, int depth) {
-    const Operand value = lowering::settle_none(tracer_, given);
+    const Operand value = lowering::settle_either(tracer_, given);
     require(value.opaque != lowering::kComplex,
             "it returns a complex tensor, and not its torch.view_as_real");
     require(value.opaque == nullptr, value.opaque);
@@ -161,12 +161,14 @@ class Handover {
       handed_.results.push_back(make(value));
       return {.kind = value.kind};
     }
-    require(value.is(Kind::Tuple | Kind::List) || value.cell >= 0,
-            "it returns something other than tensors, numbers, text and containers of them");
+    require(
+        value.is(Kind::Tuple | Kind::List | Kind::Dict) || (value.kind == Kind::Object && value.cell >= 0),
+        "it returns something other than tensors, numbers, text and containers of them");
     const Operand content = content_of(value, depth);
     if (lowering::is_stacked(content)) {
       const lowering::TensorRef numbers = lowering::numbers_of(content);
       const lowering::TensorRef rows = numbers ? numbers : lowering::tensors_of(content);
+      require(value.kind != Kind::Dict, "it returns a dict whose keys depend on the data");
       require(rows != nullptr, "it returns a list that grows, and holds tuples or tensors of several sizes");
       handed_.results.push_back(make(Operand::of(rows)));
       return {.kind = Kind::Tensor, .rows = numbers ? Nesting::Rows::Numbers : Nesting::Rows::Tensors};
@@ -212,7 +214,7 @@ class Handover {
 
   /// Adds the value to the next state, and gives its place there.
   int describe(const Operand& given, const std::string& name, int depth) {
-    Operand value = lowering::settle_none(tracer_, given);
+    Operand value = lowering::settle_either(tracer_, given);
     if (value.opaque == lowering::kComplex) value = lowering::as_kept_pairs(tracer_, value);
     const int place = static_cast<int>(next_.all.size());
     if (value.tensor || value.cell >= 0) {
@@ -251,6 +253,8 @@ class Handover {
     require(value.kind != Kind::Object || value.text != lowering::kChoice, "it keeps one of several objects");
     require(value.kind != Kind::Tuple || value.cell < 0, "it keeps a tuple whose length depends on the data");
     Operand content = content_of(value, depth);
+    require(value.kind != Kind::Set && (value.kind != Kind::Dict || !lowering::is_stacked(content)),
+            "it keeps a set, or a dict whose keys depend on the data");
     if (value.kind == Kind::List && !lowering::is_stacked(content) && !content.items.empty()) {
       const auto before = std::ranges::find(calls_.state().all, name, &Piece::name);
       const bool is_longer = before != calls_.state().all.end() && before->form.kind == Kind::List &&

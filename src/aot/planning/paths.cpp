@@ -9,6 +9,11 @@ namespace {
 
 constexpr size_t kMostPaths = 64;
 constexpr size_t kMostNewSplits = 16;
+/// With more forks than this in one lowering, it is tried leniently.
+constexpr size_t kFewForks = 3;
+/// How many primitives all attempts may make: so many, and so many times the first one's.
+constexpr size_t kMostWork = 4'000'000;
+constexpr size_t kMostWorks = 400;
 constexpr Word kUsualCapacity = 64;
 
 }  // namespace
@@ -61,14 +66,14 @@ std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, 
       throw Refusal(refusal_at(task_.method.name, one->whole.obstacle, one->whole.reason));
     way.course.splits = one->course.splits;
     way.course.cautious = one->course.cautious;
+    way.course.is_lenient = one->course.is_lenient;
     for (const auto& [fork, answer] : one->whole.answers) {
       if (!way.course.answers.try_emplace(fork, !answer).second) continue;
       ways.push_back(way);
       way.course.answers[fork] = answer;
       if (family.size() + ways.size() > 2 * kMostPaths) {
-        throw Refusal(
-            refusal_at(task_.method.name, fork.back().first,
-                       "the data choose among too many paths that differ in shapes or kinds of value"));
+        refuse(*one, fork.back().first,
+               "the data choose among too many paths that differ in shapes or kinds of value");
       }
     }
     if (way.is_cautious || one->is_refused() || one->whole.speculations.empty()) continue;
@@ -76,6 +81,13 @@ std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, 
     ways.push_back({way.course, true});
   }
   return family;
+}
+
+void Paths::refuse(const Lowered& one, const ir::Node* node, const std::string& reason) const {
+  const auto& [obstacle, why] = one.whole.detour;
+  if (obstacle == nullptr) throw Refusal(refusal_at(task_.method.name, node, reason));
+  throw Refusal(
+      refusal_at(task_.method.name, obstacle, why + ". That keeps a loop from being one, and so " + reason));
 }
 
 int Paths::symbol_of_capacity(const ir::Node* node) {
@@ -100,6 +112,10 @@ Lowered Paths::attempt(const lowering::Course& course) {
   one.whole = lowering::lower_whole({*task_.model.module, survey_, calls, slots_, one.course, ending});
   one.symbols_by_word = calls.symbols_by_word(one.whole.inputs);
   for (const auto& [node, word] : one.whole.capacities) one.symbols_by_word[word] = symbol_of_capacity(node);
+  if (work_ == 0) most_work_ = kMostWork + kMostWorks * one.whole.program->nodes.size();
+  work_ += one.whole.program->nodes.size();
+  if (work_ > most_work_)
+    refuse(one, one.whole.obstacle, one.is_refused() ? one.whole.reason : "it has too many cases");
   walk(one.whole.program->main, [&](const primitives::Node& /*node*/) { ++one.volume; });
   return one;
 }
@@ -110,6 +126,7 @@ Lowered Paths::lower_splitting(lowering::Course course, bool splits_loops) {
   Lowered first = attempt(course);
   if (!first.is_refused() || first.whole.is_final || first.whole.reason == lowering::kTooLarge) return first;
   std::vector<const ir::Node*> added;
+  std::optional<Lowered> forking;
   for (std::vector<const ir::Node*> joins = first.whole.joins; added.size() < kMostNewSplits;) {
     std::erase_if(joins, [&](const ir::Node* node) {
       return course.splits.contains(node) || (node->op == ir::Op::Loop && !splits_loops);
@@ -131,9 +148,16 @@ Lowered Paths::lower_splitting(lowering::Course course, bool splits_loops) {
       fewer.splits.erase(node);
       if (Lowered other = attempt(fewer); !other.is_refused()) best = std::move(other);
     }
-    return best;
+    if (joins.back()->op == ir::Op::Loop) best.whole.detour = {first.whole.obstacle, first.whole.reason};
+    if (best.whole.answers.size() <= first.whole.answers.size() + kFewForks) return best;
+    forking = std::move(best);
+    break;
   }
-  return first;
+  if (course.splits == first.course.splits || course.is_lenient) return forking.value_or(first);
+  lowering::Course lenient = first.course;
+  lenient.is_lenient = true;
+  Lowered joined = attempt(lenient);
+  return joined.is_refused() ? forking.value_or(first) : joined;
 }
 
 /// With as few of the course's cautious nodes speculating as can be.

@@ -46,6 +46,9 @@ class Paths {
   /// Whether the guards of that one hold.
   bool admits(const Lowered& one, const Example& example) const;
 
+  /// Throws a Refusal. If the lowering has written a loop out, that names what kept it from being a loop.
+  [[noreturn]] void refuse(const Lowered& one, const ir::Node* node, const std::string& reason) const;
+
   Calls calls;
   std::deque<Lowered> made;
 
@@ -64,6 +67,8 @@ class Paths {
   const Task task_;
   lowering::Survey survey_;
   std::vector<int> slots_;
+  size_t work_ = 0;
+  size_t most_work_ = 0;
   /// What the first lowering that returned had to split.
   std::optional<std::set<const ir::Node*>> usual_splits_;
 };

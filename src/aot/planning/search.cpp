@@ -26,6 +26,7 @@ constexpr int kMostEmptyVolume = 3000;
 /// One symbol may make so many variants. A size with a low bound may have one for each value.
 constexpr int kMostValues = 12;
 constexpr int64_t kLowBound = 48;
+constexpr int kMostFailures = 24;
 constexpr size_t kMostLowerings = 1500;
 
 double real_of(Word word) { return std::bit_cast<double>(word); }
@@ -73,7 +74,7 @@ std::vector<Word> values_for(const Symbol& symbol, Word now, std::span<Node* con
     return values;
   }
   const Word most = symbol.bound.value_or(kGreatestTried);
-  if (symbol.sort == Sort::Int || symbol.is_state) values = {1, 0, -1};
+  if (symbol.sort == Sort::Int || symbol.is_state) values = {1, 0, -1, 2, -2, 3, -3, -4};
   for (Word value = 1; value <= kLongestRun; ++value) values.push_back(value);
   for (const Word value : values_in(guards, false)) {
     if (value > -kGreatestTried && value < kGreatestTried)
@@ -82,7 +83,7 @@ std::vector<Word> values_for(const Symbol& symbol, Word now, std::span<Node* con
   for (Word step = 1; step <= kMostValues && now > -kGreatestTried && now < most; ++step)
     values.insert(values.end(), {now - step, now + step});
   for (Word value = 2; value <= most; value *= 2) values.insert(values.end(), {value, value - 1});
-  values.insert(values.end(), {most, -2, -3, -kLongestRun, -kGreatestTried});
+  values.insert(values.end(), {most, -kLongestRun, -kGreatestTried});
   // The empty arguments come last of all.
   const Word least = symbol.sort == Sort::Int ? -kGreatestTried : symbol.is_state ? 0 : 1;
   std::set<Word> seen;
@@ -106,6 +107,11 @@ class Search {
         escape(one);
       }
     }
+    // Only an operator may be refused for sizes that eager would not take either.
+    const Lowered& first = paths_.made.front();
+    if (first.is_refused() && first.whole.obstacle->op != ir::Op::Operator &&
+        first.whole.reason != lowering::kTooManyTurns && first.whole.reason != lowering::kTooLarge)
+      refuse_with(first);
     if (!is_served_) refuse();
     add_empty_variants();
     for (const Lowered& one : paths_.made) warn_of(one);
@@ -206,6 +212,7 @@ class Search {
                          ? static_cast<int>(kLowBound)
                          : kMostValues;
     int added = 0;
+    int failed = 0;
     std::map<Word, const Lowered*> owners;
     const auto try_value = [&](Word value) {
       const Example example = moved(from.example, move, value);
@@ -214,8 +221,12 @@ class Search {
         give_up(from, example, move[0], added >= most);
         return false;
       }
-      if (!family) added += std::min(visit(example), 1);
-      if (!family) family = paths_.cover(example, false);
+      // Each value may fail in a way of its own, as a dimension that is out of range does.
+      if (!family && failed >= kMostFailures) return true;
+      if (!family) {
+        ++(visit(example) > 0 ? added : failed);
+        family = paths_.cover(example, false);
+      }
       if (family) owners[value] = family->front();
       return true;
     };
@@ -237,6 +248,8 @@ class Search {
   void escape(const Lowered& from) {
     const primitives::Nodes& guards = from.whole.program->guards;
     constexpr size_t kLastGuards = 3;
+    // Once there is code, a failure that comes of getting past another leads only to more.
+    if (is_served_ && ++escapes_ > kMostFailures) return;
     for (size_t back = 1; back <= std::min(kLastGuards, guards.size()); ++back) {
       const std::span last(&guards[guards.size() - back], 1);
       for (const std::vector<int>& move : moves_from(from.example)) {
@@ -274,12 +287,11 @@ class Search {
     const auto last = std::ranges::find_if(paths_.made.rbegin(), paths_.made.rend(), &Lowered::returns);
     const ir::Node* node = culprit(is_each_value && last != paths_.made.rend() ? *last : from, example);
     if (is_each_value && symbol.sort == Sort::Size) {
-      throw Refusal(
-          refusal_at(method_, node,
-                     "it needs other code for each value of " + symbol.name +
-                         (symbol.is_state ? ""
-                                          : "; give that size as a number, or with a bound of at most " +
-                                                std::to_string(kLowBound))));
+      paths_.refuse(last != paths_.made.rend() ? *last : from, node,
+                    ("it needs other code for each value of " + symbol.name +
+                     (symbol.is_state ? ""
+                                      : "; give that size as a number, or with a bound of at most " +
+                                            std::to_string(kLowBound))));
     }
     if (left_out_.insert(is_each_value ? place : -1).second) {
       warnings_.push_back(method_ + " has too many cases, and gives an error for some, as" +
@@ -334,6 +346,7 @@ class Search {
   int variants_ = 0;
   int volume_ = 0;
   int first_volume_ = 0;
+  int escapes_ = 0;
   std::set<std::pair<std::vector<int>, Example>> scanned_;
   std::set<int> left_out_;
   std::set<const ir::Node*> warned_;

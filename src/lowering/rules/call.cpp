@@ -8,15 +8,6 @@
 #include "lowering/rules/rule.h"
 
 namespace rushlight::lowering {
-namespace {
-
-/// torch takes a tensor of one int, with no dimensions, for that int.
-Node* index_of(Tracer& tracer, const Operand& operand) {
-  const bool is_scalar = operand.tensor && operand.opaque == nullptr && operand.tensor->rank() == 0;
-  return integer_of(is_scalar ? item_of(tracer, operand.tensor) : operand);
-}
-
-}  // namespace
 
 const TensorRef& tensor_of(const Operand& operand) {
   require(operand.opaque == nullptr, operand.opaque);
@@ -29,8 +20,14 @@ Node* integer_of(const Operand& operand) {
   return operand.number;
 }
 
+Node* index_of(Tracer& tracer, const Operand& operand) {
+  const bool is_scalar = operand.tensor && operand.opaque == nullptr && operand.tensor->rank() == 0;
+  return integer_of(is_scalar ? item_of(tracer, operand.tensor) : operand);
+}
+
 int wrap_axis(int64_t axis, int rank) {
-  require(-rank <= axis && axis < rank, "a dimension is out of range, or the tensor has none");
+  if (rank > 0 && (axis < -rank || axis >= rank)) throw Raises(Status::BadIndex);
+  require(rank > 0, "it names a dimension of a tensor that has none");
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 

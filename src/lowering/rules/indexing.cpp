@@ -16,12 +16,12 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
   Node* zero = b.integer(0);
   if (tracer.is_zero(size)) size = zero;
   const auto part = [&](size_t i, Node* otherwise) {
-    return index.items[i].kind == Kind::None ? otherwise : integer_of(index.items[i]);
+    return index.items[i].kind == Kind::None ? otherwise : index_of(tracer, index.items[i]);
   };
   Node* start = part(0, zero);
   Node* stop = part(1, size);
   Node* step = part(2, b.integer(1));
-  require(b.decide(b.lt(zero, step)), "a slice's step is not positive");
+  b.check(b.lt(zero, step), Status::BadValue);
 
   if (tracer.is_whole && !size->invariant && start->invariant && (stop->invariant || stop == size)) {
     // A window at either end of a size that varies, as in x[:4] and x[-4:], nearly always fits.

@@ -158,6 +158,45 @@ Operand repeat_interleave(const Call& call) {
   return call.result(b.gather(x, shape, indices));
 }
 
+Operand pack_sequences(const Call& call) {
+  Builder& b = call.b;
+  Tracer& tracer = call.tracer;
+  Node* lengths = call.read("lengths");
+  require(call.tensor("input")->rank() >= 2 && lengths->rank() == 1 && lengths->element == Element::Int64,
+          kUnknownForm);
+  const TensorRef steps =
+      call.flag("batch_first") ? transpose(tracer, call.tensor("input"), 0, 1) : call.tensor("input");
+  Node* batch = tracer.unify(steps->shape[1], lengths->shape[0]);
+  tracer.check(b.lt(b.integer(0), batch), Status::BadSize);
+  Node* before = b.gather(lengths, {batch}, {b.max(b.sub(b.iota(batch), b.integer(1)), b.integer(0))});
+  tracer.check(
+      b.both(b.both(b.lt(b.integer(0), lengths), b.le(lengths, before)), b.le(lengths, steps->shape[0])),
+      Status::BadValue);
+  const Shape shape = {steps->shape[0], batch};
+  Node* is_inside = b.lt(b.spread(b.iota(shape[0]), shape, {0}), b.spread(lengths, shape, {1}));
+  Node* longest = tracer.settle(b.reduce_all(Prim::Max, lengths), bound_of(shape[0]));
+  return Operand::tuple(
+      {get_item(tracer, steps, without_masks(tracer, *steps, call.result(is_inside))),
+       call.result(front_of(b, b.reduce(Prim::Add, b.cast(is_inside, Element::Int64), {1}), longest))});
+}
+
+Operand pad_sequences(const Call& call) {
+  Builder& b = call.b;
+  Tracer& tracer = call.tracer;
+  Node* data = call.read("data");
+  Node* batch_sizes = call.read("batch_sizes");
+  require(batch_sizes->rank() == 1, kUnknownForm);
+  Node* steps = call.integer("total_length");
+  tracer.check(b.le(batch_sizes->shape[0], steps), Status::BadSize);
+  Node* batch =
+      tracer.settle(item_of(tracer, select(tracer, call.tensor("batch_sizes"), 0, b.integer(0))).number);
+  const Unpacked unpacked = unpack_steps(tracer, data, batch_sizes, tracer.settle(steps), batch,
+                                         convert_number(tracer, call["padding_value"], data->element));
+  const TensorRef padded = call.result(unpacked.steps).tensor;
+  return Operand::tuple({Operand::of(call.flag("batch_first") ? transpose(tracer, padded, 0, 1) : padded),
+                         call.result(b.reduce(Prim::Add, b.cast(unpacked.is_inside, Element::Int64), {0}))});
+}
+
 const Rule* find_rule(std::string_view name) {
   using C = const Call&;
   static const Rules& rules = *new Rules{
@@ -167,6 +206,8 @@ const Rule* find_rule(std::string_view name) {
       {"masked_select", "input mask", masked_select},
       {"_unique2", "input sorted? return_inverse? return_counts?", unique},
       {"unique_consecutive", "input return_inverse? return_counts? dim?", unique_consecutive},
+      {"_pack_padded_sequence", "input lengths batch_first", pack_sequences},
+      {"_pad_packed_sequence", "data batch_sizes batch_first padding_value total_length", pad_sequences},
       {"bincount", "input weights? minlength?", bincount},
       {"repeat_interleave", "input repeats? dim? * output_size", repeat_interleave},
   };
@@ -183,6 +224,30 @@ const Rule* selecting_rule(const Spelling& call) {
   const auto tensors = std::ranges::count(call.arguments, Kind::Tensor, &Operand::kind);
   if (call.name == "repeat_interleave" && tensors == 1 && call.arguments.size() > 1) return nullptr;
   return find_rule(call.name);
+}
+
+Unpacked unpack_steps(Tracer& tracer, Node* data, Node* batch_sizes, Node* steps, Node* batch, Node* fill) {
+  Builder& b = tracer.builder;
+  require(data->rank() >= 1 && batch_sizes->rank() == 1 && batch_sizes->element == Element::Int64,
+          kUnknownForm);
+  Node* count = batch_sizes->shape[0];
+  tracer.check(b.lt(b.integer(0), count), Status::BadSize);
+  tracer.check(b.both(b.lt(b.integer(0), batch_sizes), b.le(batch_sizes, batch)), Status::BadSize);
+  tracer.check(b.eq(b.reduce_all(Prim::Add, batch_sizes), data->shape[0]), Status::BadSize);
+  const Shape grid = {steps, batch};
+  Node* step = b.spread(b.iota(steps), grid, {0});
+  Node* member = b.spread(b.iota(batch), grid, {1});
+  const auto at_step = [&](Node* vector) {
+    return b.gather(vector, grid, {b.min(step, b.sub(count, b.integer(1)))});
+  };
+  Node* is_inside = b.both(b.lt(step, count), b.lt(member, at_step(batch_sizes)));
+  Node* rows = b.where(
+      is_inside, b.add(at_step(b.sub(b.scan(Prim::Add, batch_sizes, 0), batch_sizes)), member), b.integer(0));
+  Shape shape = grid;
+  shape.insert(shape.end(), data->shape.begin() + 1, data->shape.end());
+  Nodes indices = {b.spread(rows, shape, {0, 1})};
+  for (int d = 2; d < std::ssize(shape); ++d) indices.push_back(b.spread(b.iota(shape[d]), shape, {d}));
+  return {b.where(b.spread(is_inside, shape, {0, 1}), b.gather(data, shape, indices), fill), is_inside};
 }
 
 Operand without_masks(Tracer& tracer, const Tensor& tensor, const Operand& index) {

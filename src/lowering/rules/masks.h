@@ -12,6 +12,13 @@ bool selects_by_data(std::string_view name);
 /// Null unless this call is.
 const Rule* selecting_rule(const Spelling& call);
 
+/// Packed sequences as [steps, batch, ...], and as bools which of the first two indices they have.
+struct Unpacked {
+  Node* steps = nullptr;
+  Node* is_inside = nullptr;
+};
+Unpacked unpack_steps(Tracer& tracer, Node* data, Node* batch_sizes, Node* steps, Node* batch, Node* fill);
+
 /// A subscript of the tensor, with the positions of each mask's true elements for that mask.
 Operand without_masks(Tracer& tracer, const Tensor& tensor, const Operand& index);
 

@@ -109,7 +109,6 @@ Rules formula_rules();
 Rules fourier_rules();
 Rules gathering_rules();
 Rules loss_rules();
-Rules mask_rules();
 Rules multilinear_rules();
 Rules norm_rules();
 Rules orthogonal_rules();
@@ -140,6 +139,8 @@ Rules window_rules();
 // call.cpp
 const TensorRef& tensor_of(const Operand& operand);
 Node* integer_of(const Operand& operand);
+/// The same, but that a tensor of one int, with no dimensions, stands for that int.
+Node* index_of(Tracer& tracer, const Operand& operand);
 int wrap_axis(int64_t axis, int rank);
 /// One of `torch.return_types`.
 Operand named_results(std::string_view name, std::vector<std::string> fields, std::vector<Operand> items);

@@ -3,6 +3,7 @@
 
 #include "autodiff/junction.h"
 #include "lowering/rules/drawing.h"
+#include "lowering/rules/masks.h"
 #include "lowering/rules/products.h"
 #include "lowering/rules/term.h"
 
@@ -15,8 +16,10 @@ enum class Cell : uint8_t { Lstm, Gru, Tanh, Relu };
 
 class Recurrence {
  public:
-  Recurrence(const Call& call, Cell cell)
+  /// With `batch_sizes`, only so many of the first sequences take each step.
+  Recurrence(const Call& call, Cell cell, Node* batch_sizes = nullptr)
       : call_(call),
+        batch_sizes_(batch_sizes),
         b_(call.b),
         cell_(cell),
         gates_(cell == Cell::Lstm  ? 4
@@ -39,8 +42,10 @@ class Recurrence {
     Node* x = read(
         Operand::of(batch_first ? transpose(tracer, call_.tensor("input"), 0, 1) : call_.tensor("input")),
         {});
-    require(std::ranges::all_of(x->shape, &Node::invariant) && tensor_of(states[0])->rank() == 3,
+    require((tracer.is_whole || std::ranges::all_of(x->shape, &Node::invariant)) &&
+                tensor_of(states[0])->rank() == 3,
             kUnknownForm);
+    tracer.check(b_.lt(b_.integer(0), x->shape[0]), Status::BadSize);
     hidden_ = tracer.settle(b_.integer(b_.fix(states[0].tensor->shape[2])));
     batch_ = x->shape[1];
 
@@ -113,6 +118,11 @@ class Recurrence {
       Node* from_state = b_.matmul(values[1], state_weight);
       if (state_bias != nullptr) from_state = b_.add(from_state, state_bias);
       Nodes next = next_state(slice(from_inputs, step), from_state, std::span(values).subspan(1));
+      if (batch_sizes_ != nullptr) {
+        Node* going = b_.view(batch_sizes_, {}, {{step, {}}});
+        Node* goes = b_.spread(b_.lt(b_.iota(batch_), going), {batch_, hidden_}, {0});
+        for (size_t i = 0; i < next.size(); ++i) next[i] = b_.where(goes, next[i], values[i + 1]);
+      }
       next.insert(next.begin(),
                   b_.update(values[0], next[0], at_step(step, b_.mul(hidden_, b_.integer(direction)))));
       return next;
@@ -137,6 +147,7 @@ class Recurrence {
   }
 
   const Call& call_;
+  Node* const batch_sizes_;
   Builder& b_;
   const Cell cell_;
   const int64_t gates_;
@@ -145,9 +156,35 @@ class Recurrence {
   bool is_tracked_ = false;
 };
 
+/// The overload for packed sequences has `batch_sizes` second, and no `batch_first`.
+Operand run_packed(const Call& packed, Cell cell) {
+  Tracer& tracer = packed.tracer;
+  require(tracer.is_whole, "it takes packed sequences");
+  Call call = packed;
+  Node* batch_sizes = tracer.read(*tensor_of(call.arguments[1]));
+  call.arguments.erase(call.arguments.begin() + 1);
+  call.arguments.push_back(Operand::of(call.b.boolean(false)));
+  require(!call.flag("train") ||
+              call.b.decide(call.b.eq(call.number("dropout", call.b.real(0), 0), call.b.real(0))),
+          "it drops out elements of packed sequences");
+  const TensorRef& state = tensor_of(call["hx"].is_sequence() ? call["hx"].items.at(0) : call["hx"]);
+  require(state->rank() == 3, kUnknownForm);
+  Node* data = call.read("input");
+  const Unpacked unpacked = unpack_steps(tracer, data, batch_sizes, batch_sizes->shape.at(0), state->shape[1],
+                                         call.b.like(data, 0));
+  call.arguments[0] = call.result(unpacked.steps);
+  Operand results = Recurrence(call, cell, batch_sizes).run();
+  const TensorRef outputs = results.items[0].tensor;
+  results.items[0] =
+      get_item(tracer, outputs, without_masks(tracer, *outputs, call.result(unpacked.is_inside)));
+  return results;
+}
+
 Rule sequence_rule(std::string_view name, Cell cell) {
   return {name, "input hx params has_biases num_layers dropout train bidirectional batch_first",
-          [=](const Call& call) { return Recurrence(call, cell).run(); }};
+          [=](const Call& call) {
+            return call["has_biases"].is_sequence() ? run_packed(call, cell) : Recurrence(call, cell).run();
+          }};
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lowering/generator_layout.h"
+#include "lowering/tracing/generator_layout.h"
 #include "lowering/tracing/operand.h"
 #include "primitives/builder.h"
 

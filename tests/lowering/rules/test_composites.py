@@ -93,7 +93,6 @@ def test_derivatives(tmp_path):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_special_functions_keep_their_digits(dtype, tmp_path):
     """Beside eager in float64, from tiny arguments to far tails."""
-    
 
     table = """
         (x * 0.5).erfc(); special.erfcx(x); special.log_ndtr(x); p.erfinv(); special.ndtri(p); (x + 50).lgamma()
@@ -107,7 +106,9 @@ def test_special_functions_keep_their_digits(dtype, tmp_path):
     assert_wholly_native(compiled, 1)
     tolerance = 1e-11 if dtype == torch.float64 else 2e-6
     for call, ours, exact in zip(calls_in(table), got, program(x.double(), p.double()), strict=True):
-        torch.testing.assert_close(ours, exact.to(dtype), rtol=tolerance, atol=1e-38, msg=lambda text, c=call: f"{c}: {text}")
+        torch.testing.assert_close(
+            ours, exact.to(dtype), rtol=tolerance, atol=1e-38, msg=lambda text, c=call: f"{c}: {text}"
+        )
 
 
 def test_a_library_takes_sizes_that_vary(tmp_path):

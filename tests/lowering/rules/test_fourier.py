@@ -12,7 +12,9 @@ CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
 def as_real(table):
     """A region hands on no complex tensor."""
-    return "; ".join(f"torch.view_as_real({call})" for call in table.replace("\n", ";").split(";") if call.strip())
+    return "; ".join(
+        f"torch.view_as_real({call})" for call in table.replace("\n", ";").split(";") if call.strip()
+    )
 
 
 def test_lengths(tmp_path):

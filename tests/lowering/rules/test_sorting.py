@@ -48,7 +48,9 @@ def test_other_forms(tmp_path):
     """
     x = torch.randn(3, 6, 20)
     x[0, 1, 2] = math.nan
-    check_table(table, tmp_path, {"x": x, "n": torch.randint(5, (4, 30)), "q": torch.tensor([0.0, 0.3, 0.7, 1])})
+    check_table(
+        table, tmp_path, {"x": x, "n": torch.randint(5, (4, 30)), "q": torch.tensor([0.0, 0.3, 0.7, 1])}
+    )
 
 
 def test_derivatives(tmp_path):
@@ -59,7 +61,9 @@ def test_derivatives(tmp_path):
     x = torch.randn(3, 6, dtype=torch.float64)
     x[1, 2] = 0
     check_derivatives(table, tmp_path, {"x": x})
-    check_derivatives("x.logcumsumexp(0); x.cumprod(0)", tmp_path, {"x": x[0]}, transform="torch.func.hessian(f)(x)")
+    check_derivatives(
+        "x.logcumsumexp(0); x.cumprod(0)", tmp_path, {"x": x[0]}, transform="torch.func.hessian(f)(x)"
+    )
 
 
 def test_too_many_is_eagers_error():
@@ -70,6 +74,8 @@ def test_too_many_is_eagers_error():
 
 
 def test_a_library_sorts_what_a_mask_selects(tmp_path):
-    table = "x[x > 0].argsort(descending=True); torch.bucketize(x, x[x > 0].sort().values); x[x > 0].cummax(0)[1]"
+    table = (
+        "x[x > 0].argsort(descending=True); torch.bucketize(x, x[x > 0].sort().values); x[x > 0].cummax(0)[1]"
+    )
     calls = [(tied(2, n, 7)[1] - shift,) for n, shift in [(50, 2), (9, 0), (4, 10)]]
     check_library(table, tmp_path, {"x": "float32[n<=64]"}, *calls)
