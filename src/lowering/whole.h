@@ -75,8 +75,7 @@ struct Whole {
 };
 
 /// Why a loop that was split is refused, where fewer turns would do.
-inline constexpr const char* kTooManyTurns =
-    "its turns differ, so it is written out for each count of them, and it takes too many";
+inline constexpr const char* kTooManyTurns = "it takes too many turns to write out";
 
 inline constexpr const char* kTooLarge = "a tensor would not fit in memory";
 

@@ -84,10 +84,8 @@ std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, 
 }
 
 void Paths::refuse(const Lowered& one, const ir::Node* node, const std::string& reason) const {
-  const auto& [obstacle, why] = one.whole.detour;
-  if (obstacle == nullptr) throw Refusal(refusal_at(task_.method.name, node, reason));
-  throw Refusal(
-      refusal_at(task_.method.name, obstacle, why + ". That keeps a loop from being one, and so " + reason));
+  const auto [obstacle, cause] = one.cause_of(node, reason);
+  throw Refusal(refusal_at(task_.method.name, obstacle, cause));
 }
 
 int Paths::symbol_of_capacity(const ir::Node* node) {

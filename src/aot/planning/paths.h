@@ -21,6 +21,12 @@ struct Lowered {
   /// How many primitives it has.
   int volume = 0;
 
+  /// What to tell the user of a failure. If a loop has been written out, that is what kept it from being a
+  /// loop.
+  std::pair<const ir::Node*, std::string> cause_of(const ir::Node* node, const std::string& reason) const {
+    if (whole.detour.first == nullptr) return {node, reason};
+    return {whole.detour.first, whole.detour.second + ". So a loop is written out, and " + reason};
+  }
   bool returns() const { return whole.outcome == Outcome::Returns; }
   bool is_refused() const { return whole.outcome == Outcome::Refused; }
 };
@@ -46,7 +52,6 @@ class Paths {
   /// Whether the guards of that one hold.
   bool admits(const Lowered& one, const Example& example) const;
 
-  /// Throws a Refusal. If the lowering has written a loop out, that names what kept it from being a loop.
   [[noreturn]] void refuse(const Lowered& one, const ir::Node* node, const std::string& reason) const;
 
   Calls calls;

@@ -92,6 +92,11 @@ std::vector<Word> values_for(const Symbol& symbol, Word now, std::span<Node* con
   return values;
 }
 
+std::string why(const Lowered& one, const ir::Node* node, const std::string& reason) {
+  const auto [obstacle, cause] = one.cause_of(node, reason);
+  return message_at(obstacle, cause);
+}
+
 class Search {
  public:
   Search(Paths& paths, const std::string& method) : paths_(paths), calls_(paths.calls), method_(method) {}
@@ -294,8 +299,10 @@ class Search {
                                             std::to_string(kLowBound))));
     }
     if (left_out_.insert(is_each_value ? place : -1).second) {
-      warnings_.push_back(method_ + " has too many cases, and gives an error for some, as" +
-                          describe(calls_, example) + ": " + message_at(node, "it needs other code there"));
+      warnings_.push_back(
+          method_ + " has too many cases, and gives an error for some, as" + describe(calls_, example) +
+          ": " +
+          why(is_each_value && last != paths_.made.rend() ? *last : from, node, "it needs other code there"));
     }
   }
 
@@ -335,7 +342,7 @@ class Search {
       return;
     warnings_.push_back(method_ + " gives an error" + (one.whole.answers.empty() ? "" : " on some data") +
                         describe(calls_, one.example) + ": " +
-                        message_at(one.whole.obstacle, one.whole.reason));
+                        why(one, one.whole.obstacle, one.whole.reason));
   }
 
   Paths& paths_;

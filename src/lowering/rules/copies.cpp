@@ -10,7 +10,9 @@ namespace {
 Operand concatenate(const Call& call, bool stacks) {
   Tracer& tracer = call.tracer;
   std::vector<Operand> items = call["tensors"].items;
-  require(call["tensors"].is_sequence() && !items.empty(), kUnknownForm);
+  require(call["tensors"].is_sequence(),
+          call["tensors"].opaque != nullptr ? call["tensors"].opaque : kUnknownForm);
+  if (items.empty()) throw Raises(Status::BadSize);
   Element element = Element::Bool;
   for (const Operand& item : items) element = std::max(element, tensor_of(item)->element);
   // `cat` passes over an empty vector, whatever the rank of the others.
