@@ -11,6 +11,8 @@ constexpr int kCostly = 1000;
 /// Up to this cost, its code is written out for each of a few slices that do not overlap.
 constexpr int kSmall = 16;
 constexpr size_t kMostSlices = 4;
+/// A scatter may work out its indices one at a time, so costlier ones are made ahead, in vectors.
+constexpr int kCostliestIndex = 24;
 /// A longer chain is cut, since its code is written by recursion and compiled as one piece. Each link counts
 /// for its cost and a little more.
 constexpr int kLongestChain = 2048;
@@ -189,6 +191,7 @@ void Stages::pass_down(const Node& node) {
     operand.must_multiply |= multiplies;
     operand.must_address |= multiplies || (node.prim == Prim::Gather && i == 0) ||
                             (runs_element_by_element(node, i) && operand.cost > kCheap) ||
+                            (node.prim == Prim::Scatter && i > 1 && operand.cost > kCostliestIndex) ||
                             (node.prim == Prim::View && fused && own.must_address);
   }
 }

@@ -10,7 +10,7 @@ namespace rushlight::lowering {
 namespace {
 
 /// LAPACK is faster than Jacobi's method for a longer side.
-constexpr int64_t kLongestSide = 6;
+constexpr int64_t kLongestSide = 4;
 
 /// torch leaves the sign of each vector open, and ours may not be LAPACK's.
 void require_free_signs(const Call& call) {

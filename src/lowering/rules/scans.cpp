@@ -14,6 +14,7 @@ Operand running_extreme(const Call& call, Prim combine) {
   Builder& b = call.b;
   Node* x = call.read("input");
   const int axis = call.axis("dim", x->rank());
+  call.leave_large_to_library(b.product(x->shape), 1 << 13);
   Node* keys = b.cast(plain_of(x), std::max(x->element, Element::Int32));
   Node* is_new = b.either(b.eq(keys, b.scan(combine, keys, axis)), b.ne(keys, keys));
   Node* places = b.scan(Prim::Max, b.where(is_new, b.places(x->shape, axis), b.integer(0)), axis);

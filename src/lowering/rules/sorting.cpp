@@ -88,10 +88,8 @@ Operand sort(const Call& call) {
   const Rows rows(call);
   const bool descending = call.flag("descending");
   const bool has_digits = rows.values->rank() == 1 && category_of(rows.values->element) == 1 && !descending;
+  if (has_digits) call.leave_large_to_library(rows.length(), kShortestByDigits - 1);
   Node* is_long = b.le(b.integer(kShortestByDigits), rows.length());
-  const bool by_digits = has_digits && !call.tracer.is_whole &&
-                         b.decide(b.le(b.integer(kShortestByDigits), bound_of(rows.length())));
-  require(!by_digits, "at this size it is left to the library");
   const bool stable = call.flag("stable") || (has_digits && is_long->invariant && b.decide(is_long));
   Node* places = rows.order(rows.length(), {Sort::Method::Whole, descending, stable});
   return named_results(
@@ -189,7 +187,8 @@ Operand quantile(const Call& call, bool skips_nans) {
   const Rows rows(flat);
   const int last = rows.last();
   Node* x = rows.values;
-  call.leave_large_to_library(rows.length(), 1 << 12);
+  // Eager selects, and does not sort.
+  call.leave_large_to_library(rows.length(), 1 << 7);
   call.tracer.check(b.lt(b.integer(0), rows.length()), Status::BadSize);
   Node* q = call["q"].tensor ? call.read("q") : call.number("q", x, 0);
   require(q->rank() <= 1 && q->element == x->element, kUnknownForm);

@@ -27,6 +27,38 @@ Term polynomial(Term x, int count, const std::function<double(int)>& coefficient
   return sum;
 }
 
+Term polynomial(Term x, std::initializer_list<double> coefficients) {
+  return polynomial(x, static_cast<int>(coefficients.size()), [&](int k) { return coefficients.begin()[k]; });
+}
+
+// The coefficients of the next two are least-squares fits of the relative error at Chebyshev's nodes, which
+// is below 6e-8 throughout.
+
+/// erfc of a float that is not negative.
+Term single_erfc(Term given) {
+  // Beyond this it is 0.
+  const Term x = min(given, 10.25);
+  const Term t = 2 / (2 + x);
+  const Term scaled =
+      t * polynomial(t - 0.5, {0.510791357, 0.687160956, 0.558943103, 0.145741362, -0.172023339, -0.102922646,
+                               0.0973510089, 0.0462642955, -0.0674817827, 0.0120546596});
+  // The square of the first 12 bits is exact.
+  const Term high = trunc(x * 256) * (1.0 / 256);
+  return scaled * exp((high - x) * (high + x)) * exp(-high * high);
+}
+
+/// erf's inverse at a float `y`, given w = -log(1 - y * y).
+Term single_inverse_erf(Term y, Term w) {
+  const Term middle = y * polynomial(w - 2.5, {1.50140936, 0.246640278, -0.00417738847, -0.00125272523,
+                                               0.000218345887, -4.97306967e-06, -3.46309307e-06,
+                                               4.68266974e-07, 2.32648001e-08, -8.94141409e-09});
+  const Term root = sqrt(w);
+  const Term tail =
+      root * polynomial(1 / root - 0.25, {0.959945934, -0.198197991, 0.0801773776, 0.554610514, -0.863217858,
+                                          0.745785053, -4.0331373, 5.0909134, 5.33805639});
+  return where(w < 5, middle, copysign(tail, y));
+}
+
 /// erfc of a double that is not negative.
 class Tail {
  public:
@@ -52,14 +84,14 @@ class Tail {
 };
 
 /// The x at which log(erfc(x)) is `goal`, by Newton's method from Winitzki's approximation.
-Term inverse_log_erfc(Term goal, bool is_precise) {
+Term inverse_log_erfc(Term goal) {
   constexpr double kShape = 0.147;
   const Term logarithm = goal + log(2 - exp(goal));
   const Term middle = 2 / (pi * kShape) + logarithm / 2;
   Term x = sqrt(max(sqrt(middle * middle - logarithm / kShape) - middle, 0));
   x = where(goal > -1e-3, goal * (-0.5 / inv_sqrtpi), x);
-  for (int step = 0; step < (is_precise ? 3 : 2); ++step) {
-    const Tail tail(x, is_precise);
+  for (int step = 0; step < 3; ++step) {
+    const Tail tail(x, true);
     x = x + (tail.logarithm() - goal) * tail.scaled() * (0.5 / inv_sqrtpi);
   }
   return where(goal == -INFINITY, INFINITY, x);
@@ -83,8 +115,8 @@ Term half_turns(Term x) { return (x - round(x)) * pi; }
 }  // namespace
 
 Term erfc(Term x) {
-  const Term tail = Tail(abs(widened(x)), is_double(x)).value();
-  return like(x, where(x < 0, 2 - tail, tail));
+  const Term tail = is_double(x) ? Tail(abs(x), true).value() : single_erfc(abs(x));
+  return where(x < 0, 2 - tail, tail);
 }
 
 Term scaled_erfc(Term x) {
@@ -101,12 +133,13 @@ Term log_normal_cdf(Term x) {
 }
 
 Term inverse_erf(Term y) {
-  return copysign(like(y, inverse_log_erfc(log1p(-abs(widened(y))), is_double(y))), y);
+  return is_double(y) ? copysign(inverse_log_erfc(log1p(-abs(y))), y)
+                      : single_inverse_erf(y, -log((1 - y) * (1 + y)));
 }
 
 Term inverse_normal_cdf(Term p) {
-  const Term wide = widened(p);
-  return like(p, copysign(inverse_log_erfc(log(2 * min(wide, 1 - wide)), is_double(p)) * sqrt2, wide - 0.5));
+  if (!is_double(p)) return single_inverse_erf(2 * p - 1, -log(4 * p * (1 - p))) * sqrt2;
+  return copysign(inverse_log_erfc(log(2 * min(p, 1 - p))) * sqrt2, p - 0.5);
 }
 
 Term around_inverse_erf(Term root, Term y) {
@@ -182,6 +215,8 @@ Term magnitude(Term x, Term y) {
       is_double(x) ? unit * length(first / unit, y / unit) : like(x, length(widened(first), widened(y)));
   return where(is_infinite(x) | is_infinite(y), INFINITY, where(is_origin, 0, value));
 }
+
+Term exp2(Term x) { return is_double(x) ? pow(2, x) : like(x, exp(widened(x) * std::numbers::ln2)); }
 
 Term asinh(Term x) {
   constexpr double kLarge = 1e9;

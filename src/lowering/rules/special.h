@@ -2,8 +2,8 @@
 
 #include "lowering/rules/term.h"
 
-// Special functions, for the formulas in operators/rows/pointwise.def. Each is a series or an iteration in
-// float64, with as many terms as its argument's dtype needs, and gives that dtype.
+// Special functions, for the formulas in operators/rows/pointwise.def. Most are a series or an iteration in
+// float64, with as many terms as its argument's dtype needs. Each gives that dtype.
 
 namespace rushlight::lowering::formula {
 
@@ -22,6 +22,7 @@ Term digamma(Term x);
 Term bessel(Term x, int order, bool is_scaled);
 /// sqrt(x * x + y * y), with no overflow on the way. Its slope at the origin is 0.
 Term magnitude(Term x, Term y);
+Term exp2(Term x);
 Term asinh(Term x);
 Term acosh(Term x);
 Term sinc(Term x);
