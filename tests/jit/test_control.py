@@ -214,12 +214,12 @@ def test_module_state_changed_in_a_loop():
 def test_the_body_of_an_interpreted_loop_is_a_region():
     def program(x):
         for _ in range(len(x)):
-            x = (x.sort().values * 2 + 1).sin()
+            x = (torch.special.bessel_j0(x) * 2 + 1).sin()
         return x
 
     compiled = check(program, (torch.randn(6),), whole=False)
     assert kernel_runs(compiled) == 6 * REPEATS
-    assert ("aten::sort", "it has no decomposition") in [
+    assert ("aten::special_bessel_j0", "it has no decomposition") in [
         (one.kind, one.reason) for one in obstacles(compiled)
     ]
 

@@ -48,7 +48,7 @@ def test_eight_threads_share_a_program_while_its_kernels_are_built():
 def test_calls_release_the_gil(mode):
     def count_until_told(count, told):
         # An operator that does not fuse, so that each turn looks at memory again.
-        while not told.sort().values.item():
+        while not torch.special.bessel_j1(told).item():
             count.mul_(1).add_(1)
 
     count, told = torch.zeros(1, dtype=torch.int64), torch.zeros(1)

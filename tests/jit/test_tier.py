@@ -202,10 +202,10 @@ def test_without_the_plugin_all_is_interpreted(tmp_path):
 def test_explain_shows_lines_operators_and_reasons():
     def program(x):
         y = torch.relu(x + 1)
-        return y.sort().values * 2
+        return torch.special.bessel_j0(y) * 2
 
     text = rushlight.explain(check(program, (torch.randn(4),), whole=False))
     line = program.__code__.co_firstlineno
     assert f"test_tier.py:{line + 1}: aten::add, aten::relu" in text
-    assert f"test_tier.py:{line + 2}: aten::sort: it has no decomposition" in text
+    assert f"test_tier.py:{line + 2}: aten::special_bessel_j0: it has no decomposition" in text
     assert "mul: there is too little to fuse it with" in text
