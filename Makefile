@@ -30,7 +30,7 @@ test-gpu:
 test-targets: setup
 	@scripts/system-packages.sh gcc-mingw-w64-x86-64 wine wine64 wasi-libc libclang-rt-LLVM-dev-wasm32 nodejs chromium
 	RUSHLIGHT_TEST_TARGETS="x86_64-linux aarch64-linux wasm32 x86_64-windows" \
-		$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile tests/aot
+		$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile tests/aot tests/codegen/test_targets.py
 
 # Far longer than `make test`: see docs/coverage.md.
 test-wide: setup .venv/.wide-libraries

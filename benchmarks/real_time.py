@@ -85,7 +85,7 @@ def as_library(model: Any, samples: Tensor, folder: Path) -> tuple[Calls, Callab
         for part in ("context", "state", "workspace")
     )
     context[:3] = torch.tensor([state.data_ptr(), workspace.data_ptr(), sizes["workspace_bytes"]])
-    results = (ctypes.c_void_p * 3)()
+    results = (ctypes.c_int64 * 3)()
     addresses = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (context, samples)]
     call = partial(ctypes.CDLL(str(folder / "net.so")).net_forward, *addresses, ctypes.c_double(1), results)
     floats = ctypes.c_float * len(samples)

@@ -568,6 +568,8 @@ OPTIONAL_PART void write_tensor(struct Job* job, enum Dtype dtype, const void* d
   const size_t room = strlen(job->output) + 32;
   char* path = (char*)need(room);
   snprintf(path, room, "%s/%d.npy", job->output, job->written);
+  /* Some file systems wait for the disk when a file is written over. */
+  remove(path);
   FILE* file = fopen(path, "wb");
   if (!file) die(kFailed, "%s: %s", path, strerror(errno));
   fwrite(header, 1, (size_t)end, file);
