@@ -99,28 +99,30 @@ std::string introduction(const Description& library) {
 }
 
 std::string sizes(const Description& library) {
+  const std::string& capitals = library.interface.capitals;
+  const auto define = [&](const std::string& name, const std::string& value) {
+    return "#define " + capitals + "_" + name + " " + value + "\n";
+  };
   std::string text = "\n";
   if (const std::optional<Workspace>& workspace = library.layout.workspace) {
     text += comment(
         "Every size has a bound. With a workspace of this many bytes, a call makes no allocation, takes no "
         "lock and makes no system call.");
-    text += "#define MODEL_WORKSPACE_BYTES " +
-            std::to_string(workspace->shared_bytes() + workspace->thread_bytes) + "\n";
-    text +=
-        "/* The same, for a context with so many `threads`. */\n#define MODEL_WORKSPACE_BYTES_FOR(threads) "
-        "((size_t)" +
-        std::to_string(workspace->shared_bytes()) + " + (size_t)" + std::to_string(workspace->thread_bytes) +
-        " * (size_t)(threads))\n";
+    text += define("WORKSPACE_BYTES", std::to_string(workspace->shared_bytes() + workspace->thread_bytes));
+    text += comment("The same, for a context with so many `threads`.");
+    text += define("WORKSPACE_BYTES_FOR(threads)",
+                   "((size_t)" + std::to_string(workspace->shared_bytes()) + " + (size_t)" +
+                       std::to_string(workspace->thread_bytes) + " * (size_t)(threads))");
   } else {
     text += comment(
-        "Some size has no bound, or one that is too large to set memory aside for, so there is no "
-        "MODEL_WORKSPACE_BYTES. Memory comes from the context's allocator, and is kept for the next call.");
+        library.layout.lack + ", so there is no " + capitals +
+        "_WORKSPACE_BYTES. Memory comes from the context's allocator, and is kept for the next call.");
   }
-  if (library.weight_file_bytes > 0)
-    text += "\n/* The size of @NAME@.weights. */\n#define MODEL_WEIGHTS_BYTES " +
-            std::to_string(library.weight_file_bytes) + "\n";
-  return library.interface.fill(text + "\n#define MODEL_OWN_WORDS " + std::to_string(library.own_words()) +
-                                "\n");
+  if (library.weight_file_bytes > 0) {
+    text += "\n" + comment("The size of " + library.interface.name + ".weights.") +
+            define("WEIGHTS_BYTES", std::to_string(library.weight_file_bytes));
+  }
+  return text + "\n" + define("OWN_WORDS", std::to_string(library.own_words()));
 }
 
 std::string state(const Description& library) {

@@ -28,15 +28,56 @@ double room_for(double bytes) { return round_up(std::max(bytes, 1.0)); }
 /// The most that each axis of each variable may have.
 using Extents = std::vector<std::vector<double>>;
 
+/// Raises the extents to those that the variant may store.
+void add_stores(const Variant& variant, const Ranges& ranges, Extents& extents) {
+  std::map<int, Node*> yields;
+  for (const Node* node : variant.program->main.nodes) {
+    if (node->prim == primitives::Prim::Yield)
+      yields[node->as<primitives::payload::InWord>().word] = node->operands[0];
+  }
+  const std::map<int, const Node*> outputs = outputs_of(variant);
+  for (const auto& [variable, made] : variant.stores) {
+    if (made.kind != Kind::Tensor) continue;
+    if (made.rank != std::ssize(extents[variable])) throw std::logic_error("a variable changes its rank");
+    for (int axis = 0; axis < made.rank; ++axis) {
+      const Node* size = yields.contains(made.word + axis) ? bound_of(yields.at(made.word + axis)) : nullptr;
+      double extent = size != nullptr ? ranges.highest(size->polynomial) : kNoBound;
+      if (made.output >= 0)
+        extent = std::min(extent, ranges.highest(outputs.at(made.output)->shape[axis]->polynomial));
+      extents[variable][axis] = std::max(extents[variable][axis], extent);
+    }
+  }
+}
+
 class Bounder {
  public:
-  Bounder(const Plan& plan, const Interface& interface) : plan_(plan), interface_(interface) {
+  Bounder(const Plan& plan, const Interface& interface, Limits limits)
+      : plan_(plan), interface_(interface), limits_(std::move(limits)) {
     for (const Variable& variable : plan.variables)
       first_.emplace_back(variable.sizes.begin(), variable.sizes.end());
     extents_ = first_;
     for (int round = 0; widen(round >= kPatientRounds);) ++round;
     // What holds for all calls holds after one more, and may then be tighter.
     for (int round = 0; round < kNarrowingRounds && extents_ != first_; ++round) extents_ = after_a_call();
+  }
+
+  /// For each variant that may store a size with no bound, the limits that the plan's capacity would set.
+  Limits limits_for_growth() const {
+    std::vector<Limit> endless;
+    for (size_t variable = 0; variable < extents_.size(); ++variable) {
+      for (size_t axis = 0; axis < extents_[variable].size(); ++axis) {
+        const int64_t size = std::max(plan_.capacity.value_or(0), plan_.variables[variable].sizes[axis]);
+        if (extents_[variable][axis] == kNoBound) endless.push_back({variable, axis, size});
+      }
+    }
+    Limits limits;
+    for_each_variant([&](const Method&, const Variant& variant, const Ranges& ranges) {
+      Extents stored = first_;
+      add_stores(variant, ranges, stored);
+      const auto grows = [&](const Limit& limit) { return stored[limit.variable][limit.axis] == kNoBound; };
+      if (std::ranges::any_of(endless, grows)) limits[&variant] = endless;
+    });
+    return limits;
   }
 
   /// Calls `visit` with each variant that a call may get into, and its Ranges.
@@ -64,7 +105,8 @@ class Bounder {
         for (const auto& [variable, value] : variant.conditions) {
           if (variable == binding.index) words[word] = exactly(value);
         }
-        for (const double extent : extents_[binding.index]) words[++word] = {0, extent};
+        for (size_t axis = 0; axis < first_[binding.index].size(); ++axis)
+          words[++word] = {0, extent_in(variant, binding.index, axis)};
       } else if (binding.from == Binding::From::Argument) {
         const std::vector<int>& sizes = function.arguments[binding.index].sizes;
         for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -81,29 +123,22 @@ class Bounder {
     return words;
   }
 
+  double extent_in(const Variant& variant, size_t variable, size_t axis) const {
+    const double extent = extents_[variable][axis];
+    if (!limits_.contains(&variant)) return extent;
+    for (const Limit& limit : limits_.at(&variant)) {
+      if (limit.variable == variable && limit.axis == axis)
+        return std::min(extent, static_cast<double>(limit.size));
+    }
+    return extent;
+  }
+
   /// The first extents, and those that one call can leave.
   Extents after_a_call() const {
     Extents next = first_;
     if (std::ranges::all_of(next, &std::vector<double>::empty)) return next;
     for_each_variant([&](const Method&, const Variant& variant, const Ranges& ranges) {
-      std::map<int, Node*> yields;
-      for (const Node* node : variant.program->main.nodes) {
-        if (node->prim == primitives::Prim::Yield)
-          yields[node->as<primitives::payload::InWord>().word] = node->operands[0];
-      }
-      const std::map<int, const Node*> outputs = outputs_of(variant);
-      for (const auto& [variable, made] : variant.stores) {
-        if (made.kind != Kind::Tensor) continue;
-        if (made.rank != std::ssize(next[variable])) throw std::logic_error("a variable changes its rank");
-        for (int axis = 0; axis < made.rank; ++axis) {
-          const Node* size =
-              yields.contains(made.word + axis) ? bound_of(yields.at(made.word + axis)) : nullptr;
-          double extent = size != nullptr ? ranges.highest(size->polynomial) : kNoBound;
-          if (made.output >= 0)
-            extent = std::min(extent, ranges.highest(outputs.at(made.output)->shape[axis]->polynomial));
-          next[variable][axis] = std::max(next[variable][axis], extent);
-        }
-      }
+      add_stores(variant, ranges, next);
     });
     return next;
   }
@@ -126,6 +161,7 @@ class Bounder {
 
   const Plan& plan_;
   const Interface& interface_;
+  const Limits limits_;
   Extents first_;
   Extents extents_;
 };
@@ -182,46 +218,76 @@ StateLayout lay_out_state(const Plan& plan, const std::vector<double>& stored, d
   return state;
 }
 
-}  // namespace
+/// The likeliest reason why a library's memory has no bound.
+std::string find_cause(const Plan& plan, const Interface& interface, const Limits& endless) {
+  for (const Function& function : interface.functions) {
+    for (const Parameter& parameter : function.parameters) {
+      if (parameter.axis >= 0 && !parameter.bound) return "The size " + parameter.name + " has no bound";
+    }
+  }
+  if (!plan.capacity && !endless.empty())
+    return "The state's '" + plan.variables[endless.begin()->second[0].variable].name +
+           "' may grow, and no capacity was given";
+  if (!plan.capacity && plan.capacity_count > 0)
+    return "Something grows with the data, and no capacity was given";
+  return "An int gives a size, or the bounds are too large";
+}
 
-Layout lay_out(const Plan& plan, const Interface& interface, const Kernels& kernels,
-               const codegen::Target& target) {
+Layout lay_out_within(const Bounder& bounder, const Plan& plan, const Kernels& kernels, double most_bytes) {
   double results = 0;
   double scratch = 0;
   double for_thread = 0;
   std::vector<double> stored(plan.variables.size(), -1);
+  std::map<const Method*, double> words;
   for (const Method& method : plan.methods) {
-    scratch = std::max(scratch, room_for(static_cast<double>(kWordBytes * word_count(method, kernels))));
+    words[&method] = room_for(static_cast<double>(kWordBytes * word_count(method, kernels)));
+    scratch = std::max(scratch, words[&method]);
     for (const Variant& variant : method.variants) {
       for (const auto& [variable, made] : variant.stores) stored[variable] = 0;
     }
   }
-  Bounder(plan, interface)
-      .for_each_variant([&](const Method& method, const Variant& variant, const Ranges& ranges) {
-        double own_results = 0;
-        for (const auto& [number, output] : outputs_of(variant)) {
-          const double bytes = bytes_of(*output, ranges);
-          if (variable_of(variant, number) < 0) own_results += room_for(bytes);
-          for (const auto& [variable, made] : variant.stores) {
-            if (made.output == number) stored[variable] = std::max(stored[variable], bytes);
-          }
-        }
-        results = std::max(results, own_results);
-        const double words = room_for(static_cast<double>(kWordBytes * word_count(method, kernels)));
-        const std::vector<int>& places = kernels.of.at(&variant);
-        for (const int place : std::set(places.begin(), places.end())) {
-          scratch = std::max(scratch, words + room_for(arena_bytes(kernels.all[place], ranges)));
-          for_thread = std::max(for_thread, round_up(static_cast<double>(kernels.all[place].thread_bytes)));
-        }
-      });
+  bounder.for_each_variant([&](const Method& method, const Variant& variant, const Ranges& ranges) {
+    double own_results = 0;
+    for (const auto& [number, output] : outputs_of(variant)) {
+      const double bytes = bytes_of(*output, ranges);
+      if (variable_of(variant, number) < 0) own_results += room_for(bytes);
+      for (const auto& [variable, made] : variant.stores) {
+        if (made.output == number) stored[variable] = std::max(stored[variable], bytes);
+      }
+    }
+    results = std::max(results, own_results);
+    const std::vector<int>& places = kernels.of.at(&variant);
+    for (const int place : std::set(places.begin(), places.end())) {
+      scratch = std::max(scratch, words[&method] + room_for(arena_bytes(kernels.all[place], ranges)));
+      for_thread = std::max(for_thread, round_up(static_cast<double>(kernels.all[place].thread_bytes)));
+    }
+  });
 
-  const double most_bytes = target.triple.starts_with("wasm32") ? kMostBytesIn32Bits : kMostBytes;
   Layout layout{lay_out_state(plan, stored, most_bytes)};
   if (!layout.state.allocates && (plan.capacity || plan.capacity_count == 0) &&
       2 * results + scratch <= most_bytes) {
     layout.workspace = {static_cast<int64_t>(results), static_cast<int64_t>(scratch),
                         static_cast<int64_t>(for_thread)};
   }
+  return layout;
+}
+
+}  // namespace
+
+Layout lay_out(const Plan& plan, const Interface& interface, const Kernels& kernels,
+               const codegen::Target& target) {
+  const double most_bytes = target.triple.starts_with("wasm32") ? kMostBytesIn32Bits : kMostBytes;
+  const Bounder bounder(plan, interface, {});
+  Layout layout = lay_out_within(bounder, plan, kernels, most_bytes);
+  if (layout.workspace) return layout;
+  const Limits endless = bounder.limits_for_growth();
+  if (plan.capacity && !endless.empty()) {
+    Layout limited = lay_out_within(Bounder(plan, interface, endless), plan, kernels, most_bytes);
+    limited.state.limits = endless;
+    // A limit that bounds nothing would only turn calls away.
+    if (limited.workspace) return limited;
+  }
+  layout.lack = find_cause(plan, interface, endless);
   return layout;
 }
 

@@ -8,6 +8,16 @@
 
 namespace rushlight::aot {
 
+/// A variant is not tried while this axis of a variable has outgrown `size`. The variable has room for one
+/// call's growth past that, since the size that a kernel stores is known only once it has had its effect.
+struct Limit {
+  size_t variable = 0;
+  size_t axis = 0;
+  int64_t size = 0;
+};
+
+using Limits = std::map<const Variant*, std::vector<Limit>>;
+
 struct StateLayout {
   /// As in table::Variable.
   struct Place {
@@ -21,10 +31,11 @@ struct StateLayout {
   int64_t generator = 0;
   /// With the stamp, which is all that an empty state has.
   int64_t words = 1;
-
-  bool is_empty() const { return words == 1; }
   /// Whether a variable has no bound, and so is in memory from the allocator.
   bool allocates = false;
+  Limits limits;
+
+  bool is_empty() const { return words == 1; }
 };
 
 /// As in table::Library.
@@ -41,6 +52,8 @@ struct Layout {
   StateLayout state;
   /// Empty unless every size has a bound.
   std::optional<Workspace> workspace;
+  /// If it is empty, why.
+  std::string lack;
 };
 
 /// Bounds each size that a call allocates or stores, over all calls in any order.

@@ -134,8 +134,8 @@ class Tabulator {
       const int64_t word = state_.variables[binding.index].word;
       if (variable.kind != Kind::Tensor) return next(table::kFromState, word);
       next(table::kFromVariable, binding.index);
-      for (int64_t axis = 0; axis < std::ssize(variable.sizes); ++axis)
-        next(table::kFromState, word + static_cast<int64_t>(sizeof(table::Held) / kWordBytes) + axis);
+      for (size_t axis = 0; axis < variable.sizes.size(); ++axis)
+        next(table::kFromState, word_of_size(binding.index, axis));
     } else if (binding.from == Binding::From::Generator) {
       next(table::kFromGenerator, 0);
       next(table::kFromConstant, table::kGeneratorWords);
@@ -143,6 +143,27 @@ class Tabulator {
       plan_.capacity ? next(table::kFromConstant, std::max<int64_t>(*plan_.capacity, 2))
                      : next(table::kFromCapacity, binding.index);
     }
+  }
+
+  /// Those of the sizes that the moves read.
+  std::vector<table::Limit> limits(const Variant& variant, const std::vector<table::Move>& moves) {
+    std::vector<table::Limit> all;
+    if (!state_.limits.contains(&variant)) return all;
+    for (const auto& [variable, axis, size] : state_.limits.at(&variant)) {
+      const int64_t word = word_of_size(variable, axis);
+      const auto reads = [&](const table::Move& move) {
+        return move.from == table::kFromState && move.value == word;
+      };
+      if (std::ranges::none_of(moves, reads)) continue;
+      all.push_back({word, size,
+                     message("the state's '" + plan_.variables[variable].name +
+                             "' has outgrown the capacity of " + std::to_string(size))});
+    }
+    return all;
+  }
+
+  int64_t word_of_size(size_t variable, size_t axis) const {
+    return state_.variables[variable].word + static_cast<int64_t>(sizeof(table::Held) / kWordBytes + axis);
   }
 
   table::Site site(const Site& site) {
@@ -205,13 +226,8 @@ class Tabulator {
     for (const Site& one : variant.sites) sites.push_back(site(one));
     std::vector<table::Made> stores;
     for (const auto& [variable, value] : variant.stores) stores.push_back(made(value, variable));
-    return {list(conditions),
-            list(moves),
-            list(kernels),
-            list(sites),
-            list(outputs(variant)),
-            list(results(function, variant)),
-            list(stores)};
+    return {list(conditions),       list(limits(variant, moves)),     list(moves), list(kernels), list(sites),
+            list(outputs(variant)), list(results(function, variant)), list(stores)};
   }
 
   const Plan& plan_;

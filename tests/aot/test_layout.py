@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from standalone import LibraryError, check
+import rushlight
+from standalone import LibraryError, build, check, compare
 
 
 class Window(nn.Module):
@@ -97,3 +98,52 @@ def test_a_capacity_bounds_a_list(tmp_path):
     assert library.is_bounded
     with library.start() as model, pytest.raises(LibraryError, match="(?s)PAST_BOUND: .*capacity is 8"):
         model(*HALVINGS[1])
+
+
+class Cache(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("keys", torch.zeros(0, 4))
+
+    def forward(self, x):
+        self.keys = torch.cat([self.keys, x])
+        return (x @ self.keys.T).softmax(-1) @ self.keys
+
+    @rushlight.export
+    def forget(self):
+        self.keys = torch.zeros(0, 4)
+
+
+def test_a_capacity_bounds_a_state_that_grows(tmp_path):
+    inputs, calls = {"forward": ["float32[3,4]"], "forget": []}, [(x,) for x in torch.randn(5, 3, 4)]
+    library = build(Cache(), inputs, tmp_path, example=calls[0])
+    assert "'keys' may grow, and no capacity was given" in library.header
+    library = build(Cache(), inputs, tmp_path, example=calls[0], capacity=12)
+    assert library.is_bounded
+    with library.start() as model:
+        for _ in range(2):
+            compare(model, Cache(), calls)
+            with pytest.raises(LibraryError, match="PAST_BOUND: .*'keys' has outgrown the capacity of 12"):
+                model(*calls[0])
+            model.call("forget")
+
+
+class Stream(nn.Module):
+    """Only the end of its loop says how little is left."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("pending", torch.zeros(0))
+
+    def forward(self, x):
+        samples, level = torch.cat([self.pending, x]), torch.zeros(())
+        while len(samples) >= 8:
+            level = level + samples[:8].square().sum()
+            samples = samples[4:]
+        self.pending = samples
+        return level
+
+
+def test_a_state_within_the_capacity_goes_on_for_ever(tmp_path):
+    calls = [(torch.randn(n),) for n in (13, 2, 22, 5) * 5]
+    assert check(Stream(), ["float32[n<=22]"], calls, tmp_path, capacity=8).is_bounded

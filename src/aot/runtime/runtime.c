@@ -110,6 +110,13 @@ static bool is_due(const model_context* context, const struct Variant* variant) 
   return true;
 }
 
+static const struct Limit* passed_limit(const model_context* context, const struct Variant* variant) {
+  FOR_EACH(struct Limit, limit, variant->limits) {
+    if (state_in(context)[limit->word] > limit->most) return limit;
+  }
+  return NULL;
+}
+
 static Word value_of(const struct Call* call, const struct Move* move) {
   if (move->from == kFromConstant) return move->value;
   if (move->from == kFromParameter) return call->parameters[move->value];
@@ -208,6 +215,12 @@ static int try_variants(struct Call* call, const struct Method* method, void* re
   for (Word next = 0, is_exact = 0; next < method->variants.count;) {
     const struct Variant* variant = call->variant = variants + next++;
     if (!is_due(context, variant)) continue;
+    const struct Limit* limit = passed_limit(context, variant);
+    if (limit) {
+      status = MODEL_PAST_BOUND;
+      message = limit->message;
+      continue;
+    }
     const int32_t code =
         run_kernel(call, method, ITEMS(struct Kernel, variant->kernels) + 2 * processor + is_exact);
     if (code == kDone) return finish(call, results);

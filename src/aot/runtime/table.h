@@ -101,6 +101,7 @@ struct Tensor {
 struct Variant {
   /// Pairs of a word of the state and its value.
   struct List conditions;
+  struct List limits;
   struct List moves;
   /// Two for each processor. The second is for when the first ends as imprecise.
   struct List kernels;
@@ -113,6 +114,13 @@ struct Variant {
 struct Pair {
   int64_t word;
   int64_t value;
+};
+
+/// The most that a word of the state may be, for a variant to run.
+struct Limit {
+  int64_t word;
+  int64_t most;
+  int64_t message;
 };
 
 enum { kFromConstant, kFromParameter, kFromState, kFromVariable, kFromGenerator, kFromCapacity };
