@@ -63,6 +63,13 @@ bool is_matrix_product(const Spelling& einsum) {
   });
 }
 
+/// The rules for pooling and resizing take only float32, which comes to the same once it is rounded.
+bool resamples_narrow_image(const Spelling& call) {
+  const bool resamples =
+      call.name.find("_pool") != std::string_view::npos || call.name.starts_with("upsample_");
+  return resamples && has_element(call.arguments[0], Element::BFloat16);
+}
+
 /// Whether nothing that eager computes it with is on either list.
 bool is_left_alone(const Spelling& call) {
   using operators::Autocast;
@@ -82,7 +89,8 @@ Operand decompose_with_autocast(Tracer& tracer, Spelling call) {
   const Switches& switches = tracer.state.switches;
   if (!switches.autocasts.contains(tracer.device) || std::ranges::count(call.keywords, "out") > 0)
     return decompose(tracer, std::move(call));
-  const bool narrows = lists(kNarrowed, call.name) || (call.name == "einsum" && is_matrix_product(call));
+  const bool narrows = lists(kNarrowed, call.name) || (call.name == "einsum" && is_matrix_product(call)) ||
+                       (!lists(kWidened, call.name) && resamples_narrow_image(call));
   if (!narrows && !lists(kWidened, call.name)) {
     require(is_left_alone(call), "it is not decomposed under autocast");
     return decompose(tracer, std::move(call));

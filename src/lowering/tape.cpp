@@ -18,6 +18,7 @@ using autodiff::pull_back;
 using autodiff::push_forward;
 
 constexpr const char* kRaises = "eager raises an error here";
+constexpr const char* kSpoiled = "a tensor that autograd saved has been written since";
 constexpr const char* kLostLeaf =
     "it differentiates by a tensor that came to require grad in a branch or a loop";
 constexpr const char* kTorchDiffers = "torch has a formula of its own for this derivative of a norm";
@@ -251,7 +252,7 @@ Node* Tape::variable_of(const Operand& tensor) {
 }
 
 Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
-  require(!tracer_.spoiled, "a tensor that autograd saved has been written since");
+  require(tracer_.is_whole || tracer_.spoiled.empty(), kSpoiled);
   has_differentiated_ = true;
   ++tracer_.input_changes;
   Nodes variables;
@@ -266,9 +267,14 @@ Nodes Tape::variables_in(const Operand& tensors, const Nodes& outputs) {
   for (Storage& storage : tracer_.storages)
     storage.differentiated |=
         std::ranges::count(reached, storage.leaf) + std::ranges::count(variables, storage.leaf) > 0;
-  require(std::ranges::none_of(between(variables, outputs),
-                               [&](const Node* node) { return freed_.contains(node); }),
+  const Nodes path = between(variables, outputs);
+  require(std::ranges::none_of(path, [&](const Node* node) { return freed_.contains(node); }),
           "it goes through a graph that has been freed");
+  for (const auto& [first, end] : tracer_.spoiled) {
+    for (auto node = std::ranges::lower_bound(path, first, {}, &Node::id);
+         node != path.end() && (*node)->id < end; ++node)
+      require((*node)->prim != Prim::Track || std::ranges::count(variables, *node) > 0, kSpoiled);
+  }
   return variables;
 }
 
@@ -626,7 +632,7 @@ Operand Tape::stack_rows(Arguments in) {
 }
 
 void Tape::check_for_export(const Nodes& roots) const {
-  require(!tracer_.spoiled, "a tensor that autograd saved has been written since");
+  require(tracer_.spoiled.empty(), kSpoiled);
   require(between(closed_, roots).empty(), "it hands on a tensor from inside a transform");
 }
 

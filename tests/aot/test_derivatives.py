@@ -8,7 +8,7 @@ from torch.autograd import forward_ad, grad
 from torch.nn.utils import parametrizations
 
 import rushlight
-from standalone import build, check
+from standalone import LibraryError, build, check
 
 
 class Around(nn.Module):
@@ -243,6 +243,36 @@ def test_layers_in_training(tmp_path):
 
     layers = parametrizations.spectral_norm(nn.Linear(3, 3)), nn.BatchNorm1d(3), nn.Dropout(0.2)
     check_around(program, tmp_path, nn.Sequential(*layers))
+
+
+def test_writes_in_place_after_layers_and_through_data(tmp_path):
+    def program(net, x, count):
+        net[0].weight.data = torch.renorm(net[0].weight.data, 2, 0, 0.4) * 1.1
+        x = x.detach().requires_grad_()
+        y = net(x)
+        y += x
+        return grad(y.square().sum(), x)
+
+    check_around(program, tmp_path, nn.Sequential(nn.Conv1d(4, 4, 1), nn.ReLU(True), nn.Conv1d(4, 4, 1)))
+
+
+def test_a_write_to_what_autograd_saved_is_refused(tmp_path):
+    def program(x, writes: bool):
+        x = x.detach().requires_grad_()
+        y = x.exp()
+        if writes:
+            y += 1
+        return grad(y.sum(), x)
+
+    with pytest.warns(UserWarning, match="autograd saved has been written"):
+        library = check(
+            program,
+            ["float32[3]", "bool"],
+            [(torch.ones(3), False), (torch.ones(3), True)],
+            tmp_path,
+            grad=True,
+        )
+    assert isinstance(library.seen[1], LibraryError)
 
 
 def test_autocast_and_inference_mode(tmp_path):

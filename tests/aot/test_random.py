@@ -54,9 +54,14 @@ def test_distributions_with_their_validation(tmp_path):
             distributions.Normal(x, scale),
             distributions.Categorical(logits=x),
             distributions.Gamma(x.exp(), 2.0),
+            distributions.Laplace(x, 1.0),
         )
         samples = [kind.sample() for kind in kinds]
-        return samples, [kind.log_prob(sample) for kind, sample in zip(kinds, samples, strict=True)]
+        return (
+            distributions.kl_divergence(kinds[0], kinds[3]),
+            samples,
+            [kind.log_prob(sample) for kind, sample in zip(kinds, samples, strict=True)],
+        )
 
     calls = [(torch.randn(3, 4), torch.rand(4)), (torch.randn(3, 4), -torch.rand(4))]
     library = check(program, ["float32[3,4]", "float32[4]"], calls, tmp_path)

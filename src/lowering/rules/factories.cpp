@@ -168,6 +168,20 @@ Operand as_tensor(const Call& call) {
   return decompose(call.tracer, {"to", {call["data"], {}, call["dtype"]}});
 }
 
+/// `x.new(2, 3)` and `x.new(y.shape)` take sizes, and `x.new([2, 3])` takes data.
+Operand legacy_new(const Call& call) {
+  Operand data = call["data"];
+  const bool is_size = data.kind == Kind::Int || (data.type != nullptr && data.type->name == "torch.Size");
+  require(data.kind == Kind::Int || (data.is_sequence() && !call.has("sizes")), kUnknownForm);
+  if (data.kind == Kind::Int) {
+    data = Operand::tuple({data});
+    for (Node* size : call.has("sizes") ? call.integers("sizes") : Nodes())
+      data.items.push_back(Operand::of(size));
+  }
+  return decompose(call.tracer,
+                   {is_size ? "new_empty" : "new_tensor", {call["input"], data, call["device"]}, {"device"}});
+}
+
 }  // namespace
 
 std::optional<Element> factory_element(const Call& call) {
@@ -217,6 +231,14 @@ Rules factory_rules() {
   // Zeros are one of the things that `empty` may give.
   add_constant_rules(rules, "empty", "empty_like", "new_empty", 0);
   rules = as_factories(std::move(rules));
+  rules.push_back({"new", "input data? sizes...? * device", legacy_new});
+  rules.push_back({"new_tensor", "input data * dtype device requires_grad", [](C c) {
+                     const Operand dtype =
+                         c.has("dtype") ? c["dtype"] : get_attribute(c.tracer, c.tensor("input"), "dtype");
+                     return decompose(c.tracer, {"tensor",
+                                                 {c["data"], dtype, c["device"], c["requires_grad"]},
+                                                 {"dtype", "device", "requires_grad"}});
+                   }});
   rules.push_back({"as_tensor", "data dtype? device?", as_tensor});
   return rules;
 }

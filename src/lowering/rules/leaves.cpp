@@ -23,6 +23,33 @@ Operand gradient_of(const Tracer& tracer, const Tensor& tensor) {
   return found != tracer.state.gradients.end() ? found->second : Operand();
 }
 
+/// Eager has the tensor share the other's memory. Here that is copied, so whatever could show it is refused.
+void set_data(Tracer& tracer, const TensorRef& tensor, const TensorRef& data) {
+  Builder& b = tracer.builder;
+  const TensorRef own = detach(tracer, tensor);
+  // `x.data += y` ends so, with the elements already changed.
+  if (data->storage == tensor->storage && data->steps == own->steps && data->generation == own->generation)
+    return;
+  const auto is_same = [&](Node* x, Node* y) { return x == y || b.decide(b.eq(x, y)); };
+  const auto is_input = [&](int root) { return tracer.storages[root].input >= 0; };
+  require(tensor->is_base && !tracer.storages[tensor->storage].is_merged &&
+              data->element == tensor->element && std::ranges::equal(data->shape, tensor->shape, is_same) &&
+              std::ranges::none_of(tracer.storages[data->storage].roots, is_input),
+          "it gives a tensor `data` that is not new, or has another dtype or size");
+  tracer.write(own, tracer.read(*detach(tracer, data)));
+
+  const auto add_generations = [&tracer, tensor](int count) {
+    Storage& storage = tracer.storages[tensor->storage];
+    storage.generation += count;
+    for (const TensorRef& each : {tensor, storage.base})
+      std::const_pointer_cast<Tensor>(each)->generation = storage.generation;
+  };
+  add_generations(1);
+  tracer.changes.push_back({tensor, tensor, [=] { add_generations(-1); }});
+  tracer.storages[data->storage].is_stand_in = true;
+  tracer.storages[data->storage].roots.insert(tensor->storage);
+}
+
 }  // namespace
 
 bool has_earlier_gradient(const Tracer& tracer, int storage) {
@@ -84,12 +111,7 @@ void set_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view nam
     require(value.kind == Kind::Bool && is_leaf(tracer, *tensor), kUnknownForm);
     return set_requires_grad(tracer, tensor, tracer.builder.decide(value.number));
   }
-  if (name == "data") {
-    // `x.data += y` ends so, with the elements already changed.
-    const Tensor& data = *tensor_of(value);
-    return require(data.storage == tensor->storage && data.steps == detach(tracer, tensor)->steps,
-                   "it gives a tensor other `data`; write to the tensor in place, under torch.no_grad()");
-  }
+  if (name == "data") return set_data(tracer, tensor, tensor_of(value));
   require(name == "grad", "it sets an attribute of a tensor");
   require(tensor->is_base && !tracer.storages[tensor->storage].is_merged, "it sets the `grad` of a view");
   if (value.kind != Kind::None) {

@@ -190,9 +190,9 @@ void update_statistics(const Call& call, bool for_each_item) {
     if (for_each_item) goal = Folding(call, goal->shape, {0}).mean(goal);
     Node* kept = b.mul(b.sub(b.like(x, 1), share), b.cast(tracer.read(*running), x->element));
     // Eager does not count this as a change, so a graph that has saved them stays usable.
-    const bool was_spoiled = tracer.spoiled;
+    const size_t spoiled = tracer.spoiled.size();
     tracer.write(running, b.cast(b.add(b.mul(share, goal), kept), running->element));
-    tracer.spoiled = was_spoiled;
+    tracer.spoiled.resize(spoiled);
   };
   move("running_mean", folding.mean(x));
   move("running_var", b.div(folding.sum(square(b, folding.centred(x))), b.sub(count, b.like(x, 1))));

@@ -51,6 +51,9 @@ struct Tensor {
   bool unrecorded = false;
   /// Only the order of its strides is known.
   bool loose = false;
+  /// That of its storage when it was made. In eager an older view keeps the old elements, so it cannot be
+  /// used.
+  int generation = 0;
 
   int rank() const { return static_cast<int>(shape.size()); }
   /// Only a slice can be, and no primitive is.

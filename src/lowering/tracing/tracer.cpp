@@ -9,6 +9,8 @@ constexpr int64_t kLargestInputCopiedForLoop = 1 << 18;
 
 constexpr const char* kUnknownHistory = "a tensor requires grad, and its history cannot be followed";
 
+constexpr const char* kOlderData = "it uses a view from before a tensor was given other `data`";
+
 constexpr const char* kEmpty = "a tensor is empty";
 
 bool is_tracked_read(const std::pair<int, Node*>& read) { return read.second->is_tracked(); }
@@ -223,6 +225,7 @@ Node* Tracer::read(const Tensor& tensor) {
   require(!tensor.is_empty(), kEmpty);
   const Storage& storage = storages[tensor.storage];
   const Content content = content_of(tensor.storage, state);
+  require(tensor.generation == storage.generation, kOlderData);
   require(content.value != nullptr, "a tensor may have been written through another name");
   require(!content.is_patched, "it reads a large tensor that the region has just written to");
   Node* value = plain_of(content.value);
@@ -260,13 +263,15 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
   require(!may_overlap_itself(builder, tensor) && !may_overlap_itself(builder, storage.base),
           "it writes to an expanded tensor");
   Content content = content_of(tensor->storage, state);
+  require(tensor->generation == storage.generation, kOlderData);
   require(content.value != nullptr, "a tensor may have been written through another name");
   for (int root : storage.roots) {
     require(root == tensor->storage || storages[root].input < 0,
             "it writes to a tensor that may be an input or a new one");
   }
   require((value->batches & ~content.value->batches) == 0, "it writes each row's value to one tensor");
-  spoiled |= std::ranges::any_of(storage.roots, [&](int root) { return saved.contains(root); });
+  if (std::ranges::any_of(storage.roots, [&](int root) { return saved.contains(root); }))
+    spoiled.emplace_back(content.value->id, static_cast<int>(builder.program().nodes.size()));
   if (is_recorded) reads.emplace_back(tensor->storage, content.value);
   Node* before = content.value;
   content.value = replace(is_recorded ? before : plain_of(before), tensor->steps, value);

@@ -32,6 +32,8 @@ struct Storage {
   bool differentiated = false;
   /// For an input: rows have been batched on the assumption that it overlaps no other.
   bool stands_apart = false;
+  /// How often its tensor has been given other `data`.
+  int generation = 0;
 };
 
 struct Content {
@@ -175,8 +177,9 @@ class Tracer {
   std::vector<std::pair<int, Node*>> reads;
   /// The roots of the storages that eager would have saved for a backward pass.
   std::set<int> saved;
-  /// One of those has been written since, so that eager's backward pass may be an error.
-  bool spoiled = false;
+  /// For each write to one of those, after which eager's backward pass may be an error: the ids of the nodes
+  /// from the old content up to the write. Whatever saved that content is among them.
+  std::vector<std::pair<int, int>> spoiled;
   /// Goes up when an input is written, differentiated by, or has to stand apart.
   int input_changes = 0;
 

@@ -1,4 +1,4 @@
-"""Seeding, saving and restoring torch's default generator, and `torch.Generator`."""
+"""Seeding, saving and restoring torch's default generator, `torch.Generator`, and distributions."""
 
 from __future__ import annotations
 
@@ -38,3 +38,14 @@ for _name in ("manual_seed", "set_state"):
     treat("replace", functools.partial(_change, f"generator.{_name}"), getattr(torch.Generator, _name))
 for _name in ("seed", "initial_seed", "get_state", "clone_state"):
     treat("runtime", f"generator.{_name}", getattr(torch.Generator, _name))
+
+
+@replaces(torch.distributions.kl_divergence)
+def kl_divergence(p: Any, q: Any) -> Any:
+    """torch's own keeps a memo of the functions that it has found, which would become state."""
+    function: Any = torch.distributions.kl._dispatch_kl(type(p), type(q))
+    if function is NotImplemented:
+        raise NotImplementedError(
+            f"No KL(p || q) is implemented for {type(p).__name__} and {type(q).__name__}"
+        )
+    return function(p, q)
