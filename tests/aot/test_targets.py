@@ -36,6 +36,13 @@ def test_a_network_and_values_that_winograd_would_spread(target, tmp_path):
     with library.start(threads=4) as running:
         assert_same(running(image), library.seen[0])
         assert (running.parallel_steps > 0) == (target != "wasm32")
+        # The spoilt image takes two kernels, of which the first gives up.
+        steps = []
+        for given in (image, spoilt):
+            before = running.parallel_steps
+            running(given)
+            steps.append(running.parallel_steps - before)
+        assert target == "wasm32" or steps[1] > steps[0]
         assert running.allocations == 0
     assert_same(library.run_host(image, options=["--threads", 3, "--repeat", 3]), library.seen[0])
 
