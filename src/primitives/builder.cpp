@@ -62,6 +62,23 @@ Node* reshape_by_gathering(Builder& b, Node* x, const Shape& shape) {
   return b.gather(x, shape, indices);
 }
 
+/// For a sum of products of sizes, none of which is negative.
+Node* limit_of_sum(Builder& b, const Node& size) {
+  Node* sum = b.integer(0);
+  for (const auto& [monomial, factor] : size.polynomial.terms()) {
+    Node* term = b.integer(factor);
+    bool varies = false;
+    for (const int id : monomial) {
+      Node* part = &b.program().nodes[id];
+      require(bound_of(part) != nullptr, "a size is computed in the region");
+      varies |= !part->invariant;
+      term = b.mul(term, bound_of(part));
+    }
+    if (!varies || factor > 0) sum = b.add(sum, term);
+  }
+  return b.max(sum, b.integer(1));
+}
+
 bool is_pair(const Node& node) {
   return node.prim == Prim::Concat && node.as<payload::Concat>().axis == node.rank() - 1 &&
          node.operands.size() == 2 && node.operands[0]->shape.back()->equals(1) &&
@@ -106,6 +123,9 @@ Body* Builder::place_for(const Node& node) {
 }
 
 Node* Builder::intern(Node node) {
+  for (Node* size : node.shape) {
+    if (bound_of(size) == nullptr) size->limit = limit_of_sum(*this, *size);
+  }
   const std::string key = key_of(node);
   if (const auto known = shared_.find(key); known != shared_.end() && visible(known->second))
     return known->second;

@@ -44,12 +44,17 @@ USES = {
         "x @ y @ (x.view(3, 3, 1) @ y.view(3, 1, 3)) * F.conv2d(x[None], y[None, None, 1:], padding=1)[:, 1:]"
         " + F.conv_transpose1d(x, y[:, None], stride=2, groups=3)[:, 2:5]"
     ),
+    "Recur": "(x * y).cumprod(1)",
+    "Fourier": "torch.fft.irfft(torch.fft.fft(torch.complex(x, y)) ** 2)",
+    "Substitute": "torch.linalg.solve_triangular(x + torch.eye(3), y, upper=False)",
+    "Lu": "torch.linalg.solve(x + 2 * torch.eye(3).roll(1, 0), y)",
+    "Cholesky": "torch.linalg.cholesky(x @ x.T + torch.eye(3)) * y",
     "RoughErf": "F.gelu(x.float()).double() * 0 + F.gelu(x * y)",
     "Track": "x * y",
     "Row": "torch.vmap(lambda a, b: (a * b).sum() * x @ a)(x, y)",
 }
 #: They have no float operand or result, their derivative is left to eager, or only inference uses them.
-WITHOUT_RULES = "Not And Or Xor ShiftLeft ShiftRight MulAdd Rem Attend Decay"
+WITHOUT_RULES = "Not And Or Xor ShiftLeft ShiftRight MulAdd Rem Attend Decay Sort Reflect Rotate"
 
 PROGRAM = """
 def written(x, y):

@@ -27,7 +27,7 @@ class Block(nn.Module):
         y = self.generated(y) * 2
         if len(x) > 5:
             y = y + zlib.crc32(str(len(x)).encode())
-        return y.sort().values
+        return torch.special.bessel_j0(y)
 """
 
 
@@ -60,7 +60,7 @@ def test_explain(model):
     assert "shelf/layers.py:14 in 'blocks.0' is not reached" in text
     assert " shelf/layers.py:11 in 'blocks.0.mix': aten::linear" in text
     assert " shelf/layers.py:12 in 'blocks.0.generated': " in text
-    assert " shelf/layers.py:15 in 'blocks.1': aten::sort: it has no decomposition" in text
+    assert " shelf/layers.py:15 in 'blocks.1': aten::special_bessel_j0: it has no decomposition" in text
     assert "linear.py" not in text and "eval_with_key" not in text
 
 

@@ -113,7 +113,10 @@ UNSWEPT = """
     matmul linalg_norm linalg_vector_norm linalg_cross empty empty_like new_empty im2col col2im
     upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d
     upsample_bicubic2d upsample_trilinear3d lstm gru rnn_tanh rnn_relu _native_multi_head_attention
-    _transformer_encoder_layer_fwd
+    _transformer_encoder_layer_fwd _upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d affine_grid_generator grid_sampler cross_entropy_loss
+    nll_loss_nd max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices positive
+    reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d
 """
 
 

@@ -47,6 +47,8 @@ primitives words=8 {
   %26: float32[%0] = update(%13, %11) map=[i0]
   %27: float32[%0] = output(%26) number=0 strides=[1]
   %28: float32[%0, 4] = attend(%4, %5) causal strict
+  %29: int64[%0, 2] = sort(%4) top descending
+  %30: float32[4, 6] = lu(%5)
   commit(%4, %13) map=[i0, 3]
 }
 """

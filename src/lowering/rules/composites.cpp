@@ -160,6 +160,8 @@ Rules composite_rules() {
   using C = const Call&;
   return {
       {"float_power", "input exponent", float_power},
+      {"special_ndtr", "input",
+       [](C c) { return ((Eager(c, "input") * (std::numbers::sqrt2 / 2))("erf") + 1) * 0.5; }},
       {"mvlgamma", "input p", multivariate_log_gamma},
       {"positive", "input",
        [](C c) {

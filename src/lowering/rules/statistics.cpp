@@ -68,13 +68,15 @@ Eager are_close(const Call& call) {
   Node* relative = call.number("rtol", b.real(0), 1e-5);
   Node* absolute = call.number("atol", b.real(0), 1e-8);
   require(b.decide(b.both(b.le(b.real(0), relative), b.le(b.real(0), absolute))), kUnknownForm);
-  Eager close = x("eq", y);
+  const Eager equal = x("eq", y);
+  Eager close = equal;
   if (call.flag("equal_nan")) close = close("logical_or", x("isnan")("logical_and", y("isnan")));
   if (b.decide(b.both(b.eq(relative, b.real(0)), b.eq(absolute, b.real(0))))) return close;
   const Eager real = y * 1.0;
   const Eager gaps = (x * 1.0 - real)("abs");
-  return close("logical_or",
-               gaps("isfinite")("logical_and", gaps("le", (real * relative)("abs") + absolute)));
+  close =
+      close("logical_or", gaps("isfinite")("logical_and", gaps("le", (real * relative)("abs") + absolute)));
+  return {call.tracer, call.strided_result(close.read(), equal.tensor->strides)};
 }
 
 Operand are_equal(const Call& call) {

@@ -205,6 +205,28 @@ Nodes sizes_in(const Call& call, std::string_view name) {
   return call.integers(name);
 }
 
+/// Such as `unsqueeze_`, which makes the tensor object itself into that view.
+Rule reshaping_in_place(std::string_view name, std::string_view parameters) {
+  return {name, parameters, [=](const Call& call) {
+            Tracer& tracer = call.tracer;
+            const TensorRef& tensor = call.tensor("input");
+            const Storage& storage = tracer.storages[tensor->storage];
+            // Another path, or another turn of a loop, would see the change too.
+            require(tracer.is_whole && call.b.current().owner == nullptr,
+                    "it changes the shape of a tensor in place");
+            require((storage.input < 0 || !tensor->is_base) && !storage.is_merged && !storage.is_stand_in &&
+                        !tracer.requires_grad(*tensor),
+                    "it changes the shape of a tensor that is made elsewhere");
+            const Tensor view = *decompose(tracer, {name.substr(0, name.size() - 1), call.arguments}).tensor;
+            const auto before =
+                std::make_shared<Tensor>(std::exchange(*std::const_pointer_cast<Tensor>(tensor), view));
+            if (storage.base == tensor) tracer.storages[tensor->storage].base = before;
+            tracer.changes.push_back(
+                {tensor, before, [=] { *std::const_pointer_cast<Tensor>(tensor) = *before; }});
+            return call["input"];
+          }};
+}
+
 Operand require_grad(const Call& call) {
   set_requires_grad(call.tracer, call.tensor("input"), call.flag("requires_grad", true));
   return call["input"];
@@ -244,6 +266,10 @@ Rules view_rules() {
              transpose(c.tracer, c.tensor("input"), c.axis("dim0", rank), c.axis("dim1", rank)));
        }},
       {"t", "input", [](C c) { return Operand::of(matrix_transpose(c.tracer, c.tensor("input"))); }},
+      reshaping_in_place("unsqueeze_", "input dim"),
+      reshaping_in_place("squeeze_", "input dim?"),
+      reshaping_in_place("transpose_", "input dim0 dim1"),
+      reshaping_in_place("t_", "input"),
       {"diagonal", "input offset? dim1? dim2?", diagonal},
       {"select", "input dim index",
        [](C c) {

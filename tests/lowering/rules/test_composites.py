@@ -117,6 +117,7 @@ def test_a_library_takes_sizes_that_vary(tmp_path):
         F.conv2d(S, m[:2].detach()[..., :2, :2], padding=1); F.max_pool2d(S, 2); F.avg_pool2d(m, m.shape[2:])
         F.adaptive_avg_pool2d(S, 2); F.interpolate(S, 5, mode="bilinear"); S.roll(2, -1); S.contiguous().softmax(0)
         torch.arange(len(S)); F.scaled_dot_product_attention(m[0, 0], m[1], m[1]); S.sum((1, 2, 3)).var()
+        S.take(torch.arange(len(S))); S.clone().unsqueeze_(0).transpose_(0, 2).squeeze_(2); m[0, 0].t_().cumsum(0)
     """.replace("S", "m[m[:, 0, 0, 0] > 0]")
     calls = [(torch.randn(4, 3, h, w) + shift,) for h, w, shift in [(6, 7, 2), (4, 4, 0), (5, 3, -9)]]
     with pytest.warns(UserWarning, match="degrees of freedom"):
