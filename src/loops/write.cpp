@@ -1,7 +1,7 @@
 #include "loops/write.h"
 
 #include "loops/nests.h"
-#include "loops/procedures/procedure.h"
+#include "loops/procedures.h"
 #include "loops/products.h"
 #include "loops/prologue.h"
 #include "loops/remove_unused.h"

@@ -77,8 +77,7 @@ Operand group_norm(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read_floats("input");
   const TensorRef& images = call.tensor("input");
-  require(x->rank() >= 2 && std::ranges::all_of(x->shape, &Node::invariant), kUnknownForm);
-  Node* groups = call.tracer.settle(call.integer("num_groups"));
+  require(x->rank() >= 2 && x->shape[1]->invariant && has_steady_sizes(call.tracer, x->shape, x->shape.size()), kUnknownForm); Node* groups = call.tracer.settle(call.integer("num_groups"));
   Node* members = call.tracer.settle(b.exact_quotient(x->shape[1], groups));
   call.tracer.unify(b.mul(groups, members), x->shape[1]);
   const auto grouped = [&](Shape shape) {

@@ -5,6 +5,8 @@
 namespace rushlight::lowering {
 namespace {
 
+Operand dtype_of(Element element) { return Operand::of(Kind::Dtype, std::string(info(element).name)); }
+
 Operand size_of(Tracer& tracer, const Tensor& tensor) {
   std::vector<Operand> sizes;
   for (Node* size : tensor.shape) sizes.push_back(Operand::of(size));
@@ -46,7 +48,7 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
   Builder& b = tracer.builder;
   if (name == "shape") return size_of(tracer, *tensor);
   if (name == "ndim") return Operand::of(b.integer(tensor->rank()));
-  if (name == "dtype") return Operand::of(Kind::Dtype, std::string(info(tensor->element).name));
+  if (name == "dtype") return dtype_of(tensor->element);
   if (name == "device") return Operand::of(Kind::Device, tracer.device);
   if (name == "layout") return Operand::of(Kind::Layout, "strided");
   if (name == "requires_grad") {
@@ -88,7 +90,10 @@ Rules query_rules() {
       {"is_floating_point", "input",
        [](C c) { return Operand::of(c.b.boolean(is_float(c.tensor("input")->element))); }},
       {"is_complex", "input", [](C c) { return Operand::of(c.b.boolean(c.tensor("input") == nullptr)); }},
-      {"item", "input", [](C c) { return item_of(c.tracer, c.tensor("input")); }},
+      {"element_size", "input", [](C c) { return Operand::of(c.b.integer(info(c.tensor("input")->element).bytes)); }},
+{"result_type", "tensor other", [](C c) { return dtype_of(result_type(c.tracer, c.arguments)); }},
+{"promote_types", "type1 type2", [](C c) { require(c.has("type1") && c.has("type2"), kUnknownForm); return dtype_of(std::max(*c.element("type1"), *c.element("type2"))); }},
+{"item", "input", [](C c) { return item_of(c.tracer, c.tensor("input")); }},
   };
 }
 

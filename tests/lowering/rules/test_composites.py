@@ -62,6 +62,8 @@ TABLES = {
     "factories": """
         torch.linspace(-1, 2, len(x)); torch.logspace(0, 1, 4, 2); torch.arange(0.1, len(x), 0.3); torch.arange(9, 2, -3)
         torch.tensor([v[0], 1, x.sum()]); torch.as_tensor(n, dtype=x.dtype); torch.scalar_tensor(2); x.bfloat16()
+        n.type(torch.result_type(n, 0.5)); x.to(torch.promote_types(n.dtype, x.dtype)) * x.element_size()
+        (n * 99).byte().clamp(1, 255)
     """,
     "pointwise": """
         2**n; n ** (n - 1); n << n + 1; -n >> n * 40; n.int() << 33; x.round(decimals=1); (x / n).nan_to_num(1, 2)
@@ -118,6 +120,7 @@ def test_a_library_takes_sizes_that_vary(tmp_path):
         F.adaptive_avg_pool2d(S, 2); F.interpolate(S, 5, mode="bilinear"); S.roll(2, -1); S.contiguous().softmax(0)
         torch.arange(len(S)); F.scaled_dot_product_attention(m[0, 0], m[1], m[1]); S.sum((1, 2, 3)).var()
         S.take(torch.arange(len(S))); S.clone().unsqueeze_(0).transpose_(0, 2).squeeze_(2); m[0, 0].t_().cumsum(0)
+        F.group_norm(S, 3); (m > 0).byte() - 1 == -1
     """.replace("S", "m[m[:, 0, 0, 0] > 0]")
     calls = [(torch.randn(4, 3, h, w) + shift,) for h, w, shift in [(6, 7, 2), (4, 4, 0), (5, 3, -9)]]
     with pytest.warns(UserWarning, match="degrees of freedom"):

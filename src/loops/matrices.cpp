@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "loops/procedures/item.h"
+#include "loops/procedure_item.h"
 
 namespace rushlight::loops::notation {
 namespace {

@@ -1,7 +1,7 @@
-#include "loops/procedures/procedure.h"
+#include "loops/procedures.h"
 
 #include "loops/nests.h"
-#include "loops/procedures/item.h"
+#include "loops/procedure_item.h"
 
 namespace rushlight::loops {
 namespace notation {

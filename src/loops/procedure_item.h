@@ -1,7 +1,7 @@
 #pragma once
 
 #include "loops/elements.h"
-#include "loops/procedures/notation.h"
+#include "loops/notation.h"
 
 namespace rushlight::loops::notation {
 

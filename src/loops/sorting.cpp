@@ -2,7 +2,7 @@
 // not change when machine code arrives, so each algorithm here moves the keys just as eager's does. Those are
 // the sort, nth_element and partial_sort of GCC's C++ library, and for kthvalue a quickselect.
 
-#include "loops/procedures/item.h"
+#include "loops/procedure_item.h"
 
 namespace rushlight::loops::notation {
 namespace {
