@@ -35,19 +35,24 @@ Names are ATen's, with aliases in parentheses. Where an operator is marked \\*, 
 LIMITS = """
 ## Limits
 
-The JIT leaves a call to libtorch at sizes where that is faster. A [standalone library](standalone.md) takes any size.
+The JIT leaves a call to libtorch at sizes where that is faster. A [standalone library](standalone.md) takes
+any size.
 
-| Operators | The JIT takes | To know |
-|---|---|---|
-| `sort`, `topk`, `kthvalue`, `median`, `mode` | Any size, but for a vector of 32,768 ints or more | Equal keys come in the order of eager on Linux, even where torch promises none. |
-| `solve`, `inv`, `det`, `lu`, `cholesky` | Sides of up to 32 | The JIT hands eager a matrix that is singular to within rounding. A library gives an error at a pivot of exactly 0. |
-| `svdvals`, `eigvalsh`, `pinv`, `matrix_rank` | Sides of up to 4 | They have no derivative. Jacobi's method is slow beyond sides of about 100. |
-| `svd`, `eigh`, `qr`, `lstsq` | None | The sign of a vector may differ from LAPACK's. Only `qr` has a derivative, and `lstsq` gives only its `solution`. |
-| `fft`, `stft` and their like | Up to 65,536 elements in all | A length that a library does not know, or one with a prime factor above 19, takes several times as long. |
-| Complex tensors | Those that are made and used inside one region | A library may keep them as weights and state. Its arguments and results are real: use `view_as_complex` and `view_as_real`. |
-
-Complex tensors have arithmetic, `abs`, `angle`, `exp`, `log`, `sqrt`, `sin` and `cos`, matrix products and `einsum`,
-sums, views, joins and indexing.
+- **Sorting.** `sort`, `topk`, `kthvalue`, `median` and `mode` give equal keys in the order of eager on Linux,
+  even where torch promises none.
+- **`solve`, `inv`, `det`, `lu` and `cholesky`.** The JIT takes sides of up to 32, and hands eager a matrix
+  that is singular to within rounding. A library gives an error at a pivot of exactly 0.
+- **`svdvals`, `eigvalsh`, `pinv` and `matrix_rank`** go by Jacobi's method, which suits small matrices. The
+  JIT takes sides of up to 4. They have no derivative.
+- **`svd`, `eigh`, `qr` and `lstsq`** are only for a library. The sign of a vector may differ from LAPACK's.
+  Only `qr` has a derivative, and `lstsq` gives only its `solution`.
+- **FFTs and `stft`.** The JIT takes up to 65,536 elements in all. A length with a prime factor above 19 is
+  slower. So is one that a library is given as a name, which must be a number for a derivative.
+- **Complex tensors** have arithmetic, `abs`, `angle`, `exp`, `log`, `sqrt`, `sin`, `cos`, matrix products,
+  `einsum`, sums, views, joins and indexing. The JIT takes those that are made and used inside one region. A
+  library may also keep them as weights and state. Its arguments and results are real: use `view_as_complex`
+  and `view_as_real`.
+- **`unsqueeze_`, `squeeze_`, `transpose_` and `t_`** are only for a library, outside loops and branches.
 """
 
 

@@ -86,7 +86,9 @@ def test_a_constant_slot_is_a_frozen_input():
 
 def test_what_cannot_be_lowered_is_named():
     text = ir_of(["x"], "%y = aten::exp(%x)\n%z = aten::special_bessel_j0(%y)\ncore::return(%z)")
-    assert "cannot lower aten::special_bessel_j0: it has no decomposition" in opt_error(text, "--input", "float32[n]")
+    assert "cannot lower aten::special_bessel_j0: it has no decomposition" in opt_error(
+        text, "--input", "float32[n]"
+    )
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ OTHERS = """
     torch.bmm(r[None], w[None]); F.conv1d(r[None], w[None]); torch.cross(r, w, 1); torch.dot(r[0], w[0])
     torch.einsum("ij,kj->ki", r, w); torch.linalg.cross(r, w); F.linear(r, w, w[0]); torch.mv(w, r[0])
     torch.outer(r[0], w[0]); r.bool(); torch.broadcast_tensors(r[0], w)[0]; r[0].broadcast_to(2, 3)
-    r.abs().byte(); r.bfloat16(); torch.cat([r, w]); r.chunk(2)[1]; torch.concat([r, w], 1); torch.concatenate([w, r])
+    r.abs().byte(); torch.cat([r, w]); r.chunk(2)[1]; torch.concat([r, w], 1); torch.concatenate([w, r])
     r.T.contiguous(); r.double(); r[0].expand(2, 3); r[0].expand_as(w); r.flip(0); r.float()
     r.gather(1, (w > 0).long()); w.index_select(0, (r[0] > 0).long()); r.int(); r.narrow(1, 1, 2)
     F.pad(r, (1, 0)); r.permute(1, 0); r.repeat(2, 1, 2); r.reshape(-1); r.reshape_as(w); r.roll(1)
@@ -45,7 +45,7 @@ OTHERS = """
     torch.full_like(r, r.dim() + r.ndimension() + r.nelement() + r.numel() + r.size(0))
     r.new_full((2,), r.is_complex() + r.is_floating_point()) + r.new_ones(2) + r.new_zeros(2)
     F.embedding((r > 0).long(), TABLE); torch.floor_divide(r.detach(), 0.3)
-    torch.bitwise_left_shift(r.int(), 1); torch.bitwise_right_shift(r.int(), w.int())
+    torch.bitwise_left_shift(r.int(), 1); torch.bitwise_right_shift(r.int(), w.int()); r.bfloat16()
 """
 EXPRESSIONS = [
     *(f"torch.{name}(r)" for name in UNARY.split()),

@@ -37,7 +37,9 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
     const Element own = values.size() < conditions ? Element::Bool : element;
     // A number that stands for a tensor is cast like one, so an int wraps around.
     const bool wraps = call.tracer.is_whole && numbers == Numbers::AreTensors && conditions == 0;
-    Node* value = operand.tensor ? b.cast(call.tracer.read(*operand.tensor), own) : wraps ? b.cast(operand.number, own) : convert_number(call.tracer, operand, own);
+    Node* value = operand.tensor ? b.cast(call.tracer.read(*operand.tensor), own)
+                  : wraps        ? b.cast(operand.number, own)
+                                 : convert_number(call.tracer, operand, own);
     value = b.cast(value, working_type(own));
     values.push_back(operand.tensor ? b.broadcast(value, shape) : value);
   }

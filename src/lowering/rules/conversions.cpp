@@ -53,8 +53,12 @@ Rules conversion_rules() {
   using C = const Call&;
   return {
       {"to", "input target? dtype? * device non_blocking", to},
-      {"type", "input dtype non_blocking?", [](C c) { require(c["dtype"].kind == Kind::Dtype, kUnknownForm); return convert(c, *c.element("dtype")); }},
-{"type_as", "input other", [](C c) { return convert(c, c.tensor("other")->element); }},
+      {"type", "input dtype non_blocking?",
+       [](C c) {
+         require(c["dtype"].kind == Kind::Dtype, kUnknownForm);
+         return convert(c, *c.element("dtype"));
+       }},
+      {"type_as", "input other", [](C c) { return convert(c, c.tensor("other")->element); }},
       {"cpu", "input",
        [](C c) {
          require(c.tracer.device == "cpu", "it goes to another device");

@@ -47,7 +47,9 @@ Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
     tracer.check(b.invert(b.both(b.lt(b.real(largest), size), b.lt(size, b.real(INFINITY)))),
                  Status::Overflow);
   } else if (category_of(element) == 1 && element != value->element && number.kind != Kind::Bool) {
-    const auto end = [&](Prim combine) { return b.cast(b.constant(element, identity_of(combine, element)), value->element); };
+    const auto end = [&](Prim combine) {
+      return b.cast(b.constant(element, identity_of(combine, element)), value->element);
+    };
     // As a double, the largest int64 is rounded up.
     Node* is_low_enough = b.apply(element == Element::Int64 ? Prim::Lt : Prim::Le, {value, end(Prim::Min)});
     tracer.check(b.both(b.le(end(Prim::Max), value), is_low_enough), Status::Overflow);

@@ -60,7 +60,11 @@ Operand rms_norm(const Call& call) {
       x, folding.back(inverse_root(b, b.add(folding.mean(square(b, x)), call.number("eps", x, epsilon)))));
   if (call.has("weight")) scaled = b.mul(scaled, parameter(call, "weight", x, axes));
   // Eager makes the product contiguous, which leaves the strides of dimensions of size 1 if it already is.
-  const Operand product = call.result_like(scaled);
+  Shape slim = x->shape;
+  for (const int axis : axes) slim[axis] = b.integer(1);
+  const TensorRef factors[] = {call.tensor("input"),
+                               laid_out(slim, dense_strides(b, slim, row_major_order(x->rank())))};
+  const Operand product = call.strided_result(scaled, pointwise_strides(b, x->shape, factors, false));
   return is_contiguous(b, *product.tensor) ? product : call.result(scaled);
 }
 
@@ -77,7 +81,10 @@ Operand group_norm(const Call& call) {
   Builder& b = call.b;
   Node* x = call.read_floats("input");
   const TensorRef& images = call.tensor("input");
-  require(x->rank() >= 2 && x->shape[1]->invariant && has_steady_sizes(call.tracer, x->shape, x->shape.size()), kUnknownForm); Node* groups = call.tracer.settle(call.integer("num_groups"));
+  require(
+      x->rank() >= 2 && x->shape[1]->invariant && has_steady_sizes(call.tracer, x->shape, x->shape.size()),
+      kUnknownForm);
+  Node* groups = call.tracer.settle(call.integer("num_groups"));
   Node* members = call.tracer.settle(b.exact_quotient(x->shape[1], groups));
   call.tracer.unify(b.mul(groups, members), x->shape[1]);
   const auto grouped = [&](Shape shape) {

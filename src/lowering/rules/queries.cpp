@@ -90,10 +90,15 @@ Rules query_rules() {
       {"is_floating_point", "input",
        [](C c) { return Operand::of(c.b.boolean(is_float(c.tensor("input")->element))); }},
       {"is_complex", "input", [](C c) { return Operand::of(c.b.boolean(c.tensor("input") == nullptr)); }},
-      {"element_size", "input", [](C c) { return Operand::of(c.b.integer(info(c.tensor("input")->element).bytes)); }},
-{"result_type", "tensor other", [](C c) { return dtype_of(result_type(c.tracer, c.arguments)); }},
-{"promote_types", "type1 type2", [](C c) { require(c.has("type1") && c.has("type2"), kUnknownForm); return dtype_of(std::max(*c.element("type1"), *c.element("type2"))); }},
-{"item", "input", [](C c) { return item_of(c.tracer, c.tensor("input")); }},
+      {"element_size", "input",
+       [](C c) { return Operand::of(c.b.integer(info(c.tensor("input")->element).bytes)); }},
+      {"result_type", "tensor other", [](C c) { return dtype_of(result_type(c.tracer, c.arguments)); }},
+      {"promote_types", "type1 type2",
+       [](C c) {
+         require(c.has("type1") && c.has("type2"), kUnknownForm);
+         return dtype_of(std::max(*c.element("type1"), *c.element("type2")));
+       }},
+      {"item", "input", [](C c) { return item_of(c.tracer, c.tensor("input")); }},
   };
 }
 

@@ -213,7 +213,8 @@ Rule reshaping_in_place(std::string_view name, std::string_view parameters) {
             const Storage& storage = tracer.storages[tensor->storage];
             // Another path, or another turn of a loop, would see the change too.
             const Body& body = call.b.current();
-            require(tracer.is_whole && body.owner == nullptr && std::ranges::count(body.nodes, Prim::When, &Node::prim) == 0,
+            require(tracer.is_whole && body.owner == nullptr &&
+                        std::ranges::count(body.nodes, Prim::When, &Node::prim) == 0,
                     "it changes the shape of a tensor in place");
             require((storage.input < 0 || !tensor->is_base) && !storage.is_merged && !storage.is_stand_in &&
                         !tracer.requires_grad(*tensor),

@@ -15,20 +15,22 @@ def systems(n, dtype=torch.float64):
 
 def test_factors_and_solutions(tmp_path):
     table = """
-        linalg.solve(x, b); linalg.solve(x[0], b); linalg.solve(x, b[0, :, 0]); linalg.solve_ex(x, s, left=False)
-        linalg.inv(x); linalg.inv_ex(x); linalg.det(x); linalg.slogdet(x); x.slogdet(); x.logdet(); linalg.lu(x)
-        linalg.lu_factor(x); linalg.lu_factor_ex(x); linalg.lu_solve(*linalg.lu_factor(x), b, adjoint=True)
-        linalg.cholesky(s); linalg.cholesky_ex(s, upper=True); b.cholesky_solve(s.tril()); s.tril().cholesky_inverse()
-        linalg.solve_triangular(s, b, upper=True); linalg.solve_triangular(x, s, upper=False, left=False, unitriangular=True)
-        linalg.matrix_power(x, 5); linalg.matrix_power(x, -2)
+        linalg.solve(x, b); linalg.solve(x[0], b); linalg.solve(x, b[0, :, 0])
+        linalg.solve_ex(x, s, left=False); linalg.inv(x); linalg.inv_ex(x); linalg.det(x); linalg.slogdet(x)
+        x.slogdet(); x.logdet(); linalg.lu(x); linalg.lu_factor(x); linalg.lu_factor_ex(x)
+        linalg.lu_solve(*linalg.lu_factor(x), b, adjoint=True); linalg.cholesky(s)
+        linalg.cholesky_ex(s, upper=True); b.cholesky_solve(s.tril()); s.tril().cholesky_inverse()
+        linalg.solve_triangular(s, b, upper=True)
+        linalg.solve_triangular(x, s, upper=False, left=False, unitriangular=True); linalg.matrix_power(x, 5)
+        linalg.matrix_power(x, -2)
     """
     check_table(table, tmp_path, systems(20), systems(3), rtol=1e-6, atol=1e-7)
 
 
 def test_spectra(tmp_path):
     table = """
-        linalg.eigvalsh(x); linalg.svdvals(x[:, 1:]); linalg.pinv(x[..., 1:]); x.pinverse(); linalg.matrix_rank(x)
-        linalg.matrix_norm(x, "nuc"); linalg.norm(x[0], 2); linalg.matrix_exp(x)
+        linalg.eigvalsh(x); linalg.svdvals(x[:, 1:]); linalg.pinv(x[..., 1:]); x.pinverse()
+        linalg.matrix_rank(x); linalg.matrix_norm(x, "nuc"); linalg.norm(x[0], 2); linalg.matrix_exp(x)
     """
     check_table(table, tmp_path, systems(4, torch.float32), rtol=1e-4, atol=1e-4)
 
@@ -58,8 +60,9 @@ def test_eager_decides_what_is_singular():
 def test_a_library_has_every_size(tmp_path):
     """The signs of vectors are open, so products that cancel them are compared."""
     table = """
-        linalg.inv(x); linalg.cholesky_ex(x).info; linalg.eigh(x).eigenvectors.abs(); linalg.qr(x[:, :2], "complete").Q
-        linalg.svd(x[:2]).S; linalg.svd(x).U @ linalg.svd(x).Vh; x.svd().V.abs(); linalg.lstsq(x[:, :2], x).solution
+        linalg.inv(x); linalg.cholesky_ex(x).info; linalg.eigh(x).eigenvectors.abs()
+        linalg.qr(x[:, :2], "complete").Q; linalg.svd(x[:2]).S; linalg.svd(x).U @ linalg.svd(x).Vh
+        x.svd().V.abs(); linalg.lstsq(x[:, :2], x).solution
     """
     calls = [(systems(n)["x"][0],) for n in (40, 3)]
     library = check_library(table, tmp_path, {"x": "float64[n,n]"}, *calls, rtol=1e-6, atol=1e-7)

@@ -25,11 +25,14 @@ def test_lengths(tmp_path):
 
 def test_kinds(tmp_path):
     table = as_real("""
-        fft.rfft(x); fft.ifft(x * 1j, dim=1); fft.ihfft(x).resolve_conj(); fft.fft2(x); fft.ifft2(x, norm="forward"); fft.rfft2(x.mT)
-        fft.fftn(x, (2, 5)); fft.ifftn(x, dim=(0, 2)); fft.rfftn(x); fft.ihfft2(x); fft.ihfftn(x)
+        fft.rfft(x); fft.ifft(x * 1j, dim=1); fft.ihfft(x).resolve_conj(); fft.fft2(x)
+        fft.ifft2(x, norm="forward"); fft.rfft2(x.mT); fft.fftn(x, (2, 5)); fft.ifftn(x, dim=(0, 2))
+        fft.rfftn(x); fft.ihfft2(x); fft.ihfftn(x)
     """)
-    table += """; fft.irfft(x); fft.irfft(x, 9); fft.irfft2(x); fft.irfftn(x); fft.hfft(x); fft.hfft2(x)
-        fft.hfftn(x); fft.fftshift(x); fft.ifftshift(x, 1)"""
+    table += """
+        fft.irfft(x); fft.irfft(x, 9); fft.irfft2(x); fft.irfftn(x); fft.hfft(x); fft.hfft2(x); fft.hfftn(x)
+        fft.fftshift(x); fft.ifftshift(x, 1)
+    """
     check_table(table, tmp_path, {"x": torch.randn(2, 3, 6)}, **CLOSE)
 
 
@@ -50,8 +53,9 @@ def test_complex_tensors(tmp_path):
     table = as_real("""
         Z * W; Z / W - 2j; 1 / Z; Z.exp() + Z.log(); Z.sqrt(); Z**2; Z**1.5; Z.sgn(); Z.conj().resolve_conj()
         Z.conj_physical(); Z @ W.mH; torch.einsum("ij,kj->ki", Z, W); torch.cat([Z, x[..., 0]]); Z[1:, ::2]
-        Z.reshape(-1).unsqueeze(0); Z.T.contiguous(); Z.sum(0); torch.where(Z.real > 0, Z, 1j); x.cfloat(); Z.cdouble()
-        torch.zeros(3, dtype=torch.complex64); torch.complex(x, x * 2); Z.clone().mul_(W); (2j * math.pi * x).exp()
+        Z.reshape(-1).unsqueeze(0); Z.T.contiguous(); Z.sum(0); torch.where(Z.real > 0, Z, 1j); x.cfloat()
+        Z.cdouble(); torch.zeros(3, dtype=torch.complex64); torch.complex(x, x * 2); Z.clone().mul_(W)
+        (2j * math.pi * x).exp()
     """)
     table += "; Z.abs(); Z.angle(); torch.imag(Z) * 2; Z == W; x.angle()"
     check_table(table.replace("Z", z).replace("W", w), tmp_path, {"x": torch.randn(3, 4, 2)}, **CLOSE)
