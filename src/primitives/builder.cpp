@@ -254,7 +254,13 @@ Node* Builder::cast(Node* x, Element element) {
 }
 
 Node* Builder::product(const Shape& sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), integer(1), [&](Node* a, Node* b) { return mul(a, b); });
+  Node* count =
+      std::accumulate(sizes.begin(), sizes.end(), integer(1), [&](Node* a, Node* b) { return mul(a, b); });
+  if (bound_of(count) != nullptr || !std::ranges::all_of(sizes, bound_of)) return count;
+  Shape bounds = sizes;
+  for (Node*& size : bounds) size = bound_of(size);
+  count->limit = product(bounds);
+  return count;
 }
 
 Node* Builder::exact_quotient(Node* a, Node* b) {

@@ -46,6 +46,7 @@ OTHERS = """
     r.new_full((2,), r.is_complex() + r.is_floating_point()) + r.new_ones(2) + r.new_zeros(2)
     F.embedding((r > 0).long(), TABLE); torch.floor_divide(r.detach(), 0.3)
     torch.bitwise_left_shift(r.int(), 1); torch.bitwise_right_shift(r.int(), w.int()); r.bfloat16()
+    F.threshold(r, 0.2, 3)
 """
 EXPRESSIONS = [
     *(f"torch.{name}(r)" for name in UNARY.split()),

@@ -40,7 +40,7 @@ def test_short_rows_of_a_fixed_length(tmp_path):
 def test_other_forms(tmp_path):
     table = """
         x.mT.sort(0); n.msort(); (n > 2).sort(1); x.topk(2, 1); n.mode(1); x.median(); x.nanmedian()
-        x.quantile(0.3); x.quantile(0.7, 1, interpolation="nearest")
+        x[1].quantile(0.3); x.quantile(0.7, 1, interpolation="nearest")
         x.quantile(q, 1, True, interpolation="nearest"); x.nanquantile(q, -1); x.cummax(1); n.cummin(0)
         (x * 50).logcumsumexp(2); torch.trapezoid(x, x.cumsum(-1))
         torch.cumulative_trapezoid(x, dx=0.5, dim=1); torch.gradient(x, dim=(1, 2), edge_order=2)
