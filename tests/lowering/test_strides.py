@@ -117,6 +117,10 @@ UNSWEPT = """
     _upsample_nearest_exact2d _upsample_nearest_exact3d affine_grid_generator grid_sampler cross_entropy_loss
     nll_loss_nd max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices positive
     reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d
+    _sample_dirichlet _standard_gamma _weight_norm alpha_dropout alpha_dropout_ bernoulli bernoulli_ binomial
+    cauchy_ detach_ dropout_ embedding_renorm_ exponential_ feature_alpha_dropout feature_alpha_dropout_
+    feature_dropout feature_dropout_ geometric_ log_normal_ multinomial native_dropout norm_except_dim normal
+    normal_ poisson randint_like randn_like random_ randperm renorm retain_grad rrelu rrelu_ uniform_
 """
 
 

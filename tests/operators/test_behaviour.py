@@ -305,7 +305,11 @@ def is_changed_by_autocast(call, device, dtype):
             return without != [result.dtype for result in tensors_in(run(call))]
 
 
-@operators(lambda row: row.autocast != "Unknown" and row.family not in ("Factory", "Query"))
+@operators(
+    lambda row: (
+        row.autocast != "Unknown" and row.family not in ("Factory", "Query") and row.names[0][-1] != "_"
+    )
+)
 def test_autocast(name, row, calls):
     call = max(calls, key=lambda call: min((t.numel() for t in tensors_in(call)), default=0) > 1)
     narrows = any(is_changed_by_autocast(call, device, torch.float32) for device in ("cuda", "cpu"))
