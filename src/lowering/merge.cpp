@@ -13,6 +13,13 @@ namespace {
 constexpr int64_t kLargestMergedInput = 1 << 18;
 constexpr const char* kDiffers = "a variable differs in kind, dtype or shape between paths";
 
+constexpr const char* kSomeException = "the class of an exception depends on the path taken";
+
+bool is_exception(const Operand& operand) {
+  return operand.opaque == kSomeException ||
+         (operand.type != nullptr && operand.type->form == ir::Class::Form::Exception);
+}
+
 bool has_items(const Operand& operand) {
   if (operand.opaque == kComplex) return true;
   return operand.is(Kind::Tuple | Kind::Slice | Kind::Object) && operand.opaque == nullptr &&
@@ -260,6 +267,11 @@ void Merge::absorb_value(Pattern& pattern, const Operand& operand, const Edge& e
   const Operand& sample = *pattern.sample;
   if (operand.number != nullptr && sample.number != nullptr) return absorb_number(pattern, operand);
   if (operand.tensor && sample.tensor) return absorb_tensor(pattern, operand.tensor, edge);
+  if (!is_loop_ && is_exception(operand) && is_exception(sample) && operand != sample) {
+    // A `finally` only raises it again.
+    pattern.sample = Operand{.kind = Kind::Object, .opaque = kSomeException};
+    return;
+  }
   require(operand.kind == sample.kind && operand.type == sample.type, kDiffers);
   if (tracer_.is_whole && operand.cell >= 0 && sample.cell >= 0)
     return absorb_container(pattern, operand, edge);
