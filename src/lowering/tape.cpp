@@ -346,6 +346,12 @@ Operand Tape::grad(Arguments in) {
   const Nodes outputs = outputs_in(cotangents);
   const Nodes variables = variables_in(in[1], outputs);
   const bool keeps_graph = flag(in[4]) || tracer_.is_inside(Transform::Jvp);
+  for (Node* variable : variables) {
+    // Eager then gives the gradient from before the hook.
+    const Custom* custom = autodiff::custom_of(variable);
+    require(custom == nullptr || !custom->hook || between(variables, {variable}).size() == 1,
+            "it differentiates both by a tensor that has a hook, and by one that this depends on");
+  }
   Nodes found = pull_back(b_, cotangents, variables, keeps_graph);
   // Who is lenient takes zeros for None.
   if (!lenient) drop_unused(found, variables, outputs);

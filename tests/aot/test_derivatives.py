@@ -8,7 +8,7 @@ from torch.autograd import forward_ad, grad
 from torch.nn.utils import parametrizations
 
 import rushlight
-from standalone import LibraryError, build, check
+from standalone import build, check
 
 
 class Around(nn.Module):
@@ -257,22 +257,14 @@ def test_writes_in_place_after_layers_and_through_data(tmp_path):
 
 
 def test_a_write_to_what_autograd_saved_is_refused(tmp_path):
-    def program(x, writes: bool):
+    def program(x):
         x = x.detach().requires_grad_()
         y = x.exp()
-        if writes:
-            y += 1
+        y.data += 1
         return grad(y.sum(), x)
 
-    with pytest.warns(UserWarning, match="autograd saved has been written"):
-        library = check(
-            program,
-            ["float32[3]", "bool"],
-            [(torch.ones(3), False), (torch.ones(3), True)],
-            tmp_path,
-            grad=True,
-        )
-    assert isinstance(library.seen[1], LibraryError)
+    with pytest.raises(rushlight.CompileError, match="autograd saved has been written"):
+        build(program, ["float32[3]"], tmp_path, example=(torch.ones(3),))
 
 
 def test_autocast_and_inference_mode(tmp_path):
