@@ -60,19 +60,22 @@ const void* memory_of(const at::Tensor& tensor) {
                               : tensor.unsafeGetTensorImpl();
 }
 
-/// Whether it goes backwards through a graph that only its parameters can have begun.
+/// Whether it goes backwards through a graph that only its parameters can have begun, or whose parts it
+/// watches.
 bool differentiates_by_parameters(const ir::Module& module) {
   bool goes_backwards = false;
   bool makes_leaf = false;
+  bool watches = false;
   for_each_node(module, [&](const ir::Node& node) {
     const ir::Literal* attribute = node.find("name");
     const std::string_view name = attribute != nullptr ? std::string_view(attribute->text) : node.kind();
     goes_backwards |= name == "autograd.grad" || name == "autograd.backward";
+    watches |= name == "autograd.register_hook" || name == "aten::retain_grad";
     makes_leaf |= name == "aten::requires_grad_" || name == "autograd.fork" || name == "func.wrap" ||
                   (node.op == Op::SetAttr && name == "requires_grad") ||
                   std::ranges::count(ir::names_in(node, "keywords"), "requires_grad") > 0;
   });
-  return goes_backwards && !makes_leaf;
+  return goes_backwards && (!makes_leaf || watches);
 }
 
 class Freezer {

@@ -340,6 +340,36 @@ void Tape::free_graph(const Nodes& variables, const Nodes& outputs) {
   }
 }
 
+std::vector<int> Tape::retaining_storages() const {
+  std::vector<int> found;
+  for (const int id : std::views::keys(tracer_.state.gradients)) {
+    const Node* content = tracer_.content_of(id, tracer_.state).value;
+    if (tracer_.storages[id].leaf == nullptr && content != nullptr && content->is_tracked())
+      found.push_back(id);
+  }
+  return found;
+}
+
+Nodes Tape::sweep_back(const Seeds& cotangents, Nodes variables, bool keeps_graph, bool tells_unused) {
+  const Nodes outputs = outputs_in(cotangents);
+  const size_t count = variables.size();
+  std::vector<int> retaining = retaining_storages();
+  const Nodes path = retaining.empty() ? Nodes() : between(variables, outputs);
+  const auto track_of = [&](int id) { return tracer_.content_of(id, tracer_.state).value; };
+  std::erase_if(retaining, [&](int id) { return std::ranges::count(path, track_of(id)) == 0; });
+  for (const int id : retaining) autodiff::check_variable(variables.emplace_back(track_of(id)), outputs);
+  Nodes gradients = pull_back(b_, cotangents, variables, keeps_graph);
+  if (tells_unused) drop_unused(gradients, variables, outputs);
+  for (size_t i = 0; i < retaining.size(); ++i) add_to_grad(retaining[i], gradients[count + i], keeps_graph);
+  gradients.resize(count);
+  return gradients;
+}
+
+void Tape::add_to_grad(int storage, Node* gradient, bool keeps_graph) {
+  if (gradient != nullptr)
+    accumulate_gradient(tracer_, storage, keeps_graph ? forget(b_, closed_, gradient) : plain_of(gradient));
+}
+
 Operand Tape::grad(Arguments in) {
   const bool lenient = flag(in[5]);
   const Seeds cotangents = seeds_of(in[0], in[2], lenient);
@@ -352,11 +382,9 @@ Operand Tape::grad(Arguments in) {
     require(custom == nullptr || !custom->hook || between(variables, {variable}).size() == 1,
             "it differentiates both by a tensor that has a hook, and by one that this depends on");
   }
-  Nodes found = pull_back(b_, cotangents, variables, keeps_graph);
-  // Who is lenient takes zeros for None.
-  if (!lenient) drop_unused(found, variables, outputs);
   std::vector<Operand> gradients;
-  for (Node* gradient : found)
+  // Who is lenient takes zeros for None.
+  for (Node* gradient : sweep_back(cotangents, variables, keeps_graph, /*tells_unused=*/!lenient))
     gradients.push_back(derivative(gradient, keeps_graph, in[1].items[gradients.size()].tensor));
   if (!flag(in[3]) && !tracer_.is_inside(Transform::Grad)) free_graph(variables, outputs);
   return Operand::tuple(std::move(gradients));
@@ -368,28 +396,30 @@ Operand Tape::backward(Arguments in) {
   const Nodes outputs = outputs_in(cotangents);
   std::vector<Operand> owners = items_in(in[1]);
   for (int id = 0; in[1].items.empty() && id < std::ssize(tracer_.storages); ++id) {
-    // A tensor that is no leaf has an entry once it retains its gradient.
     const Storage& storage = tracer_.storages[id];
-    if (storage.leaf == nullptr &&
-        !(tracer_.state.gradients.contains(id) && tracer_.requires_grad(*storage.base)))
-      continue;
-    if (tracer_.content_of(id, tracer_.state).value == nullptr ||
-        (storage.leaf != nullptr && !b_.visible(storage.leaf))) {
-      if (tracer_.state.contents.contains(id))
-        tracer_.state.gradients[id] = {.kind = Kind::Tensor, .opaque = kLostLeaf};
-    } else {
+    if (storage.leaf == nullptr) continue;
+    if (tracer_.content_of(id, tracer_.state).value != nullptr && b_.visible(storage.leaf)) {
       owners.push_back(Operand::of(storage.base));
+    } else if (tracer_.state.contents.contains(id)) {
+      tracer_.state.gradients[id] = {.kind = Kind::Tensor, .opaque = kLostLeaf};
     }
   }
-  std::erase_if(owners,
-                [&](const Operand& one) { return has_earlier_gradient(tracer_, tensor_of(one)->storage); });
+  // No gradient is kept for such a parameter, but what is on the way to it may have effects.
+  const auto is_unkept = [&](const Operand& one) {
+    return has_earlier_gradient(tracer_, tensor_of(one)->storage);
+  };
+  if (tracer_.state.switches.hooks.empty() && retaining_storages().empty() && !has_attached_)
+    std::erase_if(owners, is_unkept);
   const Nodes variables = variables_in(Operand::tuple(owners), outputs);
-  Nodes gradients = pull_back(b_, cotangents, variables, flag(in[4]));
-  drop_unused(gradients, variables, outputs);
+  for (const Operand& owner : owners) {
+    if (tracer_.storages[owner.tensor->storage].leaf == nullptr)
+      tracer_.state.gradients.try_emplace(owner.tensor->storage);
+  }
+  const Nodes gradients = sweep_back(cotangents, variables, flag(in[4]), /*tells_unused=*/true);
   for (size_t i = 0; i < owners.size(); ++i) {
-    if (gradients[i] != nullptr)
-      accumulate_gradient(tracer_, owners[i].tensor->storage,
-                          flag(in[4]) ? forget(b_, closed_, gradients[i]) : plain_of(gradients[i]));
+    const int storage = owners[i].tensor->storage;
+    if (tracer_.storages[storage].leaf != nullptr && !is_unkept(owners[i]))
+      add_to_grad(storage, gradients[i], flag(in[4]));
   }
   if (!flag(in[3])) free_graph(variables, outputs);
   return {};

@@ -110,6 +110,11 @@ class Tape {
   Seeds seeds_of(const Operand& outputs, const Operand& cotangents, bool lenient);
   /// Makes those gradients null whose variables the call's path through branches and loops has not used.
   void drop_unused(Nodes& gradients, const Nodes& variables, const Nodes& outputs);
+  /// Those of the tensors that are no leaves, and have a `grad` all the same.
+  std::vector<int> retaining_storages() const;
+  /// `pull_back`, which also adds to the `grad` of those that it passes.
+  Nodes sweep_back(const Seeds& cotangents, Nodes variables, bool keeps_graph, bool tells_unused);
+  void add_to_grad(int storage, Node* gradient, bool keeps_graph);
   void free_graph(const Nodes& variables, const Nodes& outputs);
   /// A tensor, or None for null.
   Operand derivative(Node* value, bool keeps_graph, const TensorRef& like = nullptr);
@@ -132,6 +137,7 @@ class Tape {
   /// The levels of `vmap` that have been given a batch which is not outermost in memory.
   std::set<int> interleaved_;
   bool has_differentiated_ = false;
+  bool has_attached_ = false;
   int hook_count_ = 0;
   /// The nodes whose results are differentiated by, once they have been looked for.
   std::optional<std::set<const ir::Node*>> makers_of_variables_;

@@ -136,6 +136,7 @@ Nodes Tape::call_back(bool keeps_graph, const std::function<Operand()>& function
 
 Operand Tape::attach(Arguments in) {
   if (!flag(records(in))) return in[1];
+  has_attached_ = true;
   const auto call = std::make_shared<CustomFunction>(*this);
   const auto value_of = [&](const Operand& one) {
     return one.kind == Kind::None ? b_.real(0) : history_of(one);

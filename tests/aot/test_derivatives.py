@@ -115,6 +115,20 @@ def test_hooks_and_retained_gradients(tmp_path):
     check_around(program, tmp_path)
 
 
+def test_what_is_on_the_way_to_parameters_whose_gradients_are_not_read(tmp_path):
+    def program(net, x, count):
+        seen = []
+        hidden = net[:2](x)
+        hidden.retain_grad()
+        hidden.register_hook(lambda gradient: seen.append(gradient))
+        total = net[2](hidden).square().sum()
+        grad(total, net[0].bias, retain_graph=True)
+        total.backward()
+        return seen, hidden.grad
+
+    check_around(program, tmp_path)
+
+
 def test_a_gradient_from_an_earlier_call_is_refused(tmp_path):
     def program(net, x, count):
         net(x).sum().backward()
