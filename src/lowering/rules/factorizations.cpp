@@ -135,6 +135,8 @@ Operand solve(const Call& call, std::string_view name) {
   for (int d = 0; is_vector && sides->rank() > 1 && d < sides->rank(); ++d)
     is_vector = b.decide(b.eq(sides->shape[d], a->shape[d]));
   require(sides->rank() > 0 && (is_left || !is_vector), kUnknownForm);
+  require(!is_vector || call.tracer.is_whole || !call.tracer.is_inside(Level::Transform::Vmap),
+          "under vmap, eager lays its batch out innermost");
   if (is_vector) sides = b.reshape(sides, with_sizes(sides->shape, {b.integer(1)}));
   const Factors factors = factor(call, is_left ? a : b.transpose(a));
   factors.leave_singular_to_eager(call);
