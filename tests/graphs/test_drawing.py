@@ -19,7 +19,7 @@ class Block(nn.Module):
         y = (self.mix(self.quantize(x)) * 2).tanh()
         while y.max() > 0.5:
             y = y / 2
-        return y.sort().values
+        return torch.special.bessel_j0(y)
 
 
 def groups(svg, sort):
@@ -44,7 +44,7 @@ def test_modules_are_boxes_and_fused_regions_are_shaded(compile_, tmp_path, monk
     assert {"0: Block", "quantize", "mix"} <= set(boxes)
     assert ("while y.max() > 0.5:" in boxes) == (compile_ is rushlight.script)
     fills = {text.split()[0]: fill for text, fill in groups(svg, "node")}
-    assert fills["aten::linear"] == fills["aten::tanh"] != fills["aten::sort"] == ["white"]
+    assert fills["aten::linear"] == fills["aten::tanh"] != fills["aten::special_bessel_j0"] == ["white"]
     assert "bits = 2" in svg and "aten::sigmoid" not in fills
     assert {"2×3", "2×4"} <= {text for text, _ in groups(svg, "edge")}
     assert "aten::sigmoid" in model.inlined_graph.find_nodes("opaque::Quantizer")[0].callee()._repr_svg_()

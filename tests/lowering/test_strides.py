@@ -121,6 +121,7 @@ UNSWEPT = """
     cauchy_ detach_ dropout_ embedding_renorm_ exponential_ feature_alpha_dropout feature_alpha_dropout_
     feature_dropout feature_dropout_ geometric_ log_normal_ multinomial native_dropout norm_except_dim normal
     normal_ poisson randint_like randn_like random_ randperm renorm retain_grad rrelu rrelu_ uniform_
+    new new_tensor
 """
 
 
