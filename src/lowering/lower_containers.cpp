@@ -149,9 +149,7 @@ std::optional<Operand> Lowering::evaluate_on_list(const ir::Node& node, const Op
   }
   const auto is_computed = [](const Operand& one) { return one.number != nullptr && !one.number->invariant; };
   if (node.op == Op::SetItem && inputs[1] == slice_between({}, {})) {
-    const Operand content =
-        is_growing(inputs[2]) ? content_of(inputs[2]) : Operand::tuple(items_of(inputs[2]));
-    content_of(list) = content;
+    refill(list, is_growing(inputs[2]) ? content_of(inputs[2]) : Operand::tuple(items_of(inputs[2])));
     return Operand();
   }
   if (node.op == Op::SetItem && inputs[1].kind == Kind::Int && (is_growing(list) || is_computed(inputs[1]))) {
@@ -304,6 +302,13 @@ Operand Lowering::call_stacked_method(const std::string& name, const Operands& i
   return result;
 }
 
+void Lowering::refill(const Operand& container, Operand content) {
+  const Operand before = content_of(container);
+  if (around_.is_lenient && is_stacked(before) && !is_stacked(content))
+    content = stack_list(tracer_, content, {&before, 1});
+  content_of(container) = std::move(content);
+}
+
 void Lowering::extend(const Operand& list, const Operand& more) {
   require(!more.is(Kind::Dict | Kind::Set), kOtherKinds);
   Operand added = is_growing(more) ? content_of(more) : Operand::tuple(items_of(more));
@@ -335,7 +340,7 @@ Operand Lowering::call_list_method(const std::string& name, const Operands& inpu
   if (name == "copy" && list.type == nullptr)
     return is_growing(list) ? make_container(Kind::List, content_of(list)) : make_list(items_of(list));
   if (name == "clear") {
-    content_of(list) = Operand::tuple({});
+    refill(list, Operand::tuple({}));
     return {};
   }
   const bool searches = name == "index" || name == "remove" || name == "count";

@@ -85,7 +85,9 @@ std::vector<Lowering::Strategy> Lowering::strategies_for(const ir::Node& loop) {
   if (attempts.needs_first_turn && unrolling_ == nullptr) strategies = {Fuse, Peel, Keep, Unroll};
   if (attempts.is_too_long) std::erase(strategies, Fuse);
   if (!tracer_.is_whole) return strategies;
-  strategies.insert(strategies.end(), {PeelLeniently, KeepLeniently, Split});
+  strategies.insert(strategies.end(), {PeelLeniently, KeepLeniently});
+  // The rare calls on which a speculation fails are not worth a variant for each count of turns.
+  if (course_->cautious.empty()) strategies.push_back(Split);
   if (attempts.served > Unroll && attempts.served != Split)
     std::ranges::sort(strategies, {}, [&](Strategy one) { return std::pair(one != attempts.served, one); });
   return strategies;
@@ -112,13 +114,14 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
     const bool keeps = is_lenient || strategy == Strategy::Keep || strategy == Strategy::Peel;
     try {
       around_.is_lenient |= is_lenient;
+      if (strategy == Strategy::Split && strategies.size() > 1) whole_.detour = failure;
       Flow flow = !is_lenient ? run_loop_by(strategy, node, initial) : run_stacking_lists(node, [&] {
         return run_loop_by(strategy == Strategy::PeelLeniently ? Strategy::Peel : Strategy::Keep, node,
                            initial);
       });
       attempts.needs_first_turn |= strategy == Strategy::Peel;
       attempts.served = strategy;
-      if (strategy == Strategy::Split && strategies.size() > 1) whole_.detour = failure;
+
       if (keeps && tracer_.is_whole && !b_.in_loop()) note_join(node);
       around_ = around;
       --nesting_;
@@ -132,7 +135,12 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
       if (keeps) failure = {current_, error.what()};
     } catch (const Unsupported& error) {
       const bool got_far = strategy == Strategy::Split && (strategies.size() == 1 || !can_lower(*current_));
-      if (keeps || got_far) failure = {current_, error.what()};
+      if (getenv("RLDBG"))
+        fprintf(stderr, "loop %d strategy %d: %s at %s:%d\n", node.location ? node.location->line : 0,
+                int(strategy), error.what(), std::string(current_->kind()).c_str(),
+                current_->location ? current_->location->line : 0);
+      if (keeps || got_far || error.what() == std::string_view(kTooManyTurns))
+        failure = {current_, error.what()};
       attempts.is_too_long |=
           strategy == Strategy::Fuse && steps_ - first_step > kCostlyUnrolling && outer_unrolling == nullptr;
     }

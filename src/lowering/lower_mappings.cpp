@@ -124,7 +124,7 @@ Operand Lowering::call_dict_method(const std::string& name, const Operands& inpu
     return copy;
   }
   if (name == "clear") {
-    content_of(dict) = entries_of({});
+    refill(dict, entries_of({}));
     return {};
   }
   require(inputs.size() >= 2, "this method is not decomposed");

@@ -198,6 +198,8 @@ class Lowering {
   Operand& content_of(const Operand& container);
   bool is_growing(const Operand& operand);
   Operand make_container(Kind kind, Operand content);
+  /// What was stacked stays so in a loop.
+  void refill(const Operand& container, Operand content);
   void extend(const Operand& list, const Operand& more);
   /// The pair of a key and its value, or null.
   Operand* find_entry(const Operand& mapping, const Operand& key);

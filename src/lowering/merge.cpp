@@ -351,7 +351,7 @@ void Merge::absorb_sizes(Pattern& pattern, const Tensor& tensor, const Edge& edg
     }
     MergedSize& merged = pattern.sizes[d];
     const bool has_varied = merged.varies();
-    if (!merged.absorb(b_, edge_count_, size) || has_varied || is_lenient_) continue;
+    if (!merged.absorb(b_, edge_count_, size, is_lenient_) || has_varied || is_lenient_) continue;
     // Sizes that are each known are better kept so, by a variant of the method for each.
     const auto is_computed = [&](const Node* one) { return !one->invariant && !tracer_.is_zero(one); };
     require(!is_loop_ && (is_computed(size) || is_computed(merged.first())), kDiffers);

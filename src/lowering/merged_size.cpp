@@ -24,14 +24,15 @@ Node* greater_of(Builder& builder, Node* a, Node* b) {
 
 }  // namespace
 
-bool MergedSize::absorb(Builder& b, int edge, Node* size) {
+bool MergedSize::absorb(Builder& b, int edge, Node* size, bool is_lenient) {
   history_.resize(edge);
   history_.push_back(size);
   if (first_ == nullptr) first_ = size;
   if (!varies_) {
-    if (size->invariant && first_->invariant ? b.decide(b.eq(size, first_))
-                                             : size == first_ && b.visible(size))
-      return false;
+    // A size that varies serves equal ones too, so it needs no guard.
+    const bool are_known =
+        size->invariant && first_->invariant && (!is_lenient || size->hint == first_->hint);
+    if (are_known ? b.decide(b.eq(size, first_)) : size == first_ && b.visible(size)) return false;
     varies_ = true;
     start_ = bound_of(first_);
   }

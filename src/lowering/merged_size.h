@@ -10,7 +10,7 @@ namespace rushlight::lowering {
 class MergedSize {
  public:
   /// Notes the size on one more edge, and says whether it differs from that on the first.
-  bool absorb(Builder& b, int edge, Node* size);
+  bool absorb(Builder& b, int edge, Node* size, bool is_lenient);
   /// After a pass over a loop. `turns` is the most that it takes, or null.
   void allow_growth(Tracer& tracer, Node* turns);
 

@@ -55,8 +55,9 @@ std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, 
       if (!may_lower) return std::nullopt;
       calls.example = example;
       Lowered& fresh =
-          made.emplace_back(way.is_cautious ? lower_cautiously(way.course) : lower_splitting(way.course));
+          made.emplace_back(way.is_cautious ? lower_cautiously(way.course) : lower_somehow(way.course));
       fresh.is_cautious = way.is_cautious;
+      if (fresh.whole.detour.first == nullptr) fresh.whole.detour = way.detour;
       if (fresh.returns() && fresh.handed.phase == task_.phases.count()) task_.phases.add(fresh.handed.state);
       if (fresh.returns() && !usual_splits_) usual_splits_ = fresh.course.splits;
       one = &fresh;
@@ -67,6 +68,7 @@ std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, 
     way.course.splits = one->course.splits;
     way.course.cautious = one->course.cautious;
     way.course.is_lenient = one->course.is_lenient;
+    way.detour = one->whole.detour;
     for (const auto& [fork, answer] : one->whole.answers) {
       if (!way.course.answers.try_emplace(fork, !answer).second) continue;
       ways.push_back(way);
@@ -110,6 +112,14 @@ Lowered Paths::attempt(const lowering::Course& course) {
   one.whole = lowering::lower_whole({*task_.model.module, survey_, calls, slots_, one.course, ending});
   one.symbols_by_word = calls.symbols_by_word(one.whole.inputs);
   for (const auto& [node, word] : one.whole.capacities) one.symbols_by_word[word] = symbol_of_capacity(node);
+  if (getenv("RLDBG")) {
+    fprintf(stderr, "attempt phase %d outcome %d %s splits %zu caut %zu ans %zu:", task_.phase,
+            int(one.whole.outcome),
+            one.is_refused() ? message_at(one.whole.obstacle, one.whole.reason).c_str() : "",
+            course.splits.size(), course.cautious.size(), one.whole.answers.size());
+    for (Word w : one.example) fprintf(stderr, " %ld", w);
+    fprintf(stderr, "\n");
+  }
   if (work_ == 0) most_work_ = kMostWork + kMostWorks * one.whole.program->nodes.size();
   work_ += one.whole.program->nodes.size();
   if (work_ > most_work_)
@@ -118,14 +128,31 @@ Lowered Paths::attempt(const lowering::Course& course) {
   return one;
 }
 
-/// What fails may do so because paths were joined before it. They are split, the latest first, until it does
-/// not.
-Lowered Paths::lower_splitting(lowering::Course course, bool splits_loops) {
+/// What fails may do so because paths were joined before it. Forks keep sizes known, but multiply, and a loop
+/// that is split serves only a few counts of turns.
+Lowered Paths::lower_somehow(const lowering::Course& course) {
   Lowered first = attempt(course);
   if (!first.is_refused() || first.whole.is_final || first.whole.reason == lowering::kTooLarge) return first;
+  std::optional<Lowered> forking = lower_splitting(first, /*splits_loops=*/false);
+  if (forking && forking->whole.answers.size() <= first.whole.answers.size() + kFewForks)
+    return *std::move(forking);
+  if (!course.is_lenient && !first.whole.joins.empty()) {
+    lowering::Course lenient = course;
+    lenient.is_lenient = true;
+    if (Lowered joined = attempt(lenient); !joined.is_refused()) return joined;
+  }
+  if (forking) return *std::move(forking);
+  forking = course.cautious.empty() ? lower_splitting(first, /*splits_loops=*/true) : std::nullopt;
+  if (!forking) return first;
+  if (!forking->whole.is_final) forking->whole.detour = {first.whole.obstacle, first.whole.reason};
+  return *std::move(forking);
+}
+
+/// Splits what the failed lowering has joined, the latest first, until that helps.
+std::optional<Lowered> Paths::lower_splitting(const Lowered& failed, bool splits_loops) {
+  lowering::Course course = failed.course;
   std::vector<const ir::Node*> added;
-  std::optional<Lowered> forking;
-  for (std::vector<const ir::Node*> joins = first.whole.joins; added.size() < kMostNewSplits;) {
+  for (std::vector<const ir::Node*> joins = failed.whole.joins; added.size() < kMostNewSplits;) {
     std::erase_if(joins, [&](const ir::Node* node) {
       return course.splits.contains(node) || (node->op == ir::Op::Loop && !splits_loops);
     });
@@ -146,21 +173,14 @@ Lowered Paths::lower_splitting(lowering::Course course, bool splits_loops) {
       fewer.splits.erase(node);
       if (Lowered other = attempt(fewer); !other.is_refused()) best = std::move(other);
     }
-    if (joins.back()->op == ir::Op::Loop) best.whole.detour = {first.whole.obstacle, first.whole.reason};
-    if (best.whole.answers.size() <= first.whole.answers.size() + kFewForks) return best;
-    forking = std::move(best);
-    break;
+    return best;
   }
-  if (course.splits == first.course.splits || course.is_lenient) return forking.value_or(first);
-  lowering::Course lenient = first.course;
-  lenient.is_lenient = true;
-  Lowered joined = attempt(lenient);
-  return joined.is_refused() ? forking.value_or(first) : joined;
+  return std::nullopt;
 }
 
 /// With as few of the course's cautious nodes speculating as can be.
 Lowered Paths::lower_cautiously(lowering::Course course) {
-  Lowered best = lower_splitting(course, /*splits_loops=*/false);
+  Lowered best = lower_somehow(course);
   if (!best.is_refused() || course.cautious.size() == 1) return best;
   std::vector<const ir::Node*> nodes(course.cautious.begin(), course.cautious.end());
   std::erase_if(nodes, [&](const ir::Node* node) { return !survey_.position.contains(node); });

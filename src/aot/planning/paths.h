@@ -24,7 +24,7 @@ struct Lowered {
   /// What to tell the user of a failure. If a loop has been written out, that is what kept it from being a
   /// loop.
   std::pair<const ir::Node*, std::string> cause_of(const ir::Node* node, const std::string& reason) const {
-    if (whole.detour.first == nullptr) return {node, reason};
+    if (whole.detour.first == nullptr || whole.detour.second == reason) return {node, reason};
     return {whole.detour.first, whole.detour.second + ". So a loop is written out, and " + reason};
   }
   bool returns() const { return whole.outcome == Outcome::Returns; }
@@ -61,11 +61,13 @@ class Paths {
   struct Way {
     lowering::Course course;
     bool is_cautious = false;
+    decltype(lowering::Whole::detour) detour;
   };
 
   const Lowered* find(const Example& example, const Way& way) const;
   Lowered attempt(const lowering::Course& course);
-  Lowered lower_splitting(lowering::Course course, bool splits_loops = true);
+  Lowered lower_somehow(const lowering::Course& course);
+  std::optional<Lowered> lower_splitting(const Lowered& failed, bool splits_loops);
   Lowered lower_cautiously(lowering::Course course);
   int symbol_of_capacity(const ir::Node* node);
 

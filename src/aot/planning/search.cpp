@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <random>
 
 #include "aot/planning/messages.h"
 #include "ir/literal.h"
@@ -27,6 +28,7 @@ constexpr int kMostEmptyVolume = 3000;
 constexpr int kMostValues = 12;
 constexpr int64_t kLowBound = 48;
 constexpr int kMostFailures = 24;
+constexpr int kMostSamples = 1200;
 constexpr size_t kMostLowerings = 1500;
 
 double real_of(Word word) { return std::bit_cast<double>(word); }
@@ -78,7 +80,7 @@ std::vector<Word> values_for(const Symbol& symbol, Word now, std::span<Node* con
   for (Word value = 1; value <= kLongestRun; ++value) values.push_back(value);
   for (const Word value : values_in(guards, false)) {
     if (value > -kGreatestTried && value < kGreatestTried)
-      values.insert(values.end(), {value, value + 1, value - 1});
+      values.insert(values.end(), {value, value + 1, value - 1, 2 * value, 3 * value});
   }
   for (Word step = 1; step <= kMostValues && now > -kGreatestTried && now < most; ++step)
     values.insert(values.end(), {now - step, now + step});
@@ -103,7 +105,7 @@ class Search {
 
   std::vector<std::string> run() {
     visit({});
-    for (size_t next = 0; next < paths_.made.size(); ++next) {
+    for (size_t next = 0; next < paths_.made.size() || sample(); ++next) {
       const Lowered& one = paths_.made[next];
       if (one.is_cautious && one.is_refused()) continue;
       if (one.returns() || !one.whole.answers.empty()) {
@@ -188,6 +190,44 @@ class Search {
   void explore(const Lowered& from) {
     for (const std::vector<int>& move : moves_from(from.example)) scan(from, move);
     for (const std::vector<int>& move : ties_in(from)) scan(from, move);
+    // A size and an int may have to grow together, as a length and a sample rate do.
+    for (int size = 0; size < std::ssize(calls_.symbols); ++size) {
+      for (int number = 0; number < std::ssize(calls_.symbols) && has_room() && doublings_ < kMostValues;
+           ++number) {
+        const Word value = calls_.value_of(number, from.example);
+        if (calls_.symbols[size].sort != Sort::Size || calls_.symbols[number].sort != Sort::Int ||
+            calls_.symbols[size].is_state || calls_.symbols[number].is_state || value <= kLongestRun ||
+            value > kGreatestTried)
+          continue;
+        const Example longer = moved(from.example, {&size, 1}, 2 * calls_.value_of(size, from.example));
+        doublings_ += visit(moved(longer, {&number, 1}, 2 * value));
+      }
+    }
+  }
+
+  /// Moves several symbols at once, by chance, until that makes a lowering, and says whether it has.
+  bool sample() {
+    std::vector<const Lowered*> seeds;
+    for (const Lowered& one : paths_.made) {
+      if (one.returns()) seeds.push_back(&one);
+    }
+    for (; !seeds.empty() && calls_.symbols.size() > 1 && samples_ < kMostSamples && has_room() &&
+           left_out_.empty();
+         ++samples_) {
+      Example example = seeds[chance_() % seeds.size()]->example;
+      for (int moves = 0; moves < 3; ++moves) {
+        const int place = static_cast<int>(chance_() % calls_.symbols.size());
+        const Symbol& symbol = calls_.symbols[place];
+        const std::vector<Word> values = values_for(symbol, symbol.usual, {});
+        if (!values.empty())
+          example =
+              moved(example, {&place, 1}, values[chance_() % std::min<size_t>(values.size(), kMostValues)]);
+      }
+      if (paths_.cover(example, false)) continue;
+      if (visit(example) == 0) samples_ += kMostSamples / kMostFailures;
+      return true;
+    }
+    return false;
   }
 
   /// The sets of symbols that its guards make equal.
@@ -354,6 +394,10 @@ class Search {
   int volume_ = 0;
   int first_volume_ = 0;
   int escapes_ = 0;
+  int samples_ = 0;
+  /// With a fixed seed, so that a build can be repeated.
+  std::minstd_rand chance_;
+  int doublings_ = 0;
   std::set<std::pair<std::vector<int>, Example>> scanned_;
   std::set<int> left_out_;
   std::set<const ir::Node*> warned_;

@@ -8,6 +8,7 @@ namespace rushlight::lowering {
 namespace {
 
 constexpr int64_t kMostCopiedPerWrite = 32;
+constexpr int64_t kLongestEnd = 4096;
 constexpr const char* kUnknownIndex = "this kind of index is not decomposed";
 
 TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand& index) {
@@ -34,6 +35,13 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
         tracer.speculate(b.both(b.le(zero, first), b.le(placed(stop), size))))
       return narrow(tracer, tensor, axis, first, tracer.settle(length));
   }
+  Node* limit = bound_of(size);
+  if (tracer.is_whole && !size->invariant) {
+    // A short end of it is short, however long it grows.
+    if (stop->is_constant() && stop->hint > 0 && stop->hint <= kLongestEnd) limit = stop;
+    if (start->is_constant() && start->hint < 0 && start->hint >= -kLongestEnd)
+      limit = b.integer(-start->hint);
+  }
   // A window that moves, as in x[i:i + 4], keeps a fixed size as long as it is inside.
   const bool moves = !start->invariant && b.sub(stop, start)->invariant;
   if (!moves || !tracer.speculate(b.both(b.both(b.le(zero, start), b.le(start, stop)), b.le(stop, size)))) {
@@ -57,7 +65,7 @@ TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand
                      ? distance
                      : b.add(b.div(distance, step),
                              b.cast(b.lt(zero, b.apply(Prim::Rem, {distance, step})), Element::Int64));
-  return narrow(tracer, tensor, axis, start, tracer.settle(length, bound_of(size)), step);
+  return narrow(tracer, tensor, axis, start, tracer.settle(length, limit), step);
 }
 
 /// What is left after the indices that make views.
