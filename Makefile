@@ -12,7 +12,7 @@ CXX_FILES := $(shell find benchmarks cmake examples include src tests tools -nam
 BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake include src tools)
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
-.PHONY: setup test test-random test-random-tensors test-random-layers test-random-python test-properties test-gpu test-wide pytest \
+.PHONY: setup test test-random test-random-tensors test-random-layers test-random-python test-random-libraries test-properties test-gpu test-wide pytest \
 	test-targets bench fuzz sanitize lint format dist demo clean system-packages
 
 setup: .venv/.rushlight
@@ -40,7 +40,7 @@ test-wide: setup .venv/.wide-libraries
 bench: setup .venv/.bench-libraries
 	$(BIN)/python benchmarks/peers.py $(or $(BENCH),--write)
 
-test-random: test-random-tensors test-random-layers test-random-python test-properties
+test-random: test-random-tensors test-random-layers test-random-python test-random-libraries test-properties
 
 # The long modes. `SEEDS="first count"` picks other programs.
 test-random-tensors: setup
@@ -51,6 +51,9 @@ test-random-layers: setup
 
 test-random-python: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/frontend/random_programs.py $(or $(SEEDS),1000 5000)
+
+test-random-libraries: setup
+	PYTHONPATH=tests $(BIN)/python tests/aot/planning/random_programs.py $(or $(SEEDS),1000 300)
 
 test-properties: setup
 	RUSHLIGHT_TEST_CASES=400 $(BIN)/python -m pytest -q --numprocesses auto tests/frontend/prelude/test_iteration_properties.py

@@ -4,15 +4,18 @@
 
 // How a whole method holds what is neither a number nor a tensor.
 //
-// A list's cell has a tuple of its items, or else it is stacked: see growing_lists.h. A set is a dict of its
-// members. The cell of a dict or an object has its *entries*, which are pairs of a key and a value. Handles
-// and exceptions have no cell, and only their class. One of several handles is a *choice*, whose items are an
-// index and the handles.
+// A list's cell has a tuple of its items, or else it is stacked: see growing_lists.h. The cell of a dict or
+// an object has its *entries*, which are pairs of a key and a value. A set is a dict from its members to
+// themselves. A handle has no cell, and only its class. One of several handles is a *choice*, whose items are
+// an index and the handles. An exception's one item is the number of its class.
 
 namespace rushlight::lowering {
 
 inline constexpr const char* kEntries = "entries";
 inline constexpr const char* kChoice = "choice";
+inline constexpr const char* kException = "exception";
+/// Why the members of a set, as a list, are opaque. They can only be sorted.
+inline constexpr char kUnordered[] = "it walks a set, whose order follows Python's hashes";
 
 /// Why a value that is a tensor on some paths, and a number on the others, is opaque.
 inline constexpr char kMaybeNumber[] = "a variable may be a number or a tensor";

@@ -7,6 +7,16 @@
 
 namespace rushlight::lowering {
 
+namespace {
+
+/// Such a tensor is made where it is read, so each path must make its own.
+bool is_empty_weight(const Tracer& tracer, const Operand& operand, const ir::Slot* slot) {
+  return slot != nullptr && slot->constant && operand.tensor &&
+         tracer.storages[operand.tensor->storage].input < 0;
+}
+
+}  // namespace
+
 Operand InputReader::read(const Source& source) {
   if (const auto known = known_.find(source); known != known_.end()) return known->second;
   const ir::Slot* slot = nullptr;
@@ -17,7 +27,9 @@ Operand InputReader::read(const Source& source) {
              source.value->node->op == ir::Op::Load) {
     slot = &module_.slots[source.value->node->get("slot").integer];
   }
-  return known_[source] = describe({source}, {}, slot);
+  Operand operand = describe({source}, {}, slot);
+  if (!is_empty_weight(tracer_, operand, slot)) known_[source] = operand;
+  return operand;
 }
 
 Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot* slot) {
@@ -57,7 +69,8 @@ Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot
     operand.opaque = "it takes a value that is neither a tensor nor a number";
   }
   operand.input = place;
-  if (form.identity != nullptr) by_identity_[form.identity] = operand;
+  if (form.identity != nullptr && !is_empty_weight(tracer_, operand, slot))
+    by_identity_[form.identity] = operand;
   return operand;
 }
 

@@ -69,7 +69,7 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
   };
   if (node.op == Op::Handle) return Operand{.kind = Kind::Object, .type = class_of()};
   if (node.op == Op::MakeObject && class_of()->form == ir::Class::Form::Exception)
-    return Operand{.kind = Kind::Object, .type = class_of()};
+    return make_exception(*class_of());
   if (node.op == Op::MakeDict || node.op == Op::MakeObject) {
     Operand made = make_container(node.op == Op::MakeDict ? Kind::Dict : Kind::Object, entries_of({}));
     made.type = class_of();
@@ -101,10 +101,17 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
   if (node.op == Op::Builtin && node.get("name").text == "sorted" && inputs.size() == 1)
     return sorted(inputs[0]);
   if (node.op == Op::IsClass && inputs[0].opaque == nullptr && inputs[0].text != kChoice) {
-    return Operand::of(
-        b_.boolean(std::ranges::any_of(node.get("classes").items, [&](const ir::Literal& name) {
-          return derives_from(inputs[0].type.get(), name.text);
-        })));
+    const auto is_named = [&](const ir::Class* type) {
+      return std::ranges::any_of(node.get("classes").items,
+                                 [&](const ir::Literal& name) { return derives_from(type, name.text); });
+    };
+    Node* is_one = b_.boolean(is_named(inputs[0].type.get()));
+    const bool is_exception = inputs[0].kind == Kind::Object && inputs[0].text == kException;
+    for (int64_t i = 0; is_exception && i < std::ssize(exception_classes_); ++i) {
+      if (is_named(&exception_classes_[i]))
+        is_one = b_.either(is_one, b_.eq(inputs[0].items[0].number, b_.integer(i)));
+    }
+    return Operand::of(is_one);
   }
   if (node.op == Op::Builtin && node.get("name").text == "collections.deque" && inputs.size() == 2) {
     Operand deque = make_list({});
@@ -114,6 +121,9 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
     return deque;
   }
   if (inputs.empty() || node.op == Op::Operator) return std::nullopt;
+  if (inputs[0].opaque == kUnordered && node.op == Op::Builtin &&
+      (node.get("name").text == "list" || node.get("name").text == "tuple"))
+    return inputs[0];
   if (inputs[0].is(Kind::Dict | Kind::Set | Kind::Object) && inputs[0].cell >= 0)
     return evaluate_on_mapping(node, inputs);
   if (is_growing(inputs[0])) {
@@ -251,7 +261,9 @@ std::optional<Operand> Lowering::evaluate_on_stacked(const ir::Node& node, const
 }
 
 Operand Lowering::sorted(const Operand& iterable) {
-  const Operand list = iterable.is(Kind::Dict | Kind::Set) ? call_dict_method("keys", {iterable}) : iterable;
+  const Operand list = iterable.opaque == kUnordered         ? iterable.items[0]
+                       : iterable.is(Kind::Dict | Kind::Set) ? call_dict_method("keys", {iterable})
+                                                             : iterable;
   Operands items = is_growing(list) ? Operands() : items_of(list);
   const auto is_known = [](const Operand& item) { return item.kind == Kind::Int && item.number->invariant; };
   if (is_growing(list) || !std::ranges::all_of(items, is_known))

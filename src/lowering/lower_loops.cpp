@@ -135,10 +135,6 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
       if (keeps) failure = {current_, error.what()};
     } catch (const Unsupported& error) {
       const bool got_far = strategy == Strategy::Split && (strategies.size() == 1 || !can_lower(*current_));
-      if (getenv("RLDBG"))
-        fprintf(stderr, "loop %d strategy %d: %s at %s:%d\n", node.location ? node.location->line : 0,
-                int(strategy), error.what(), std::string(current_->kind()).c_str(),
-                current_->location ? current_->location->line : 0);
       if (keeps || got_far || error.what() == std::string_view(kTooManyTurns))
         failure = {current_, error.what()};
       attempts.is_too_long |=

@@ -69,7 +69,6 @@ std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const
   const bool is_attribute = node.op == Op::GetAttr || node.op == Op::SetAttr || node.op == Op::HasAttr;
   if (is_attribute != (mapping.kind == Kind::Object)) return std::nullopt;
   if (std::optional<Operand> result = evaluate_on_columns(node, inputs)) return result;
-  // The order of a set's members follows their hashes.
   const bool has_order = mapping.kind != Kind::Set;
   const Operand key = is_attribute ? Operand::of(Kind::Str, node.get("name").text) : inputs.back();
   switch (node.op) {
@@ -94,8 +93,8 @@ std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const
     case Op::DelItem:
       return call_dict_method("pop", inputs);
     case Op::Iterate:
-      require(has_order, "it walks a set");
-      return call_dict_method("keys", inputs);
+      if (has_order) return call_dict_method("keys", inputs);
+      return Operand{.kind = Kind::Tuple, .items = {call_dict_method("keys", inputs)}, .opaque = kUnordered};
     case Op::Method:
       require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
       return call_dict_method(node.get("name").text, inputs);

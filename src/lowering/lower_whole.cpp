@@ -36,17 +36,6 @@ bool is_batch_of_rows(const ir::Node& node) {
   });
 }
 
-Operand exception_of(std::vector<std::string> names) {
-  names.insert(names.end(), {"Exception", "BaseException"});
-  static thread_local std::map<std::string, ir::ClassRef> classes;
-  ir::ClassRef& type = classes[names[0]];
-  if (type == nullptr) {
-    type = std::make_shared<ir::Class>(ir::Class{
-        .name = names[0], .form = ir::Class::Form::Exception, .bases = {names.begin() + 1, names.end()}});
-  }
-  return {.kind = Kind::Object, .type = type};
-}
-
 void guard_against_overflow(Builder& b) {
   std::set<Shape> shapes;
   walk(b.program().main, [&](const Node& node) {
@@ -358,20 +347,30 @@ Lowering::Flow Lowering::run_handler(const Operand& exception) {
 
 std::optional<Operand> Lowering::exception_for(Status status) {
   if (around_.handlers.empty() || tracer_.predicate != nullptr) return std::nullopt;
+  const auto exception_of = [&](const char* name, const char* base) {
+    return make_exception({.name = name, .bases = {base, "Exception", "BaseException"}});
+  };
   const ir::Node& node = *current_;
   const bool has_tensor = std::ranges::any_of(
       node.inputs, [&](const ir::Value* input) { return get(*input).kind == Kind::Tensor; });
   if (status == Status::BadIndex &&
       (node.op == Op::GetItem || node.op == Op::SetItem || node.op == Op::Method)) {
-    if (get(*node.inputs[0]).kind == Kind::Dict) return exception_of({"KeyError", "LookupError"});
-    return exception_of({"IndexError", "LookupError"});
+    if (get(*node.inputs[0]).kind == Kind::Dict) return exception_of("KeyError", "LookupError");
+    return exception_of("IndexError", "LookupError");
   }
   if (status == Status::DivisionByZero && !has_tensor)
-    return exception_of({"ZeroDivisionError", "ArithmeticError"});
+    return exception_of("ZeroDivisionError", "ArithmeticError");
   if (status == Status::BadValue && node.op == Op::Operator &&
       operators::row_of(node).first_name().starts_with("linalg_"))
-    return exception_of({"torch.linalg.LinAlgError", "RuntimeError"});
+    return exception_of("torch.linalg.LinAlgError", "RuntimeError");
   return std::nullopt;
+}
+
+Operand Lowering::make_exception(const ir::Class& type) {
+  const auto place =
+      std::ranges::find(exception_classes_, type.name, &ir::Class::name) - exception_classes_.begin();
+  if (place == std::ssize(exception_classes_)) exception_classes_.push_back(type);
+  return {.kind = Kind::Object, .items = {Operand::of(b_.integer(place))}, .text = kException};
 }
 
 bool Lowering::divert(Node* condition, Status status) {

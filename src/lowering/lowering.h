@@ -178,6 +178,7 @@ class Lowering {
   /// The exception of a check that fails at the current node, if a handler may take it and its class is
   /// certain.
   std::optional<Operand> exception_for(Status status);
+  Operand make_exception(const ir::Class& type);
   bool divert(Node* condition, Status status);
 
   // The containers and objects of a whole method: lower_containers.cpp. Each gives nothing for a node that is
@@ -285,6 +286,7 @@ class Lowering {
   Whole whole_;
   Surroundings around_;
   std::map<int, Site::Means> site_meanings_;
+  std::vector<ir::Class> exception_classes_;
 };
 
 }  // namespace rushlight::lowering

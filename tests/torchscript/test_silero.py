@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import rushlight
+import standalone
 from programs import build_host, run
 from torchscript import peer
 from torchscript.peer import pytestmark  # noqa: F401
@@ -63,3 +64,19 @@ def test_its_other_methods_and_its_errors(old_file):
     )
     with pytest.raises(ValueError, match=r"Supported sampling rates: \[8000, 16000\]"):
         converted(batch, 44100)
+
+
+@torch.no_grad()
+def test_it_builds_into_a_library_that_never_allocates(old_file, tmp_path):
+    rushlight.convert(old_file).save(tmp_path / "detector.rush")
+    methods = {"forward": ["float32[1,512]", "int"], "reset_states": []}
+    library = standalone.build(rushlight.load(tmp_path / "detector.rush"), methods, tmp_path)
+    assert library.is_bounded
+    original, chunks = peer.load(old_file), recording(16000).unfold(0, 512, 512)[:, None]
+    wanted = [original(one, 16000).item() for one in chunks]
+    with library.start() as model:
+        for _ in range(2):
+            assert [model(one, 16000).item() for one in chunks] == pytest.approx(wanted, abs=1e-4)
+            model.call("reset_states")
+        with pytest.raises(standalone.LibraryError, match="RAISED: vad_annotator.py:.*ValueError"):
+            model(chunks[0], 44100)

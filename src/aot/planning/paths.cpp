@@ -112,14 +112,6 @@ Lowered Paths::attempt(const lowering::Course& course) {
   one.whole = lowering::lower_whole({*task_.model.module, survey_, calls, slots_, one.course, ending});
   one.symbols_by_word = calls.symbols_by_word(one.whole.inputs);
   for (const auto& [node, word] : one.whole.capacities) one.symbols_by_word[word] = symbol_of_capacity(node);
-  if (getenv("RLDBG")) {
-    fprintf(stderr, "attempt phase %d outcome %d %s splits %zu caut %zu ans %zu:", task_.phase,
-            int(one.whole.outcome),
-            one.is_refused() ? message_at(one.whole.obstacle, one.whole.reason).c_str() : "",
-            course.splits.size(), course.cautious.size(), one.whole.answers.size());
-    for (Word w : one.example) fprintf(stderr, " %ld", w);
-    fprintf(stderr, "\n");
-  }
   if (work_ == 0) most_work_ = kMostWork + kMostWorks * one.whole.program->nodes.size();
   work_ += one.whole.program->nodes.size();
   if (work_ > most_work_)
@@ -181,6 +173,13 @@ std::optional<Lowered> Paths::lower_splitting(const Lowered& failed, bool splits
 /// With as few of the course's cautious nodes speculating as can be.
 Lowered Paths::lower_cautiously(lowering::Course course) {
   Lowered best = lower_somehow(course);
+  // Sizes that now vary may have led other nodes to speculate.
+  for (size_t count = 0; !best.is_refused() && count < course.cautious.size();) {
+    count = course.cautious.size();
+    course.cautious.insert(best.whole.speculations.begin(), best.whole.speculations.end());
+    if (course.cautious.size() == count) break;
+    if (Lowered other = lower_somehow(course); !other.is_refused()) best = std::move(other);
+  }
   if (!best.is_refused() || course.cautious.size() == 1) return best;
   std::vector<const ir::Node*> nodes(course.cautious.begin(), course.cautious.end());
   std::erase_if(nodes, [&](const ir::Node* node) { return !survey_.position.contains(node); });

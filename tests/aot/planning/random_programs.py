@@ -42,18 +42,19 @@ NAMES = {
     "M": ["maybe", "maybe", "self.maybe"],
 }
 STATEMENTS = """
-T = T | T = T * 0.5 + T.sin() | T = T.roll(1) - I | T, T = T, T | T += 1 | T.mul_(0.5) | T[I % 3] = I | T[1:] = T[:2] + 1
-T = T + V.sum() | a[a > 1] = -1 | y += T | T = T.view(3, 1)[:, 0] | T = y
-V = v[v > 0] | V = torch.cat([V, T])[-7:] | V = V[1:] | V = V[: I % 4] * 2 | V = V.cumsum(0).tanh() | V = V | V.add_(1)
+T = T | T = T * 0.5 + T.sin() | T = T.roll(1) - I | T, T = T, T | T += 1 | T.mul_(0.5) | T[I % 3] = I
+T[1:] = T[:2] + 1 | T = T + V.sum() | a[a > 1] = -1 | y += T | T = T.view(3, 1)[:, 0] | T = y | V = v[v > 0]
+V = torch.cat([V, T])[-7:] | V = V[1:] | V = V[: I % 4] * 2 | V = V.cumsum(0).tanh() | V = V | V.add_(1)
 V = torch.cat([V[:5], V[:2]]) | V = V.sort().values | V = torch.arange(I % 5) - 1.5 | V = V[::2].flip(0)
 V = (V > 0).nonzero()[:, 0].float() | V = V[:, None].expand(-1, 2).reshape(-1)[:6] | w[w < 0] *= 2
-I = (I + 1) % 7 | I = len(V) | I = len(L) | I = int(T.argmax()) | I = int((V > 0).sum()) | I = ints[-1] if ints else 2
-L.append(T) | L.append(T + 1) | L.append(T.clone()) | L = L | L = L + [T * 2] | L = L[-2:] | L = [T - 1] | L.clear()
-T = L.pop() if L else T | T = L[I % len(L)] + 1 if L else T | T = torch.stack(L).sum(0) if L else T | L.reverse()
-V = torch.cat(L)[:8] if L else V | T = L[0] if L else T | L.insert(0, T * 3) | L.extend([T + 2, T])
-ints.append(I) | ints = ints[1:] | ints = sorted(ints) | ints += (V > 0).long().tolist() | I = int(I in ints)
-table[I] = table.get(I, 0) + 1 | I = table.get(I, 3) | M = T | M = None | M = T + 1 if M is None else M * 0.5
-T = T if M is None else M + T | total = total + T.sum() | total = total + 1
+I = (I + 1) % 7 | I = len(V) | I = len(L) | I = int(T.argmax()) | I = int((V > 0).sum())
+I = ints[-1] if ints else 2 | L.append(T) | L.append(T + 1) | L.append(T.clone()) | L = L | L = L + [T * 2]
+L = L[-2:] | L = [T - 1] | L.clear() | T = L.pop() if L else T | T = L[I % len(L)] + 1 if L else T
+T = torch.stack(L).sum(0) if L else T | L.reverse() | V = torch.cat(L)[:8] if L else V
+T = L[0] if L else T | L.insert(0, T * 3) | L.extend([T + 2, T]) | ints.append(I) | ints = ints[1:]
+ints = sorted(ints) | ints += (V > 0).long().tolist() | I = int(I in ints) | table[I] = table.get(I, 0) + 1
+I = table.get(I, 3) | M = T | M = None | M = T + 1 if M is None else M * 0.5 | T = T if M is None else M + T
+total = total + T.sum() | total = total + 1
 """
 TESTS = "T.sum() > 1 | T[0] > T[2] | len(V) > 2 | I % 2 == 0 | (V > 1).any() | len(L) < 2 | M is None | k > 1"
 LOOPS = "range(k) | range(len(x)) | range(2) | range(int((T > 0).sum())) | V[:4].tolist()"
