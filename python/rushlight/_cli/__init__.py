@@ -32,7 +32,8 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> _Parser:
     parser = _Parser(
         prog="rushlight",
-        description="Looks into, converts, builds, draws and times model files, and runs scripts that use torch.jit.",
+        description="Looks into, converts, builds, draws and times model files, "
+        "and runs scripts that use torch.jit.",
         epilog="exit status: 0 on success, 1 if the work fails, 2 for a wrong command line",
     )
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")

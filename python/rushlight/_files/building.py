@@ -27,8 +27,8 @@ def build(
 
     `inputs` has a string for each argument of `method`: a dtype with sizes, as "float32[n<=512,48]", or
     "int", "float" or "bool". For several methods over one state, it maps each name to such a list.
-    `name` begins each file and symbol. It is "model" unless the module was loaded from a file, whose stem it takes.
-    `capacity` bounds whatever grows by an amount that the signature does not, such as a list in a `while` loop.
+    `name` begins each file and symbol. By default it is the stem of the module's file, or else "model".
+    `capacity` bounds what grows by an amount that the inputs do not, such as a list in a `while` loop.
     """
     methods = dict(inputs) if isinstance(inputs, Mapping) else {method: inputs}
     for spellings in methods.values():

@@ -1,4 +1,4 @@
-"""Programs that only a method lowered whole can run. Each case gives a program and its calls, made over one state."""
+"""Programs that only a method lowered whole can run. A case gives one, and calls over one state."""
 
 import dataclasses
 import heapq
