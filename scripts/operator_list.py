@@ -44,8 +44,8 @@ any size.
   that is singular to within rounding. A library gives an error at a pivot of exactly 0.
 - **`svdvals`, `eigvalsh`, `pinv` and `matrix_rank`** go by Jacobi's method, which suits small matrices. The
   JIT takes sides of up to 4. They have no derivative.
-- **`svd`, `eigh`, `qr` and `lstsq`** are only for a library. The sign of a vector may differ from LAPACK's.
-  Only `qr` has a derivative, and `lstsq` gives only its `solution`.
+- **`svd`, `eigh`, `qr` and `lstsq`** are only for a library, and only `qr` has a derivative. `lstsq` gives
+  only its `solution`. `svd` and `eigh` give only values, since their vectors' signs would not be eager's.
 - **FFTs and `stft`.** The JIT takes up to 65,536 elements in all. A length with a prime factor above 19 is
   slower. So is one that a library is given as a name, which must be a number for a derivative.
 - **Complex tensors** have arithmetic, `abs`, `angle`, `exp`, `log`, `sqrt`, `sin`, `cos`, matrix products,

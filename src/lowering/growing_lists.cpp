@@ -230,6 +230,7 @@ bool have_one_form(const Operand& a, const Operand& b) {
 }
 
 Operand stack_list(Tracer& tracer, const Operand& content, std::span<const Operand> others) {
+  require(tracer.is_whole, "the length of a list depends on the data");
   std::vector<Form> forms = forms_in(content);
   for (const Operand& other : others) std::ranges::copy(forms_in(other), std::back_inserter(forms));
   Form form = forms.at(0);

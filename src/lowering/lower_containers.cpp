@@ -173,8 +173,8 @@ std::optional<Operand> Lowering::evaluate_on_list(const ir::Node& node, const Op
                                   : make_container(list.kind, slice_of(tracer_, columns_of(list), inputs[1]));
   if (node.op == Op::Mul && inputs[1].kind == Kind::Int &&
       (list.kind == Kind::Tuple || !node.flag("inplace"))) {
-    if (!inputs[1].number->is_constant() && list.kind == Kind::List && items_of(list).size() == 1 &&
-        items_of(list)[0].is(ir::kReal | Kind::Tensor)) {
+    if (tracer_.is_whole && !inputs[1].number->is_constant() && list.kind == Kind::List &&
+        items_of(list).size() == 1 && items_of(list)[0].is(ir::kReal | Kind::Tensor)) {
       Node* count = tracer_.settle(b_.max(inputs[1].number, b_.integer(0)));
       return make_container(Kind::List,
                             items_at(tracer_, columns_of(list), b_.broadcast(b_.integer(0), {count})));

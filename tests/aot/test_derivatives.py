@@ -129,10 +129,12 @@ def test_what_is_on_the_way_to_parameters_whose_gradients_are_not_read(tmp_path)
     check_around(program, tmp_path)
 
 
-def test_a_gradient_from_an_earlier_call_is_refused(tmp_path):
+@pytest.mark.parametrize("only_asks", [False, True])
+def test_a_gradient_from_an_earlier_call_is_refused(only_asks, tmp_path):
     def program(net, x, count):
+        is_first_call = only_asks and net.weight.grad is None
         net(x).sum().backward()
-        return net.weight.grad
+        return is_first_call if only_asks else net.weight.grad
 
     with pytest.raises(rushlight.CompileError, match="keeps no parameter's `grad`"):
         build(

@@ -73,3 +73,10 @@ def test_an_int_that_leaves_64_bits_raises():
     with pytest.raises(OverflowError):
         compiled(3, 40)
     assert kernel_runs(compiled) == 1
+
+
+def test_a_list_repeated_by_a_size():
+    def program(x, count: int):
+        return torch.stack([x.sin()] * count).sum(0) + len([1] * len(x))
+
+    check(program, (torch.randn(4), 3), (torch.randn(5), 2))

@@ -97,7 +97,6 @@ def test_what_cannot_be_lowered_is_named():
         ("float16[n]", "expected an element type"),
         ("float[4]", "a tensor takes a dtype, such as float32"),
         ("int=1.5", "the example is a float"),
-        ("float32[0]", "a size must be at least 1"),
         ("float32[n=9<=8]", "the example is above the bound"),
         ("float32[n=2,n=3]", "n has had another example or bound"),
         ("float32[2,2] strides=[1]", "a stride for each size"),

@@ -135,7 +135,7 @@ def test_other_loops_keep_their_meaning(program, mode):
 
 @pytest.mark.parametrize("mode", ["off", "always"])
 def test_rows_that_overlap_run_in_turn(mode):
-    x = torch.randn(6, 3) / 4
+    x = torch.randn(6, 3) / 16  # Larger numbers overflow, as each row is the sinh of the one before.
     assert_like_eager(in_place, mode, [(x, x), (x[:-1], x[1:])])
 
 

@@ -14,11 +14,9 @@ bool is_leaf(const Tracer& tracer, const Tensor& tensor) {
 Operand gradient_of(const Tracer& tracer, const Tensor& tensor) {
   if (!tensor.is_base) return {};
   require(!tracer.storages[tensor.storage].is_merged, "whose `grad` it reads depends on the path taken");
-  // It can be tested for None and replaced, which is all that `zero_grad` does.
-  if (has_earlier_gradient(tracer, tensor.storage))
-    return {.kind = Kind::Tensor,
-            .opaque =
-                "a library keeps no parameter's `grad` between calls, so set that to None before `backward`"};
+  require(!has_earlier_gradient(tracer, tensor.storage),
+          "a library keeps no parameter's `grad` between calls, so set that to None before it is read or "
+          "added to");
   const auto found = tracer.state.gradients.find(tensor.storage);
   return found != tracer.state.gradients.end() ? found->second : Operand();
 }

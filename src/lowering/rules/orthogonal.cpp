@@ -12,10 +12,15 @@ namespace {
 /// LAPACK is faster than Jacobi's method for a longer side.
 constexpr int64_t kLongestSide = 4;
 
-/// torch leaves the sign of each vector open, and ours may not be LAPACK's.
-void require_free_signs(const Call& call) {
-  require(call.tracer.is_whole, "the signs of its vectors are left to the library");
+/// The sign of each vector is an accident of LAPACK's method, which no other method would repeat.
+Operand signed_vectors() {
+  return {
+      .kind = Kind::Tensor,
+      .opaque = "it uses singular vectors or eigenvectors, whose signs only LAPACK can give as eager does"};
 }
+
+/// The JIT leaves these to LAPACK.
+void require_whole(const Call& call) { require(call.tracer.is_whole, "it is left to the library"); }
 
 Node* read_doubles(const Call& call, std::string_view name) {
   Builder& b = call.b;
@@ -89,47 +94,29 @@ Spectrum eigen_spectrum(const Call& call) {
 }
 
 Operand eigen(const Call& call) {
-  require_free_signs(call);
-  const auto [values, vectors] = eigen_spectrum(call);
-  return named_results(
-      "linalg_eigh", {"eigenvalues", "eigenvectors"},
-      {call.result(narrowed(call, values)), call.column_major_result(narrowed(call, vectors))});
+  require_whole(call);
+  return named_results("linalg_eigh", {"eigenvalues", "eigenvectors"},
+                       {call.result(narrowed(call, eigen_spectrum(call).values)), signed_vectors()});
 }
 
 bool is_wide(Builder& b, const Node* a) { return b.decide(b.lt(rows_of(a), a->shape.back())); }
 Node* upright(Builder& b, Node* a) { return is_wide(b, a) ? b.transpose(a) : a; }
 
-/// U, S and V.
-std::array<Node*, 3> singular_factors(const Call& call, std::string_view name, bool is_full) {
+Operand singular_values(const Call& call, std::string_view name) {
   Builder& b = call.b;
-  require_free_signs(call);
-  Node* given = read_doubles(call, name);
-  Node* a = upright(b, given);
-  const auto [values, right] = singular_spectrum(b, a);
-  // Reflections complete the left vectors where singular values are zero.
-  Node* images = b.matmul(b.div(a, over(b, units_of(b, a), a)), right);
-  Node* left = b.procedure(Prim::Reflect, {images}, {rows_of(a), is_full ? rows_of(a) : a->shape.back()});
-  const int last = a->rank() - 1;
-  Node* alignments = dot_columns(b, b.slice(left, last, b.integer(0), a->shape.back()), images);
-  alignments =
-      b.pad(alignments, last - 1, b.integer(0), b.sub(left->shape.back(), a->shape.back()), b.like(a, 1));
-  left = b.mul(left, down_columns(b, b.apply(Prim::CopySign, {b.like(a, 1), alignments}), left->shape));
-  return {narrowed(call, a == given ? left : right), narrowed(call, values),
-          narrowed(call, a == given ? right : left)};
+  return call.result(narrowed(call, singular_spectrum(b, upright(b, read_doubles(call, name))).values));
 }
 
 Operand singular(const Call& call) {
-  const auto [left, values, right] = singular_factors(call, "A", call.flag("full_matrices", true));
+  require_whole(call);
   return named_results("linalg_svd", {"U", "S", "Vh"},
-                       {call.column_major_result(left), call.result(values),
-                        call.column_major_result(call.b.transpose(right))});
+                       {signed_vectors(), singular_values(call, "A"), signed_vectors()});
 }
 
 Operand old_singular(const Call& call) {
-  require(call.flag("compute_uv", true), kUnknownForm);
-  const auto [left, values, right] = singular_factors(call, "input", !call.flag("some", true));
+  require_whole(call);
   return named_results("svd", {"U", "S", "V"},
-                       {call.column_major_result(left), call.result(values), call.result(right)});
+                       {signed_vectors(), singular_values(call, "input"), signed_vectors()});
 }
 
 /// Which singular values count. Those that do not are rounding errors, and LAPACK's are others than ours.
@@ -184,7 +171,8 @@ Operand rank(const Call& call) {
 
 /// Only the solution is decomposed.
 Operand least_squares(const Call& call) {
-  require(call.tracer.is_whole && !call.has("driver"), "it is left to the library");
+  require_whole(call);
+  require(!call.has("driver"), kUnknownForm);
   Node* a = read_doubles(call, "input");
   require(call.tensor("b")->element == call.tensor("input")->element, "its dtypes differ");
   const bool is_vector = call.tensor("b")->rank() == a->rank() - 1;
@@ -200,7 +188,7 @@ Operand least_squares(const Call& call) {
 
 Operand qr(const Call& call) {
   Builder& b = call.b;
-  require_free_signs(call);
+  require_whole(call);
   const std::string mode = call.has("mode") ? call["mode"].text : "reduced";
   require(mode == "reduced" || mode == "complete" || mode == "r", kUnknownForm);
   Node* a = b.cast(read_matrices(call, "A"), Element::Float64);
@@ -229,10 +217,7 @@ Rules orthogonal_rules() {
       {"linalg_eigvalsh", "input UPLO?", [](C c) { return c.result(narrowed(c, eigen_spectrum(c).values)); }},
       {"linalg_svd", "A full_matrices?", singular},
       {"svd", "input some? compute_uv?", old_singular},
-      {"linalg_svdvals", "A",
-       [](C c) {
-         return c.result(narrowed(c, singular_spectrum(c.b, upright(c.b, read_doubles(c, "A"))).values));
-       }},
+      {"linalg_svdvals", "A", [](C c) { return singular_values(c, "A"); }},
       {"linalg_pinv", "input rcond? hermitian? * atol rtol", general_pseudoinverse},
       {"pinverse", "input rcond?",
        [](C c) -> Operand { return Eager(c, "input")("linalg_pinv", given_or(c, "rcond", 1e-15)); }},

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import rushlight
 import standalone
 from machine_code import compare, failures, script
 from rule_tables import check_derivatives, check_library, check_table
@@ -58,13 +59,29 @@ def test_eager_decides_what_is_singular():
 
 
 def test_a_library_has_every_size(tmp_path):
-    """The signs of vectors are open, so products that cancel them are compared."""
     table = """
-        linalg.inv(x); linalg.cholesky_ex(x).info; linalg.eigh(x).eigenvectors.abs()
-        linalg.qr(x[:, :2], "complete").Q; linalg.svd(x[:2]).S; linalg.svd(x).U @ linalg.svd(x).Vh
-        x.svd().V.abs(); linalg.lstsq(x[:, :2], x).solution
+        linalg.inv(x); linalg.cholesky_ex(x).info; linalg.eigh(x).eigenvalues
+        linalg.qr(x[:, :2], "complete").Q; linalg.svd(x[:2]).S; x.svd().S; linalg.lstsq(x[:, :2], x).solution
     """
     calls = [(systems(n)["x"][0],) for n in (40, 3)]
     library = check_library(table, tmp_path, {"x": "float64[n,n]"}, *calls, rtol=1e-6, atol=1e-7)
     with library.start() as model, pytest.raises(standalone.LibraryError, match="linalg_inv"):
         model(torch.ones(3, 3, dtype=torch.float64))
+
+
+def test_qr_has_eagers_signs(tmp_path):
+    """LAPACK does not reflect a column that has only zeros below the diagonal."""
+    x = torch.randn(4, 4, dtype=torch.float64)
+    first_is_zero = x.clone()
+    first_is_zero[0, 0] = 0
+    calls = [(one,) for one in (x, -x, x.triu(), -x.triu(), x.tril(), x.diag().diag(), x * 0, first_is_zero)]
+    table = """
+        linalg.qr(x).Q; linalg.qr(x).R; linalg.qr(x[:3]).Q; linalg.qr(x[:, :3], "complete").Q
+    """
+    check_library(table, tmp_path, {"x": "float64[4,4]"}, *calls, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("vectors", ["linalg.eigh(x).eigenvectors", "linalg.svd(x).U * 2", "x.svd().V[0]"])
+def test_a_library_refuses_vectors_whose_signs_are_open(vectors, tmp_path):
+    with pytest.raises(rushlight.CompileError, match="signs"):
+        check_library(vectors, tmp_path, {"x": "float32[3,3]"}, (torch.eye(3),))

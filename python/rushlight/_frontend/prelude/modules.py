@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -93,6 +93,21 @@ def apply_to_tensors(self: Any, fn: Callable[[Any], Any], recurse: bool = True) 
 def _require_new(module: Any) -> None:
     if is_lasting(module):
         unsupported("this changes the dtype or device of a module", "Convert it outside the compiled code")
+
+
+def clear_gradients(parameters: Iterable[Any], set_to_none: bool) -> None:
+    """It does not read a gradient that it drops, since a standalone library has none from earlier calls."""
+    for weight in parameters:
+        if set_to_none:
+            weight.grad = None
+        elif weight.grad is not None:
+            gradient = weight.grad
+            (gradient.requires_grad_(False) if gradient.is_leaf else gradient.detach_()).zero_()
+
+
+@replaces(nn.Module.zero_grad)
+def clear_module_gradients(self: Any, set_to_none: bool = True) -> None:
+    clear_gradients(self.parameters(), set_to_none)
 
 
 @replaces(torch._C._nn._parse_to)

@@ -8,6 +8,7 @@ import torch
 from torch.optim import lr_scheduler
 from torch.optim.optimizer import Optimizer, _default_to_fused_or_foreach
 
+from .modules import clear_gradients
 from .primitives import replaces, treat
 
 
@@ -26,6 +27,12 @@ for _name in ("_accelerator_graph_capture_health_check", "_cuda_graph_capture_he
 def patch_step_function(self: Any) -> None:
     self._zero_grad_profile_name = f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"
     _hook_steps_of(type(self))
+
+
+@replaces(Optimizer.zero_grad)
+def clear_optimizer_gradients(self: Any, set_to_none: bool = True) -> None:
+    for group in self.param_groups:
+        clear_gradients(group["params"], set_to_none)
 
 
 @replaces(lr_scheduler._enable_get_lr_call.__exit__)
