@@ -90,7 +90,7 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
   }
   if (node.op == Op::MakeSet ||
       (node.op == Op::Builtin && node.get("name").text == "set" && inputs.size() <= 1)) {
-    const Operand set = make_container(Kind::Set, entries_of({}));
+    Operand set = make_container(Kind::Set, entries_of({}));
     const bool is_stacked =
         node.op != Op::MakeSet && !inputs.empty() && inputs[0].is_sequence() && is_growing(inputs[0]);
     if (is_stacked) return make_container(Kind::Set, distinct_pairs(tracer_, content_of(inputs[0])));
@@ -121,6 +121,8 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
     return deque;
   }
   if (inputs.empty() || node.op == Op::Operator) return std::nullopt;
+  if (node.op == Op::Builtin && node.get("name").text.starts_with("numpy."))
+    return array_for_torch(node.get("name").text, inputs[0]);
   if (inputs[0].opaque == kUnordered && node.op == Op::Builtin &&
       (node.get("name").text == "list" || node.get("name").text == "tuple"))
     return inputs[0];
@@ -153,7 +155,7 @@ std::optional<Operand> Lowering::evaluate_on_list(const ir::Node& node, const Op
     return call_list_method(node.get("name").text, inputs);
   }
   if (node.op == Op::Add && list.kind == Kind::List && (node.flag("inplace") || is_growing(inputs[1]))) {
-    const Operand longer = node.flag("inplace") ? list : make_list(items_of(list));
+    Operand longer = node.flag("inplace") ? list : make_list(items_of(list));
     extend(longer, inputs[1]);
     return longer;
   }
@@ -240,7 +242,7 @@ std::optional<Operand> Lowering::evaluate_on_stacked(const ir::Node& node, const
     return Operand::tuple(std::move(items));
   }
   if (node.op == Op::Add && inputs[0].kind == inputs[1].kind && !node.flag("inplace")) {
-    const Operand longer = make_container(inputs[0].kind, stacked);
+    Operand longer = make_container(inputs[0].kind, stacked);
     extend(longer, inputs[1]);
     return longer;
   }
@@ -356,6 +358,18 @@ Operand Lowering::call_list_method(const std::string& name, const Operands& inpu
     return {};
   }
   const bool searches = name == "index" || name == "remove" || name == "count";
+  if (searches && inputs.size() == 2 && inputs[1].kind == Kind::Str && !is_growing(list)) {
+    std::vector<int64_t> places;
+    const Operands items = items_of(list);
+    for (int64_t i = 0; i < std::ssize(items); ++i) {
+      if (b_.decide(equal(items[i], inputs[1]))) places.push_back(i);
+    }
+    if (name == "count") return integer(std::ssize(places));
+    if (places.empty()) throw Raises(Status::BadValue);
+    if (name == "index") return integer(places[0]);
+    call_list_method("pop", {list, integer(places[0])});
+    return {};
+  }
   const bool is_computed = inputs.size() > 1 && name != "appendleft" && inputs[1].number != nullptr &&
                            !inputs[1].number->invariant;
   if (is_growing(list) || ((searches || is_computed) && !items_of(list).empty()))
@@ -449,7 +463,7 @@ std::optional<Operand> Lowering::call_on_lists(const Spelling& call) {
     const Operand fill = argument_of(call, 2, "padding_value");
     const Operand batch_first = argument_of(call, 1, "batch_first");
     require(side.kind == Kind::None || side.text == "right", kUnknownForm);
-    const Operand padded =
+    Operand padded =
         padded_of(tracer_, columns_of(first), fill.kind == Kind::None ? Operand::of(b_.integer(0)) : fill);
     if (b_.decide(truth(batch_first))) return padded;
     return Operand::of(tracer_.make(tracer_.read(*transpose(tracer_, padded.tensor, 0, 1))));

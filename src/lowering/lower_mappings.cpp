@@ -25,6 +25,23 @@ bool needs_search(const Operand& entries, const Operand& key) {
          });
 }
 
+/// Python hashes text anew in each process, so eager may walk a set of it in any order.
+bool may_take_any_order(const Operand& members) {
+  const auto is_text = [](const Operand& entry) { return entry.items[0].kind == Kind::Str; };
+  return !is_stacked(members) && (members.items.size() <= 1 || std::ranges::all_of(members.items, is_text));
+}
+
+/// Which members an operation on two sets keeps: those of the first alone, of both, and of the second alone.
+struct SetOperation {
+  std::string_view method;
+  Op op;
+  bool first, both, second;
+};
+constexpr SetOperation kSetOperations[] = {{"union", Op::BitOr, true, true, true},
+                                           {"intersection", Op::BitAnd, false, true, false},
+                                           {"difference", Op::Sub, true, false, false},
+                                           {"symmetric_difference", Op::BitXor, true, false, true}};
+
 /// The place of the key, or else the number of entries.
 Node* place_of(Tracer& tracer, const Operand& stacked, const Operand& key) {
   return tracer.builder.min(first_true(tracer.builder, matches_of(tracer, stacked.items[0], key)),
@@ -69,6 +86,7 @@ std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const
   const bool is_attribute = node.op == Op::GetAttr || node.op == Op::SetAttr || node.op == Op::HasAttr;
   if (is_attribute != (mapping.kind == Kind::Object)) return std::nullopt;
   if (std::optional<Operand> result = evaluate_on_columns(node, inputs)) return result;
+  if (std::optional<Operand> result = combine_sets(node, inputs)) return result;
   const bool has_order = mapping.kind != Kind::Set;
   const Operand key = is_attribute ? Operand::of(Kind::Str, node.get("name").text) : inputs.back();
   switch (node.op) {
@@ -93,7 +111,7 @@ std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const
     case Op::DelItem:
       return call_dict_method("pop", inputs);
     case Op::Iterate:
-      if (has_order) return call_dict_method("keys", inputs);
+      if (has_order || may_take_any_order(content_of(mapping))) return call_dict_method("keys", inputs);
       return Operand{.kind = Kind::Tuple, .items = {call_dict_method("keys", inputs)}, .opaque = kUnordered};
     case Op::Method:
       require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
@@ -106,6 +124,28 @@ std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const
     default:
       return std::nullopt;
   }
+}
+
+std::optional<Operand> Lowering::combine_sets(const ir::Node& node, const Operands& inputs) {
+  const auto* operation = std::ranges::find_if(kSetOperations, [&](const SetOperation& each) {
+    return node.op == Op::Method ? node.get("name").text == each.method : node.op == each.op;
+  });
+  const auto is_set = [&](const Operand& one) {
+    return one.kind == Kind::Set && one.cell >= 0 && !is_growing(one);
+  };
+  if (operation == std::end(kSetOperations) || inputs.size() != 2 || !std::ranges::all_of(inputs, is_set))
+    return std::nullopt;
+  Operands kept;
+  for (const size_t side : {0, 1}) {
+    for (const Operand& entry : Operands(content_of(inputs[side]).items)) {
+      const bool is_shared = find_entry(inputs[1 - side], entry.items[0]) != nullptr;
+      if (side == 0 ? (is_shared ? operation->both : operation->first) : !is_shared && operation->second)
+        kept.push_back(entry);
+    }
+  }
+  if (!node.flag("inplace")) return make_container(Kind::Set, entries_of(std::move(kept)));
+  content_of(inputs[0]) = entries_of(std::move(kept));
+  return inputs[0];
 }
 
 Operand Lowering::call_dict_method(const std::string& name, const Operands& inputs) {

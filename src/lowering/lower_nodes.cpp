@@ -7,6 +7,7 @@
 #include "lowering/rules/leaves.h"
 #include "lowering/rules/masks.h"
 #include "lowering/rules/nested.h"
+#include "lowering/texts.h"
 #include "lowering/tracing/numbers.h"
 #include "lowering/tracing/saving.h"
 #include "operators/syntax.h"
@@ -38,30 +39,6 @@ const std::vector<Operand>& visible_items(const Operand& sequence) {
 const TensorRef& usable_tensor(const Operand& operand) {
   require(operand.opaque == nullptr, operand.opaque);
   return operand.tensor;
-}
-
-/// Whether the node makes text of these in a way that cannot fail.
-bool only_formats(const ir::Node& node, std::span<const Operand> inputs) {
-  const auto is_text = [](const Operand& one) { return one.kind == Kind::Str && one.opaque != kUndefined; };
-  if (node.op == Op::Add) return std::ranges::all_of(inputs, is_text);
-  if (node.op != Op::Builtin || node.find("keywords") != nullptr || node.find("spread") != nullptr)
-    return false;
-  const std::string& name = node.get("name").text;
-  const bool is_plain_format = name == "format" && inputs.size() == 2 && inputs[1] == Operand::of(Kind::Str);
-  if (!is_plain_format && !(name == "str" && inputs.size() == 1)) return false;
-  const Operand& value = inputs[0];
-  const bool is_size = value.kind == Kind::Tuple && value.is_sequence() &&
-                       (value.type == nullptr || value.type == ir::size_class());
-  return value.number != nullptr || value.is(Kind::Dtype | Kind::Device) ||
-         (is_size && std::ranges::all_of(value.items, &Operand::number));
-}
-
-bool makes_text(const ir::Node& node, std::span<const Operand> inputs) {
-  if (node.op == Op::Mod) return inputs[0].kind == Kind::Str;
-  if (node.op != Op::Builtin && node.op != Op::Method) return false;
-  const std::string& name = node.get("name").text;
-  if (node.op == Op::Method) return inputs[0].kind == Kind::Str && (name == "format" || name == "join");
-  return name == "format" || name == "str" || name == "repr" || name == "type_name";
 }
 
 /// Python sees the size of an empty dimension as the number that it is.
@@ -195,8 +172,10 @@ void Lowering::run_node(const ir::Node& node) {
     if (node.get("name").text == "print") whole_.omissions.emplace_back(&node, "a library prints nothing");
     return bind(node.outputs, {Operand()});
   }
-  if (only_formats(node, inputs) || (tracer_.is_whole && makes_text(node, inputs)))
-    return bind(node.outputs, {{.kind = Kind::Str, .opaque = kUnwritten}});
+  if (const std::optional<Operand> text = formatted_text(node, inputs, tracer_.is_whole))
+    return bind(node.outputs, {*text});
+  if ((node.op == Op::Truth || node.op == Op::Not) && is_some_text(inputs[0]))
+    return bind(node.outputs, {Operand::of(b_.boolean(node.op == Op::Truth))});
   if (!tracer_.is_whole || !passes_on(node)) {
     require(std::ranges::count(inputs, &kUnwritten[0], &Operand::opaque) == 0, kUnwritten);
     for (Operand& input : inputs) input = settle_either(tracer_, input);
@@ -481,6 +460,11 @@ Operand Lowering::get_attribute(const Operand& object, const std::string& name) 
   if (object.kind == Kind::Tensor) return lowering::get_attribute(tracer_, usable_tensor(object), name);
   if (object.kind == Kind::Device && object.text == modes_.device && name == "type")
     return Operand::of(Kind::Str, object.text);
+  if (object.kind == Kind::Dtype && (name == "is_floating_point" || name == "is_complex")) {
+    const bool is_complex = object.text.starts_with("complex");
+    return Operand::of(
+        b_.boolean(name == "is_complex" ? is_complex : object.text.find("float") != std::string::npos));
+  }
   require(object.kind == Kind::Tuple && object.type != nullptr, kOtherKinds);
   const size_t field = std::ranges::find(object.type->fields, name) - object.type->fields.begin();
   require(field < object.type->fields.size() && field < visible_items(object).size(), kOtherKinds);

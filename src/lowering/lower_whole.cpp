@@ -128,6 +128,7 @@ Whole Lowering::run_whole(const WholeRequest& request) {
     whole_.outcome = Whole::Outcome::Refused;
     whole_.obstacle = current_;
     whole_.reason = error.what();
+    whole_.steps = steps_;
     whole_.is_final = !can_lower(*current_);
     program_->main.nodes.clear();
   }

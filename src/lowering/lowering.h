@@ -188,7 +188,10 @@ class Lowering {
   std::optional<Operand> evaluate_on_stacked(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_mapping(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_columns(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> combine_sets(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> call_on_lists(const Spelling& spelling);
+  /// For a NumPy array that torch is given: lower_arrays.cpp.
+  std::optional<Operand> array_for_torch(const std::string& builtin, const Operand& given);
   Operand call_stacked_method(const std::string& name, const Operands& inputs);
   Operand sorted(const Operand& iterable);
   /// Its content, stacked if it is not yet.

@@ -72,6 +72,8 @@ struct Whole {
   const ir::Node* obstacle = nullptr;
   std::string reason;
   bool is_final = false;
+  /// How many nodes were run before it.
+  int steps = 0;
 };
 
 /// Why a loop that was split is refused, where fewer turns would do.

@@ -140,8 +140,9 @@ Lowered Paths::lower_somehow(const lowering::Course& course) {
   return *std::move(forking);
 }
 
-/// Splits what the failed lowering has joined, the latest first, until that helps.
-std::optional<Lowered> Paths::lower_splitting(const Lowered& failed, bool splits_loops) {
+/// Splits what the failed lowering has joined, the latest first, until that helps. If a fork only leads to
+/// a later obstacle, that becomes the failure's cause.
+std::optional<Lowered> Paths::lower_splitting(Lowered& failed, bool splits_loops) {
   lowering::Course course = failed.course;
   std::vector<const ir::Node*> added;
   for (std::vector<const ir::Node*> joins = failed.whole.joins; added.size() < kMostNewSplits;) {
@@ -153,6 +154,11 @@ std::optional<Lowered> Paths::lower_splitting(const Lowered& failed, bool splits
     Lowered best = attempt(course);
     if (best.whole.is_final) return best;
     if (best.is_refused()) {
+      if (!splits_loops && best.whole.steps > failed.whole.steps) {
+        failed.whole.steps = best.whole.steps;
+        failed.whole.obstacle = best.whole.obstacle;
+        failed.whole.reason = best.whole.reason;
+      }
       added.push_back(joins.back());
       for (const ir::Node* join : best.whole.joins) {
         if (std::ranges::count(joins, join) == 0) joins.push_back(join);

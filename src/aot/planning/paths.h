@@ -67,7 +67,7 @@ class Paths {
   const Lowered* find(const Example& example, const Way& way) const;
   Lowered attempt(const lowering::Course& course);
   Lowered lower_somehow(const lowering::Course& course);
-  std::optional<Lowered> lower_splitting(const Lowered& failed, bool splits_loops);
+  std::optional<Lowered> lower_splitting(Lowered& failed, bool splits_loops);
   Lowered lower_cautiously(lowering::Course course);
   int symbol_of_capacity(const ir::Node* node);
 

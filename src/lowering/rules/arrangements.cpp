@@ -136,7 +136,7 @@ Operand with_part(const Call& call, const std::function<Eager(const Eager&)>& pa
   const TensorRef& input = call.tensor("input");
   // Eager's copy keeps even the gaps between the input's elements.
   require(input->is_base && strides_like(call.b, input) == input->strides, "its input is not dense");
-  const Eager copy = Eager(call, "input")("clone");
+  Eager copy = Eager(call, "input")("clone");
   const Eager part = part_of(copy);
   require(part.rank() == call.tensor("src")->rank(), kUnknownForm);
   for (int d = 0; d < part.rank(); ++d) call.tracer.unify(part.size(d), call.tensor("src")->shape[d]);

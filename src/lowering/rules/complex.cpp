@@ -133,16 +133,15 @@ Operand apply_formula(const ComplexFormula& formula, const Call& call) {
       planes.push_back(plane_of(call.tracer, operand, k));
   }
   Pair value;
-  const Operand real =
-      broadcast_and_apply(call, planes, Takes::AsFloats, [&](const Call& c, const Nodes& parts) {
-        std::vector<Pair> pairs;
-        for (auto part = parts.begin(); const Operand& operand : operands) {
-          pairs.push_back({*part++});
-          if (involves_complex(operand)) pairs.back().imaginary = *part++;
-        }
-        value = formula.value(c.b, pairs.front(), pairs.back());
-        return value.real;
-      });
+  Operand real = broadcast_and_apply(call, planes, Takes::AsFloats, [&](const Call& c, const Nodes& parts) {
+    std::vector<Pair> pairs;
+    for (auto part = parts.begin(); const Operand& operand : operands) {
+      pairs.push_back({*part++});
+      if (involves_complex(operand)) pairs.back().imaginary = *part++;
+    }
+    value = formula.value(c.b, pairs.front(), pairs.back());
+    return value.real;
+  });
   if (value.imaginary == nullptr) return real;
   require(real.tensor->element == value.real->element, kComplex);
   return make_complex(

@@ -22,7 +22,7 @@ Node* first_failure(Builder& b, Node* fails) {
   Node* never = b.integer(INT32_MAX);
   Node* first =
       b.reduce(Prim::Min, b.where(fails, b.add(b.places(fails->shape, last), b.integer(1)), never), {last});
-  return b.cast(b.where(b.eq(first, never), b.integer(0), first), Element::Int32);
+  return b.cast(b.where(b.lt(first, never), first, b.integer(0)), Element::Int32);
 }
 
 /// Stretches both over one batch, and solves with a triangle of the first.

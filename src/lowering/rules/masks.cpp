@@ -1,5 +1,8 @@
 #include "lowering/rules/masks.h"
 
+#include "autodiff/junction.h"
+#include "lowering/rules/eager.h"
+
 namespace rushlight::lowering {
 namespace {
 
@@ -69,23 +72,32 @@ Operand zeros_of(const Call& call, Shape shape) {
   return call.result(call.b.broadcast(call.b.integer(0), std::move(shape)));
 }
 
-/// The runs of equal elements in a vector. `order` says where each element came from, or is null.
-Operand runs_of(const Call& call, Node* x, Node* order) {
+Node* rows_at(Tracer& tracer, Node* x, Node* places) {
+  return Eager(tracer, Operand::of(tracer.make(x)))("index_select", 0, tracer.make(places)).read();
+}
+
+/// The runs of equal rows, which lie along `axis` of the input, or are its elements. `order` says where each
+/// row came from, or is null.
+Operand runs_of(const Call& call, Node* x, Node* order, std::optional<int> axis = std::nullopt) {
   Builder& b = call.b;
   Node* one = b.integer(1);
   Node* size = x->shape[0];
   Node* places = b.iota(size);
-  Node* differs = b.ne(x, b.gather(x, x->shape, {b.max(b.sub(places, one), b.integer(0))}));
+  const auto at = [&](Node* rows) {
+    return x->rank() == 1 ? b.gather(x, rows->shape, {rows}) : rows_at(call.tracer, x, rows);
+  };
+  Node* differs = b.ne(x, at(b.max(b.sub(places, one), b.integer(0))));
+  while (differs->rank() > 1) differs = b.reduce(Prim::Or, differs, {1});
   Node* begins = b.either(b.eq(places, b.integer(0)), differs);
   Node* starts = true_places(call.tracer, begins);
   Node* count = starts->shape[0];
   Operand result =
-      Operand::tuple({call.result(b.gather(x, {count}, {starts})), zeros_of(call, {call.tracer.zero_size}),
-                      zeros_of(call, {call.tracer.zero_size})});
+      Operand::tuple({axis ? Eager(call, at(starts))("movedim", 0, *axis) : call.result(at(starts)),
+                      zeros_of(call, {call.tracer.zero_size}), zeros_of(call, {call.tracer.zero_size})});
   if (call.flag("return_inverse")) {
     Node* runs = b.sub(b.scan(Prim::Add, b.cast(begins, Element::Int64), 0), one);
     if (order != nullptr) runs = b.scatter(Prim::Update, b.zeros_like(runs), runs, {order});
-    result.items[1] = call.result(b.reshape(runs, call.tensor("input")->shape));
+    result.items[1] = call.result(axis ? runs : b.reshape(runs, call.tensor("input")->shape));
   }
   if (call.flag("return_counts")) {
     Node* next = b.add(b.iota(count), one);
@@ -107,9 +119,75 @@ Operand unique(const Call& call) {
   return runs_of(call, call.tracer.read(*sorted.items[0].tensor), call.tracer.read(*sorted.items[1].tensor));
 }
 
+/// With the dimension `dim` first.
+Eager rows_of(const Call& call, int axis) {
+  const Node* x = call.read("input");
+  require(!x->is_tracked() && x->batches == 0, "its derivative is not decomposed");
+  for (int d = 0; d < x->rank(); ++d) {
+    if (d != axis) call.tracer.check(call.b.lt(call.b.integer(0), x->shape[d]), Status::BadSize);
+  }
+  return Eager(call, "input")("movedim", axis, 0);
+}
+
+/// The rows are sorted by each column in turn, from the last.
+Operand unique_rows(const Call& call) {
+  Builder& b = call.b;
+  const int axis = call.axis("dim", call.tensor("input")->rank());
+  const Eager rows = rows_of(call, axis);
+  // Eager's order of rows is not a strict one where they hold NaNs.
+  call.tracer.check(b.eq(rows.read(), rows.read()), Status::RarePath);
+  const Eager table = rows("unsqueeze", -1)("flatten", 1);
+  const Nodes order = autodiff::repeat(
+      b, table.size(1), {b.iota(table.size(0))}, false, [&](Node* turn, const Nodes& so_far) {
+        Node* column = b.sub(b.sub(table.size(1), b.integer(1)), turn);
+        const Shape& shape = so_far[0]->shape;
+        Node* keys = b.gather(table.read(), shape, {so_far[0], b.broadcast(column, shape)});
+        Node* moves = b.procedure(Prim::Sort, {keys}, shape, payload::Sort{.stable = true});
+        return Nodes{b.gather(so_far[0], shape, {moves})};
+      });
+  return runs_of(call, rows_at(call.tracer, rows.read(), order[0]), order[0], axis);
+}
+
 Operand unique_consecutive(const Call& call) {
-  require(!call.has("dim") || (call.tensor("input")->rank() == 1 && call.axis("dim", 1) == 0), kUnknownForm);
-  return runs_of(call, elements_of(call), nullptr);
+  if (!call.has("dim")) return runs_of(call, elements_of(call), nullptr);
+  const int axis = call.axis("dim", call.tensor("input")->rank());
+  return runs_of(call, rows_of(call, axis).read(), nullptr, axis);
+}
+
+/// Each run of rows times a matrix of its own, as in a mixture of experts. `offs` has where each run ends.
+Operand grouped_product(const Call& call) {
+  Builder& b = call.b;
+  Tracer& tracer = call.tracer;
+  require(call.has("offs") && !call.has("bias") && !call.has("out_dtype"), kUnknownForm);
+  Node* rows = call.read_floats("input");
+  Node* matrices = call.read("mat2");
+  Node* ends = call.read("offs");
+  require(rows->rank() == 2 && matrices->rank() == 3 && ends->rank() == 1 &&
+              ends->element == Element::Int32 && rows->element == matrices->element &&
+              rows->element >= Element::Float32,
+          kUnknownForm);
+  require(!rows->is_tracked() && !matrices->is_tracked() &&
+              rows->batches + matrices->batches + ends->batches == 0,
+          "its derivative is not decomposed");
+  Node* groups = tracer.unify(matrices->shape[0], ends->shape[0]);
+  Node* depth = tracer.unify(rows->shape[1], matrices->shape[1]);
+  ends = b.cast(ends, Element::Int64);
+  Node* zero = b.integer(0);
+  Node* before = b.sub(b.iota(ends->shape[0]), b.integer(1));
+  Node* starts = b.where(b.lt(before, zero), zero, b.gather(ends, ends->shape, {b.max(before, zero)}));
+  tracer.check(b.both(b.le(starts, ends), b.le(ends, rows->shape[0])), Status::BadValue);
+  Node* blank = b.broadcast(b.like(rows, 0), {rows->shape[0], matrices->shape[2]});
+  return call.result(autodiff::repeat(b, groups, {blank}, false, [&](Node* group, const Nodes& so_far) {
+    Node* start = b.view(starts, {}, {{group, {}}});
+    Node* count = tracer.settle(b.sub(b.view(ends, {}, {{group, {}}}), start), bound_of(rows->shape[0]));
+    IndexMap run = b.identity_map(2);
+    run[0].offset = start;
+    IndexMap own = b.picking_map({0, 0, 1}, 2);
+    own[0] = {group, {zero, zero}};
+    Node* product =
+        b.matmul(b.view(rows, {count, depth}, run), b.view(matrices, {depth, matrices->shape[2]}, own));
+    return Nodes{b.update(so_far[0], product, run)};
+  })[0]);
 }
 
 Operand bincount(const Call& call) {
@@ -205,6 +283,8 @@ const Rule* find_rule(std::string_view name) {
       {"nonzero_numpy", "input", [](C c) { return nonzero(c, /*as_tuple=*/true); }},
       {"masked_select", "input mask", masked_select},
       {"_unique2", "input sorted? return_inverse? return_counts?", unique},
+      {"unique_dim", "input dim sorted? return_inverse? return_counts?", unique_rows},
+      {"_grouped_mm", "input mat2 offs? bias? out_dtype?", grouped_product},
       {"unique_consecutive", "input return_inverse? return_counts? dim?", unique_consecutive},
       {"_pack_padded_sequence", "input lengths batch_first", pack_sequences},
       {"_pad_packed_sequence", "data batch_sizes batch_first padding_value total_length", pad_sequences},

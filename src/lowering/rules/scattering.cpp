@@ -137,7 +137,7 @@ Operand index_put(const Call& call) {
   require(call["indices"].is_sequence() &&
               std::ranges::count(call["indices"].items, Kind::Tensor, &Operand::kind) > 0,
           kUnknownForm);
-  const Eager copy = Eager(call, "input")("clone");
+  Eager copy = Eager(call, "input")("clone");
   const bool adds = call.flag("accumulate");
   std::vector<Operand> index = call["indices"].items;
   for (Operand& item : index) {

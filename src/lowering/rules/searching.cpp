@@ -108,8 +108,9 @@ Operand histogram(const Call& call) {
   Node* low = call.number("min", x, 0);
   Node* high = call.number("max", x, 0);
   if (b.decide(b.eq(low, high))) {
-    low = b.reduce_all(Prim::Min, x);
-    high = b.reduce_all(Prim::Max, x);
+    Node* has_any = b.lt(b.integer(0), b.product(x->shape));
+    low = b.where(has_any, b.reduce_all(Prim::Min, x), b.like(x, 0));
+    high = b.where(has_any, b.reduce_all(Prim::Max, x), b.like(x, 0));
     Node* margin = b.cast(b.eq(low, high), x->element);
     low = b.sub(low, margin);
     high = b.add(high, margin);

@@ -34,7 +34,10 @@ class Recurrence {
         call_.flag("train") && !b_.decide(b_.eq(call_.number("dropout", b_.real(0), 0), b_.real(0)));
     const std::vector<Operand> states = cell_ == Cell::Lstm ? call_["hx"].items : std::vector{call_["hx"]};
     const std::vector<Operand>& weights = call_["params"].items;
-    const int64_t each = call_.flag("has_biases") ? 4 : 2;
+    const int64_t plain = call_.flag("has_biases") ? 4 : 2;
+    // An LSTM with `proj_size` has one more weight, which narrows its output.
+    const int64_t each =
+        plain + (cell_ == Cell::Lstm && std::ssize(weights) > layers * directions * plain ? 1 : 0);
     require(states.size() == (cell_ == Cell::Lstm ? 2 : 1) && layers > 0 && layers <= std::ssize(weights) &&
                 std::ssize(weights) == layers * directions * each && call_.tensor("input")->rank() == 3,
             kUnknownForm);
@@ -43,19 +46,21 @@ class Recurrence {
         Operand::of(batch_first ? transpose(tracer, call_.tensor("input"), 0, 1) : call_.tensor("input")),
         {});
     require((tracer.is_whole || std::ranges::all_of(x->shape, &Node::invariant)) &&
-                tensor_of(states[0])->rank() == 3,
+                tensor_of(states[0])->rank() == 3 && tensor_of(states.back())->rank() == 3,
             kUnknownForm);
     tracer.check(b_.lt(b_.integer(0), x->shape[0]), Status::BadSize);
-    hidden_ = tracer.settle(b_.integer(b_.fix(states[0].tensor->shape[2])));
+    output_ = tracer.settle(b_.integer(b_.fix(states[0].tensor->shape[2])));
+    hidden_ = each == plain ? output_ : tracer.settle(b_.integer(b_.fix(states[1].tensor->shape[2])));
     batch_ = x->shape[1];
 
     Nodes initial;
     for (const Operand& state : states)
-      initial.push_back(read(state, {b_.integer(layers * directions), batch_, hidden_}));
+      initial.push_back(
+          read(state, {b_.integer(layers * directions), batch_, initial.empty() ? output_ : hidden_}));
     std::vector<Nodes> finals(states.size());
     for (int64_t layer = 0; layer < layers; ++layer) {
       Node* outputs =
-          b_.broadcast(b_.like(x, 0), {x->shape[0], batch_, b_.mul(hidden_, b_.integer(directions))});
+          b_.broadcast(b_.like(x, 0), {x->shape[0], batch_, b_.mul(output_, b_.integer(directions))});
       for (int64_t direction = 0; direction < directions; ++direction) {
         const int64_t number = layer * directions + direction;
         Nodes carried = {outputs};
@@ -63,7 +68,7 @@ class Recurrence {
         carried = run_direction(x, std::span(weights).subspan(number * each, each), direction, carried);
         outputs = carried[0];
         for (size_t i = 0; i < finals.size(); ++i)
-          finals[i].push_back(b_.broadcast(carried[i + 1], {b_.integer(1), batch_, hidden_}));
+          finals[i].push_back(b_.broadcast(carried[i + 1], {b_.integer(1), batch_, initial[i]->shape[2]}));
       }
       x = drops && layer + 1 < layers ? dropped_out(tracer, outputs, call_["dropout"]) : outputs;
     }
@@ -107,9 +112,11 @@ class Recurrence {
   Nodes run_direction(Node* x, std::span<const Operand> weights, int64_t direction, const Nodes& carried) {
     Node* width = b_.mul(hidden_, b_.integer(gates_));
     Node* from_inputs = b_.matmul(x, b_.transpose(read(weights[0], {width, x->shape[2]})));
-    Node* state_weight = b_.transpose(read(weights[1], {width, hidden_}));
+    Node* state_weight = b_.transpose(read(weights[1], {width, output_}));
+    Node* projection =
+        weights.size() % 2 == 1 ? b_.transpose(read(weights.back(), {output_, hidden_})) : nullptr;
     Node* state_bias = nullptr;
-    if (weights.size() > 2) {
+    if (weights.size() >= 4) {
       from_inputs = b_.add(from_inputs, b_.broadcast(read(weights[2], {width}), from_inputs->shape));
       state_bias = b_.broadcast(read(weights[3], {width}), {batch_, width});
     }
@@ -118,13 +125,15 @@ class Recurrence {
       Node* from_state = b_.matmul(values[1], state_weight);
       if (state_bias != nullptr) from_state = b_.add(from_state, state_bias);
       Nodes next = next_state(slice(from_inputs, step), from_state, std::span(values).subspan(1));
+      if (projection != nullptr) next[0] = b_.matmul(next[0], projection);
       if (batch_sizes_ != nullptr) {
         Node* going = b_.view(batch_sizes_, {}, {{step, {}}});
-        Node* goes = b_.spread(b_.lt(b_.iota(batch_), going), {batch_, hidden_}, {0});
-        for (size_t i = 0; i < next.size(); ++i) next[i] = b_.where(goes, next[i], values[i + 1]);
+        Node* goes = b_.lt(b_.iota(batch_), going);
+        for (size_t i = 0; i < next.size(); ++i)
+          next[i] = b_.where(b_.spread(goes, next[i]->shape, {0}), next[i], values[i + 1]);
       }
       next.insert(next.begin(),
-                  b_.update(values[0], next[0], at_step(step, b_.mul(hidden_, b_.integer(direction)))));
+                  b_.update(values[0], next[0], at_step(step, b_.mul(output_, b_.integer(direction)))));
       return next;
     });
   }
@@ -153,6 +162,7 @@ class Recurrence {
   const int64_t gates_;
   Node* batch_ = nullptr;
   Node* hidden_ = nullptr;
+  Node* output_ = nullptr;
   bool is_tracked_ = false;
 };
 

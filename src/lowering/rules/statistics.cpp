@@ -55,7 +55,7 @@ Eager covariances(const Eager& given, const Operand& correction) {
 
 Operand correlations(const Call& call) {
   const Eager all = covariances({call, "input"}, operand_of(call.b, 1));
-  if (all.size(0)->equals(1)) return (all / all)("squeeze");
+  if (all.size(0)->equals(1)) return all("div", all)("squeeze");
   const Eager spreads = all("diagonal")("sqrt");
   return (all / spreads("unsqueeze", 1) / spreads)("clamp", -1, 1);
 }

@@ -19,7 +19,7 @@ using ir::Kind;
 inline constexpr ir::Type kSpelledKinds =
     Kind::Str | Kind::Dtype | Kind::Device | Kind::Layout | Kind::MemoryFormat;
 
-/// Why a str that has been formatted from numbers is opaque. It is nearly always a message that goes unused.
+/// Why a str that has been formatted from numbers is opaque. See lowering/texts.h.
 inline constexpr char kUnwritten[] = "it uses text that is formatted at run time";
 
 /// Why a value that is None on some paths is opaque. Its items are whether it is there, and the value.

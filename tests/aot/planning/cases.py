@@ -4,6 +4,8 @@ import dataclasses
 import heapq
 from collections import deque
 
+import einops
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn, randn
@@ -417,3 +419,113 @@ def case_two_buffers_take_turns():
         return self.front - self.back
 
     return Stateful(step, front=torch.zeros(3), back=torch.ones(3)), vectors(*[3] * 4)
+
+
+# What libraries do on the way to their arithmetic.
+
+
+def case_attention_says_why_it_takes_no_fast_path():
+    class Unbatched(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+
+        def forward(self, x):
+            with torch.no_grad():
+                return self.layer(x), 1 if f"{len(x)} rows" else 0
+
+    return Unbatched().eval(), matrices(8, 5, 3)
+
+
+def case_a_cache_for_each_device_and_dtype():
+    class Cached(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cache = {}
+
+        def forward(self, x):
+            key = f"{x.device} {x.dtype} {x.dim()}"
+            if key not in self.cache:
+                self.cache[key] = x.sum()
+            return x * self.cache[key], x.dtype.is_floating_point, list(self.cache)
+
+    return Cached(), vectors(4, 4, 4)
+
+
+def case_set_algebra():
+    def program(x):
+        ours, theirs = {"a", f"b{x.dim()}", "c"}, {"b1", "d"}
+        sets = ours | theirs, ours & theirs, ours - theirs, ours.symmetric_difference(theirs)
+        alias = ours
+        alias -= theirs
+        return [[name in each for name in ("a", "b1", "d")] for each in (*sets, ours)], x + len(ours)
+
+    return program, vectors(3)
+
+
+def case_a_pattern_with_an_ellipsis():
+    def program(x):
+        scores = einops.einsum(x, x, "h i d, h j d -> h i j").softmax(-1)
+        return einops.rearrange(scores @ x, "... h n d -> ... n (h d)")
+
+    return program, [(randn(2, length, 4),) for length in (3, 5)]
+
+
+def case_arrays_that_numpy_made_beforehand():
+    class Upper(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rows, self.columns = np.triu_indices(3)
+            self.keeps = np.array([True, False, True])
+
+        def forward(self, x):
+            ramp = torch.from_numpy(np.linspace(1, 0, 6).astype(np.float32))
+            return x[..., self.rows, self.columns] * ramp, x[:, self.keeps]
+
+    return Upper(), [(randn(count, 3, 3),) for count in (2, 4)]
+
+
+def case_distinct_edges():
+    def program(pairs):
+        return (
+            torch.unique(pairs, dim=0, return_inverse=True, return_counts=True),
+            torch.unique(pairs.T.float()[:, :, None], dim=1),
+            torch.unique_consecutive(pairs[:, :1], dim=0, return_inverse=True, return_counts=True),
+        )
+
+    return program, [(torch.randint(3, (count, 2)),) for count in (12, 1, 30)]
+
+
+def case_a_mixture_of_experts():
+    class Mixture(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.router, self.experts = nn.Linear(8, 5), nn.Parameter(randn(5, 16, 8))
+
+        def forward(self, x):
+            chosen, order = self.router(x).argmax(1).sort(stable=True)
+            ends = torch.bincount(chosen, minlength=5).cumsum(0).int()
+            return F.grouped_mm(x[order], self.experts.mT, offs=ends)[order.argsort()]
+
+    return Mixture(), matrices(8, 9, 1, 40)
+
+
+def case_an_lstm_with_projections():
+    class Narrowed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.wide = nn.LSTM(3, 6, 2, proj_size=4, bidirectional=True)
+            self.plain = nn.LSTM(8, 5, bias=False, proj_size=2)
+
+        def forward(self, x):
+            y, state = self.wide(x)
+            return self.plain(y), state
+
+    return Narrowed(), [(randn(length, 2, 3),) for length in (4, 7)]
+
+
+def case_statistics_of_nothing():
+    def program(x):
+        return torch.histc(x[x > 100], bins=3), torch.linalg.cholesky_ex(x[:0, None][:, :0]).info
+
+    return program, vectors(4)
