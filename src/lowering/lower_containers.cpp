@@ -123,6 +123,7 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
   if (inputs.empty() || node.op == Op::Operator) return std::nullopt;
   if (node.op == Op::Builtin && node.get("name").text.starts_with("numpy."))
     return array_for_torch(node.get("name").text, inputs[0]);
+  if (std::optional<Operand> result = evaluate_on_walk(node, inputs)) return result;
   if (inputs[0].opaque == kUnordered && node.op == Op::Builtin &&
       (node.get("name").text == "list" || node.get("name").text == "tuple"))
     return inputs[0];

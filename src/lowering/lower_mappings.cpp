@@ -126,6 +126,34 @@ std::optional<Operand> Lowering::evaluate_on_mapping(const ir::Node& node, const
   }
 }
 
+std::optional<Operand> Lowering::evaluate_on_walk(const ir::Node& node, const Operands& inputs) {
+  const auto keys_of = [&](const Operand& mapping) {
+    const Operand content = content_of(mapping);
+    return is_stacked(content) ? content.items[0]
+                               : Operand::tuple(items_of(call_dict_method("keys", {mapping})));
+  };
+  if (node.op == Op::Builtin && node.get("name").text == "walk") {
+    const Operand& walked = inputs[0];
+    if (!walked.is(Kind::Dict | Kind::Set)) {
+      require(inputs[1].text == "keys" && walked.is(Kind::Tuple | Kind::List | Kind::Tensor) &&
+                  walked.type == nullptr,
+              kOtherKinds);
+      return walked;
+    }
+    require(walked.kind == Kind::Dict || (inputs[1].text == "keys" && may_take_any_order(content_of(walked))),
+            kUnordered);
+    return Operand{.kind = Kind::Object, .items = {walked, keys_of(walked), inputs[1]}, .text = kWalk};
+  }
+  if (inputs[0].kind != Kind::Object || inputs[0].text != kWalk) return std::nullopt;
+  const Operands& walk = inputs[0].items;
+  if (node.op == Op::Iterate) return inputs[0];
+  require(node.op == Op::Len || node.op == Op::GetItem, kOtherKinds);
+  require(keys_of(walk[0]) == walk[1], "a loop may change the keys of the dict or the set that it walks");
+  Operands given = inputs;
+  given[0] = call_dict_method(walk[2].text, {walk[0]});
+  return evaluate(node, std::move(given));
+}
+
 std::optional<Operand> Lowering::combine_sets(const ir::Node& node, const Operands& inputs) {
   const auto* operation = std::ranges::find_if(kSetOperations, [&](const SetOperation& each) {
     return node.op == Op::Method ? node.get("name").text == each.method : node.op == each.op;

@@ -30,6 +30,12 @@ bool are_apart(const Tracer& tracer, const Tensor& a, const Tensor& b) {
          !first.is_merged && !second.is_merged && !first.is_variable && !second.is_variable;
 }
 
+/// Others, such as `flatten`, may give back the very tensor that they are given.
+bool makes_new_object(std::string_view view) {
+  constexpr std::string_view kViews[] = {"unsqueeze", "squeeze", "transpose", "permute", "view", "expand"};
+  return std::ranges::count(kViews, view) > 0;
+}
+
 const std::vector<Operand>& visible_items(const Operand& sequence) {
   require(sequence.opaque == nullptr, sequence.opaque);
   require(sequence.is_sequence(), kOtherKinds);
@@ -313,6 +319,7 @@ Operand Lowering::decompose(Spelling spelling) {
   work_ += work_of(spelling.name);
   const std::string_view name = spelling.name;
   Operand result = decompose_with_autocast(tracer_, spelling);
+  if (tracer_.is_whole && makes_new_object(name)) new_views_.insert(result.tensor);
   tape_.note(name, spelling.arguments, result);
   note_saved(tracer_, name, result);
   return result;
@@ -517,7 +524,10 @@ Node* Lowering::identical(const Operand& a, const Operand& b) {
   if (a.kind != b.kind) return b_.boolean(false);
   if (a.is(Kind::None | Kind::Unbound | Kind::Ellipsis) || (a.tensor && a.tensor == b.tensor))
     return b_.boolean(true);
-  if (a.tensor && b.tensor && are_apart(tracer_, *a.tensor, *b.tensor)) return b_.boolean(false);
+  if (a.tensor && b.tensor &&
+      (are_apart(tracer_, *a.tensor, *b.tensor) ||
+       (new_views_.contains(a.tensor) && new_views_.contains(b.tensor))))
+    return b_.boolean(false);
   require(a.is(ir::kIntegral | kSpelledKinds), kOtherKinds);
   return equal(a, b);
 }

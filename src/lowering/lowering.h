@@ -188,6 +188,7 @@ class Lowering {
   std::optional<Operand> evaluate_on_stacked(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_mapping(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> evaluate_on_columns(const ir::Node& node, const Operands& inputs);
+  std::optional<Operand> evaluate_on_walk(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> combine_sets(const ir::Node& node, const Operands& inputs);
   std::optional<Operand> call_on_lists(const Spelling& spelling);
   /// For a NumPy array that torch is given: lower_arrays.cpp.
@@ -289,6 +290,8 @@ class Lowering {
   Whole whole_;
   Surroundings around_;
   std::map<int, Site::Means> site_meanings_;
+  /// No two of these are one object in eager.
+  std::set<TensorRef> new_views_;
   std::vector<ir::Class> exception_classes_;
 };
 

@@ -529,3 +529,27 @@ def case_statistics_of_nothing():
         return torch.histc(x[x > 100], bins=3), torch.linalg.cholesky_ex(x[:0, None][:, :0]).info
 
     return program, vectors(4)
+
+
+def case_a_dict_is_walked_while_dicts_change():
+    class Meters(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.totals = {}
+
+        def forward(self, x):
+            self.totals.setdefault("low" if x.sum() < 0 else "high", x[0])
+            for name, total in self.totals.items():
+                self.totals[name] = total + x[1]
+            return list({name: 2 * total for name, total in self.totals.items()}.values())
+
+    return Meters(), [(x,) for x in (torch.ones(2), -torch.ones(2), torch.ones(2))]
+
+
+def case_views_are_objects_of_their_own():
+    def program(x):
+        same = x * 2
+        views = same.squeeze(), same.transpose(0, 0), same.view(-1), same.expand(-1), same.permute(0)
+        return [one is other for one in views for other in views], same
+
+    return program, vectors(3)

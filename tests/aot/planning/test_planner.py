@@ -31,6 +31,14 @@ def test_an_operator_with_no_rule_is_refused_wherever_it_is(program, tmp_path):
     assert f'test_planner.py", line {program.__code__.co_firstlineno + 1}' in message
 
 
+def test_a_refusal_names_the_obstacle_that_no_fork_gets_past(tmp_path):
+    def program(x):
+        mask = x > 0 if x.min() < 0 else None
+        return torch.linalg.eigh(x if mask is None else x * mask).eigenvectors * 2
+
+    assert "eigenvectors" in refusal(program, ["float32[3,3]"], (torch.eye(3),), tmp_path).splitlines()[0]
+
+
 def test_inputs_that_no_call_could_take_are_refused(tmp_path):
     message = refusal(nn.Linear(4, 2), ["float32[n,5]"], (torch.ones(3, 4),), tmp_path)
     assert "aten::linear: every call with these inputs would fail" in message
