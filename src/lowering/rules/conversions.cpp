@@ -5,13 +5,21 @@
 namespace rushlight::lowering {
 namespace {
 
-Operand convert(const Call& call, Element element) {
-  if (call.tensor("input")->element == element) return call["input"];
-  return call.result_like(call.b.cast(call.read("input"), element));
+Operand convert(const Call& call, Element element, const Operand& format = {}) {
+  const TensorRef& tensor = call.tensor("input");
+  bool stays = tensor->element == element;
+  if (stays && format.kind != Kind::None && format.text != "preserve_format") {
+    // Eager asks only which format the strides suggest, and not whether they are dense.
+    require(tensor->rank() != 5 && format.text != "channels_last_3d", kUnknownForm);
+    stays =
+        (tensor->rank() == 4 && is_channels_last(call.tracer, tensor)) == (format.text == "channels_last");
+  }
+  return stays ? call["input"] : call.result_like(call.b.cast(call.read("input"), element), format);
 }
 
 Rule cast_rule(std::string_view name, Element element) {
-  return {name, "input", [=](const Call& call) { return convert(call, element); }};
+  return {name, "input * memory_format",
+          [=](const Call& call) { return convert(call, element, call["memory_format"]); }};
 }
 
 /// `to(dtype)`, `to(device)`, `to(device, dtype)` or `to(other)`.
@@ -22,10 +30,11 @@ Operand to(const Call& call) {
   if (first.is(Kind::Dtype | Kind::Tensor)) {
     require(!call.has("dtype"), kUnknownForm);
     return convert(call,
-                   first.kind == Kind::Tensor ? call.tensor("target")->element : *call.element("target"));
+                   first.kind == Kind::Tensor ? call.tensor("target")->element : *call.element("target"),
+                   call["memory_format"]);
   }
   require(!call.has("target") || call.tracer.is_here(first), "it goes to another device");
-  return convert(call, call.element("dtype").value_or(call.tensor("input")->element));
+  return convert(call, call.element("dtype").value_or(call.tensor("input")->element), call["memory_format"]);
 }
 
 Operand contiguous(const Call& call) {
@@ -52,7 +61,7 @@ Operand overwrite(const Call& call, const Operand& source) {
 Rules conversion_rules() {
   using C = const Call&;
   return {
-      {"to", "input target? dtype? * device non_blocking", to},
+      {"to", "input target? dtype? * device non_blocking memory_format", to},
       {"type", "input dtype non_blocking?",
        [](C c) {
          require(c["dtype"].kind == Kind::Dtype, kUnknownForm);

@@ -102,7 +102,8 @@ Indexed apply_basic_indices(Tracer& tracer, const TensorRef& tensor, const Opera
     } else {
       require(item.kind == Kind::Tensor, kUnknownIndex);
       require(is_signed_int(tensor_of(item)->element), "the size of a masked selection depends on the data");
-      if (item.tensor->rank() == 0) {
+      // Under vmap, each row has an index of its own.
+      if (item.tensor->rank() == 0 && tracer.read(*item.tensor)->batches == 0) {
         result.view = select(tracer, result.view, axis, item_of(tracer, item.tensor).number);
       } else {
         result.tensors[axis++] = item.tensor;
@@ -142,7 +143,7 @@ Nodes strides_of_selection(Builder& b, const Indexed& indexed, const Shape& shap
       if (!index->shape[d]->equals(1)) strides[end - index->rank() + d] = index->strides[d];
     }
     // A reshape gives its dimensions of size 1 their strides.
-    if (std::ranges::all_of(padded, &Node::invariant)) {
+    if (end > place && std::ranges::all_of(padded, &Node::invariant)) {
       Tensor given{.shape = {shape.begin() + place, shape.begin() + end},
                    .strides = {strides.begin() + place, strides.begin() + end}};
       if (given.shape.back()->equals(1)) given.strides.back() = index->strides.back();

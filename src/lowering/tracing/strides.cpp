@@ -146,7 +146,7 @@ bool may_overlap_itself(Builder& builder, const TensorRef& tensor) {
   const Order order = pointwise_order(builder, tensor->shape, {&tensor, 1});
   Node* reach = builder.integer(0);
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
-    if (tensor->shape[*d]->equals(1)) continue;
+    if (bound_of(tensor->shape[*d])->equals(1)) continue;
     if (!builder.decide(builder.lt(reach, tensor->strides[*d]))) return true;
     reach = builder.add(reach, builder.mul(tensor->strides[*d],
                                            builder.sub(bound_of(tensor->shape[*d]), builder.integer(1))));

@@ -553,3 +553,35 @@ def case_views_are_objects_of_their_own():
         return [one is other for one in views for other in views], same
 
     return program, vectors(3)
+
+
+def case_casts_that_name_a_memory_format():
+    def program(x):
+        turned, last = x.transpose(1, 2), x.contiguous(memory_format=torch.channels_last)
+        casts = [
+            given.to(dtype, memory_format=layout)
+            for given in (turned, last)
+            for dtype in (torch.float32, torch.float64)
+            for layout in (torch.contiguous_format, torch.channels_last)
+        ]
+        casts.append(x.int(memory_format=torch.channels_last))
+        return casts, [(one.is_contiguous(), one.permute(0, 2, 3, 1).is_contiguous()) for one in casts]
+
+    return program, [(randn(2, 3, 4, 5),)]
+
+
+def case_each_row_of_a_batch_has_its_own_index():
+    def program(table, places):
+        pick = torch.vmap(lambda i, j: table[i, j] + table[:, j].sum() + table[i, 1:][0])
+        return pick(places, places.flip(0))
+
+    return program, [(randn(4, 4), torch.randint(-4, 4, (count,))) for count in (3, 6)]
+
+
+def case_a_slice_with_a_step_and_no_elements_is_written():
+    def program(x):
+        y = x * 2
+        y[0, :, 2:0:3] = y[1, :, 2:0:3]
+        return y
+
+    return program, [(randn(2, 5, 2),)]
