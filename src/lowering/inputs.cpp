@@ -114,8 +114,10 @@ Operand InputReader::describe_exact_tensor(int place) {
   } else {
     for (int64_t stride : tensor.strides) strides.push_back(b.integer(stride));
   }
-  return Operand::of(tracer_.add_input(b.input(input.word, tensor.element, shape, strides, input.frozen),
-                                       place, tensor.requires_grad));
+  TensorRef made = tracer_.add_input(b.input(input.word, tensor.element, shape, strides, input.frozen), place,
+                                     tensor.requires_grad);
+  tracer_.storages[made->storage].has_exact_strides = input.source.from != Source::From::Slot;
+  return Operand::of(std::move(made));
 }
 
 Node* InputReader::extent(int word, int64_t example, bool fixed) {

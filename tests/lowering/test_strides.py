@@ -49,6 +49,8 @@ OTHERS = """
     F.batch_norm(x, torch.zeros(x.shape[1]), torch.ones(x.shape[1])); F.rms_norm(x.bfloat16(), x.shape[-1:])
     F.group_norm(x.bfloat16(), 1)
     F.batch_norm(x.bfloat16(), *[torch.ones(x.shape[1], dtype=torch.bfloat16)] * 2); x.to(torch.float64)
+    x.to(copy=True); x.double(memory_format=torch.contiguous_format)
+    (x * 2).to(torch.float32, memory_format=torch.contiguous_format)
     x.type_as(n); x.bool(); x.byte(); x.int(); x.long(); n.float(); (x + 1).contiguous(); (x + 1).cpu()
     F.dropout(x + 1, training=False); x.contiguous(memory_format=torch.channels_last) + 1
     x.clone(memory_format=torch.contiguous_format); x.clone(memory_format=torch.channels_last)

@@ -5,9 +5,9 @@
 namespace rushlight::lowering {
 namespace {
 
-Operand convert(const Call& call, Element element, const Operand& format = {}) {
+Operand convert(const Call& call, Element element, const Operand& format = {}, bool copies = false) {
   const TensorRef& tensor = call.tensor("input");
-  bool stays = tensor->element == element;
+  bool stays = tensor->element == element && !copies;
   if (stays && format.kind != Kind::None && format.text != "preserve_format") {
     // Eager asks only which format the strides suggest, and not whether they are dense.
     require(tensor->rank() != 5 && format.text != "channels_last_3d", kUnknownForm);
@@ -31,10 +31,11 @@ Operand to(const Call& call) {
     require(!call.has("dtype"), kUnknownForm);
     return convert(call,
                    first.kind == Kind::Tensor ? call.tensor("target")->element : *call.element("target"),
-                   call["memory_format"]);
+                   call["memory_format"], call.flag("copy"));
   }
   require(!call.has("target") || call.tracer.is_here(first), "it goes to another device");
-  return convert(call, call.element("dtype").value_or(call.tensor("input")->element), call["memory_format"]);
+  return convert(call, call.element("dtype").value_or(call.tensor("input")->element), call["memory_format"],
+                 call.flag("copy"));
 }
 
 Operand contiguous(const Call& call) {
@@ -61,7 +62,7 @@ Operand overwrite(const Call& call, const Operand& source) {
 Rules conversion_rules() {
   using C = const Call&;
   return {
-      {"to", "input target? dtype? * device non_blocking memory_format", to},
+      {"to", "input target? dtype? * device non_blocking copy memory_format", to},
       {"type", "input dtype non_blocking?",
        [](C c) {
          require(c["dtype"].kind == Kind::Dtype, kUnknownForm);

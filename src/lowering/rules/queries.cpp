@@ -18,7 +18,8 @@ const Tensor& with_known_strides(const Call& call) {
   const Tensor& tensor = *call.tensor("input");
   const Storage& storage = call.tracer.storages[tensor.storage];
   // A backward pass may be given a compact copy of an input.
-  require(call.tracer.state.levels.empty() && !storage.is_merged && storage.input < 0 &&
+  require(call.tracer.state.levels.empty() && !storage.is_merged &&
+              (storage.input < 0 || storage.has_exact_strides) &&
               std::ranges::all_of(storage.base->shape, &Node::invariant),
           "its strides are not known here");
   return tensor;

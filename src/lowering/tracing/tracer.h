@@ -34,6 +34,8 @@ struct Storage {
   bool stands_apart = false;
   /// How often its tensor has been given other `data`.
   int generation = 0;
+  /// Whether it is an input with just the strides that eager would see: an argument of a whole method.
+  bool has_exact_strides = false;
 };
 
 struct Content {

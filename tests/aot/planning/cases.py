@@ -555,7 +555,7 @@ def case_views_are_objects_of_their_own():
     return program, vectors(3)
 
 
-def case_casts_that_name_a_memory_format():
+def case_casts_that_name_a_memory_format_or_copy():
     def program(x):
         turned, last = x.transpose(1, 2), x.contiguous(memory_format=torch.channels_last)
         casts = [
@@ -564,7 +564,7 @@ def case_casts_that_name_a_memory_format():
             for dtype in (torch.float32, torch.float64)
             for layout in (torch.contiguous_format, torch.channels_last)
         ]
-        casts.append(x.int(memory_format=torch.channels_last))
+        casts += [x.int(memory_format=torch.channels_last), x.to(copy=True, dtype=torch.float32).zero_()]
         return casts, [(one.is_contiguous(), one.permute(0, 2, 3, 1).is_contiguous()) for one in casts]
 
     return program, [(randn(2, 3, 4, 5),)]
@@ -585,3 +585,11 @@ def case_a_slice_with_a_step_and_no_elements_is_written():
         return y
 
     return program, [(randn(2, 5, 2),)]
+
+
+def case_an_argument_is_contiguous():
+    def program(x):
+        assert x.is_contiguous()
+        return x * x.stride(0), x.T.is_contiguous()
+
+    return program, matrices(3, 4, 1, 7)
