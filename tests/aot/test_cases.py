@@ -9,6 +9,7 @@ import os
 import pytest
 import torch
 
+import rushlight
 import standalone
 from aot.planning import cases as own
 from conformance.test_cases import CASES as GENERAL
@@ -49,7 +50,8 @@ def check(make, target, folder):
     torch.manual_seed(0)
     program, calls = make()
     calls = [call for call in calls if kinds_of(call) == kinds_of(calls[0])]
-    library = standalone.build(program, inputs_for(calls), folder, example=calls[0], target=target)
+    compiled = rushlight.script(program, copy.deepcopy(calls[0]))
+    library = standalone.build(compiled, inputs_for(calls), folder, target=target)
     torch.manual_seed(0)
     eager, _ = make()
     with library.start() as model:

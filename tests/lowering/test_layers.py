@@ -201,6 +201,13 @@ def test_recurrent_layers_take_any_length(kind):
     check(layer, (torch.randn(7, 2, 5),), (torch.randn(30, 3, 5),), freeze=True, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("bias", [True, False])
+def test_an_lstm_with_projections(bias):
+    layer = nn.LSTM(5, 24, 2, bias=bias, bidirectional=True, proj_size=9).eval()
+    check(layer, (torch.randn(7, 2, 5),), (torch.randn(30, 3, 5),), freeze=True, rtol=1e-4, atol=1e-5)
+
+
 def test_what_text_models_ask_about_their_masks():
     def program(x, tokens):
         limits = torch.finfo(x.dtype)
