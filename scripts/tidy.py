@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ["clang-tidy-22", "clang-tidy-21", "clang-tidy-20", "clang-tidy-19", "clang-tidy"]
+#: A heap of huge pages saves about a seventh of clang-tidy's time.
+ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ}
 
 
 def with_project_headers(source: Path) -> list[Path]:
@@ -44,7 +46,7 @@ def check(program: str, build: Path, source: Path, command: str) -> bool:
     if passed.exists():
         return True
     result = subprocess.run(
-        [program, "--quiet", "-p", build / "tidy", source], capture_output=True, text=True
+        [program, "--quiet", "-p", build / "tidy", source], capture_output=True, text=True, env=ENVIRONMENT
     )
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
