@@ -130,11 +130,15 @@ Node* InputReader::extent(int word, int64_t example, bool fixed) {
 
 Node* InputReader::size(int word, const TensorForm::Size& form, bool fixed) {
   Builder& b = tracer_.builder;
-  Node* given = extent(word, form.example, fixed || !form.varies);
+  Node* given = extent(word, form.example, fixed || !form.varies || equal_sizes.constants.contains(word));
   if (form.bound) b.decide(b.le(given, b.integer(*form.bound)));
   Node* symbol = form.name.empty() ? given : named_sizes_.try_emplace(form.name, given).first->second;
   if (symbol != given) b.decide(b.eq(given, symbol));
-  return tracer_.settle(symbol);
+  if (const auto first = equal_sizes.firsts.find(word); first != equal_sizes.firsts.end()) {
+    Node* earlier = sizes_by_word_[first->second];
+    if (earlier != nullptr && b.decide(b.eq(symbol, earlier))) symbol = earlier;
+  }
+  return sizes_by_word_[word] = tracer_.settle(symbol);
 }
 
 Operand InputReader::describe_tensor(int place, const ir::Slot* slot) {
@@ -157,6 +161,8 @@ Operand InputReader::describe_tensor(int place, const ir::Slot* slot) {
   const bool fixed = fixes_sizes_ || input.frozen || (slot != nullptr && tensor.requires_grad);
   Shape shape;
   for (int d = 0; d < rank; ++d) shape.push_back(size(first_size + d, tensor.sizes[d], fixed));
+  if (rank > 1 && is_float(tensor.element) && shape.back()->hint <= 3)
+    coordinate_words.push_back(first_size + rank - 1);
 
   // A stride that makes the tensor dense is said in sizes, so that loops over it can be merged.
   Order order = row_major_order(rank);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lowering/equal_sizes.h"
 #include "lowering/signature.h"
 #include "lowering/tracing/tracer.h"
 
@@ -88,6 +89,10 @@ class InputReader {
   std::vector<int> symbolic_words;
   /// Some tensor is of no use to kernels whatever its sizes.
   bool saw_unusable_tensor = false;
+  /// What an earlier lowering has found. It is guarded anew.
+  EqualSizes equal_sizes;
+  /// The words of the last sizes of floats that look like points in a plane or in space.
+  std::vector<int> coordinate_words;
 
  private:
   /// `slot` is the one that the value was loaded from, or null.
@@ -106,6 +111,7 @@ class InputReader {
   std::map<Source, Operand> known_;
   std::map<const void*, Operand> by_identity_;
   std::map<std::string, Node*> named_sizes_;
+  std::map<int, Node*> sizes_by_word_;
   /// How many inputs there were, and how many changes to them, at the last check.
   std::pair<size_t, int> checked_;
 };

@@ -213,7 +213,8 @@ History Lowering::plan_history(const Operands& live) {
                   .last_step = endings_.back().step,
                   .fixes_sizes = request_.fixes_sizes,
                   .takes_control = request_.takes_control,
-                  .foresees = request_.foresees};
+                  .foresees = request_.foresees,
+                  .equal_sizes = request_.equal_sizes};
   plan_keeping(outputs, history);
   int cost = 1;
   for (size_t place = 0; place < history.keepings.size(); ++place) {

@@ -72,6 +72,7 @@ Lowering::Lowering(const Request& request)
   };
   tracer_.device = modes_.device;
   tracer_.fixes_sizes = request.fixes_sizes;
+  reader_.equal_sizes = request.equal_sizes;
   tracer_.find_class = [](std::string_view name) {
     return name == "torch.Size" ? ir::size_class()
                                 : ir::make_tuple_class(std::string(name), {"values", "indices"});

@@ -53,6 +53,7 @@ class Lowering {
   const std::vector<Ending>& endings() const { return endings_; }
   /// Whether it has met a branch on tensors that follow from the sizes alone.
   bool could_foresee() const { return could_foresee_; }
+  EqualSizes equal_sizes() const { return find_equal_sizes(*program_, reader_.coordinate_words); }
   bool depends_on_sizes() const { return !reader_.saw_unusable_tensor; }
 
  private:

@@ -41,7 +41,9 @@ const ir::Node* first_node(const ir::Function& function) {
 }
 
 Region lower_backward(const Request& request, const Region& forward) {
-  Lowering lowering(request);
+  Request same = request;
+  same.equal_sizes = forward.history.equal_sizes;
+  Lowering lowering(same);
   lowering.run(forward.history.last_step);
   try {
     return lowering.finish_backward(forward);
@@ -62,6 +64,11 @@ Region lower(const Request& request) {
     Request again = request;
     again.foresees = true;
     return lower(again);
+  }
+  if (!request.fixes_sizes && request.equal_sizes.empty()) {
+    Request again = request;
+    again.equal_sizes = trial.equal_sizes();
+    if (!again.equal_sizes.empty()) return lower(again);
   }
   const bool is_function = whole.obstacle == nullptr && whole.stop->op == ir::Op::Return &&
                            &request.head == first_node(request.survey.function);

@@ -43,6 +43,8 @@ struct Request {
   /// Of a branch on tensors that follow from the sizes alone, only the arm that this call takes is lowered.
   /// `lower` sets it where the arms could not be joined.
   bool foresees = false;
+  /// `lower` sets these too.
+  EqualSizes equal_sizes;
 };
 
 /// What autograd needs to go backwards through a region whose outputs require grad.
@@ -78,6 +80,7 @@ struct History {
   bool fixes_sizes = false;
   bool takes_control = true;
   bool foresees = false;
+  EqualSizes equal_sizes;
 };
 
 /// A stretch of a function, from a head on, lowered for one signature.

@@ -9,6 +9,31 @@
 namespace rushlight::lowering {
 namespace {
 
+bool has(const std::string& labels, char label) { return labels.find(label) != std::string::npos; }
+
+Shape shape_of(const std::string& labels, const std::map<char, Node*>& sizes) {
+  Shape shape;
+  for (char label : labels) shape.push_back(sizes.at(label));
+  return shape;
+}
+
+/// The place in `all` of each of `some`.
+std::vector<int> places_in(const std::string& all, const std::string& some) {
+  std::vector<int> places;
+  for (char label : some) places.push_back(static_cast<int>(all.find(label)));
+  return places;
+}
+
+/// Each label that `test` takes, once.
+template <class Test>
+std::string labels_where(const std::string& labels, const Test& test) {
+  std::string taken;
+  for (char label : labels) {
+    if (!has(taken, label) && test(label)) taken += label;
+  }
+  return taken;
+}
+
 /// The operand of an einsum, with one dimension for each of `wanted`. The labels that it has besides are
 /// summed over, and those that it repeats are diagonals.
 Node* arrange(Builder& b, Node* x, const std::string& own, std::string wanted,
@@ -19,42 +44,24 @@ Node* arrange(Builder& b, Node* x, const std::string& own, std::string wanted,
     summed.push_back(static_cast<int>(wanted.size()));
     wanted += label;
   }
-  Shape shape;
-  std::vector<int> axes;
-  for (char label : wanted) shape.push_back(sizes.at(label));
-  for (char label : own) axes.push_back(static_cast<int>(wanted.find(label)));
-  Node* arranged = b.spread(x, shape, axes);
+  Node* arranged = b.spread(x, shape_of(wanted, sizes), places_in(wanted, own));
   return summed.empty() ? arranged : b.reduce(Prim::Add, arranged, summed);
 }
 
-Node* contract(Tracer& tracer, const Nodes& x, const std::vector<std::string>& labels,
-               const std::string& result, const std::map<char, Node*>& sizes) {
-  Builder& b = tracer.builder;
-  std::string batch, rows, columns, terms;
-  const auto has = [](const std::string& text, char label) { return text.find(label) != std::string::npos; };
-  for (char label : result)
-    (!has(labels[1], label) ? rows : has(labels[0], label) ? batch : columns) += label;
-  for (const auto& [label, size] : sizes) {
-    if (!has(result, label) && has(labels[0], label) && has(labels[1], label)) terms += label;
+/// Without its dimensions of size 1, whose labels go too.
+Node* squeezed(Builder& b, Node* x, std::string& labels) {
+  Shape shape = x->shape;
+  for (int d = x->rank(); d-- > 0;) {
+    if (!shape[d]->equals(1)) continue;
+    shape.erase(shape.begin() + d);
+    labels.erase(d, 1);
   }
-  const auto shape_of = [&](const std::string& some) {
-    Shape shape;
-    for (char label : some) shape.push_back(sizes.at(label));
-    return shape;
-  };
-  const auto matrices = [&](size_t i, const std::string& down, const std::string& across) {
-    Shape shape = shape_of(batch);
-    shape.insert(shape.end(), {b.product(shape_of(down)), b.product(shape_of(across))});
-    return b.reshape(arrange(b, x[i], labels[i], batch + down + across, sizes), shape);
-  };
-  const std::string made = batch + rows + columns;
-  if (terms.empty() || (rows.empty() && columns.empty())) {
-    Node* products = b.mul(arrange(b, x[0], labels[0], made + terms, sizes),
-                           arrange(b, x[1], labels[1], made + terms, sizes));
-    return arrange(b, products, made + terms, result, sizes);
+  IndexMap map = b.identity_map(static_cast<int>(shape.size()));
+  for (int d = 0; d < x->rank(); ++d) {
+    if (x->shape[d]->equals(1))
+      map.insert(map.begin() + d, {b.integer(0), Nodes(shape.size(), b.integer(0))});
   }
-  Node* product = multiply(tracer, matrices(0, rows, terms), matrices(1, terms, columns));
-  return arrange(b, b.reshape(product, shape_of(made)), made, result, sizes);
+  return b.view(x, shape, map);
 }
 
 /// An operand of an einsum as eager lays it out, with one dimension for each of `all`. What `summed` names
@@ -84,7 +91,6 @@ TensorRef aligned(Builder& b, const Tensor& tensor, const std::string& own, cons
 Nodes strides_of_einsum(const Call& call, const std::vector<std::string>& labels, const std::string& result,
                         const std::map<char, Node*>& sizes) {
   Builder& b = call.b;
-  const auto has = [](const std::string& text, char label) { return text.find(label) != std::string::npos; };
   std::string all = result;
   std::string lone;
   bool contracts = false;
@@ -212,12 +218,8 @@ Operand einsum(Call call) {
   for (char label : result)
     require(sizes.contains(label) && std::ranges::count(result, label) == 1, kUnknownForm);
   if (tensors.size() == 1 && result.size() == sizes.size()) {
-    Shape shape;
-    std::vector<int> axes;
-    for (char label : result) shape.push_back(sizes.at(label));
-    for (char label : labels[0]) axes.push_back(static_cast<int>(result.find(label)));
-    return Operand::of(
-        tracer.view(tensors[0].tensor, shape, call.b.picking_map(axes, static_cast<int>(shape.size()))));
+    const IndexMap map = call.b.picking_map(places_in(result, labels[0]), static_cast<int>(result.size()));
+    return Operand::of(tracer.view(tensors[0].tensor, shape_of(result, sizes), map));
   }
 
   Nodes x;
@@ -227,11 +229,61 @@ Operand einsum(Call call) {
             kUnknownForm);
   }
   if (x.size() == 1) return call.result(arrange(call.b, x[0], labels[0], result, sizes));
-  Node* product = contract(tracer, x, labels, result, sizes);
+  Node* product = contract_by_labels(tracer, x, labels, result);
   return call.strided_result(product, strides_of_einsum(call, labels, result, sizes));
 }
 
 }  // namespace
+
+Node* contract_by_labels(Tracer& tracer, const Nodes& factors, const std::vector<std::string>& labels,
+                         const std::string& result) {
+  Builder& b = tracer.builder;
+  std::map<char, Node*> sizes;
+  for (const size_t i : {0, 1}) {
+    for (int d = 0; d < factors[i]->rank(); ++d) {
+      Node*& size = sizes[labels[i][d]];
+      size = size == nullptr ? factors[i]->shape[d] : tracer.unify(size, factors[i]->shape[d]);
+    }
+  }
+  // Diagonals, sums over one factor's own labels, and sizes of 1 are dealt with first.
+  Nodes x;
+  std::string own[2];
+  for (const size_t i : {0, 1}) {
+    own[i] =
+        labels_where(labels[i], [&](char label) { return has(result, label) || has(labels[1 - i], label); });
+    x.push_back(squeezed(b, arrange(b, factors[i], labels[i], own[i], sizes), own[i]));
+  }
+  const auto in_result = [&](bool left, bool right) {
+    return labels_where(
+        result, [&](char label) { return has(own[0], label) == left && has(own[1], label) == right; });
+  };
+  const std::string batch = in_result(true, true);
+  const std::string rows = in_result(true, false);
+  const std::string columns = in_result(false, true);
+  const std::string terms = labels_where(own[0], [&](char label) { return !has(result, label); });
+  const auto both_as = [&](const std::string& left, const std::string& right) {
+    return Nodes{arrange(b, x[0], own[0], left, sizes), arrange(b, x[1], own[1], right, sizes)};
+  };
+  if (terms.empty() || (rows.empty() && columns.empty())) {
+    const Nodes pair = both_as(result + terms, result + terms);
+    return arrange(b, b.broadcast(b.mul(pair[0], pair[1]), shape_of(result + terms, sizes)), result + terms,
+                   result, sizes);
+  }
+  const std::string free = batch + rows + columns;
+  if (rows.size() == 1 && columns.size() == 1 && terms.size() == 1) {
+    // A product of matrices may be a part of attention.
+    const Nodes pair = both_as(batch + rows + terms, batch + terms + columns);
+    return arrange(b, multiply(tracer, pair[0], pair[1]), free, result, sizes);
+  }
+  const std::string space = free + terms;
+  const auto map_for = [&](const std::string& some) {
+    return b.picking_map(places_in(space, some), static_cast<int>(space.size()));
+  };
+  Node* product =
+      b.contract(x[0], x[1], shape_of(free, sizes),
+                 {shape_of(space, sizes), static_cast<int>(free.size()), {map_for(own[0]), map_for(own[1])}});
+  return arrange(b, product, free, result, sizes);
+}
 
 Rules einsum_rules() {
   return {

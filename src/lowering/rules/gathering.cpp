@@ -45,7 +45,7 @@ Operand take_along_dim(const Call& call) {
   if (!call.has("dim")) return x("flatten")("gather", 0, indices("flatten"));
   const int axis = call.axis("dim", x.rank());
   require(indices.rank() == x.rank(), kUnknownForm);
-  indices = Eager(call, wrap_index(call.tracer, indices.read(), x.size(axis)));
+  indices = Eager(call, positions_from(call.tracer, indices.read(), x.size(axis), /*may_wrap=*/true));
   const auto stretched = [&](const Eager& one, const Eager& other) {
     Shape shape = other.tensor->shape;
     shape[axis] = b.integer(1);
@@ -74,14 +74,54 @@ Operand index_with_tensors(const Call& call) {
   return get_item(call.tracer, call.tensor("input"), Operand::tuple(std::move(index)));
 }
 
+Node* is_within(Builder& b, Node* positions, Node* size) {
+  return b.both(b.le(b.integer(0), positions), b.lt(positions, size));
+}
+
+/// Whether every path to here has checked as much.
+bool is_checked(Builder& b, Node* condition) {
+  if (condition->rank() == 0) return false;
+  const Node* all = b.reduce_all(Prim::And, condition);
+  const auto& nodes = b.program().nodes;
+  return std::any_of(nodes.begin() + all->id, nodes.end(), [&](const Node& node) {
+    return node.prim == Prim::Check && node.operands[0] == all && b.visible(&node);
+  });
+}
+
 }  // namespace
 
+Unstretched unstretched(Builder& b, Node* x) {
+  const bool is_view = x->prim == Prim::View && summary_of(*x) == nullptr;
+  Shape shape;
+  std::vector<int> axes;
+  for (int d = 0; d < x->rank(); ++d) {
+    // A size that varies may be 0, and then no element is read.
+    if (x->shape[d]->equals(1) || (is_view && !uses_dimension(map_of(*x), d) && x->shape[d]->invariant))
+      continue;
+    axes.push_back(d);
+    shape.push_back(x->shape[d]);
+  }
+  IndexMap map(x->rank(), {b.integer(0), Nodes(axes.size(), b.integer(0))});
+  for (size_t k = 0; k < axes.size(); ++k) map[axes[k]].steps[k] = b.integer(1);
+  return {b.view(x, shape, map), axes};
+}
+
+Node* positions_from(Tracer& tracer, Node* ints, Node* size, bool may_wrap) {
+  Builder& b = tracer.builder;
+  const auto [distinct, axes] = unstretched(b, ints);
+  Node* given = b.cast(distinct, Element::Int64);
+  if (given->prim == Prim::Iota && given->shape[0] == size) return b.spread(given, ints->shape, axes);
+  // Gathers and scatters by one vector get one node for it, whichever of them comes first.
+  Node* wrapped = b.where(b.lt(given, b.integer(0)), b.add(given, size), given);
+  const bool wraps =
+      is_checked(b, is_within(b, wrapped, size)) || (may_wrap && !is_checked(b, is_within(b, given, size)));
+  tracer.check(is_within(b, wraps && may_wrap ? wrapped : given, size), Status::BadIndex);
+  return b.spread(wraps ? wrapped : given, ints->shape, axes);
+}
+
 Node* checked_positions(const Call& call, std::string_view name, Node* size) {
-  Builder& b = call.b;
   require(is_signed_int(call.tensor(name)->element), "its indices are not ints");
-  Node* positions = b.cast(call.read(name), Element::Int64);
-  call.tracer.check(b.both(b.le(b.integer(0), positions), b.lt(positions, size)), Status::BadIndex);
-  return positions;
+  return positions_from(call.tracer, call.read(name), size, /*may_wrap=*/false);
 }
 
 Nodes indices_along(Builder& b, const Node* source, int axis, Node* positions) {

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "lowering/rules/rule.h"
+#include "lowering/rules/gathering.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -175,8 +175,7 @@ Nodes indices_of(Tracer& tracer, const Indexed& indexed) {
       indices.push_back(b.spread(b.iota(source.shape[d]), shape, {places[d]}));
       continue;
     }
-    Node* positions =
-        wrap_index(tracer, b.cast(tracer.read(*index->second), Element::Int64), source.shape[d]);
+    Node* positions = positions_from(tracer, tracer.read(*index->second), source.shape[d], /*may_wrap=*/true);
     std::vector<int> axes = row_major_order(positions->rank());
     for (int& axis : axes) axis += place + static_cast<int>(picked.size()) - positions->rank();
     indices.push_back(b.spread(positions, shape, axes));

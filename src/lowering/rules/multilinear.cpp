@@ -9,32 +9,29 @@
 namespace rushlight::lowering {
 namespace {
 
-/// Sums over these dimensions of each, as one matrix product.
+/// Sums over these dimensions of each.
 Operand contract_over(const Call& call, const std::vector<int>& left_axes,
                       const std::vector<int>& right_axes) {
   Builder& b = call.b;
-  const Eager left(call, "input");
-  const Eager right(call, "other");
-  require(left_axes.size() == right_axes.size(), kUnknownForm);
-  Shape terms;
-  for (size_t i = 0; i < left_axes.size(); ++i)
-    terms.push_back(call.tracer.unify(left.size(left_axes[i]), right.size(right_axes[i])));
-  Shape shape;
-  const auto matrix = [&](const Eager& x, const std::vector<int>& summed) {
-    std::vector<int> order;
-    Shape kept;
-    for (int d = 0; d < x.rank(); ++d) {
-      if (std::ranges::count(summed, d) > 0) continue;
-      order.push_back(d);
-      kept.push_back(x.size(d));
-    }
-    shape = with_sizes(shape, kept);
-    order.insert(order.end(), summed.begin(), summed.end());
-    return Eager(call, b.reshape(x("permute", order).read(), {b.product(kept), b.product(terms)}));
-  };
-  const Eager rows = matrix(left, left_axes);
-  const Eager columns = matrix(right, right_axes)("t");
-  return call.result(b.reshape(rows("mm", columns).read(), shape));
+  Node* left = call.read("input");
+  Node* right = call.read("other");
+  require(left_axes.size() == right_axes.size() && left->element == right->element &&
+              left->element != Element::Bool,
+          kUnknownForm);
+  require(left->element != Element::BFloat16 || call.tracer.is_whole,
+          "a product of bfloat16 is left to the library");
+  std::vector<std::string> labels(2);
+  for (int d = 0; d < left->rank(); ++d) labels[0] += static_cast<char>('a' + d);
+  for (int d = 0; d < right->rank(); ++d) labels[1] += static_cast<char>('A' + d);
+  std::string result = labels[0] + labels[1];
+  for (size_t i = 0; i < left_axes.size(); ++i) {
+    std::erase(result, labels[1][right_axes[i]]);
+    std::erase(result, labels[1][right_axes[i]] = labels[0][left_axes[i]]);
+  }
+  const Element working = working_type(left->element);
+  Node* product =
+      contract_by_labels(call.tracer, {b.cast(left, working), b.cast(right, working)}, labels, result);
+  return call.result(b.cast(product, left->element));
 }
 
 Operand inner(const Call& call) {

@@ -103,34 +103,123 @@ Node* extreme_formula(Builder& b, Node* input, Node* base, const Writes& writes,
       count);
 }
 
+/// How many values go to each element of `base`, in `element`. Where whole slices are written, it is counted
+/// once for each slice.
+Node* counts_of(Builder& b, const Node* base, const Writes& writes, Element element) {
+  const Shape& shape = writes.values->shape;
+  std::vector<int> picked;
+  for (int d = 0; d < base->rank(); ++d) {
+    const bool is_straight = shape.size() == base->shape.size() && writes.indices[d] == b.places(shape, d) &&
+                             shape[d]->invariant && base->shape[d]->invariant &&
+                             b.decide(b.eq(shape[d], base->shape[d]));
+    if (!is_straight) picked.push_back(d);
+  }
+  const auto count = [&](const Shape& to, const Shape& from, const Nodes& indices) {
+    return b.scatter(Prim::Add, b.broadcast(b.constant(element, 0), to),
+                     b.broadcast(b.cast(b.integer(1), element), from), indices);
+  };
+  if (picked.size() == 1 && shape.size() == base->shape.size()) {
+    const auto [rows, axes] = unstretched(b, writes.indices[picked[0]]);
+    if (axes == picked)
+      return b.spread(count({base->shape[picked[0]]}, rows->shape, {rows}), base->shape, picked);
+  }
+  return count(base->shape, shape, writes.indices);
+}
+
+/// The factors that are not 0 each vary as their logarithm does, and one that is 0 stands apart.
+Node* product_formula(Tracer& tracer, Node* base, const Writes& writes) {
+  Builder& b = tracer.builder;
+  Node* zero = b.like(base, 0);
+  Node* one = b.like(base, 1);
+  const auto into = [&](Prim combine, const auto& part) {
+    return b.scatter(combine, part(base), part(writes.values), writes.indices);
+  };
+  const auto unless_zero = [&](Node* x) { return b.where(b.eq(x, zero), one, x); };
+  Node* zeros = into(Prim::Add, [&](Node* x) { return b.cast(b.eq(x, zero), x->element); });
+  tracer.check(b.le(zeros, one), Status::RarePath);
+  Node* others = into(Prim::Mul, [&](Node* x) { return unless_zero(plain_of(x)); });
+  Node* growth = into(Prim::Add, [&](Node* x) {
+    return b.apply(Prim::Log, {b.div(unless_zero(x), unless_zero(plain_of(x)))});
+  });
+  Node* lone = into(Prim::Add, [&](Node* x) { return b.where(b.eq(x, zero), x, zero); });
+  return b.mul(b.mul(others, b.apply(Prim::Exp, {growth})), b.where(b.eq(zeros, zero), one, lone));
+}
+
+Prim combine_named(const std::string& name) {
+  require(name == "sum" || name == "mean" || name == "prod" || name == "amax" || name == "amin",
+          kUnknownForm);
+  return name == "prod" ? Prim::Mul : name == "amax" ? Prim::Max : name == "amin" ? Prim::Min : Prim::Add;
+}
+
+/// `base` is `input`, with the identity in the places where that is left out.
+Node* combined(Tracer& tracer, Prim combine, Node* input, Node* base, const Writes& writes) {
+  Builder& b = tracer.builder;
+  if (combine == Prim::Add) return scattered(b, combine, base, writes);
+  Node* value = scattered(b, combine, plain_of(base), {plain_of(writes.values), writes.indices});
+  if (!base->is_tracked() && !writes.values->is_tracked()) return value;
+  return b.differentiate_as(value, combine == Prim::Mul ? product_formula(tracer, base, writes)
+                                                        : extreme_formula(b, input, base, writes, value));
+}
+
 Operand reduce_into(const Call& call, const Writes& writes) {
   Builder& b = call.b;
-  const std::string& name = call["reduce"].text;
-  const bool adds = name == "sum" || name == "mean";
-  require(adds || name == "prod" || name == "amax" || name == "amin", kUnknownForm);
-  const Prim combine = adds ? Prim::Add : name == "prod" ? Prim::Mul : name == "amax" ? Prim::Max : Prim::Min;
+  const Prim combine = combine_named(call["reduce"].text);
   Node* input = call.read("input");
-  const auto each = [&](Node* scalar) {
-    return Writes{b.broadcast(scalar, writes.values->shape), writes.indices};
-  };
   const bool includes_self = call.flag("include_self", true);
-  Node* base = includes_self
-                   ? input
-                   : scattered(b, Prim::Update, input,
-                               each(b.constant(input->element, identity_of(combine, input->element))));
-  if (!adds) {
-    Node* value = scattered(b, combine, plain_of(base), {plain_of(writes.values), writes.indices});
-    if (!base->is_tracked() && !writes.values->is_tracked()) return call.result(value);
-    require(combine != Prim::Mul, "its derivative is not decomposed");
-    return call.result(b.differentiate_as(value, extreme_formula(b, input, base, writes, value)));
-  }
-  Node* sums = scattered(b, Prim::Add, base, writes);
-  if (name == "sum") return call.result(sums);
+  Node* identity = b.constant(input->element, identity_of(combine, input->element));
+  Node* base = input;
+  if (!includes_self && input != b.broadcast(identity, input->shape))
+    base = b.where(b.eq(counts_of(b, input, writes, Element::Int64), b.integer(0)), input, identity);
+  Node* totals = combined(call.tracer, combine, input, base, writes);
+  if (call["reduce"].text != "mean") return call.result(totals);
   Node* one = b.like(input, 1);
-  Node* counts = b.max(
-      scattered(b, Prim::Add, b.broadcast(b.like(input, includes_self ? 1 : 0), input->shape), each(one)),
-      one);
-  return call.result(is_float(input->element) ? b.div(sums, counts) : floor_quotient(b, sums, counts));
+  Node* counts = counts_of(b, input, writes, input->element);
+  counts = includes_self ? b.add(counts, one) : b.max(counts, one);
+  return call.result(is_float(input->element) ? b.div(totals, counts) : floor_quotient(b, totals, counts));
+}
+
+/// Runs of rows along the first dimension, with their lengths or with where they begin and end.
+Operand segment_reduce(const Call& call) {
+  Builder& b = call.b;
+  Tracer& tracer = call.tracer;
+  Node* data = call.read("data");
+  const std::string& name = call["reduce"].text;
+  require(name != "amax" && name != "amin" && call.has("lengths") != call.has("offsets") &&
+              !call.has("indices") && data->element >= Element::Float32 && data->rank() > 0 &&
+              call.axis("axis", data->rank()) == 0,
+          kUnknownForm);
+  const Prim combine = combine_named(name == "max" || name == "min" ? "a" + name : name);
+  // Eager's derivatives of those treat ties, zeros and `initial` in ways of their own.
+  require(combine == Prim::Add || !data->is_tracked(), "its derivative is not decomposed");
+  Node* given = call.read(call.has("lengths") ? "lengths" : "offsets");
+  require(given->rank() == 1 && is_signed_int(given->element), kUnknownForm);
+  given = b.cast(given, Element::Int64);
+  Node* zero = b.integer(0);
+  Node* one = b.integer(1);
+  Node* rows = data->shape[0];
+  Node* lengths = given;
+  if (call.has("offsets")) {
+    Node* count = tracer.settle(b.sub(given->shape[0], one));
+    lengths = b.sub(b.slice(given, 0, one, count), b.slice(given, 0, zero, count));
+    tracer.check(b.eq(b.slice(given, 0, zero, one), zero), Status::RarePath);
+  }
+  tracer.check(b.both(b.le(zero, lengths), b.le(lengths, rows)), Status::BadValue);
+  tracer.check(b.eq(b.reduce_all(Prim::Add, lengths), rows),
+               call.has("offsets") ? Status::RarePath : Status::BadValue);
+
+  // A row's segment is how many end before it.
+  Node* ends = b.scatter(Prim::Add, b.broadcast(zero, {b.add(bound_of(rows), one)}),
+                         b.broadcast(one, lengths->shape), {b.scan(Prim::Add, lengths, 0)});
+  Node* segments = b.scan(Prim::Add, b.slice(ends, 0, zero, rows), 0);
+  Shape shape = data->shape;
+  shape[0] = lengths->shape[0];
+  Node* initial = call.has("initial") ? convert_number(tracer, call["initial"], data->element)
+                                      : b.constant(data->element, identity_of(combine, data->element));
+  Node* base = b.broadcast(initial, shape);
+  Node* totals = scattered(b, combine, base, {data, indices_along(b, base, 0, segments)});
+  if (name != "mean") return call.result(totals);
+  Node* counts = b.spread(b.cast(lengths, data->element), shape, {0});
+  return call.result(b.div(totals, call.has("initial") ? b.max(counts, b.like(data, 1)) : counts));
 }
 
 Operand index_put(const Call& call) {
@@ -280,6 +369,7 @@ Rules scattering_rules() {
          c.tensor("src");
          return reduce_into(c, element_writes(c, "src"));
        }},
+      {"segment_reduce", "data reduce * lengths indices offsets axis unsafe initial", segment_reduce},
       {"index_put", "input indices values accumulate?", index_put},
       {"put", "input index source accumulate?", put_flat},
       {"masked_scatter", "input mask source", masked_scatter},

@@ -15,8 +15,19 @@ Operand slice_along(const Call& call) {
   return get_item(call.tracer, call.tensor("input"), Operand::tuple(std::move(index)));
 }
 
-/// Settles the sizes, with -1 standing for the rest of `count`.
-Shape infer_shape(const Call& call, Nodes sizes, Node* count) {
+/// How many times `known` goes into the elements of a shape. Where that is one of its sizes, as in
+/// `rows.reshape(-1, width)`, it is that very node.
+Node* size_left_by(const Call& call, const Shape& from, Node* known) {
+  Builder& b = call.b;
+  Node* quotient = b.exact_quotient(b.product(from), known);
+  if (quotient->prim != Prim::Div || !quotient->invariant || call.tracer.is_whole || from.size() < 2)
+    return quotient;
+  Node* width = b.product({from.begin() + 1, from.end()});
+  return width->hint == known->hint && b.decide(b.eq(width, known)) ? from[0] : quotient;
+}
+
+/// Settles the sizes, with -1 standing for the rest of the elements of `from`.
+Shape infer_shape(const Call& call, Nodes sizes, const Shape& from) {
   Builder& b = call.b;
   Node** inferred = nullptr;
   Node* known = b.integer(1);
@@ -28,14 +39,14 @@ Shape infer_shape(const Call& call, Nodes sizes, Node* count) {
       known = b.mul(known, size);
     }
   }
-  if (inferred != nullptr) *inferred = call.tracer.settle(b.exact_quotient(count, known));
-  call.tracer.unify(b.product(sizes), count);
+  if (inferred != nullptr) *inferred = call.tracer.settle(size_left_by(call, from, known));
+  call.tracer.unify(b.product(sizes), b.product(from));
   return sizes;
 }
 
 Operand reshape(const Call& call, const Nodes& sizes, bool may_copy) {
   const TensorRef& tensor = call.tensor("input");
-  const Shape shape = infer_shape(call, sizes, call.b.product(tensor->shape));
+  const Shape shape = infer_shape(call, sizes, tensor->shape);
   if (TensorRef view = call.tracer.reshaped_view(tensor, shape)) return Operand::of(view);
   require(may_copy, "the strides allow no such view");
   return call.result(call.b.reshape(call.read("input"), shape));
@@ -58,7 +69,7 @@ Operand unflatten(const Call& call) {
   Shape shape = call.tensor("input")->shape;
   const int axis = call.axis("dim", call.tensor("input")->rank());
   require(call["sizes"].is_sequence() && !call["sizes"].items.empty(), "it is given no sizes");
-  const Shape parts = infer_shape(call, call.integers("sizes"), shape[axis]);
+  const Shape parts = infer_shape(call, call.integers("sizes"), {shape[axis]});
   shape.insert(shape.erase(shape.begin() + axis), parts.begin(), parts.end());
   return reshape(call, shape, false);
 }
