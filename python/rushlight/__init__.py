@@ -6,6 +6,7 @@ from ._common import torch_version as _torch_version  # noqa: F401
 from ._api.check_placement import check_placement
 from ._api.exports import to_fx, to_onnx
 from ._api.inspecting import explain, graph_of
+from ._api.lammps import to_lammps
 from ._api.laplacian import laplacian
 from ._api.old_pickles import restore_module_names as _restore_module_names
 from ._api.opaque import opaque, override
@@ -88,6 +89,7 @@ __all__ = [
     "script_if_tracing",
     "script_method",
     "to_fx",
+    "to_lammps",
     "to_onnx",
     "trace",
     "trace_module",

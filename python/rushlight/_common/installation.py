@@ -13,3 +13,4 @@ TORCH_FOLDER = os.path.join(os.path.dirname(torch.__file__), "")
 
 #: For CMAKE_PREFIX_PATH, so that `find_package(rushlight)` finds this installation.
 cmake_prefix_path: str = str(Path(_core.__file__).parent / "lib" / "cmake")
+INCLUDE_FOLDER = Path(_core.__file__).parent / "include"
