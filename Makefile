@@ -7,13 +7,13 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CLANG_FORMAT = $(firstword $(shell for version in 19 20 21 22; do command -v clang-format-$$version || true; done) clang-format)
-CXX_FILES := $(shell find benchmarks cmake examples include src tests tools -name '*.cpp' -o -name '*.c' -o -name '*.h' -o -name '*.hpp')
+CXX_FILES := $(shell find benchmarks cmake examples include integrations python src tests tools -name '*.cpp' -o -name '*.c' -o -name '*.h' -o -name '*.hpp')
 # Folders are listed too, so that adding or removing a file installs again.
 BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake include src tools)
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
 .PHONY: setup test test-random test-random-tensors test-random-layers test-random-python test-random-libraries test-properties test-gpu test-wide pytest \
-	test-targets bench fuzz sanitize lint format dist demo clean system-packages
+	test-targets test-lammps bench fuzz sanitize lint format dist demo clean system-packages
 
 setup: .venv/.rushlight
 
@@ -31,6 +31,11 @@ test-targets: setup
 	@scripts/system-packages.sh gcc-mingw-w64-x86-64 wine wine64 wasi-libc libclang-rt-LLVM-dev-wasm32 nodejs chromium
 	RUSHLIGHT_TEST_TARGETS="x86_64-linux aarch64-linux wasm32 x86_64-windows" \
 		$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile tests/aot tests/codegen/test_targets.py
+
+# Long simulations, and the manual's MACE and NequIP. `LMP=/opt/bin/lmp LAMMPS_HEADERS=/opt/lammps/src` takes another LAMMPS.
+test-lammps: setup .venv/.wide-libraries
+	RUSHLIGHT_TEST_LMP=$(LMP) RUSHLIGHT_TEST_LAMMPS_HEADERS=$(LAMMPS_HEADERS) \
+		$(BIN)/python -m pytest -q --capture=no tests/integrations/test_lammps.py tests/integrations/long_lammps.py
 
 # Far longer than `make test`: see docs/coverage.md.
 test-wide: setup .venv/.wide-libraries
@@ -86,6 +91,9 @@ lint: setup
 	$(BIN)/python scripts/layers.py
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python scripts/tidy.py $(BUILD)
+	cmake -S integrations/lammps -B build/lammps -G Ninja --log-level=WARNING \
+		-DCMAKE_PREFIX_PATH=$$(echo $(CURDIR)/.venv/lib/python*/site-packages/rushlight)
+	$(BIN)/python scripts/tidy.py build/lammps
 
 format: .venv/.dependencies
 	$(BIN)/ruff check --fix-only .

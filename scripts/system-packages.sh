@@ -34,7 +34,7 @@ find_missing() {
   for package in build-essential ccache cmake ninja-build python3-dev python3-venv \
     nlohmann-json3-dev libxxhash-dev zlib1g-dev libzstd-dev graphviz gfortran \
     "clang-$llvm" "libclang-rt-$llvm-dev" "lld-$llvm" "llvm-$llvm-dev" "clang-format-$llvm" "clang-tidy-$tidy" \
-    qemu-user valgrind puredata-core puredata-dev "${cross[@]}" "${more[@]/LLVM/$llvm}"; do
+    qemu-user valgrind puredata-core puredata-dev lammps liblammps-dev "${cross[@]}" "${more[@]/LLVM/$llvm}"; do
     installed "$package" || missing+=("$package")
   done
 }

@@ -97,9 +97,11 @@ def run_shell(snippet):
     return result.stdout
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if any(map(is_run, snippets_of(page)))], ids=lambda page: page.name
-)
+#: `make test-lammps` runs lammps.md, which needs MACE and NequIP.
+RUN_HERE = [page for page in PAGES if page.name != "lammps.md" and any(map(is_run, snippets_of(page)))]
+
+
+@pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.name)
 def test_the_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType(f"manual_{page.stem}")
