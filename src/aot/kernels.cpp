@@ -21,6 +21,16 @@ bool may_be_imprecise(const loops::Program& program) {
                              [](const auto& routine) { return may_be_imprecise(routine); });
 }
 
+Kernel::Slots sizes_in(const schedule::Schedule& schedule, const std::vector<std::vector<int>>& slots) {
+  Kernel::Slots all;
+  for (const std::vector<int>& slot : slots) {
+    std::set<primitives::Polynomial>& sizes = all.emplace_back();
+    for (const int buffer : slot)
+      sizes.insert(schedule.buffers[buffer].count * info(schedule.buffers[buffer].element).bytes);
+  }
+  return all;
+}
+
 Kernel plan_kernel(const Plan& plan, const Variant& variant, const schedule::Machine& machine,
                    Weights& weights) {
   const schedule::Schedule schedule = schedule::plan(*variant.program, machine);
@@ -38,11 +48,8 @@ Kernel plan_kernel(const Plan& plan, const Variant& variant, const schedule::Mac
     if (read.contains(word)) kernel.weights.emplace_back(word, weights.add(bytes));
   }
 
-  for (const std::vector<int>& slot : schedule.slots) {
-    std::set<primitives::Polynomial>& sizes = kernel.slots.emplace_back();
-    for (const int buffer : slot)
-      sizes.insert(schedule.buffers[buffer].count * info(schedule.buffers[buffer].element).bytes);
-  }
+  kernel.slots = sizes_in(schedule, schedule.slots);
+  kernel.private_slots = sizes_in(schedule, schedule.private_slots);
   return kernel;
 }
 

@@ -18,8 +18,11 @@ struct Kernel {
   std::vector<std::pair<int, int64_t>> weights;
   /// For each slot of its arena, the bytes of the buffers that take turns there. They are in terms of the ids
   /// of the variant's invariants.
-  std::vector<std::set<primitives::Polynomial>> slots;
+  using Slots = std::vector<std::set<primitives::Polynomial>>;
+  Slots slots;
+  /// Each thread has so many bytes, and these slots.
   int64_t thread_bytes = 0;
+  Slots private_slots;
 };
 
 struct Kernels {

@@ -173,9 +173,9 @@ double bytes_of(const Node& output, const Ranges& ranges) {
 }
 
 /// As loops/prologue.cpp works it out in a call.
-double arena_bytes(const Kernel& kernel, const Ranges& ranges) {
+double bytes_in(const Kernel::Slots& slots, const Ranges& ranges) {
   double total = 0;
-  for (const std::set<primitives::Polynomial>& slot : kernel.slots) {
+  for (const std::set<primitives::Polynomial>& slot : slots) {
     double bytes = 0;
     for (const primitives::Polynomial& size : slot) bytes = std::max(bytes, ranges.highest(size));
     total += round_up(bytes);
@@ -258,14 +258,15 @@ Layout lay_out_within(const Bounder& bounder, const Plan& plan, const Kernels& k
     results = std::max(results, own_results);
     const std::vector<int>& places = kernels.of.at(&variant);
     for (const int place : std::set(places.begin(), places.end())) {
-      scratch = std::max(scratch, words[&method] + room_for(arena_bytes(kernels.all[place], ranges)));
-      for_thread = std::max(for_thread, round_up(static_cast<double>(kernels.all[place].thread_bytes)));
+      scratch = std::max(scratch, words[&method] + room_for(bytes_in(kernels.all[place].slots, ranges)));
+      for_thread = std::max(for_thread, round_up(static_cast<double>(kernels.all[place].thread_bytes)) +
+                                            bytes_in(kernels.all[place].private_slots, ranges));
     }
   });
 
   Layout layout{lay_out_state(plan, stored, most_bytes)};
   if (!layout.state.allocates && (plan.capacity || plan.capacity_count == 0) &&
-      2 * results + scratch <= most_bytes) {
+      2 * results + scratch + for_thread <= most_bytes) {
     layout.workspace = {static_cast<int64_t>(results), static_cast<int64_t>(scratch),
                         static_cast<int64_t>(for_thread)};
   }

@@ -13,10 +13,20 @@ Id Elements::load(int buffer, const Polynomial& offset) {
 Id Elements::get(const Node& node, const Index& index) {
   if (schedule.homes[node.id] == Home::Register) return writer.bound(node.id);
   const std::pair key(node.id, index);
+  if (const auto found = held_.find(key); found != held_.end()) return found->second;
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   if (schedule.homes[node.id] == Home::Inline) return known_[key] = compute(node, index);
   const schedule::Layout& layout = layout_of(node);
   return known_[key] = load(layout.buffer, layout.offset_of(index));
+}
+
+void Elements::hold(const std::vector<std::pair<const Node*, Index>>& loads) {
+  held_.clear();
+  for (const auto& [node, index] : loads) {
+    const Id value = get(*node, index);
+    held_[{node->id, index}] = value;
+  }
+  forget();
 }
 
 Id Elements::compute(const Node& node, const Index& index) {

@@ -24,6 +24,8 @@ class Elements {
   /// The place that the indices of a gather or a scatter name.
   Index pick(std::span<Node* const> indices, const Index& index);
 
+  /// Loads these now, for all uses until the next call.
+  void hold(const std::vector<std::pair<const Node*, Index>>& loads);
   /// The element of the contraction that a step is working out.
   void give_sum(Id sum) { sum_ = sum; }
   /// Until `forget`, loads from this buffer give `value`.
@@ -39,11 +41,14 @@ class Elements {
 
   const schedule::Schedule& schedule;
   Writer& writer;
+  /// Where each private buffer is in a thread's workspace, in bytes.
+  std::map<int, Polynomial> private_offsets;
 
  private:
   Id load(int buffer, const Polynomial& offset);
 
   std::map<std::pair<int, Index>, Id> known_;
+  std::map<std::pair<int, Index>, Id> held_;
   std::map<int, Id> forwarded_;
   Id sum_ = -1;
 };

@@ -9,12 +9,27 @@ namespace payload = primitives::payload;
 using schedule::Run;
 using schedule::Statement;
 
+/// Takes an element into the place that the indices of a Scatter or a Deposit name.
+void combine_into(Elements& elements, const Node& node, const Index& index, Id element) {
+  Writer& writer = elements.writer;
+  const schedule::Layout& layout = elements.layout_of(node.prim == Prim::Deposit ? *node.operands[0] : node);
+  const Polynomial offset = layout.offset_of(elements.pick(std::span(node.operands).subspan(2), index));
+  if (const Prim combine = node.as<payload::Scatter>().combine; combine != Prim::Update)
+    element = writer.apply(combine, {writer.load(layout.buffer, offset), element});
+  writer.store(layout.buffer, offset, element);
+}
+
 /// `take` is given the element of each that is folded.
 void write_statements(Elements& elements, const Run& run, const TakeElement& take = {}) {
   for (const Statement& statement : run.statements) {
     const Id value = elements.of(statement);
     if (statement.is_folded) {
       take(value);
+      continue;
+    }
+    if (statement.stage != nullptr && statement.stage->prim == Prim::Deposit) {
+      combine_into(elements, *statement.stage, statement.index, value);
+      elements.forward(statement.buffer, value);
       continue;
     }
     if (statement.is_stored) elements.writer.store(statement.buffer, statement.offset, value);
@@ -52,24 +67,30 @@ void write_scan(Elements& elements, const Statement& statement, const schedule::
 }
 
 void write_run(Elements& elements, const Run& run) {
-  write_loops(elements.writer, run.loops, [&] {
+  const auto hold = [&] { elements.hold(run.held); };
+  const auto fill = [&] {
     if (!run.fold) return write_statements(elements, run);
+    hold();
     const Statement& first = run.statements.front();
     if (first.is_folded && first.stage->prim == Prim::Scan)
       return write_scan(elements, first, run.fold->loops);
     write_reductions(elements, run);
-  });
+  };
+  write_loops(elements.writer, run.loops, fill, run.fold ? std::function<void()>() : hold);
+  elements.hold({});
 }
 
 }  // namespace
 
-void write_loops(Writer& writer, const schedule::Loops& loops, const std::function<void()>& fill) {
+void write_loops(Writer& writer, const schedule::Loops& loops, const std::function<void()>& fill,
+                 const std::function<void()>& before_last) {
   for (int variable : loops.merged) writer.bind(variable, writer.integer(0));
   const schedule::Dimensions& dimensions = loops.dimensions;
   if (dimensions.empty()) return fill();
   const std::function<void(size_t, const Writer::Range&)> descend = [&](size_t level,
                                                                         const Writer::Range& range) {
     const schedule::Dimension& dimension = dimensions[level];
+    if (before_last && level + 1 == dimensions.size()) before_last();
     writer.loop(dimension.variable, range, dimension.lanes, dimension.lanes, [&] {
       if (level + 1 == dimensions.size()) return fill();
       descend(level + 1, {0, dimensions[level + 1].extent});
@@ -90,18 +111,12 @@ void write_step(Elements& elements, const schedule::Nest& nest) {
 }
 
 void write_step(Elements& elements, const schedule::Scatter& scatter) {
-  Writer& writer = elements.writer;
   const Node& node = *scatter.node;
-  const schedule::Layout& layout = elements.layout_of(node);
   Index index;
   for (const schedule::Dimension& dimension : scatter.loops.dimensions)
     index.push_back(Polynomial::variable(dimension.variable));
-  write_loops(writer, scatter.loops, [&] {
-    const Polynomial offset = layout.offset_of(elements.pick(std::span(node.operands).subspan(2), index));
-    Id element = elements.get(*node.operands[1], index);
-    if (const Prim combine = node.as<payload::Scatter>().combine; combine != Prim::Update)
-      element = writer.apply(combine, {writer.load(layout.buffer, offset), element});
-    writer.store(layout.buffer, offset, element);
+  write_loops(elements.writer, scatter.loops, [&] {
+    combine_into(elements, node, index, elements.get(*node.operands[1], index));
     elements.forget();
   });
 }

@@ -66,10 +66,12 @@ Id allocate_output(Writer& writer, const Node& output) {
   return writer.call(Service::Allocate, arguments, Status::OutOfMemory);
 }
 
-/// Each slot is as large as the largest buffer that it holds.
-void allocate_arena(Writer& writer, const schedule::Schedule& plan) {
-  std::vector<Polynomial> offsets = {0};
-  for (const std::vector<int>& slot : plan.slots) {
+/// Where each slot begins, and then where the last ends. Each is as large as the largest buffer that it
+/// holds.
+std::vector<Polynomial> offsets_of(Writer& writer, const schedule::Schedule& plan,
+                                   const std::vector<std::vector<int>>& slots, int64_t start) {
+  std::vector<Polynomial> offsets = {start};
+  for (const std::vector<int>& slot : slots) {
     std::set<Polynomial> sizes;
     for (int buffer : slot)
       sizes.insert(plan.buffers[buffer].count * info(plan.buffers[buffer].element).bytes);
@@ -78,12 +80,24 @@ void allocate_arena(Writer& writer, const schedule::Schedule& plan) {
     offsets.push_back(
         writer.name(writer.first_lane(offsets.back() + writer.divide_up(bytes, kAlignment) * kAlignment)));
   }
-  const Polynomial arena = writer.name(
-      writer.call(Service::Scratch, {writer.first_lane(offsets.back()), writer.integer(plan.workspace_bytes)},
-                  Status::OutOfMemory));
+  return offsets;
+}
+
+void allocate_arena(Elements& elements) {
+  Writer& writer = elements.writer;
+  const schedule::Schedule& plan = elements.schedule;
+  const std::vector<Polynomial> offsets = offsets_of(writer, plan, plan.slots, 0);
+  const std::vector<Polynomial> private_offsets =
+      offsets_of(writer, plan, plan.private_slots, plan.workspace_bytes);
+  const Polynomial arena = writer.name(writer.call(
+      Service::Scratch, {writer.first_lane(offsets.back()), writer.first_lane(private_offsets.back())},
+      Status::OutOfMemory));
   for (size_t i = 0; i < plan.slots.size(); ++i) {
     const Id address = writer.first_lane(arena + offsets[i]);
     for (int buffer : plan.slots[i]) writer.routine().buffers[buffer].address = address;
+  }
+  for (size_t i = 0; i < plan.private_slots.size(); ++i) {
+    for (int buffer : plan.private_slots[i]) elements.private_offsets[buffer] = private_offsets[i];
   }
 }
 
@@ -113,7 +127,8 @@ void write_prologue(Elements& elements) {
     if (plan.buffers[number].place == Place::Output)
       buffers[number].address = allocate_output(writer, *plan.buffers[number].node);
   }
-  if (!plan.slots.empty() || plan.workspace_bytes > 0) allocate_arena(writer, plan);
+  if (!plan.slots.empty() || !plan.private_slots.empty() || plan.workspace_bytes > 0)
+    allocate_arena(elements);
   // A host comes before its guests.
   for (size_t number = 0; number < plan.buffers.size(); ++number) {
     const schedule::Buffer& guest = plan.buffers[number];

@@ -17,7 +17,7 @@ constexpr int64_t kLargestInRegisters = 64;
 /// that equal steps give equal routines.
 class Extraction {
  public:
-  Extraction(const Routine& caller, Id step) : caller_(caller) {
+  Extraction(const Routine& caller, Id step) : caller_(caller), step_(step) {
     std::vector<Id> body = copy(caller.instructions[step].body);
     body.push_back(routine.add({.opcode = Opcode::Return}));
     routine.body.insert(routine.body.end(), body.begin(), body.end());
@@ -58,7 +58,9 @@ class Extraction {
     const auto [place, is_new] = buffers_.try_emplace(number, std::ssize(routine.buffers));
     if (!is_new) return place->second;
     Buffer own = caller_.buffers[number];
-    if (own.place == Buffer::Place::Address || own.place == Buffer::Place::Stack) {
+    if (own.place == Buffer::Place::Address && own.address > step_) {
+      own.address = values_.at(own.address);
+    } else if (own.place == Buffer::Place::Address || own.place == Buffer::Place::Stack) {
       uses_tiny_buffer |= own.place == Buffer::Place::Stack && own.count <= kLargestInRegisters;
       own = {own.element, Buffer::Place::Address, add_argument({own.address, number}, Element::Int64)};
     }
@@ -83,19 +85,21 @@ class Extraction {
   }
 
   const Routine& caller_;
+  const Id step_;
   std::unordered_map<Id, Id> values_;
   std::unordered_map<Word, Word> buffers_;
 };
 
 /// Puts a call in the step's body.
-void replace(Routine& kernel, Id step, int subroutine, const std::vector<Extraction::Argument>& arguments) {
+void replace(Routine& kernel, Id step, int subroutine, const std::vector<Extraction::Argument>& arguments,
+             bool is_inner) {
   std::vector<Id> body;
   Instruction call{.opcode = Opcode::Invoke, .word = subroutine};
   for (const auto& [value, buffer] : arguments) {
     Id operand = value;
     if (value < 0) {
       operand = body.emplace_back(kernel.add({.opcode = Opcode::Address, .word = buffer}));
-    } else if (kernel.instructions[value].opcode == Opcode::Argument) {
+    } else if (!is_inner && kernel.instructions[value].opcode == Opcode::Argument) {
       // Read again here, the address of each weight need not be kept from the start.
       operand = body.emplace_back(kernel.add(kernel.instructions[value]));
     }
@@ -105,9 +109,20 @@ void replace(Routine& kernel, Id step, int subroutine, const std::vector<Extract
   kernel.instructions[step].body = std::move(body);
 }
 
-}  // namespace
+/// The steps under `body` that stand in so many others.
+void find_steps(const Routine& kernel, const std::vector<Id>& body, int depth, std::vector<Id>& steps) {
+  for (Id id : body) {
+    const bool is_step = kernel.instructions[id].opcode == Opcode::Step;
+    if (is_step && depth == 0) {
+      steps.push_back(id);
+    } else {
+      find_steps(kernel, kernel.instructions[id].body, is_step ? depth - 1 : depth, steps);
+    }
+  }
+}
 
-void share_steps(Program& program) {
+/// The inner steps are those of sweeps.
+void share(Program& program, bool inner) {
   struct Use {
     Id step;
     std::vector<Extraction::Argument> arguments;
@@ -117,13 +132,14 @@ void share_steps(Program& program) {
   std::map<Routine, std::vector<Use>> uses;
   // In the order of their first use.
   std::vector<decltype(uses)::iterator> distinct;
-  walk(kernel, kernel.body, [&](Id id) {
-    if (kernel.instructions[id].opcode != Opcode::Step) return;
+  std::vector<Id> steps;
+  find_steps(kernel, kernel.body, inner ? 1 : 0, steps);
+  for (Id id : steps) {
     Extraction extraction(kernel, id);
     const auto [place, is_new] = uses.try_emplace(std::move(extraction.routine));
     if (is_new) distinct.push_back(place);
     place->second.push_back({id, std::move(extraction.arguments), extraction.uses_tiny_buffer});
-  });
+  }
 
   const bool is_long = kernel.instructions.size() > kLongestKernel;
   for (const auto& place : distinct) {
@@ -131,9 +147,16 @@ void share_steps(Program& program) {
     if (!is_long) std::erase_if(its, [](const Use& use) { return use.uses_tiny_buffer; });
     if (!is_long && (routine.instructions.size() < kShortestShared || its.size() < 2)) continue;
     for (const Use& use : its)
-      replace(kernel, use.step, static_cast<int>(program.subroutines.size()), use.arguments);
+      replace(kernel, use.step, static_cast<int>(program.subroutines.size()), use.arguments, inner);
     program.subroutines.push_back(routine);
   }
+}
+
+}  // namespace
+
+void share_steps(Program& program) {
+  share(program, /*inner=*/true);
+  share(program, /*inner=*/false);
 }
 
 }  // namespace rushlight::loops

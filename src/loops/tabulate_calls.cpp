@@ -52,6 +52,8 @@ std::vector<Id> with_tables(Routine& kernel, const std::vector<Id> body) {
     if (end - next >= kShortestRun) {
       tabulate(kernel, {next, end});
       next = end;
+    } else if (kernel.instructions[*next].opcode == Opcode::Step) {
+      ++next;
     } else {
       std::vector<Id> inner = with_tables(kernel, kernel.instructions[*next].body);
       kernel.instructions[*next++].body = std::move(inner);

@@ -9,6 +9,13 @@ namespace {
 
 using Gives = OpcodeInfo::Gives;
 
+bool suits_task(const Routine& routine) {
+  return std::ranges::none_of(routine.instructions, [](const Instruction& each) {
+    return each.opcode == Opcode::Call || each.opcode == Opcode::Parallel || each.opcode == Opcode::Invoke ||
+           each.opcode == Opcode::InvokeEach || (each.opcode == Opcode::Return && each.word != 0);
+  });
+}
+
 class Verifier {
  public:
   /// `callees` are the subroutines that it may invoke.
@@ -87,7 +94,7 @@ class Verifier {
               "only read and assign take a variable, as their first operand");
       require(!takes_variable || in[i] > scope.barrier, "its variable is outside its step or task");
     }
-    constexpr Opcode kOfKernel[] = {Opcode::Argument,   Opcode::Yield,    Opcode::Call,  Opcode::Invoke,
+    constexpr Opcode kOfKernel[] = {Opcode::Argument,   Opcode::Yield,    Opcode::Call,
                                     Opcode::InvokeEach, Opcode::Parallel, Opcode::Return};
     require(!scope.in_task || std::ranges::count(kOfKernel, opcode) == 0, "it cannot stand in a task");
     require(scope.barrier < 0 || opcode != Opcode::Yield, "it cannot stand in a step or a task");
@@ -203,6 +210,8 @@ class Verifier {
         return require(are_indices(in), "its operands are not scalar int64s");
       case Opcode::Invoke:
         require(instruction.word < std::ssize(callees_), "there is no such subroutine before this one");
+        require(!scope.in_task || suits_task(callees_[instruction.word]),
+                "in a task, its subroutine may use no service and cannot fail");
         return require(std::ssize(in) == callees_[instruction.word].word_count &&
                            std::ranges::all_of(in, [&](Id id) { return lanes_of(id) == 1; }),
                        "it needs a scalar for each of the subroutine's words");

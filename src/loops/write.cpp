@@ -6,6 +6,7 @@
 #include "loops/prologue.h"
 #include "loops/remove_unused.h"
 #include "loops/share_steps.h"
+#include "loops/sweeps.h"
 #include "loops/tabulate_calls.h"
 
 namespace rushlight::loops {
@@ -40,6 +41,11 @@ class KernelWriter {
   template <class Work>
   void write(const Work& work) {
     writer_.nest({.opcode = Opcode::Step}, [&](Id) { write_step(elements_, work); });
+  }
+
+  void write(const schedule::Sweep& sweep) {
+    writer_.nest({.opcode = Opcode::Step},
+                 [&](Id) { write_sweep(elements_, sweep, [&] { write(sweep.body); }); });
   }
 
   /// The one element of a value.

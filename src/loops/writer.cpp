@@ -191,10 +191,12 @@ Polynomial Writer::take(Polynomial& number, const Polynomial& count) {
 
 void Writer::parallel(const Polynomial& count, const std::optional<Polynomial>& cost,
                       const std::function<void(const Range&)>& fill) {
-  if (!cost || count == 1) return fill({0, count});
+  if (!cost || count == 1 || in_task_) return fill({0, count});
   const Polynomial grain = combine(Prim::Max, combine(Prim::Div, thread_cost_, *cost), 1);
   nest({.opcode = Opcode::Parallel, .operands = {first_lane(count), first_lane(grain)}}, [&](Id) {
+    in_task_ = true;
     fill({name(emit({.opcode = Opcode::TaskBegin})), name(emit({.opcode = Opcode::TaskEnd}))});
+    in_task_ = false;
   });
 }
 

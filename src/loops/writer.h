@@ -71,7 +71,7 @@ class Writer {
   void when_less(const Polynomial& a, const Polynomial& b, const std::function<void()>& fill);
   /// Takes the last digit off a number, in a base of `count`.
   Polynomial take(Polynomial& number, const Polynomial& count);
-  /// Given the cost of each item, splits [0, count) among threads.
+  /// Given the cost of each item, splits [0, count) among threads. Inside a task, that one takes them all.
   void parallel(const Polynomial& count, const std::optional<Polynomial>& cost,
                 const std::function<void(const Range&)>& fill);
 
@@ -95,6 +95,7 @@ class Writer {
   std::vector<Id> body_;
   std::map<int, Id> bound_;
   int next_name_ = schedule::variables::kNamed;
+  bool in_task_ = false;
   int lanes_ = 1;
   int lane_variable_ = 0;
 };

@@ -74,6 +74,7 @@ struct Write {
 struct Concat {
   int axis = 0;
 };
+/// Of a Scatter or a Deposit.
 struct Scatter {
   Prim combine = Prim::Add;
 };
@@ -125,7 +126,7 @@ struct Track {
 struct Row {
   int batch = 0;
 };
-/// Of a When, a Block or a Loop.
+/// Of a When, a Block, a Loop or a Sweep.
 struct Control {
   Body* body = nullptr;
   /// The Parameters that receive values: a Block's results, or what each turn of a Loop is given.

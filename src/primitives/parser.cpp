@@ -193,7 +193,7 @@ class Parser {
       if (!labels_.emplace(in_.word(), node).second) in_.fail("this label is defined twice");
     }
     for (Declaration& result : results) add_receiver(node, std::move(result));
-    if (node->prim == Prim::Loop) {
+    if (node->prim == Prim::Loop || node->prim == Prim::Sweep) {
       in_.expect('(');
       in_.list(')', [&] { add_receiver(node, read_declaration()); });
     }
@@ -207,7 +207,7 @@ class Parser {
     const Prim prim = read_prim(in_);
     if (prim == Prim::Constant || prim == Prim::Parameter) in_.fail("this primitive is never written out");
     const bool is_named = has_value({.prim = prim});
-    if (prim != Prim::Block && results.size() != (is_named ? 1 : 0))
+    if (prim != Prim::Block && prim != Prim::Sweep && results.size() != (is_named ? 1 : 0))
       in_.fail(is_named ? "expected one result" : "this primitive has no result");
     Node node = is_named ? std::move(results[0].second) : Node{};
     node.prim = prim;

@@ -1,12 +1,21 @@
 #include <map>
 
 #include "primitives/spelling.h"
+#include "primitives/sweep.h"
 #include "primitives/text.h"
 
 namespace rushlight::primitives {
 namespace {
 
 std::string spell_number(int number) { return std::to_string(number); }
+
+/// The receivers that follow a control node, and not those that its body is given.
+Nodes results_of(const Node& node) {
+  if (node.prim == Prim::Block) return node.as<payload::Control>().receivers;
+  if (node.prim != Prim::Sweep) return {};
+  const std::span results = SweepParts(node).results;
+  return {results.begin(), results.end()};
+}
 
 class Printer {
  public:
@@ -89,7 +98,9 @@ class Printer {
   std::string attributes(const payload::Control& control) {
     const Node* owner = control.body->owner;
     if (owner->prim == Prim::When) return {};
-    return label(owner) + (owner->prim == Prim::Loop ? " (" + declarations(control.receivers) + ")" : "");
+    if (owner->prim == Prim::Block) return label(owner);
+    const auto first = control.receivers.begin() + std::ssize(results_of(*owner));
+    return label(owner) + " (" + declarations({first, control.receivers.end()}) + ")";
   }
   std::string attributes(const payload::Target& target) { return label(target.owner); }
   static std::string attributes(const payload::Failure& failure) { return " " + spell(failure); }
@@ -98,9 +109,7 @@ class Printer {
     const std::string indent(2 * depth, ' ');
     for (Node* node : body.nodes) {
       if (node->is_constant()) continue;
-      const Nodes results = node->prim == Prim::Block ? node->as<payload::Control>().receivers
-                            : has_value(*node)        ? Nodes{node}
-                                                      : Nodes{};
+      const Nodes results = has_value(*node) ? Nodes{node} : results_of(*node);
       text_ += indent + (results.empty() ? "" : declarations(results) + " = ");
       text_ += std::string(info(node->prim).name) + "(" + list(node->operands) + ")";
       text_ += std::visit([this](const auto& payload) { return this->attributes(payload); }, node->payload);

@@ -38,6 +38,9 @@ class Liveness {
     if (node.prim == Prim::Parameter) {
       for (Node* source : sources_[&node]) mark(source);
     }
+    if (node.prim == Prim::Sweep) {
+      for (Node* receiver : node.as<payload::Control>().receivers) mark(receiver);
+    }
     for_each_extent(node, [&](Node* extent) { mark(extent); });
     if (node.limit != nullptr) mark(node.limit);
     for (const auto& [monomial, factor] : node.polynomial.terms()) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "primitives/builder.h"
+#include "primitives/rows.h"
 
 namespace rushlight::primitives {
 namespace {
@@ -18,72 +18,11 @@ constexpr int kLaterCuts = 4;
 
 int64_t bytes_of(const Node& node) { return count_hint(node.shape) * info(node.element).bytes; }
 
-/// The dimension that is all of a row, if one is.
-std::optional<int> sole_dimension(const IndexRow& row, const Shape& space, const Node* size) {
-  std::optional<int> found;
-  for (int k = 0; k < std::ssize(space); ++k) {
-    if (row.steps[k]->equals(0) || space[k]->equals(1)) continue;
-    if (found || !row.steps[k]->equals(1) || space[k]->hint != size->hint) return std::nullopt;
-    found = k;
-  }
-  return row.offset->equals(0) ? found : std::nullopt;
-}
-
-std::optional<int> row_of(const IndexMap& map, int k) {
-  const auto found = std::ranges::find_if(map, [&](const IndexRow& row) { return !row.steps[k]->equals(0); });
-  return found != map.end() ? std::optional(static_cast<int>(found - map.begin())) : std::nullopt;
-}
-
-/// The dimension of operand `i` that goes with dimension `axis` of the node, one element to one. It is kNone
-/// if the operand is the same all along that, and empty if the node mixes the elements.
-constexpr int kNone = -1;
-std::optional<int> operand_axis(const Node& node, size_t i, int axis) {
-  const Node& operand = *node.operands[i];
-  const auto through = [&](const IndexMap& map, const Shape& space, int k) -> std::optional<int> {
-    const std::optional<int> d = row_of(map, k);
-    if (!d) return kNone;
-    const bool is_alone = !row_of({map.begin() + *d + 1, map.end()}, k);
-    return is_alone && sole_dimension(map[*d], space, operand.shape[*d]) == k ? d : std::nullopt;
-  };
-  if (operand.rank() == 0) return kNone;
-  if (is_pointwise(node.prim) || (node.prim == Prim::Gather && i > 0)) return axis;
-  if (node.prim == Prim::View) return through(map_of(node), node.shape, axis);
-  if (const auto* sum = node.find<payload::Contraction>()) {
-    const std::optional<int> k = sole_dimension(sum->maps[2][axis], sum->space, node.shape[axis]);
-    return k ? through(sum->maps[i], sum->space, *k) : std::nullopt;
-  }
-  if (node.prim == Prim::Gather) {
-    for (int d = 0; d < operand.rank(); ++d) {
-      const Node& index = *node.operands[1 + d];
-      if (index.prim == Prim::View && index.operands[0]->prim == Prim::Iota &&
-          operand.shape[d] == node.shape[axis] &&
-          sole_dimension(map_of(index)[0], node.shape, operand.shape[d]) == axis)
-        return d;
-    }
-    return kNone;
-  }
-  if (node.prim == Prim::Reshape) {
-    const int64_t before = count_hint({node.shape.begin(), node.shape.begin() + axis});
-    for (int d = 0; d < operand.rank(); ++d) {
-      if (operand.shape[d] == node.shape[axis] &&
-          count_hint({operand.shape.begin(), operand.shape.begin() + d}) == before)
-        return d;
-    }
-  }
-  if (node.prim == Prim::Reduce) {
-    for (int folded : node.as<payload::Fold>().axes) axis += folded <= axis ? 1 : 0;
-    return axis;
-  }
-  const bool keeps = (node.prim == Prim::Concat && node.as<payload::Concat>().axis != axis) ||
-                     (node.prim == Prim::Attend && axis < node.rank() - 2);
-  return keeps ? std::optional(axis) : std::nullopt;
-}
-
 /// The nodes that follow from one large product along one of its dimensions.
 class Band {
  public:
   Band(Program& program, size_t first)
-      : program_(program), b_(program), nodes_(program.main.nodes), first_(first) {}
+      : program_(program), b_(program), rows_(program), nodes_(program.main.nodes), first_(first) {}
 
   /// Gives the position to look on from.
   size_t run() {
@@ -100,26 +39,31 @@ class Band {
  private:
   struct Member {
     int axis = 0;
-    /// The dimension that its products have in their vectors, or kNone.
-    int inner = kNone;
+    /// The dimension that its products have in their vectors, or kNoAxis.
+    int inner = kNoAxis;
   };
 
   bool join(const Node& node, int axis) {
-    bool fits = node.shape[axis] == items_;
+    const std::optional<std::vector<int>> along = rows_.operand_axes(node, axis);
+    bool fits = along && node.shape[axis] == items_ && !is_procedure(node.prim);
     for_each_extent(node, [&](const Node* extent) { fits &= extent->is_constant(); });
     Member made{axis};
     for (size_t i = 0; fits && i < node.operands.size(); ++i) {
-      const std::optional<int> along = operand_axis(node, i, axis);
       const auto member = members_.find(node.operands[i]);
-      fits = along && (member == members_.end() || member->second.axis == *along);
-      for (int d = 0; member != members_.end() && member->second.inner != kNone && d < node.rank(); ++d) {
-        if (!node.shape[d]->equals(1) && operand_axis(node, i, d) == member->second.inner) made.inner = d;
+      if (member == members_.end()) continue;
+      fits = member->second.axis == (*along)[i];
+      for (int d = 0; member->second.inner != kNoAxis && d < node.rank(); ++d) {
+        const std::optional<std::vector<int>> others = rows_.operand_axes(node, d);
+        if (!node.shape[d]->equals(1) && others && (*others)[i] == member->second.inner) made.inner = d;
       }
     }
     if (const auto* sum = node.find<payload::Contraction>()) {
-      for (int k = 0; k < sum->free; ++k) {
-        if (uses_dimension(sum->maps[1], k) && !sum->space[k]->equals(1))
-          made.inner = row_of(sum->maps[2], k).value();
+      for (int d = 0; d < node.rank(); ++d) {
+        for (int k = 0; k < sum->free; ++k) {
+          if (uses_dimension(sum->maps[1], k) && !sum->space[k]->equals(1) &&
+              !sum->maps[2][d].steps[k]->equals(0))
+            made.inner = d;
+        }
       }
     }
     return fits && members_.emplace(&node, made).second;
@@ -180,11 +124,6 @@ class Band {
     return best > 0 && 4 * slab_ > most;
   }
 
-  Shape slab_shape(Shape shape, int axis) {
-    shape[axis] = b_.integer(slab_);
-    return shape;
-  }
-
   IndexMap slab_map(int rank, int axis, Node* start) {
     IndexMap map = b_.identity_map(rank);
     map[axis].offset = start;
@@ -194,23 +133,17 @@ class Band {
   /// One turn's part of a member.
   Node* slab_of(const Node& node, Node* start) {
     const int axis = members_.at(&node).axis;
-    Node part = node;
-    part.shape = slab_shape(node.shape, axis);
-    for (size_t i = 0; i < node.operands.size(); ++i) {
-      Node*& operand = part.operands[i];
-      const int along = operand_axis(node, i, axis).value();
+    const std::vector<int> along = rows_.operand_axes(node, axis).value();
+    Nodes operands = node.operands;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      Node*& operand = operands[i];
       if (members_.contains(operand)) {
         operand = slabs_.at(operand);
-      } else if (along != kNone) {
-        operand =
-            b_.view(operand, slab_shape(operand->shape, along), slab_map(operand->rank(), along, start));
+      } else if (along[i] != kNoAxis) {
+        operand = b_.slice(operand, along[i], start, b_.integer(slab_));
       }
     }
-    if (auto* sum = std::get_if<payload::Contraction>(&part.payload))
-      sum->space = slab_shape(sum->space, sole_dimension(sum->maps[2][axis], sum->space, items_).value());
-    if (const int d = node.prim == Prim::Gather ? operand_axis(node, 0, axis).value() : kNone; d != kNone)
-      part.operands[1 + d] = b_.spread(b_.iota(b_.integer(slab_)), part.shape, {axis});
-    return b_.copy(part, std::identity());
+    return rows_.part_of(b_, node, axis, b_.integer(slab_), std::move(operands));
   }
 
   /// Where each dimension of a result goes in the tensor that gathers it. That has the vectors' dimension
@@ -219,7 +152,7 @@ class Band {
     std::vector<int> places(result.rank());
     const int inner = members_.at(&result).inner;
     for (int d = 0; d < result.rank(); ++d)
-      places[d] = d == inner ? result.rank() - 1 : inner != kNone && d > inner ? d - 1 : d;
+      places[d] = d == inner ? result.rank() - 1 : inner != kNoAxis && d > inner ? d - 1 : d;
     return places;
   }
 
@@ -269,6 +202,7 @@ class Band {
 
   Program& program_;
   Builder b_;
+  const Rows rows_;
   Nodes& nodes_;
   const size_t first_;
   size_t end_ = 0;

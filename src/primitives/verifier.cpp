@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 
+#include "primitives/sweep.h"
 #include "primitives/text.h"
 
 namespace rushlight::primitives {
@@ -63,12 +64,53 @@ class Verifier {
       if (const auto* output = node->find<payload::Output>())
         require(outputs_.insert(output->number).second, "another output has its number");
       visible_[node->id] = has_value(*node);
-      if (const auto* control = node->find<payload::Control>()) check_control(*node, *control);
+      const bool is_deposit = node->prim == Prim::Deposit;
+      require(is_swept(*node) ? is_deposit || info(node->prim).family < Family::Control : !is_deposit,
+              "deposits stand in a sweep, which has no other effect and no control");
+      if (node->prim == Prim::Sweep) {
+        check_sweep(*node);
+      } else if (const auto* control = node->find<payload::Control>()) {
+        check_control(*node, *control);
+      }
     }
     for (const Node* node : body.nodes) {
       visible_[node->id] = false;
-      if (node->prim == Prim::Block) show(node->as<payload::Control>().receivers, false);
+      if (const auto* control = node->find<payload::Control>()) show(control->receivers, false);
     }
+  }
+
+  void check_sweep(const Node& node) {
+    const auto& [body, receivers] = node.as<payload::Control>();
+    require(node.operands.size() >= SweepParts::kSettings &&
+                receivers.size() + SweepParts::kSettings == node.operands.size() + SweepParts::kParameters,
+            "it needs a result for each initial value, and three parameters");
+    const SweepParts sweep(node);
+    const Nodes parameters = {sweep.task, sweep.first_row, sweep.rows};
+    require(sweep.count->is_index() && sweep.span->is_index() && sweep.block->is_index() &&
+                sweep.block->is_constant() && sweep.block->hint > 0 && sweep.rows->limit == sweep.block &&
+                std::ranges::all_of(parameters, &Node::is_index),
+            "its counts must be scalar int64s, and its block a constant that limits its rows");
+    require(sweep.keys->element == Element::Int64 && is_scalar_or(sweep.keys, {sweep.count}),
+            "it needs a key for each row");
+    const auto fits = [](const Node* value, const Node* result) {
+      return value->element == result->element && result->rank() > 0 && is_scalar_or(value, result->shape);
+    };
+    require(std::ranges::equal(sweep.initial, sweep.results, fits),
+            "its initial values do not fit its results");
+    for (const Node* result : sweep.results) check_extents(*result);
+    // Until it has ended, only deposits may name its results.
+    show(parameters, true);
+    check_body(*body);
+    show(receivers, true);
+    show(parameters, false);
+  }
+
+  void check_deposit(const Node& node) const {
+    require(is_swept(node) && node.operands.size() >= 2 &&
+                std::ranges::count(SweepParts(*node.parent->owner).results, node.operands[0]) > 0 &&
+                node.operands[0]->element == node.operands[1]->element,
+            "it must put a value of that type in a result of the sweep around it");
+    check_indices(node, 2, node.operands[1]->shape);
   }
 
   void check_control(const Node& node, const payload::Control& control) {
@@ -100,9 +142,11 @@ class Verifier {
             "it is left over from a transform");
     require(node.payload.index() == payload::blank_for(node.prim).index(), "it has another kind's payload");
     require(takes_operands(node.prim, node.operands.size()), "it takes another number of operands");
-    for (const Node* operand : node.operands)
+    for (const Node* operand : std::span(node.operands).subspan(node.prim == Prim::Deposit ? 1 : 0))
       require(visible_[operand->id], "an operand is not visible here");
     check_extents(node);
+    if (node.prim == Prim::Deposit) return check_deposit(node);
+    if (node.prim == Prim::Sweep) return;
     if (is_pointwise(node.prim)) return check_pointwise(node);
     if (info(node.prim).family >= Family::Control) return check_effect(node);
     if (info(node.prim).family == Family::Source) return check_source(node);
@@ -239,6 +283,12 @@ class Verifier {
     if (node.prim == Prim::Gather) return check_indices(node, 1, node.shape);
     if (node.prim == Prim::Reduce || node.prim == Prim::Scan) return check_fold(node);
     if (node.prim == Prim::Reshape) return;
+    if (node.prim == Prim::Bucket) {
+      return require(node.element == Element::Int64 && node.rank() == 1 && node.operands[1]->is_index() &&
+                         bound_of(node.operands[1]) != nullptr &&
+                         may_be_equal_shapes(first.shape, node.shape),
+                     "it needs a row of int64 keys, and a size");
+    }
     if (node.prim == Prim::Concat) {
       const int axis = node.as<payload::Concat>().axis;
       const auto fits = [&](const Node* piece) {

@@ -138,6 +138,14 @@ class Coalescer {
     }
   }
 
+  /// Its results are in use beside all that it reads.
+  Live live_before_sweep(const Node& sweep, Live live) {
+    live.merge(live_before(*body_of(sweep), {}));
+    for (const auto& [id, same_index] : stages_.reads(sweep)) live.insert(id);
+    define(sweep.as<payload::Control>().receivers, live);
+    return live;
+  }
+
   Live live_before(const primitives::Body& body, Live live) {
     for (auto place = body.nodes.rbegin(); place != body.nodes.rend(); ++place) {
       const Node& node = **place;
@@ -146,6 +154,7 @@ class Coalescer {
       if (node.prim == Prim::Exit) live = after_[node.as<payload::Target>().owner];
       if (node.prim == Prim::Repeat) live = at_head_[node.as<payload::Target>().owner];
       if (node.prim == Prim::When) live.merge(live_before(*body_of(node), {}));
+      if (node.prim == Prim::Sweep) live = live_before_sweep(node, std::move(live));
       if (node.prim == Prim::Block || node.prim == Prim::Loop) {
         const auto& [inner, receivers] = node.as<payload::Control>();
         if (node.prim == Prim::Block) define(receivers, live);

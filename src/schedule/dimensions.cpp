@@ -44,10 +44,11 @@ Polynomial count_bound(std::span<const Dimension> dimensions) {
   return count;
 }
 
-Loops spread_out(const Values& values, Loops loops, int lanes, const std::optional<Polynomial>& cost) {
+Loops spread_out(const Values& values, Loops loops, int lanes, const std::optional<Polynomial>& cost,
+                 bool needs_last_lanes) {
   Dimensions& dimensions = loops.dimensions;
   if (dimensions.empty()) return loops;
-  Dimension& vector = dimensions[vector_dimension(dimensions)];
+  Dimension& vector = needs_last_lanes ? dimensions.back() : dimensions[vector_dimension(dimensions)];
   vector.lanes = fit_lanes(lanes, vector);
   if (!cost || !values.may_thread(count_of(dimensions).exact * *cost)) return loops;
 

@@ -19,7 +19,8 @@ Count count_of(std::span<const Dimension> dimensions);
 Polynomial count_bound(std::span<const Dimension> dimensions);
 
 /// Puts up to `lanes` along one of the loops. With a `cost` for each turn, threads may share one.
-Loops spread_out(const Values& values, Loops loops, int lanes, const std::optional<Polynomial>& cost);
+Loops spread_out(const Values& values, Loops loops, int lanes, const std::optional<Polynomial>& cost,
+                 bool needs_last_lanes = false);
 
 /// Folds `loops` for these reductions, with up to `lanes` along them. `cost` is that of a turn.
 Fold plan_fold(Loops loops, std::span<const Node* const> reductions, int lanes, int64_t cost);

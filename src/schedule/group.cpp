@@ -54,6 +54,39 @@ bool is_pointwise_over(const StageNest& nest, size_t depth) {
   return nest.folded.empty() && nest.kept.size() == depth;
 }
 
+bool conflicts(const StageNest& deposit, const StageNest& total) {
+  return deposit.needs_last_lanes && total.totals && !total.by_rows;
+}
+
+/// Whether it moves rows that the data pick, each of which fills some of a vector.
+bool picks_rows(const StageNest& nest) {
+  constexpr int64_t kShortest = 4;
+  return nest.folded.empty() && !nest.kept.empty() && nest.kept.back().hint >= kShortest &&
+         std::ranges::any_of(nest.survey.accesses, [&](const Access& access) {
+           return access.offset.mentions(variables::kUnknown) &&
+                  access.offset.coefficient(nest.kept.back().variable) == 1;
+         });
+}
+
+/// The indices that these load, and that are the same all along a loop.
+std::vector<std::pair<const Node*, Index>> steady_indices(const std::vector<StageNest>& members,
+                                                          int variable) {
+  std::vector<std::pair<const Node*, Index>> steady;
+  const auto moves = [&](const Polynomial& place) {
+    return place.mentions(variable) || place.mentions(variables::kUnknown);
+  };
+  for (const StageNest& nest : members) {
+    for (const Access& access : nest.survey.accesses) {
+      if (access.value == nullptr || access.value->element != Element::Int64 ||
+          std::ranges::any_of(access.index, moves))
+        continue;
+      const std::pair held(access.value, access.index);
+      if (std::ranges::count(steady, held) == 0) steady.push_back(held);
+    }
+  }
+  return steady;
+}
+
 /// Makes one long loop of neighbours that every access walks as one.
 Loops merge_dimensions(std::span<const Dimension> given, std::span<const std::vector<StageNest>> runs) {
   Loops loops{.dimensions = {given.begin(), given.end()}};
@@ -99,6 +132,9 @@ bool Group::join(StageNest& nest) {
       if (&run == &runs_.back())
         continues_run &= is_pointwise_over(earlier, shared) && is_pointwise_over(nest, shared);
       has_total |= earlier.totals;
+      if (earlier.totals && nest.totals && earlier.by_rows != nest.by_rows) return false;
+      // The rows of a deposit are taken one at a time, which a total of them all would not do.
+      if (conflicts(earlier, nest) || conflicts(nest, earlier)) return false;
       ++count;
       cost += earlier.survey.cost;
     }
@@ -126,8 +162,10 @@ bool Group::worth_sharing_rows(const StageNest& nest, size_t depth) const {
   for (const Members& run : runs_) nests.push_back(&run.front());
   int64_t longest = 0;
   for (const StageNest* member : nests) longest = std::max(longest, row_of(*member, depth).hint);
-  return longest >= kShortestRow && longest * count_of(std::span(nest.kept).first(depth)).hint >=
-                                        values_.machine.first_cache_bytes / info(Element::Float32).bytes;
+  // A sweep's block is in the cache already.
+  return !values_.memory.in_sweep() && longest >= kShortestRow &&
+         longest * count_of(std::span(nest.kept).first(depth)).hint >=
+             values_.machine.first_cache_bytes / info(Element::Float32).bytes;
 }
 
 bool Group::will_write(int buffer) const {
@@ -188,6 +226,7 @@ void Group::flush() {
 
 Run Group::plan_run(const Members& members, size_t depth) {
   const StageNest& first = members.front();
+  const bool by_rows = std::ranges::any_of(members, &StageNest::by_rows);
   const Loops kept = merge_dimensions(std::span(first.kept).subspan(depth), {&members, 1});
   int lanes = 1;
   Polynomial cost;
@@ -200,6 +239,15 @@ Run Group::plan_run(const Members& members, size_t depth) {
   const auto threaded_cost = depth == 0 ? std::optional(cost) : std::nullopt;
 
   Run run{.statements = statements_of(members)};
+  if (values_.memory.in_sweep() && first.folded.empty() && kept.dimensions.size() > 1 &&
+      (by_rows || totals.empty()))
+    run.held = steady_indices(members, kept.dimensions.back().variable);
+  if (by_rows) {
+    run.loops = kept;
+    run.loops.dimensions.pop_back();
+    run.fold = plan_fold({{kept.dimensions.back()}}, totals, lanes, cost.constant().value_or(0));
+    return run;
+  }
   if (!totals.empty()) {
     run.fold = plan_total(values_, kept, totals, lanes, cost.constant().value_or(0));
     return run;
@@ -222,7 +270,10 @@ Run Group::plan_run(const Members& members, size_t depth) {
     for (const int most = lanes * kChains; lanes < most && fills(kept.dimensions.back(), 2 * lanes, 8);)
       lanes *= 2;
   }
-  run.loops = spread_out(values_, kept, lanes, threaded_cost);
+  const auto needs_last_lanes = [](const StageNest& nest) {
+    return nest.needs_last_lanes || picks_rows(nest);
+  };
+  run.loops = spread_out(values_, kept, lanes, threaded_cost, std::ranges::any_of(members, needs_last_lanes));
   return run;
 }
 

@@ -1,5 +1,7 @@
 #include "schedule/hosts.h"
 
+#include "primitives/sweep.h"
+
 namespace rushlight::schedule {
 namespace {
 
@@ -29,7 +31,7 @@ std::map<int, Guest> find_guests(const primitives::Program& program, const Stage
   std::map<int, Guest> guests;
   walk(program.main, [&](const Node& host) {
     if ((host.prim != Prim::Concat && host.prim != Prim::Reshape && host.prim != Prim::Output) ||
-        stages.home(host) != Home::Memory ||
+        stages.home(host) != Home::Memory || is_swept(host) ||
         !(is_alone(host) || (is_output(host) && host.prim != Prim::Output)) ||
         !std::ranges::all_of(host.shape, &Node::invariant) || count_hint(host.shape) <= kSmallestHost)
       return;

@@ -48,8 +48,10 @@ class Chooser {
     const Side& weight = contraction_.sides[1];
     const auto is_wide = [&](const Dimension& one) { return weight.has(one) && one.hint >= kFewestColumns; };
     // Whatever the rows, so that each frozen weight is packed in one way.
-    const bool takes_weight =
-        packs_.is_frozen(weight, loops_) && std::ranges::any_of(contraction_.free, is_wide);
+    const bool is_packed_ahead =
+        packs_.is_frozen(weight, loops_) ||
+        (values_.memory.in_sweep() && packs_.is_hoisted(weight, loops_, contraction_.node));
+    const bool takes_weight = is_packed_ahead && std::ranges::any_of(contraction_.free, is_wide);
     for (const Dimension& columns : contraction_.free) {
       for (size_t right = takes_weight ? 1 : 0; right < contraction_.sides.size(); ++right) {
         if (contraction_.sides[right].has(columns)) weigh_columns(columns, right, takes_weight);

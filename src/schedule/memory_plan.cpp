@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 namespace rushlight::schedule {
 namespace {
 
 constexpr int64_t kLargestOnStack = 2 << 10;
+/// A sweep goes through the same row of dozens of buffers at once. This much between them keeps those rows
+/// from all falling in the same sets of a cache.
+constexpr int64_t kStaggerBytes = 9 * 64;
 
 /// A stretch of the arena, as large as the largest buffer that it holds.
 struct Slot {
@@ -24,7 +28,7 @@ int MemoryPlan::add(Buffer buffer) {
 
 int MemoryPlan::add_temporary(Element element, Polynomial count, int64_t count_hint) {
   const int buffer = add({.element = element, .count = std::move(count)});
-  temporaries_[buffer] = {.bytes_hint = count_hint * info(element).bytes};
+  temporaries_[buffer] = {.bytes_hint = count_hint * info(element).bytes, .is_private = in_sweep()};
   return buffer;
 }
 
@@ -66,6 +70,7 @@ void MemoryPlan::touch(int buffer) {
 
 void MemoryPlan::touch_from_start(int buffer) {
   touch(buffer);
+  temporaries_.at(buffer).is_private = false;
   temporaries_.at(buffer).first = 0;
 }
 
@@ -75,20 +80,40 @@ void MemoryPlan::close_loop(int start) {
   }
 }
 
+void MemoryPlan::close_sweep() {
+  close_loop(std::exchange(sweep_start_, -1));
+  has_sweeps_ = true;
+}
+
+void MemoryPlan::share(int buffer) {
+  touch(buffer);
+  temporaries_.at(buffer).is_private = false;
+  temporaries_.at(buffer).first = sweep_start_ - 1;
+}
+
 void MemoryPlan::place() {
-  std::vector<Buffer>& buffers = schedule_.buffers;
-  std::vector<std::pair<int, int>> by_first_use;
   int64_t on_stack = 0;
   for (const auto& [buffer, temporary] : temporaries_) {
     if (temporary.first < 0) continue;
-    if (buffers[buffer].count.constant() && temporary.bytes_hint <= kLargestOnStack && !temporary.is_host &&
-        on_stack < schedule_.machine.stack_bytes) {
-      buffers[buffer].place = Buffer::Place::Stack;
+    Buffer& own = schedule_.buffers[buffer];
+    if (own.count.constant() && temporary.bytes_hint <= kLargestOnStack && !temporary.is_host &&
+        !temporary.is_private && on_stack < schedule_.machine.stack_bytes) {
+      own.place = Buffer::Place::Stack;
       on_stack += temporary.bytes_hint;
-    } else {
-      buffers[buffer].place = Buffer::Place::Arena;
-      by_first_use.emplace_back(temporary.first, buffer);
+      continue;
     }
+    own.place = temporary.is_private ? Buffer::Place::Private : Buffer::Place::Arena;
+    if (has_sweeps_ && temporary.bytes_hint >= kLargestOnStack)
+      own.count = own.count + kStaggerBytes / info(own.element).bytes;
+  }
+  schedule_.slots = fill_slots(Buffer::Place::Arena);
+  schedule_.private_slots = fill_slots(Buffer::Place::Private);
+}
+
+std::vector<std::vector<int>> MemoryPlan::fill_slots(Buffer::Place place) const {
+  std::vector<std::pair<int, int>> by_first_use;
+  for (const auto& [buffer, temporary] : temporaries_) {
+    if (schedule_.buffers[buffer].place == place) by_first_use.emplace_back(temporary.first, buffer);
   }
   std::ranges::sort(by_first_use);
 
@@ -105,7 +130,9 @@ void MemoryPlan::place() {
     best->last = temporary.last;
     best->buffers.push_back(buffer);
   }
-  for (Slot& slot : slots) schedule_.slots.push_back(std::move(slot.buffers));
+  std::vector<std::vector<int>> filled;
+  for (Slot& slot : slots) filled.push_back(std::move(slot.buffers));
+  return filled;
 }
 
 }  // namespace rushlight::schedule

@@ -32,6 +32,13 @@ class MemoryPlan {
   /// What was in use before a loop, and is in it, stays so to its end.
   void close_loop(int start);
 
+  /// The temporaries that are added from here on are each thread's own, until `close_sweep`.
+  void open_sweep() { sweep_start_ = tick(); }
+  void close_sweep();
+  bool in_sweep() const { return sweep_start_ >= 0; }
+  /// Makes one of those into one for all threads, which is filled before the sweep.
+  void share(int buffer);
+
   /// Call it once, when all the steps have been planned.
   void place();
 
@@ -41,14 +48,18 @@ class MemoryPlan {
     int first = -1;
     int last = -1;
     bool is_host = false;
+    bool is_private = false;
   };
 
+  std::vector<std::vector<int>> fill_slots(Buffer::Place place) const;
   Buffer private_buffer(Element element, int64_t count, int64_t most_on_stack);
 
   Schedule& schedule_;
   std::map<int, Temporary> temporaries_;
   int now_ = 0;
   int64_t workspace_used_ = 0;
+  int sweep_start_ = -1;
+  bool has_sweeps_ = false;
 };
 
 }  // namespace rushlight::schedule

@@ -3,6 +3,9 @@
 #include <functional>
 #include <utility>
 
+#include "primitives/sweep.h"
+#include "schedule/deposits.h"
+
 namespace rushlight::schedule {
 namespace {
 
@@ -19,6 +22,8 @@ struct Draft {
   std::function<Index(const Index&)> place = std::identity{};
   /// Null for the stage's own.
   const Layout* layout = nullptr;
+  /// Elements that go to one place must get there in row-major order.
+  bool keeps_order = false;
 };
 
 /// The dimensions that have loops, in the order that walks memory forwards.
@@ -30,7 +35,7 @@ std::vector<int> order_of(Values& values, const Draft& draft) {
     order.push_back(d);
     index[d] = Polynomial::variable(variables::kKept - d);
   }
-  if (order.size() < 2 || !draft.place) return order;
+  if (order.size() < 2 || !draft.place || draft.keeps_order) return order;
 
   std::vector<Access> accesses = values.survey(*draft.value, index, draft.computing).accesses;
   if (draft.layout != nullptr)
@@ -57,8 +62,15 @@ StageNest plan(Values& values, Draft draft) {
                  .computing = draft.computing,
                  .index = Index(draft.value->rank())};
   nest.totals = stage != nullptr && stage->prim == Prim::Reduce && stage->is_single();
+  const std::vector<int> order = order_of(values, draft);
+  // A sweep has many short sums over channels, whose terms share their loads with all else in the row.
+  nest.by_rows = stage != nullptr && stage->prim == Prim::Reduce && is_swept(*stage) && !nest.totals &&
+                 draft.folded_axes == std::vector{order.back()} &&
+                 bound_of(draft.value->shape[order.back()])->hint >= kShortestVectorFold;
+  nest.totals |= nest.by_rows;
+  nest.needs_last_lanes = draft.keeps_order;
   std::vector<int> stored_order;
-  for (int d : order_of(values, draft)) {
+  for (int d : order) {
     const bool folds = !nest.totals && std::ranges::binary_search(draft.folded_axes, d);
     Dimensions& dimensions = folds ? nest.folded : nest.kept;
     const int variable =
@@ -67,7 +79,7 @@ StageNest plan(Values& values, Draft draft) {
     dimensions.push_back({variable, size->polynomial, bound_of(size)->hint});
     nest.index[d] = Polynomial::variable(variable);
     nest.folds_lanes = folds;
-    if (!folds && !nest.totals)
+    if (nest.by_rows ? d != order.back() : !folds && !nest.totals)
       stored_order.push_back(
           d - static_cast<int>(std::ranges::lower_bound(draft.folded_axes, d) - draft.folded_axes.begin()));
   }
@@ -76,6 +88,13 @@ StageNest plan(Values& values, Draft draft) {
   nest.layout = draft.layout != nullptr ? draft.layout : &values.layout_of(*stage, stored_order);
 
   nest.survey = values.survey(*nest.value, nest.index, nest.computing);
+  if (stage != nullptr && stage->prim == Prim::Deposit) {
+    for (const Node* index : std::span(stage->operands).subspan(2)) {
+      if (counting_index(*index, nest.index)) continue;
+      std::ranges::copy(values.survey(*index, index_for(*index, nest.index), false).accesses,
+                        std::back_inserter(nest.survey.accesses));
+    }
+  }
   if (info(nest.value->element).bytes == 4) nest.survey.narrowest = nest.value->element;
   Access store{.buffer = nest.layout->buffer, .writes = true};
   if (draft.place) store.index = draft.place(nest.index);
@@ -123,6 +142,20 @@ std::vector<StageNest> nests_of(Values& values, const Node& stage) {
     case Prim::Commit:
       drafts.push_back({.value = stage.operands[1], .place = mapped, .layout = &values.layout_of(*first)});
       break;
+    case Prim::Deposit: {
+      const auto picked = [&](const Index& index) {
+        Index place;
+        for (const Node* operand : std::span(stage.operands).subspan(2))
+          place.push_back(
+              counting_index(*operand, index).value_or(Polynomial::variable(variables::kUnknown)));
+        return place;
+      };
+      drafts.push_back({.value = stage.operands[1],
+                        .place = picked,
+                        .layout = &values.layout_of(*first),
+                        .keeps_order = goes_by_data(stage)});
+      break;
+    }
     case Prim::Concat:
     case Prim::Reshape:
       drafts = drafts_of_host(values, stage);

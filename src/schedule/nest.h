@@ -21,6 +21,10 @@ struct StageNest {
   bool folds_lanes = false;
   /// It folds all its elements into one. Its dimensions count as kept, so that it can be part of a run.
   bool totals = false;
+  /// It totals only its last dimension.
+  bool by_rows = false;
+  /// Its vectors must run along its last dimension.
+  bool needs_last_lanes = false;
 
   /// `survey.accesses.front()` is the store.
   Survey survey;
@@ -34,8 +38,8 @@ struct StageNest {
   }
 };
 
-/// The nests that do the work of a stage or a Commit, in order. Not for a contraction, and for a Scatter
-/// only those that copy its base.
+/// The nests that do the work of a stage, a Commit or a Deposit, in order. Not for a contraction, and for a
+/// Scatter only those that copy its base.
 std::vector<StageNest> nests_of(Values& values, const Node& stage);
 
 /// The nest that copies `value`, which is in memory, into `layout`.

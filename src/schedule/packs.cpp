@@ -3,6 +3,8 @@
 #include <bit>
 #include <ranges>
 
+#include "primitives/sweep.h"
+
 namespace rushlight::schedule {
 namespace {
 
@@ -36,7 +38,8 @@ bool Packs::is_frozen(const Side& side, const Dimensions& loops) const {
 }
 
 bool Packs::is_hoisted(const Side& side, const Dimensions& loops, const Node& user) const {
-  return side.source->prim == Prim::Input && values_.stages.loop_depth(user) > 0 &&
+  return (is_swept(user) ? !is_swept(*side.source)
+                         : side.source->prim == Prim::Input && values_.stages.loop_depth(user) > 0) &&
          std::ranges::all_of(description_of(side, loops),
                              [&](const Polynomial& part) { return values_.is_invariant(part); });
 }
@@ -92,7 +95,8 @@ Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& 
   const Dimensions loops = all_loops(pack);
   if (is_frozen(side, loops)) return {frozen_buffer(side, pack), pack.to.offset};
   const bool hoists = is_hoisted(side, loops, user);
-  for (const Pack& earlier : hoists ? first_packs_ : std::vector<Pack>()) {
+  std::vector<Pack>& hoisted = is_swept(user) ? sweep_packs_ : first_packs_;
+  for (const Pack& earlier : std::span(hoisted).first(hoists ? hoisted.size() : 0)) {
     if (earlier.from.buffer == pack.from.buffer && earlier.from.offset == pack.from.offset &&
         earlier.to.offset == pack.to.offset &&
         std::ranges::equal(all_loops(earlier), loops, {}, &Dimension::extent, &Dimension::extent)) {
@@ -102,10 +106,12 @@ Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& 
   }
   pack.to.buffer = values_.memory.add_temporary(side.source->element, count, values_.hint(count));
   pack.is_threaded = values_.may_thread(count * Pack::kCost);
-  if (hoists) {
+  if (hoists && is_swept(user)) {
+    values_.memory.share(pack.to.buffer);
+  } else if (hoists) {
     values_.memory.touch_from_start(pack.to.buffer);
-    return first_packs_.emplace_back(pack).to;
   }
+  if (hoists) return hoisted.emplace_back(pack).to;
   values_.memory.touch(pack.to.buffer);
   steps_.push_back({pack});
   return pack.to;

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <utility>
+
 #include "schedule/contraction.h"
 
 namespace rushlight::schedule {
 
 /// Has the operands of products copied into panels: a frozen weight by the caller, once; an input that a loop
-/// multiplies by before all other steps; and any other just before its product.
+/// multiplies by before all other steps; what all blocks of a sweep share before that; and any other just
+/// before its product.
 class Packs {
  public:
   /// It adds to `steps`, and to the schedule's frozen packs and words.
@@ -24,6 +27,8 @@ class Packs {
   Operand pack(const Contraction::Side& side, const Dimensions& outer, const Dimension& columns,
                const Dimensions& terms, int panel, const Node& user);
   const std::vector<Pack>& first_packs() const { return first_packs_; }
+  /// Those that must come before the sweep whose body has just been planned.
+  std::vector<Pack> take_sweep_packs() { return std::exchange(sweep_packs_, {}); }
 
  private:
   int frozen_buffer(const Contraction::Side& side, const Pack& pack);
@@ -33,6 +38,7 @@ class Packs {
   std::vector<Step>& steps_;
   std::map<std::pair<int, kernel::Packing>, int> frozen_buffers_;
   std::vector<Pack> first_packs_;
+  std::vector<Pack> sweep_packs_;
 };
 
 }  // namespace rushlight::schedule

@@ -8,7 +8,9 @@
 #include <functional>
 #include <utility>
 
+#include "primitives/sweep.h"
 #include "schedule/attention.h"
+#include "schedule/deposits.h"
 #include "schedule/group.h"
 #include "schedule/procedures.h"
 #include "schedule/products.h"
@@ -20,6 +22,16 @@ namespace {
 
 using primitives::Nodes;
 using Steps = std::vector<Step>;
+
+int64_t cost_of_row(const Node& sweep) {
+  int64_t cost = 0;
+  for (const Node* node : body_of(sweep)->nodes) {
+    const auto* sum = node->find<primitives::payload::Contraction>();
+    const Node& largest = node->prim == Prim::Deposit ? *node->operands[1] : *node;
+    cost += count_hint(sum != nullptr ? sum->space : largest.shape) * info(node->prim).cost;
+  }
+  return divide_up(cost, primitives::SweepParts(sweep).block->hint);
+}
 
 class Planner {
  public:
@@ -90,13 +102,23 @@ class Planner {
   }
 
   void plan_node(const Node& node) {
+    if (node.prim == Prim::Sweep) return plan_sweep(node);
     if (info(node.prim).family == primitives::Family::Control) return plan_control(node);
     if (node.prim == Prim::Attend || values_.stages.chain_of(node) != nullptr) return plan_contraction(node);
     if (is_procedure(node.prim)) {
       group_.flush();
       return steps_.push_back({plan_procedure(values_, node)});
     }
-    if (values_.stages.home(node) == Home::Register && node.prim != Prim::Commit) {
+    if (node.prim == Prim::Bucket) {
+      group_.flush();
+      return steps_.push_back({plan_bucket(values_, node)});
+    }
+    if (node.prim == Prim::Deposit && !is_done_in_rows(node)) {
+      group_.flush();
+      return steps_.push_back({plan_scatter(values_, node)});
+    }
+    if (values_.stages.home(node) == Home::Register && node.prim != Prim::Commit &&
+        node.prim != Prim::Deposit) {
       read_now(values_.stages.reads(node));
       return steps_.push_back({Scalar{&node}});
     }
@@ -111,7 +133,13 @@ class Planner {
   }
 
   void plan_contraction(const Node& stage) {
-    group_.flush();
+    const auto waits = [&](const auto& read) {
+      return group_.will_write(values_.layout_of(values_.node(read.first)).buffer);
+    };
+    // In a sweep it goes ahead of the nests that it does not need, and so parts none of them.
+    if (!is_swept(stage) || !values_.owns_buffer(stage) ||
+        std::ranges::any_of(values_.stages.reads(stage), waits))
+      group_.flush();
     values_.memory.tick();
     if (stage.prim == Prim::Attend) {
       Attention attention = plan_attention(values_, packs_, stage);
@@ -143,6 +171,33 @@ class Planner {
       if (node.prim == Prim::Loop) values_.memory.close_loop(start);
     }
     steps_.push_back({std::move(control)});
+  }
+
+  void plan_sweep(const Node& node) {
+    const primitives::SweepParts parts(node);
+    group_.flush();
+    for (size_t i = 0; i < parts.results.size(); ++i) {
+      const Layout& layout = values_.layout_of(*parts.results[i]);
+      if (parts.initial[i]->rank() > 0)
+        group_.add(copying_nest(values_, *parts.initial[i], layout, std::nullopt));
+    }
+    group_.flush();
+    const auto touch_all = [&] {
+      for (const Node* value : {parts.count, parts.span, parts.keys}) values_.touch(*value);
+      for (const Node* result : parts.results) values_.touch(*result);
+    };
+    values_.memory.tick();
+    touch_all();
+    Sweep sweep{
+        .node = &node, .cost = cost_of_row(node), .first_buffer = static_cast<int>(schedule_.buffers.size())};
+    values_.memory.open_sweep();
+    sweep.body = plan_body(*body_of(node));
+    touch_all();
+    values_.memory.close_sweep();
+    values_.memory.tick();
+    sweep.end_buffer = static_cast<int>(schedule_.buffers.size());
+    for (const Pack& pack : packs_.take_sweep_packs()) steps_.push_back({pack});
+    steps_.push_back({std::move(sweep)});
   }
 
   /// Gives the values to the receivers, all at once.

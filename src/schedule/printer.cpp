@@ -1,4 +1,5 @@
 #include "primitives/spelling.h"
+#include "primitives/sweep.h"
 #include "primitives/text.h"
 #include "schedule/schedule.h"
 
@@ -36,6 +37,7 @@ class Printer {
 
   std::string name(int variable) const {
     if (variable >= 0) return names_.of(&schedule_.program->nodes[variable]);
+    if (variable == variables::kUnknown) return "?";
     if (variable <= variables::kSpace) return "d" + std::to_string(variables::kSpace - variable);
     return variable > variables::kFolded ? "i" + std::to_string(variables::kKept - variable)
                                          : "r" + std::to_string(variables::kFolded - variable);
@@ -63,11 +65,12 @@ class Printer {
     if (buffer.place == Place::Inside)
       return " inside " + name_of_buffer(buffer.host) + " at " + spell(buffer.offset);
     if (buffer.place == Place::Workspace) return count + "per thread";
-    if (buffer.place != Place::Arena)
+    if (buffer.place != Place::Arena && buffer.place != Place::Private)
       return count + (buffer.place == Place::Stack ? "on the stack" : "per task");
     const auto holds = [&](const std::vector<int>& slot) { return std::ranges::count(slot, number) > 0; };
-    return count + "in slot " +
-           std::to_string(std::ranges::find_if(schedule_.slots, holds) - schedule_.slots.begin());
+    const auto& slots = buffer.place == Place::Arena ? schedule_.slots : schedule_.private_slots;
+    return count + (buffer.place == Place::Arena ? "in slot " : "per thread in slot ") +
+           std::to_string(std::ranges::find_if(slots, holds) - slots.begin());
   }
 
   void print_buffer(int number) {
@@ -101,8 +104,9 @@ class Printer {
       for (const Statement& statement : run.statements) {
         const std::string value = names_.of(statement.value) + spell(statement.index);
         const std::string place = name_of_buffer(statement.buffer) + "[" + spell(statement.offset) + "]";
-        line(!statement.is_stored ? "keep " + value
-                                  : (statement.is_folded ? "fold " : "store ") + value + " in " + place);
+        const bool deposits = statement.stage != nullptr && statement.stage->prim == Prim::Deposit;
+        const std::string verb = statement.is_folded ? "fold " : deposits ? "deposit " : "store ";
+        line(statement.is_stored ? verb + value + " in " + place : "keep " + value);
       }
     });
   }
@@ -161,7 +165,17 @@ class Printer {
   }
 
   void print(const Scatter& scatter) {
-    line("scatter " + names_.of(scatter.node) + " for " + spell(scatter.loops));
+    const Node* result = scatter.node->prim == Prim::Deposit ? scatter.node->operands[0] : scatter.node;
+    line("scatter " + names_.of(result) + " for " + spell(scatter.loops));
+  }
+
+  void print(const Bucket& bucket) { line("bucket " + names_.of(bucket.node)); }
+
+  void print(const Sweep& sweep) {
+    const primitives::SweepParts parts(*sweep.node);
+    nested("sweep rows=" + names_.of(parts.count) + " block=" + names_.of(parts.block) +
+               (parts.keys->rank() > 0 ? " keys=" + names_.of(parts.keys) : ""),
+           [&] { print(sweep.body); });
   }
 
   void print(const Procedure& procedure) {

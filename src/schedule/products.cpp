@@ -214,7 +214,7 @@ class Tiler {
     const Dimension& first = product_.terms.front();
     const int64_t turns = std::max<int64_t>(longest / (terms.hint / first.hint), 1);
     if (!first.extent.constant()) {
-      product_.chunk = turns;
+      if (first.bound.constant().value_or(turns + 1) > turns) product_.chunk = turns;
     } else if (first.hint > turns) {
       const int64_t unit = product_.terms.size() > 1 ? 1 : 4 * width_;
       product_.chunk = divide_up(even_piece(first.hint, turns), unit) * unit;
@@ -270,8 +270,11 @@ class Tiler {
   void place_sums() {
     const int64_t vectors = int64_t{product_.tile_rows} * product_.tile_panels;
     const bool are_rows_exact = product_.tile_rows == 1 || product_.rows.back().extent.constant();
+    // A tile that hangs over the end finishes the last row again. That does no harm unless it is done in
+    // place.
     const bool is_exact =
-        are_rows_exact && (!product_.spans_lines || count_of(product_.rows).exact.constant());
+        (values_.memory.in_sweep() && values_.owns_buffer(*product_.epilogue.stage)) ||
+        (are_rows_exact && (!product_.spans_lines || count_of(product_.rows).exact.constant()));
     const bool is_dense = product_.epilogue.store.offset.coefficient(product_.columns.variable) == 1;
     if (product_.chunk == 0 && product_.lanes == Lanes::AlongColumns && is_exact &&
         (is_dense || vectors == 1) &&

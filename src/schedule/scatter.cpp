@@ -36,10 +36,21 @@ Scatter plan_scatter(Values& values, const Node& scatter) {
       has_distinct_lanes(std::span(scatter.operands).subspan(2), index, dimensions.back().variable))
     dimensions.back().lanes = values.machine.lanes_for(value.element);
   values.memory.tick();
-  values.touch(scatter);
+  values.touch(scatter.prim == Prim::Deposit ? *scatter.operands[0] : scatter);
   for (const Node* operand : std::span(scatter.operands).subspan(1)) values.touch(*operand);
   values.memory.tick();
   return step;
+}
+
+Bucket plan_bucket(Values& values, const Node& bucket) {
+  Node* count = bound_of(bucket.operands[1]);
+  values.memory.tick();
+  const int counters = values.memory.add_temporary(Element::Int64, count->polynomial, count->hint);
+  values.memory.touch(counters);
+  values.touch(bucket);
+  for (const Node* operand : bucket.operands) values.touch(*operand);
+  values.memory.tick();
+  return {&bucket, counters};
 }
 
 }  // namespace rushlight::schedule

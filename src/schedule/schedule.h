@@ -44,6 +44,8 @@ struct Buffer {
     Workspace,
     /// In a slot of the arena.
     Arena,
+    /// A sweep's. Each thread has a copy of its own, in a slot of its workspace.
+    Private,
     /// At `offset` elements in the buffer `host`.
     Inside,
   };
@@ -146,6 +148,8 @@ struct Run {
   Loops loops;
   std::optional<Fold> fold;
   std::vector<Statement> statements;
+  /// Indices that are loaded before the innermost loop, as its stores would keep them from being moved there.
+  std::vector<std::pair<const Node*, Index>> held;
 };
 
 // --- Steps.
@@ -316,10 +320,17 @@ struct Attention {
   int statistics = -1;
 };
 
-/// Takes the value of a Scatter into its buffer, which holds the base by now.
+/// Takes the value of a Scatter or a Deposit into its buffer, which holds the base by now.
 struct Scatter {
   const Node* node = nullptr;
   Loops loops;
+};
+
+/// A counting sort.
+struct Bucket {
+  const Node* node = nullptr;
+  /// The buffer with a counter for each key.
+  int counters = -1;
 };
 
 /// Each turn of `batch` runs the algorithm on one row or matrix. A Fourier's columns are among its loops.
@@ -349,8 +360,21 @@ struct Control {
   std::vector<Step> body;
 };
 
+/// Threads share out its tasks, so no step of its body has threads. The results hold their initial values by
+/// now.
+struct Sweep {
+  const Node* node = nullptr;
+  std::vector<Step> body;
+  /// Of a row.
+  int64_t cost = 0;
+  /// Those that were added for its body.
+  int first_buffer = 0;
+  int end_buffer = 0;
+};
+
 struct Step {
-  std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, Scatter, Procedure, Control> work;
+  std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, Scatter, Bucket, Procedure, Control, Sweep>
+      work;
 };
 
 struct Schedule {
@@ -363,8 +387,9 @@ struct Schedule {
   std::vector<Buffer> buffers;
   /// The buffers that take turns in each stretch of the arena.
   std::vector<std::vector<int>> slots;
-  /// Of each thread.
+  /// Each thread has so many bytes, and then these slots.
   int64_t workspace_bytes = 0;
+  std::vector<std::vector<int>> private_slots;
 
   std::vector<FrozenPack> frozen_packs;
   /// The program's words, and one for each of those.

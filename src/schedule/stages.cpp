@@ -1,5 +1,8 @@
 #include "schedule/stages.h"
 
+#include "primitives/sweep.h"
+#include "schedule/deposits.h"
+
 namespace rushlight::schedule {
 namespace {
 
@@ -32,7 +35,9 @@ bool can_inline(const Node& node) {
 
 /// Whether operand `i` may be read without vectors, or its code be written out many times.
 bool runs_element_by_element(const Node& node, size_t i) {
-  return (node.prim == Prim::Scatter && i == 1) || (is_procedure(node.prim) && node.prim != Prim::Fourier);
+  if (node.prim == Prim::Deposit) return i == 1 && !is_done_in_rows(node);
+  return (node.prim == Prim::Scatter && i == 1) || (node.prim == Prim::Bucket && i == 0) ||
+         (is_procedure(node.prim) && node.prim != Prim::Fourier);
 }
 
 bool stretches(const Node& view) {
@@ -107,9 +112,12 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
     const bool is_loop = node->prim == Prim::Loop;
     for (const Node* initial : is_loop ? node->operands : primitives::Nodes())
       facts_[initial->id].overwrites.push_back(facts.position);
-    for (const Node* receiver : control->receivers)
-      facts_[receiver->id].home = receiver->is_single() ? Home::Register : Home::Memory;
-    survey(*control->body, loop_depth + (is_loop ? 1 : 0));
+    const bool is_sweep = node->prim == Prim::Sweep;
+    for (const Node* receiver : control->receivers) {
+      const bool is_scalar = is_sweep ? receiver->rank() == 0 : receiver->is_single();
+      facts_[receiver->id].home = is_scalar ? Home::Register : Home::Memory;
+    }
+    survey(*control->body, loop_depth + (is_loop || is_sweep ? 1 : 0));
   }
 }
 
@@ -189,10 +197,12 @@ void Stages::pass_down(const Node& node) {
     operand.must_store |= is_edge(node);
     const bool multiplies = node.prim == Prim::Contract || (node.prim == Prim::Attend && i == 1);
     operand.must_multiply |= multiplies;
-    operand.must_address |= multiplies || (node.prim == Prim::Gather && i == 0) ||
-                            (runs_element_by_element(node, i) && operand.cost > kCheap) ||
-                            (node.prim == Prim::Scatter && i > 1 && operand.cost > kCostliestIndex) ||
-                            (node.prim == Prim::View && fused && own.must_address);
+    operand.must_address |=
+        multiplies || (node.prim == Prim::Gather && i == 0) ||
+        (runs_element_by_element(node, i) && operand.cost > kCheap) ||
+        (node.prim == Prim::Scatter && i > 1 && operand.cost > kCostliestIndex) ||
+        (node.prim == Prim::View && fused && own.must_address) ||
+        (is_swept(node) && !is_swept(*node.operands[i]) && is_pointwise(node.operands[i]->prim));
   }
 }
 

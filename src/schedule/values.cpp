@@ -96,7 +96,7 @@ void Values::survey_use(const Node& node, const Index& index, Survey& survey, Se
     survey.narrowest = node.element;
   if (stages.home(node) == Home::Inline) return survey_operands(node, index, survey, seen);
   const Layout& layout = layout_of(node);
-  survey.accesses.push_back({layout.buffer, index, layout.offset_of(index)});
+  survey.accesses.push_back({layout.buffer, index, layout.offset_of(index), false, &node});
   survey.cost += kAccessCost;
 }
 
@@ -142,7 +142,7 @@ void Values::touch(const Node& node) {
 }
 
 bool Values::may_thread(const Polynomial& cost) const {
-  return cost.constant().value_or(machine.thread_cost + 1) > machine.thread_cost;
+  return !memory.in_sweep() && cost.constant().value_or(machine.thread_cost + 1) > machine.thread_cost;
 }
 
 void Values::finish() {

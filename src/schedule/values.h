@@ -15,6 +15,8 @@ struct Access {
   Index index;
   Polynomial offset;
   bool writes = false;
+  /// What a load is of.
+  const Node* value = nullptr;
 };
 
 /// What computing one element takes.

@@ -64,6 +64,10 @@ class Emitter {
     std::vector<Value*> captured;
     std::map<Value*, Value*> copies;
     std::map<int64_t, Value*> buffers;
+    /// The words of the subroutines, which all use one array.
+    Value* passed_words = nullptr;
+    /// The kernel::Caller that a task gives them.
+    Value* caller = nullptr;
   };
 
   void begin_function(llvm::FunctionType* type, const std::string& name) {
@@ -294,9 +298,18 @@ class Emitter {
   Value* passed_words() {
     int most = 0;
     for (const Subroutine& subroutine : subroutines_) most = std::max(most, subroutine.word_count);
-    if (passed_words_ == nullptr)
-      passed_words_ = at_entry().CreateAlloca(llvm::ArrayType::get(ir_.getInt64Ty(), most));
-    return passed_words_;
+    if (function_.passed_words == nullptr)
+      function_.passed_words = at_entry().CreateAlloca(llvm::ArrayType::get(ir_.getInt64Ty(), most));
+    return function_.passed_words;
+  }
+
+  /// It has only the task's workspace.
+  Value* caller_of_task() {
+    if (function_.caller != nullptr) return function_.caller;
+    llvm::IRBuilder<> entry = at_entry();
+    function_.caller = entry.CreateAlloca(llvm::ArrayType::get(ir_.getPtrTy(), 2));
+    entry.CreateStore(workspace(), entry.CreateConstGEP1_64(ir_.getPtrTy(), function_.caller, 1));
+    return function_.caller;
   }
 
   void call_subroutine(Value* code) {
@@ -311,7 +324,9 @@ class Emitter {
   void invoke(const Instruction& call) {
     for (size_t i = 0; i < call.operands.size(); ++i)
       store_word(call.operands[i], word_at(passed_words(), i));
-    call_subroutine(subroutines_[call.word].code);
+    llvm::Function* code = subroutines_[call.word].code;
+    if (!function_.is_task) return call_subroutine(code);
+    ir_.CreateCall(code, {passed_words(), caller_of_task()});
   }
 
   /// A loop over the table, which opcodes.def describes. `given` has the operands, and a negative source is
@@ -494,8 +509,6 @@ class Emitter {
   std::vector<Value*> values_;
   /// Of each buffer that is on the stack or is a table.
   std::vector<Value*> own_memory_;
-  /// The words of the subroutines, which all use one array.
-  Value* passed_words_ = nullptr;
   Function function_;
   /// The start of each Block, and what follows it.
   std::map<Id, std::pair<BasicBlock*, BasicBlock*>> blocks_;

@@ -32,9 +32,11 @@ class Transfer {
     const bool is_even = !address_->getType()->isVectorTy() && !access_.stride->getType()->isVectorTy();
     const int64_t stride = is_even ? constant_of(access_.stride).value_or(0) : 0;
     const bool has_masks = set_.masks == Masks::Free || (set_.masks == Masks::Words && align_.value() >= 4);
+    // AVX2's masked stores are slow, and the next load cannot be served from one.
+    if (stride == 1 && access_.count != nullptr && constant_of(access_.count) && set_.masks != Masks::Free)
+      return in_pieces(*constant_of(access_.count));
     if (stride == 1 && (has_masks || access_.count == nullptr))
       return contiguous(whole_, address_, value_, access_.mask);
-    if (stride == 1 && constant_of(access_.count)) return in_pieces(*constant_of(access_.count));
     if (stride > 1 && stride <= kWidestShuffledStride && set_.masks == Masks::Free && align_.value() >= 4)
       return shuffled(stride);
     if (is_even && (!has_masks || (access_.count == nullptr && access_.lanes <= kMostScalarisedLanes)))

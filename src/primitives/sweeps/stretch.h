@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "primitives/program.h"
+
+namespace rushlight::primitives::sweeps {
+
+using Replacements = std::unordered_map<const Node*, Node*>;
+
+/// Whether nothing may be moved past it.
+bool ends_stretch(const Node* node);
+
+/// Neighbours in a body, which may go in any order that gives each what it needs.
+class Stretch {
+ public:
+  Stretch(Program& program, Body& body, Nodes nodes);
+
+  bool contains(const Node* node) const { return members_.contains(node); }
+  /// The members that must come before one: those whose values it or its body reads, and a check.
+  Nodes needs(const Node& node) const;
+  /// The last check that may be keeping its indices in range, or null.
+  Node* check_before(const Node& node) const;
+  /// Whether a node that comes after the stretch reads it.
+  bool is_handed_on(const Node* node) const { return handed_on_.contains(node); }
+
+  /// Takes in new nodes, which follow from its own and may need this check.
+  void add(const Nodes& added, Node* check);
+  /// Changes the uses of some members, drops those that are then of no use, and puts the rest in order. That
+  /// ends its use.
+  void finish(const Replacements& replacements);
+
+  Program& program;
+  Body& body;
+  Nodes nodes;
+
+ private:
+  std::unordered_set<const Node*> members_;
+  std::unordered_set<const Node*> handed_on_;
+  std::unordered_map<const Node*, Node*> checks_;
+  const size_t first_;
+  const size_t length_;
+};
+
+}  // namespace rushlight::primitives::sweeps
