@@ -43,6 +43,7 @@ void sweep_body(Program& program, Body& body) {
 }  // namespace sweeps
 
 void sweep_rows(Program& program) {
+  if (getenv("NOSWEEP")) return;  // TEMP
   const size_t count = program.nodes.size();
   sweeps::sweep_body(program, program.main);
   if (program.nodes.size() != count) remove_dead_code(program);
