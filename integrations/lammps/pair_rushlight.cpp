@@ -62,7 +62,8 @@ void PairRushlight::load(const std::string& path) {
   try {
     potential_ = std::make_unique<Potential>(found.empty() ? path : found);
   } catch (const std::exception& exception) {
-    failure = "cannot load " + path + ": " + exception.what();
+    failure = exception.what();
+    if (failure.rfind("cannot load ", 0) != 0) failure = "cannot load " + path + ": " + failure;
   }
   int failed_here = failure.empty() ? 0 : 1, failed_ranks = 0;
   MPI_Allreduce(&failed_here, &failed_ranks, 1, MPI_INT, MPI_SUM, world);
@@ -75,7 +76,10 @@ void PairRushlight::map_types(char** names) {
   std::vector<int> species(atom->ntypes + 1, -1);
   for (int type = 1; type <= atom->ntypes; ++type) {
     const std::string name = names[type - 1];
-    if (name == "NULL") continue;
+    if (name == "NULL") {
+      if (force->pair == this) refuse("takes NULL only under a hybrid style");
+      continue;
+    }
     const auto place = std::find(known.begin(), known.end(), name);
     if (place == known.end()) {
       refuse("finds no element " + name + " in the model, only " + joined(known));
@@ -149,8 +153,7 @@ void PairRushlight::init_style() {
   }
 }
 
-double PairRushlight::init_one(int first_type, int second_type) {
-  if (!setflag[first_type][second_type]) refuse("takes NULL only under a hybrid style");
+double PairRushlight::init_one(int /*first_type*/, int /*second_type*/) {
   return potential_->description().cutoff;
 }
 

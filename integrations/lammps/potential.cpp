@@ -1,6 +1,7 @@
 #include "potential.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -12,23 +13,37 @@
 namespace rushlight::lammps {
 namespace {
 
+Dl_info own_library() {
+  Dl_info info{};
+  dladdr(reinterpret_cast<void*>(own_library), &info);
+  return info;
+}
+
+/// It refuses what `dlopen` would crash on, or would call a missing file.
 bool is_shared_library(const std::string& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-  char start[8] = {};
-  if (!file || (std::fread(start, 1, sizeof start, file.get()) == 0 && std::ferror(file.get()))) {
+  Elf64_Ehdr header{};
+  if (!file || (std::fread(&header, 1, sizeof header, file.get()) == 0 && std::ferror(file.get()))) {
     throw std::runtime_error(std::strerror(errno));
   }
-  if (std::memcmp(start, "!<arch>\n", 8) == 0) {
+  if (std::memcmp(header.e_ident, "!<arch>\n", 8) == 0) {
     throw std::runtime_error("it is a static library; rushlight.to_lammps writes a shared one");
   }
-  return std::memcmp(start, "\177ELF", 4) == 0;
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return false;
+  if (header.e_machine != static_cast<const Elf64_Ehdr*>(own_library().dli_fbase)->e_machine) {
+    throw std::runtime_error("the library is for another processor");
+  }
+  // The table of sections comes last.
+  std::fseek(file.get(), 0, SEEK_END);
+  if (header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr) > static_cast<size_t>(std::ftell(file.get()))) {
+    throw std::runtime_error("the library is truncated");
+  }
+  return true;
 }
 
 /// The library that runs .rush files lies beside this one.
 std::string reader_of_files() {
-  Dl_info info{};
-  dladdr(reinterpret_cast<void*>(reader_of_files), &info);
-  const std::string own = info.dli_fname;
+  const std::string own = own_library().dli_fname;
   return own.substr(0, own.rfind('/') + 1) + "rushlight_files.so";
 }
 

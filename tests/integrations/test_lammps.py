@@ -172,3 +172,5 @@ def test_other_files_are_refused(lammps, folder):
     other.save(folder / "other.rush")
     assert "not written by rushlight.to_lammps" in lammps.error_of(folder, Case(SMALL, "other.rush"))
     assert "not written by rushlight.to_lammps" in lammps.error_of(folder, Case(SMALL, lammps.plugin))
+    (folder / "cut.so").write_bytes((folder / "model.so").read_bytes()[:9000])
+    assert "cannot load cut.so: the library is truncated" in lammps.error_of(folder, Case(SMALL, "cut.so"))

@@ -140,8 +140,8 @@ def to_lammps(
         )
 
     potential = EdgePotential(model, energies or call_model, dtype or floating_dtype(model))
-    example = long_chains(len(elements), cutoff)
-    with in_eval_mode(potential), torch.enable_grad():
+    with in_eval_mode(potential), torch.inference_mode(False), torch.enable_grad():
+        example = long_chains(len(elements), cutoff)
         potential.check_result(example.species, example.edge_index, example.vectors)
         measured = count_layers(potential, example)
         if layers is not None and layers < measured:
