@@ -66,6 +66,16 @@ def test_a_thousand_steps(lammps, tmp_path, file, dtype):
         check(f"  against {ranks} ranks", outcome.state, again.state, tolerance)
 
 
+def test_the_energys_error_is_the_integrators(lammps, tmp_path):
+    """That falls with the square of the step, and one from wrong forces would not."""
+    rushlight.to_lammps(MessagePassing(3).double(), tmp_path / "model.so", cutoff=CUTOFF, elements=ELEMENTS)
+    case = Case(crystal(16, 2, 2), "model.so", steps=STEPS)
+    cases = {"whole": case, "half": case._replace(after="timestep 0.0005", steps=2 * STEPS)}
+    whole, half = (energy_error(one.history) for one in lammps.simulate(tmp_path, cases, 2).values())
+    print(f"\nhalf the step gives {half / whole:.3f} of the error")
+    assert half / whole == pytest.approx(0.25, abs=0.02)
+
+
 def snippet_after(heading, language):
     return re.search(rf"(?s)\n#+ {heading}\n.*?```{language}\n(.*?)```", PAGE)[1]
 
