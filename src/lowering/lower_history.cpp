@@ -57,6 +57,7 @@ Nodes products_under(const Nodes& outputs) {
 /// The places among those of the products that are worth saving for these gradients.
 std::vector<int> products_to_save(const Nodes& products, const Nodes& gradients) {
   Nodes costly = products;
+  if (getenv("NOSAVE")) return {};  // TEMP
   std::erase_if(costly, [](const Node* node) {
     return node->prim != Prim::Contract || node->parent->owner != nullptr || node->batches != 0 ||
            !std::ranges::all_of(node->shape, &Node::invariant) ||

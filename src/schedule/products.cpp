@@ -192,7 +192,8 @@ class Tiler {
     const int64_t right_bytes = bytes(terms.hint * product_.columns.hint * count_of(inside).hint);
     const bool stays_near =
         right_bytes <= machine_.second_cache_bytes / 8 &&
-        (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip);
+        (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip ||
+         (values_.memory.in_sweep() && right_bytes <= machine_.first_cache_bytes / 2));
     Polynomial cost =
         (Polynomial(product_.tile_rows) + kRowsForReading) * (terms.exact + product_.epilogue.cost);
     int64_t longest = kLongestChunk * (product_.lanes == Lanes::AlongTerms ? width_ : 1);
@@ -232,7 +233,7 @@ class Tiler {
   void unroll() {
     const Dimension& last = product_.terms.back();
     if (product_.lanes == Lanes::AlongTerms || !last.extent.constant() ||
-        count_of(contraction_.loops()).hint < kLeastUnrolledWork)
+        (count_of(contraction_.loops()).hint < kLeastUnrolledWork && !values_.memory.in_sweep()))
       return;
     if (is_depthwise()) {
       const bool is_chunked = product_.chunk > 0 && product_.terms.size() == 1;

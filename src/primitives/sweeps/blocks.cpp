@@ -94,7 +94,7 @@ int64_t choose_block(const Measure& measure, int64_t rows) {
   int64_t block = 1;
   for (const int64_t larger : kBlocks) {
     // Narrow values have the rows in their vectors.
-    const bool fits = larger * measure.temporary_bytes <= kBlockBytes * (larger <= 48 ? 4 : 1);
+    const bool fits = larger * measure.temporary_bytes <= kBlockBytes * (larger <= 48 ? 8 : 1);
     if ((fits || block < least) && larger * kFewestBlocks <= rows) block = larger;
   }
   return block;
@@ -114,6 +114,7 @@ void size_blocks(const Roles& roles, std::vector<Pass>& passes) {
     const Measure own = measure(roles, pass);
     cost += own.cost;
     pass.block = choose_block(own, rows);
+    if (getenv("BLOCK")) pass.block = atoi(getenv("BLOCK"));  // TEMP
     pass.shortest_task = std::max(pass.block, kWorkForTotalElement * own.total_elements / own.cost);
     pass.most_tasks = kMostTasks;
     const bool fits = own.weight_bytes <= (is_graph ? kMostWeightBytesOfGraph : kMostWeightBytes) &&

@@ -186,6 +186,20 @@ class PassWriter {
     return total.is_single() && total.element == Element::Float32 ? Element::Float64 : total.element;
   }
 
+  /// The dimension of a total that its copies have last, or -1 for a scalar. A product's vectors run along
+  /// its right operand.
+  static int lanes_of(const Node& total) {
+    const auto* sum = total.find<payload::Contraction>();
+    for (int d = total.rank() - 1; sum != nullptr && d >= 0; --d) {
+      for (int k = 0; k < sum->free; ++k) {
+        if (!sum->space[k]->equals(1) && uses_dimension(sum->maps[1], k) &&
+            !sum->maps[2][d].steps[k]->equals(0))
+          return d;
+      }
+    }
+    return total.rank() - 1;
+  }
+
   Node* neutral(const Node& sum, Element element, Shape shape) {
     return b_.broadcast(b_.constant(element, identity_of(combine_of(sum), element)), std::move(shape));
   }
@@ -207,6 +221,8 @@ class PassWriter {
     if (member.role == Role::Send)
       initial = has_base_by_now(node) ? node.operands[0] : neutral(node, node.element, shape);
     if (member.role == Role::Total) {
+      const int last = lanes_of(node);
+      if (last >= 0) std::rotate(shape.begin() + last, shape.begin() + last + 1, shape.end());
       shape.insert(shape.begin(), tasks);
       initial = neutral(node, running_type(node), shape);
     }
@@ -237,6 +253,8 @@ class PassWriter {
       sum->space[roles_.of(&node).axis] = rows_;
     Node* value = b_.cast(b_.copy(part, std::identity()), result->element);
     Nodes indices = indices_of(value->shape, kNoAxis, nullptr);
+    const int last = lanes_of(node);
+    if (last >= 0) std::rotate(indices.begin() + last, indices.begin() + last + 1, indices.end());
     indices.insert(indices.begin(), task);
     deposit(combine_of(node), result, value, indices);
   }
@@ -257,7 +275,10 @@ class PassWriter {
   /// What stands for the node once the sweep has ended.
   Node* finished(Node* node, Node* result) {
     const Member& member = roles_.of(node);
-    if (member.role == Role::Total) return b_.cast(b_.reduce(combine_of(*node), result, {0}), node->element);
+    if (member.role == Role::Total) {
+      Node* total = b_.cast(b_.reduce(combine_of(*node), result, {0}), node->element);
+      return total->rank() > 1 ? b_.move_axis(total, total->rank() - 1, lanes_of(*node)) : total;
+    }
     if (member.role == Role::Send)
       return has_base_by_now(*node) ? result : b_.apply(combine_of(*node), {node->operands[0], result});
     const int key = key_of_stored(*node);
