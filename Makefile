@@ -12,7 +12,7 @@ CXX_FILES := $(shell find benchmarks cmake examples include integrations python 
 BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake include src tools)
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
-.PHONY: setup test test-random test-random-tensors test-random-layers test-random-python test-random-libraries test-properties test-gpu test-wide pytest \
+.PHONY: setup test test-random test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties test-gpu test-wide pytest \
 	test-targets test-lammps bench fuzz sanitize lint format dist demo clean system-packages
 
 setup: .venv/.rushlight
@@ -45,7 +45,7 @@ test-wide: setup .venv/.wide-libraries
 bench: setup .venv/.bench-libraries
 	$(BIN)/python benchmarks/peers.py $(or $(BENCH),--write)
 
-test-random: test-random-tensors test-random-layers test-random-python test-random-libraries test-properties
+test-random: test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties
 
 # The long modes. `SEEDS="first count"` picks other programs.
 test-random-tensors: setup
@@ -53,6 +53,9 @@ test-random-tensors: setup
 
 test-random-layers: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/loops/random_layers.py $(or $(SEEDS),1000 2000)
+
+test-random-graphs: setup
+	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/primitives/sweeps/random_graphs.py $(or $(SEEDS),1000 500)
 
 test-random-python: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/frontend/random_programs.py $(or $(SEEDS),1000 5000)

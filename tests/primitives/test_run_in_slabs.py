@@ -12,17 +12,17 @@ def has_loop(compiled):
 
 
 def feed_forward(*middle):
-    return nn.Sequential(nn.Linear(16, 1024), nn.GELU(), *middle, nn.Linear(1024, 8)).eval()
+    return nn.Sequential(nn.Linear(128, 1024), nn.GELU(), *middle, nn.Linear(1024, 8)).eval()
 
 
 def test_only_a_large_batch_is_split():
     for rows in (4096, 64):
-        compiled = check(feed_forward(nn.LayerNorm(1024)), (torch.randn(rows, 16),), rtol=1e-4, atol=1e-5)
+        compiled = check(feed_forward(nn.LayerNorm(1024)), (torch.randn(rows, 128),), rtol=1e-4, atol=1e-5)
         assert has_loop(compiled) == (rows > 64)
 
 
 def test_work_across_the_items_is_not_split():
-    assert not has_loop(check(feed_forward(nn.Softmax(0)), (torch.randn(4096, 16),), rtol=1e-4, atol=1e-5))
+    assert not has_loop(check(feed_forward(nn.Softmax(0)), (torch.randn(4096, 128),), rtol=1e-4, atol=1e-5))
 
 
 def test_images_are_split_through_their_convolutions():
