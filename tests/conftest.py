@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from rushlight import _core
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _kernel_cache_of_our_own(tmp_path_factory):
@@ -18,3 +20,9 @@ def _flags_may_be_set(monkeypatch):
 @pytest.fixture(autouse=True)
 def _same_numbers_in_any_order():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _kernels_are_equally_fast():
+    """Which kernel runs must not depend on the machine's load."""
+    _core.pretend_kernel_times([1], [1])

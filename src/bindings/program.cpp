@@ -5,6 +5,7 @@
 #include "frontend/values/guards.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "jit/contest.h"
 
 namespace rushlight::bindings {
 namespace {
@@ -66,6 +67,8 @@ void bind_program(py::module_& module) {
       .def("report", report, "What `explain_native` puts in words. It is for tests and for debugging.")
       .def("run", run, py::arg("method"), py::arg("args"), py::arg("state") = py::list(),
            "Runs a method. `state` has a value for each slot, and receives the stores.");
+  module.def("pretend_kernel_times", runtime::jit::pretend_kernel_times, py::arg("general"), py::arg("fixed"),
+             "For tests: the nanoseconds that the runs of each kind of kernel are taken to last, in turn.");
   py::class_<frontend::Guards, std::shared_ptr<frontend::Guards>>(module, "Guards",
                                                                   "What a compilation relied on.")
       .def("hold", &frontend::Guards::hold);

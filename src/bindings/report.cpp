@@ -37,7 +37,7 @@ py::object convert(const Report::Kernel& kernel) {
   return record("state"_a = kStates[static_cast<int>(kernel.state)], "reason"_a = kernel.reason,
                 "pool_entries"_a = kernel.pool_entries, "has_fixed_sizes"_a = kernel.has_fixed_sizes,
                 "is_from_cache"_a = kernel.is_from_cache, "packed_weights"_a = kernel.packed_weights,
-                "runs"_a = kernel.runs, "failures"_a = kernel.failures,
+                "runs"_a = kernel.runs, "slowdown"_a = kernel.slowdown, "failures"_a = kernel.failures,
                 "last_failure"_a = convert(kernel.last_failure), "program"_a = text,
                 "backwards"_a = convert(kernel.backwards));
 }

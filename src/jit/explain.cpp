@@ -1,3 +1,4 @@
+#include <iomanip>
 #include <set>
 #include <sstream>
 
@@ -18,6 +19,11 @@ std::string describe(const Report::Kernel& kernel) {
   std::string text = "ran " + counted(kernel.runs, "time");
   if (kernel.failures > 0) text += ", gave " + counted(kernel.failures, "call") + " back to the interpreter";
   if (kernel.state == State::Dropped) text += ", and was dropped";
+  if (kernel.slowdown > 0) {
+    std::ostringstream ratio;
+    ratio << std::fixed << std::setprecision(1) << kernel.slowdown;
+    text += " for taking " + ratio.str() + " times as long as the general kernel";
+  }
   if (kernel.packed_weights > 0)
     text += ", with " + counted(kernel.packed_weights, "weight") + " packed ahead";
   return kernel.is_from_cache ? text + ", from the cache" : text;

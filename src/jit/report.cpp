@@ -19,6 +19,7 @@ Report::Kernel report_kernel(const Variant& variant) {
   if (variant.job == nullptr) return {.state = State::Interpreted, .reason = variant.region.reason};
   Report::Kernel kernel{.has_fixed_sizes = variant.is_specialised,
                         .runs = variant.runs.get(),
+                        .slowdown = variant.contest.slowdown(),
                         .pool_entries = variant.pool_entries.get(),
                         .failures = variant.failures.get(),
                         .program = variant.region.program};

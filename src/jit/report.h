@@ -29,7 +29,7 @@ struct Report {
       /// It could not be compiled, for `reason`.
       Failed,
       Ready,
-      /// Too many of its calls failed.
+      /// Too many of its calls failed, or it was slower than the general kernel.
       Dropped,
       /// A backward pass that was not lowered, for `reason`.
       Interpreted,
@@ -41,6 +41,8 @@ struct Report {
     bool is_from_cache = false;
     int64_t packed_weights = 0;
     int64_t runs = 0;
+    /// How many times as long it took as the general kernel, if it was dropped for that, or else 0.
+    double slowdown = 0;
     /// How often its last run entered the thread pool.
     int64_t pool_entries = 0;
     /// The calls that ended with an error's code, and went back to the interpreter.

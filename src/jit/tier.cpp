@@ -11,6 +11,7 @@ namespace rushlight::runtime::jit {
 namespace {
 
 using Phase = Variant::Phase;
+using Side = Contest::Side;
 
 /// Sizes that a general kernel has seen this often get a kernel of their own.
 constexpr int64_t kStableSightings = 4;
@@ -66,7 +67,9 @@ class Visit {
         Variant& variant = *head_.variants[i];
         if (variant.phase == Phase::Compiling && variant.job->done) activate(variant);
         if (variant.phase != Phase::Ready) continue;
-        if (const std::optional<int> next = try_kernel(variant)) return *next;
+        if (const std::optional<int> next =
+                variant.contest.is_open() ? try_in_contest(variant) : try_kernel(variant))
+          return *next;
       }
       for (int i = count; i-- > 0;) {
         const Variant& variant = *head_.variants[i];
@@ -77,7 +80,7 @@ class Visit {
         // One that is ready has only just become so.
         return interpret(variant);
       }
-      if (is_fresh || head_.overflowed || !add_variant(count, false)) {
+      if (is_fresh || head_.overflowed || !add_variant(count)) {
         // Until its region is known, no other may begin in the function.
         if (head_.is_pending) frame_.interpreted = {pc_, INT_MAX};
         return pc_ + 1;
@@ -92,7 +95,25 @@ class Visit {
     return pc_ + 1;
   }
 
-  std::optional<int> try_kernel(Variant& variant) {
+  /// Until it is known to be no slower, a kernel for fixed sizes may leave a call to the general one.
+  std::optional<int> try_in_contest(Variant& fixed) {
+    Contest& contest = fixed.contest;
+    const Side side = contest.next();
+    if (side == Side::General &&
+        (fixed.environment != environment_ || !matches(fixed, frame_, found_, words_)))
+      return std::nullopt;
+    int64_t nanoseconds = 0;
+    std::optional<int> next;
+    if (side == Side::General && contest.general().phase == Phase::Ready)
+      next = try_kernel(contest.general(), &nanoseconds);
+    if (side == Side::General && !next) contest.close();
+    if (!next) next = try_kernel(fixed, &nanoseconds);
+    if (contest.record(side, nanoseconds)) fixed.phase = Phase::Retired;
+    return next;
+  }
+
+  /// With `nanoseconds`, a run that comes to its end is timed.
+  std::optional<int> try_kernel(Variant& variant, int64_t* nanoseconds = nullptr) {
     if (variant.draws && is_generator_contended()) {
       variant.phase = Phase::Retired;
       return std::nullopt;
@@ -101,8 +122,12 @@ class Visit {
     if (variant.environment != environment_ || !gather(variant.inputs, frame_, found_, words_.data()))
       return std::nullopt;
     if (variant.writes_inputs && has_overlap(variant.inputs, found_)) return std::nullopt;
-    if (!variant.is_specialised && head_.specialised < Head::kMostSpecialised && has_stable_sizes(variant))
-      add_variant(head_.count, true);
+    const bool may_specialise =
+        !variant.is_specialised && nanoseconds == nullptr && head_.specialised < Head::kMostSpecialised;
+    Variant::Sighting* sighting = may_specialise ? note_sizes(variant) : nullptr;
+    std::optional<Stopwatch> watch;
+    if (nanoseconds != nullptr || sighting != nullptr)
+      watch.emplace(variant.is_specialised ? Side::Fixed : Side::General);
     const kernel::Outcome outcome = launch(
         variant, found_, words_.data(), frame_,
         [&](std::span<const Value> made) { record_history(tier_, head_, variant, frame_, found_, made); });
@@ -113,6 +138,11 @@ class Visit {
         retire(variant, outcome.status);
       return interpret(variant);
     }
+    const int64_t time = watch ? watch->nanoseconds() : 0;
+    if (nanoseconds != nullptr) *nanoseconds = time;
+    if (sighting != nullptr && time > 0 &&
+        (sighting->best_time.get() == 0 || time < sighting->best_time.get()))
+      sighting->best_time.set(time);
     const int64_t runs = variant.runs.add();
     if ((runs < kRunsBetweenReleases || runs % kRunsBetweenReleases == 0) &&
         variant.job->weights.has_releasable())
@@ -129,8 +159,9 @@ class Visit {
     compile_later(variant.job);
   }
 
-  bool has_stable_sizes(Variant& variant) const {
-    if (variant.region.symbolic_words.empty()) return false;
+  /// Asks for a kernel for these sizes once they are stable. Gives their sighting if this run is to be timed.
+  Variant::Sighting* note_sizes(Variant& variant) {
+    if (variant.region.symbolic_words.empty()) return nullptr;
     uint64_t hash = 0;
     for (int word : variant.region.symbolic_words)
       hash = (hash ^ (hash >> 29) ^ words_[word]) * 0x9e3779b97f4a7c15U;
@@ -138,9 +169,12 @@ class Visit {
     if (sighting.hash.get() != static_cast<int64_t>(hash)) {
       sighting.hash.set(static_cast<int64_t>(hash));
       sighting.count.set(0);
+      sighting.best_time.set(0);
     }
     // A sighting while another variant is pending would be lost.
-    return !head_.is_pending && sighting.count.add() == kStableSightings;
+    const int64_t count = head_.is_pending ? 0 : sighting.count.add();
+    if (count == kStableSightings) add_variant(head_.count, {&variant, sighting.best_time.get()});
+    return count > 1 && count < kStableSightings ? &sighting : nullptr;
   }
 
   void retire(Variant& variant, kernel::Status cause) {
@@ -155,8 +189,10 @@ class Visit {
     variant.phase = has_control ? Phase::Retired : Phase::Declined;
   }
 
-  /// `seen` is how many variants the caller has tried. False if there can be no other.
-  bool add_variant(int seen, bool specialised) {
+  /// `seen` is how many variants the caller has tried. With a rival, it is for fixed sizes. False if there
+  /// can be no other.
+  bool add_variant(int seen, std::pair<Variant*, int64_t> rival = {}) {
+    const bool specialised = rival.first != nullptr;
     std::unique_lock lock = lock_tiers();
     if (head_.count != seen) return true;
     if (head_.pending != nullptr) return false;
@@ -169,6 +205,7 @@ class Visit {
       if (!specialised) head_.overflowed = true;
       return false;
     }
+    head_.rival = rival;
     if (head_.lowers_later) {
       lower_later(specialised);
       return false;

@@ -58,7 +58,10 @@ void activate(Variant& variant) {
 }
 
 void publish(Head& head, std::unique_ptr<Variant> variant) {
-  if (variant->is_specialised) ++head.specialised;
+  if (variant->is_specialised) {
+    ++head.specialised;
+    variant->contest.open(head.rival.first, head.rival.second);
+  }
   // Sized once, before any reader can see an element.
   if (head.variants.empty())
     head.variants.resize(Head::kMostGeneral + Head::kMostSpecialised + Head::kMostDeclined);

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "jit/compiler.h"
+#include "jit/contest.h"
 #include "jit/inputs.h"
 #include "jit/settings.h"
 #include "jit/tier.h"
@@ -73,8 +74,12 @@ struct Variant {
   struct Sighting {
     Tally hash;
     Tally count;
+    /// In nanoseconds, or 0.
+    Tally best_time;
   };
   std::array<Sighting, 16> sightings;
+  /// Of a kernel for fixed sizes.
+  Contest contest;
 };
 
 /// A variant that is being lowered in the background.
@@ -106,6 +111,9 @@ struct Head {
   /// Guarded by `lock_tiers`. The flag says without the lock whether there is one.
   std::unique_ptr<Pending> pending;
   std::atomic<bool> is_pending = false;
+  /// The general kernel that the next one for fixed sizes comes from, and its best time for those. Guarded
+  /// too.
+  std::pair<Variant*, int64_t> rival;
 
   /// Filled in order, and never changed once counted.
   std::vector<std::unique_ptr<Variant>> variants;
