@@ -91,7 +91,8 @@ Node* Batch::stack_product(const Node* node) {
 
 Node* Batch::stack_varying(Node* node) {
   const Nodes& in = node->operands;
-  if (is_procedure(node->prim)) return b_.copy(*node, [&](Node* operand) { return stack(operand); });
+  if (is_procedure(node->prim) || node->prim == Prim::Inverse || node->prim == Prim::LogDeterminant)
+    return b_.copy(*node, [&](Node* operand) { return stack(operand); });
   Nodes stacked;
   switch (node->prim) {
     case Prim::Row: {
@@ -110,7 +111,7 @@ Node* Batch::stack_varying(Node* node) {
       return b_.cast(stack(in[0]), node->element);
     case Prim::View:
       if (const primitives::Summary* summary = summary_of(*node))
-        return b_.summarize(stack(in[0]), {summary->part, stack(summary->value)});
+        return b_.summarize(stack(in[0]), {summary->part, stack(summary->value), summary->place});
       return b_.view(stack(in[0]), stacked_shape(node->shape), stack_map(map_of(*node), node->rank()));
     case Prim::Reshape:
       return b_.reshape(stack(in[0]), stacked_shape(node->shape));

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "autodiff/contractions.h"
 #include "autodiff/procedures.h"
@@ -200,6 +201,12 @@ Node* Rules::push(Node* node, const Nodes& tangents) {
     };
     return add_changes(b_, product(tangents[0], value(in[1])), product(value(in[0]), tangents[1]));
   }
+  if (node->prim == Prim::Inverse)
+    return b_.apply(Prim::Neg, {b_.matmul(b_.matmul(value(node), tangents[0]), value(node))});
+  if (node->prim == Prim::LogDeterminant) {
+    Node* terms = b_.mul(tangents[0], b_.transpose(b_.inverse(value(in[0]))));
+    return b_.reduce(Prim::Add, terms, {node->rank(), node->rank() + 1});
+  }
   if (is_procedure(node->prim)) {
     Nodes changes = tangents;
     for (size_t i = 0; i < in.size(); ++i) {
@@ -302,6 +309,15 @@ Node* Rules::pull(Node* node, size_t i, Node* cotangent) {
     }
     case Prim::Contract:
       return pull_contraction(b, *node, i, cotangent, value(in[1 - i]));
+    case Prim::Inverse: {
+      Node* turned = b.transpose(value(node));
+      return b.apply(Prim::Neg, {b.matmul(b.matmul(turned, cotangent), turned)});
+    }
+    case Prim::LogDeterminant: {
+      std::vector<int> batch(node->rank());
+      std::iota(batch.begin(), batch.end(), 0);
+      return b.mul(b.spread(cotangent, in[0]->shape, batch), b.transpose(b.inverse(value(in[0]))));
+    }
     default:
       break;
   }

@@ -41,6 +41,15 @@ double clamp_slope_at_bound(bool is_tensor) {
   return is_tensor ? kOfTensor : kOfNumber;
 }
 
+uint8_t attention_kernels_in(const at::Context& flags) {
+  unsigned bits = 0;
+  for (const bool is_on :
+       {flags.userEnabledOverrideableSDP(), flags.userEnabledCuDNNSDP(), flags.userEnabledMemEfficientSDP(),
+        flags.userEnabledFlashSDP(), flags.userEnabledMathSDP()})
+    bits = 2 * bits + (is_on ? 1 : 0);
+  return static_cast<uint8_t>(bits);
+}
+
 bool fuses_attention_of(bool has_batch, bool stretches_heads) {
   if (has_batch && !stretches_heads) return true;
   // Only the fused kernel's result is laid out like a transposed query.
@@ -67,7 +76,7 @@ Environment Environment::current() {
           .has_default_device = has_default,
           .defaults_to_cpu = !has_default || default_device().value_or(c10::kCPU).is_cpu(),
           .fills_empty = flags.deterministicAlgorithms() && flags.deterministicFillUninitializedMemory(),
-          .fuses_attention = flags.userEnabledFlashSDP(),
+          .attention_kernels = attention_kernels_in(flags),
           .detects_anomalies = torch::autograd::AnomalyMode::is_enabled(),
           .has_replaced_kernels = kernels_replaced.load(std::memory_order_relaxed)};
 }
@@ -91,7 +100,7 @@ lowering::Modes Environment::modes() const {
           .has_default_device = has_default_device,
           .defaults_to_device = defaults_to_cpu,
           .fills_empty = fills_empty,
-          .fuses_attention = fuses_attention,
+          .attention_kernels = attention_kernels,
           .has_replaced_kernels = has_replaced_kernels,
           .clamp_slope_at_bound = clamp_slope_at_bound,
           .fuses_attention_of = fuses_attention_of,

@@ -18,7 +18,7 @@ struct Environment {
   bool has_default_device = false;
   bool defaults_to_cpu = true;
   bool fills_empty = false;
-  bool fuses_attention = true;
+  uint8_t attention_kernels = 0;
   bool detects_anomalies = false;
   bool has_replaced_kernels = false;
 

@@ -12,6 +12,8 @@ namespace {
 
 constexpr int kMostFusedTurns = 32;
 constexpr int kMostUnrolledTurns = 16;
+/// Of turns that each take a column of a Hessian. Written out, they may be seen to take only its trace.
+constexpr int kMostColumns = 512;
 /// Of a loop that is split: in all, and of those that need a guard or a fork.
 constexpr int kMostSplitTurns = 1024;
 constexpr int kMostUncertainTurns = 32;
@@ -212,6 +214,7 @@ Lowering::Flow Lowering::run_turns(const ir::Node& loop, Operands values, int mo
   int uncertain = 0;
   for (int turn = 0;; ++turn) {
     const size_t decisions = program_->guards.size() + whole_.answers.size();
+    const int columns = tape_.columns_of_hessians();
     bind(loop.regions[0]->parameters, values);
     around_.place.emplace_back(&loop, turn);
     Flow flow = run_nodes(*loop.regions[0]);
@@ -221,6 +224,8 @@ Lowering::Flow Lowering::run_turns(const ir::Node& loop, Operands values, int mo
       unrolling_ = outer;
       return flow;
     }
+    if (tape_.columns_of_hessians() > columns && most == kMostFusedTurns) most = kMostColumns;
+    if (tape_.columns_of_hessians() > columns) unrolled_from_ = operators_.size();
     if (program_->guards.size() + whole_.answers.size() > decisions) ++uncertain;
     if (most == kMostSplitTurns && (turn == most || uncertain > kMostUncertainTurns)) {
       current_ = &loop;

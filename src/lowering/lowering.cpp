@@ -61,6 +61,7 @@ Lowering::Lowering(const Request& request)
       reader_(tracer_, request.signature, request.module, request.fixes_sizes),
       sites_{&request.head} {
   tracer_.state.grad_enabled = modes_.grad_enabled;
+  tracer_.state.switches.attention_kernels = modes_.attention_kernels;
   tracer_.may_record = modes_.may_record;
   tracer_.default_element = modes_.default_element;
   tracer_.clamp_slope_at_bound = modes_.clamp_slope_at_bound;
@@ -206,6 +207,7 @@ void Lowering::give_up() {
 
 bool Lowering::at_ending() const {
   return nesting_ == 0 && tracer_.state.levels.empty() && tracer_.state.grad_enabled == modes_.grad_enabled &&
+         tracer_.state.switches.attention_kernels == modes_.attention_kernels &&
          std::ranges::all_of(scopes_, [](const Scope& scope) { return scope.exits.empty(); });
 }
 

@@ -26,12 +26,32 @@ bool are_new(const Tracer& tracer, const Operand& inputs, const Operand& outputs
   return true;
 }
 
+/// For the built-ins behind `sdpa_kernel`. Empty for any other.
+std::optional<Operand> lower_attention_switch(const Modes& modes, Tracer& tracer, std::string_view name,
+                                              std::span<const Operand> inputs) {
+  if (name.find("_sdp_") == std::string_view::npos) return std::nullopt;
+  uint8_t& kernels = tracer.state.switches.attention_kernels;
+  for (unsigned bit = 1;
+       const std::string kernel : {"math", "flash", "mem_efficient", "cudnn", "overrideable"}) {
+    if (name == "torch._C._get_" + kernel + "_sdp_enabled")
+      return Operand::of(tracer.builder.boolean((kernels & bit) != 0));
+    if (name == "torch._C._set_sdp_use_" + kernel && inputs.size() == 1 && inputs[0].kind == ir::Kind::Bool) {
+      const bool is_on = tracer.builder.decide(inputs[0].number);
+      // Which calls the fused kernel takes is found by trying it.
+      require(!is_on || (modes.attention_kernels & bit) != 0, "it switches on a kernel of attention");
+      kernels = static_cast<uint8_t>(is_on ? kernels | bit : kernels & ~bit);
+      return Operand();
+    }
+    bit *= 2;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void require_usual(const Modes& modes, const Spelling& call) {
   const operators::Row row = operators::row_of(call.name);
   require(!modes.has_replaced_kernels, "one of torch's own kernels has been replaced from Python");
-  require(modes.fuses_attention || !row.has(operators::kFlashAttention), "fused attention is switched off");
   require(!modes.fills_empty || !row.has(operators::kUninitialized),
           "deterministic algorithms fill empty tensors");
   if (modes.defaults_to_device || row.placement != operators::Placement::Default) return;
@@ -51,6 +71,7 @@ std::optional<Operand> lower_library_builtin(const Modes& modes, Tracer& tracer,
     require(are_new(tracer, inputs[1], inputs[2]), "a custom operator may return one of its inputs");
     return Operand();
   }
+  if (auto result = lower_attention_switch(modes, tracer, name, inputs)) return result;
   if (auto result = lower_autocast_builtin(tracer, name, inputs)) return result;
   if (auto result = lower_generator_builtin(tracer, name, inputs)) return result;
   if (name == "torch.get_default_dtype" && tracer.default_element)

@@ -33,8 +33,8 @@ struct Modes {
   bool defaults_to_device = true;
   /// Deterministic algorithms fill what `empty` gives with NaN.
   bool fills_empty = false;
-  /// Otherwise attention lays its result out in another way, or raises.
-  bool fuses_attention = true;
+  /// A bit for each kernel of attention that is switched on, by its number as an SDPBackend.
+  uint8_t attention_kernels = 0b11111;
   bool has_replaced_kernels = false;
   /// The slope of `clamp` at a bound that is a tensor or a number. It differs between versions of torch.
   double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;

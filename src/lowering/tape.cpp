@@ -83,7 +83,7 @@ Node* move_dimension(Builder& b, Node* x, int from, int to) {
 
 }  // namespace
 
-Tape::Tape(Tracer& tracer) : tracer_(tracer), b_(tracer.builder) {
+Tape::Tape(Tracer& tracer) : tracer_(tracer), b_(tracer.builder), gradients_(b_) {
   b_.for_every_row = [this](Node* condition) {
     for (const Level& level : std::views::reverse(tracer_.state.levels)) {
       if (level.size != nullptr && batches_.at(level.id).varies(condition))
@@ -144,7 +144,12 @@ Operand Tape::call(std::string_view name, std::span<const Operand> arguments) {
   if (const int order = order_of_norms(given); order >= 0) {
     Nodes made;
     collect_contents(result, made);
-    for (const Node* node : made) norm_orders_[node] = order + added;
+    for (const Node* node : made) {
+      norm_orders_[node] = order + added;
+      // A view may go straight to a summary.
+      if (node->prim == Prim::View && summary_of(*node) == nullptr) node = node->operands[0];
+      while (const Summary* summary = summary_of(*node)) norm_orders_[node = summary->value] = order + added;
+    }
   }
   return result;
 }
@@ -285,6 +290,15 @@ Operand Tape::derivative(Node* value, bool keeps_graph, const TensorRef& like) {
   return Operand::of(tracer_.make(value, like ? order_like(tracer_, like) : Order()));
 }
 
+Operand Tape::gradient_of(const autodiff::Objective& objective, Node* value, bool keeps_graph,
+                          const TensorRef& like) {
+  const Operand result = derivative(value, keeps_graph, like);
+  Nodes tracked;
+  collect_contents(result, tracked);
+  if (!tracked.empty()) gradients_.note(tracked[0], objective);
+  return result;
+}
+
 Seeds Tape::seeds_of(const Operand& outputs, const Operand& cotangents, bool lenient) {
   require(items_in(outputs).size() == items_in(cotangents).size(), kRaises);
   require(lenient || tracer_.state.levels.empty() || innermost().transform >= Transform::Vmap,
@@ -358,7 +372,9 @@ Nodes Tape::sweep_back(const Seeds& cotangents, Nodes variables, bool keeps_grap
   const auto track_of = [&](int id) { return tracer_.content_of(id, tracer_.state).value; };
   std::erase_if(retaining, [&](int id) { return std::ranges::count(path, track_of(id)) == 0; });
   for (const int id : retaining) autodiff::check_variable(variables.emplace_back(track_of(id)), outputs);
-  Nodes gradients = pull_back(b_, cotangents, variables, keeps_graph);
+  Nodes gradients = variables.size() == 1
+                        ? Nodes{gradients_.pull_back(cotangents, variables[0], keeps_graph, free_batch())}
+                        : pull_back(b_, cotangents, variables, keeps_graph);
   if (tells_unused) drop_unused(gradients, variables, outputs);
   for (size_t i = 0; i < retaining.size(); ++i) add_to_grad(retaining[i], gradients[count + i], keeps_graph);
   gradients.resize(count);
@@ -384,8 +400,11 @@ Operand Tape::grad(Arguments in) {
   }
   std::vector<Operand> gradients;
   // Who is lenient takes zeros for None.
-  for (Node* gradient : sweep_back(cotangents, variables, keeps_graph, /*tells_unused=*/!lenient))
-    gradients.push_back(derivative(gradient, keeps_graph, in[1].items[gradients.size()].tensor));
+  for (Node* gradient : sweep_back(cotangents, variables, keeps_graph, /*tells_unused=*/!lenient)) {
+    const size_t i = gradients.size();
+    gradients.push_back(
+        gradient_of({cotangents, variables[i]}, gradient, keeps_graph, in[1].items[i].tensor));
+  }
   if (!flag(in[3]) && !tracer_.is_inside(Transform::Grad)) free_graph(variables, outputs);
   return Operand::tuple(std::move(gradients));
 }
@@ -427,9 +446,17 @@ Operand Tape::backward(Arguments in) {
 
 Operand Tape::jacobian(Arguments in) {
   Node* output = history_of(in[0]);
+  const Nodes variables = variables_in(in[1], {output});
+  const bool keeps_graph = flag(in[2]);
   std::vector<Operand> blocks;
-  for (Node* block : autodiff::jacobian(b_, output, variables_in(in[1], {output}), flag(in[2]), free_batch()))
-    blocks.push_back(derivative(block, flag(in[2])));
+  for (Node* block : variables.size() == 1
+                         ? Nodes{gradients_.jacobian(output, variables[0], keeps_graph, free_batch())}
+                         : autodiff::jacobian(b_, output, variables, keeps_graph, free_batch())) {
+    Node* variable = variables[blocks.size()];
+    blocks.push_back(output->rank() == 0 ? gradient_of(autodiff::objective_of(b_, output, variable), block,
+                                                       keeps_graph, nullptr)
+                                         : derivative(block, keeps_graph));
+  }
   return Operand::tuple(std::move(blocks));
 }
 
@@ -437,7 +464,7 @@ Operand Tape::hessian(Arguments in) {
   Node* output = history_of(in[0]);
   for (Node* size : output->shape) tracer_.unify(size, b_.integer(1));
   Node* variable = variables_in(Operand::tuple({in[1]}), {output})[0];
-  return derivative(autodiff::hessian(b_, output, variable, free_batch()), flag(in[2]));
+  return derivative(autodiff::hessian(b_, output, variable, flag(in[2]), free_batch()), flag(in[2]));
 }
 
 void Tape::open(Transform transform, Node* size) {
@@ -502,7 +529,23 @@ Node* Tape::leave_level(Node* value) {
   if (!innermost().grad_was_enabled && std::ranges::count(outer, Transform::Jvp, &Level::transform) == 0)
     return plain_of(value);
   const auto variables = std::views::keys(variables_[innermost().id]);
-  return forget(b_, {variables.begin(), variables.end()}, value);
+  Node* outside = forget(b_, {variables.begin(), variables.end()}, value);
+  if (const autodiff::Objective* objective = gradients_.objective_of(value))
+    gradients_.note(outside, *objective);
+  return outside;
+}
+
+/// The gradients of the rows of a batch are that of the sum of their objectives.
+Node* Tape::stack_level(Node* value) {
+  Batch& batch = batches_.at(innermost().id);
+  Node* stacked = batch.stack(value);
+  const autodiff::Objective* objective = gradients_.objective_of(value);
+  if (objective == nullptr || tracer_.is_whole || !batch.varies(objective->variable)) return stacked;
+  autodiff::Objective of_all{.variable = batch.stack(objective->variable)};
+  for (const auto& [output, cotangent] : objective->cotangents)
+    of_all.cotangents.emplace_back(batch.stack(output), batch.stack(cotangent));
+  gradients_.note(stacked, std::move(of_all));
+  return stacked;
 }
 
 Operand Tape::unwrap(Arguments in) {
@@ -529,15 +572,20 @@ Operand Tape::unwrap(Arguments in) {
           "its batch is not outermost in memory");
   Order order = {axis};
   for (const int d : order_like(tracer_, in[0].tensor)) order.push_back(d < axis ? d : d + 1);
-  return Operand::of(tracer_.make(move_dimension(b_, batches_.at(level.id).stack(value), 0, axis), order));
+  return Operand::of(tracer_.make(move_dimension(b_, stack_level(value), 0, axis), order));
 }
 
 Operand Tape::tangent(Arguments in) {
   has_differentiated_ = true;
   Node* value = history_of(in[0]);
-  Node* tangent = push_forward(b_, variables_[innermost().id], value);
+  const Seeds& seeds = variables_[innermost().id];
+  const bool is_second = seeds.size() == 1 && gradients_.objective_of(value) != nullptr;
+  Node* tangent = is_second ? gradients_.push_forward(seeds[0].first, seeds[0].second, value, free_batch())
+                            : push_forward(b_, seeds, value);
   require(tangent != nullptr || !flag(in[1]), kRaises);
   tangent = leave_level(tangent != nullptr ? tangent : b_.zeros_like(value));
+  // Its summaries are made of the variables of inner levels.
+  if (is_second) tangent = forget(b_, closed_, tangent);
   return Operand::of(tracer_.make(tangent, order_like(tracer_, in[0].tensor)));
 }
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "autodiff/batching.h"
-#include "autodiff/sweeps.h"
+#include "autodiff/gradients.h"
 #include "lowering/tracing/tracer.h"
 
 // The tape is autograd and functorch at compile time. A value that requires grad is a *tracked* node, which
@@ -44,6 +44,8 @@ class Tape {
   /// Calls a function that `register_hook` has given. False for any other.
   bool remove_hook(const Operand& function);
   bool has_differentiated() const { return has_differentiated_; }
+  /// How many columns of Hessians have been asked for. A loop over those is worth writing out in full.
+  int columns_of_hessians() const { return gradients_.columns(); }
 
  private:
   using Arguments = std::span<const Operand>;
@@ -118,6 +120,10 @@ class Tape {
   void free_graph(const Nodes& variables, const Nodes& outputs);
   /// A tensor, or None for null.
   Operand derivative(Node* value, bool keeps_graph, const TensorRef& like = nullptr);
+  /// The same, for the gradient of an objective.
+  Operand gradient_of(const autodiff::Objective& objective, Node* value, bool keeps_graph,
+                      const TensorRef& like);
+  Node* stack_level(Node* value);
   void open(Transform transform, Node* size);
   const Level& innermost() const;
   Node* leave_level(Node* value);
@@ -125,6 +131,7 @@ class Tape {
 
   Tracer& tracer_;
   Builder& b_;
+  autodiff::Gradients gradients_;
   int level_count_ = 0;
   // By the id of their level.
   std::map<int, Batch> batches_;

@@ -18,7 +18,7 @@ std::string spell(Fact fact, std::string_view values) {
 std::string spell_traits(uint32_t traits) {
   constexpr std::string_view kNames =
       "HiddenEffects UpdatesInTraining ReachesOthers CallsBack Uninitialized FirstMayBeNone RestMayBeNone "
-      "Folds LinearLayer NewVariable Kinked ConstantStatistics SavesMoreByForm FusedInPlace FlashAttention "
+      "Folds LinearLayer NewVariable Kinked ConstantStatistics SavesMoreByForm FusedInPlace "
       "ListTakesCpuScalars TargetsOnHost NumbersAsTensors HidesScalarOverload OldAlpha OldValue OldBeta";
   std::string text;
   for (size_t bit = 0; traits != 0; ++bit, traits >>= 1U) {

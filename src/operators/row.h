@@ -144,24 +144,22 @@ enum Trait : uint32_t {
   // Fusion.
   /// Its spelling in place is fused too, as the operator and then a write.
   kFusedInPlace = 1U << 13,
-  /// Its rule follows torch's flash kernel, which the user may switch off.
-  kFlashAttention = 1U << 14,
 
   // Placement.
   /// Its list may hold CPU tensors with no dimensions, as the operands of a pointwise operator may.
-  kListTakesCpuScalars = 1U << 15,
+  kListTakesCpuScalars = 1U << 14,
   /// Its `targets` may stay on the CPU.
-  kTargetsOnHost = 1U << 16,
+  kTargetsOnHost = 1U << 15,
 
   // torch's Python binding. All but the first hold only for the row's first name, as its aliases came later.
   /// A Python number may be passed for a tensor.
-  kNumbersAsTensors = 1U << 17,
+  kNumbersAsTensors = 1U << 16,
   /// So the overload for a Scalar is never picked.
-  kHidesScalarOverload = 1U << 18,
+  kHidesScalarOverload = 1U << 17,
   /// It has an old signature, in which `alpha`, `value` or `beta` stands before the tensor that it scales.
-  kOldAlpha = 1U << 19,
-  kOldValue = 1U << 20,
-  kOldBeta = 1U << 21,
+  kOldAlpha = 1U << 18,
+  kOldValue = 1U << 19,
+  kOldBeta = 1U << 20,
 };
 
 struct Row {

@@ -17,6 +17,11 @@ using ir::Value;
 
 /// The built-ins whose effects end with the turn.
 constexpr std::string_view kContained[] = {"torch._C._set_grad_enabled",
+                                           "torch._C._set_sdp_use_math",
+                                           "torch._C._set_sdp_use_flash",
+                                           "torch._C._set_sdp_use_mem_efficient",
+                                           "torch._C._set_sdp_use_cudnn",
+                                           "torch._C._set_sdp_use_overrideable",
                                            "autograd.fork",
                                            "autograd.grad",
                                            "autograd.jacobian",

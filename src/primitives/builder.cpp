@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "primitives/summaries.h"
+
 namespace rushlight::primitives {
 namespace {
 
@@ -29,8 +31,10 @@ std::string key_of(const Node& node) {
     key.push_back(static_cast<int>(fold->combine));
     key.insert(key.end(), fold->axes.begin(), fold->axes.end());
   }
-  if (const Summary* summary = summary_of(node))
+  if (const Summary* summary = summary_of(node)) {
     key.insert(key.end(), {static_cast<int>(summary->part), summary->value->id});
+    for (const int64_t place : summary->place) key.push_back(static_cast<int>(place));
+  }
   return {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int)};
 }
 
@@ -169,7 +173,8 @@ Node* Builder::simplify(Prim prim, const Nodes& operands) {
   if (prim == Prim::Not && a->prim == Prim::Not) return a->operands[0];
   if ((prim == Prim::Logistic || prim == Prim::Softplus) && !a->is_tracked()) return spell_out(prim, a);
   if (is_float(a->element)) {
-    if (prim == Prim::Add) return add_by_summary(a, b);
+    if (prim == Prim::Add || prim == Prim::Sub)
+      return has_summaries_ ? add_by_summary(*this, prim, a, b) : nullptr;
     if (prim == Prim::Mul && a->equals(to_word(1.0))) return b;
     return (prim == Prim::Mul || prim == Prim::Div) && b->equals(to_word(1.0)) ? a : nullptr;
   }
@@ -336,8 +341,7 @@ Node* Builder::view(Node* x, Shape shape, IndexMap map) {
     }
   }
   if (whole) return x;
-  if (summary != nullptr && summary->part == Summary::Part::Diagonal && map.back() == map[map.size() - 2])
-    return view(summary->value, std::move(shape), {map.begin(), map.end() - 1});
+  if (Node* part = summary != nullptr ? view_by_summary(*this, *summary, shape, map) : nullptr) return part;
   return intern({.prim = Prim::View,
                  .element = x->element,
                  .shape = std::move(shape),
@@ -413,22 +417,23 @@ Node* Builder::concat(Nodes pieces, int axis) {
     limit = add(limit, bound_of(piece->shape[axis]));
   }
   if (!shape[axis]->invariant) shape[axis]->limit = limit;
-  const Element element = pieces[0]->element;
-  return intern({.prim = Prim::Concat,
-                 .element = element,
-                 .shape = std::move(shape),
-                 .operands = std::move(pieces),
-                 .payload = payload::Concat{axis}});
+  Node* made = intern({.prim = Prim::Concat,
+                       .element = pieces[0]->element,
+                       .shape = std::move(shape),
+                       .operands = pieces,
+                       .payload = payload::Concat{axis}});
+  return has_summaries_ ? with_sum_of_pieces(*this, made, pieces, axis) : made;
 }
 
 Node* Builder::update(Node* base, Node* value, IndexMap map) {
   if (base->is_single() && value->is_single()) return reshape(value, base->shape);
   if (value->shape == base->shape && map == identity_map(base->rank())) return value;
-  return intern({.prim = Prim::Update,
-                 .element = base->element,
-                 .shape = base->shape,
-                 .operands = {base, value},
-                 .payload = payload::Write{std::move(map)}});
+  Node* made = intern({.prim = Prim::Update,
+                       .element = base->element,
+                       .shape = base->shape,
+                       .operands = {base, value},
+                       .payload = payload::Write{std::move(map)}});
+  return has_summaries_ ? with_sum_of_writes(*this, made) : made;
 }
 
 Node* Builder::scatter(Prim combine, Node* base, Node* value, const Nodes& indices) {
@@ -444,7 +449,7 @@ Node* Builder::scatter(Prim combine, Node* base, Node* value, const Nodes& indic
 Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
   if (x->element == Element::BFloat16)
     return cast(reduce(combine, cast(x, Element::Float32), std::move(axes)), x->element);
-  if (Node* summed = combine == Prim::Add ? reduce_by_summary(x, axes) : nullptr) return summed;
+  if (Node* summed = combine == Prim::Add ? reduce_by_summary(*this, x, axes) : nullptr) return summed;
   // A short reduction, such as one over x, y and z, is faster as a chain that fuses with its users.
   constexpr int64_t kLongestChain = 4;
   Shape kept;
@@ -516,7 +521,7 @@ Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change)
       return cast(in[0], node.element);
     case Prim::View:
       if (const Summary* summary = summary_of(node))
-        return summarize(in[0], {summary->part, change(summary->value)});
+        return summarize(in[0], {summary->part, change(summary->value), summary->place});
       return view(in[0], node.shape, map_of(node));
     case Prim::Reshape:
       return reshape(in[0], node.shape);
@@ -536,6 +541,10 @@ Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change)
       return contract(in[0], in[1], node.shape, node.as<payload::Contraction>());
     case Prim::Attend:
       return attend(in[0], in[1], node.as<payload::Attention>());
+    case Prim::Inverse:
+      return inverse(in[0]);
+    case Prim::LogDeterminant:
+      return log_determinant(in[0]);
     case Prim::Row:
       return row(in[0], node.as<payload::Row>().batch);
     default:

@@ -112,6 +112,9 @@ class Builder {
   Node* procedure(Prim prim, Nodes operands, const Shape& own, payload::Any settings = {});
   /// The x for which `t` x = `b`, reading only one triangle of `t`.
   Node* substitute(Node* t, Node* b, bool is_upper);
+  /// Of square matrices. The second is the logarithm of the size of each one's determinant.
+  Node* inverse(Node* a);
+  Node* log_determinant(Node* a);
   /// `length` elements of an axis, `step` apart.
   Node* slice(Node* x, int axis, Node* start, Node* length, int64_t step = 1);
   /// Dimension `from` goes to `to`, and the others keep their order.
@@ -200,9 +203,6 @@ class Builder {
   /// `x`, with size 1 in each dimension of the batch that all of `operands` are only stretched over.
   Node* unstretched(Node* x, const Nodes& operands, int batch_rank);
   Node* spell_out(Prim prim, Node* x);
-  /// These give null where no summary helps.
-  Node* reduce_by_summary(Node* x, const std::vector<int>& axes);
-  Node* add_by_summary(Node* a, Node* b);
 
   Program& program_;
   std::vector<Body*> open_;
@@ -213,6 +213,7 @@ class Builder {
   std::set<const Node*> guarded_;
   /// The values that are the same wherever they are computed.
   std::set<const Node*> movable_;
+  bool has_summaries_ = false;
 };
 
 }  // namespace rushlight::primitives

@@ -39,10 +39,15 @@ struct Summary {
     Sum,
     /// The diagonal of its last two.
     Diagonal,
+    /// What is at `place` in its last dimensions.
+    Entry,
+    /// A sum of which it is term `place[0]`. The size whose id is `place[1]` counts the terms.
+    Total,
   };
   Part part = Part::Sum;
   /// Null for none.
   Node* value = nullptr;
+  std::vector<int64_t> place;
 };
 
 /// What a node has besides its operands. Pointwise nodes have none.

@@ -39,6 +39,30 @@ Node* Builder::substitute(Node* t, Node* b, bool is_upper) {
   return procedure(Prim::Substitute, {t, b}, {b->shape[rows], b->shape.back()});
 }
 
+Node* Builder::inverse(Node* a) {
+  if (a->is_tracked())
+    return intern({.prim = Prim::Inverse, .element = a->element, .shape = a->shape, .operands = {a}});
+  const int last = a->rank() - 1;
+  Node* size = a->shape[last];
+  Node* factors = procedure(Prim::Lu, {a}, {a->shape[last - 1], add(size, integer(2))});
+  Node* packed = slice(factors, last, integer(0), size);
+  Node* columns = broadcast(cast(iota(size), a->element), a->shape);
+  Node* permutation = cast(eq(slice(factors, last, size, size, 0), columns), a->element);
+  return substitute(packed, substitute(with_unit_diagonal(packed), permutation, false), true);
+}
+
+Node* Builder::log_determinant(Node* a) {
+  const Shape batch(a->shape.begin(), a->shape.end() - 2);
+  if (a->is_tracked())
+    return intern({.prim = Prim::LogDeterminant, .element = a->element, .shape = batch, .operands = {a}});
+  const int rows = a->rank() - 2;
+  Node* factors = procedure(Prim::Lu, {a}, {a->shape[rows], add(a->shape.back(), integer(2))});
+  IndexMap diagonal = identity_map(rows + 1);
+  diagonal.push_back(diagonal.back());
+  Node* pivots = view(factors, {a->shape.begin(), a->shape.end() - 1}, std::move(diagonal));
+  return reduce(Prim::Add, apply(Prim::Log, {apply(Prim::Abs, {pivots})}), {rows});
+}
+
 Node* Builder::slice(Node* x, int axis, Node* start, Node* length, int64_t step) {
   Shape shape = x->shape;
   shape[axis] = length;

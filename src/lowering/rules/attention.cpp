@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autodiff/sweeps.h"
 #include "lowering/rules/drawing.h"
 
 namespace rushlight::lowering {
@@ -60,6 +61,7 @@ bool is_fused_in_eager(const Call& call) {
   Builder& b = call.b;
   const Tensor& query = *call.tensor("query");
   const int rank = query.rank();
+  if (!call.tracer.state.switches.has_fused_attention()) return false;
   if (rank > 4 || !b.decide(b.eq(query.shape.back(), call.tensor("value")->shape.back()))) return false;
   const bool stretches_heads =
       !call.flag("enable_gqa") && !b.decide(b.eq(query.shape[rank - 3], call.tensor("key")->shape[rank - 3]));
@@ -69,6 +71,16 @@ bool is_fused_in_eager(const Call& call) {
     if (!b.decide(b.eq(call.tensor(name)->strides.back(), b.integer(1)))) return false;
   }
   return !call.has("attn_mask") || rank == 3 || call.tensor("attn_mask")->rank() != 3;
+}
+
+/// Whether these depend on a variable that the region has made.
+bool is_differentiated_here(const Tracer& tracer, const Nodes& parts) {
+  Nodes variables;
+  for (int id = 0; id < std::ssize(tracer.storages); ++id) {
+    Node* content = tracer.storages[id].is_variable ? tracer.content_of(id, tracer.state).value : nullptr;
+    if (content != nullptr && content->prim == Prim::Track) variables.push_back(content);
+  }
+  return !autodiff::between(variables, parts).empty();
 }
 
 Operand attention(const Call& call);
@@ -121,7 +133,6 @@ Operand attention(const Call& call) {
     require(rank >= 3 && part->rank() == rank && part->element == queries->element &&
                 part->element != Element::BFloat16,
             kUnknownForm);
-    require(!part->is_tracked() || tracer.is_whole, "its derivative is not decomposed");
     for (int d = 0; d < heads; ++d) tracer.unify(part->shape[d], queries->shape[d]);
   }
   tracer.unify(keys->shape.back(), queries->shape.back());
@@ -157,6 +168,12 @@ Operand attention(const Call& call) {
   scale = b.cast(scale, queries->element);
   // Eager's other kernel scales first, and so overflows later.
   const bool is_fused = !drops && is_fused_in_eager(call);
+  require(is_fused || tracer.state.switches.has_plain_attention(), "eager has no kernel for it switched on");
+  if (!tracer.is_whole && (queries->is_tracked() || keys->is_tracked() || values->is_tracked())) {
+    // For training, the library's is faster.
+    require(is_differentiated_here(tracer, {queries, keys, values}), "its derivative is not decomposed");
+    require(!is_fused, "torch's fused attention has no second derivative: choose SDPBackend.MATH");
+  }
   Node* scores = is_fused ? b.mul(b.matmul(queries, b.transpose(keys)), scale)
                           : b.matmul(b.mul(queries, scale), b.transpose(keys));
   if (bias != nullptr) scores = b.add(scores, bias);

@@ -1,5 +1,5 @@
-// Linear systems, inverses and determinants, by LU and Cholesky factors. Their derivatives follow from those
-// of the factors.
+// Linear systems, inverses and determinants, by LU and Cholesky factors. The derivatives of the first three
+// are products with the inverse, and the others follow from those of the factors.
 
 #include <cmath>
 #include <numeric>
@@ -138,9 +138,17 @@ Operand solve(const Call& call, std::string_view name) {
   require(!is_vector || call.tracer.is_whole || !call.tracer.is_inside(Level::Transform::Vmap),
           "under vmap, eager lays its batch out innermost");
   if (is_vector) sides = b.reshape(sides, with_sizes(sides->shape, {b.integer(1)}));
-  const Factors factors = factor(call, is_left ? a : b.transpose(a));
+  if (!is_left) a = b.transpose(a);
+  if (!is_left) sides = b.transpose(sides);
+  const Factors factors = factor(call, plain_of(a));
   factors.leave_singular_to_eager(call);
-  Node* x = factors.solve(call, is_left ? sides : b.transpose(sides), false);
+  Node* x = factors.solve(call, a->is_tracked() ? plain_of(sides) : sides, false);
+  if (a->is_tracked()) {
+    // As a step of refinement, so that the derivatives have the solution's digits and not the inverse's.
+    const Shape shape = with_sizes(batch_of(x), {rows_of(a), rows_of(a)});
+    Node* residual = b.sub(b.broadcast(sides, x->shape), b.matmul(b.broadcast(a, shape), x));
+    x = b.differentiate_as(x, b.matmul(b.broadcast(b.inverse(a), shape), residual));
+  }
   if (is_vector) x = b.reshape(x, {x->shape.begin(), x->shape.end() - 1});
   const Operand result = x->rank() == 1 ? call.result(x)
                          : is_left      ? call.column_major_result(x)
@@ -150,10 +158,10 @@ Operand solve(const Call& call, std::string_view name) {
 
 Operand invert(const Call& call, std::string_view name) {
   Node* a = read_squares(call, call.names[0]);
-  const Factors factors = factor(call, a);
+  const Factors factors = factor(call, plain_of(a));
   factors.leave_singular_to_eager(call);
-  Node* inverse = factors.solve(call, identity_like(call.b, a), false);
-  return with_info(call, factors.is_zero(call.b), name, {"inverse"}, {call.column_major_result(inverse)});
+  return with_info(call, factors.is_zero(call.b), name, {"inverse"},
+                   {call.column_major_result(call.b.inverse(a))});
 }
 
 /// Of the rows from `row` on, and these columns.
@@ -174,8 +182,8 @@ Operand determinant(const Call& call) {
   constexpr int64_t kLongestExpanded = 3;
   Builder& b = call.b;
   Node* a = read_squares(call, call.names[0]);
-  const Factors factors = factor(call, a);
-  Node* value = b.mul(b.reduce(Prim::Mul, plain_of(factors.pivots(b)), {a->rank() - 2}), factors.parity(b));
+  const Factors factors = factor(call, plain_of(a));
+  Node* value = b.mul(b.reduce(Prim::Mul, factors.pivots(b), {a->rank() - 2}), factors.parity(b));
   if (!a->is_tracked()) return call.result(value);
   if (a->shape.back()->hint <= kLongestExpanded) {
     // A polynomial has its derivatives where the matrix is singular, too.
@@ -186,17 +194,18 @@ Operand determinant(const Call& call) {
   }
   factors.leave_singular_to_eager(call);
   call.tracer.check(b.invert(factors.is_zero(b)), Status::RarePath);
-  Node* product = Eager(call, factors.pivots(b))("prod", -1).read();
-  return call.result(b.differentiate_as(value, b.mul(product, factors.parity(b))));
+  Node* logarithm = b.log_determinant(a);
+  Node* growth = b.apply(Prim::Exp, {b.sub(logarithm, plain_of(logarithm))});
+  return call.result(b.differentiate_as(value, b.mul(value, growth)));
 }
 
 /// The determinant's sign, and the logarithm of its size.
 std::pair<Eager, Eager> sign_and_logarithm(const Call& call) {
-  const Factors factors = factor(call, read_squares(call, call.names[0]));
+  Node* a = read_squares(call, call.names[0]);
+  const Factors factors = factor(call, plain_of(a));
   factors.leave_singular_to_eager(call);
-  const Eager pivots(call, factors.pivots(call.b));
-  const Eager signs(call, plain_of(pivots("sign").read()));
-  return {signs("prod", -1) * Eager(call, factors.parity(call.b)), pivots("abs")("log")("sum", -1)};
+  const Eager signs = Eager(call, factors.pivots(call.b))("sign");
+  return {signs("prod", -1) * Eager(call, factors.parity(call.b)), Eager(call, call.b.log_determinant(a))};
 }
 
 Operand signed_log_determinant(const Call& call, std::string_view name) {

@@ -76,6 +76,11 @@ struct Switches {
   std::optional<int> dual_level;
   /// The tape's numbers for the tensor hooks that are in force.
   std::set<int> hooks;
+  /// As in Modes. A region may change these too, if it puts them back.
+  uint8_t attention_kernels = 0;
+
+  bool has_plain_attention() const { return (attention_kernels & 1U) != 0; }
+  bool has_fused_attention() const { return (attention_kernels & 2U) != 0; }
 
   bool operator==(const Switches&) const = default;
 };
