@@ -1,5 +1,7 @@
 #include "jit/program.h"
 
+#include <pybind11/stl.h>
+
 #include "bindings/errors.h"
 #include "bindings/report.h"
 #include "frontend/values/guards.h"
