@@ -6,6 +6,7 @@
 #include "operators/table.h"
 #include "primitives/delay_after_totals.h"
 #include "primitives/run_in_slabs.h"
+#include "primitives/sweeps/move_products.h"
 #include "primitives/sweeps/sweep_rows.h"
 
 namespace rushlight::lowering {
@@ -141,6 +142,7 @@ void Lowering::describe_whole() {
   add_site(current_);
   remove_dead_code(*program_);
   if (whole_.outcome == Whole::Outcome::Returns) {
+    move_products_to_nodes(*program_);
     sweep_rows(*program_);
     run_in_slabs(*program_);
     delay_after_totals(*program_);

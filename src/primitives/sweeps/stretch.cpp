@@ -36,11 +36,32 @@ bool may_stray(const Node& node) {
   return strays;
 }
 
-}  // namespace
-
 bool ends_stretch(const Node* node) {
   return (info(node->prim).family == Family::Control && node->prim != Prim::Sweep) ||
          node->prim == Prim::Commit || node->prim == Prim::Fail;
+}
+
+bool has_work(const Node* node) { return node->prim == Prim::Contract || node->prim == Prim::Scatter; }
+
+void visit_body(Program& program, Body& body, const std::function<bool(Stretch&)>& visit) {
+  for (ptrdiff_t first = 0; first < std::ssize(body.nodes); ++first) {
+    const auto end = [&] { return std::find_if(body.nodes.begin() + first, body.nodes.end(), ends_stretch); };
+    while (std::any_of(body.nodes.begin() + first, end(), has_work)) {
+      Stretch stretch(program, body, {body.nodes.begin() + first, end()});
+      if (!visit(stretch)) break;
+    }
+    first = end() - body.nodes.begin();
+    if (Body* inner = first < std::ssize(body.nodes) ? body_of(*body.nodes[first]) : nullptr)
+      visit_body(program, *inner, visit);
+  }
+}
+
+}  // namespace
+
+void for_each_stretch(Program& program, const std::function<bool(Stretch&)>& visit) {
+  const size_t count = program.nodes.size();
+  visit_body(program, program.main, visit);
+  if (program.nodes.size() != count) remove_dead_code(program);
 }
 
 Stretch::Stretch(Program& program, Body& body, Nodes nodes)

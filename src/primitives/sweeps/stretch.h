@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -8,9 +9,6 @@
 namespace rushlight::primitives::sweeps {
 
 using Replacements = std::unordered_map<const Node*, Node*>;
-
-/// Whether nothing may be moved past it.
-bool ends_stretch(const Node* node);
 
 /// Neighbours in a body, which may go in any order that gives each what it needs.
 class Stretch {
@@ -42,5 +40,9 @@ class Stretch {
   const size_t first_;
   const size_t length_;
 };
+
+/// Visits each longest stretch that has a product or a scatter, anew for as long as `visit` gives true. Then
+/// it drops what is dead.
+void for_each_stretch(Program& program, const std::function<bool(Stretch&)>& visit);
 
 }  // namespace rushlight::primitives::sweeps
