@@ -144,7 +144,9 @@ class RegionBackward : public autograd::Node {
       if (matches(*variant, frame, found, words)) return variant.get();
     }
     if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
-    const FrameSignature signature(frame, forward->environment);
+    for (const auto& variant : forward->backwards) note_changes(variant->inputs, frame, tier->slot_changes);
+    const FrameSignature signature(frame, forward->environment,
+                                   {forward->resized_slots, tier->slot_changes.rewritten});
     Region backward = lower_backward(
         {tier->module, tier->survey_of(*head->function), *head->node, signature, region().history.fixes_sizes,
          region().history.takes_control, region().history.foresees},

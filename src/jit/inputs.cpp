@@ -67,6 +67,7 @@ bool gather_tensor(const Input& input, const Value& value, Word* words, bool& ha
           ? data != input.frozen_data || !tensor.storage().is_alias_of(impl_of(input.exact).storage())
           : data == nullptr)
     return false;
+  if (input.memory != nullptr && !input.frozen && !has_memory(value, *input.memory)) return false;
   // The address of a Weight comes from the kernel's job.
   Word* next = words + input.word;
   *next++ = reinterpret_cast<Word>(data);
@@ -132,6 +133,12 @@ lowering::ValueForm form_of(const Value& value) {
   return form;
 }
 
+std::vector<int64_t> layout_of(const c10::TensorImpl& tensor) {
+  std::vector<int64_t> layout = tensor.sizes().vec();
+  layout.insert(layout.end(), tensor.strides().begin(), tensor.strides().end());
+  return layout;
+}
+
 Likeness likeness_of(const Value& value, bool is_frozen) {
   Likeness likeness;
   if (value.is(lowering::kSpelledKinds)) likeness.exact = value;
@@ -139,7 +146,8 @@ Likeness likeness_of(const Value& value, bool is_frozen) {
     c10::TensorImpl& tensor = impl_of(value);
     likeness = {.keys = tensor.key_set(),
                 .dtype = tensor.dtype().toScalarType(),
-                .requires_grad = tensor.requires_grad()};
+                .requires_grad = tensor.requires_grad(),
+                .layout = layout_of(tensor)};
     if (is_frozen) likeness.exact = value;
     if (is_frozen && Weight::of(tensor) == nullptr) likeness.frozen_data = tensor.data();
   } else if (value.is(kSequences)) {
@@ -165,8 +173,8 @@ FrozenInput Input::frozen_memory() const {
   return memory;
 }
 
-FrameSignature::FrameSignature(const Frame& frame, const Environment& environment)
-    : code_(frame.code), frame_(&frame) {
+FrameSignature::FrameSignature(const Frame& frame, const Environment& environment, SlotChanges changes)
+    : code_(frame.code), frame_(&frame), changes_(std::move(changes)) {
   modes = environment.modes();
   has_slots = !frame.state.empty();
 }
@@ -195,6 +203,16 @@ lowering::ValueForm FrameSignature::describe(const lowering::Source& source,
   const auto found = snapshot_.find(place);
   primitives::require(found != snapshot_.end(), "its sequences hold too many values to unroll");
   return found->second.first;
+}
+
+std::shared_ptr<const std::string> FrameSignature::memory_of(const lowering::Source& source, int slot) const {
+  if (changes_.rewritten.contains(slot)) return nullptr;
+  const Place place = place_of(source, {});
+  if (frame_ != nullptr) return copy_memory(value_at(place));
+  if (const Value& frozen = snapshot_.at(place).second.exact; frozen.is(Kind::Tensor))
+    return copy_memory(frozen);
+  const auto found = memories_.find(slot);
+  return found != memories_.end() ? found->second : nullptr;
 }
 
 std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> lowered) const {
@@ -233,6 +251,10 @@ void FrameSignature::take_snapshot(const ir::Module& module) {
   for (int slot = 0; slot < std::ssize(frame_->state); ++slot) {
     Place place = {~slot};
     remember(place, value_at(place), module.slots[slot].constant);
+    const lowering::ValueForm& form = snapshot_.at(place).first;
+    if (form.kind == Kind::Tensor && form.tensor.obstacle == nullptr && !form.tensor.requires_grad &&
+        !module.slots[slot].constant && !changes_.rewritten.contains(slot))
+      memories_[slot] = copy_memory(value_at(place));
   }
   frame_ = nullptr;
   modes.clamp_slope_at_bound = [](bool) -> double { throw NeedsCaller(); };
@@ -259,6 +281,20 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
     }
   }
   return !has_autograd || (!in_forward_mode() && are_plain_leaves(inputs, found));
+}
+
+void note_changes(std::span<const Input> inputs, const Frame& frame, SlotChanges& changes) {
+  for (const Input& input : inputs) {
+    if (input.slot < 0 || !input.is_usable_tensor() || input.frozen ||
+        (input.in_register < 0 && frame.state.empty()))
+      continue;
+    const Value& value = value_of(input, frame, {});
+    if (!value.is(Kind::Tensor) || obstacle_in(impl_of(value)) != nullptr ||
+        impl_of(value).dtype() != input.dtype)
+      continue;
+    if (layout_of(impl_of(value)) != input.layout) changes.resized.insert(input.slot);
+    if (input.memory != nullptr && !has_memory(value, *input.memory)) changes.rewritten.insert(input.slot);
+  }
 }
 
 bool has_overlap(std::span<const Input> inputs, const Found& found) {

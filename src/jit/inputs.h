@@ -4,6 +4,7 @@
 
 #include "interpreter/code.h"
 #include "jit/environment.h"
+#include "jit/steady_slots.h"
 #include "jit/weights.h"
 #include "lowering/inputs.h"
 
@@ -23,6 +24,8 @@ struct Likeness {
   Value exact;
   /// Of a frozen tensor, unless it is a Weight.
   const void* frozen_data = nullptr;
+  /// A tensor's sizes, and then its strides.
+  std::vector<int64_t> layout;
 };
 
 struct Input : lowering::Input, Likeness {
@@ -37,12 +40,15 @@ struct Input : lowering::Input, Likeness {
 class FrameSignature : public lowering::Signature {
  public:
   /// It reads the frame when it is asked.
-  FrameSignature(const Frame& frame, const Environment& environment);
+  FrameSignature(const Frame& frame, const Environment& environment, SlotChanges changes);
 
   lowering::ValueForm describe(const lowering::Source& source, std::span<const int> path) const override;
+  bool keeps_sizes(int slot) const override { return !changes_.resized.contains(slot); }
+  std::shared_ptr<const std::string> memory_of(const lowering::Source& source, int slot) const override;
   /// For a region that has been lowered for it.
   std::vector<Input> inputs_like(std::span<const lowering::Input> lowered) const;
   const Code& code() const { return code_; }
+  const SlotChanges& changes() const { return changes_; }
 
   /// What lowering for a snapshot throws where it would have to ask autograd, which only a caller's thread
   /// may.
@@ -61,6 +67,9 @@ class FrameSignature : public lowering::Signature {
   const Code& code_;
   const Frame* frame_;
   std::map<Place, std::pair<lowering::ValueForm, Likeness>> snapshot_;
+  SlotChanges changes_;
+  /// Of the snapshot's slots that are not frozen.
+  std::map<int, std::shared_ptr<const std::string>> memories_;
 };
 
 /// The value of each input in one call.
@@ -68,6 +77,8 @@ using Found = c10::SmallVector<const Value*, 32>;
 
 /// Whether the frame's values are as `inputs` describe. If so they are in `found` and `words`.
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words);
+/// Adds the slots whose tensors in this frame are not as `inputs` have them.
+void note_changes(std::span<const Input> inputs, const Frame& frame, SlotChanges& changes);
 /// Whether a tensor that must stand apart shares memory with another.
 bool has_overlap(std::span<const Input> inputs, const Found& found);
 

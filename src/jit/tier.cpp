@@ -206,11 +206,12 @@ class Visit {
       return false;
     }
     head_.rival = rival;
+    for (const auto& each : variants) note_changes(each->inputs, frame_, tier_.slot_changes);
     if (head_.lowers_later) {
       lower_later(specialised);
       return false;
     }
-    const FrameSignature signature(frame_, environment_);
+    const FrameSignature signature(frame_, environment_, tier_.slot_changes);
     std::unique_ptr<Variant> variant =
         make_variant({tier_.module, tier_.survey_of(*head_.function), *head_.node, signature, specialised,
                       head_.takes_control},
@@ -221,7 +222,8 @@ class Visit {
   }
 
   void lower_later(bool specialised) {
-    head_.pending = std::make_unique<Pending>(Pending{{frame_, environment_}, specialised, new_job(tier_)});
+    head_.pending = std::make_unique<Pending>(
+        Pending{{frame_, environment_, tier_.slot_changes}, specialised, new_job(tier_)});
     Pending& pending = *head_.pending;
     pending.signature.take_snapshot(tier_.module);
     pending.job->lower = [&pending, &module = tier_.module, &head = head_, environment = environment_,

@@ -8,6 +8,7 @@ Variant::Variant(lowering::Region lowered, const Environment& environment, const
     : region(std::move(lowered)),
       environment(environment),
       inputs(signature.inputs_like(region.inputs)),
+      resized_slots(signature.changes().resized),
       stop_pc(signature.code().pc_of(*region.stop)) {
   for (const ir::Value* value : region.live_values)
     result_registers.push_back(signature.code().operand_of(*value));

@@ -45,6 +45,8 @@ struct Variant {
   const lowering::Region region;
   const Environment environment;
   const std::vector<Input> inputs;
+  /// The slots whose sizes it does not count on. Its backward passes must be lowered likewise.
+  const std::set<int> resized_slots;
   /// Where each of the region's results goes.
   std::vector<int> result_registers;
   /// By recipe. None for one that makes no constant.
@@ -129,6 +131,7 @@ struct Tier::State {
   /// Its data have proved too uneven for that method.
   std::atomic<bool> shuns_winograd = false;
   /// Guarded by `lock_tiers`.
+  SlotChanges slot_changes = SlotChanges::expected_in(module);
   std::map<const ir::Function*, lowering::Survey> surveys;
   lowering::Survey& survey_of(const ir::Function& function) {
     return surveys.try_emplace(&function, function).first->second;

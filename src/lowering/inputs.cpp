@@ -4,6 +4,7 @@
 
 #include "lowering/containers.h"
 #include "lowering/rules/complex.h"
+#include "primitives/pipeline.h"
 
 namespace rushlight::lowering {
 
@@ -27,7 +28,9 @@ Operand InputReader::read(const Source& source) {
              source.value->node->op == ir::Op::Load) {
     slot = &module_.slots[source.value->node->get("slot").integer];
   }
-  Operand operand = describe({source}, {}, slot);
+  Operand operand = describe(
+      {.source = source, .slot = slot != nullptr ? static_cast<int>(slot - module_.slots.data()) : -1}, {},
+      slot);
   if (!is_empty_weight(tracer_, operand, slot)) known_[source] = operand;
   return operand;
 }
@@ -157,8 +160,9 @@ Operand InputReader::describe_tensor(int place, const ir::Slot* slot) {
   const int first_size = input.word + 1;
   const int first_stride = first_size + rank;
 
-  // A parameter keeps its sizes, but a buffer or a cache may well not.
-  const bool fixed = fixes_sizes_ || input.frozen || (slot != nullptr && tensor.requires_grad);
+  // A parameter keeps its sizes, but a cache may well not.
+  const bool fixed = fixes_sizes_ || input.frozen ||
+                     (slot != nullptr && (tensor.requires_grad || signature_.keeps_sizes(input.slot)));
   Shape shape;
   for (int d = 0; d < rank; ++d) shape.push_back(size(first_size + d, tensor.sizes[d], fixed));
   if (rank > 1 && is_float(tensor.element) && shape.back()->hint <= 3)
@@ -210,6 +214,22 @@ void InputReader::check_writes() {
               [&](size_t i) { return tensors[i].identity; }),
           "it differentiates by a tensor that has a history or a hook");
   checked_ = {inputs.size(), tracer_.input_changes};
+}
+
+void InputReader::optimize(int finite_site) {
+  std::map<int, std::shared_ptr<const std::string>> given;
+  const auto memory_of = [&](int word) -> std::shared_ptr<const std::string> {
+    const auto input = std::ranges::find(inputs, word, &Input::word);
+    if (input == inputs.end() || input->slot < 0 || input->written ||
+        tensors[input - inputs.begin()].requires_grad)
+      return nullptr;
+    const auto [place, is_new] = given.try_emplace(word);
+    if (is_new) place->second = signature_.memory_of(input->source, input->slot);
+    return place->second;
+  };
+  for (int word :
+       primitives::optimize(tracer_.builder.program(), {memory_of, !signature_.is_exact, finite_site}))
+    std::ranges::find(inputs, word, &Input::word)->memory = given.at(word);
 }
 
 }  // namespace rushlight::lowering

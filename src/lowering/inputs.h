@@ -18,6 +18,8 @@ struct Input {
   /// For an item: the input that is its sequence, and its place in that. Else -1.
   int parent = -1;
   int place = 0;
+  /// The slot that it is or was loaded from, or -1.
+  int slot = -1;
 
   Kind kind = Kind::None;
   /// The word that takes a number. A tensor's address goes there, followed by its sizes and strides.
@@ -32,6 +34,8 @@ struct Input {
   bool stands_apart = false;
   /// It must be a leaf with no hooks, and no other input may be the same tensor.
   bool differentiated = false;
+  /// If it is set, the tensor's memory must be equal to this. That of a frozen one always is.
+  std::shared_ptr<const std::string> memory;
 
   bool is_usable_tensor() const { return kind == Kind::Tensor && word >= 0; }
 };
@@ -81,6 +85,8 @@ class InputReader {
   void check_writes();
   /// The same, but it is skipped where it is unlikely to find anything new.
   void check_new_writes();
+  /// Runs the passes over the finished program, and notes the memory that they count on.
+  void optimize(int finite_site);
 
   std::vector<Input> inputs;
   /// For each input. It says nothing of one that is no tensor.

@@ -4,10 +4,6 @@
 #include "lowering/control_flow.h"
 #include "lowering/lowering.h"
 #include "operators/table.h"
-#include "primitives/delay_after_totals.h"
-#include "primitives/run_in_slabs.h"
-#include "primitives/sweeps/move_products.h"
-#include "primitives/sweeps/sweep_rows.h"
 
 namespace rushlight::lowering {
 
@@ -141,12 +137,7 @@ Whole Lowering::run_whole(const WholeRequest& request) {
 void Lowering::describe_whole() {
   add_site(current_);
   remove_dead_code(*program_);
-  if (whole_.outcome == Whole::Outcome::Returns) {
-    move_products_to_nodes(*program_);
-    sweep_rows(*program_);
-    run_in_slabs(*program_);
-    delay_after_totals(*program_);
-  }
+  if (whole_.outcome == Whole::Outcome::Returns) reader_.optimize(add_site(current_, Site::Means::NotFinite));
   walk(program_->main, [&](Node& node) {
     if (node.find<payload::Failure>() == nullptr) return;
     auto& [status, site] = node.as<payload::Failure>();

@@ -3,11 +3,7 @@
 #include "lowering/control_flow.h"
 #include "lowering/growing_lists.h"
 #include "lowering/tracing/numbers.h"
-#include "primitives/delay_after_totals.h"
 #include "primitives/foresee.h"
-#include "primitives/run_in_slabs.h"
-#include "primitives/sweeps/move_products.h"
-#include "primitives/sweeps/sweep_rows.h"
 
 namespace rushlight::lowering {
 
@@ -154,10 +150,7 @@ Lowering::Operands Lowering::operands_of(const std::vector<const ir::Value*>& va
 Region Lowering::hand_on(const Operands& results) {
   Outputs outputs = write_outputs(tracer_, reader_.inputs, results);
   remove_dead_code(*program_);
-  move_products_to_nodes(*program_);
-  sweep_rows(*program_);
-  run_in_slabs(*program_);
-  delay_after_totals(*program_);
+  reader_.optimize(/*finite_site=*/0);
   Region region = describe();
   region.outputs = std::move(outputs);
   // Counted from 1 in each region, so that equal regions share a kernel.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,8 +10,9 @@
 #include "ir/literal.h"
 #include "primitives/primitive.h"
 
-// All that lowering knows of a call: kinds, dtypes, sizes, layouts and modes, and never a tensor's elements.
-// The JIT reads a signature off live values, and `rushlight-opt` is given one as text.
+// All that lowering knows of a call: kinds, dtypes, sizes, layouts, modes, and the elements of no tensor but
+// the module's constants. The JIT reads a signature off live values, and `rushlight-opt` is given one as
+// text.
 
 namespace rushlight::lowering {
 
@@ -126,6 +128,13 @@ class Signature {
 
   /// The value at `source`, or the item that `path` leads to inside it.
   virtual ValueForm describe(const Source& source, std::span<const int> path) const = 0;
+  /// Whether the tensor in this slot is likely to keep its sizes and strides.
+  virtual bool keeps_sizes(int /*slot*/) const { return false; }
+  /// The memory of the tensor that `source` has from this slot, from its first element to its last. Null
+  /// unless that is likely to stay as it is.
+  virtual std::shared_ptr<const std::string> memory_of(const Source& /*source*/, int /*slot*/) const {
+    return nullptr;
+  }
 
   Modes modes;
   /// False in a closure that has outlived the call that made it.

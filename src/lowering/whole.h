@@ -28,7 +28,7 @@ struct Course {
 
 /// Where a kernel may fail.
 struct Site {
-  enum class Means : uint8_t { Error, OtherPath, OutOfRoom };
+  enum class Means : uint8_t { Error, OtherPath, OutOfRoom, NotFinite };
 
   const ir::Node* node = nullptr;
   Means means = Means::Error;

@@ -22,10 +22,12 @@ constexpr int kDeepest = 16;
 
 class Reader {
  public:
-  Tree read(const std::string& spelling, ir::Type expected, const std::string& what) {
+  Tree read(const std::string& spelling, ir::Type expected, const std::string& what, bool is_slot = false) {
     try {
       ir::Scanner in(spelling);
       Tree tree = read_tree(in, 0);
+      if (is_slot && tree.form.kind == Kind::Tensor && in.accept('='))
+        tree.memory = read_elements(in, tree.form.tensor);
       if (!in.at_end()) in.fail("expected the end of the text");
       if (!expected.may_be(tree.form.kind)) in.fail("the code takes " + expected.str());
       return tree;
@@ -88,6 +90,31 @@ class Reader {
     return tensor;
   }
 
+  static std::shared_ptr<const std::string> read_elements(ir::Scanner& in, const TensorForm& tensor) {
+    if (tensor.element < Element::Int64 || tensor.element == Element::BFloat16)
+      in.fail("elements can be given only for int64, float32 and float64");
+    std::string memory;
+    const auto append = [&](auto value) {
+      memory.append(reinterpret_cast<const char*>(&value), sizeof value);
+    };
+    in.expect('[');
+    in.list(']', [&] {
+      const primitives::Scalar given = primitives::read_constant(in);
+      const primitives::Word word =
+          fold(primitives::Prim::Cast, given.element, tensor.element, {&given.value, 1});
+      if (tensor.element != Element::Float32) return append(word);
+      append(static_cast<float>(primitives::to_real(word)));
+    });
+    int64_t count = 1;
+    for (size_t d = tensor.sizes.size(); d-- > 0; count *= tensor.sizes[d].example) {
+      if (tensor.sizes[d].varies || tensor.strides[d] != count)
+        in.fail("a tensor with elements must be contiguous, with sizes that are numbers");
+    }
+    if (std::ssize(memory) != count * info(tensor.element).bytes)
+      in.fail("expected " + std::to_string(count) + " elements");
+    return std::make_shared<const std::string>(std::move(memory));
+  }
+
   static ValueForm read_number(ir::Scanner& in, Kind kind, Element element) {
     if (in.peek() == '[') in.fail("a tensor takes a dtype, such as float32 or int64");
     const primitives::Scalar example =
@@ -146,7 +173,8 @@ WrittenSignature::WrittenSignature(const ir::Module& module, const ir::Function&
     parameters_.push_back(
         reader.read(parameters[i], function.body->parameters[i]->type, "parameter " + std::to_string(i + 1)));
   for (size_t i = 0; i < slots.size(); ++i)
-    slots_.push_back(reader.read(slots[i], module.slots[i].type, "slot '" + module.slots[i].name + "'"));
+    slots_.push_back(
+        reader.read(slots[i], module.slots[i].type, "slot '" + module.slots[i].name + "'", true));
   // As in the torch that the wheels are built for.
   modes.clamp_slope_at_bound = [](bool is_tensor) { return is_tensor ? 0.5 : 0.0; };
 }

@@ -19,7 +19,7 @@ the text of a primitive program or a loop program, and starts from there.
   --stop-after STAGE  ir, primitives, schedule, loops, llvm or assembly
   --input FORM        one for each parameter: 'float32[n<=512,48]', 'int64[n=100] strides=[2]',
                       'float32[3] requires_grad', int=3, float, bool, None, '(int, float32[n])'
-  --slot FORM         one for each of the module's slots
+  --slot FORM         one for each of the module's slots. A tensor may have its elements: 'int64[3]=[0,2,1]'
   --function NAME     what to lower (default: the first method)
   --grad              lower with grad mode on
   --fix-sizes         make every size a constant, as in a kernel for fixed sizes

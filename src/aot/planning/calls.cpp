@@ -143,6 +143,11 @@ ValueForm Calls::describe(const Source& source, std::span<const int> path) const
   return form;
 }
 
+std::shared_ptr<const std::string> Calls::memory_of(const Source& source, int /*slot*/) const {
+  const int weight = find(source, {})->weight;
+  return weight >= 0 ? std::make_shared<const std::string>(model_.weights[weight].bytes) : nullptr;
+}
+
 const Piece* Calls::piece_of(const std::vector<lowering::Input>& inputs, int place) const {
   std::vector<int> path;
   for (; inputs[place].parent >= 0; place = inputs[place].parent)

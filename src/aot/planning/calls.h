@@ -28,6 +28,7 @@ class Calls final : public lowering::Signature {
   Calls(const Model& model, const ir::Function& function, const Pieces& arguments, Pieces state);
 
   lowering::ValueForm describe(const lowering::Source& source, std::span<const int> path) const override;
+  std::shared_ptr<const std::string> memory_of(const lowering::Source& source, int slot) const override;
   /// Null for the generator.
   const Piece* piece_of(const std::vector<lowering::Input>& inputs, int place) const;
   bool is_argument(const Piece& piece) const { return has(arguments_, piece); }

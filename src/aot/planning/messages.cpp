@@ -49,6 +49,8 @@ const ir::Location* location_of(const ir::Node* node) {
 std::string cause_of(const lowering::Site& site) {
   if (site.means == lowering::Site::Means::OutOfRoom)
     return "what it makes has outgrown the library's capacity";
+  if (site.means == lowering::Site::Means::NotFinite)
+    return "a value is NaN or infinite, and the library leaves out its products with the zeros of a constant";
   switch (site.status) {
     case Status::BadIndex:
       return "an index or a key is out of range";

@@ -218,9 +218,9 @@ class Planner {
     } else {
       for (const lowering::Site& site : whole.sites) {
         const bool wants_room = site.means == lowering::Site::Means::OutOfRoom;
-        const Means means = wants_room                                   ? Means::OutOfRoom
-                            : site.means == lowering::Site::Means::Error ? Means::Error
-                                                                         : Means::OtherPath;
+        const Means means = wants_room                                       ? Means::OutOfRoom
+                            : site.means == lowering::Site::Means::OtherPath ? Means::OtherPath
+                                                                             : Means::Error;
         variant.sites.push_back({means, wants_room ? add_capacity(site.node) : 0, message_for(site)});
       }
     }

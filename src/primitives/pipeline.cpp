@@ -1,0 +1,21 @@
+#include "primitives/pipeline.h"
+
+#include "primitives/components/split.h"
+#include "primitives/delay_after_totals.h"
+#include "primitives/run_in_slabs.h"
+#include "primitives/sweeps/move_products.h"
+#include "primitives/sweeps/sweep_rows.h"
+
+namespace rushlight::primitives {
+
+std::set<int> optimize(Program& program, const Circumstances& circumstances) {
+  move_products_to_nodes(program);
+  std::set<int> assumed = split_into_components(program, circumstances);
+  // After that, since it works on pieces that have their rows first.
+  sweep_rows(program);
+  run_in_slabs(program);
+  delay_after_totals(program);
+  return assumed;
+}
+
+}  // namespace rushlight::primitives
