@@ -6,6 +6,7 @@
 
 #include "ir/builder.h"
 #include "ir/cloner.h"
+#include "operators/table.h"
 #include "passes/rewriter.h"
 #include "passes/row_loops.h"
 #include "passes/row_operators.h"
@@ -56,6 +57,8 @@ void add_checks(ir::Arena& arena, ir::Region& region) {
       });
       if (operands.size() > 1 || (operands.size() == 1 && operands[0]->type.may_be(Kind::Tuple | Kind::List)))
         call_builtin(b, "rows.check_dtypes", operands, Kind::None);
+      if (operands.size() > 1 && operators::row_of(*node).family == operators::Family::Algebra)
+        call_builtin(b, "rows.check_one_system", operands, Kind::None);
       if (batching_of(*node) == Batching::SameWithoutDerivative)
         call_builtin(b, "rows.check_no_derivative", node->inputs, Kind::None);
     }

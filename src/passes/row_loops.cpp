@@ -1,6 +1,7 @@
 #include "passes/row_loops.h"
 
 #include <algorithm>
+#include <set>
 #include <span>
 
 #include "operators/table.h"
@@ -144,6 +145,27 @@ class Matcher {
 
   bool is_made_inside(const Value* value) const { return is_inside(value, loop_) && value->node != nullptr; }
 
+  /// Whether it is a number, or shares no memory with anything from outside the turn.
+  bool is_fresh(const Value* value, std::set<const Value*>& seen) const {
+    if (constant_of(value) != nullptr || !seen.insert(value).second) return true;
+    if (!is_inside(value, loop_) || value == found_.index) return false;
+    const Node& maker = value->node != nullptr ? *value->node : *value->region->owner;
+    if (ir::is_binary_arithmetic(maker.op))
+      return maker.find("inplace") == nullptr || is_fresh(maker.inputs[0], seen);
+    if (maker.op == Op::Operator) return operators::row_of(maker).result == operators::Result::New;
+    if (maker.op != Op::If && maker.op != Op::Block && maker.op != Op::Loop) return false;
+    const std::vector<Value*>& received = value->node != nullptr ? maker.outputs : value->region->parameters;
+    const auto place = std::ranges::find(received, value) - received.begin();
+    bool fresh = value->node != nullptr || is_fresh(maker.inputs[place], seen);
+    for (const ir::Region* region : maker.regions) {
+      ir::walk(*region, [&](const Node& jump) {
+        if (jump.target == &maker && (jump.op == Op::Exit) == (value->node != nullptr))
+          fresh &= is_fresh(jump.inputs[place], seen);
+      });
+    }
+    return fresh;
+  }
+
   bool is_harmless(const Node& node) const {
     const std::string_view name = name_of(node);
     if (node.target != nullptr) return is_inside(node.target->parent, loop_);
@@ -153,6 +175,9 @@ class Matcher {
     // A batch that raises is run again turn by turn, so what only makes the message does not matter.
     if ((node.effects & ir::kWrites) == 0)
       return batching_of(node) != Batching::Unknown || only_raises(*node.parent, &node);
+    if (std::set<const Value*> seen;
+        ir::is_binary_arithmetic(node.op) || (node.op == Op::SetItem && node.inputs[0]->type == Kind::Tensor))
+      return is_fresh(node.inputs[0], seen);
     if (name == "aten::requires_grad_")
       return is_made_inside(node.inputs[0]) &&
              operators::row_of(*node.inputs[0]->node).has(operators::kNewVariable);

@@ -89,7 +89,9 @@ bool is_pair(const Node& node) {
          node.shape.back()->equals(2);
 }
 
-bool is_splat(const Node* node) { return node->prim == Prim::View && node->operands[0]->rank() == 0; }
+bool is_splat(const Node* node) {
+  return node->prim == Prim::View && node->operands[0]->rank() == 0 && summary_of(*node) == nullptr;
+}
 
 }  // namespace
 

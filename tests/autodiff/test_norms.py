@@ -70,3 +70,12 @@ def test_a_hessian_by_the_input_alone_is_machine_code():
         lambda x, w: torch.func.hessian(lambda p: F.layer_norm(p, (3,), w).sin().sum())(x).trace(),
         arguments(),
     )
+
+
+@pytest.mark.parametrize("mode", ["off", "always"])
+def test_a_batch_of_hessians(mode):
+    def program(points, w):
+        return torch.vmap(torch.func.hessian(lambda p: F.layer_norm(p * w, (3,), w).sin().sum()))(points)
+
+    given = torch.randn(5, 3, dtype=torch.float64), arguments()[1]
+    torch.testing.assert_close(script(program, given, mode=mode)(*given), program(*given))

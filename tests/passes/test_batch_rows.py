@@ -61,6 +61,35 @@ def in_place(x, y):
     return y
 
 
+def accumulated(x, y):
+    out = []
+    for row in x:
+        total, unit = 0, torch.zeros_like(row)
+        unit[1] = 2
+        for k in range(len(row)):
+            total += row[k] * unit
+        out.append(total.sinh())
+    return torch.stack(out)
+
+
+def from_zeros(x, y):
+    out = []
+    for row in x:
+        total = torch.zeros(3)
+        total += row.sinh()
+        out.append(total)
+    return torch.stack(out)
+
+
+def into_an_argument(x, y):
+    out = []
+    for row in x:
+        total = y.detach()[0] if len(y) > 1 else torch.zeros(3)
+        total += 1
+        out.append(row.sinh() * total)
+    return torch.stack(out)
+
+
 def recurrent(x, y):
     out = x.clone()
     for i in range(1, len(x)):
@@ -114,7 +143,7 @@ def assert_like_eager(program, mode, calls):
 
 
 @pytest.mark.parametrize(
-    "program", [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place]
+    "program", [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place, accumulated]
 )
 def test_independent_rows_are_batched(program):
     calls = [(torch.randn(n, 3), torch.randn(n, 3)) for n in (7, 0, 1)]
@@ -128,7 +157,7 @@ def test_independent_rows_are_batched(program):
 
 
 @pytest.mark.parametrize("mode", ["off", "always"])
-@pytest.mark.parametrize("program", [recurrent, branching, random, masked, catching, too_short])
+@pytest.mark.parametrize("program", [recurrent, branching, random, masked, catching, too_short, from_zeros, into_an_argument])
 def test_other_loops_keep_their_meaning(program, mode):
     assert_like_eager(program, mode, [(torch.randn(5, 3), torch.randn(5, 3))])
 

@@ -46,7 +46,19 @@ OTHERS = """
     r.new_full((2,), r.is_complex() + r.is_floating_point()) + r.new_ones(2) + r.new_zeros(2)
     F.embedding((r > 0).long(), TABLE); torch.floor_divide(r.detach(), 0.3)
     torch.bitwise_left_shift(r.int(), 1); torch.bitwise_right_shift(r.int(), w.int()); r.bfloat16()
-    F.threshold(r, 0.2, 3)
+    F.threshold(r, 0.2, 3); torch.frobenius_norm(r, [1]); r[tuple(torch.triu_indices(3, 3, 1))]
+    r[tuple(torch.tril_indices(3, 3))]; torch.cdist(r, w); torch.pairwise_distance(r, w); r.diag_embed()
+    w.index_add(0, (w[0] > 0).long(), r); w.scatter_add(0, (r > 0).long(), r); torch.tensordot(r, w, 1)
+    r.movedim(0, 1); r.moveaxis(0, 1); r.tile(2); torch.hstack([r, w]); torch.vstack([r[0], w]); r.ravel()
+    torch.row_stack([r, w]); r.split_with_sizes([1, 2])[1]; r.tensor_split(2)[0]; r + torch.linspace(0, 1, 3)
+    r.repeat_interleave(2, 0); torch.baddbmm(r, w[None], r[None]); torch.inner(r, w); torch.var_mean(r, 0)[0]
+    torch.linalg.vecdot(r, w); torch.linalg.diagonal(r); torch.meshgrid(r[0], w[0], indexing="ij")[0]
+    F.scaled_dot_product_attention(r, w, r); torch.linalg.solve(r + 4 * torch.eye(3), w)
+    torch.linalg.solve(w + 4 * torch.eye(3), r[0]); torch.linalg.inv(r + 4 * torch.eye(3))
+    (r + 4 * torch.eye(3)).inverse(); torch.linalg.det(r); r.det(); (r + 4 * torch.eye(3)).logdet()
+    torch.linalg.slogdet(r + 4 * torch.eye(3))[1]; torch.linalg.cholesky(r @ r.T + torch.eye(3))
+    torch.linalg.solve((r + 4 * torch.eye(3)).expand(4, 3, 3), r[:, :1])
+    torch.linalg.solve_triangular(r + 4 * torch.eye(3), w, upper=True); (r + 4 * torch.eye(3)).slogdet()[1]
 """
 EXPRESSIONS = [
     *(f"torch.{name}(r)" for name in UNARY.split()),

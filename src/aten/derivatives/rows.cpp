@@ -133,6 +133,13 @@ Value check_no_derivative(const Args& in) {
   return {};
 }
 
+/// Takes the operands of a solve. functorch may take its batch for another of their dimensions, if a row has
+/// several systems.
+Value check_one_system(const Args& in) {
+  for (const Value* value : in.values) demand(!value->is(Kind::Tensor) || value->as_tensor().dim() <= 2);
+  return {};
+}
+
 /// Takes a list of runs of rows, and gives what `stack` would give for the rows.
 Value stack_runs(const Args& in) {
   Tensors runs = tensors_in(in[0]);
@@ -162,6 +169,7 @@ std::vector<Routine> row_builtins() {
       {"rows.collect", 2, 2, Kind::Tensor | ir::kNumber, collect, ir::kAll},
       {"rows.check_dtypes", 0, -1, Kind::None, check_dtypes, ir::kAll},
       {"rows.check_no_derivative", 1, 1, Kind::None, check_no_derivative, ir::kAll},
+      {"rows.check_one_system", 0, -1, Kind::None, check_one_system, ir::kAll},
       {"rows.stack", 1, 1, Kind::Tensor, stack_runs, ir::kAll},
       {"rows.exit", 1, 1, Kind::None, leave, ir::kAll},
   };

@@ -103,8 +103,11 @@ Tensors pull_back_each(const Tensor& output, const Tensors& inputs, const Tensor
 }
 
 Tensors pull_back_at_once(const Tensor& output, const Tensors& inputs, const Tensor& basis, Sweep sweep) {
+  // As in eager, the cotangents are in every batch that the output is in. Some formulas write to them in
+  // place.
+  const Tensor cotangents = output.new_zeros(basis.sizes()).add_(basis);
   const LevelScope level(Transform::Vmap, basis.size(0));
-  Tensors gradients = pull_back({output}, inputs, {add_batch(basis)}, sweep);
+  Tensors gradients = pull_back({output}, inputs, {add_batch(cotangents)}, sweep);
   for (Tensor& gradient : gradients) {
     if (gradient.defined()) gradient = remove_batch(gradient);
   }

@@ -269,7 +269,10 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
     require(root == tensor->storage || storages[root].input < 0,
             "it writes to a tensor that may be an input or a new one");
   }
-  require((value->batches & ~content.value->batches) == 0, "it writes each row's value to one tensor");
+  // Each turn of a loop over rows has made a tensor of its own.
+  const bool is_in_turn = !state.levels.empty() && state.levels.back().transform == Level::Transform::Rows;
+  require(is_in_turn || (value->batches & ~content.value->batches) == 0,
+          "it writes each row's value to one tensor");
   if (std::ranges::any_of(storage.roots, [&](int root) { return saved.contains(root); }))
     spoiled.emplace_back(content.value->id, static_cast<int>(builder.program().nodes.size()));
   if (is_recorded) reads.emplace_back(tensor->storage, content.value);
