@@ -143,7 +143,8 @@ def assert_like_eager(program, mode, calls):
 
 
 @pytest.mark.parametrize(
-    "program", [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place, accumulated]
+    "program",
+    [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place, accumulated],
 )
 def test_independent_rows_are_batched(program):
     calls = [(torch.randn(n, 3), torch.randn(n, 3)) for n in (7, 0, 1)]
@@ -157,7 +158,9 @@ def test_independent_rows_are_batched(program):
 
 
 @pytest.mark.parametrize("mode", ["off", "always"])
-@pytest.mark.parametrize("program", [recurrent, branching, random, masked, catching, too_short, from_zeros, into_an_argument])
+@pytest.mark.parametrize(
+    "program", [recurrent, branching, random, masked, catching, too_short, from_zeros, into_an_argument]
+)
 def test_other_loops_keep_their_meaning(program, mode):
     assert_like_eager(program, mode, [(torch.randn(5, 3), torch.randn(5, 3))])
 
