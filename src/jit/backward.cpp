@@ -42,20 +42,28 @@ class Restored {
         value = Value::of_list(items[place], value.as_sequence().type);
       if (input.kind == Kind::Tuple && input.length >= 0)
         value = Value::of_tuple(items[place], value.as_sequence().type);
+      if (input.kind == Kind::Dict && input.length >= 0) {
+        value = Value::of_dict(c10::make_intrusive<Dict>());
+        for (int i = 0; i < input.length; ++i)
+          value.as_dict().set(input.exact.as_sequence().items[i], items[place][i]);
+      }
       if (input.parent >= 0) {
         items[input.parent].push_back(value);
       } else {
         (input.in_register >= 0 ? registers_[input.in_register] : state_[input.source.index]) = value;
       }
     }
+    inputs_ = std::move(inputs);
   }
 
   Frame& frame() { return frame_; }
+  const std::vector<Value>& inputs() const { return inputs_; }
   std::span<Value> spare() { return std::span(registers_).subspan(frame_.code.register_count); }
 
  private:
   std::vector<Value> registers_;
   std::vector<Value> state_;
+  std::vector<Value> inputs_;
   Frame frame_;
 };
 
@@ -63,6 +71,11 @@ class Restored {
 void match_recipes(const Outputs& outputs, int recipe, const Value& value, std::vector<Value>& found) {
   found[recipe] = value;
   const std::vector<int>& items = outputs.recipes[recipe].items;
+  if (value.is(Kind::Dict) && !items.empty()) {
+    for (size_t i = 1; const auto& entry : value.as_dict().items())
+      match_recipes(outputs, items[std::exchange(i, i + 2)], entry.second, found);
+    return;
+  }
   for (size_t i = 0; i < items.size(); ++i)
     match_recipes(outputs, items[i], value.as_sequence().items[i], found);
 }
@@ -104,11 +117,15 @@ class RegionBackward : public autograd::Node {
       is_needed |= cotangents[i].defined();
       is_plain &= !cotangents[i].defined() || !region().history.freed[part->outputs[i]];
     }
-    if (!is_needed) return Tensors(part->inputs.size());
+    if (!is_needed) return Tensors(num_outputs());
     std::vector<Value> values;
     std::vector<size_t> changed;
     for (const KeptInput& input : inputs) {
       if (input.has_changed()) changed.push_back(values.size());
+      TORCH_CHECK(
+          !region().history.is_replayed ||
+              region().history.keepings[values.size()] != History::Keeping::Watched || !input.has_changed(),
+          "one of the variables needed for gradient computation has been modified by an inplace operation");
       values.push_back(input.value());
     }
     std::optional<Tensors> gradients =
@@ -214,6 +231,9 @@ class RegionBackward : public autograd::Node {
       match_recipes(outputs, outputs.results[i], frame.registers[forward->result_registers[i]], made);
     for (const auto& [index, recipe] : outputs.slots)
       match_recipes(outputs, recipe, frame.state[index], made);
+    for (const auto& [dict, entries] : outputs.dicts)
+      match_recipes(outputs, entries, restored.inputs()[outputs.recipes[dict].index], made);
+    if (region().history.is_replayed) return pull_to_earlier(made, variables, cotangents[0], keeps_graph);
     Tensors results;
     Tensors seeds;
     for (size_t i = 0; i < cotangents.size(); ++i) {
@@ -224,6 +244,38 @@ class RegionBackward : public autograd::Node {
     }
     if (results.empty() || variables.empty()) return Tensors(variables.size());
     return autograd::grad(results, variables, seeds, keeps_graph, keeps_graph, true);
+  }
+
+  /// The gradient of an earlier output goes to that output's own node, and no further here. Only what is
+  /// asked for is computed, since eager raises only at those freed nodes that it comes to.
+  Tensors pull_to_earlier(const std::vector<Value>& made, Tensors variables, const Tensor& cotangent,
+                          bool keeps_graph) {
+    const auto output = [&](int place) { return made[region().outputs.recorded[place]].as_tensor(); };
+    Tensors gradients(num_outputs());
+    for (const int earlier : part->earlier) {
+      Tensor& taken = gradients[variables.size()];
+      variables.emplace_back(output(earlier)).register_hook([&taken](const Tensor& gradient) {
+        taken = gradient;
+        return gradient.defined() ? gradient.new_zeros(gradient.sizes()) : gradient;
+      });
+    }
+    std::vector<size_t> places;
+    Tensors wanted;
+    for (size_t place = 0; place < variables.size(); ++place) {
+      if (!task_should_compute_output(place)) continue;
+      places.push_back(place);
+      wanted.push_back(variables[place]);
+    }
+    if (wanted.empty()) return gradients;
+    const Tensors found =
+        autograd::grad({output(part->outputs[0])}, wanted, {cotangent}, keeps_graph, keeps_graph, true);
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (places[i] < part->inputs.size()) gradients[places[i]] = found[i];
+      TORCH_CHECK(places[i] < part->inputs.size() || !keeps_graph || !gradients[places[i]].defined(),
+                  "rushlight cannot create a graph between two results of a call that has freed its own; "
+                  "pass create_graph=True to the derivative inside that call");
+    }
+    return gradients;
   }
 
   bool released_ = false;
@@ -243,12 +295,20 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
   std::vector<KeptInput> inputs;
   inputs.reserve(found.size());
   for (size_t place = 0; place < found.size(); ++place) {
-    const Value& value = *found[place];
+    // A dict is made anew from its entries. It may come to hold the outputs, and so this history.
+    const bool is_rebuilt = variant.inputs[place].kind == Kind::Dict && variant.inputs[place].length >= 0;
+    const Value none;
+    const Value& value = is_rebuilt ? none : *found[place];
     inputs.emplace_back(
         value, region.history.keepings[place],
         value.is(Kind::Tensor) && is_last_use(variant, variant.inputs[place], value.as_tensor()));
   }
   for (const History::Part& part : region.history.parts) {
+    const auto output = [&](int place) { return made[region.outputs.recorded[place]].as_tensor(); };
+    if (part.is_leaf) {
+      output(part.outputs[0]).set_requires_grad(true);
+      continue;
+    }
     const auto node = make_autograd_node<RegionBackward>();
     node->executable = frame.executable->shared_from_this();
     node->tier = &tier;
@@ -260,8 +320,8 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
     for (int recipe : region.outputs.saved) node->saved.push_back(made[recipe]);
     for (int place : part.inputs)
       node->add_next_edge(autograd::impl::gradient_edge(found[place]->as_tensor()));
-    for (int output : part.outputs)
-      autograd::set_history(made[region.outputs.recorded[output]].as_tensor(), node);
+    for (int place : part.earlier) node->add_next_edge(autograd::impl::gradient_edge(output(place)));
+    for (int place : part.outputs) autograd::set_history(output(place), node);
   }
 }
 

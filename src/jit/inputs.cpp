@@ -36,6 +36,37 @@ int length_of(const Sequence& sequence) {
   return sequence.items.size() > lowering::kLongestSequence ? -1 : static_cast<int>(sequence.items.size());
 }
 
+/// Empty unless a region may look into the dict.
+std::optional<std::vector<Value>> keys_of(const Value& value) {
+  if (!value.is(Kind::Dict)) return std::nullopt;
+  const Dict& dict = value.as_dict();
+  if (dict.type != nullptr || dict.size() > lowering::kLargestDict) return std::nullopt;
+  std::vector<Value> keys = dict.keys();
+  if (!std::ranges::all_of(keys, [](const Value& key) { return key.is(Kind::Str); })) return std::nullopt;
+  return keys;
+}
+
+bool has_keys(const Value& dict, const Value& wanted) {
+  const std::optional<std::vector<Value>> keys = keys_of(dict);
+  return keys && std::ranges::equal(*keys, wanted.as_sequence().items, {}, &Value::as_str, &Value::as_str);
+}
+
+const Value& item_of(const Value& container, int place) {
+  if (!container.is(Kind::Dict)) return container.as_sequence().items[place];
+  return *container.as_dict().find(container.as_dict().keys()[place]);
+}
+
+/// Whether a dict that the region changes is also another that it looks into.
+bool shares_changed_dict(std::span<const Input> inputs, const Found& found) {
+  const auto is_open = [&](size_t i) { return inputs[i].kind == Kind::Dict && inputs[i].length >= 0; };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t j = 0; is_open(i) && inputs[i].is_changed && j < inputs.size(); ++j) {
+      if (j != i && is_open(j) && &found[i]->as_dict() == &found[j]->as_dict()) return true;
+    }
+  }
+  return false;
+}
+
 bool has_hooks(const at::Tensor& tensor) {
   const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
   return meta != nullptr && !meta->hooks_.empty();
@@ -98,11 +129,15 @@ int register_of(const lowering::Source& source, const Code& code) {
   return source.from == From::Value ? code.operand_of(*source.value) : code.register_count + source.index;
 }
 
-const Value& value_of(const Input& input, const Frame& frame, const Found& earlier) {
+const Value& value_of(const Input& input, std::span<const Input> inputs, const Frame& frame,
+                      const Found& earlier) {
   if (input.in_register >= 0) return frame.registers[input.in_register];
   if (input.source.from == From::Generator) return generator_copy();
-  return input.parent < 0 ? frame.state[input.source.index]
-                          : earlier[input.parent]->as_sequence().items[input.place];
+  if (input.parent < 0) return frame.state[input.source.index];
+  const Value& parent = *earlier[input.parent];
+  return parent.is(Kind::Dict)
+             ? *parent.as_dict().find(inputs[input.parent].exact.as_sequence().items[input.place])
+             : parent.as_sequence().items[input.place];
 }
 
 lowering::TensorForm form_of_tensor(const Value& value) {
@@ -130,6 +165,12 @@ lowering::ValueForm form_of(const Value& value) {
     form.length = value.as_sequence().items.size();
     form.type = value.as_sequence().type;
   }
+  if (value.is(Kind::Dict)) {
+    form.length = value.as_dict().size();
+    form.type = value.as_dict().type;
+    for (const Value& key : keys_of(value).value_or(std::vector<Value>()))
+      form.keys.push_back({.kind = Kind::Str, .text = key.as_str()});
+  }
   return form;
 }
 
@@ -154,6 +195,8 @@ Likeness likeness_of(const Value& value, bool is_frozen) {
     likeness.type = value.as_sequence().type.get();
     // Holding the class keeps its address from being reused.
     likeness.exact = Value::of_tuple({}, value.as_sequence().type);
+  } else if (std::optional<std::vector<Value>> keys = keys_of(value)) {
+    likeness.exact = Value::of_tuple(*std::move(keys));
   }
   return likeness;
 }
@@ -188,7 +231,7 @@ FrameSignature::Place FrameSignature::place_of(const lowering::Source& source,
 
 const Value& FrameSignature::value_at(const Place& place) const {
   const Value* value = place[0] < 0 ? &frame_->state[~place[0]] : &frame_->registers[place[0]];
-  for (int item : std::span(place).subspan(1)) value = &value->as_sequence().items[item];
+  for (int item : std::span(place).subspan(1)) value = &item_of(*value, item);
   return *value;
 }
 
@@ -238,10 +281,12 @@ std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> 
 void FrameSignature::remember(Place& place, const Value& value, bool is_frozen) {
   constexpr size_t kMostValues = 1 << 16;
   snapshot_.try_emplace(place, form_of(value), likeness_of(value, is_frozen));
-  if (!value.is(kSequences) || place.size() > lowering::kDeepestSequence || snapshot_.size() > kMostValues)
-    return;
-  for (place.push_back(0); place.back() < length_of(value.as_sequence()); ++place.back())
-    remember(place, value.as_sequence().items[place.back()], false);
+  if (place.size() > lowering::kDeepestSequence || snapshot_.size() > kMostValues) return;
+  const int length = value.is(kSequences) ? length_of(value.as_sequence())
+                     : keys_of(value)     ? static_cast<int>(value.as_dict().size())
+                                          : 0;
+  for (place.push_back(0); place.back() < length; ++place.back())
+    remember(place, item_of(value, place.back()), false);
   place.pop_back();
 }
 
@@ -263,13 +308,18 @@ void FrameSignature::take_snapshot(const ir::Module& module) {
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words) {
   found.clear();
   bool has_autograd = false;
+  bool changes_dict = false;
   for (const Input& input : inputs) {
     if (input.source.from == From::Slot && frame.state.empty()) return false;
-    const Value& value = value_of(input, frame, found);
+    const Value& value = value_of(input, inputs, frame, found);
     found.push_back(&value);
     if (value.kind() != input.kind) return false;
     if (input.kind == Kind::Tensor) {
       if (!gather_tensor(input, value, words, has_autograd)) return false;
+      has_autograd |= input.differentiated;
+    } else if (input.kind == Kind::Dict) {
+      if (input.length >= 0 && !has_keys(value, input.exact)) return false;
+      changes_dict |= input.is_changed;
     } else if (input.word >= 0) {
       words[input.word] = word_of(value);
     } else if (value.is(kSequences)) {
@@ -280,6 +330,7 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
       return false;
     }
   }
+  if (changes_dict && shares_changed_dict(inputs, found)) return false;
   return !has_autograd || (!in_forward_mode() && are_plain_leaves(inputs, found));
 }
 
@@ -288,7 +339,7 @@ void note_changes(std::span<const Input> inputs, const Frame& frame, SlotChanges
     if (input.slot < 0 || !input.is_usable_tensor() || input.frozen ||
         (input.in_register < 0 && frame.state.empty()))
       continue;
-    const Value& value = value_of(input, frame, {});
+    const Value& value = value_of(input, inputs, frame, {});
     if (!value.is(Kind::Tensor) || obstacle_in(impl_of(value)) != nullptr ||
         impl_of(value).dtype() != input.dtype)
       continue;

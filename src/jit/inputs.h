@@ -20,7 +20,8 @@ struct Likeness {
   c10::DispatchKeySet keys;
   c10::ScalarType dtype = c10::ScalarType::Undefined;
   bool requires_grad = false;
-  /// The value itself, where that is what the region was lowered for: a str, a dtype, a frozen tensor.
+  /// The value itself, where that is what the region was lowered for: a str, a dtype, a frozen tensor. For a
+  /// dict, a tuple of its keys.
   Value exact;
   /// Of a frozen tensor, unless it is a Weight.
   const void* frozen_data = nullptr;

@@ -180,9 +180,23 @@ Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> m
   std::vector<Value> items;
   items.reserve(recipe.items.size());
   for (int item : recipe.items) items.push_back(made[item]);
+  if (recipe.kind == Kind::Dict) {
+    auto dict = c10::make_intrusive<Dict>();
+    for (size_t i = 0; i < items.size(); i += 2) dict->set(items[i], items[i + 1]);
+    return Value::of_dict(std::move(dict));
+  }
   if (recipe.kind == Kind::Slice) return Value::of_slice(items[0], items[1], items[2]);
   return recipe.kind == Kind::List ? Value::of_list(std::move(items), recipe.type)
                                    : Value::of_tuple(std::move(items), recipe.type);
+}
+
+/// A loop that is walking the dict notices only a change to its keys.
+void refill(Dict& dict, const Dict& entries) {
+  const std::vector<Value> before = dict.keys();
+  const std::vector<Value> after = entries.keys();
+  if (std::ranges::mismatch(before, after, {}, &Value::as_str, &Value::as_str).in1 != before.end())
+    dict.clear();
+  for (auto& [key, value] : entries.items()) dict.set(std::move(key), std::move(value));
 }
 
 }  // namespace
@@ -212,6 +226,8 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
   if (run.generator) run.generator->commit();
 
   for (size_t i = 0; i < region.inputs.size(); ++i) {
+    if (region.inputs[i].is_changed && region.inputs[i].kind == Kind::Tensor)
+      found[i]->as_tensor().set_requires_grad(true);
     if (!region.inputs[i].written) continue;
     c10::TensorImpl& tensor = *found[i]->as_tensor().unsafeGetTensorImpl();
     if (!tensor.is_inference()) tensor.bump_version();
@@ -224,6 +240,7 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
   for (size_t i = 0; i < outputs.results.size(); ++i)
     frame.registers[variant.result_registers[i]] = made[outputs.results[i]];
   for (const auto& [index, recipe] : outputs.slots) frame.state[index] = made[recipe];
+  for (const auto& [given, entries] : outputs.dicts) refill(made[given].as_dict(), made[entries].as_dict());
   return outcome;
 }
 

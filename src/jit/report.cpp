@@ -119,6 +119,7 @@ Report Tier::report() const {
     // Variants that fuse the same nodes are shown together.
     std::vector<std::vector<const Variant*>> alike;
     for (const auto& variant : std::span(head.variants).first(head.count)) {
+      if (variant->region.is_probe && variant->phase == Phase::Retired) continue;
       if (variant->job == nullptr) {
         if (!variant->is_specialised) leftovers.add(head, *variant);
         continue;

@@ -62,6 +62,7 @@ class Visit {
     }
     for (bool is_fresh = false;; is_fresh = true) {
       const int count = head_.count.load(std::memory_order_acquire);
+      const size_t known_counts = counts_.size();
       // The newest first, so that a specialised kernel comes before the general one that it came from.
       for (int i = count; i-- > 0;) {
         Variant& variant = *head_.variants[i];
@@ -74,13 +75,14 @@ class Visit {
       for (int i = count; i-- > 0;) {
         const Variant& variant = *head_.variants[i];
         if (variant.phase == Phase::Retired || variant.environment != environment_ ||
-            !matches(variant, frame_, found_, words_))
+            !matches(variant, frame_, found_, words_, counts_))
           continue;
         if (variant.phase == Phase::Compiling) resume_compiling();
         // One that is ready has only just become so.
         return interpret(variant);
       }
-      if (is_fresh || head_.overflowed || !add_variant(count)) {
+      const bool has_learnt = counts_.size() > known_counts || std::exchange(drops_counts_, false);
+      if ((is_fresh && !has_learnt) || head_.overflowed || !add_variant(count, counts_)) {
         // Until its region is known, no other may begin in the function.
         if (head_.is_pending) frame_.interpreted = {pc_, INT_MAX};
         return pc_ + 1;
@@ -100,7 +102,7 @@ class Visit {
     Contest& contest = fixed.contest;
     const Side side = contest.next();
     if (side == Side::General &&
-        (fixed.environment != environment_ || !matches(fixed, frame_, found_, words_)))
+        (fixed.environment != environment_ || !matches(fixed, frame_, found_, words_, counts_)))
       return std::nullopt;
     int64_t nanoseconds = 0;
     std::optional<int> next;
@@ -121,16 +123,21 @@ class Visit {
     words_.resize_for_overwrite(variant.job->word_count);
     if (variant.environment != environment_ || !gather(variant.inputs, frame_, found_, words_.data()))
       return std::nullopt;
+    guess_counts(variant, counts_, words_);
     if (variant.writes_inputs && has_overlap(variant.inputs, found_)) return std::nullopt;
-    const bool may_specialise =
-        !variant.is_specialised && nanoseconds == nullptr && head_.specialised < Head::kMostSpecialised;
+    const bool may_specialise = !variant.is_specialised && !variant.region.is_probe &&
+                                nanoseconds == nullptr && head_.specialised < Head::kMostSpecialised;
     Variant::Sighting* sighting = may_specialise ? note_sizes(variant) : nullptr;
     std::optional<Stopwatch> watch;
     if (nanoseconds != nullptr || sighting != nullptr)
       watch.emplace(variant.is_specialised ? Side::Fixed : Side::General);
-    const kernel::Outcome outcome = launch(
-        variant, found_, words_.data(), frame_,
-        [&](std::span<const Value> made) { record_history(tier_, head_, variant, frame_, found_, made); });
+    kernel::Outcome outcome;
+    do {
+      outcome = launch(variant, found_, words_.data(), frame_, [&](std::span<const Value> made) {
+        record_history(tier_, head_, variant, frame_, found_, made);
+      });
+    } while (outcome.status == kernel::Status::RarePath && take_true_count(variant));
+    if (variant.region.is_probe) return leave_probe(variant, outcome.status);
     if (outcome.status == kernel::Status::Mismatch) return std::nullopt;
     if (outcome.status != kernel::Status::Done) {
       variant.last_failure.set(outcome.code());
@@ -143,12 +150,43 @@ class Visit {
     if (sighting != nullptr && time > 0 &&
         (sighting->best_time.get() == 0 || time < sighting->best_time.get()))
       sighting->best_time.set(time);
+    for (size_t i = 0; const int word : variant.region.count_words) variant.counts[i++].set(words_[word]);
     const int64_t runs = variant.runs.add();
     if ((runs < kRunsBetweenReleases || runs % kRunsBetweenReleases == 0) &&
         variant.job->weights.has_releasable())
       release_weights(variant);
     for (Operand dead : variant.releases) frame_.registers[dead] = Value();
     return variant.stop_pc;
+  }
+
+  std::vector<int64_t> counts_in(const Variant& variant) const {
+    std::vector<int64_t> counts;
+    for (const int word : variant.region.count_words) counts.push_back(words_[word]);
+    return counts;
+  }
+
+  /// Whether the kernel has given the call back for a wrong count, and can be called with the right one. No
+  /// kernel takes an empty tensor.
+  bool take_true_count(const Variant& variant) {
+    const std::vector<int>& places = variant.region.count_words;
+    const auto wrong =
+        std::ranges::find_if(places, [&](int word) { return words_[word] != words_[word + 1]; });
+    if (wrong == places.end() || words_[*wrong + 1] <= 0) return false;
+    words_[*wrong] = words_[*wrong + 1];
+    counts_ = counts_in(variant);
+    counts_.resize(wrong - places.begin() + 1);
+    return true;
+  }
+
+  /// The next variant is lowered for the counts that the probe has found, or else takes none.
+  std::optional<int> leave_probe(Variant& probe, kernel::Status status) {
+    if (status == kernel::Status::Mismatch && counts_.empty()) return std::nullopt;
+    const auto lock = lock_tiers();
+    probe.phase = Phase::Retired;
+    if (status == kernel::Status::Done) counts_ = counts_in(probe);
+    drops_counts_ = status > kernel::Status::Mismatch;
+    if (drops_counts_) head_.takes_counts = false;
+    return std::nullopt;
   }
 
   void release_weights(Variant& variant) const {
@@ -173,7 +211,8 @@ class Visit {
     }
     // A sighting while another variant is pending would be lost.
     const int64_t count = head_.is_pending ? 0 : sighting.count.add();
-    if (count == kStableSightings) add_variant(head_.count, {&variant, sighting.best_time.get()});
+    if (count == kStableSightings)
+      add_variant(head_.count, counts_in(variant), {&variant, sighting.best_time.get()});
     return count > 1 && count < kStableSightings ? &sighting : nullptr;
   }
 
@@ -184,6 +223,11 @@ class Visit {
       variant.phase = Phase::Retired;
       return;
     }
+    if (!variant.region.count_words.empty()) {
+      head_.takes_counts = false;
+      variant.phase = Phase::Retired;
+      return;
+    }
     const bool has_control = variant.region.has_loop || variant.region.has_branch;
     if (has_control) head_.takes_control = false;
     variant.phase = has_control ? Phase::Retired : Phase::Declined;
@@ -191,14 +235,15 @@ class Visit {
 
   /// `seen` is how many variants the caller has tried. With a rival, it is for fixed sizes. False if there
   /// can be no other.
-  bool add_variant(int seen, std::pair<Variant*, int64_t> rival = {}) {
+  bool add_variant(int seen, const std::vector<int64_t>& counts, std::pair<Variant*, int64_t> rival = {}) {
     const bool specialised = rival.first != nullptr;
     std::unique_lock lock = lock_tiers();
     if (head_.count != seen) return true;
     if (head_.pending != nullptr) return false;
     const auto variants = std::span(head_.variants).first(seen);
-    const auto declined = std::ranges::count_if(
-        variants, [](const auto& each) { return each->region.declined && !each->is_specialised; });
+    const auto declined = std::ranges::count_if(variants, [](const auto& each) {
+      return (each->region.declined || each->region.is_probe) && !each->is_specialised;
+    });
     if (specialised
             ? head_.specialised == Head::kMostSpecialised
             : declined == Head::kMostDeclined || seen - head_.specialised - declined == Head::kMostGeneral) {
@@ -208,32 +253,43 @@ class Visit {
     head_.rival = rival;
     for (const auto& each : variants) note_changes(each->inputs, frame_, tier_.slot_changes);
     if (head_.lowers_later) {
-      lower_later(specialised);
+      lower_later(specialised, counts);
       return false;
     }
     const FrameSignature signature(frame_, environment_, tier_.slot_changes);
-    std::unique_ptr<Variant> variant =
-        make_variant({tier_.module, tier_.survey_of(*head_.function), *head_.node, signature, specialised,
-                      head_.takes_control},
-                     environment_, signature);
+    std::unique_ptr<Variant> variant = make_variant({.module = tier_.module,
+                                                     .survey = tier_.survey_of(*head_.function),
+                                                     .head = *head_.node,
+                                                     .signature = signature,
+                                                     .fixes_sizes = specialised,
+                                                     .takes_control = head_.takes_control,
+                                                     .takes_counts = head_.takes_counts,
+                                                     .counts = counts},
+                                                    environment_, signature);
     if (!variant->region.declined) start_compiling(tier_, *variant);
     publish(head_, std::move(variant));
     return true;
   }
 
-  void lower_later(bool specialised) {
+  void lower_later(bool specialised, const std::vector<int64_t>& counts) {
     head_.pending = std::make_unique<Pending>(
         Pending{{frame_, environment_, tier_.slot_changes}, specialised, new_job(tier_)});
     Pending& pending = *head_.pending;
     pending.signature.take_snapshot(tier_.module);
     pending.job->lower = [&pending, &module = tier_.module, &head = head_, environment = environment_,
-                          takes_control = head_.takes_control] {
+                          takes_control = head_.takes_control, takes_counts = head_.takes_counts, counts] {
       // The tier's own survey needs its lock.
       lowering::Survey survey(*head.function);
       try {
-        pending.variant = make_variant(
-            {module, survey, *head.node, pending.signature, pending.is_specialised, takes_control},
-            environment, pending.signature);
+        pending.variant = make_variant({.module = module,
+                                        .survey = survey,
+                                        .head = *head.node,
+                                        .signature = pending.signature,
+                                        .fixes_sizes = pending.is_specialised,
+                                        .takes_control = takes_control,
+                                        .takes_counts = takes_counts,
+                                        .counts = counts},
+                                       environment, pending.signature);
       } catch (const FrameSignature::NeedsCaller&) {
         return;
       }
@@ -250,6 +306,9 @@ class Visit {
   const Environment environment_ = Environment::current();
   Reused<Found> found_{head_.is_long};
   Reused<Words> words_{head_.is_long};
+  /// The first counts of this call, as far as kernels have told them.
+  std::vector<int64_t> counts_;
+  bool drops_counts_ = false;
 };
 
 }  // namespace

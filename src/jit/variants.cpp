@@ -10,6 +10,7 @@ Variant::Variant(lowering::Region lowered, const Environment& environment, const
       inputs(signature.inputs_like(region.inputs)),
       resized_slots(signature.changes().resized),
       stop_pc(signature.code().pc_of(*region.stop)) {
+  for (size_t i = 0; i < region.counts.size(); ++i) counts[i].set(region.counts[i]);
   for (const ir::Value* value : region.live_values)
     result_registers.push_back(signature.code().operand_of(*value));
   const auto is_cotangent = [](const Input& input) {
@@ -83,9 +84,18 @@ void adopt_pending(Head& head) {
   head.is_pending = false;
 }
 
-bool matches(const Variant& variant, const Frame& frame, Found& found, Words& words) {
+void guess_counts(const Variant& variant, std::span<const int64_t> known, Words& words) {
+  for (size_t i = 0; const int word : variant.region.count_words) {
+    words[word] = words[word + 1] = i < known.size() ? known[i] : variant.counts[i].get();
+    ++i;
+  }
+}
+
+bool matches(const Variant& variant, const Frame& frame, Found& found, Words& words,
+             std::span<const int64_t> counts) {
   const lowering::Region& region = variant.region;
   words.resize_for_overwrite(region.word_count);
+  guess_counts(variant, counts, words);
   return gather(variant.inputs, frame, found, words.data()) &&
          (region.program == nullptr || guards_hold(*region.program, {words.data(), words.size()}));
 }

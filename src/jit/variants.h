@@ -8,6 +8,7 @@
 #include "jit/inputs.h"
 #include "jit/settings.h"
 #include "jit/tier.h"
+#include "lowering/counts.h"
 #include "lowering/region.h"
 
 // What a tier knows of the regions that it has found.
@@ -64,6 +65,8 @@ struct Variant {
   /// The backward passes that have been asked for. Guarded by `lock_tiers`.
   std::vector<std::unique_ptr<Variant>> backwards;
 
+  /// Those of its last run, which the next is likely to have too.
+  std::array<Tally, lowering::Counts::kMost> counts;
   Tally runs;
   /// The grains of work that its last run had for threads, and the times that it entered their pool.
   Tally shared_work;
@@ -107,6 +110,7 @@ struct Head {
   std::atomic<bool> overflowed = false;
   std::atomic<int> specialised = 0;
   bool takes_control = true;
+  bool takes_counts = true;
   /// It begins a long method, whose lowering would hold a call up unless it is left to the background.
   bool is_long = false;
   bool lowers_later = false;
@@ -152,7 +156,10 @@ void activate(Variant& variant);
 void publish(Head& head, std::unique_ptr<Variant> variant);
 /// Publishes the head's pending variant, if that has been lowered. The caller holds `lock_tiers`.
 void adopt_pending(Head& head);
+/// Puts the counts that are `known` in their words, and after them those of the variant's last run.
+void guess_counts(const Variant& variant, std::span<const int64_t> known, Words& words);
 /// Whether it is for the values in this frame, which are then in `found` and `words`.
-bool matches(const Variant& variant, const Frame& frame, Found& found, Words& words);
+bool matches(const Variant& variant, const Frame& frame, Found& found, Words& words,
+             std::span<const int64_t> counts = {});
 
 }  // namespace rushlight::runtime::jit

@@ -35,6 +35,24 @@ Operand InputReader::read(const Source& source) {
   return operand;
 }
 
+Operand InputReader::read_entries(int place) {
+  if (const auto known = entries_.find(place); known != entries_.end()) return known->second;
+  std::vector<int> path;
+  for (int inner = place; inputs[inner].parent >= 0; inner = inputs[inner].parent)
+    path.insert(path.begin(), inputs[inner].place);
+  const Source source = inputs[place].source;
+  const ValueForm form = signature_.describe(source, path);
+  require(form.type == nullptr && form.keys.size() == form.length && path.size() < kDeepestSequence,
+          "it is decomposed only for a short, plain dict whose keys are text");
+  std::vector<Operand> entries;
+  for (path.push_back(0); std::cmp_less(path.back(), form.length); ++path.back()) {
+    entries.push_back(Operand::tuple({Operand::of(tracer_.builder, form.keys[path.back()]),
+                                      describe({source, place, path.back()}, path, nullptr)}));
+  }
+  inputs[place].length = static_cast<int>(form.length);
+  return entries_[place] = entries_of(std::move(entries));
+}
+
 Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot* slot) {
   const int place = static_cast<int>(inputs.size());
   ValueForm form = signature_.describe(input.source, path);
@@ -69,6 +87,7 @@ Operand InputReader::describe(Input input, std::vector<int> path, const ir::Slot
   } else if (operand.is(kSpelledKinds)) {
     operand.text = form.text;
   } else if (!operand.is(Kind::None | Kind::Ellipsis | Kind::Unbound)) {
+    inputs[place].length = -1;
     operand.opaque = "it takes a value that is neither a tensor nor a number";
   }
   operand.input = place;
@@ -186,6 +205,15 @@ Operand InputReader::describe_tensor(int place, const ir::Slot* slot) {
                                        place, tensor.requires_grad));
 }
 
+std::vector<int> changed_dicts(const Tracer& tracer) {
+  std::vector<int> places;
+  for (const auto& [place, given] : tracer.given_dicts) {
+    const auto now = tracer.state.cells.find(given.cell);
+    if (now != tracer.state.cells.end() && now->second != given.entries) places.push_back(place);
+  }
+  return places;
+}
+
 void InputReader::check_new_writes() {
   if (tracer_.input_changes > 0 && checked_ != std::pair(inputs.size(), tracer_.input_changes))
     check_writes();
@@ -206,7 +234,11 @@ void InputReader::check_writes() {
     if (storage.input < 0) continue;
     inputs[storage.input].differentiated |= storage.differentiated;
     inputs[storage.input].stands_apart |= storage.stands_apart;
+    require(!storage.gets_grad || !tensors[storage.input].is_inference,
+            "an inference tensor cannot require grad");
+    inputs[storage.input].is_changed = storage.gets_grad && storage.requires_grad;
   }
+  for (const int place : changed_dicts(tracer_)) inputs[place].is_changed = true;
   require(!any_overlap(inputs, [&](size_t i) { return tensors[i].extent; }),
           "a tensor that is written overlaps another");
   require(are_plain_leaves(

@@ -9,6 +9,7 @@
 namespace rushlight::lowering {
 
 inline constexpr size_t kLongestSequence = 16;
+inline constexpr size_t kLargestDict = 64;
 /// A list may hold itself.
 inline constexpr size_t kDeepestSequence = 8;
 
@@ -25,7 +26,8 @@ struct Input {
   /// The word that takes a number. A tensor's address goes there, followed by its sizes and strides.
   /// -1 for a tensor that kernels cannot use.
   int word = -1;
-  /// A tensor's rank, or a sequence's length, or -1 for a sequence too long to look into.
+  /// A tensor's rank, or a sequence's length, or -1 for a sequence too long to look into. For a dict, how
+  /// many entries it has, or -1 if the region does not look into it.
   int length = 0;
   /// It must be this very tensor, with this memory.
   bool frozen = false;
@@ -36,6 +38,8 @@ struct Input {
   bool differentiated = false;
   /// If it is set, the tensor's memory must be equal to this. That of a frozen one always is.
   std::shared_ptr<const std::string> memory;
+  /// The region leaves a tensor requiring grad that did not, or changes the entries of a dict.
+  bool is_changed = false;
 
   bool is_usable_tensor() const { return kind == Kind::Tensor && word >= 0; }
 };
@@ -71,6 +75,9 @@ bool are_plain_leaves(const Inputs& inputs, const IsPlainLeaf& is_plain_leaf, co
   return true;
 }
 
+/// The places of the dicts that a region is given, and whose entries it has changed.
+std::vector<int> changed_dicts(const Tracer& tracer);
+
 /// Turns the values that a region reads into operands, and lists them.
 class InputReader {
  public:
@@ -80,6 +87,8 @@ class InputReader {
 
   Operand read(const Source& source);
   Operand read_slot(int slot) { return read({.from = Source::From::Slot, .index = slot}); }
+  /// Those of the dict at this place among the inputs of a region.
+  Operand read_entries(int place);
   /// Throws Unsupported unless the inputs written so far can be written when the region ends, and
   /// those that were differentiated are as that assumed.
   void check_writes();
@@ -115,6 +124,7 @@ class InputReader {
   const ir::Module& module_;
   const bool fixes_sizes_;
   std::map<Source, Operand> known_;
+  std::map<int, Operand> entries_;
   std::map<const void*, Operand> by_identity_;
   std::map<std::string, Node*> named_sizes_;
   std::map<int, Node*> sizes_by_word_;

@@ -151,6 +151,33 @@ void Lowering::check_independence(const Nodes& outputs) const {
   }
 }
 
+/// Each output gets a node of its own, with an edge to each of the others that it may depend on.
+History Lowering::plan_replay(const Nodes& outputs, std::span<const TensorRef> tensors) {
+  History history{.freed = std::vector(outputs.size(), true), .is_replayed = true};
+  std::vector<int> order(outputs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {},
+                    [&](int output) { return std::pair(without_views(outputs[output])->id, output); });
+  for (auto output = order.begin(); output != order.end(); ++output) {
+    History::Part& part = history.parts.emplace_back(parts_of({outputs[*output]}, input_leaves())[0]);
+    part.outputs = {*output};
+    part.is_leaf = tracer_.storages[tensors[*output]->storage].is_variable;
+    const Nodes under = autodiff::ancestors({outputs[*output]});
+    std::copy_if(order.begin(), output, std::back_inserter(part.earlier),
+                 [&](int other) { return std::ranges::count(under, without_views(outputs[other])) > 0; });
+  }
+  history.keepings.assign(reader_.inputs.size(), Keeping::AsItIs);
+  for (const Storage& storage : tracer_.storages) {
+    if (storage.input < 0 || reader_.inputs[storage.input].frozen) continue;
+    const bool is_watched = reader_.inputs[storage.input].source.from == Source::From::Slot ||
+                            count_hint(storage.initial->shape) > kLargestCheapCopy;
+    history.keepings[storage.input] = reader_.tensors[storage.input].is_inference ? Keeping::Copied
+                                      : is_watched                                ? Keeping::Watched
+                                                                                  : Keeping::Compared;
+  }
+  return history;
+}
+
 void Lowering::plan_keeping(const Nodes& outputs, History& history) {
   // A trial sweep shows which inputs the gradients read, and that there are rules for them all.
   autodiff::Seeds cotangents;
@@ -197,10 +224,27 @@ History Lowering::plan_history(const Operands& live) {
   for (const Storage& storage : tracer_.storages) {
     if (storage.input >= 0 && reader_.inputs[storage.input].source.from == Source::From::Generator)
       throw EndsSooner("it draws random numbers, and its results require grad", storage.initial->id);
+    // The backward pass would find it requiring grad from the start.
+    if (storage.gets_grad && storage.requires_grad && storage.was_seen_without_grad)
+      throw EndsSooner("it uses a tensor both before and after making it require grad", storage.leaf->id);
   }
   require(std::ranges::none_of(reader_.inputs, &Input::written),
           "it writes to an input, and its results require grad");
   tape_.check_for_export(outputs);
+  const std::vector<TensorRef> tensors = recorded_tensors(tracer_, live);
+  const bool has_variable = std::ranges::any_of(
+      tensors, [&](const TensorRef& one) { return tracer_.storages[one->storage].is_variable; });
+  const auto is_freed = [&](Node* output) { return tape_.is_freed(output); };
+  if (std::ranges::any_of(outputs, is_freed)) {
+    History replay = plan_replay(outputs, tensors);
+    const auto has_earlier = [](const History::Part& part) { return !part.earlier.empty(); };
+    if (has_variable || !counts_.empty() || std::ranges::all_of(outputs, is_freed) ||
+        std::ranges::any_of(replay.parts, has_earlier))
+      return replay;
+  }
+  require(!has_variable, kHandsOnVariable);
+  if (!counts_.empty())
+    throw EndsSooner("a size depends on the data, and its results require grad", counts_.first_node());
   check_independence(outputs);
   for (const Node* node : tape_.has_differentiated() ? Nodes() : autodiff::ancestors(outputs)) {
     if (node->prim != Prim::Contract) continue;
@@ -257,6 +301,8 @@ Region Lowering::finish_backward(const Region& forward) {
   autodiff::Seeds cotangents;
   tracer_.state.grad_enabled = false;
   tracer_.state.stored_slots.clear();
+  tracer_.given_dicts.clear();
+  for (Input& input : reader_.inputs) input.is_changed = false;
   for (int index = 0; Node * output : outputs) {
     const Operand given = reader_.read({.from = Source::From::Cotangent, .index = index++});
     if (given.kind == Kind::None) continue;

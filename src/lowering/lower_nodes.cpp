@@ -94,8 +94,9 @@ bool may_use_tensors(const ir::Node& node) {
 
 bool may_lower(const ir::Node& node) {
   if (node.op == Op::Operator) return has_decomposition(operators::aten_name(node.kind()));
-  constexpr Op kNever[] = {Op::Call,   Op::Apply,   Op::MakeDict, Op::MakeSet, Op::MakeObject,
-                           Op::Handle, Op::DelItem, Op::SetAttr,  Op::HasAttr};
+  if (node.op == Op::MakeDict) return node.find("class") == nullptr;
+  if (node.op == Op::SetAttr) return node.get("name").text == "requires_grad";
+  constexpr Op kNever[] = {Op::Call, Op::Apply, Op::MakeSet, Op::MakeObject, Op::Handle, Op::HasAttr};
   return std::ranges::find(kNever, node.op) == std::end(kNever);
 }
 
@@ -105,7 +106,9 @@ bool Lowering::passes_on(const ir::Node& node) {
 }
 
 bool Lowering::can_lower(const ir::Node& node) const {
-  if (!tracer_.is_whole) return may_lower(node);
+  if (!tracer_.is_whole)
+    return may_lower(node) ||
+           (node.op == Op::Operator && selects_by_count(tracer_, operators::aten_name(node.kind())));
   if (node.op != Op::Operator) return true;
   const std::string_view name = operators::aten_name(node.kind());
   return has_decomposition(name) || selects_by_data(name) || is_for_nested(name) || name == "tolist" ||
@@ -208,6 +211,8 @@ void Lowering::run_node(const ir::Node& node) {
 Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
   if (tracer_.is_whole) {
     if (std::optional<Operand> result = evaluate_on_containers(node, inputs)) return *std::move(result);
+  } else if (std::optional<Operand> result = evaluate_on_dict(node, inputs)) {
+    return *std::move(result);
   }
   if (operators::has_syntax(node.op)) return arithmetic(node, inputs);
   switch (node.op) {
@@ -257,7 +262,8 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
       return Operand::of(b_.boolean(inputs[0].is(type)));
     }
     case Op::IsClass:
-      require(inputs[0].is(Kind::Tuple | Kind::List | Kind::None | ir::kReal), kOtherKinds);
+      require(inputs[0].is(Kind::Tuple | Kind::List | Kind::None | ir::kReal) || inputs[0].cell >= 0,
+              kOtherKinds);
       return Operand::of(
           b_.boolean(std::ranges::any_of(node.get("classes").items, [&](const ir::Literal& name) {
             return derives_from(inputs[0].type.get(), name.text);
@@ -293,7 +299,8 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
         ++work_;
       } else {
         Operands& items = mutable_items(inputs[0]);
-        require(!inputs[2].is(Kind::List | Kind::Tuple) || tracer_.is_whole, kOtherKinds);
+        require((!inputs[2].is(Kind::List | Kind::Tuple) && inputs[2].cell < 0) || tracer_.is_whole,
+                kOtherKinds);
         items[place_in(b_, inputs[1], items.size())] = inputs[2];
       }
       return {};
@@ -422,7 +429,7 @@ Operand Lowering::call_method(const ir::Node& node, const Operands& inputs) {
               node.find("spread") == nullptr,
           kNotLowered);
   // Ruling out containers rules out a list that holds itself.
-  require(!inputs[1].is(Kind::List | Kind::Tuple), kOtherKinds);
+  require(!inputs[1].is(Kind::List | Kind::Tuple) && inputs[1].cell < 0, kOtherKinds);
   mutable_items(inputs[0]).push_back(inputs[1]);
   return {};
 }

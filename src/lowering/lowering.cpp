@@ -56,6 +56,7 @@ Lowering::Lowering(const Request& request)
       b_(tracer_.builder),
       tape_(tracer_),
       reader_(tracer_, request.signature, request.module, request.fixes_sizes),
+      counts_(b_, request.counts),
       sites_{&request.head} {
   tracer_.state.grad_enabled = modes_.grad_enabled;
   tracer_.state.switches.attention_kernels = modes_.attention_kernels;
@@ -69,6 +70,9 @@ Lowering::Lowering(const Request& request)
     require(generator.opaque == nullptr, generator.opaque);
     return generator.tensor;
   };
+  tracer_.is_on_every_path = [this] { return is_on_every_path(); };
+  if (request.takes_counts)
+    tracer_.expect_count = [this](Node* computed) { return counts_.expect(computed); };
   tracer_.device = modes_.device;
   tracer_.fixes_sizes = request.fixes_sizes;
   reader_.equal_sizes = request.equal_sizes;
@@ -117,9 +121,13 @@ Region Lowering::describe() {
   std::erase_if(operators, [&](const ir::Node* node) { return !survey_.position.contains(node); });
   std::ranges::sort(operators, {}, [&](const ir::Node* node) { return survey_.position.at(node); });
   operators.erase(std::unique(operators.begin(), operators.end()), operators.end());
+  std::vector<int> symbolic_words = reader_.symbolic_words;
+  if (!request_.fixes_sizes) std::ranges::copy(counts_.words, std::back_inserter(symbolic_words));
   return {.inputs = reader_.inputs,
           .word_count = program_->word_count,
-          .symbolic_words = reader_.symbolic_words,
+          .symbolic_words = std::move(symbolic_words),
+          .count_words = counts_.words,
+          .counts = counts_.examples(),
           .program = program_,
           .stop = ending.node,
           .operators = std::move(operators),
@@ -148,6 +156,7 @@ Lowering::Operands Lowering::operands_of(const std::vector<const ir::Value*>& va
 }
 
 Region Lowering::hand_on(const Operands& results) {
+  counts_.put_first();
   Outputs outputs = write_outputs(tracer_, reader_.inputs, results);
   remove_dead_code(*program_);
   reader_.optimize(/*finite_site=*/0);
@@ -160,6 +169,18 @@ Region Lowering::hand_on(const Operands& results) {
     region.sites.push_back(sites_[site]);
     site = static_cast<int>(region.sites.size());
   });
+  return region;
+}
+
+Region Lowering::finish_probe() {
+  program_->main.nodes.resize(counts_.put_first());
+  remove_dead_code(*program_);
+  walk(program_->main, [&](Node& node) {
+    if (node.find<payload::Failure>() != nullptr) node.as<payload::Failure>().site = 0;
+  });
+  Region region = describe();
+  for (Input& input : region.inputs) input.written = input.is_changed = false;
+  region.is_probe = true;
   return region;
 }
 
@@ -204,6 +225,12 @@ bool Lowering::at_ending() const {
   return nesting_ == 0 && tracer_.state.levels.empty() && tracer_.state.grad_enabled == modes_.grad_enabled &&
          tracer_.state.switches.attention_kernels == modes_.attention_kernels &&
          std::ranges::all_of(scopes_, [](const Scope& scope) { return scope.exits.empty(); });
+}
+
+bool Lowering::is_on_every_path() const {
+  return b_.current().owner == nullptr && tracer_.predicate == nullptr &&
+         std::ranges::all_of(scopes_,
+                             [](const Scope& scope) { return scope.exits.empty() && scope.repeats.empty(); });
 }
 
 Lowering::Flow Lowering::run_nodes(const ir::Region& region, size_t first) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lowering/counts.h"
 #include "lowering/merge.h"
 #include "lowering/region.h"
 #include "lowering/rules/decompose.h"
@@ -47,6 +48,9 @@ class Lowering {
   /// The same, but that the program ends with the gradients. See `lower_backward`.
   Region finish_backward(const Region& forward);
 
+  /// Or that it only counts.
+  Region finish_probe();
+
   /// Instead of all those.
   Whole run_whole(const WholeRequest& request);
 
@@ -54,6 +58,7 @@ class Lowering {
   /// Whether it has met a branch on tensors that follow from the sizes alone.
   bool could_foresee() const { return could_foresee_; }
   EqualSizes equal_sizes() const { return find_equal_sizes(*program_, reader_.coordinate_words); }
+  const Counts& counts() const { return counts_; }
   bool depends_on_sizes() const { return !reader_.saw_unusable_tensor; }
 
  private:
@@ -137,6 +142,7 @@ class Lowering {
   void spend_step();
   [[noreturn]] void give_up();
   bool at_ending() const;
+  bool is_on_every_path() const;
   void begin_dynamic_control();
   void keep(Flow flow);
   Flow close_scope(Flow flow);
@@ -211,6 +217,11 @@ class Lowering {
   Operand* find_entry(const Operand& mapping, const Operand& key);
   void set_entry(const Operand& mapping, const Operand& key, const Operand& value);
 
+  // The dicts of a region: lower_dicts.cpp.
+  std::optional<Operand> evaluate_on_dict(const ir::Node& node, Operands inputs);
+  /// With a cell, if it is a dict that the region is given.
+  Operand opened(const Operand& dict);
+
   std::vector<const ir::Value*> live_values() const;
   Operands operands_of(const std::vector<const ir::Value*>& values) const;
   /// Ends the program with what hands these on.
@@ -220,6 +231,7 @@ class Lowering {
   Nodes recorded_values(const Operands& live);
   History plan_history(const Operands& live);
   void check_independence(const Nodes& outputs) const;
+  History plan_replay(const Nodes& outputs, std::span<const TensorRef> tensors);
   void plan_keeping(const Nodes& outputs, History& history);
   /// In the forward pass, and in the backward.
   Operands saved_products(const Operands& live, const History& history);
@@ -260,6 +272,7 @@ class Lowering {
   Builder& b_;
   Tape tape_;
   InputReader reader_;
+  Counts counts_;
   std::unordered_map<const ir::Value*, Operand> values_;
 
   std::vector<Scope> scopes_;

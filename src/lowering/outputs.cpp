@@ -20,6 +20,11 @@ class OutputWriter {
           input != nullptr && input->parent < 0 && input->source == Source{Source::From::Slot, nullptr, slot};
       if (!unchanged) outputs_.slots.emplace_back(slot, recipe_for(operand));
     }
+    for (const int place : changed_dicts(tracer_)) {
+      const int given = add({.make = Make::Input, .index = place});
+      outputs_.dicts.emplace_back(
+          given, recipe_for({.kind = Kind::Dict, .cell = tracer_.given_dicts.at(place).cell}));
+    }
     for (const TensorRef& tensor : recorded_tensors(tracer_, results)) {
       require(seen_through_[tensor->storage].size() == 1,
               "it hands on several views of a tensor that requires grad");
@@ -62,7 +67,8 @@ class OutputWriter {
       require(!operand.maybe_int, "a number may be an int or a float");
       return add({.make = Make::Number, .kind = operand.kind, .index = yield({operand.number})});
     }
-    if (!operand.is(Kind::Tuple | Kind::List | Kind::Slice)) {
+    if (!operand.is(Kind::Tuple | Kind::List | Kind::Slice | Kind::Dict)) {
+      require(operand.kind != Kind::Object, "it is in the middle of a walk over a dict");
       require(!operand.is(Kind::Function | Kind::Complex), "it hands on a function or a complex number");
       return add({.kind = operand.kind, .text = operand.text});
     }
@@ -70,8 +76,10 @@ class OutputWriter {
     Recipe recipe{.make = Make::Sequence, .kind = operand.kind, .type = operand.type};
     require(operand.cell < 0 || tracer_.state.cells.contains(operand.cell),
             "a list is made on one path only");
-    for (const auto& item : operand.cell >= 0 ? tracer_.state.cells.at(operand.cell).items : operand.items)
-      recipe.items.push_back(recipe_for(item));
+    for (const auto& item : operand.cell >= 0 ? tracer_.state.cells.at(operand.cell).items : operand.items) {
+      for (const Operand& part : operand.kind == Kind::Dict ? std::span(item.items) : std::span(&item, 1))
+        recipe.items.push_back(recipe_for(part));
+    }
     const int made = add(std::move(recipe));
     if (operand.cell >= 0) lists_[operand.cell] = made;
     return made;
@@ -80,8 +88,10 @@ class OutputWriter {
   int recipe_for(const Tensor& tensor) {
     if (const auto known = tensors_.find(&tensor); known != tensors_.end()) return known->second;
     const Storage& storage = tracer_.storages[tensor.storage];
-    require(!tensor.is_empty(), "a tensor is empty");
-    require(!storage.is_variable, "it hands on a tensor that a derivative is taken by");
+    require(!tensor.is_empty() || (storage.input < 0 && !tracer_.requires_grad(tensor)), "a tensor is empty");
+    require(!storage.is_variable || (storage.is_new_leaf && tensor.is_base), kHandsOnVariable);
+    require(tensor.generation == storage.generation,
+            "it hands on a view from before its tensor came to require grad");
     require(
         !tracer_.requires_grad(tensor) || tensor.is_base || tensor.unrecorded != tracer_.state.grad_enabled,
         "it hands on a view that was made in another grad mode");
@@ -111,6 +121,11 @@ class OutputWriter {
   /// output.
   void check_origins() {
     for (const auto& [storage, recipe] : bases_) {
+      const auto shares = [&](const auto& other) {
+        return other.first != storage && tracer_.may_alias(storage, other.first);
+      };
+      require(!tracer_.storages[storage].is_variable || std::ranges::none_of(bases_, shares),
+              kHandsOnVariable);
       if (!tracer_.storages[storage].is_merged) continue;
       Node* origin = tracer_.content_of(storage, tracer_.state).origin;
       require(origin != nullptr, "a tensor is made on one path only");
@@ -206,6 +221,8 @@ std::vector<TensorRef> recorded_tensors(const Tracer& tracer, std::span<const Op
   };
   std::ranges::for_each(results, visit);
   for (const auto& [slot, operand] : tracer.state.stored_slots) visit(operand);
+  for (const int place : changed_dicts(tracer))
+    visit(tracer.state.cells.at(tracer.given_dicts.at(place).cell));
   return found;
 }
 

@@ -6,6 +6,8 @@
 
 namespace rushlight::lowering {
 
+inline constexpr const char* kHandsOnVariable = "it hands on a tensor that a derivative is taken by";
+
 /// How to make one value once the kernel has run. It names only earlier recipes.
 struct Recipe {
   enum class Make : uint8_t {
@@ -21,6 +23,7 @@ struct Recipe {
     View,
     /// The same, where nothing else sees that new tensor, so that it can become the view itself.
     Restride,
+    /// Of `items`. Those of a dict are its keys and values in turn.
     Sequence,
   };
 
@@ -46,13 +49,15 @@ struct Outputs {
   std::vector<int> results;
   /// Pairs of a slot and a recipe.
   std::vector<std::pair<int, int>> slots;
+  /// Pairs of the recipes of a dict that is given, and of one with the entries that it is to have.
+  std::vector<std::pair<int, int>> dicts;
   /// The recipes of the new tensors that require grad.
   std::vector<int> recorded;
   /// Those of the tensors that only the backward pass gets.
   std::vector<int> saved;
 };
 
-/// The new tensors among these values and the stored slots that require grad, each once.
+/// The new tensors among these values, the stored slots and the changed dicts that require grad, each once.
 std::vector<TensorRef> recorded_tensors(const Tracer& tracer, std::span<const Operand> results);
 
 /// Ends the program with what writes the inputs that have changed.

@@ -65,6 +65,13 @@ Region lower(const Request& request) {
     again.foresees = true;
     return lower(again);
   }
+  if (!trial.counts().empty() && request.counts.empty()) {
+    // The library selects faster. To take a count pays where the rows that it selects are then summed.
+    if (trial.counts().lead_to_sums()) return trial.finish_probe();
+    Request again = request;
+    again.takes_counts = false;
+    return lower(again);
+  }
   if (!request.fixes_sizes && request.equal_sizes.empty()) {
     Request again = request;
     again.equal_sizes = trial.equal_sizes();

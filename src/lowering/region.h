@@ -45,6 +45,9 @@ struct Request {
   bool foresees = false;
   /// `lower` sets these too.
   EqualSizes equal_sizes;
+  /// Whether it may take counts, and the first of those in this call, if they are known. See counts.h.
+  bool takes_counts = false;
+  std::vector<int64_t> counts;
 };
 
 /// What autograd needs to go backwards through a region whose outputs require grad.
@@ -67,6 +70,9 @@ struct History {
     /// Places in Outputs::recorded, and among the region's inputs.
     std::vector<int> outputs;
     std::vector<int> inputs;
+    /// If the history is replayed: the outputs that its one output may depend on, and whether it is a leaf.
+    std::vector<int> earlier;
+    bool is_leaf = false;
   };
 
   std::vector<Keeping> keepings;
@@ -75,6 +81,9 @@ struct History {
   std::vector<Part> parts;
   /// For each recorded output: whether eager has freed a part of its graph.
   std::vector<bool> freed;
+  /// The region has freed much of its graph, as one that takes forces does, so a backward pass is unlikely.
+  /// Should one come, the interpreter finds what eager would give or raise. Weights are not copied for it.
+  bool is_replayed = false;
   /// To lower the region again.
   int last_step = 0;
   bool fixes_sizes = false;
@@ -89,6 +98,11 @@ struct Region {
   /// As the program has it, which a declined region may not keep.
   int word_count = 0;
   std::vector<int> symbolic_words;
+  /// The word of each count, and the example that it was lowered for.
+  std::vector<int> count_words;
+  std::vector<int64_t> counts;
+  /// Its kernel only counts, for a caller that does not know the counts yet.
+  bool is_probe = false;
   /// For a declined region, only the guards, and null if it needs none.
   std::shared_ptr<const Program> program;
   Outputs outputs;

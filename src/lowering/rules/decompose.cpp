@@ -135,7 +135,7 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   if (tracer.is_whole) {
     if (std::optional<Operand> result = call_on_nested(tracer, spelling)) return *std::move(result);
   }
-  if (const Rule* rule = tracer.is_whole ? selecting_rule(spelling) : nullptr) {
+  if (const Rule* rule = selecting_rule(tracer, spelling)) {
     const Entry entry(*rule);
     return rule->apply({tracer, tracer.builder, entry.names, bind_parameters(entry, spelling)});
   }

@@ -7,13 +7,6 @@
 namespace rushlight::lowering {
 namespace {
 
-Shape shape_given(const Call& call) {
-  require(call["size"].is_sequence(), kUnknownForm);
-  Shape shape = call.integers("size");
-  for (Node*& size : shape) size = call.tracer.settle(size);
-  return shape;
-}
-
 /// Eager takes no tensor that requires grad for a number.
 Node* fill_value(const Call& call, const Operand& value, Element otherwise) {
   require(!value.tensor || !call.tracer.requires_grad(*value.tensor), kUnknownForm);
@@ -21,8 +14,18 @@ Node* fill_value(const Call& call, const Operand& value, Element otherwise) {
 }
 
 Operand filled(const Call& call, const Operand& value, Element otherwise) {
-  const Shape shape = shape_given(call);
-  return call.result(call.b.broadcast(fill_value(call, value, otherwise), shape));
+  require(call["size"].is_sequence(), kUnknownForm);
+  Shape shape = call.integers("size");
+  // In a region only a slice can be empty.
+  std::vector<int> empty;
+  for (int d = 0; d < std::ssize(shape); ++d) {
+    if (shape[d]->equals(0) && !call.tracer.is_whole) shape[empty.emplace_back(d)] = call.b.integer(1);
+    shape[d] = call.tracer.settle(shape[d]);
+  }
+  Operand made = call.result(call.b.broadcast(fill_value(call, value, otherwise), shape));
+  for (const int d : empty)
+    made.tensor = narrow(call.tracer, made.tensor, d, call.b.integer(0), call.b.integer(0));
+  return made;
 }
 
 Operand filled_like(const Call& call, const Operand& value) {

@@ -21,6 +21,54 @@ Operand gradient_of(const Tracer& tracer, const Tensor& tensor) {
   return found != tracer.state.gradients.end() ? found->second : Operand();
 }
 
+/// Older views of the tensor cannot be used from here on.
+void begin_generation(Tracer& tracer, const TensorRef& tensor) {
+  const auto add_generations = [&tracer, tensor](int count) {
+    Storage& storage = tracer.storages[tensor->storage];
+    storage.generation += count;
+    for (const TensorRef& each : {tensor, storage.base})
+      std::const_pointer_cast<Tensor>(each)->generation = storage.generation;
+  };
+  add_generations(1);
+  tracer.changes.push_back({tensor, tensor, [=] { add_generations(-1); }});
+}
+
+/// For an input of a region. Its caller does the same to the tensor once the kernel has run.
+void set_for_given(Tracer& tracer, const TensorRef& tensor, bool wanted) {
+  Storage& storage = tracer.storages[tensor->storage];
+  require(tracer.is_on_every_path() && tracer.state.levels.empty(),
+          "it changes requires_grad in a branch, a loop or a transform");
+  require(
+      wanted ? is_float(tensor->element) && tracer.may_record && !storage.initial->as<payload::Input>().frozen
+             : storage.gets_grad,
+      "it changes a tensor that is made outside the region");
+  tracer.changes.push_back(
+      {tensor, tensor, [&tracer, id = tensor->storage, before = storage] { tracer.storages[id] = before; }});
+  storage.requires_grad = wanted;
+  storage.leaf = wanted ? tracer.builder.track(storage.initial) : nullptr;
+  // Another input that is this tensor, or a view of it, would change too.
+  storage.gets_grad = storage.differentiated = storage.stands_apart = true;
+  ++tracer.input_changes;
+  begin_generation(tracer, tensor);
+}
+
+/// Whether it is a leaf that the region has made out of another tensor.
+bool is_own_leaf(const Tracer& tracer, const Tensor& tensor) {
+  const Node* value = tracer.content_of(tensor.storage, tracer.state).value;
+  return tensor.is_base && tracer.storages[tensor.storage].is_variable && tracer.state.levels.empty() &&
+         value != nullptr && value->prim == Prim::Track &&
+         std::ranges::none_of(value->operands, &Node::is_tracked);
+}
+
+/// The object becomes a view with no history, which cannot be made to require grad again.
+void stop_requiring_grad(Tracer& tracer, const TensorRef& leaf) {
+  Tensor plain = *detach(tracer, leaf);
+  plain.unrecorded = true;
+  const auto before = std::make_shared<Tensor>(std::exchange(*std::const_pointer_cast<Tensor>(leaf), plain));
+  if (tracer.storages[leaf->storage].base == leaf) tracer.storages[leaf->storage].base = before;
+  tracer.changes.push_back({leaf, before, [=] { *std::const_pointer_cast<Tensor>(leaf) = *before; }});
+}
+
 /// Eager has the tensor share the other's memory. Here that is copied, so whatever could show it is refused.
 void set_data(Tracer& tracer, const TensorRef& tensor, const TensorRef& data) {
   Builder& b = tracer.builder;
@@ -35,15 +83,7 @@ void set_data(Tracer& tracer, const TensorRef& tensor, const TensorRef& data) {
               std::ranges::none_of(tracer.storages[data->storage].roots, is_input),
           "it gives a tensor `data` that is not new, or has another dtype or size");
   tracer.write(own, tracer.read(*detach(tracer, data)));
-
-  const auto add_generations = [&tracer, tensor](int count) {
-    Storage& storage = tracer.storages[tensor->storage];
-    storage.generation += count;
-    for (const TensorRef& each : {tensor, storage.base})
-      std::const_pointer_cast<Tensor>(each)->generation = storage.generation;
-  };
-  add_generations(1);
-  tracer.changes.push_back({tensor, tensor, [=] { add_generations(-1); }});
+  begin_generation(tracer, tensor);
   tracer.storages[data->storage].is_stand_in = true;
   tracer.storages[data->storage].roots.insert(tensor->storage);
 }
@@ -66,6 +106,10 @@ std::optional<Operand> get_autograd_attribute(Tracer& tracer, const TensorRef& t
 
 void set_requires_grad(Tracer& tracer, const TensorRef& tensor, bool wanted) {
   Storage& storage = tracer.storages[tensor->storage];
+  if (!tracer.is_whole && tensor->is_base && storage.input >= 0 && storage.requires_grad != wanted)
+    return set_for_given(tracer, tensor, wanted);
+  if (!tracer.is_whole && !wanted && is_own_leaf(tracer, *tensor) && tracer.is_on_every_path())
+    return stop_requiring_grad(tracer, tensor);
   const bool changes_storage =
       tracer.is_whole && tensor->is_base && tracer.requires_grad(*tensor) != wanted &&
       (wanted ? storage.input >= 0 && is_float(tensor->element) : storage.leaf != nullptr);

@@ -18,11 +18,13 @@ Node* true_places(Tracer& tracer, Node* mask) {
   if (tracer.is_zero(mask->shape[0])) return b.iota(tracer.zero_size);
   Node* ones = b.cast(mask, Element::Int64);
   Node* most = bound_of(mask->shape[0]);
+  Node* total = b.reduce_all(Prim::Add, ones);
+  Node* count = tracer.is_whole ? tracer.settle(total, most) : tracer.settle(tracer.expect_count(total));
   // The others all go to one place past the end.
   Node* targets = b.where(mask, b.sub(b.scan(Prim::Add, ones, 0), b.integer(1)), most);
   Node* places = b.scatter(Prim::Update, b.broadcast(b.integer(0), {b.add(most, b.integer(1))}),
                            b.iota(mask->shape[0]), {targets});
-  return front_of(b, places, tracer.settle(b.reduce_all(Prim::Add, ones), most));
+  return front_of(b, places, count);
 }
 
 /// For each dimension, the indices of the elements that are not zero, in row-major order.
@@ -299,7 +301,14 @@ const Rule* find_rule(std::string_view name) {
 
 bool selects_by_data(std::string_view name) { return find_rule(name) != nullptr; }
 
-const Rule* selecting_rule(const Spelling& call) {
+bool selects_by_count(const Tracer& tracer, std::string_view name) {
+  constexpr std::string_view kNames[] = {"nonzero", "argwhere",      "nonzero_numpy",
+                                         "where",   "masked_select", "repeat_interleave"};
+  return tracer.expect_count && std::ranges::count(kNames, name) > 0 && tracer.is_on_every_path();
+}
+
+const Rule* selecting_rule(const Tracer& tracer, const Spelling& call) {
+  if (!tracer.is_whole && !selects_by_count(tracer, call.name)) return nullptr;
   if (call.name == "where" && call.arguments.size() == 1) return find_rule("nonzero_numpy");
   const auto tensors = std::ranges::count(call.arguments, Kind::Tensor, &Operand::kind);
   if (call.name == "repeat_interleave" && tensors == 1 && call.arguments.size() > 1) return nullptr;
@@ -335,7 +344,8 @@ Operand without_masks(Tracer& tracer, const Tensor& tensor, const Operand& index
     return item.tensor && item.tensor->element == Element::Bool && item.tensor->rank() > 0;
   };
   const std::vector<Operand> items = index.kind == Kind::Tuple ? index.items : std::vector{index};
-  if (!tracer.is_whole || std::ranges::none_of(items, is_mask)) return index;
+  if (std::ranges::none_of(items, is_mask) || !(tracer.is_whole || selects_by_count(tracer, "nonzero")))
+    return index;
   const auto width = [&](const Operand& item) {
     return item.is(Kind::None | Kind::Ellipsis) ? 0 : is_mask(item) ? item.tensor->rank() : 1;
   };

@@ -2,15 +2,17 @@
 
 #include "lowering/rules/rule.h"
 
-// Operators whose results have sizes that depend on the data. Only a whole method takes them in: a region
-// could not hand such a tensor on.
+// Operators whose results have sizes that depend on the data. A whole method takes them all in. A region
+// takes some, where it can take their sizes as counts: see lowering/counts.h.
 
 namespace rushlight::lowering {
 
 /// Whether all calls of the operator are such.
 bool selects_by_data(std::string_view name);
-/// Null unless this call is.
-const Rule* selecting_rule(const Spelling& call);
+/// Whether a region can take such a call here.
+bool selects_by_count(const Tracer& tracer, std::string_view name);
+/// Null unless this call is such, and can be taken.
+const Rule* selecting_rule(const Tracer& tracer, const Spelling& call);
 
 /// Packed sequences as [steps, batch, ...], and as bools which of the first two indices they have.
 struct Unpacked {

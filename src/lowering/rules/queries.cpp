@@ -56,6 +56,7 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
     require((tracer.is_whole || tracer.state.levels.empty()) && !tensor->unrecorded &&
                 !tracer.storages[tensor->storage].lost_history,
             "whether a tensor requires grad is not known here");
+    if (!tracer.requires_grad(*tensor)) tracer.storages[tensor->storage].was_seen_without_grad = true;
     return Operand::of(b.boolean(tracer.requires_grad(*tensor)));
   }
   if (auto found = get_autograd_attribute(tracer, tensor, name)) return *std::move(found);

@@ -15,6 +15,8 @@ Node* Tracer::settle(Node* size, Node* limit) {
     builder.check(builder.eq(size, zero), Status::BadSize);
     return zero_size;
   }
+  if (size->limit == nullptr && limit == nullptr && expect_count && is_on_every_path())
+    return settle(expect_count(size));
   if (size->limit == nullptr && limit == nullptr && is_whole) {
     limit = derive_limit(size);
     if (limit == nullptr) limit = find_capacity();

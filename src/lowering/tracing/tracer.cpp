@@ -9,7 +9,8 @@ constexpr int64_t kLargestInputCopiedForLoop = 1 << 18;
 
 constexpr const char* kUnknownHistory = "a tensor requires grad, and its history cannot be followed";
 
-constexpr const char* kOlderData = "it uses a view from before a tensor was given other `data`";
+constexpr const char* kOlderData =
+    "it uses a view from before a tensor was given other `data`, or came to require grad";
 
 constexpr const char* kEmpty = "a tensor is empty";
 
@@ -196,7 +197,9 @@ void Tracer::require_grad(const TensorRef& tensor) {
   // Whatever holds this object sees the change, as in eager. A path that goes back to before it finds
   // no content for the new storage, and so is refused.
   if (storage.base == tensor) storage.base = std::make_shared<Tensor>(*tensor);
+  const bool is_new = tensor->is_base && storage.roots.size() == 1 && !storage.is_merged;
   const TensorRef variable = make_variable(*tensor, builder.track(read(*tensor)));
+  storages.back().is_new_leaf = is_new;
   const auto before =
       std::make_shared<Tensor>(std::exchange(*std::const_pointer_cast<Tensor>(tensor), *variable));
   if (!is_whole) return;
@@ -237,6 +240,7 @@ Node* Tracer::read(const Tensor& tensor) {
             : storage.leaf != nullptr ? storage.leaf
                                       : content.value;
   }
+  if (records(tensor) && !storage.requires_grad) storages[tensor.storage].was_seen_without_grad = true;
   reads.emplace_back(tensor.storage, value);
   return follow(value, tensor.steps);
 }

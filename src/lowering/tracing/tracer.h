@@ -36,6 +36,11 @@ struct Storage {
   int generation = 0;
   /// Whether it is an input with just the strides that eager would see: an argument of a whole method.
   bool has_exact_strides = false;
+  /// For an input: the region has made it require grad, and had used it or asked about it before.
+  bool gets_grad = false;
+  bool was_seen_without_grad = false;
+  /// It is a variable that the region made out of a whole new tensor.
+  bool is_new_leaf = false;
 };
 
 struct Content {
@@ -190,6 +195,14 @@ class Tracer {
   /// Goes up when an input is written, differentiated by, or has to stand apart.
   int input_changes = 0;
 
+  /// A dict that a region is given and has looked into: the entries that it came with, and its cell.
+  struct GivenDict {
+    Operand entries;
+    int cell = -1;
+  };
+  /// By their places among the inputs.
+  std::map<int, GivenDict> given_dicts;
+
   // What depends on the call being lowered, or on the run time.
   /// False in inference mode, and where saved tensors go through hooks.
   bool may_record = true;
@@ -210,6 +223,10 @@ class Tracer {
   /// Gives the default random number generator, which is an input.
   std::function<TensorRef()> default_generator;
   bool (*draws_through_mkl)() = nullptr;
+  /// In a region that may take counts: see lowering/counts.h.
+  std::function<Node*(Node* computed)> expect_count;
+  /// Whether every call that ends well comes to the node being lowered, and only once.
+  std::function<bool()> is_on_every_path;
 
   // Only a whole method has these.
   /// The size of an empty dimension. No primitive has a constant one, so this is 0 in a form that may vary.

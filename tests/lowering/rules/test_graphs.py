@@ -12,7 +12,7 @@ from rule_tables import calls_in, check_library, check_table, program_of
 GATHERS = """
     x[i]; x[i - 5]; x[:, i % 3]; x[i, i % 3]; x.index_select(0, i.int()); F.embedding(i, x)
     x.gather(0, i[:, None].expand(-1, 3)); x.take_along_dim(i[:, None], 0); x.take(i)
-    x.repeat_interleave(2, 0)
+    x.repeat_interleave(2, 0); x.repeat_interleave(r, 0, output_size=7)
 """
 SCATTERS = """
     x.index_add(0, i, x[i] * y); x.scatter_add(0, i[:, None].expand_as(y), x[i] * y)
