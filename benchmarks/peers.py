@@ -18,8 +18,10 @@ from limits import least_seconds, processor
 from networks import NETWORKS
 from programs import BENCHMARKS, PRETRAINED, Benchmark
 from reporting import Figures, Row, draw_chart, tables, write_tables
+from simulations import SIMULATIONS
 from timing import Job, added_megabytes, empty_caches, hold_on_to_memory, once, race
 
+SMALL = BENCHMARKS | SIMULATIONS
 FIRST_CALLS = 100
 #: A peer compiles nothing after its first few calls, so it makes no more once they have taken this long.
 PEER_SECONDS = 2
@@ -62,7 +64,7 @@ def start(name: str, case: Benchmark) -> tuple[Job, Figures] | None:
 def measure(title: str, names: list[str]) -> Row:
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    case = PRETRAINED[title]() if title in PRETRAINED else (BENCHMARKS | NETWORKS)[title](1)
+    case = PRETRAINED[title]() if title in PRETRAINED else (SMALL | NETWORKS)[title](1)
     expected = run(case.program, case)
     jobs: dict[str, Job] = {}
     figures: dict[str, Figures] = {}
@@ -81,13 +83,13 @@ def measure(title: str, names: list[str]) -> Row:
     hold_on_to_memory()
     for name, seconds in race(jobs).items():
         figures[name].steady = seconds
-    return Row(title, title not in BENCHMARKS, figures, least_seconds(case))
+    return Row(title, title not in SMALL, figures, least_seconds(case))
 
 
 def main() -> None:
     peers = [name for name in COMPILERS if name != "rushlight"]
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = [*NETWORKS, *BENCHMARKS]
+    usual = [*NETWORKS, *SMALL]
     parser.add_argument("names", nargs="*", default=usual, help=f"any of {[*usual, *PRETRAINED]}")
     parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
     parser.add_argument("--write", action="store_true", help="draw docs/speed.svg, and fill in docs/speed.md")

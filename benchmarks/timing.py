@@ -62,6 +62,10 @@ def _status_megabytes(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
+def resident_megabytes() -> float:
+    return _status_megabytes("VmRSS")
+
+
 def peak_megabytes() -> float:
     return _status_megabytes("VmHWM")
 
@@ -70,6 +74,6 @@ def added_megabytes(job: Job) -> float:
     """How far the job raises the process's resident memory."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status_megabytes("VmRSS")
+    before = resident_megabytes()
     job()
     return peak_megabytes() - before
