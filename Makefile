@@ -41,9 +41,10 @@ test-lammps: setup .venv/.wide-libraries
 test-wide: setup .venv/.wide-libraries
 	RUSHLIGHT_NATIVE=$${RUSHLIGHT_NATIVE:-always} $(BIN)/python tests/wide/harness.py $(WIDE)
 
-# About half an hour. `BENCH="resnet50 unet"` takes only those rows, and leaves the docs as they are.
-bench: setup .venv/.bench-libraries
+# About an hour. `BENCH="resnet50 unet"` takes only those rows of peers.py, and leaves the docs as they are.
+bench: setup .venv/.bench-libraries $(if $(BENCH),,.venv/.wide-libraries)
 	$(BIN)/python benchmarks/peers.py $(or $(BENCH),--write)
+	$(if $(BENCH),,$(BIN)/python benchmarks/atoms.py)
 
 test-random: test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties
 

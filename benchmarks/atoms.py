@@ -1,4 +1,4 @@
-"""Times unmodified MACE and NequIP, for energy, forces and stress, beside the ways that they compile themselves.
+"""Times the energy, forces and stress of MACE and NequIP, beside the ways that they compile themselves.
 
 Each contender has a process of its own, so that its memory is its own.
 """
@@ -141,9 +141,8 @@ def summary(title: str, row: dict[str, Figures], atoms: int) -> str:
     peer = min((name for name in row if name != "rushlight"), key=lambda name: row[name].steady[atoms])
     parts = [f"{row[peer].steady[atoms] / ours.steady[atoms]:.2f} times as fast as {peer}"]
     if atoms * GROWTH in ours.steady:
-        parts.append(
-            f"{ours.steady[atoms * GROWTH] / ours.steady[atoms]:.1f} times as long for {GROWTH} times the atoms"
-        )
+        growth = ours.steady[atoms * GROWTH] / ours.steady[atoms]
+        parts.append(f"{growth:.1f} times as long for {GROWTH} times the atoms")
     for size, megabytes in row["eager"].megabytes.items() if "eager" in row else ():
         if size in ours.megabytes:
             parts.append(f"{ours.megabytes[size] / megabytes:.0%} of eager's memory at {size} atoms")

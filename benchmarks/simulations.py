@@ -95,7 +95,7 @@ class ClusterExpansion(Potential):
 
 
 class PairEnergies(Potential):
-    """Strictly local, as Allegro is: each edge has features, and is coupled with its centre's surroundings."""
+    """Strictly local, as Allegro is: each edge's features are coupled with its centre's surroundings."""
 
     coupling: Tensor
 
