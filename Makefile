@@ -45,6 +45,7 @@ test-wide: setup .venv/.wide-libraries
 bench: setup .venv/.bench-libraries $(if $(BENCH),,.venv/.wide-libraries)
 	$(BIN)/python benchmarks/peers.py $(or $(BENCH),--write)
 	$(if $(BENCH),,$(BIN)/python benchmarks/atoms.py)
+	$(if $(BENCH),,$(BIN)/python benchmarks/wave_functions.py)
 
 test-random: test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties
 

@@ -221,6 +221,7 @@ class RegionBackward : public autograd::Node {
     Frame& frame = restored.frame();
     {
       const DefaultDtype dtype(forward->environment.default_dtype);
+      const c10::AutoGradMode as_it_was(forward->environment.grad_enabled);
       interpret_part(frame, code->pc_of(*head->node), forward->stop_pc);
     }
     for (const size_t place : changed) inputs[place].repeat_change(values[place].as_tensor());

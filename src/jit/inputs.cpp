@@ -123,6 +123,14 @@ Word word_of(const Value& number) {
   return number.is(Kind::Float) ? primitives::to_word(number.as_float()) : number.as_int();
 }
 
+bool takes_gradients(const ir::Function& function) {
+  bool found = false;
+  ir::walk(*function.body, [&](const ir::Node& node) {
+    found |= node.op == ir::Op::Builtin && node.get("name").text == "autograd.grad";
+  });
+  return found;
+}
+
 /// -1 for a slot, and for the generator.
 int register_of(const lowering::Source& source, const Code& code) {
   if (source.from == From::Slot || source.from == From::Generator) return -1;
@@ -302,7 +310,12 @@ void FrameSignature::take_snapshot(const ir::Module& module) {
       memories_[slot] = copy_memory(value_at(place));
   }
   frame_ = nullptr;
-  modes.clamp_slope_at_bound = [](bool) -> double { throw NeedsCaller(); };
+  // The interpreter is about to start autograd's engine for such a function in any case.
+  if (takes_gradients(*code_.function) && modes.obstacle == nullptr && modes.may_record) {
+    modes.clamp_slope_at_bound(false);
+  } else {
+    modes.clamp_slope_at_bound = [](bool) -> double { throw NeedsCaller(); };
+  }
 }
 
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words) {

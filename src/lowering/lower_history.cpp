@@ -24,6 +24,7 @@ constexpr int kCostOfCopy = 2;
 /// In elements. A larger input is copied only if the region computes as many.
 constexpr int64_t kLargestCheapCopy = 1 << 15;
 
+constexpr const char* kGradIsOff = "it hands on a tensor that requires grad while grad is off";
 constexpr const char* kDiffers = "it is lowered differently the second time";
 
 Node* without_views(Node* node) {
@@ -129,10 +130,12 @@ Nodes Lowering::input_leaves() const {
 
 Nodes Lowering::recorded_values(const Operands& live) {
   Nodes values;
+  const bool was_enabled = std::exchange(tracer_.state.grad_enabled, true);
   for (const TensorRef& tensor : recorded_tensors(tracer_, live)) {
-    require(tracer_.state.grad_enabled, "it hands on a tensor that requires grad while grad is off");
+    require(was_enabled || !tensor->unrecorded, kGradIsOff);
     values.push_back(tracer_.read(*tensor));
   }
+  tracer_.state.grad_enabled = was_enabled;
   return values;
 }
 
@@ -238,10 +241,11 @@ History Lowering::plan_history(const Operands& live) {
   if (std::ranges::any_of(outputs, is_freed)) {
     History replay = plan_replay(outputs, tensors);
     const auto has_earlier = [](const History::Part& part) { return !part.earlier.empty(); };
-    if (has_variable || !counts_.empty() || std::ranges::all_of(outputs, is_freed) ||
-        std::ranges::any_of(replay.parts, has_earlier))
+    if (has_variable || !counts_.empty() || !tracer_.state.grad_enabled ||
+        std::ranges::all_of(outputs, is_freed) || std::ranges::any_of(replay.parts, has_earlier))
       return replay;
   }
+  require(tracer_.state.grad_enabled, kGradIsOff);
   require(!has_variable, kHandsOnVariable);
   if (!counts_.empty())
     throw EndsSooner("a size depends on the data, and its results require grad", counts_.first_node());

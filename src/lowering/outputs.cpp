@@ -92,9 +92,9 @@ class OutputWriter {
     require(!storage.is_variable || (storage.is_new_leaf && tensor.is_base), kHandsOnVariable);
     require(tensor.generation == storage.generation,
             "it hands on a view from before its tensor came to require grad");
-    require(
-        !tracer_.requires_grad(tensor) || tensor.is_base || tensor.unrecorded != tracer_.state.grad_enabled,
-        "it hands on a view that was made in another grad mode");
+    const bool records = tracer_.state.grad_enabled || storage.input < 0;
+    require(!tracer_.requires_grad(tensor) || tensor.is_base || tensor.unrecorded != records,
+            "it hands on a view that was made in another grad mode");
     if (!bases_.contains(tensor.storage)) {
       bases_[tensor.storage] =
           add({.make = storage.input >= 0 ? Make::Input : Make::NewTensor, .index = storage.input});

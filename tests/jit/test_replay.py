@@ -101,6 +101,22 @@ def test_the_history_does_not_keep_the_dict_that_holds_it(pair):
     assert kept() is None
 
 
+def test_forces_are_taken_where_grad_is_off():
+    def program(x, weight):
+        scale = weight.exp() * 2
+        with torch.enable_grad():
+            total = (x.requires_grad_() * scale).sin().sum() + weight.sum()
+            return total.view(1), torch.autograd.grad(total, x)[0]
+
+    weight = torch.ones(3, requires_grad=True)
+    compiled = script(program, (torch.ones(3), weight))
+    with torch.no_grad():
+        got, want = compiled(torch.ones(3), weight), program(torch.ones(3), weight)
+    assert_wholly_native(compiled, 1)
+    torch.testing.assert_close(got, want)
+    torch.testing.assert_close(torch.autograd.grad(got[0], weight), torch.autograd.grad(want[0], weight))
+
+
 def test_an_input_may_require_grad_only_during_the_call():
     def program(x):
         had = x.requires_grad
