@@ -69,6 +69,7 @@ Node* Algebra::view(Node* x, const Shape& shape, const IndexMap& map) {
   const bool moves = std::ranges::any_of(map, [](const IndexRow& row) {
     return std::ranges::any_of(row.steps, [](const Node* step) { return !step->equals(0); });
   });
+  if (!moves && x->prim == Prim::Iota) return map[0].offset;
   if (moves || shape.empty()) return unstretched(b.view(x, shape, map));
   IndexMap fixed = map;
   for (IndexRow& row : fixed) row.steps.clear();
@@ -112,9 +113,15 @@ Sum Algebra::terms_of(const Value& value) {
 }
 
 Value Algebra::value_of(Sum terms, Element element) {
+  spend(std::ssize(terms));
   terms = collected(std::move(terms));
   if (terms.empty()) return {b.constant(element, 0)};
   return {.sum = std::make_shared<const Sum>(std::move(terms))};
+}
+
+void Algebra::spend(int64_t terms) {
+  constexpr int64_t kMostTerms = 4'000'000;
+  require((terms_ += terms) <= kMostTerms, kTooLong);
 }
 
 Value Algebra::add(const Value& x, const Value& y, Element element) {

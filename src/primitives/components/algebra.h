@@ -6,6 +6,8 @@
 
 namespace rushlight::primitives::components {
 
+inline constexpr const char* kTooLong = "its components would make it too long";
+
 struct Term {
   /// Sorted by id.
   Nodes factors;
@@ -58,6 +60,8 @@ class Algebra {
   int origin_of(const Node* factor) const;
   /// The program is right only if this is finite.
   void count_on(const Value& value);
+  /// Throws Unsupported once there have been too many terms in all.
+  void spend(int64_t terms);
 
   Builder& b;
   /// What has been counted on since it was last emptied.
@@ -71,6 +75,7 @@ class Algebra {
 
   std::unordered_set<const Node*> outer_products_;
   std::unordered_map<const Node*, int> origins_;
+  int64_t terms_ = 0;
 };
 
 }  // namespace rushlight::primitives::components

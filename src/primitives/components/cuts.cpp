@@ -64,7 +64,10 @@ class Chooser {
     walk(b_.program().main, [&](const Node& node) { relate(node); });
     for (Work& work : works_) mark(work);
     for (const Work& work : works_) {
-      for (const SmallConstant& sparse : work.sparse) separate(sparse);
+      // A matrix alone, such as a filter's, would gain too little.
+      for (const SmallConstant& sparse : work.sparse) {
+        if (sparse.dimensions.size() > 2) separate(sparse);
+      }
       for (size_t i = work.first_link; i < work.end_link; ++i)
         dimensions_.links[i].makes_cuts = any_of(work, &Dimensions::Facts::is_edges);
     }
@@ -368,6 +371,7 @@ class Chooser {
   bool cut_short_dimensions(const Work& work) {
     bool changed = false;
     for (const SmallConstant& index : work.indices) changed |= separate(index);
+    for (const SmallConstant& sparse : work.sparse) changed |= separate(sparse);
     if (!is_float(work.node->element)) return changed;
     if (const auto* sum = work.node->find<payload::Contraction>())
       changed |= cut_small_products(*sum, work.inner[0]);

@@ -13,6 +13,8 @@ namespace rushlight::primitives::components {
 namespace {
 
 constexpr size_t kMostOrigins = 4;
+/// More would not stay in the caches.
+constexpr size_t kMostJoinedWeights = 1000;
 /// Of storing a value and loading it again, in multiply-adds.
 constexpr int64_t kStoring = 2;
 
@@ -41,6 +43,10 @@ bool is_stretched(const Node* factor) {
   return factor->rank() == 0;
 }
 
+bool is_weight(const Node* factor) {
+  return factor->rank() == 0 || (factor->prim == Prim::View && !uses_dimension(map_of(*factor), 0));
+}
+
 /// The factors that pass a test, and the others.
 template <class Test>
 std::pair<Nodes, Nodes> divided(const Nodes& factors, const Test& test) {
@@ -51,22 +57,26 @@ std::pair<Nodes, Nodes> divided(const Nodes& factors, const Test& test) {
 
 class Factoring {
  public:
-  Factoring(Algebra& algebra, std::vector<Sum> sums, Element element)
-      : algebra_(algebra), sums_(std::move(sums)), element_(element) {}
-
-  Nodes run() {
+  Factoring(Algebra& algebra, std::vector<Sum> sums, Element element, bool joins_weights)
+      : algebra_(algebra), sums_(std::move(sums)), element_(element) {
+    if (joins_weights) join_weights();
     add_up_twins();
     number_origins();
-    Plan best = plan_for(0);
+    best_ = plan_for(0);
     for (unsigned outer = 1; outer + 1 < 1U << origin_count_; ++outer) {
-      if (Plan other = plan_for(outer); other.cost < best.cost) best = std::move(other);
+      if (Plan other = plan_for(outer); other.cost < best_.cost) best_ = std::move(other);
     }
-    Nodes inner(best.inner.size());
+  }
+
+  int64_t cost() const { return best_.cost; }
+
+  Nodes compute() {
+    Nodes inner(best_.inner.size());
     Nodes results;
-    for (const std::map<size_t, Sum>& products : best.outer) {
+    for (const std::map<size_t, Sum>& products : best_.outer) {
       Node* total = nullptr;
       for (const auto& [place, outer] : products) {
-        if (inner[place] == nullptr) inner[place] = compute(best.inner[place]);
+        if (inner[place] == nullptr) inner[place] = compute(best_.inner[place]);
         total = algebra_.multiply_add(compute(outer), inner[place], total);
       }
       results.push_back(total != nullptr ? total : number(0));
@@ -86,12 +96,37 @@ class Factoring {
 
   Node* compute(const Sum& sum) {
     Node* total = nullptr;
-    for (const Term& term : sum) {
-      Node* product = number(1);
-      for (Node* one : term.factors) product = algebra_.multiply(product, one);
-      total = algebra_.multiply_add(number(term.scale), product, total);
+    // The first term is free if it has no scale, and the others have their last factor in that scale's place.
+    for (const bool is_plain : {true, false}) {
+      for (const Term& term : sum) {
+        if ((term.scale == 1) != is_plain) continue;
+        Node* product = number(1);
+        Node* last = number(term.scale);
+        for (Node* one : term.factors)
+          product = algebra_.multiply(product, is_plain ? std::exchange(last, one) : one);
+        total = algebra_.multiply_add(last, product, total);
+      }
     }
     return total;
+  }
+
+  /// Takes each scale into the factors that are the same for every row, which is then done only once.
+  void join_weights() {
+    for (Sum& sum : sums_) {
+      std::map<Nodes, Sum, ByIds> by_rest;
+      for (const Term& term : sum) {
+        auto [weights, rest] = divided(term.factors, is_weight);
+        by_rest[rest].push_back({std::move(weights), term.scale});
+      }
+      sum.clear();
+      for (const auto& [rest, weights] : by_rest) {
+        if (weights.size() == 1 && weights[0].factors.empty()) {
+          sum.push_back({rest, weights[0].scale});
+        } else {
+          sum.emplace_back(Term{rest}).factors.push_back(compute(weights));
+        }
+      }
+    }
   }
 
   /// Products of stretched factors that only ever come in one proportion become one factor. So a weight that
@@ -175,8 +210,9 @@ class Factoring {
     std::set<Nodes> products;
     const auto count = [&](const Term& term) {
       ++plan.cost;
-      for (Nodes start = term.factors; start.size() > 1 && products.insert(start).second; start.pop_back())
-        plan.cost += 1 + kStoring;
+      Nodes start = term.factors;
+      if (term.scale == 1 && !start.empty()) start.pop_back();
+      for (; start.size() > 1 && products.insert(start).second; start.pop_back()) plan.cost += 1 + kStoring;
     };
     for (const Sum& sum : sums_) {
       std::map<Nodes, Sum, ByIds> by_outer;
@@ -216,12 +252,18 @@ class Factoring {
   const Element element_;
   std::unordered_map<const Node*, size_t> origins_;
   size_t origin_count_ = 0;
+  Plan best_;
 };
 
 }  // namespace
 
 Nodes factor(Algebra& algebra, std::vector<Sum> sums, Element element) {
-  return Factoring(algebra, std::move(sums), element).run();
+  size_t terms = 0;
+  for (const Sum& sum : sums) terms += sum.size();
+  Factoring plain(algebra, sums, element, false);
+  if (terms > kMostJoinedWeights) return plain.compute();
+  Factoring joined(algebra, std::move(sums), element, true);
+  return (joined.cost() < plain.cost() ? joined : plain).compute();
 }
 
 }  // namespace rushlight::primitives::components

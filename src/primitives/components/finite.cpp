@@ -57,6 +57,14 @@ std::map<int, Node*> witnesses_of(const Reliance& reliance, std::span<Node* cons
         smallest[operand] = witness(node);
     }
   }
+  // Slices that make up most of a tensor are tested as one.
+  std::unordered_map<const Node*, int64_t> sliced;
+  for (const Node* node : reliance.values) {
+    if (node->prim == Prim::View) sliced[node->operands[0]] += count_hint(node->shape);
+  }
+  const auto is_slice = [&](const Node& node) {
+    return node.prim == Prim::View && 2 * sliced[node.operands[0]] > count_hint(node.operands[0]->shape);
+  };
   std::map<int, Node*> witnesses;
   std::unordered_set<const Node*> seen;
   for (Nodes waiting = reliance.values; !waiting.empty();) {
@@ -64,7 +72,7 @@ std::map<int, Node*> witnesses_of(const Reliance& reliance, std::span<Node* cons
     waiting.pop_back();
     if (!is_float(node->element) || !seen.insert(node).second) continue;
     // What nothing else needs is not computed for this alone.
-    if (!live[node->id] && keeps_finite(*node)) {
+    if (!live[node->id] && (keeps_finite(*node) || is_slice(*node))) {
       waiting.insert(waiting.end(), node->operands.begin(), node->operands.end());
     } else {
       witnesses[witness(node)->id] = witness(node);
@@ -73,10 +81,24 @@ std::map<int, Node*> witnesses_of(const Reliance& reliance, std::span<Node* cons
   return witnesses;
 }
 
+/// A view, without the dimensions that it is stretched over.
+Node* without_repeats(Builder& b, Node* x) {
+  if (x->prim != Prim::View) return x;
+  Shape shape = x->shape;
+  IndexMap map = map_of(*x);
+  for (int k = x->rank(); k-- > 0;) {
+    if (uses_dimension(map, k)) continue;
+    shape.erase(shape.begin() + k);
+    for (IndexRow& row : map) row.steps.erase(row.steps.begin() + k);
+  }
+  return b.view(x->operands[0], std::move(shape), std::move(map));
+}
+
 /// Zero times a value is zero only if that is finite.
 Node* are_finite(Builder& b, const std::map<int, Node*>& values) {
   std::array<std::map<Shape, Node*, ByIds>, std::size(kElements)> totals;
-  for (const auto& [id, value] : values) {
+  for (const auto& [id, given] : values) {
+    Node* value = without_repeats(b, given);
     Node*& total = totals[static_cast<int>(value->element)][value->shape];
     Node* zero = b.like(value, 0);
     total = total == nullptr ? b.mul(value, zero) : b.apply(Prim::MulAdd, {value, zero, total});

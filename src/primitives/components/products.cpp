@@ -7,6 +7,8 @@ namespace {
 
 /// Sums that have so many factors in a term are computed before they get more.
 constexpr size_t kHighestDegree = 7;
+/// A product may make a few nodes, which cost as much as so many terms of a sum.
+constexpr int64_t kTermsForProduct = 8;
 
 /// The pairs of pieces that meet in a product.
 class Pairs {
@@ -44,6 +46,7 @@ class Pairs {
         algebra_.count_on(sides_[i].values[places[i]]);
       }
     }
+    algebra_.spend(kTermsForProduct * std::ssize(cells));
     return cells;
   }
 

@@ -15,8 +15,6 @@ constexpr size_t kMostNodesMade = 400'000;
 constexpr size_t kMostNodesKept = 60'000;
 constexpr int64_t kMostProductsKept = 2000;
 
-constexpr const char* kTooLong = "its components would make it too long";
-
 /// Goes through the program in order. A node is made piece by piece, or else stays, with its operands whole.
 class Splitter {
  public:
@@ -53,6 +51,16 @@ class Splitter {
     return pieces.has_value();
   }
 
+  /// Before the first of the effects that end a program, so that those do not come between parts of its work.
+  void assemble_outputs(const Nodes& nodes) {
+    for (const Node* node : std::views::reverse(nodes)) {
+      if (node->prim != Prim::Output) continue;
+      bool is_ready = true;
+      for_each_extent(*node->operands[0], [&](const Node* extent) { is_ready &= extent->invariant; });
+      if (is_ready) store_.whole(node->operands[0]);
+    }
+  }
+
   void end_stretch(Body& body, const Node* end) {
     if (algebra_.finite.empty()) return;
     Reliance& reliance = reliances_.emplace_back(Reliance{&body, end});
@@ -67,6 +75,7 @@ class Splitter {
     program_.main.nodes.clear();
     for (Node* node : given) {
       if (split(*node)) continue;
+      if (node->prim == Prim::Yield || node->prim == Prim::Output) assemble_outputs(given);
       for (Node*& operand : node->operands) edits_.set(operand, store_.whole(operand));
       if (info(node->prim).family >= Family::Control && node->prim != Prim::Check) end_stretch(body, node);
       if (Body* inner = body_of(*node)) store_.in_body([&] { rewrite(*inner); });
