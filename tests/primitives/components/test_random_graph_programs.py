@@ -129,13 +129,14 @@ class Writer:
             ),
         ]
         if size <= 16:
+            long = math.ceil(1000 / size**2)
             pair = f"'n...i,n...j,ijk->n...k', {last}, {twin}.movedim({d}, -1)"
             steps += [
                 lambda: self.assign(
                     f"torch.einsum({pair}, {self.sparse(size, size, choice([3, 5, 16]))}).tanh()"
                 ),
                 lambda: self.assign(
-                    f"(torch.einsum('n...i,ijk->n...jk', {last}, {self.sparse(size, size, -(-1000 // size**2))})"
+                    f"(torch.einsum('n...i,ijk->n...jk', {last}, {self.sparse(size, size, long)})"
                     f" * {last}[..., None]).sum(-2)[..., :4] * {last}[..., :1]"
                 ),
             ]
@@ -147,11 +148,12 @@ class Writer:
         for _ in range(self.random.randint(6, 14)):
             self.step()
         kept = self.names[-3:]
+        results = ", ".join(f"{name}.detach()" for name in kept)
         lines = [
             "points = points.detach().requires_grad_(True)",
             *self.lines,
             "total = " + " + ".join(f"{name}.sin().sum()" for name in [self.names[3], *kept]),
-            f"return torch.autograd.grad([total], [points])[0], {', '.join(f'{name}.detach()' for name in kept)}",
+            "return torch.autograd.grad([total], [points])[0], " + results,
         ]
         return "def program(m, points, features, source, target):\n" + "".join(
             f"    {line}\n" for line in lines
