@@ -3,6 +3,8 @@
 #include <ranges>
 #include <set>
 
+#include "primitives/sweep.h"
+
 namespace rushlight::schedule {
 namespace {
 
@@ -14,10 +16,15 @@ constexpr int kCostliestChain = 200;
 class Finder {
  public:
   Finder(const std::vector<const Node*>& order, size_t node_count)
-      : order_(order), users_(node_count), is_claimed_(node_count) {
+      : order_(order), users_(node_count), is_claimed_(node_count), has_gathered_(node_count) {
     for (int position = 0; const Node* node : order) {
       for (const Node* operand : node->operands) users_[operand->id].push_back(position);
       ++position;
+      const auto has_gathered = [&](const Node* operand) { return has_gathered_[operand->id]; };
+      has_gathered_[node->id] =
+          is_swept(*node) &&
+          (node->prim == Prim::Gather ||
+           (is_pointwise(node->prim) && std::ranges::any_of(node->operands, has_gathered)));
     }
   }
 
@@ -48,7 +55,7 @@ class Finder {
  private:
   /// Empty if the user cannot join.
   std::optional<Index> index_in(const Node& user, const Node& product) const {
-    if (user.parent != product.parent || is_claimed_[user.id]) return std::nullopt;
+    if (user.parent != product.parent || is_claimed_[user.id] || has_gathered_[user.id]) return std::nullopt;
     const Index* index = nullptr;
     for (const Node* operand : user.operands) {
       const auto found = indices_.find(operand);
@@ -73,6 +80,8 @@ class Finder {
   /// By position.
   std::vector<std::vector<int>> users_;
   std::vector<bool> is_claimed_;
+  /// Work on the rows that a sweep gathers is left to one nest, which loads each of them once.
+  std::vector<bool> has_gathered_;
   std::map<const Node*, Index> indices_;
 };
 

@@ -40,6 +40,16 @@ bool runs_element_by_element(const Node& node, size_t i) {
          (is_procedure(node.prim) && node.prim != Prim::Fourier);
 }
 
+/// Whether a gather's vectors are plain loads, once the place of their row is known.
+bool loads_whole_rows(const Node& gather) {
+  const auto is_steady = [&](const Node* index) {
+    return index->rank() == 0 ||
+           (index->prim == Prim::View && !uses_dimension(map_of(*index), gather.rank() - 1));
+  };
+  return gather.rank() > 1 && counting_index(*gather.operands.back(), Index(gather.rank())) &&
+         std::all_of(gather.operands.begin() + 1, gather.operands.end() - 1, is_steady);
+}
+
 bool stretches(const Node& view) {
   for (int k = 0; k < view.rank(); ++k) {
     if (!view.shape[k]->equals(1) && !uses_dimension(map_of(view), k)) return true;
@@ -130,6 +140,7 @@ void Stages::weigh(const Node& node) {
     facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
     facts.chain = std::max(facts.chain, facts_[operand->id].chain + info(node.prim).cost + kLink);
   }
+  if (node.prim == Prim::Gather && is_swept(node) && loads_whole_rows(node)) facts.cost = 1;
   facts.must_store = facts.chain >= kLongestChain && is_pointwise(node.prim);
   if (facts.must_store) facts.chain = 0;
 }

@@ -92,19 +92,34 @@ class Clusterer {
     }
   }
 
-  /// The members of a family whose values leave it, and that wait for no other batch of it or for one that
-  /// has begun.
-  std::vector<size_t> ready_exits(size_t family) const {
-    std::vector<size_t> exits;
+  /// What waits for a family by way of other nodes, for a batch that has begun, or for a family that is late.
+  std::vector<bool> blocked_for(size_t family, const std::vector<bool>& is_late) const {
     std::vector<bool> blocked(nodes_.size());
     for (size_t n = 0; n < nodes_.size(); ++n) {
       if (states_[n] == State::Done) continue;
-      const bool is_member = families_[n] == family;
+      const auto blocks = [&](size_t need) {
+        return blocked[need] ||
+               (families_[n] != family && families_[need] == family && states_[need] != State::Done);
+      };
       blocked[n] =
-          states_[n] == State::Batched || std::ranges::any_of(needs_[n], [&](size_t need) {
-            return blocked[need] || (!is_member && families_[need] == family && states_[need] != State::Done);
-          });
-      if (is_member && is_exit_[n] && !blocked[n]) exits.push_back(n);
+          states_[n] == State::Batched || is_late[families_[n]] || std::ranges::any_of(needs_[n], blocks);
+    }
+    return blocked;
+  }
+
+  /// The members of a family whose values leave it, and that can go in its next batch. That takes in none
+  /// that would force another family to go in two.
+  std::vector<size_t> ready_exits(size_t family) const {
+    std::vector<bool> is_late(nodes_.size());
+    std::vector<bool> blocked = blocked_for(family, is_late);
+    for (size_t n = 0; n < nodes_.size(); ++n) {
+      if (blocked[n] && families_[n] != family) is_late[families_[n]] = true;
+    }
+    blocked = blocked_for(family, is_late);
+    std::vector<size_t> exits;
+    for (size_t n = 0; n < nodes_.size(); ++n) {
+      if (families_[n] == family && states_[n] == State::Waiting && is_exit_[n] && !blocked[n])
+        exits.push_back(n);
     }
     return exits;
   }

@@ -73,11 +73,7 @@ class Mover {
 
   /// Replaces a node by what `make` gives, which may need the check that `guarded` has.
   void replace(const Node& node, const Node& guarded, const std::function<Node*()>& make) {
-    Nodes& made = stretch_.program.main.nodes;
-    const auto before = std::ssize(made);
-    replacements_[&node] = make();
-    stretch_.add({made.begin() + before, made.end()}, stretch_.check_before(guarded));
-    made.erase(made.begin() + before, made.end());
+    stretch_.add(stretch_.check_before(guarded), [&] { replacements_[&node] = make(); });
   }
 
   bool move_before_gathers(const Node& layer) {

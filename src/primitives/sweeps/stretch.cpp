@@ -95,13 +95,17 @@ Nodes Stretch::needs(const Node& node) const {
   return needed;
 }
 
-void Stretch::add(const Nodes& added, Node* check) {
-  for (Node* node : added) {
+void Stretch::add(Node* check, const std::function<void()>& build) {
+  Nodes& built = program.main.nodes;
+  const size_t before = built.size();
+  build();
+  for (Node* node : std::span(built).subspan(before)) {
     node->parent = &body;
     nodes.push_back(node);
     members_.insert(node);
     if (check != nullptr && may_stray(*node)) checks_[node] = check;
   }
+  built.resize(before);
 }
 
 void Stretch::finish(const Replacements& replacements) {

@@ -23,8 +23,8 @@ class Stretch {
   /// Whether a node that comes after the stretch reads it.
   bool is_handed_on(const Node* node) const { return handed_on_.contains(node); }
 
-  /// Takes in new nodes, which follow from its own and may need this check.
-  void add(const Nodes& added, Node* check);
+  /// Takes in the nodes that `build` adds with a Builder. They follow from its own, and may need this check.
+  void add(Node* check, const std::function<void()>& build);
   /// Changes the uses of some members, drops those that are then of no use, and puts the rest in order. That
   /// ends its use.
   void finish(const Replacements& replacements);

@@ -1,5 +1,6 @@
 #include "primitives/sweeps/sweep_rows.h"
 
+#include "primitives/sweeps/split_sums.h"
 #include "primitives/sweeps/write.h"
 
 namespace rushlight::primitives {
@@ -18,8 +19,9 @@ void sweep_rows(Program& program) {
       tries = 0;
       return false;
     }
-    tried.insert(axis->places.begin(), axis->places.end());
     const Roles roles(stretch, rows, *axis);
+    if (axis->is_sent && tries == 1 && split_sums(stretch, roles)) return true;
+    tried.insert(axis->places.begin(), axis->places.end());
     const std::vector<Pass> passes = plan_passes(roles);
     if (std::ranges::any_of(passes, &Pass::pays)) write_passes(stretch, roles, passes);
     return true;

@@ -36,25 +36,23 @@ class PassWriter {
       : stretch_(stretch), roles_(roles), b_(stretch.program), count_(roles.axis.size) {}
 
   void write(const Pass& pass) {
-    Nodes& made = stretch_.program.main.nodes;
-    const auto before = std::ssize(made);
     pass_ = &pass;
     blocks_.clear();
     loads_.clear();
     computed_ = {pass.computed.begin(), pass.computed.end()};
     Node* check = nullptr;
-    for (const Node* node : pass.computed) {
-      check = later_of(check, stretch_.check_before(*node));
-      if (roles_.of(node).role == Role::Send) sort_by(*node);
-    }
-    for (const Node* node : pass.computed) {
-      for (size_t i = 0; i < node->operands.size(); ++i) {
-        if (is_loaded(*node, i)) prepare_load(node->operands[i], roles_.of(node).along[i]);
+    for (const Node* node : pass.computed) check = later_of(check, stretch_.check_before(*node));
+    stretch_.add(check, [&] {
+      for (const Node* node : pass.computed) {
+        if (roles_.of(node).role == Role::Send) sort_by(*node);
       }
-    }
-    write_sweep();
-    stretch_.add({made.begin() + before, made.end()}, check);
-    made.erase(made.begin() + before, made.end());
+      for (const Node* node : pass.computed) {
+        for (size_t i = 0; i < node->operands.size(); ++i) {
+          if (is_loaded(*node, i)) prepare_load(node->operands[i], roles_.of(node).along[i]);
+        }
+      }
+      write_sweep();
+    });
   }
 
   Replacements replacements;
