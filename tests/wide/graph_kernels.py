@@ -26,7 +26,9 @@ def build_mace(dtype):
 
 
 def build_nequip(dtype):
-    return WithGrad(potentials.nequip_model(dtype, WIDTH)).eval(), [(potentials.nequip_inputs(atoms),) for atoms in SIZES]
+    return WithGrad(potentials.nequip_model(dtype, WIDTH)).eval(), [
+        (potentials.nequip_inputs(atoms),) for atoms in SIZES
+    ]
 
 
 def build_from_schnetpack(name):

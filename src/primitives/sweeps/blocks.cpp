@@ -54,10 +54,12 @@ Measure measure(const Roles& roles, const Pass& pass) {
   Measure measure;
   std::unordered_set<const Node*> temporaries;
   std::unordered_set<const Node*> weights;
+  std::unordered_set<const Node*> used;
   int64_t weighted_rows = 0;
   for (const Node* node : pass.computed) {
     const Member& member = roles.of(node);
     measure.cost += roles.cost_of(*node);
+    used.insert(node->operands.begin(), node->operands.end());
     if (member.role == Role::Total) measure.total_elements += member.width;
     if (member.role == Role::Row && (info(node->prim).family == Family::Whole || node->prim == Prim::Reshape))
       temporaries.insert(node);
@@ -80,7 +82,7 @@ Measure measure(const Roles& roles, const Pass& pass) {
   for (const Node* node : pass.results) {
     if (roles.of(node).role != Role::Row) continue;
     measure.stored_bytes += row_bytes(node);
-    temporaries.erase(node);
+    if (!used.contains(node)) temporaries.erase(node);
   }
   for (const Node* node : temporaries) measure.temporary_bytes += row_bytes(node);
   for (const Node* node : weights)
