@@ -18,6 +18,8 @@ constexpr int64_t kMostWeightBytesOfGraph = 8 << 20;
 /// In multiply-adds: the least that repays sorting, and what a block should do for each byte of weights.
 constexpr int64_t kLeastSortedWork = 1 << 19;
 constexpr int64_t kWorkForWeightByte = 10;
+/// A row that does this much for each is as good as a whole batch.
+constexpr int64_t kWorkOfLoneRow = 64;
 /// A tile of a product has up to so many rows.
 constexpr int64_t kTallestTile = 12;
 /// The larger ones are whole tiles and whole vectors on any machine.
@@ -119,8 +121,11 @@ void size_blocks(const Roles& roles, std::vector<Pass>& passes) {
     if (getenv("BLOCK")) pass.block = atoi(getenv("BLOCK"));  // TEMP
     pass.shortest_task = std::max(pass.block, kWorkForTotalElement * own.total_elements / own.cost);
     pass.most_tasks = kMostTasks;
-    const bool fits = own.weight_bytes <= (is_graph ? kMostWeightBytesOfGraph : kMostWeightBytes) &&
-                      pass.block * own.temporary_bytes <= kMostBlockBytes && pass.block >= own.rows_for_tiles;
+    const bool repays_weights = own.weight_bytes <= (is_graph ? kMostWeightBytesOfGraph : kMostWeightBytes) ||
+                                (pass.block == 1 && own.cost >= kWorkOfLoneRow * own.weight_bytes);
+    const bool fits = repays_weights &&
+                      (pass.block == 1 || pass.block * own.temporary_bytes <= kMostBlockBytes) &&
+                      pass.block >= own.rows_for_tiles;
     const bool saves = own.temporary_bytes * rows >= kLeastSavedBytes &&
                        own.temporary_bytes >= own.stored_bytes && own.products > 1;
     pass.pays = fits && (saves || (is_graph && axis.is_sent && (pass.key >= 0 || own.temporary_bytes > 0)));
