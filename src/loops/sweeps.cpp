@@ -9,6 +9,9 @@ namespace {
 using notation::Value;
 using notation::Variable;
 
+/// Threads are woken only for many items, so a task counts as several, and runs with the first of them.
+constexpr int64_t kItemsForTask = 8;
+
 Value element_of(Elements& elements, const Node& node, const Index& index) {
   const Value value{elements.writer, elements.get(node, index)};
   elements.forget();
@@ -66,9 +69,11 @@ void write_sweep(Elements& elements, const schedule::Sweep& sweep, const std::fu
       write_body();
     });
   };
-  writer.parallel(writer.divide_up(count, span), span * sweep.cost, [&](const Writer::Range& tasks) {
+  const Polynomial cost = writer.divide_up(span * std::max<int64_t>(sweep.cost, 1), kItemsForTask);
+  writer.parallel(writer.divide_up(count, span) * kItemsForTask, cost, [&](const Writer::Range& items) {
     address_private_buffers(elements, sweep);
-    writer.count(tasks, write_task);
+    writer.count({writer.divide_up(items.begin, kItemsForTask), writer.divide_up(items.end, kItemsForTask)},
+                 write_task);
   });
 }
 
