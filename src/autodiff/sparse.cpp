@@ -70,6 +70,14 @@ Shape without_axes(Shape shape, const Axes& axes) {
   return shape;
 }
 
+/// The same, laid out in memory with its last dimension innermost.
+Node* in_row_major_order(Builder& b, Node* x) {
+  if (!std::ranges::all_of(x->shape, &Node::invariant)) return x;
+  Node* flat = b.reshape(x, {b.product(x->shape)});
+  const std::optional<IndexMap> split = b.splitting_map(flat->shape, x->shape);
+  return split ? b.view(flat, x->shape, *split) : x;
+}
+
 Axes past_slots(Axes axes) {
   for (int& axis : axes) axis += kSlots;
   return axes;
@@ -323,8 +331,12 @@ Part Sparse::sum_part(Part part, Shape shape, Axes axes, Node* other, bool other
       part = widened(part, shape);
     }
   }
+  const bool is_of_input = !part.slopes->is_tracked() && part.slopes->batches == 0 &&
+                           count_hint(part.slopes->shape) == width_->hint * width_->hint;
   part.slopes =
       other_is_left ? slim_.sum(other, part.slopes, shape, axes) : slim_.sum(part.slopes, other, shape, axes);
+  // These are only a first layer's weights again, but are read for every point.
+  if (is_of_input && part.slopes->prim == Prim::Contract) part.slopes = in_row_major_order(b_, part.slopes);
   return part;
 }
 

@@ -64,6 +64,20 @@ bool only_raises(const ir::Region& region, const Node* after = nullptr) {
   return last.op == Op::Raise || (last.op == Op::Exit && only_raises(*last.target->parent, last.target));
 }
 
+/// It is named, since its row must allow for the calls that draw random numbers.
+bool is_attention_without_dropout(const Node& node) {
+  constexpr size_t kPlaceOfDropout = 4;
+  if (node.kind() != "aten::scaled_dot_product_attention" || node.find("spread") != nullptr) return false;
+  const ir::Literal* keywords = node.find("keywords");
+  const size_t positional = node.inputs.size() - (keywords != nullptr ? keywords->items.size() : 0);
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (i < positional ? i != kPlaceOfDropout : keywords->items[i - positional].text != "dropout_p") continue;
+    const ir::Literal* rate = constant_of(node.inputs[i]);
+    return rate != nullptr && (*rate == ir::Literal::of_float(0) || is_int(node.inputs[i], 0));
+  }
+  return true;
+}
+
 class Matcher {
  public:
   Matcher(Node& loop, const Users& users) : loop_(loop), users_(users) {}
@@ -171,6 +185,7 @@ class Matcher {
     if (node.target != nullptr) return is_inside(node.target->parent, loop_);
     if (node.op == Op::Try) return only_raises(*node.regions[1]);
     if (node.op == Op::Return) return false;
+    if (is_attention_without_dropout(node)) return true;
     if (node.op == Op::Builtin && std::ranges::count(kContained, name) > 0) return true;
     // A batch that raises is run again turn by turn, so what only makes the message does not matter.
     if ((node.effects & ir::kWrites) == 0)

@@ -25,7 +25,8 @@ def by_columns(x, f, weigh=lambda i: -0.5):
     g = slope(f(x), x)
     total = torch.zeros(len(x), dtype=x.dtype)
     for i in range(x.shape[1]):
-        total += weigh(i) * (torch.autograd.grad(g[:, i].sum(), x, retain_graph=True)[0][:, i] + g[:, i] ** 2).detach()
+        second = torch.autograd.grad(g[:, i].sum(), x, retain_graph=True)[0][:, i]
+        total += weigh(i) * (second + g[:, i].detach() ** 2)
     return total
 
 def stacked(x):
