@@ -140,6 +140,13 @@ class Batcher {
       if (std::ranges::count(found_.writes, node) == 0) ir::append(&region, cloner_.copy(*node));
     }
     for (const Node* read : found_.reads) read_row(*cloner_.lookup(read->output())->node, start, stop);
+    for (const Node* barred : found_.barred) {
+      Node& copy = *cloner_.lookup(barred->output())->node;
+      replace_node(arena_, copy, [&](Builder before, ir::Region& inner) {
+        call_builtin(before, "rows.refuse", {}, Kind::None);
+        ir::append(&inner, &copy);
+      });
+    }
     add_checks(arena_, region);
 
     Values results;

@@ -64,6 +64,17 @@ bool only_raises(const ir::Region& region, const Node* after = nullptr) {
   return last.op == Op::Raise || (last.op == Op::Exit && only_raises(*last.target->parent, last.target));
 }
 
+bool makes_memory(const Node& node) {
+  return ir::is_binary_arithmetic(node.op) ||
+         (node.op == Op::Operator && operators::row_of(node).result == operators::Result::New);
+}
+
+/// Others may give their argument itself for a row, and not for a batch.
+bool makes_object(const Node& node) {
+  return makes_memory(node) || (node.op == Op::GetItem && node.inputs[0]->type == Kind::Tensor) ||
+         (node.op == Op::Operator && operators::row_of(node).result == operators::Result::View);
+}
+
 /// It is named, since its row must allow for the calls that draw random numbers.
 bool is_attention_without_dropout(const Node& node) {
   constexpr size_t kPlaceOfDropout = 4;
@@ -159,25 +170,29 @@ class Matcher {
 
   bool is_made_inside(const Value* value) const { return is_inside(value, loop_) && value->node != nullptr; }
 
-  /// Whether it is a number, or shares no memory with anything from outside the turn.
-  bool is_fresh(const Value* value, std::set<const Value*>& seen) const {
+  /// Whether it is a constant or comes from a node of the turn that passes the test, on every path.
+  bool comes_from(const Value* value, bool (*test)(const Node&), std::set<const Value*>& seen) const {
     if (constant_of(value) != nullptr || !seen.insert(value).second) return true;
     if (!is_inside(value, loop_) || value == found_.index) return false;
     const Node& maker = value->node != nullptr ? *value->node : *value->region->owner;
-    if (ir::is_binary_arithmetic(maker.op))
-      return maker.find("inplace") == nullptr || is_fresh(maker.inputs[0], seen);
-    if (maker.op == Op::Operator) return operators::row_of(maker).result == operators::Result::New;
-    if (maker.op != Op::If && maker.op != Op::Block && maker.op != Op::Loop) return false;
+    if (ir::is_binary_arithmetic(maker.op) && maker.find("inplace") != nullptr)
+      return comes_from(maker.inputs[0], test, seen);
+    if (maker.op != Op::If && maker.op != Op::Block && maker.op != Op::Loop) return test(maker);
     const std::vector<Value*>& received = value->node != nullptr ? maker.outputs : value->region->parameters;
     const auto place = std::ranges::find(received, value) - received.begin();
-    bool fresh = value->node != nullptr || is_fresh(maker.inputs[place], seen);
+    bool passes = value->node != nullptr || comes_from(maker.inputs[place], test, seen);
     for (const ir::Region* region : maker.regions) {
       ir::walk(*region, [&](const Node& jump) {
         if (jump.target == &maker && (jump.op == Op::Exit) == (value->node != nullptr))
-          fresh &= is_fresh(jump.inputs[place], seen);
+          passes &= comes_from(jump.inputs[place], test, seen);
       });
     }
-    return fresh;
+    return passes;
+  }
+
+  bool is_in_branch(const Node& node) const {
+    const Node* owner = node.parent->owner;
+    return owner != &loop_ && (owner->op == Op::If || is_in_branch(*owner));
   }
 
   bool is_harmless(const Node& node) const {
@@ -186,13 +201,16 @@ class Matcher {
     if (node.op == Op::Try) return only_raises(*node.regions[1]);
     if (node.op == Op::Return) return false;
     if (is_attention_without_dropout(node)) return true;
+    std::set<const Value*> seen;
+    if (node.op == Op::Is && comes_from(node.inputs[0], makes_object, seen) &&
+        comes_from(node.inputs[1], makes_object, seen))
+      return true;
     if (node.op == Op::Builtin && std::ranges::count(kContained, name) > 0) return true;
     // A batch that raises is run again turn by turn, so what only makes the message does not matter.
     if ((node.effects & ir::kWrites) == 0)
       return batching_of(node) != Batching::Unknown || only_raises(*node.parent, &node);
-    if (std::set<const Value*> seen;
-        ir::is_binary_arithmetic(node.op) || (node.op == Op::SetItem && node.inputs[0]->type == Kind::Tensor))
-      return is_fresh(node.inputs[0], seen);
+    if (ir::is_binary_arithmetic(node.op) || (node.op == Op::SetItem && node.inputs[0]->type == Kind::Tensor))
+      return comes_from(node.inputs[0], makes_memory, seen);
     if (name == "aten::requires_grad_")
       return is_made_inside(node.inputs[0]) &&
              operators::row_of(*node.inputs[0]->node).has(operators::kNewVariable);
@@ -221,7 +239,10 @@ class Matcher {
       if (node.op == Op::MakeSlice) return true;
       inputs = inputs.subspan(1);
     } else if (!is_harmless(node)) {
-      return false;
+      const bool is_on_tensors = node.op == Op::Operator || node.op == Op::GetAttr || node.op == Op::Is;
+      if (!is_on_tensors || !is_in_branch(node) || node.outputs.size() != 1) return false;
+      found_.barred.push_back(&node);
+      return true;
     }
     computes_ |= node.op == Op::Operator;
     if (node.op == Op::Load && !is_only_indexed(node.output())) note_other(node.output());

@@ -27,6 +27,8 @@ struct RowLoop {
   std::vector<ir::Node*> writes;
   /// The other values from outside that may hold tensors.
   std::vector<ir::Value*> others;
+  /// Operators that a batch must not come to. They are in branches, which a library may never take.
+  std::vector<ir::Node*> barred;
 };
 
 std::optional<RowLoop> match_row_loop(ir::Node& loop, const Users& users);

@@ -72,6 +72,25 @@ def accumulated(x, y):
     return torch.stack(out)
 
 
+def with_a_branch_not_taken(x, y):
+    return torch.stack([(row + torch.rand(3) if y.dim() > 2 else row).sinh() for row in x])
+
+
+def with_a_branch_taken(x, y):
+    return torch.stack([(row.mul_(2) if y.dim() == 2 else row).sinh() + x.sum() for row in x])
+
+
+ATTENTION = torch.nn.MultiheadAttention(3, 1, batch_first=True).requires_grad_(False)
+
+
+def attended(x, y):
+    out = []
+    for row in x:
+        h = torch.outer(row, row.sinh())[None]
+        out.append(ATTENTION(h, h, h)[0].sum())
+    return torch.stack(out)
+
+
 def from_zeros(x, y):
     out = []
     for row in x:
@@ -144,7 +163,7 @@ def assert_like_eager(program, mode, calls):
 
 @pytest.mark.parametrize(
     "program",
-    [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place, accumulated],
+    [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place, accumulated, with_a_branch_not_taken, attended],
 )
 def test_independent_rows_are_batched(program):
     calls = [(torch.randn(n, 3), torch.randn(n, 3)) for n in (7, 0, 1)]
@@ -159,7 +178,7 @@ def test_independent_rows_are_batched(program):
 
 @pytest.mark.parametrize("mode", ["off", "always"])
 @pytest.mark.parametrize(
-    "program", [recurrent, branching, random, masked, catching, too_short, from_zeros, into_an_argument]
+    "program", [recurrent, branching, random, masked, catching, too_short, from_zeros, into_an_argument, with_a_branch_taken]
 )
 def test_other_loops_keep_their_meaning(program, mode):
     assert_like_eager(program, mode, [(torch.randn(5, 3), torch.randn(5, 3))])

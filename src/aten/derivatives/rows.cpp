@@ -140,6 +140,11 @@ Value check_one_system(const Args& in) {
   return {};
 }
 
+Value refuse(const Args& /*in*/) {
+  demand(false);
+  return {};
+}
+
 /// Takes a list of runs of rows, and gives what `stack` would give for the rows.
 Value stack_runs(const Args& in) {
   Tensors runs = tensors_in(in[0]);
@@ -170,6 +175,7 @@ std::vector<Routine> row_builtins() {
       {"rows.check_dtypes", 0, -1, Kind::None, check_dtypes, ir::kAll},
       {"rows.check_no_derivative", 1, 1, Kind::None, check_no_derivative, ir::kAll},
       {"rows.check_one_system", 0, -1, Kind::None, check_one_system, ir::kAll},
+      {"rows.refuse", 0, 0, Kind::None, refuse, ir::kAll},
       {"rows.stack", 1, 1, Kind::Tensor, stack_runs, ir::kAll},
       {"rows.exit", 1, 1, Kind::None, leave, ir::kAll},
   };
