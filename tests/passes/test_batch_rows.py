@@ -163,7 +163,19 @@ def assert_like_eager(program, mode, calls):
 
 @pytest.mark.parametrize(
     "program",
-    [enumerated, sliced, stacked, summed, concatenated, gradients, laplacians, in_place, accumulated, with_a_branch_not_taken, attended],
+    [
+        enumerated,
+        sliced,
+        stacked,
+        summed,
+        concatenated,
+        gradients,
+        laplacians,
+        in_place,
+        accumulated,
+        with_a_branch_not_taken,
+        attended,
+    ],
 )
 def test_independent_rows_are_batched(program):
     calls = [(torch.randn(n, 3), torch.randn(n, 3)) for n in (7, 0, 1)]
@@ -178,7 +190,18 @@ def test_independent_rows_are_batched(program):
 
 @pytest.mark.parametrize("mode", ["off", "always"])
 @pytest.mark.parametrize(
-    "program", [recurrent, branching, random, masked, catching, too_short, from_zeros, into_an_argument, with_a_branch_taken]
+    "program",
+    [
+        recurrent,
+        branching,
+        random,
+        masked,
+        catching,
+        too_short,
+        from_zeros,
+        into_an_argument,
+        with_a_branch_taken,
+    ],
 )
 def test_other_loops_keep_their_meaning(program, mode):
     assert_like_eager(program, mode, [(torch.randn(5, 3), torch.randn(5, 3))])

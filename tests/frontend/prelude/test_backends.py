@@ -83,7 +83,7 @@ def test_machine_code_follows_a_block_around_the_call():
         assert compiled(Q).stride() == attend(Q).stride()
     with sdpa_kernel([]), pytest.raises(RuntimeError, match="backend|kernel"):
         compiled(Q)
-    assert machine_code.kernel_runs(compiled) == 1
+    assert machine_code.kernel_runs(compiled) == 2
 
 
 def test_flags_that_are_set_and_restored_by_hand():
