@@ -12,7 +12,7 @@
 namespace rushlight::primitives::components {
 namespace {
 
-constexpr size_t kMostOrigins = 4;
+constexpr size_t kMostOrigins = 5;
 /// More would not stay in the caches.
 constexpr size_t kMostJoinedWeights = 1000;
 /// Of storing a value and loading it again, in multiply-adds.
@@ -68,7 +68,7 @@ class Factoring {
     }
   }
 
-  int64_t cost() const { return best_.cost; }
+  int64_t cost() const { return joining_cost_ + best_.cost; }
 
   Nodes compute() {
     Nodes inner(best_.inner.size());
@@ -123,7 +123,7 @@ class Factoring {
         if (weights.size() == 1 && weights[0].factors.empty()) {
           sum.push_back({rest, weights[0].scale});
         } else {
-          sum.emplace_back(Term{rest}).factors.push_back(compute(weights));
+          origins_[sum.emplace_back(Term{rest}).factors.emplace_back(compute(weights))] = 0;
         }
       }
     }
@@ -167,17 +167,22 @@ class Factoring {
       auto& [model, sum] = group;
       const double scale = sum[0].scale;
       for (Term& term : sum) term.scale /= scale;
-      Node* joined = compute(sum);
-      origins_[joined] = 0;
+      Nodes joined = sum[0].factors;
+      if (sum.size() > 1 || std::ssize(model->rows) > kStoring) {
+        joining_cost_ += std::ssize(sum) + kStoring;
+        joined = {compute(sum)};
+        origins_[joined[0]] = 0;
+      }
       for (size_t k = 0; k < model->rows.size(); ++k) {
         const auto& [i, rest] = rows[model->rows[k]];
-        sums_[i].emplace_back(Term{rest, model->scales[k] * scale}).factors.push_back(joined);
+        Term& term = sums_[i].emplace_back(Term{rest, model->scales[k] * scale});
+        term.factors.insert(term.factors.end(), joined.begin(), joined.end());
       }
     }
     for (Sum& sum : sums_) sum = collected(std::move(sum));
   }
 
-  /// The tensors that give the fewest factors count as one with the twins.
+  /// The tensors that give the fewest factors count as one with what has been joined.
   void number_origins() {
     std::map<int, int64_t> uses;
     for (const Sum& sum : sums_) {
@@ -252,6 +257,7 @@ class Factoring {
   const Element element_;
   std::unordered_map<const Node*, size_t> origins_;
   size_t origin_count_ = 0;
+  int64_t joining_cost_ = 0;
   Plan best_;
 };
 

@@ -8,6 +8,8 @@ namespace {
 /// What is multiplied by a constant with so many elements is kept as sums. With a smaller one, the program's
 /// own order of products is good enough.
 constexpr size_t kLargeConstant = 1000;
+/// Where more pieces must be put together again, as for a result of the region, cutting does not pay.
+constexpr int64_t kMostAssembled = 128;
 
 /// Makes it a map to what `node` is a view of.
 Node* see_through(Builder& b, Node* node, IndexMap& map, size_t rank) {
@@ -145,6 +147,9 @@ Node* Store::node_of(const Value& value, const Shape& shape, Element element) {
 }
 
 Node* Store::assemble(const Node& node, const Space& space, const std::vector<Value>& values) {
+  require(
+      std::ranges::count_if(values, [](const Value& value) { return !value.is_zero(); }) <= kMostAssembled,
+      kTooLong);
   Node* made = b_.zeros_like(&node);
   for (int64_t number = 0; number < std::ssize(values); ++number) {
     if (values[number].node->equals(0)) continue;

@@ -12,8 +12,11 @@ namespace {
 constexpr int64_t kMostCells = 1 << 18;
 constexpr int64_t kMostCellsInProduct = 1 << 25;
 constexpr size_t kMostNodesMade = 400'000;
-constexpr size_t kMostNodesKept = 60'000;
-constexpr int64_t kMostProductsKept = 2000;
+/// In pointwise nodes. A sum or a product with loops of its own counts for many, and so does a slice of a
+/// tensor that is whole, whose elements may be far apart.
+constexpr int64_t kLongest = 80'000;
+constexpr int64_t kLengthOfLoops = 30;
+constexpr int64_t kLengthOfSlice = 8;
 
 /// Goes through the program in order. A node is made piece by piece, or else stays, with its operands whole.
 class Splitter {
@@ -89,13 +92,14 @@ class Splitter {
 
   void require_short() const {
     const std::vector<bool> live = find_live(program_);
-    size_t nodes = 0;
-    int64_t products = 0;
+    int64_t length = 0;
     for (size_t id = first_made_; id < live.size(); ++id) {
-      nodes += live[id] ? 1 : 0;
-      products += live[id] && program_.nodes[id].prim == Prim::Contract ? 1 : 0;
+      const Node& node = program_.nodes[id];
+      if (!live[id]) continue;
+      const bool is_slice = node.prim == Prim::View && std::cmp_less(node.operands[0]->id, first_made_);
+      length += info(node.prim).family == Family::Whole ? kLengthOfLoops : is_slice ? kLengthOfSlice : 1;
     }
-    require(nodes <= kMostNodesKept && products <= kMostProductsKept, kTooLong);
+    require(length <= kLongest, kTooLong);
   }
 
   Program& program_;

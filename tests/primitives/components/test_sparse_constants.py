@@ -169,6 +169,18 @@ def test_weights_of_paths_are_joined_with_their_table():
     assert 0 < len(on_rows) < 3 * model.table.count_nonzero()
 
 
+def test_a_result_of_very_many_components_is_not_cut():
+    class Spread(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("table", sparse(5, 16, 16, share=0.25))
+
+        def forward(self, x):
+            return torch.einsum("np,pij->nij", x, self.table)
+
+    assert not any(map(is_split, kernels(check(Spread(), (torch.randn(20, 5),), **CLOSE))))
+
+
 def test_a_library_says_that_a_value_is_not_finite(tmp_path):
     model = Coupled()
     x, y = operands(9)
