@@ -50,19 +50,28 @@ std::unordered_set<const Node*> nodes_under(Nodes pending, const Nodes& ends = {
 Nodes products_under(const Nodes& outputs) {
   Nodes products;
   for (Node* node : autodiff::ancestors(outputs)) {
-    if (node->prim == Prim::Contract) products.push_back(node->plain);
+    // The slope of a tanh follows from its value, so that is saved in place of the product under it.
+    if (node->prim == Prim::Contract || node->prim == Prim::Tanh) products.push_back(node->plain);
   }
   return products;
+}
+
+/// The product that a value is, but for a bias. Null for any other.
+const Node* product_in(const Node* value) {
+  for (const Node* term : value->prim == Prim::Add ? value->operands : Nodes()) {
+    if (term->prim == Prim::Contract) return term;
+  }
+  return value->prim == Prim::Contract ? value : nullptr;
 }
 
 /// The places among those of the products that are worth saving for these gradients.
 std::vector<int> products_to_save(const Nodes& products, const Nodes& gradients) {
   Nodes costly = products;
-  if (getenv("NOSAVE")) return {};  // TEMP
   std::erase_if(costly, [](const Node* node) {
-    return node->prim != Prim::Contract || node->parent->owner != nullptr || node->batches != 0 ||
-           !std::ranges::all_of(node->shape, &Node::invariant) ||
-           count_hint(node->as<payload::Contraction>().space) <= kLargestRepeatedProduct;
+    const Node* product = node->prim == Prim::Tanh ? product_in(node->operands[0]) : node;
+    return product == nullptr || product->prim != Prim::Contract || node->parent->owner != nullptr ||
+           node->batches != 0 || !std::ranges::all_of(node->shape, &Node::invariant) ||
+           count_hint(product->as<payload::Contraction>().space) <= kLargestRepeatedProduct;
   });
   std::unordered_set<const Node*> needed = nodes_under(gradients, costly);
   std::vector<int> places;

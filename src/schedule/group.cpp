@@ -8,7 +8,8 @@ constexpr size_t kMostNests = 96;
 constexpr int64_t kMostCost = 4096;
 /// Sharing rows pays when they are long enough for vectors, and the whole would leave the first cache.
 constexpr int64_t kShortestRow = 64;
-/// A costlier turn has work enough to do side by side.
+/// A costlier turn has work enough to do side by side. A sweep's accesses are to the cache, and count for
+/// less.
 constexpr int64_t kCostliestWidened = 120;
 constexpr int64_t kLongestRowOnStack = 4096;
 
@@ -265,7 +266,8 @@ Run Group::plan_run(const Members& members, size_t depth) {
       if (fills(kept.dimensions.back(), 2 * lanes, 2)) lanes *= 2;
     }
   }
-  if (!run.fold && !kept.dimensions.empty() && cost.constant() <= kCostliestWidened &&
+  if (!run.fold && !kept.dimensions.empty() &&
+      cost.constant() <= kCostliestWidened * (values_.memory.in_sweep() ? 2 : 1) &&
       std::ranges::any_of(members, [](const StageNest& nest) { return nest.survey.has_long_chain; })) {
     for (const int most = lanes * kChains; lanes < most && fills(kept.dimensions.back(), 2 * lanes, 8);)
       lanes *= 2;

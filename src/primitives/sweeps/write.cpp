@@ -257,14 +257,35 @@ class PassWriter {
     deposit(combine_of(node), result, value, indices);
   }
 
+  /// Pointwise work fuses only with that of the same shape, so it is done without the dimensions of size 1.
+  Node* without_ones(Node node, const Shape& shape, Nodes operands) {
+    std::vector<int> kept;
+    node.shape.clear();
+    IndexMap map(shape.size());
+    for (int d = 0; d < std::ssize(shape); ++d) {
+      if (shape[d]->equals(1)) continue;
+      kept.push_back(d);
+      node.shape.push_back(shape[d]);
+    }
+    for (IndexRow& row : map) row = {b_.integer(0), Nodes(kept.size(), b_.integer(0))};
+    for (size_t k = 0; k < kept.size(); ++k) map[kept[k]].steps[k] = b_.integer(1);
+    for (Node*& operand : operands)
+      operand = operand->rank() > 0 ? b_.view(operand, node.shape, map) : operand;
+    node.operands = std::move(operands);
+    return b_.spread(b_.copy(node, std::identity()), shape, kept);
+  }
+
   void write_node(const Node& node, Node* result, Node* task) {
     const Member& member = roles_.of(&node);
     if (member.role == Role::Total) return deposit_total(node, result, task);
     const Nodes operands = operands_of(node);
     if (member.role == Role::Send)
       return deposit(combine_of(node), result, operands[1], {operands.begin() + 2, operands.end()});
-    Node* block = blocks_[&node] = b_.broadcast(roles_.rows.part_of(b_, node, member.axis, rows_, operands),
-                                                with_size(node.shape, member.axis, rows_));
+    const Shape shape = with_size(node.shape, member.axis, rows_);
+    Node* block = blocks_[&node] =
+        is_pointwise(node.prim)
+            ? without_ones(node, shape, operands)
+            : b_.broadcast(roles_.rows.part_of(b_, node, member.axis, rows_, operands), shape);
     if (result == nullptr) return;
     Node* places = slice(key_of_stored(node) == pass_->key ? all_rows_ : orders_.at(pass_->key).rows, 0);
     deposit(Prim::Update, result, block, indices_of(block->shape, member.axis, places));
