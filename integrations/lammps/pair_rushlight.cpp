@@ -210,8 +210,7 @@ void PairRushlight::add_forces(const double* vectors, const double* gradient) {
     gradient += 3;
     if (!std::isfinite(f[0] + f[1] + f[2])) {
       throw std::runtime_error("the force between atoms " + std::to_string(atom->tag[centre]) + " and " +
-                               std::to_string(atom->tag[neighbour]) + ", at a distance of " +
-                               std::to_string(std::hypot(r[0], r[1], r[2])) + ", is not finite");
+                               std::to_string(atom->tag[neighbour]) + " is not finite");
     }
     for (int axis = 0; axis < 3; ++axis) {
       atom->f[neighbour][axis] += f[axis];
@@ -231,19 +230,42 @@ void PairRushlight::add_forces(const double* vectors, const double* gradient) {
   }
 }
 
+/// Atoms that overlap are the usual cause of a model's failure.
+std::string PairRushlight::closest_atoms() const {
+  const double* vectors = graph_.arrays().vectors;
+  double shortest = HUGE_VAL;
+  std::string text;
+  for (const auto& [centre, neighbour] : graph_.edges()) {
+    const double distance = std::hypot(vectors[0], vectors[1], vectors[2]);
+    vectors += 3;
+    if (distance >= shortest) continue;
+    shortest = distance;
+    text = ". The closest atoms are " + std::to_string(atom->tag[centre]) + " and " +
+           std::to_string(atom->tag[neighbour]) + ", at a distance of " + std::to_string(distance);
+  }
+  return text;
+}
+
 void PairRushlight::compute(int energy_flags, int virial_flags) {
   ev_init(energy_flags, virial_flags);
   if (atom->nlocal == 0) return;
+  const auto fail = [&](const std::string& reason) {
+    refuse_on_this_rank("fails at step " + std::to_string(update->ntimestep) + ": " + reason);
+  };
   try {
     const Description& model = potential_->description();
     graph_.build(rank_atoms(), model.cutoff, neighbor->skin, model.layers);
-    if (graph_.owned_nodes() == 0) return;
+  } catch (const std::exception& exception) {
+    fail(exception.what());
+  }
+  if (graph_.owned_nodes() == 0) return;
+  try {
     const rushlight_atoms arrays = graph_.arrays();
     const rushlight_energies energies = potential_->compute(arrays, comm->nthreads);
     add_energies(energies.of_atoms);
     add_forces(arrays.vectors, energies.gradient);
   } catch (const std::exception& exception) {
-    refuse_on_this_rank("fails at step " + std::to_string(update->ntimestep) + ": " + exception.what());
+    fail(exception.what() + closest_atoms());
   }
 }
 

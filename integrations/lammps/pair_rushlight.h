@@ -34,6 +34,7 @@ class PairRushlight final : public LAMMPS_NS::Pair {
   double ghost_cutoff() const;
   bool is_excluded(int first, int second) const;
   RankAtoms rank_atoms() const;
+  std::string closest_atoms() const;
   void add_energies(const double* energies);
   void add_forces(const double* vectors, const double* gradient);
 

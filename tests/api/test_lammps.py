@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import rushlight
+from lammps_runs import CUTOFF, ELEMENTS, MessagePassing, crystal
 from machine_code import kernels
-from simulations import CUTOFF, ELEMENTS, MessagePassing, crystal
 
 
 def export(model, path, **settings):

@@ -9,18 +9,17 @@ import torch
 
 import rushlight
 from integrations.trained_models import SYSTEM
-from programs import ROOT, run
-from simulations import (
+from lammps_runs import (
     CUTOFF,
     ELEMENTS,
     Case,
     Lammps,
     MessagePassing,
-    assert_same,
     crystal,
     energy_error,
     in_eager,
 )
+from programs import ROOT, run
 
 PAGE = (ROOT / "docs/lammps.md").read_text()
 STEPS = 1000
@@ -32,14 +31,12 @@ def lammps(tmp_path_factory):
 
 
 def check(title, state, expected, tolerance):
-    errors = (
-        (one - other).abs().max() / other.abs().max() for one, other in zip(state, expected, strict=True)
-    )
-    print(
-        f"{title}:",
-        ", ".join(f"{name} {error:.0e}" for name, error in zip(state._fields, errors, strict=True)),
-    )
-    assert_same(state, expected, tolerance)
+    """`expected` has some of a state's fields."""
+    errors = {
+        name: (getattr(state, name) - one).abs().max() / one.abs().max() for name, one in expected.items()
+    }
+    print(f"{title}:", ", ".join(f"{name} {error:.0e}" for name, error in errors.items()))
+    assert all(error < tolerance for error in errors.values())
 
 
 def check_conservation(title, outcome):
@@ -60,10 +57,10 @@ def test_a_thousand_steps(lammps, tmp_path, file, dtype):
     for ranks in (1, 2):
         outcome = lammps.simulate(tmp_path, {"run": Case(system, file, steps=STEPS)}, ranks)["run"]
         check_conservation(f"{ranks} ranks", outcome)
-        check("  against eager", outcome.state, in_eager(model, outcome.system), tolerance)
+        check("  against eager", outcome.state, in_eager(model, outcome.system)._asdict(), tolerance)
     for ranks in (1, 4):
         again = lammps.simulate(tmp_path, {"last": Case(outcome.system, file)}, ranks)["last"]
-        check(f"  against {ranks} ranks", outcome.state, again.state, tolerance)
+        check(f"  against {ranks} ranks", outcome.state, again.state._asdict(), tolerance)
 
 
 def test_the_energys_error_is_the_integrators(lammps, tmp_path):
@@ -101,8 +98,8 @@ def test_the_manual(lammps, tmp_path, library, tolerance):
         one, two = (
             lammps.simulate(tmp_path, cases, ranks, RUSHLIGHT_NATIVE="always")["start"] for ranks in (1, 2)
         )
-        check("against the library", one.state, one.state._replace(**expected), tolerance)
-        check("2 ranks against 1", two.state, one.state, tolerance)
+        check("against the library", one.state, expected, tolerance)
+        check("2 ranks against 1", two.state, one.state._asdict(), tolerance)
         cases = {"run": Case(SYSTEM, file, after="timestep 0.0005", steps=STEPS)}
         check_conservation("1 rank", lammps.simulate(tmp_path, cases, RUSHLIGHT_NATIVE="always")["run"])
 

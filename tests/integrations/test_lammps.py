@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import rushlight
-from simulations import (
+from lammps_runs import (
     CUTOFF,
     ELEMENTS,
     Case,
@@ -158,7 +158,9 @@ REFUSED = {
         SMALL, "model.so", after="neighbor 1 multi\ncomm_modify mode multi"
     ),
     "cannot convert the model's metal units to lj": Case(SMALL, "model.so", units="lj"),
-    "fails at step 0: the energy of atom 1 is not finite": Case(OVERLAPPING, "model.so"),
+    "step 0: the energy of atom 1 is not finite. The closest atoms are 1 and 2": Case(
+        OVERLAPPING, "model.so"
+    ),
 }
 
 

@@ -7,7 +7,7 @@ import sys
 
 import torch
 
-from simulations import SIX, crystal
+from lammps_runs import SIX, crystal
 
 CUTOFF = 3.6
 NUMBERS = {"H": 1, "O": 8}
