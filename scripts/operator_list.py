@@ -52,6 +52,10 @@ any size.
   `einsum`, sums, views, joins and indexing. The JIT takes those that are made and used inside one region. A
   library may also keep them as weights and state. Its arguments and results are real: use `view_as_complex`
   and `view_as_real`.
+- **Gathers and scatters** have derivatives of any order, in both modes. A `prod` into rows has them where at
+  most one factor of each product is 0.
+- **`segment_reduce`** takes a vector of `lengths` or `offsets` that covers the first dimension. Only `sum`
+  and `mean` have derivatives.
 - **`unsqueeze_`, `squeeze_`, `transpose_` and `t_`** are only for a library, outside loops and branches.
 """
 
