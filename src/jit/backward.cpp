@@ -86,6 +86,17 @@ struct StandInBackward : autograd::Node {
   Tensors apply(Tensors&& gradients) override { return std::move(gradients); }
 };
 
+/// Keeps a gradient from going into a node. `autograd::grad` has taken it by then.
+struct DropGradient : autograd::FunctionPreHook {
+  explicit DropGradient(size_t place) : place(place) {}
+  Tensors operator()(const Tensors& given) override {
+    Tensors gradients = given;
+    gradients[place] = Tensor();
+    return gradients;
+  }
+  size_t place;
+};
+
 /// The default dtype of the forward pass, to the end of a scope.
 class DefaultDtype {
  public:
@@ -254,11 +265,9 @@ class RegionBackward : public autograd::Node {
     const auto output = [&](int place) { return made[region().outputs.recorded[place]].as_tensor(); };
     Tensors gradients(num_outputs());
     for (const int earlier : part->earlier) {
-      Tensor& taken = gradients[variables.size()];
-      variables.emplace_back(output(earlier)).register_hook([&taken](const Tensor& gradient) {
-        taken = gradient;
-        return gradient.defined() ? gradient.new_zeros(gradient.sizes()) : gradient;
-      });
+      const Tensor& tensor = variables.emplace_back(output(earlier));
+      if (!tensor.is_leaf())
+        tensor.grad_fn()->add_pre_hook(std::make_unique<DropGradient>(tensor.output_nr()));
     }
     std::vector<size_t> places;
     Tensors wanted;
@@ -271,7 +280,7 @@ class RegionBackward : public autograd::Node {
     const Tensors found =
         autograd::grad({output(part->outputs[0])}, wanted, {cotangent}, keeps_graph, keeps_graph, true);
     for (size_t i = 0; i < places.size(); ++i) {
-      if (places[i] < part->inputs.size()) gradients[places[i]] = found[i];
+      gradients[places[i]] = found[i];
       TORCH_CHECK(places[i] < part->inputs.size() || !keeps_graph || !gradients[places[i]].defined(),
                   "rushlight cannot create a graph between two results of a call that has freed its own; "
                   "pass create_graph=True to the derivative inside that call");

@@ -101,6 +101,19 @@ def test_the_history_does_not_keep_the_dict_that_holds_it(pair):
     assert kept() is None
 
 
+def test_a_gradient_goes_through_an_earlier_result_once():
+    def program(x, weight):
+        root = weight.sqrt()
+        total = (x.requires_grad_() * 2).sin().sum()
+        return root, root * 3 + weight, total, torch.autograd.grad(total, x)[0]
+
+    weight = torch.tensor([0.0, 4.0], requires_grad=True)
+    compiled = script(program, (torch.ones(3), weight))
+    compiled(torch.ones(3), weight)[1].sum().backward()
+    assert_wholly_native(compiled, 1)
+    assert weight.grad.tolist() == [float("inf"), 1.75]
+
+
 def test_forces_are_taken_where_grad_is_off():
     def program(x, weight):
         scale = weight.exp() * 2

@@ -68,3 +68,16 @@ def test_a_mask_of_much_work_is_left_to_the_library():
     compiled = script(program, arguments)
     compare(compiled, program, arguments, repeats=1)
     assert "a size depends on much that the region computes" in reasons(compiled)
+
+
+def test_an_input_with_a_history_is_counted_for():
+    def program(positions, scaled, molecules):
+        totals = scaled.new_zeros(int(molecules.max()) + 1, 3).index_add(0, molecules, scaled.sin() * 2)
+        return torch.autograd.grad(totals.exp().tanh().sum(), positions)[0]
+
+    positions, molecules = cloud(9, 2)
+    positions.requires_grad_()
+    compiled = script(program, (positions, positions.detach().requires_grad_(), molecules))
+    got, want = (each(positions, positions * 3, molecules) for each in (compiled, program))
+    torch.testing.assert_close(got, want)
+    assert [kernel.runs for kernel in kernels(compiled)] == [1, 1]
