@@ -39,10 +39,22 @@ class Path {
         varying_.insert(node);
     }
     std::unordered_set<const Node*> used(outputs.begin(), outputs.end());
+    for (Node* output : outputs) ends_[output] = output;
     for (Node* node : std::views::reverse(nodes)) {
       if (node == objective.variable || !varies(node) || !used.contains(node)) continue;
       used.insert(sources_of(node).begin(), sources_of(node).end());
       if (is_curved(node)) curved.push_back(node);
+      const bool is_link =
+          node->prim == Prim::Track || (is_pointwise(node->prim) && node->prim != Prim::Where);
+      for (Node* source : sources_of(node)) {
+        Node* end = is_link && source->rank() == node->rank() ? end_of_chain(node) : source;
+        if (ends_.try_emplace(source, end).first->second != end) ends_[source] = source;
+      }
+      const bool is_padded =
+          node->prim == Prim::Concat &&
+          !std::ranges::all_of(node->operands, [&](const Node* one) { return varies(one); });
+      has_masks |=
+          is_padded || node->prim == Prim::Where || node->prim == Prim::Update || node->prim == Prim::Scatter;
       if (is_curved(node) || needed_.contains(node))
         needed_.insert(sources_of(node).begin(), sources_of(node).end());
     }
@@ -55,6 +67,9 @@ class Path {
 
   bool varies(const Node* node) const { return varying_.contains(node); }
   bool is_needed(const Node* node) const { return needed_.contains(node); }
+
+  /// The last node of the pointwise work that all uses of this one go through.
+  Node* end_of_chain(Node* node) const { return ends_.contains(node) ? ends_.at(node) : node; }
 
   bool is_curved(const Node* node) const {
     const Nodes& in = node->operands;
@@ -80,10 +95,13 @@ class Path {
   /// Each after its operands, and without the variable.
   Nodes nodes;
   Nodes curved;
+  /// Whether some elements of a node that varies may be constants.
+  bool has_masks = false;
 
  private:
   std::unordered_set<const Node*> varying_;
   std::unordered_set<const Node*> needed_;
+  std::unordered_map<const Node*, Node*> ends_;
 };
 
 /// One node again, on variables of its own, so that it can be differentiated by each operand alone.
@@ -146,13 +164,15 @@ class Sweep {
   Node* sum_of_terms(Jacobian seed) {
     Node* variable = objective_.variable;
     jacobians_[variable] = std::move(seed);
-    Nodes wanted = path_.curved;
+    Nodes wanted;
+    for (Node* node : path_.curved) wanted.insert(wanted.end(), {node, path_.end_of_chain(node)});
     wanted.push_back(variable);
     const Nodes cotangents = pull_back(b_, objective_.cotangents, wanted, options_.keeps_graph);
     for (size_t next = 0; Node * node : path_.nodes) {
       if (path_.is_curved(node)) {
-        Node* cotangent = cotangents[next++];
-        if (Node* second = second_order(node)) add_term(b_.mul(cotangent, second), rows_[node]);
+        if (Node* second = second_order(node))
+          add_term(times(cotangents[next], second, cotangents[next + 1]), rows_[node]);
+        next += 2;
       }
       if (path_.is_needed(node)) jacobians_[node] = push(node);
     }
@@ -164,6 +184,16 @@ class Sweep {
   }
 
   Node* value(Node* node) const { return node == nullptr || options_.keeps_graph ? node : plain_of(node); }
+
+  /// An element that is masked before and after a pole, as on the diagonal of `(1 / distances).triu(1)`, adds
+  /// nothing to eager's result. There `y` or `gate` is 0, though the other factor may not be finite.
+  Node* times(Node* x, Node* y, Node* gate = nullptr) const {
+    Node* product = b_.mul(x, y);
+    if (!path_.has_masks) return product;
+    Node* zero = b_.like(product, 0);
+    Node* is_masked = gate != nullptr ? b_.either(b_.eq(gate, zero), b_.eq(y, zero)) : b_.eq(y, zero);
+    return b_.where(b_.both(b_.ne(product, product), is_masked), zero, product);
+  }
 
   bool find_rows() {
     rows_[objective_.variable] = counting(0, options_.rows);
@@ -369,7 +399,7 @@ class Sweep {
       for (size_t j = i; slope != nullptr && j < in.size(); ++j) {
         Node* second = path_.varies(in[j]) ? value(local.push(slope, unit_tangents(node, j))) : nullptr;
         Node* squares = second != nullptr ? dot(i, j) : nullptr;
-        if (squares != nullptr) sum = add_changes(b_, sum, b_.mul(second, squares));
+        if (squares != nullptr) sum = add_changes(b_, sum, times(second, squares));
       }
     }
     return sum;

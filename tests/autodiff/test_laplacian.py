@@ -47,6 +47,7 @@ USES = {
     "torch.cat([x, x.square()], 1).view(N, 2, 3).mT.flatten(1)[:, j[:4]] ** 2": ONE,
     "(pairs @ B + pairs).tanh() * h[:, None] * h": PAIR,
     "((gaps + EYE[..., None]).norm(dim=-1) * (1 - EYE)).sum() + gaps[i, j].norm(dim=-1).sum()": PAIR,
+    "(gaps.square().sum(-1).masked_fill(EYE > 0, 0) ** -0.25).square().log1p().triu(1)": PAIR,
     "(x[i] - x[j]).square().sum(1).sqrt().sum(0) * pairs.flatten(0, 1).mean(0)": PAIR * ELECTRONS,
     "(torch.cat([h, h.mean(0).expand_as(h), pairs.mean(1)], 1) @ C).tanh() @ B": PAIR,
     "torch.cat([h[:3].mean(0).expand_as(h), pairs[:, 3:].sum(1), h[3:].sum(0).expand_as(h)], 1) @ C": PAIR,
