@@ -68,6 +68,7 @@ test-random-libraries: setup
 test-properties: setup
 	RUSHLIGHT_TEST_CASES=400 $(BIN)/python -m pytest -q --numprocesses auto tests/frontend/prelude/test_iteration_properties.py
 	RUSHLIGHT_TEST_CASES=20 $(BIN)/python -m pytest -q --numprocesses auto tests/frontend/test_container_properties.py
+	RUSHLIGHT_TEST_CASES=1000 $(BIN)/python -m pytest -q --numprocesses auto tests/primitives/components/test_random_graph_programs.py
 
 # Ten minutes for each parser. `make fuzz SECONDS=60 FUZZERS="ir npy"` does less.
 fuzz: build-address .venv/.fuzz-dependencies

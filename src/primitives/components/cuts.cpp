@@ -65,7 +65,7 @@ class Chooser {
     for (Work& work : works_) mark(work);
     for (const Work& work : works_) {
       // A matrix alone, such as a filter's, would gain too little.
-      for (const SmallConstant& sparse : work.sparse) {
+      for (const Candidate& sparse : work.sparse) {
         if (sparse.dimensions.size() > 2) separate(sparse);
       }
       for (size_t i = work.first_link; i < work.end_link; ++i)
@@ -84,8 +84,8 @@ class Chooser {
   }
 
  private:
-  /// It is known once these dimensions are cut into single indices.
-  struct SmallConstant {
+  /// A constant that is written into the program if these dimensions are cut into single indices.
+  struct Candidate {
     const Node* node = nullptr;
     Numbers dimensions;
   };
@@ -98,8 +98,8 @@ class Chooser {
     Numbers indexed;
     size_t first_link = 0;
     size_t end_link = 0;
-    std::vector<SmallConstant> sparse;
-    std::vector<SmallConstant> indices;
+    std::vector<Candidate> sparse;
+    std::vector<Candidate> indices;
   };
 
   // Relating dimensions.
@@ -245,7 +245,7 @@ class Chooser {
         if (const Numbers moving = dimensions_in(*row); moving.size() == 1) counted.insert(all[moving[0]]);
         continue;
       }
-      SmallConstant index{source_of(indices[d])};
+      Candidate index{source_of(indices[d])};
       for (int k : varying_dimensions(*indices[d])) index.dimensions.push_back(all[k]);
       if (!overwrites && count_of(index.dimensions) <= kLongestIndexTable &&
           are_within({work.indexed[d]}, kLongestIndexTable) && constants_.find(*index.node) != nullptr) {
@@ -274,7 +274,7 @@ class Chooser {
   }
 
   /// Whether its non-zeros are worth taking one at a time, each for all of the `others` dimensions.
-  bool is_sparse(const SmallConstant& factor, const Numbers& others) {
+  bool is_sparse(const Candidate& factor, const Numbers& others) {
     const Numbers& sides = factor.dimensions;
     if (sides.size() < 2 || !are_within(sides, kLongestSide) ||
         (count_of(others) > 0 && count_of(others) < kVector))
@@ -293,7 +293,7 @@ class Chooser {
   }
 
   void mark_factor(Work& work, const Node& operand, const Numbers& all, const Numbers& used) {
-    SmallConstant factor{source_of(&operand)};
+    Candidate factor{source_of(&operand)};
     Numbers others;
     for (int k = 0; k < std::ssize(all); ++k)
       (std::ranges::count(used, k) > 0 ? factor.dimensions : others).push_back(all[k]);
@@ -339,7 +339,7 @@ class Chooser {
   }
   bool is_concerned(const Work& work) { return is_cut(work) || any_of(work, &Dimensions::Facts::is_edges); }
 
-  bool separate(const SmallConstant& constant) {
+  bool separate(const Candidate& constant) {
     const auto resists = [&](int one) {
       return dimensions_[one].is_channels || (dimensions_[one].is_whole && dimensions_[one].size != 1);
     };
@@ -370,8 +370,8 @@ class Chooser {
 
   bool cut_short_dimensions(const Work& work) {
     bool changed = false;
-    for (const SmallConstant& index : work.indices) changed |= separate(index);
-    for (const SmallConstant& sparse : work.sparse) changed |= separate(sparse);
+    for (const Candidate& index : work.indices) changed |= separate(index);
+    for (const Candidate& sparse : work.sparse) changed |= separate(sparse);
     if (!is_float(work.node->element)) return changed;
     if (const auto* sum = work.node->find<payload::Contraction>())
       changed |= cut_small_products(*sum, work.inner[0]);

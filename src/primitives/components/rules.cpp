@@ -100,8 +100,12 @@ Pieces Rules::reduce(const Node& node, const Cuts::Spaces& spaces) {
                           });
   const Pieces given = read_all(node.operands[0], space, keeps_sums ? Sums::Kept : Sums::Computed);
   // For each result, the pieces of one shape are combined before they are folded.
-  using Group = std::pair<Value, std::vector<int>>;
-  std::vector<std::map<std::vector<int64_t>, std::pair<Shape, Group>>> groups(count_cells(spaces.own));
+  struct Group {
+    Value total;
+    Shape shape;
+    std::vector<int> folded;
+  };
+  std::vector<std::map<std::vector<int64_t>, Group>> groups(count_cells(spaces.own));
   for (int64_t number = 0; number < std::ssize(given.values); ++number) {
     const Cell cell(b_, space, number);
     const std::vector<int64_t> coordinates = coordinates_of(space, number);
@@ -118,18 +122,18 @@ Pieces Rules::reduce(const Node& node, const Cuts::Spaces& spaces) {
     }
     std::ranges::sort(folded);
     const Value& value = given.values[number];
-    const auto [found, is_new] = groups[place].try_emplace(counts, cell.shape, Group{value, folded});
-    Value& total = found->second.second.first;
+    const auto [found, is_new] = groups[place].try_emplace(counts, Group{value, cell.shape, folded});
+    Value& total = found->second.total;
     if (!is_new) total = combined(combine, total, value, cell.shape, node.element);
   }
   Pieces pieces{spaces.own};
   for (const auto& parts : groups) {
     const Shape kept = Cell(b_, spaces.own, std::ssize(pieces.values)).shape;
     std::optional<Value> total;
-    for (const auto& [counts, part] : parts) {
-      auto [value, folded] = part.second;
+    for (const auto& [counts, group] : parts) {
+      auto [value, shape, folded] = group;
       if (!folded.empty() && !(combine == Prim::Add && value.is_zero()))
-        value = {b_.reduce(combine, store_.node_of(value, part.first, node.element), folded)};
+        value = {b_.reduce(combine, store_.node_of(value, shape, node.element), folded)};
       total = total ? combined(combine, *total, value, kept, node.element) : value;
     }
     pieces.values.push_back(total.value_or(Value()));
