@@ -1,5 +1,7 @@
 #include "primitives/components/rules.h"
 
+#include "primitives/components/signs.h"
+
 namespace rushlight::primitives::components {
 namespace {
 
@@ -30,7 +32,23 @@ std::optional<Part> merged_part(const Space& space, const Cell& cell, const std:
 
 }  // namespace
 
+Rules::Rules(Algebra& algebra, Store& store)
+    : algebra_(algebra), b_(algebra.b), store_(store), keeps_signs_(find_signed_zeros(b_.program())) {}
+
 std::optional<Pieces> Rules::make(const Node& node, const Cuts::Spaces& spaces) {
+  std::optional<Pieces> pieces = make_pieces(node, spaces);
+  const auto* fold = node.find<payload::Fold>();
+  const bool sums = node.prim == Prim::Contract || (fold != nullptr && fold->combine == Prim::Add);
+  if (!pieces || !sums || !keeps_signs_[node.id] || !is_float(node.element)) return pieces;
+  // A sum starts from +0.0, so that it is never -0.0.
+  for (int64_t number = 0; Value & value : pieces->values) {
+    Node* total = store_.node_of(value, Cell(b_, pieces->space, number++).shape, node.element);
+    value = {algebra_.apply(Prim::Add, {b_.like(&node, 0), total}, node.element)};
+  }
+  return pieces;
+}
+
+std::optional<Pieces> Rules::make_pieces(const Node& node, const Cuts::Spaces& spaces) {
   if (is_pointwise(node.prim)) return pointwise(node, spaces.own);
   if (node.prim == Prim::Gather) return gather(node, spaces.own);
   if (node.prim == Prim::Reduce) return reduce(node, spaces);
@@ -59,13 +77,13 @@ Pieces Rules::read_all(Node* node, const Space& space, Sums sums) {
 }
 
 Pieces Rules::pointwise(const Node& node, const Space& space) {
-  const bool is_cut = is_float(node.element) && count_cells(space) > 1;
-  if (is_cut && node.prim == Prim::Mul) {
+  const bool skips_zeros = is_float(node.element) && !keeps_signs_[node.id];
+  if (skips_zeros && count_cells(space) > 1 && node.prim == Prim::Mul) {
     const auto map = [&](size_t i) { return b_.identity_map(node.operands[i]->rank()); };
     return multiply(node, space, node.rank(), {map(0), map(1)});
   }
   const bool is_linear =
-      is_float(node.element) && (node.prim == Prim::Add || node.prim == Prim::Sub || node.prim == Prim::Neg);
+      skips_zeros && (node.prim == Prim::Add || node.prim == Prim::Sub || node.prim == Prim::Neg);
   std::vector<Pieces> in;
   for (Node* operand : node.operands)
     in.push_back(read_all(operand, space, is_linear ? Sums::Kept : Sums::Computed));
@@ -216,7 +234,7 @@ bool Rules::write(Pieces& base, Value value, const Shape& shape, const IndexMap&
   }
   if (combine != Prim::Update)
     value = combined(combine, algebra_.view(piece, shape, location->map), value, shape, element);
-  if (!value.is_zero() || !piece.is_zero())
+  if (!value.is_zero() || value.node != piece.node)
     piece = {b_.update(store_.node_of(piece, location->shape, element), store_.node_of(value, shape, element),
                        location->map)};
   return true;

@@ -7,13 +7,14 @@ namespace rushlight::primitives::components {
 /// Makes the pieces of a node from those of its operands. Each gives nothing where the cuts do not suit it.
 class Rules {
  public:
-  Rules(Algebra& algebra, Store& store) : algebra_(algebra), b_(algebra.b), store_(store) {}
+  Rules(Algebra& algebra, Store& store);
 
   std::optional<Pieces> make(const Node& node, const Cuts::Spaces& spaces);
 
  private:
   using Sums = Store::Sums;
 
+  std::optional<Pieces> make_pieces(const Node& node, const Cuts::Spaces& spaces);
   Pieces pointwise(const Node& node, const Space& space);
   Pieces reduce(const Node& node, const Cuts::Spaces& spaces);
   Pieces gather(const Node& node, const Space& space);
@@ -50,6 +51,8 @@ class Rules {
   Algebra& algebra_;
   Builder& b_;
   Store& store_;
+  /// See signs.h.
+  const std::vector<bool> keeps_signs_;
 };
 
 }  // namespace rushlight::primitives::components

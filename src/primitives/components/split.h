@@ -13,6 +13,7 @@ namespace rushlight::primitives {
 ///   cuts.h       Chooses where to cut.
 ///   rules.h      Makes each node's pieces, which pieces.h holds.
 ///   factor.h     Computes the polynomials that large constants give.
+///   signs.h      Finds where the sign of a zero matters.
 ///   finite.h     Checks that no product that is left out would have been NaN.
 std::set<int> split_into_components(Program& program, const Circumstances& circumstances);
 

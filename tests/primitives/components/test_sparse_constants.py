@@ -106,6 +106,19 @@ def test_what_is_not_finite_spreads_as_in_eager():
     assert failures(compiled) == 3 and is_split(kernels(compiled)[0])
 
 
+def test_a_zero_keeps_its_sign_where_that_matters():
+    class Angles(Coupled):
+        def forward(self, x, y):
+            z = super().forward(x, y)
+            return torch.atan2(-z, -x.abs()), 1 / (z * x), torch.copysign(x, z)
+
+    model = Angles()
+    model.table[..., 2] = 0
+    x, y = operands(20)
+    x[3] = 0
+    assert all(map(is_split, kernels(check(model, (x, y), rtol=1e-2, atol=1e-4))))
+
+
 def test_a_backward_kernel_takes_the_table_as_it_is():
     model = Coupled()
     compiled = script(model, operands(9))
