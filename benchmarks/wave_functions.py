@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 import rushlight
@@ -34,7 +33,8 @@ class Orbitals(nn.Module):
         values = torch.cat([self.up(h[: n // 2]), self.down(h[n // 2 :])]) * envelopes
         signs, logarithms = torch.linalg.slogdet(values.view(n, -1, n).transpose(0, 1) + self.lean)
         peak = logarithms.max().detach()
-        return (signs * torch.exp(logarithms - peak)).sum().abs().log() + peak
+        total: Tensor = (signs * torch.exp(logarithms - peak)).sum().abs().log() + peak
+        return total
 
 
 class TwoStreams(nn.Module):
@@ -76,10 +76,11 @@ class Block(nn.Module):
     def forward(self, h: Tensor) -> Tensor:
         n = h.shape[0]
         q, k, v = self.project(self.norm(h)).view(n, 3, self.heads, -1).permute(1, 2, 0, 3)
-        # torch has no second derivative of its fused attention, which takes values as wide as the keys.
+        # torch has no second derivative of its fused attention.
         weights = (q @ k.transpose(1, 2) / q.shape[-1] ** 0.5).softmax(-1)
         h = h + self.merge((weights @ v).transpose(0, 1).reshape(n, -1))
-        return h + F.tanh(self.dense(h))
+        result: Tensor = h + self.dense(h).tanh()
+        return result
 
 
 class SelfAttention(nn.Module):

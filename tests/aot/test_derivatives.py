@@ -295,3 +295,17 @@ def test_autocast_and_inference_mode(tmp_path):
 
     narrow, wide, loss, _ = check_around(program, tmp_path).seen[0]
     assert (narrow.dtype, wide.dtype, loss.dtype) == (torch.bfloat16, torch.float32, torch.float32)
+
+
+def test_a_laplacian_for_any_number_of_electrons(tmp_path):
+    def log_psi(flat):
+        x = flat.view(-1, 3)
+        gaps = (x[:, None] - x[None]).square().sum(-1).add(1).sqrt()
+        h = torch.cat([x, gaps.mean(1, keepdim=True)], 1).sin()
+        return torch.linalg.slogdet(h @ (h + h.mean(0)).T / 9 + torch.eye(len(x))).logabsdet
+
+    def program(x):
+        return torch.autograd.functional.hessian(log_psi, x.flatten()).trace()
+
+    calls = [(torch.randn(n, 3, dtype=torch.float64),) for n in (5, 2, 3, 9)]
+    check(program, ["float64[n<=9,3]"], calls, tmp_path)
