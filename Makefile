@@ -57,7 +57,7 @@ test-random-layers: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/loops/random_layers.py $(or $(SEEDS),1000 2000)
 
 test-random-graphs: setup
-	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/primitives/sweeps/random_graphs.py $(or $(SEEDS),1000 500)
+	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/rewrites/sweeps/random_graphs.py $(or $(SEEDS),1000 500)
 
 test-random-python: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/frontend/random_programs.py $(or $(SEEDS),1000 5000)
@@ -68,7 +68,7 @@ test-random-libraries: setup
 test-properties: setup
 	RUSHLIGHT_TEST_CASES=400 $(BIN)/python -m pytest -q --numprocesses auto tests/frontend/prelude/test_iteration_properties.py
 	RUSHLIGHT_TEST_CASES=20 $(BIN)/python -m pytest -q --numprocesses auto tests/frontend/test_container_properties.py
-	RUSHLIGHT_TEST_CASES=1000 $(BIN)/python -m pytest -q --numprocesses auto tests/primitives/components/test_random_graph_programs.py
+	RUSHLIGHT_TEST_CASES=1000 $(BIN)/python -m pytest -q --numprocesses auto tests/rewrites/components/test_random_graph_programs.py
 
 # Ten minutes for each parser. `make fuzz SECONDS=60 FUZZERS="ir npy"` does less.
 fuzz: build-address .venv/.fuzz-dependencies

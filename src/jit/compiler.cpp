@@ -6,10 +6,8 @@
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
-#include <fstream>  // TEMP
 #include <thread>
 #include <unordered_map>
-#include "primitives/text.h"  // TEMP
 
 #include "jit/background_thread.h"
 #include "jit/kernel_cache.h"
@@ -139,12 +137,8 @@ class Compiler {
   }
 
   void build(Job& job, bool releases) {
-    static int dumps = 0;                                                                     // TEMP
-    const std::string dump = getenv("DUMP") ? getenv("DUMP") + std::to_string(dumps++) : "";  // TEMP
-    if (!dump.empty()) std::ofstream(dump + ".p") << print(*job.program);                     // TEMP
     primitives::verify(*job.program);
     const schedule::Schedule plan = schedule::plan(*job.program, job.machine);
-    if (!dump.empty()) std::ofstream(dump + ".s") << print(plan);  // TEMP
     const loops::Program program = loops::write(plan);
     loops::verify(program);
     const kernel::Kernel kernel = kernel_for(program, job.cache, job.from_disk);

@@ -136,14 +136,12 @@ void share(Program& program, bool inner) {
   find_steps(kernel, kernel.body, inner ? 1 : 0, steps);
   for (Id id : steps) {
     Extraction extraction(kernel, id);
-    if (getenv("ALLSUB")) extraction.routine.add({.word = id});  // TEMP
     const auto [place, is_new] = uses.try_emplace(std::move(extraction.routine));
     if (is_new) distinct.push_back(place);
     place->second.push_back({id, std::move(extraction.arguments), extraction.uses_tiny_buffer});
   }
 
-  bool is_long = kernel.instructions.size() > kLongestKernel;
-  if (getenv("ALLSUB")) is_long = true;  // TEMP
+  const bool is_long = kernel.instructions.size() > kLongestKernel;
   for (const auto& place : distinct) {
     auto& [routine, its] = *place;
     if (!is_long) std::erase_if(its, [](const Use& use) { return use.uses_tiny_buffer; });

@@ -4,7 +4,7 @@
 
 #include "lowering/containers.h"
 #include "lowering/rules/complex.h"
-#include "primitives/pipeline.h"
+#include "rewrites/pipeline.h"
 
 namespace rushlight::lowering {
 

@@ -1,8 +1,4 @@
 #include "codegen/cpu/plugin.h"
-// TEMP{
-#include <llvm/Object/SymbolSize.h>
-#include <unistd.h>
-// TEMP}
 
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
@@ -112,29 +108,6 @@ kernel::Kernel load(const std::string& object, const std::string& name, Resolver
     return made.release();
   }();
   check(jit.addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
-  // TEMP{
-  if (getenv("ALLSUB")) {
-    static int number = 0;
-    auto file = check(llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(object, "")));
-    std::map<uint64_t, std::pair<std::string, uint64_t>> all;
-    uint64_t base = check(jit.lookup(name)).getValue();
-    for (auto& [symbol, size] : llvm::object::computeSymbolSizes(*file)) {
-      if (check(symbol.getType()) != llvm::object::SymbolRef::ST_Function) continue;
-      all[check(symbol.getValue())] = {check(symbol.getName()).str(), size};
-      if (check(symbol.getName()) == name) base -= check(symbol.getValue());
-    }
-    FILE* map = fopen(("/tmp/perf-" + std::to_string(getpid()) + ".map").c_str(), "a");
-    int sub = -1;
-    for (auto& [at, one] : all) {
-      sub += one.first.starts_with("subroutine");
-      bool own = one.first.starts_with("subroutine") || one.first.starts_with("task");
-      fprintf(map, "%lx %lx K%d_%s\n", base + at, one.second, number,
-              own ? std::to_string(sub).c_str() : one.first.c_str());
-    }
-    fclose(map);
-    ++number;
-  }
-  // TEMP}
   return check(jit.lookup(name)).toPtr<kernel::Kernel>();
 }
 
