@@ -53,7 +53,7 @@ def by_make_fx(module: Any, arguments: Arguments) -> Program:
     from torch._decomp import core_aten_decompositions
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    graph = make_fx(module, decomposition_table=core_aten_decompositions())(*arguments)
+    graph = make_fx(module, decomposition_table=dict(core_aten_decompositions().items()))(*arguments)
     return torch.no_grad()(torch.compile(graph, dynamic=False, options={"freezing": True}))
 
 
