@@ -49,12 +49,14 @@ def by_torchscript(module: Any, arguments: Arguments) -> Program:
 
 
 def by_make_fx(module: Any, arguments: Arguments) -> Program:
-    """As nequip-compile does it, with the backward pass traced into the graph. Here the sizes are fixed."""
+    """As nequip-compile does it, with the backward pass in the graph and all of it in C++, at fixed sizes."""
     from torch._decomp import core_aten_decompositions
     from torch.fx.experimental.proxy_tensor import make_fx
 
     graph = make_fx(module, decomposition_table=dict(core_aten_decompositions().items()))(*arguments)
-    return torch.no_grad()(torch.compile(graph, dynamic=False, options={"freezing": True}))
+    return torch.no_grad()(
+        torch.compile(graph, dynamic=False, options={"freezing": True, "cpp_wrapper": True})
+    )
 
 
 def by_dynamo(module: Any, arguments: Arguments) -> Program | None:
@@ -86,6 +88,8 @@ CONTENDERS: dict[str, Callable[[Any, Arguments], Program | None]] = {
     "torch.compile": by_dynamo,
     "rushlight": by_rushlight,
 }
+#: MACE's own way adds minutes of compiling, so it runs only when it is asked for.
+USUAL = [name for name in CONTENDERS if name != "torch.compile"]
 
 
 @dataclass
@@ -152,7 +156,7 @@ def summary(title: str, row: dict[str, Figures], atoms: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(POTENTIALS), help=f"any of {list(POTENTIALS)}")
-    parser.add_argument("--only", nargs="+", choices=list(CONTENDERS), default=list(CONTENDERS))
+    parser.add_argument("--only", nargs="+", choices=list(CONTENDERS), default=USUAL)
     parser.add_argument("--atoms", type=int, default=256)
     parser.add_argument(
         "--grow",

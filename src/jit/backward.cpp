@@ -161,6 +161,8 @@ class RegionBackward : public autograd::Node {
   /// For each of the region's inputs.
   std::vector<KeptInput> inputs;
   std::vector<Value> saved;
+  /// If the history is replayed: the version counter of each recorded output, and what it was.
+  std::vector<std::pair<c10::VariableVersion, int64_t>> output_versions;
 
  private:
   const Region& region() const { return forward->region; }
@@ -263,6 +265,11 @@ class RegionBackward : public autograd::Node {
   Tensors pull_to_earlier(const std::vector<Value>& made, Tensors variables, const Tensor& cotangent,
                           bool keeps_graph) {
     const auto output = [&](int place) { return made[region().outputs.recorded[place]].as_tensor(); };
+    // Autograd then raises if it has saved an output that has been written since.
+    for (int place = 0; const auto& [counter, version] : output_versions) {
+      if (counter.current_version() != version) output(place).unsafeGetTensorImpl()->bump_version();
+      ++place;
+    }
     Tensors gradients(num_outputs());
     for (const int earlier : part->earlier) {
       const Tensor& tensor = variables.emplace_back(output(earlier));
@@ -327,6 +334,9 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
     node->code = &frame.code;
     node->part = &part;
     node->inputs = inputs;
+    for (int place = 0; region.history.is_replayed && place < std::ssize(region.outputs.recorded); ++place)
+      node->output_versions.emplace_back(autograd::impl::version_counter(output(place)),
+                                         output(place)._version());
     for (int recipe : region.outputs.saved) node->saved.push_back(made[recipe]);
     for (int place : part.inputs)
       node->add_next_edge(autograd::impl::gradient_edge(found[place]->as_tensor()));

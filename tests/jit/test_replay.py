@@ -112,6 +112,10 @@ def test_a_gradient_goes_through_an_earlier_result_once():
     compiled(torch.ones(3), weight)[1].sum().backward()
     assert_wholly_native(compiled, 1)
     assert weight.grad.tolist() == [float("inf"), 1.75]
+    root, later, *_ = compiled(torch.ones(3), weight)
+    root.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        later.sum().backward()
 
 
 def test_forces_are_taken_where_grad_is_off():
