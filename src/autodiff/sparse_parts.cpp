@@ -5,7 +5,6 @@
 namespace rushlight::autodiff {
 namespace {
 
-using primitives::Element;
 using primitives::IndexRow;
 
 /// The products of each two parts are summed, so more sparse ones than this are made dense.

@@ -128,7 +128,7 @@ std::optional<Member> Roles::as_sum(const Node& node) {
   for (int d = 0; d < std::ssize(sum != nullptr ? sum->space : node.operands[0]->shape); ++d) {
     const std::optional<std::vector<int>> along = rows.folded_axes(node, d);
     if (!along) continue;
-    const Member member{.role = Role::Total, .axis = d, .along = *along, .width = count_hint(node.shape)};
+    Member member{.role = Role::Total, .axis = d, .along = *along, .width = count_hint(node.shape)};
     if (has_inner(node, member)) return member;
   }
   return std::nullopt;

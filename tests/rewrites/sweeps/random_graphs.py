@@ -1,4 +1,4 @@
-"""Random graph networks and their derivatives, compared with eager. `random_graphs.py FIRST COUNT` runs many."""
+"""Random graph networks and their derivatives, against eager. `random_graphs.py FIRST COUNT` runs many."""
 
 import random
 import sys
