@@ -48,7 +48,8 @@ class Describer {
     model.modes =
         runtime::jit::Environment{.excluded = c10::autocast_dispatch_keyset,
                                   .default_dtype = runtime::jit::Environment::current().default_dtype,
-                                  .grad_enabled = true}
+                                  .grad_enabled = true,
+                                  .attention_kernels = lowering::Modes().attention_kernels}
             .modes();
     for (int slot = 0; slot < std::ssize(module.slots); ++slot) {
       aot::Pieces& pieces = module.slots[slot].constant ? model.constants : model.state;

@@ -44,12 +44,13 @@ Operand InputReader::read_entries(int place) {
   const ValueForm form = signature_.describe(source, path);
   require(form.type == nullptr && form.keys.size() == form.length && path.size() < kDeepestSequence,
           "it is decomposed only for a short, plain dict whose keys are text");
+  // First, since an entry may throw. Those that are inputs by then need the keys to be checked.
+  inputs[place].length = static_cast<int>(form.length);
   std::vector<Operand> entries;
   for (path.push_back(0); std::cmp_less(path.back(), form.length); ++path.back()) {
     entries.push_back(Operand::tuple({Operand::of(tracer_.builder, form.keys[path.back()]),
                                       describe({source, place, path.back()}, path, nullptr)}));
   }
-  inputs[place].length = static_cast<int>(form.length);
   return entries_[place] = entries_of(std::move(entries));
 }
 
