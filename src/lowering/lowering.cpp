@@ -179,7 +179,8 @@ Region Lowering::finish_probe() {
     if (node.find<payload::Failure>() != nullptr) node.as<payload::Failure>().site = 0;
   });
   Region region = describe();
-  for (Input& input : region.inputs) input.written = input.is_changed = input.differentiated = input.stands_apart = false;
+  for (Input& input : region.inputs)
+    input.written = input.is_changed = input.differentiated = input.stands_apart = false;
   region.is_probe = true;
   return region;
 }
