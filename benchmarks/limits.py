@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
+from torch.utils.module_tracker import ModuleTracker
 
 from contenders import run
 from programs import Benchmark
@@ -66,9 +67,20 @@ def _seconds_to_read(loops: ctypes.CDLL, size: int) -> float:
     return seconds * size / (times * share * torch.get_num_threads())
 
 
+class _NoModules(ModuleTracker):
+    """The hooks with which torch counts by module fail where a program takes a gradient by its input."""
+
+    def __enter__(self) -> "_NoModules":
+        return self
+
+    def __exit__(self, *unused: object) -> None:
+        pass
+
+
 def _operations(case: Benchmark) -> int:
     """Those of eager's products and convolutions. torch cannot count inside its fused layers."""
     counter = FlopCounterMode(display=False)
+    counter.mod_tracker = _NoModules()
     with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), counter:
         run(case.program, case)
     return int(counter.get_total_flops())
