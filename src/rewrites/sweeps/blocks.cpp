@@ -25,7 +25,6 @@ constexpr int64_t kTallestTile = 12;
 /// The larger ones are whole tiles and whole vectors on any machine.
 constexpr int64_t kBlocks[] = {1, 2, 3, 4, 6, 12, 24, 48, 96, 192};
 constexpr int64_t kFewestBlocks = 8;
-constexpr int64_t kMostTasks = 128;
 /// A task clears a copy of each total, and that is summed afterwards. It should do so many times as much
 /// besides.
 constexpr int64_t kWorkForTotalElement = 1024;
@@ -119,7 +118,6 @@ void size_blocks(const Roles& roles, std::vector<Pass>& passes) {
     cost += own.cost;
     pass.block = choose_block(own, rows);
     pass.shortest_task = std::max(pass.block, kWorkForTotalElement * own.total_elements / own.cost);
-    pass.most_tasks = kMostTasks;
     const bool repays_weights = own.weight_bytes <= (is_graph ? kMostWeightBytesOfGraph : kMostWeightBytes) ||
                                 (pass.block == 1 && own.cost >= kWorkOfLoneRow * own.weight_bytes);
     const bool fits = repays_weights &&

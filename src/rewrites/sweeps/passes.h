@@ -17,10 +17,9 @@ struct Pass {
 
   /// If not, its nodes stay as they were.
   bool pays = false;
-  /// The rows in a block, the fewest in a task, and the most tasks.
+  /// The rows in a block, and the fewest in a task.
   int64_t block = 1;
   int64_t shortest_task = 1;
-  int64_t most_tasks = 1;
 };
 
 /// In an order in which they can run.

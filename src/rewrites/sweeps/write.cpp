@@ -13,6 +13,7 @@ namespace {
 /// order.
 constexpr int64_t kCacheLine = 64;
 constexpr int kUnsorted = -1;
+constexpr int64_t kMostTasks = 128;
 
 /// A tensor in memory, whose rows are along `axis` and in the order of a key.
 struct Source {
@@ -89,20 +90,24 @@ class PassWriter {
     return b_.gather(x, shape, indices_of(shape, axis, places));
   }
 
+  /// `x` at 0 in all dimensions but these, which have the sizes in `shape`.
+  Node* keep_dimensions(Node* x, const std::vector<int>& kept, Shape shape) {
+    IndexMap map(x->rank(), {b_.integer(0), Nodes(kept.size(), b_.integer(0))});
+    for (size_t k = 0; k < kept.size(); ++k) map[kept[k]].steps[k] = b_.integer(1);
+    return b_.view(x, std::move(shape), std::move(map));
+  }
+
   /// A value without the dimensions that it is only stretched over.
   Load unstretched(Node* x, int axis) {
     Load load;
     Shape shape;
-    IndexMap map(x->rank());
     for (int d = 0; d < x->rank(); ++d) {
       if (x->shape[d]->equals(1) || (x->prim == Prim::View && !uses_dimension(map_of(*x), d))) continue;
       if (d == axis) load.axis = static_cast<int>(shape.size());
       shape.push_back(d == axis ? count_ : x->shape[d]);
       load.spread.push_back(d);
     }
-    for (IndexRow& row : map) row = {b_.integer(0), Nodes(shape.size(), b_.integer(0))};
-    for (size_t k = 0; k < shape.size(); ++k) map[load.spread[k]].steps[k] = b_.integer(1);
-    load.whole = b_.view(x, std::move(shape), std::move(map));
+    load.whole = keep_dimensions(x, load.spread, std::move(shape));
     return load;
   }
 
@@ -253,16 +258,13 @@ class PassWriter {
   Node* without_ones(Node node, const Shape& shape, Nodes operands) {
     std::vector<int> kept;
     node.shape.clear();
-    IndexMap map(shape.size());
     for (int d = 0; d < std::ssize(shape); ++d) {
       if (shape[d]->equals(1)) continue;
       kept.push_back(d);
       node.shape.push_back(shape[d]);
     }
-    for (IndexRow& row : map) row = {b_.integer(0), Nodes(kept.size(), b_.integer(0))};
-    for (size_t k = 0; k < kept.size(); ++k) map[kept[k]].steps[k] = b_.integer(1);
     for (Node*& operand : operands)
-      operand = operand->rank() > 0 ? b_.view(operand, node.shape, map) : operand;
+      operand = operand->rank() > 0 ? keep_dimensions(operand, kept, node.shape) : operand;
     node.operands = std::move(operands);
     return b_.spread(b_.copy(node, std::identity()), shape, kept);
   }
@@ -304,8 +306,7 @@ class PassWriter {
     Node* one = b_.integer(1);
     Node* block = b_.integer(pass_->block);
     Node* tasks = b_.max(
-        b_.min(divide_up(bound_of(count_), b_.integer(pass_->shortest_task)), b_.integer(pass_->most_tasks)),
-        one);
+        b_.min(divide_up(bound_of(count_), b_.integer(pass_->shortest_task)), b_.integer(kMostTasks)), one);
     Node* span = b_.mul(b_.max(divide_up(count_, b_.mul(tasks, block)), one), block);
     const bool is_sorted = pass_->key != kUnsorted;
     all_rows_ = b_.iota(count_);
