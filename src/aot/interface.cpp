@@ -202,8 +202,8 @@ Interface interface_of(const Plan& plan, const std::string& name) {
 }
 
 std::string_view c_type(Element element) {
-  constexpr std::string_view kTypes[] = {"bool",     "uint8_t", "int32_t", "int64_t",
-                                         "uint16_t", "float",   "double"};
+  constexpr std::string_view kTypes[] = {"bool",    "uint8_t",  "int8_t",   "int16_t", "int32_t",
+                                         "int64_t", "uint16_t", "uint16_t", "float",   "double"};
   static_assert(std::size(kTypes) == std::size(primitives::kElements));
   return kTypes[static_cast<int>(element)];
 }

@@ -23,8 +23,8 @@ namespace {
 using primitives::Element;
 
 /// In the order of Element.
-constexpr c10::ScalarType kDtypes[] = {c10::kBool,     c10::kByte,  c10::kInt,   c10::kLong,
-                                       c10::kBFloat16, c10::kFloat, c10::kDouble};
+constexpr c10::ScalarType kDtypes[] = {c10::kBool, c10::kByte, c10::kChar,     c10::kShort, c10::kInt,
+                                       c10::kLong, c10::kHalf, c10::kBFloat16, c10::kFloat, c10::kDouble};
 
 std::atomic<bool> kernels_replaced = false;
 

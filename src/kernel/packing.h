@@ -7,8 +7,8 @@
 
 namespace rushlight::kernel {
 
-/// How a weight is laid out for a product: as [outer...][ceil(columns / panel)][terms...][panel], padded with
-/// zeros. Each axis has its stride in the weight, in elements.
+/// How a weight is laid out for a product: as [outer...][ceil(columns / panel)][terms...][panel][inner...],
+/// padded with zeros. Each axis has its stride in the weight, in elements.
 struct Packing {
   struct Axis {
     Word count = 1;
@@ -23,6 +23,7 @@ struct Packing {
   Axis columns;
   std::vector<Axis> terms;
   Word panel = 1;
+  std::vector<Axis> inner;
 
   Word packed_bytes() const;
   /// Whether it holds each of so many elements in a row, so that they can be had back from it.
@@ -31,7 +32,6 @@ struct Packing {
   auto operator<=>(const Packing&) const = default;
 };
 
-// For floats and doubles.
 void pack(const void* weight, void* packed, const Packing& packing);
 void unpack(void* weight, const void* packed, const Packing& packing);
 

@@ -203,6 +203,9 @@ class Builder {
   /// `x`, with size 1 in each dimension of the batch that all of `operands` are only stretched over.
   Node* unstretched(Node* x, const Nodes& operands, int batch_rank);
   Node* spell_out(Prim prim, Node* x);
+  /// The contraction of what is left of its operands without their scales, times those. Null if they have
+  /// none.
+  Node* contract_unscaled(const Nodes& operands, const Shape& shape, const payload::Contraction& contraction);
 
   Program& program_;
   std::vector<Body*> open_;

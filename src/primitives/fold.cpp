@@ -16,7 +16,8 @@ namespace {
 Word narrow(Word value, Element element) {
   if (element == Element::Bool) return value & 1;
   if (element == Element::UInt8) return static_cast<uint8_t>(value);
-  return element == Element::Int32 ? static_cast<int32_t>(value) : value;
+  const int spare = 64 - 8 * info(element).bytes;
+  return static_cast<Word>(static_cast<uint64_t>(value) << spare) >> spare;
 }
 
 Word narrow(double value, Element element) {
@@ -109,6 +110,7 @@ Word fold_integer(Prim prim, Word a, Word b, int bits) {
     case Prim::Xor: return a ^ b;
     case Prim::ShiftLeft: return static_cast<Word>(x << (b & (bits - 1)));
     case Prim::ShiftRight: return a >> (b & (bits - 1));
+    case Prim::Nibble: return (((a >> (4 * (b & 1))) & 15) ^ 8) - 8;
     case Prim::AddOverflows: return Word{__builtin_add_overflow(a, b, &unused)};
     case Prim::SubOverflows: return Word{__builtin_sub_overflow(a, b, &unused)};
     case Prim::MulOverflows: return Word{__builtin_mul_overflow(a, b, &unused)};

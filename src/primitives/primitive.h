@@ -11,26 +11,44 @@
 
 namespace rushlight::primitives {
 
-/// In the order of type promotion. A BFloat16 is computed as a Float32, and then rounded.
-enum class Element : uint8_t { Bool, UInt8, Int32, Int64, BFloat16, Float32, Float64 };
+/// In the order of type promotion, but for the two pairs that `promote` names. A float of 16 bits is computed
+/// as a Float32, and then rounded.
+enum class Element : uint8_t { Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64 };
 
 struct ElementInfo {
   /// Torch's name for the dtype.
   std::string_view name;
   int bytes;
 };
-inline constexpr ElementInfo kElements[] = {{"bool", 1},     {"uint8", 1},   {"int32", 4},  {"int64", 8},
-                                            {"bfloat16", 2}, {"float32", 4}, {"float64", 8}};
+inline constexpr ElementInfo kElements[] = {{"bool", 1},    {"uint8", 1},  {"int8", 1},    {"int16", 2},
+                                            {"int32", 4},   {"int64", 8},  {"float16", 2}, {"bfloat16", 2},
+                                            {"float32", 4}, {"float64", 8}};
 
 constexpr const ElementInfo& info(Element element) { return kElements[static_cast<int>(element)]; }
-constexpr bool is_float(Element element) { return element >= Element::BFloat16; }
+constexpr bool is_float(Element element) { return element >= Element::Float16; }
+constexpr bool is_narrow_float(Element element) { return is_float(element) && element < Element::Float32; }
 /// The type that sums and formulas of several steps are worked out in.
 constexpr Element working_type(Element element) {
-  return element == Element::BFloat16 ? Element::Float32 : element;
+  return is_narrow_float(element) ? Element::Float32 : element;
 }
-constexpr bool is_signed_int(Element element) {
-  return element == Element::Int32 || element == Element::Int64;
+constexpr bool is_signed_int(Element element) { return element >= Element::Int8 && !is_float(element); }
+/// `torch.promote_types`
+constexpr Element promote(Element a, Element b) {
+  if (a > b) return promote(b, a);
+  if (a == Element::UInt8 && b == Element::Int8) return Element::Int16;
+  return a == Element::Float16 && b == Element::BFloat16 ? Element::Float32 : b;
 }
+
+/// How narrow numbers stand side by side in 32 bits, for instructions that sum their products.
+enum class DotForm : uint8_t {
+  /// Two int16s.
+  Pairs,
+  /// Four int8s. Those on the left are not negative, so that no instruction saturates or minds their sign.
+  Quads,
+  /// Two bfloat16s. The sum is a float32.
+  BFloat16Pairs,
+};
+constexpr int parts_in(DotForm form) { return form == DotForm::Quads ? 4 : 2; }
 
 using kernel::Status;
 using kernel::Word;
@@ -78,7 +96,7 @@ constexpr bool takes_operands(Prim prim, size_t count) {
 
 /// Whether a pointwise primitive has a meaning for operands of this type.
 constexpr bool takes_element(Prim prim, Element element) {
-  const bool needs_bits = prim == Prim::Not || (prim >= Prim::And && prim <= Prim::ShiftRight) ||
+  const bool needs_bits = prim == Prim::Not || (prim >= Prim::And && prim <= Prim::Nibble) ||
                           (prim >= Prim::AddOverflows && prim <= Prim::MulOverflows);
   const bool needs_floats = prim >= Prim::Exp && prim <= Prim::Softplus;
   return is_float(element) ? !needs_bits : !needs_floats;

@@ -21,6 +21,10 @@ struct Machine {
   /// Whether a multiply-add takes a factor from any lane of a register, so that one load serves several
   /// terms.
   bool multiplies_by_lane = false;
+  /// Whether it multiplies pairs of bfloat16, and adds both products to a float.
+  bool has_bfloat16_dots = false;
+  /// Whether it sums the products of narrow ints in one instruction, which needs no spare registers.
+  bool has_fused_dots = false;
   /// Whether a tile gains from having several of its terms written out in each turn.
   bool unrolls_terms = true;
   /// If not 0, frozen weights are packed in panels this wide whatever the vectors, so that one copy of them

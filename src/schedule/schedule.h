@@ -190,6 +190,30 @@ struct Epilogue {
   int64_t cost = 0;
 };
 
+/// Pointwise work on narrow elements, which gives a factor of a product in registers.
+struct Decoding {
+  struct Step {
+    /// Pointwise work on earlier steps. With no `operands` it is a scalar in a register, an Iota whose value
+    /// is the offset of `at`, or else loaded from there.
+    const Node* node = nullptr;
+    std::vector<int> operands;
+    Operand at;
+  };
+  /// The last gives the factor.
+  std::vector<Step> steps;
+};
+
+/// A product whose factors stay narrow, and are multiplied a word at a time. Its right operand is packed in
+/// words, along the last of its terms.
+struct Dots {
+  primitives::DotForm form = primitives::DotForm::Pairs;
+  /// Of the term that picks a nibble of each byte. It has no loop.
+  std::optional<int> nibble_variable;
+  /// The first so many of the terms count blocks. The sum of each block is multiplied by `scale`.
+  size_t block_terms = 0;
+  Decoding scale;
+};
+
 /// A contraction, as a matrix product (GEMM) in tiles that stay in registers. The columns are one free
 /// dimension of the right operand's, and the rows are all those that it lacks.
 struct Product {
@@ -205,6 +229,9 @@ struct Product {
   /// As in a Pack, their offsets have the variables of a panel and a lane.
   Operand left;
   Operand right;
+  /// If it has steps, they give the right factor, and `right` is the largest of what they load.
+  Decoding decoding;
+  std::optional<Dots> dots;
   Epilogue epilogue;
 
   /// The other free dimensions: those that are gone through outside the rows, and inside each tile of them.
@@ -258,6 +285,7 @@ struct Winograd {
   /// Those of the window's corner. The filters are in panels of `panel`, which a tile may have several of.
   Operand image;
   Operand filters;
+  Decoding decoding;
   Epilogue epilogue;
   Dimensions batch;
   Dimension height;

@@ -134,6 +134,10 @@ Value* Pointwise::on_integers(Prim prim, bool is_signed, Value* a, Value* b) {
     case Prim::Xor: return ir_.CreateXor(a, b);
     case Prim::ShiftLeft: return ir_.CreateShl(a, count());
     case Prim::ShiftRight: return is_signed ? ir_.CreateAShr(a, count()) : ir_.CreateLShr(a, count());
+    case Prim::Nibble: {
+      const unsigned spare = type->getScalarSizeInBits() - 4;
+      return ir_.CreateAShr(ir_.CreateShl(a, ir_.CreateSub(number(spare), ir_.CreateShl(ir_.CreateAnd(b, 1), 2))), spare);
+    }
     case Prim::Eq: return ir_.CreateICmpEQ(a, b);
     case Prim::Ne: return ir_.CreateICmpNE(a, b);
     case Prim::Lt: return is_signed ? ir_.CreateICmpSLT(a, b) : ir_.CreateICmpULT(a, b);

@@ -114,6 +114,7 @@ Rules norm_rules();
 Rules orthogonal_rules();
 Rules pooling_rules();
 Rules product_rules();
+Rules quantized_rules();
 Rules query_rules();
 Rules random_rules();
 Rules recurrent_rules();
