@@ -33,21 +33,29 @@ void for_each_row(const Packing& packing, const Visit& visit) {
   });
 }
 
-template <class Number>
-void pack_numbers(const Number* weight, Number* row, const Packing& packing) {
+/// Calls `move` with the offset of each element in the weight, and its place in the packed copy.
+template <class Move>
+void for_each_element(const Packing& packing, const Move& move) {
+  std::vector<Word> word;
+  for_each_offset(packing.inner, 0, [&](Word offset) { word.push_back(offset); });
+  const Word parts = std::ssize(word);
+  Word row = 0;
   for_each_row(packing, [&, stride = packing.columns.stride](Word offset, Word width) {
-    for (Word column = 0; column < width; ++column) row[column] = weight[offset + column * stride];
-    std::fill(row + width, row + packing.panel, 0);
-    row += packing.panel;
+    for (Word part = 0; part < parts; ++part) {
+      const Word first = offset + word[part];
+      for (Word column = 0; column < width; ++column)
+        move(first + column * stride, row + column * parts + part);
+    }
+    row += packing.panel * parts;
   });
 }
 
-template <class Number>
-void unpack_numbers(Number* weight, const Number* row, const Packing& packing) {
-  for_each_row(packing, [&, stride = packing.columns.stride](Word offset, Word width) {
-    for (Word column = 0; column < width; ++column) weight[offset + column * stride] = row[column];
-    row += packing.panel;
-  });
+/// Calls `visit` with an unsigned int of this size.
+template <class Visit>
+void with_bits(Word bytes, const Visit& visit) {
+  if (bytes == 1) return visit(uint8_t{});
+  if (bytes == 2) return visit(uint16_t{});
+  return bytes == 4 ? visit(uint32_t{}) : visit(uint64_t{});
 }
 
 }  // namespace
@@ -56,6 +64,7 @@ Word Packing::packed_bytes() const {
   Word bytes = (columns.count + panel - 1) / panel * panel * element_bytes;
   for (const Axis& axis : outer) bytes *= axis.count;
   for (const Axis& axis : terms) bytes *= axis.count;
+  for (const Axis& axis : inner) bytes *= axis.count;
   return bytes;
 }
 
@@ -63,6 +72,7 @@ bool Packing::covers(Word count) const {
   std::vector<Axis> axes = outer;
   axes.push_back(columns);
   axes.insert(axes.end(), terms.begin(), terms.end());
+  axes.insert(axes.end(), inner.begin(), inner.end());
   std::ranges::sort(axes, {}, &Axis::stride);
   Word covered = 1;
   for (const Axis& axis : axes) {
@@ -73,15 +83,19 @@ bool Packing::covers(Word count) const {
 }
 
 void pack(const void* weight, void* packed, const Packing& packing) {
-  if (packing.element_bytes == sizeof(float))
-    return pack_numbers(static_cast<const float*>(weight), static_cast<float*>(packed), packing);
-  pack_numbers(static_cast<const double*>(weight), static_cast<double*>(packed), packing);
+  if (packing.columns.count % packing.panel != 0)
+    std::fill_n(static_cast<char*>(packed), packing.packed_bytes(), 0);
+  with_bits(packing.element_bytes, [&]<class Bits>(Bits) {
+    for_each_element(packing, [from = static_cast<const Bits*>(weight), to = static_cast<Bits*>(packed)](
+                                  Word offset, Word place) { to[place] = from[offset]; });
+  });
 }
 
 void unpack(void* weight, const void* packed, const Packing& packing) {
-  if (packing.element_bytes == sizeof(float))
-    return unpack_numbers(static_cast<float*>(weight), static_cast<const float*>(packed), packing);
-  unpack_numbers(static_cast<double*>(weight), static_cast<const double*>(packed), packing);
+  with_bits(packing.element_bytes, [&]<class Bits>(Bits) {
+    for_each_element(packing, [from = static_cast<const Bits*>(packed), to = static_cast<Bits*>(weight)](
+                                  Word offset, Word place) { to[offset] = from[place]; });
+  });
 }
 
 }  // namespace rushlight::kernel

@@ -95,7 +95,7 @@ class ProductWriter {
     Bindings start = outer.with(kLane, 0).with(plan_.terms[0].variable, chunk.range.begin);
     for (const Dimension& term : plan_.terms) start = start.with(term.variable, 0);
     const int64_t stride = plan_.right.offset.coefficient(kPanel).constant().value();
-    Polynomial next = start.apply(right_in(strip.panel).offset) + plan_.prefetch;
+    Polynomial next = start.apply(columns_in(strip.panel).apply(plan_.right.offset)) + plan_.prefetch;
     // After the last chunk comes the next strip, and not the next panel.
     if (plan_.tile_panels > 1)
       next =
@@ -105,9 +105,10 @@ class ProductWriter {
                         schedule::divide_up(turn, plan_.block_tiles), plan_.tile_panels, stride};
   }
 
-  Operand right_in(Polynomial panel) {
+  /// For the right operand, whose panels may be wider than a tile's.
+  Bindings columns_in(Polynomial panel) {
     const Polynomial part = writer_.take(panel, plan_.panel_parts);
-    return Bindings{{{kPanel, panel}, {kLane, part * plan_.panel + lane_}}}.apply(plan_.right);
+    return {{{kPanel, panel}, {kLane, part * plan_.panel + lane_}}};
   }
 
   void for_groups(std::span<const Dimension> groups, const std::function<void()>& fill) {
@@ -184,19 +185,25 @@ class ProductWriter {
   }
 
   Tile tile_for(const Chunk& chunk) const {
-    Tile tile{.unroll = plan_.unroll, .slides = plan_.left.offset.mentions(kLane), .stream = stream_};
+    Tile tile{.dots = plan_.dots ? &*plan_.dots : nullptr,
+              .element = plan_.node->element,
+              .unroll = plan_.unroll,
+              .slides = plan_.left.offset.mentions(kLane),
+              .stream = stream_};
     for (const Dimension& term : plan_.terms) tile.terms.push_back({term.variable, {0, term.extent}});
     tile.terms[0].range = chunk.range;
     return tile;
   }
 
-  void add_factors(Tile& tile, Bindings bindings, const Operand& right) const {
+  void add_factors(Tile& tile, Bindings bindings, const Bindings& columns) const {
     if (plan_.row_panel > 0) {
       Polynomial row = bindings.apply(Polynomial::variable(plan_.rows.back().variable));
       bindings = bindings.with(schedule::variables::kRowInPanel, writer_.take(row, plan_.row_panel));
       bindings = bindings.with(schedule::variables::kRowPanel, row);
     }
-    tile.factors.emplace_back(bindings.apply(plan_.left), bindings.apply(right));
+    tile.factors.emplace_back(bindings.apply(plan_.left), bindings.apply(columns.apply(plan_.right)));
+    const schedule::Decoding& decoding = plan_.dots ? plan_.dots->scale : plan_.decoding;
+    if (!decoding.steps.empty()) tile.decodings.push_back(bindings.apply(columns.apply(decoding)));
   }
 
   Polynomial place_of_sum(const Polynomial& slot, const Polynomial& row, const Polynomial& panel,
@@ -227,12 +234,12 @@ class ProductWriter {
   void write_outer_products(const Rows& rows, const Strip& strip, const Chunk& chunk,
                             const Polynomial& slot) {
     Tile tile = tile_for(chunk);
-    std::vector<Operand> rights;
-    for (int p = 0; p < strip.panels; ++p) rights.push_back(right_in(strip.panel + p));
+    std::vector<Bindings> columns;
+    for (int p = 0; p < strip.panels; ++p) columns.push_back(columns_in(strip.panel + p));
     std::vector<Polynomial> places;
     for (int r = 0; r < std::ssize(rows.each); ++r) {
       for (int p = 0; p < strip.panels; ++p) {
-        add_factors(tile, rows.each[r].with(kPanel, strip.panel + p), rights[p]);
+        add_factors(tile, rows.each[r].with(kPanel, strip.panel + p), columns[p]);
         places.push_back(place_of_sum(slot, r, p, lane_));
       }
     }
@@ -250,7 +257,7 @@ class ProductWriter {
     for (int c = 0; c < strip.width.constant().value_or(strip.lanes); ++c) {
       const Polynomial lane = c == 0 ? 0 : writer_.minimum(c, strip.width - 1);
       for (int r = 0; r < std::ssize(rows.each); ++r) {
-        add_factors(tile, rows.each[r].with(kPanel, strip.panel).with(kLane, lane), plan_.right);
+        add_factors(tile, rows.each[r].with(kPanel, strip.panel).with(kLane, lane), {});
         places.push_back(place_of_sum(slot, r, 0, c));
       }
     }

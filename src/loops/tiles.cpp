@@ -2,6 +2,9 @@
 
 #include <ranges>
 
+#include "loops/decoder.h"
+#include "loops/dots.h"
+
 namespace rushlight::loops {
 namespace {
 
@@ -9,24 +12,38 @@ constexpr int64_t kCacheLine = 64;
 
 class TileWriter {
  public:
-  TileWriter(Writer& writer, const Tile& tile) : writer_(writer), tile_(tile) {
-    const Element element = writer.routine().buffers[tile.factors[0].first.buffer].element;
-    for (const auto& [left, right] : tile.factors) {
+  TileWriter(Writer& writer, const Tile& tile)
+      : writer_(writer),
+        tile_(tile),
+        element_(tile.element.value_or(writer.routine().buffers[tile.factors[0].first.buffer].element)),
+        decodings_(tile.decodings) {
+    for (const auto& [left, right] : tile.factors)
       factors_.emplace_back(with_named_base(left), with_named_base(right));
-      sums_.push_back(writer.declare(writer.constant(element, 0), std::max(writer.lanes(), tile.term_lanes)));
+    for (schedule::Decoding& decoding : decodings_) {
+      for (schedule::Decoding::Step& step : decoding.steps) step.at = with_named_base(step.at);
     }
   }
 
   std::vector<Id> run() {
+    sums_ = declare_sums(element_);
     descend(0);
     return sums_;
   }
 
  private:
+  std::vector<Id> declare_sums(Element element) {
+    std::vector<Id> sums(factors_.size());
+    for (Id& sum : sums)
+      sum = writer_.declare(writer_.constant(element, 0), std::max(writer_.lanes(), tile_.term_lanes));
+    return sums;
+  }
+
   /// What does not move in the loops is worked out before them, once for all that lie a constant apart.
   Operand with_named_base(const Operand& operand) {
     Polynomial base = operand.offset.without(schedule::variables::kLane);
     for (const Tile::Term& term : tile_.terms) base = base.without(term.variable);
+    if (tile_.dots != nullptr && tile_.dots->nibble_variable)
+      base = base.without(*tile_.dots->nibble_variable);
     base = base - base.constant_term();
     const auto [place, is_new] = bases_.try_emplace(base);
     if (is_new) place->second = writer_.name(writer_.first_lane(base));
@@ -34,13 +51,45 @@ class TileWriter {
   }
 
   void descend(size_t level) {
+    if (tile_.dots != nullptr && level == tile_.dots->block_terms && block_sums_.empty())
+      return write_block(level);
     const Tile::Term& term = tile_.terms[level];
     if (level + 1 < tile_.terms.size())
       return writer_.loop(term.variable, term.range, 1, 1, [&] { descend(level + 1); });
+    Decoder hoisted(writer_);
+    if (tile_.dots == nullptr) {
+      for (const schedule::Decoding& decoding : decodings_) hoisted.hoist(decoding, term.variable);
+    }
     writer_.loop(term.variable, term.range, tile_.term_lanes, tile_.term_lanes * tile_.unroll, [&] {
       if (tile_.stream) fetch_ahead(*tile_.stream);
-      write_turn(term.variable);
+      if (tile_.dots == nullptr) return write_turn(term.variable, hoisted);
+      for (int turn = 0; turn < tile_.unroll; ++turn) {
+        const Bindings shifted{{{term.variable, Polynomial::variable(term.variable) + turn}}};
+        std::vector<std::pair<Operand, Operand>> factors = factors_;
+        for (auto& [left, right] : factors)
+          std::tie(left, right) = std::pair(shifted.apply(left), shifted.apply(right));
+        write_dots(writer_, *tile_.dots, factors, block_sums_);
+      }
     });
+  }
+
+  /// Sums a block's words exactly, and then scales that.
+  void write_block(size_t level) {
+    block_sums_ =
+        declare_sums(tile_.dots->form == primitives::DotForm::BFloat16Pairs ? element_ : Element::Int32);
+    descend(level);
+    Decoder scales(writer_);
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      const Id block = writer_.cast(writer_.read(block_sums_[i]), element_);
+      const Id scale = decodings_.empty() ? -1 : scales.decode(decodings_[i]);
+      if (level == 0) {
+        writer_.assign(sums_[i], scale < 0 ? block : writer_.apply(Prim::Mul, {block, scale}));
+      } else if (scale < 0) {
+        writer_.accumulate(sums_[i], Prim::Add, block);
+      } else {
+        writer_.assign(sums_[i], writer_.apply(Prim::MulAdd, {block, scale, writer_.read(sums_[i])}));
+      }
+    }
   }
 
   void fetch_ahead(const Tile::Stream& stream) {
@@ -53,40 +102,36 @@ class TileWriter {
     writer_.assign(stream.next, writer_.first_lane(next + stream.step));
   }
 
-  void write_turn(int variable) {
+  void write_turn(int variable, Decoder decoder) {
     struct Step {
-      Operand left;
-      Operand right;
-      Id sum;
+      Bindings shifted;
+      size_t sum;
     };
-    std::vector<Step> steps;
+    // Each left element is then done with as soon as it is loaded.
+    std::multimap<int64_t, Step> ordered;
     for (int turn = 0; turn < tile_.unroll; ++turn) {
       const Bindings shifted{{{variable, Polynomial::variable(variable) + turn}}};
       for (size_t i = 0; i < sums_.size(); ++i)
-        steps.push_back({shifted.apply(factors_[i].first), shifted.apply(factors_[i].second), sums_[i]});
+        ordered.emplace(tile_.slides ? shifted.apply(factors_[i].first.offset).constant_term() : 0,
+                        Step{shifted, i});
     }
-    // Each left element is then done with as soon as it is loaded.
-    std::multimap<int64_t, const Step*> ordered;
-    for (const Step& step : steps)
-      ordered.emplace(tile_.slides ? step.left.offset.constant_term() : 0, &step);
-    std::map<std::pair<int, Polynomial>, Id> loaded;
-    const auto load = [&](const Operand& operand) {
-      const auto [place, is_new] = loaded.try_emplace({operand.buffer, operand.offset});
-      if (is_new) place->second = writer_.load(operand.buffer, operand.offset);
-      return place->second;
-    };
-    for (const Step* step : std::views::values(ordered)) {
-      const Id right = load(step->right);
-      writer_.assign(step->sum,
-                     writer_.apply(Prim::MulAdd, {load(step->left), right, writer_.read(step->sum)}));
+    for (const auto& [shifted, i] : std::views::values(ordered)) {
+      const Id right = decodings_.empty() ? decoder.load(shifted.apply(factors_[i].second))
+                                          : decoder.decode(shifted.apply(decodings_[i]));
+      const Id left = writer_.cast(decoder.load(shifted.apply(factors_[i].first)), element_);
+      writer_.assign(sums_[i], writer_.apply(Prim::MulAdd,
+                                             {left, writer_.cast(right, element_), writer_.read(sums_[i])}));
     }
   }
 
   Writer& writer_;
   const Tile& tile_;
+  const Element element_;
+  std::vector<schedule::Decoding> decodings_;
   std::map<Polynomial, Polynomial> bases_;
   std::vector<std::pair<Operand, Operand>> factors_;
   std::vector<Id> sums_;
+  std::vector<Id> block_sums_;
 };
 
 }  // namespace
@@ -100,6 +145,11 @@ Bindings Bindings::with(int variable, Polynomial value) const {
 Polynomial Bindings::apply(Polynomial polynomial) const {
   for (const auto& [variable, value] : values) polynomial = polynomial.with(variable, value);
   return polynomial;
+}
+
+schedule::Decoding Bindings::apply(schedule::Decoding decoding) const {
+  for (schedule::Decoding::Step& step : decoding.steps) step.at = apply(step.at);
+  return decoding;
 }
 
 Bindings take_digits(Writer& writer, Polynomial& number, std::span<const schedule::Dimension> dimensions,

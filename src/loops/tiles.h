@@ -16,6 +16,7 @@ struct Bindings {
   Bindings with(int variable, Polynomial value) const;
   Polynomial apply(Polynomial polynomial) const;
   Operand apply(const Operand& operand) const { return {operand.buffer, apply(operand.offset)}; }
+  schedule::Decoding apply(schedule::Decoding decoding) const;
 };
 
 /// Takes a digit off `number` for each of the dimensions, the last first.
@@ -41,6 +42,11 @@ struct Tile {
 
   /// For each sum.
   std::vector<std::pair<Operand, Operand>> factors;
+  /// Empty, or for each sum what makes its right factor. With `dots`, they make its scales instead.
+  std::vector<schedule::Decoding> decodings;
+  const schedule::Dots* dots = nullptr;
+  /// Of the sums, where it is not the left factors'.
+  std::optional<Element> element;
   std::vector<Term> terms;
   int unroll = 1;
   /// With several, the last term is a vector loop, and so is each sum.

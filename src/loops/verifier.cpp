@@ -118,7 +118,10 @@ class Verifier {
     require(buffer.place != Buffer::Place::Address ||
                 (visible_[buffer.address] && fits(buffer.address, Element::Int64)),
             "its buffer's address is not visible here");
-    if (access.opcode == Opcode::Address || access.opcode == Opcode::Prefetch)
+    if (access.opcode == Opcode::LoadWord)
+      require(access.element == Element::Int32 && access.lanes == 1, "it must give one int32");
+    if (access.opcode == Opcode::Address || access.opcode == Opcode::Prefetch ||
+        access.opcode == Opcode::LoadWord)
       return require(are_indices(access.operands), "its offset is not a scalar int64");
     if (access.opcode == Opcode::InvokeEach) return check_table_of_calls(access, buffer.table);
     const std::vector<Id>& in = access.operands;
@@ -181,6 +184,29 @@ class Verifier {
             "its type does not follow from its operands'");
   }
 
+  void check_field(const Instruction& field) const {
+    const std::vector<Id>& in = field.operands;
+    require(field.element == Element::Int32 && fits(in[0], Element::Int32, field.lanes),
+            "it takes and gives int32s");
+    const auto is_count = [&](Id id) {
+      return at(id).opcode == Opcode::Constant && at(id).element == Element::Int64 && at(id).word >= 0 &&
+             at(id).word <= 16;
+    };
+    require((field.word == 1 || field.word == 2) && is_count(in[1]) && is_count(in[2]) &&
+                at(in[2]).word > 0 && at(in[1]).word + at(in[2]).word <= 8 * field.word,
+            "its bits are not in a part");
+  }
+
+  void check_dot(const Instruction& dot) const {
+    constexpr auto kOfFloats = static_cast<Word>(primitives::DotForm::BFloat16Pairs);
+    require(dot.word >= 0 && dot.word <= kOfFloats, "there is no such form");
+    require(dot.element == (dot.word == kOfFloats ? Element::Float32 : Element::Int32) &&
+                fits(dot.operands[0], dot.element, dot.lanes) &&
+                fits(dot.operands[1], Element::Int32, dot.lanes) &&
+                fits(dot.operands[2], Element::Int32, dot.lanes),
+            "an operand's type does not fit");
+  }
+
   void check_value(const Instruction& instruction, const Scope& scope) const {
     const std::vector<Id>& in = instruction.operands;
     switch (instruction.opcode) {
@@ -196,6 +222,10 @@ class Verifier {
         return require(at(in[0]).element == instruction.element && lanes_of(in[0]) > 1 &&
                            instruction.lanes == 1 && can_combine(instruction.prim, instruction.element),
                        "it must fold a vector into a scalar");
+      case Opcode::Field:
+        return check_field(instruction);
+      case Opcode::Dot:
+        return check_dot(instruction);
       case Opcode::Read:
       case Opcode::Assign:
         require(at(in[0]).lanes == instruction.lanes, "its lanes are not its variable's");

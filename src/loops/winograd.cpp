@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "loops/decoder.h"
 #include "loops/products.h"
 #include "loops/tiles.h"
 
@@ -152,7 +153,7 @@ class WinogradWriter {
         Polynomial next = strip * chunks_ + chunk + 1;
         const Polynomial next_chunk = writer_.take(next, chunks_);
         multiply(chunk, item * chunks_ + chunk, 0,
-                 filters_at(next * tile_panels_, next_chunk * plan_.chunk, 0));
+                 filters_at(next * tile_panels_, next_chunk * plan_.chunk, 0).apply(plan_.filters.offset));
       });
       finish(item, strip);
     });
@@ -217,11 +218,9 @@ class WinogradWriter {
 
   /// A piece has the columns of a tile or of a panel, whichever are fewer.
   int piece_columns() const { return plan_.tile_columns / tile_panels_; }
-  /// It still has the variables of the taps.
-  Polynomial filters_at(Polynomial piece, const Polynomial& channel, const Polynomial& lane) {
+  Bindings filters_at(Polynomial piece, const Polynomial& channel, const Polynomial& lane) {
     const Polynomial first = writer_.take(piece, plan_.panel / piece_columns()) * piece_columns();
-    return Bindings{{{kPanel, piece}, {kLane, first + lane}, {plan_.channels.variable, channel}}}.apply(
-        plan_.filters.offset);
+    return {{{kPanel, piece}, {kLane, first + lane}, {plan_.channels.variable, channel}}};
   }
   Polynomial at_tap(const Polynomial& filters, const Polynomial& i, const Polynomial& j) const {
     return filters.with(plan_.taps[0], i).with(plan_.taps[1], j);
@@ -239,13 +238,17 @@ class WinogradWriter {
 
   void transform_piece(const Polynomial& piece, const Polynomial& chunk, const Polynomial& start) {
     writer_.count({0, plan_.chunk}, [&](const Polynomial& channel) {
-      const Polynomial filters = filters_at(piece, chunk * plan_.chunk + channel, lane_);
+      const Bindings filters = filters_at(piece, chunk * plan_.chunk + channel, lane_);
       for_lanes(piece_columns(), [&] {
+        Decoder decoder(writer_);
         std::vector<Ids> columns;
         for (int j = 0; j < kTaps; ++j) {
           Ids taps;
-          for (int i = 0; i < kTaps; ++i)
-            taps.push_back(writer_.load(plan_.filters.buffer, at_tap(filters, i, j)));
+          for (int i = 0; i < kTaps; ++i) {
+            const Bindings tap = filters.with(plan_.taps[0], i).with(plan_.taps[1], j);
+            taps.push_back(plan_.decoding.steps.empty() ? decoder.load(tap.apply(plan_.filters))
+                                                        : decoder.decode(tap.apply(plan_.decoding)));
+          }
           columns.push_back(transforms_.of_taps(taps));
         }
         for (int i = 0; i < kInputs; ++i) {

@@ -33,6 +33,7 @@ Node* Builder::contract(Node* left, Node* right, Shape shape, payload::Contracti
     return reshape(sums ? reduce(Prim::Add, products, counting(contraction.free, rank)) : products,
                    std::move(shape));
   }
+  if (Node* scaled = contract_unscaled({left, right}, shape, contraction)) return scaled;
   const IndexMap merging =
       shape == free ? identity_map(contraction.free) : splitting_map(shape, free).value();
   contraction.maps[2] = compose(merging, picking_map(counting(0, contraction.free), rank), rank);

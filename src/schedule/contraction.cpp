@@ -17,11 +17,28 @@ Dimension dimension_of(const primitives::Shape& shape, int d, int first_variable
 Contraction::Contraction(Values& values, const Chain& chain) : chain(chain), node(*chain.product) {
   const auto& [space, free_count, maps] = node.as<primitives::payload::Contraction>();
   const Index index = variable_index(space, variables::kSpace);
-  for (size_t i = 0; i < sides.size(); ++i)
-    sides[i] = side_of(values, *node.operands[i], map_index(maps[i], index));
   for (int d = 0; d < std::ssize(space); ++d) {
     if (!space[d]->equals(1))
       (d < free_count ? free : terms).push_back(dimension_of(space, d, variables::kSpace));
+  }
+  if (const Factors* factors = values.stages.factors_of(node)) {
+    read_factors(values, *factors);
+    return;
+  }
+  for (size_t i = 0; i < sides.size(); ++i)
+    sides[i] = side_of(values, *node.operands[i], map_index(maps[i], index));
+}
+
+void Contraction::read_factors(Values& values, const Factors& factors) {
+  terms = factors.terms;
+  sides = {side_of(values, *factors.other.node, factors.other.index),
+           side_of(values, *factors.codes.node, factors.codes.index)};
+  // An input, or a value that shares its buffer, may not lie as words need.
+  if (factors.words && sides[0].at.offset.coefficient(factors.words->variable) == 1) words = &*factors.words;
+  for (const auto& [part, index, operands] : words != nullptr ? words->scale : factors.weight) {
+    Decoding::Step& step = sides[1].decoding.steps.emplace_back(part, operands);
+    if (part->prim == Prim::Input) step.at = values.locate(*part, index);
+    if (part->prim == Prim::Iota) step.at.offset = index[0];
   }
 }
 

@@ -11,6 +11,9 @@ struct Contraction {
     Operand at;
     /// The value in memory that is read.
     const Node* source = nullptr;
+    /// If it has steps, they make each element. `at` is then the largest of their loads. With `words`, they
+    /// make the scale instead.
+    Decoding decoding;
 
     bool has(const Dimension& dimension) const { return at.offset.mentions(dimension.variable); }
     Polynomial stride(const Dimension& dimension) const { return at.offset.coefficient(dimension.variable); }
@@ -33,6 +36,11 @@ struct Contraction {
   std::array<Side, 2> sides;
   Dimensions free;
   Dimensions terms;
+  /// Where the factors are multiplied as words. Null for floats.
+  const Factors::Words* words = nullptr;
+
+ private:
+  void read_factors(Values& values, const Factors& factors);
 };
 
 Contraction::Side side_of(Values& values, const Node& operand, const Index& index);

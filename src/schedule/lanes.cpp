@@ -51,9 +51,12 @@ class Chooser {
     const bool is_packed_ahead =
         packs_.is_frozen(weight, loops_) ||
         (values_.memory.in_sweep() && packs_.is_hoisted(weight, loops_, contraction_.node));
-    const bool takes_weight = is_packed_ahead && std::ranges::any_of(contraction_.free, is_wide);
+    const bool has_words = contraction_.words != nullptr;
+    const bool takes_weight =
+        has_words || (is_packed_ahead && std::ranges::any_of(contraction_.free, is_wide));
     for (const Dimension& columns : contraction_.free) {
-      for (size_t right = takes_weight ? 1 : 0; right < contraction_.sides.size(); ++right) {
+      if (has_words && contraction_.sides[0].has(columns)) continue;
+      for (size_t right = takes_weight || is_decoded() ? 1 : 0; right < contraction_.sides.size(); ++right) {
         if (contraction_.sides[right].has(columns)) weigh_columns(columns, right, takes_weight);
       }
     }
@@ -62,6 +65,9 @@ class Chooser {
   }
 
  private:
+  /// Only a right operand can be.
+  bool is_decoded() const { return !contraction_.sides[1].decoding.steps.empty(); }
+
   void offer(double cost, const LaneChoice& choice) {
     if (cost > least_) return;
     least_ = cost;
@@ -122,8 +128,9 @@ class Chooser {
     const auto term = std::ranges::find_if(contraction_.terms, is_dense);
     const bool is_long = term != contraction_.terms.end() && term->hint >= kShortestDotProduct;
     // Any free dimension will do for the columns, even one that neither side has.
-    const auto rank = [](const Dimension& one) {
-      return std::pair(std::min(one.hint, kFewestColumns), -one.variable);
+    const auto rank = [&](const Dimension& one) {
+      return std::tuple(is_decoded() && contraction_.sides[1].has(one), std::min(one.hint, kFewestColumns),
+                        -one.variable);
     };
     const Dimension& columns = *std::ranges::max_element(contraction_.free, {}, rank);
     const size_t side = right.has(columns) || !left.has(columns) ? 1 : 0;

@@ -50,27 +50,34 @@ int Packs::panel_of(const Contraction& contraction, size_t side, const Dimension
   return static_cast<int>(std::min<uint64_t>(shared, std::bit_ceil<uint64_t>(columns.hint)));
 }
 
-int Packs::frozen_buffer(const Side& side, const Pack& pack) {
+int Packs::frozen_buffer(const Side& side, const Pack& pack,
+                         const std::vector<kernel::Packing::Axis>& inner) {
   const auto axes_of = [&](const Dimensions& loops) {
     std::vector<kernel::Packing::Axis> axes;
     for (const Dimension& loop : loops) axes.push_back({loop.hint, values_.hint(side.stride(loop))});
     return axes;
   };
   const Element element = side.source->element;
-  const kernel::Packing packing = {info(element).bytes, values_.hint(side.at.offset),
-                                   axes_of(pack.outer), axes_of({pack.columns})[0],
-                                   axes_of(pack.terms), pack.panel};
+  const kernel::Packing packing = {info(element).bytes,
+                                   values_.hint(side.at.offset),
+                                   axes_of(pack.outer),
+                                   axes_of({pack.columns})[0],
+                                   axes_of(pack.terms),
+                                   pack.panel,
+                                   inner};
   const int input_word = side.source->as<primitives::payload::Input>().word;
   const auto [place, is_new] = frozen_buffers_.try_emplace({input_word, packing});
   if (!is_new) return place->second;
   const int word = schedule_.word_count++;
   schedule_.frozen_packs.push_back({input_word, packing, word});
-  return place->second =
-             values_.memory.add({.element = element, .place = Buffer::Place::Argument, .word = word});
+  return place->second = values_.memory.add({.element = inner.empty() ? element : Element::Int32,
+                                             .place = Buffer::Place::Argument,
+                                             .word = word});
 }
 
 Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& columns,
-                    const Dimensions& terms, int panel, const Node& user) {
+                    const Dimensions& terms, int panel, const Node& user,
+                    const std::vector<kernel::Packing::Axis>& inner) {
   Pack pack{.from = in_panels(side.at, columns, panel), .columns = columns, .panel = panel};
   const auto has = [&](const Dimension& loop) { return side.has(loop); };
   std::ranges::copy_if(outer, std::back_inserter(pack.outer), has);
@@ -93,7 +100,7 @@ Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& 
   add_loops(pack.outer);
 
   const Dimensions loops = all_loops(pack);
-  if (is_frozen(side, loops)) return {frozen_buffer(side, pack), pack.to.offset};
+  if (is_frozen(side, loops)) return {frozen_buffer(side, pack, inner), pack.to.offset};
   const bool hoists = is_hoisted(side, loops, user);
   std::vector<Pack>& hoisted = is_swept(user) ? sweep_packs_ : first_packs_;
   for (const Pack& earlier : std::span(hoisted).first(hoists ? hoisted.size() : 0)) {
@@ -115,6 +122,18 @@ Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& 
   values_.memory.touch(pack.to.buffer);
   steps_.push_back({pack});
   return pack.to;
+}
+
+void Packs::pack_all(Side& side, const Dimensions& outer, const Dimension& columns, const Dimensions& terms,
+                     int panel, const Node& user, const std::vector<kernel::Packing::Axis>& inner) {
+  const Operand largest = std::exchange(side.at, pack(side, outer, columns, terms, panel, user, inner));
+  for (Decoding::Step& step : side.decoding.steps) {
+    if (inner.empty() && step.at.buffer == largest.buffer && step.at.offset == largest.offset) {
+      step.at = side.at;
+    } else if (step.at.buffer >= 0 && step.at.offset.mentions(columns.variable)) {
+      step.at = pack({step.at, step.node}, outer, columns, terms, panel, user);
+    }
+  }
 }
 
 }  // namespace rushlight::schedule

@@ -25,13 +25,20 @@ class Packs {
 
   /// Where the side's elements are once packed, in the variables of a panel and a lane.
   Operand pack(const Contraction::Side& side, const Dimensions& outer, const Dimension& columns,
-               const Dimensions& terms, int panel, const Node& user);
+               const Dimensions& terms, int panel, const Node& user,
+               const std::vector<kernel::Packing::Axis>& inner = {});
+  /// The same for all that the side reads along the columns. With `inner` axes, each place holds a word of
+  /// those elements.
+  void pack_all(Contraction::Side& side, const Dimensions& outer, const Dimension& columns,
+                const Dimensions& terms, int panel, const Node& user,
+                const std::vector<kernel::Packing::Axis>& inner = {});
   const std::vector<Pack>& first_packs() const { return first_packs_; }
   /// Those that must come before the sweep whose body has just been planned.
   std::vector<Pack> take_sweep_packs() { return std::exchange(sweep_packs_, {}); }
 
  private:
-  int frozen_buffer(const Contraction::Side& side, const Pack& pack);
+  int frozen_buffer(const Contraction::Side& side, const Pack& pack,
+                    const std::vector<kernel::Packing::Axis>& inner);
 
   Values& values_;
   Schedule& schedule_;

@@ -139,6 +139,14 @@ class Printer {
          setting("panel", pack.panel));
   }
 
+  static std::string narrowness(const Decoding& decoding, const std::optional<Dots>& dots) {
+    if (!dots) return decoding.steps.empty() ? "" : " widens";
+    constexpr std::string_view kForms[] = {"pairs", "quads", "bfloat16_pairs"};
+    return " dots=" + std::string(kForms[static_cast<int>(dots->form)]) +
+           (dots->nibble_variable ? " nibbles" : "") +
+           setting("blocks", static_cast<int64_t>(dots->block_terms));
+  }
+
   void print(const Product& product) {
     line(head("product", product.node, product.epilogue) + " left=" + name_of_buffer(product.left.buffer) +
          " right=" + name_of_buffer(product.right.buffer) + spell("batch", product.batch) +
@@ -146,8 +154,9 @@ class Printer {
          spell("terms", product.terms) +
          tile(product.tile_rows, int64_t{product.panel} * product.tile_panels) +
          (product.lanes == Product::Lanes::AlongColumns ? " lanes=columns" : " lanes=terms") +
-         setting("block", product.block_tiles) + setting("chunk", product.chunk) +
-         setting("prefetch", product.prefetch) + (product.threaded_cost ? " threads" : ""));
+         narrowness(product.decoding, product.dots) + setting("block", product.block_tiles) +
+         setting("chunk", product.chunk) + setting("prefetch", product.prefetch) +
+         (product.threaded_cost ? " threads" : ""));
   }
 
   void print(const Winograd& plan) {
@@ -155,7 +164,8 @@ class Printer {
          spell("image", {plan.height, plan.width}) + spell("channels", {plan.channels}) +
          spell("columns", {plan.columns}) + tile(plan.tile_rows, plan.tile_columns) +
          setting("block", plan.block_patches) + setting("chunk", plan.chunk) +
-         (plan.shares_filters ? " shares=filters" : " shares=patches"));
+         (plan.shares_filters ? " shares=filters" : " shares=patches") +
+         narrowness(plan.decoding, std::nullopt));
   }
 
   void print(const Attention& plan) {

@@ -2,11 +2,15 @@
 
 #include <bit>
 
+#include "schedule/words.h"
+
 namespace rushlight::schedule {
 namespace {
 
 using Side = Contraction::Side;
 using Lanes = Product::Lanes;
+using Axis = kernel::Packing::Axis;
+using primitives::DotForm;
 
 constexpr int kColumnsOfDotTile = 4;
 /// A longer sum is taken in chunks, whatever the caches, so that its rounding errors grow slowly.
@@ -48,6 +52,7 @@ class Tiler {
 
   Product run() {
     sort_dimensions();
+    const std::vector<Axis> word = contraction_.words != nullptr ? count_in_words() : std::vector<Axis>();
     product_.epilogue = contraction_.epilogue(values_, choice_.columns);
     merge(product_.rows);
     merge(product_.batch);
@@ -59,10 +64,10 @@ class Tiler {
     int panel = product_.panel;
     if (choice_.packs) {
       panel = packs_.panel_of(contraction_, choice_.right, product_.columns, panel);
-      right_.at =
-          packs_.pack(right_, product_.batch, product_.columns, product_.terms, panel, contraction_.node);
+      packs_.pack_all(right_, product_.batch, product_.columns, product_.terms, panel, contraction_.node,
+                      word);
     }
-    merge(product_.terms);
+    merge(product_.terms, product_.dots ? product_.dots->block_terms : 0);
     block_for_caches();
     unroll();
     place_sums();
@@ -70,6 +75,8 @@ class Tiler {
     count_in_panels_of(panel);
     product_.left = in_panels(left_.at, product_.columns, product_.panel);
     product_.right = in_panels(right_.at, product_.columns, panel);
+    for (Decoding::Step& step : right_.decoding.steps) step.at = in_panels(step.at, product_.columns, panel);
+    (product_.dots ? product_.dots->scale : product_.decoding) = right_.decoding;
     return product_;
   }
 
@@ -107,22 +114,49 @@ class Tiler {
     }
   }
 
-  /// Makes one loop of neighbours that everything walks as one.
-  void merge(Dimensions& loops) {
+  /// Puts the terms that count blocks first, and has the last one count words. It gives the axes of a word.
+  std::vector<Axis> count_in_words() {
+    const Factors::Words& words = *contraction_.words;
+    Dimensions& terms = product_.terms;
+    std::erase_if(terms, [&](const Dimension& term) { return term.variable == words.nibble_variable; });
+    std::ranges::sort(terms, {}, [&](const Dimension& term) {
+      const bool is_block = std::ranges::count(words.block_variables, term.variable) > 0;
+      return std::tuple(!is_block, term.variable == words.variable, -stride_of(left_, term), term.variable);
+    });
+    product_.dots = {words.form, words.nibble_variable, words.block_variables.size()};
+    const int64_t stride = values_.hint(right_.stride(terms.back()));
+    const int parts = terms_in_word(words.form);
+    for (Side* side : {&left_, &right_})
+      side->at.offset = side->at.offset.with(words.variable, Polynomial::variable(words.variable) * parts);
+    const int64_t count = terms.back().hint / parts;
+    terms.back() = {words.variable, count, count, 1, count};
+    // Neighbouring terms go in different halves, so that the same byte of each half makes a pair.
+    if (words.form == DotForm::Pairs) return {{2, stride}, {2, 2 * stride}};
+    return {{parts, stride}};
+  }
+
+  /// In multiply-adds of floats, the work of one turn of the terms.
+  int64_t weight_of_term() const {
+    if (!product_.dots) return 1;
+    return int64_t{product_.dots->form == DotForm::Pairs ? 2 : 1} * (product_.dots->nibble_variable ? 2 : 1);
+  }
+
+  /// Makes one loop of neighbours that everything walks as one. The first `kept` stay as they are.
+  void merge(Dimensions& loops, size_t kept = 0) {
     Epilogue& epilogue = product_.epilogue;
-    for (size_t inner = loops.size(); inner-- > 1;) {
+    std::vector<Polynomial*> offsets = {&left_.at.offset, &right_.at.offset, &epilogue.store.offset};
+    for (Decoding::Step& step : right_.decoding.steps) offsets.push_back(&step.at.offset);
+    for (size_t inner = loops.size(); inner-- > kept + 1;) {
       const Dimension outer = loops[inner - 1];
       Dimension& next = loops[inner];
       const auto is_seamless = [&](const Polynomial& offset) {
         return offset.coefficient(outer.variable) == offset.coefficient(next.variable) * next.extent;
       };
-      if (!is_seamless(left_.at.offset) || !is_seamless(right_.at.offset) ||
-          !is_seamless(epilogue.store.offset) ||
+      if (!std::ranges::all_of(offsets, [&](const Polynomial* offset) { return is_seamless(*offset); }) ||
           !std::ranges::all_of(values_.survey(*epilogue.stage, epilogue.index, true).accesses, is_seamless,
                                &Access::offset))
         continue;
-      for (Polynomial* offset : {&left_.at.offset, &right_.at.offset, &epilogue.store.offset})
-        *offset = offset->without(outer.variable);
+      for (Polynomial* offset : offsets) *offset = offset->without(outer.variable);
       epilogue.index = with(epilogue.index, outer.variable, 0);
       next = {next.variable, next.extent * outer.extent, next.hint * outer.hint, 1, next.bound * outer.bound};
       loops.erase(loops.begin() + static_cast<ptrdiff_t>(inner) - 1);
@@ -194,8 +228,8 @@ class Tiler {
         right_bytes <= machine_.second_cache_bytes / 8 &&
         (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip ||
          (values_.memory.in_sweep() && right_bytes <= machine_.first_cache_bytes / 2));
-    Polynomial cost =
-        (Polynomial(product_.tile_rows) + kRowsForReading) * (terms.exact + product_.epilogue.cost);
+    const Polynomial sum_cost = terms.exact * weight_of_term() + product_.epilogue.cost;
+    Polynomial cost = (Polynomial(product_.tile_rows) + kRowsForReading) * sum_cost;
     int64_t longest = kLongestChunk * (product_.lanes == Lanes::AlongTerms ? width_ : 1);
     if (stays_near || is_depthwise()) {
       product_.batch = outside;
@@ -205,7 +239,7 @@ class Tiler {
       if (tiles > 1 && product_.lanes == Lanes::AlongColumns)
         longest = std::min(longest, machine_.second_cache_bytes / 8 / bytes(strip));
       // What the windows of neighbouring rows share counts once.
-      int64_t row = 1;
+      int64_t row = weight_of_term();
       for (const Dimension& term : product_.terms) row *= slides(term) ? 1 : term.hint;
       const int64_t fit = machine_.second_cache_bytes / 4 / bytes(row * product_.tile_rows);
       product_.block_tiles =
@@ -225,14 +259,14 @@ class Tiler {
         tiles * product_.tile_rows <= kMostRowsToPrefetch && tiles > 1)
       product_.prefetch =
           strip * (product_.chunk > 0 ? terms.hint / first.hint * product_.chunk : terms.hint);
-    if (values_.may_thread(count_of(contraction_.free).exact * (terms.exact + product_.epilogue.cost) *
+    if (values_.may_thread(count_of(contraction_.free).exact * sum_cost *
                            (tiles > 1 ? 1 : 1 + kRowsForReading)))
       product_.threaded_cost = cost;
   }
 
   void unroll() {
     const Dimension& last = product_.terms.back();
-    if (product_.lanes == Lanes::AlongTerms || !last.extent.constant() ||
+    if (product_.lanes == Lanes::AlongTerms || !last.extent.constant() || product_.dots ||
         (count_of(contraction_.loops()).hint < kLeastUnrolledWork && !values_.memory.in_sweep()))
       return;
     if (is_depthwise()) {
@@ -251,7 +285,7 @@ class Tiler {
   /// push each other out of the cache.
   void pack_far_terms() {
     if (product_.lanes != Lanes::AlongColumns || is_depthwise() || product_.rows.empty() ||
-        product_.terms.size() > 1)
+        product_.terms.size() > 1 || product_.dots)
       return;
     const Dimension& line = product_.rows.back();
     const Dimension& term = product_.terms[0];

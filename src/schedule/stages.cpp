@@ -76,7 +76,7 @@ bool covers_in_order(const Node& commit) {
 
 }  // namespace
 
-Stages::Stages(const primitives::Program& program) : facts_(program.nodes.size()) {
+Stages::Stages(const primitives::Program& program, const Machine& machine) : facts_(program.nodes.size()) {
   for (const Node* node : program.prologue.nodes) {
     if (node->prim == Prim::Input) facts_[node->id].home = Home::Memory;
   }
@@ -85,17 +85,20 @@ Stages::Stages(const primitives::Program& program) : facts_(program.nodes.size()
   for (const auto& [id, chain] : chains_) {
     for (const Node* member : chain.inside) facts_[member->id].is_in_chain = true;
   }
+  find_narrow_products(machine);
   for (const Node* node : order_) weigh(*node);
   expose_commits();
   // A node's users come after it, so going backwards each is decided with all that they ask of it.
   for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
-    facts_[(*node)->id].home = choose(**node);
-    pass_down(**node);
+    Facts& facts = facts_[(*node)->id];
+    const bool is_unused = facts.is_absorbed && facts.contexts.empty();
+    facts.home = is_unused && !(*node)->is_single() ? Home::Inline : choose(**node);
+    if (!is_unused || (*node)->is_single()) pass_down(**node);
   }
   for (const Node* node : order_) {
     Reads& reads = facts_[node->id].reads;
     const bool keeps_index = is_pointwise(node->prim) || node->prim == Prim::Output;
-    for (const Node* operand : node->operands) {
+    for (const Node* operand : sources_of(*node)) {
       for (const auto& [id, same] : reads_through(*operand))
         reads.try_emplace(id, true).first->second &= same && keeps_index;
     }
@@ -129,6 +132,27 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
     }
     survey(*control->body, loop_depth + (is_loop || is_sweep ? 1 : 0));
   }
+}
+
+void Stages::find_narrow_products(const Machine& machine) {
+  for (const auto& [id, chain] : chains_) {
+    if (chain.stage->prim == Prim::Attend || is_swept(*chain.product)) continue;
+    std::optional<Factors> factors = find_factors(*chain.product, machine);
+    if (!factors) continue;
+    for (const Node* node : factors->absorbed) facts_[node->id].is_absorbed = true;
+    if (factors->words) facts_[factors->other.node->id].dense_dimension = factors->words->dense_dimension;
+    factors_.emplace(chain.product->id, *std::move(factors));
+  }
+}
+
+std::vector<const Node*> Stages::sources_of(const Node& node) const {
+  const Factors* factors = factors_of(node);
+  if (factors == nullptr) return {node.operands.begin(), node.operands.end()};
+  std::vector<const Node*> sources = {factors->other.node};
+  for (const Part& part : factors->weight) {
+    if (part.node->prim == Prim::Input) sources.push_back(part.node);
+  }
+  return sources;
 }
 
 void Stages::weigh(const Node& node) {
@@ -191,8 +215,9 @@ Home Stages::choose(const Node& node) const {
 void Stages::pass_down(const Node& node) {
   const Facts& own = facts_[node.id];
   const bool fused = own.home == Home::Inline;
-  for (size_t i = 0; i < node.operands.size(); ++i) {
-    Facts& operand = facts_[node.operands[i]->id];
+  const std::vector<const Node*> sources = sources_of(node);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Facts& operand = facts_[sources[i]->id];
     if (fused && is_pointwise(node.prim)) {
       operand.contexts.insert(own.contexts.begin(), own.contexts.end());
     } else {
@@ -208,12 +233,11 @@ void Stages::pass_down(const Node& node) {
     operand.must_store |= is_edge(node);
     const bool multiplies = node.prim == Prim::Contract || (node.prim == Prim::Attend && i == 1);
     operand.must_multiply |= multiplies;
-    operand.must_address |=
-        multiplies || (node.prim == Prim::Gather && i == 0) ||
-        (runs_element_by_element(node, i) && operand.cost > kCheap) ||
-        (node.prim == Prim::Scatter && i > 1 && operand.cost > kCostliestIndex) ||
-        (node.prim == Prim::View && fused && own.must_address) ||
-        (is_swept(node) && !is_swept(*node.operands[i]) && is_pointwise(node.operands[i]->prim));
+    operand.must_address |= multiplies || (node.prim == Prim::Gather && i == 0) ||
+                            (runs_element_by_element(node, i) && operand.cost > kCheap) ||
+                            (node.prim == Prim::Scatter && i > 1 && operand.cost > kCostliestIndex) ||
+                            (node.prim == Prim::View && fused && own.must_address) ||
+                            (is_swept(node) && !is_swept(*sources[i]) && is_pointwise(sources[i]->prim));
   }
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "schedule/epilogues.h"
-#include "schedule/schedule.h"
+#include "schedule/factors.h"
 
 namespace rushlight::schedule {
 
@@ -16,7 +16,7 @@ using Reads = std::map<int, bool>;
 /// needs it at an address, or what it reads may be written before it is used.
 class Stages {
  public:
-  explicit Stages(const primitives::Program& program);
+  Stages(const primitives::Program& program, const Machine& machine);
 
   Home home(const Node& node) const { return facts_[node.id].home; }
   /// What a user of `node` reads: the node itself if it is in memory.
@@ -31,6 +31,13 @@ class Stages {
     const auto found = chains_.find(stage.id);
     return found != chains_.end() ? &found->second : nullptr;
   }
+  /// Of a contraction that reads narrow operands, or else null.
+  const Factors* factors_of(const Node& contraction) const {
+    const auto found = factors_.find(contraction.id);
+    return found != factors_.end() ? &found->second : nullptr;
+  }
+  /// The dimension that a product needs to be innermost in memory.
+  std::optional<int> dense_dimension(const Node& node) const { return facts_[node.id].dense_dimension; }
 
  private:
   /// How a value depends on an input that the program overwrites.
@@ -49,6 +56,9 @@ class Stages {
     Exposure exposure = Exposure::None;
     /// It is computed only for the stage of a Chain.
     bool is_in_chain = false;
+    /// A product reads past it. It is not computed at all unless it has other users.
+    bool is_absorbed = false;
+    std::optional<int> dense_dimension;
     /// Where its buffer could be overwritten, if nothing read it later.
     std::vector<int> overwrites;
 
@@ -66,6 +76,9 @@ class Stages {
   };
 
   void survey(const primitives::Body& body, int loop_depth);
+  void find_narrow_products(const Machine& machine);
+  /// Its operands, or for a product with Factors what it reads in their place.
+  std::vector<const Node*> sources_of(const Node& node) const;
   void weigh(const Node& node);
   void expose_commits();
   Home choose(const Node& node) const;
@@ -74,6 +87,7 @@ class Stages {
   std::vector<Facts> facts_;
   std::vector<const Node*> order_;
   std::map<int, Chain> chains_;
+  std::map<int, Factors> factors_;
 };
 
 }  // namespace rushlight::schedule

@@ -13,7 +13,7 @@ constexpr int64_t kAccessCost = 4;
 
 Values::Values(const primitives::Program& program, Schedule& schedule)
     : machine(schedule.machine),
-      stages(program),
+      stages(program, machine),
       memory(schedule),
       schedule_(schedule),
       leaders_(coalesce_buffers(program, stages)),
@@ -58,9 +58,17 @@ Layout Values::layout_in_host(const Node& node, const Guest& guest, const std::v
   return layout;
 }
 
-Layout& Values::layout_of(const Node& node, const std::vector<int>& order) {
+Layout& Values::layout_of(const Node& node, const std::vector<int>& wanted) {
   const int leader = leaders_[node.id];
   if (layouts_.contains(leader)) return layouts_.at(leader);
+  std::vector<int> order = wanted;
+  if (const std::optional<int> dense = stages.dense_dimension(node)) {
+    for (int d = 0; d < node.rank(); ++d) {
+      if (std::ranges::count(order, d) == 0) order.insert(wanted.empty() ? order.end() : order.begin(), d);
+    }
+    std::erase(order, *dense);
+    order.push_back(*dense);
+  }
   if (const auto guest = guests_.find(node.id); guest != guests_.end())
     return layouts_[leader] = layout_in_host(node, guest->second, order);
   // Where sizes vary, the leader has the greatest limits.

@@ -34,9 +34,9 @@ class Values {
  public:
   Values(const primitives::Program& program, Schedule& schedule);
 
-  /// That of the node's buffer. A new buffer has its dimensions in `order`, outermost first, or else
-  /// in row-major order.
-  Layout& layout_of(const Node& node, const std::vector<int>& order = {});
+  /// That of the node's buffer. A new buffer has its dimensions in the `wanted` order, outermost first, or
+  /// else in row-major order.
+  Layout& layout_of(const Node& node, const std::vector<int>& wanted = {});
   Layout new_layout(const Node& like, std::vector<int> order = {});
   /// For an Input or an Output.
   void set_external(const Node& node, Buffer buffer);

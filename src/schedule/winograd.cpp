@@ -64,6 +64,10 @@ std::optional<Winograd> plan_winograd(Values& values, Packs& packs, const Contra
   constexpr Element kElement = Element::Float32;
   if (!machine.allows_winograd || contraction.node.element != kElement || !choice.packs || choice.right != 1)
     return std::nullopt;
+  // Sums of ints are to be exact.
+  const Node& image = *contraction.sides[0].source;
+  if (image.element != kElement || (image.prim == Prim::Cast && !is_float(image.operands[0]->element)))
+    return std::nullopt;
   std::optional<Winograd> found = recognise(values, contraction, choice);
   if (!found) return found;
   Winograd& plan = *found;
@@ -97,11 +101,14 @@ std::optional<Winograd> plan_winograd(Values& values, Packs& packs, const Contra
   plan.tile_rows = static_cast<int>(even_piece(plan.block_patches, most_rows));
   plan.chunk = chunk_of(channels, plan.shares_filters ? 2 * kChunk : kChunk, lanes);
 
-  const Contraction::Side& filters = contraction.sides[choice.right];
+  Contraction::Side filters = contraction.sides[choice.right];
   Dimensions terms = contraction.terms;
   sort_by_stride(values, terms, contraction.sides[1 - choice.right]);
   plan.epilogue = contraction.epilogue(values, plan.columns);
-  plan.filters = packs.pack(filters, {}, plan.columns, terms, plan.panel, contraction.node);
+  packs.pack_all(filters, {}, plan.columns, terms, plan.panel, contraction.node);
+  plan.filters = filters.at;
+  plan.decoding = filters.decoding;
+  for (Decoding::Step& step : plan.decoding.steps) step.at = in_panels(step.at, plan.columns, plan.panel);
 
   MemoryPlan& memory = values.memory;
   const auto planes = [&](int64_t plane, const Polynomial& sets, bool is_shared) {

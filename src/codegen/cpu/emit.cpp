@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "codegen/cpu/dots.h"
 #include "codegen/cpu/memory.h"
 #include "codegen/cpu/pointwise.h"
 
@@ -179,6 +180,19 @@ class Emitter {
         return lane_numbers(ir_.getInt64Ty(), lanes);
       case Opcode::Across:
         return across(instruction);
+      case Opcode::Field:
+        return take_field(ir_, get(operands[0], lanes), static_cast<int>(instruction.word),
+                          static_cast<int>(routine_.instructions[operands[1]].word),
+                          static_cast<int>(routine_.instructions[operands[2]].word));
+      case Opcode::Dot:
+        return add_dots(ir_, set_, static_cast<primitives::DotForm>(instruction.word),
+                        get(operands[0], lanes), get(operands[1], lanes), get(operands[2], lanes));
+      case Opcode::LoadWord: {
+        llvm::Type* part = type_in_memory(ir_.getContext(), routine_.buffers[instruction.word].element, 1);
+        return ir_.CreateAlignedLoad(ir_.getInt32Ty(),
+                                     ir_.CreateGEP(part, base_of(instruction.word), get(operands[0])),
+                                     llvm::Align(1));
+      }
       case Opcode::Load:
       case Opcode::Store:
         return access(instruction);

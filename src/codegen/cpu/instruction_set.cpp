@@ -6,12 +6,17 @@
 namespace rushlight::codegen {
 
 InstructionSet::InstructionSet(const llvm::TargetMachine& backend)
-    : cpu(backend.getTargetCPU()), features(backend.getTargetFeatureString()) {
+    : triple(backend.getTargetTriple()),
+      cpu(backend.getTargetCPU()),
+      features(backend.getTargetFeatureString()) {
   arithmetic.fuses = converts_by_doubles = backend.getTargetTriple().isAArch64();
   prefetches = !backend.getTargetTriple().isWasm();
   has_accurate_c_library = !backend.getTargetTriple().isOSWindows();
-  if (!backend.getTargetTriple().isX86()) return;
   const auto has = [&](const char* feature) { return backend.getMCSubtargetInfo()->checkFeatures(feature); };
+  has_arm_dots = triple.isAArch64() && has("+dotprod");
+  if (!triple.isX86()) return;
+  has_vnni = has(has("+avx512f") ? "+avx512vnni" : "+avxvnni");
+  has_bfloat16_dots = has("+avx512bf16");
   vector_bytes = has("+avx512f") ? 64 : has("+avx2") ? 32 : 16;
   masks = has("+avx512f") ? Masks::Free : has("+avx2") ? Masks::Words : Masks::None;
   arithmetic = {.fuses = has("+fma"), .rounds = has("+sse4.1")};

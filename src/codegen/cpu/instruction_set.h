@@ -23,11 +23,16 @@ struct InstructionSet {
   /// An internal function for these instructions, in a module that may have those of other processors too.
   llvm::Function* new_function(llvm::Module& module, llvm::FunctionType* type, const std::string& name) const;
 
+  llvm::Triple triple;
   std::string cpu;
   std::string features;
   int vector_bytes = 16;
   Masks masks = Masks::None;
   maths::Arithmetic arithmetic;
+  /// Dot products that add to their sum: of ints on x86, of bytes on Arm, and of bfloat16 on x86.
+  bool has_vnni = false;
+  bool has_arm_dots = false;
+  bool has_bfloat16_dots = false;
   bool prefetches = true;
   /// MinGW's is not: its sine of 1e22 has the wrong sign.
   bool has_accurate_c_library = true;

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include "codegen/cpu/instruction_set.h"
+#include "primitives/primitive.h"
+
+// The instructions on words of narrow parts, as loops/opcodes.def specifies them.
+
+namespace rushlight::codegen {
+
+llvm::Value* take_field(llvm::IRBuilder<>& ir, llvm::Value* words, int part_bytes, int first_bit, int bits);
+
+/// All three have the same lanes. Ints give the same sum on every processor.
+llvm::Value* add_dots(llvm::IRBuilder<>& ir, const InstructionSet& set, primitives::DotForm form,
+                      llvm::Value* sum, llvm::Value* left, llvm::Value* right);
+
+}  // namespace rushlight::codegen

@@ -1,0 +1,70 @@
+#include "loops/dots.h"
+
+#include "loops/decoder.h"
+
+namespace rushlight::loops {
+namespace {
+
+using primitives::DotForm;
+
+/// Some bits of each part of a word on the right.
+struct Field {
+  int first_bit = 0;
+  int bits = 0;
+  /// Where the word that it meets is on the left: so many elements on, for this nibble.
+  int offset = 0;
+  int nibble = 0;
+};
+
+std::vector<Field> fields_of(const schedule::Dots& dots) {
+  if (dots.form == DotForm::BFloat16Pairs) return {{.bits = 16}};
+  std::vector<Field> fields;
+  const int bits = dots.nibble_variable ? 4 : 8;
+  for (int first = 0; first < 32 / parts_in(dots.form); first += bits)
+    fields.push_back({first, bits, 2 * (first / 8), first % 8 / 4});
+  return fields;
+}
+
+}  // namespace
+
+void write_dots(Writer& writer, const schedule::Dots& dots,
+                std::span<const std::pair<Operand, Operand>> factors, std::span<const Id> sums) {
+  const int part_bytes = 4 / parts_in(dots.form);
+  Decoder words(writer);
+  for (const Field& field : fields_of(dots)) {
+    std::map<Id, Id> rights;
+    std::map<Polynomial, Id> lefts;
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const auto& [left, right] = factors[i];
+      const Id word = words.load(right);
+      const auto [taken, is_new_right] = rights.try_emplace(word, word);
+      if (is_new_right && field.bits < 8 * part_bytes) {
+        taken->second =
+            writer.emit({.opcode = Opcode::Field,
+                         .element = Element::Int32,
+                         .lanes = writer.routine().instructions[word].lanes,
+                         .word = part_bytes,
+                         .operands = {word, writer.integer(field.first_bit), writer.integer(field.bits)}});
+      }
+      const Polynomial offset =
+          (dots.nibble_variable ? left.offset.with(*dots.nibble_variable, field.nibble) : left.offset) +
+          field.offset;
+      const auto [loaded, is_new_left] = lefts.try_emplace(offset);
+      if (is_new_left) {
+        loaded->second = writer.emit({.opcode = Opcode::LoadWord,
+                                      .element = Element::Int32,
+                                      .word = left.buffer,
+                                      .operands = {writer.first_lane(offset)}});
+      }
+      const Id sum = writer.read(sums[i]);
+      const Instruction& type = writer.routine().instructions[sum];
+      writer.assign(sums[i], writer.emit({.opcode = Opcode::Dot,
+                                          .element = type.element,
+                                          .lanes = type.lanes,
+                                          .word = static_cast<Word>(dots.form),
+                                          .operands = {sum, loaded->second, taken->second}}));
+    }
+  }
+}
+
+}  // namespace rushlight::loops
