@@ -47,9 +47,10 @@ int model_use_weights(model_context* context, const void* weights, size_t bytes)
 
 /* --- The methods.
  *
- * A tensor is its elements in row-major order, with no gaps; a bfloat16 is its 16 bits. Each size that may vary
- * is a parameter, after the first tensor that has it. `results` may be null. The elements of a result are the
- * library's, and last until the next call with this context or workspace. They may be arguments of that call. */
+ * A tensor is its elements in row-major order, with no gaps; a float16 or a bfloat16 is its 16 bits. Each size
+ * that may vary is a parameter, after the first tensor that has it. `results` may be null. The elements of a result
+ * are the library's, and last until the next call with this context or workspace. They may be arguments of that
+ * call. */
 )";
 
 /// Lines of at most kColumns where there are spaces enough. Each but the first begins with `lead`.

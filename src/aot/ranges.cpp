@@ -54,11 +54,11 @@ Range is_negative(Range difference, bool or_equal) {
 Range as_element(Range range, Element element) {
   if (element == Element::Float64) return range;
   if (element == Element::Float32) return {static_cast<float>(range.low), static_cast<float>(range.high)};
-  if (element == Element::BFloat16) return {};
+  if (is_narrow_float(element)) return {};
   range = {std::trunc(range.low), std::trunc(range.high)};
   if (element == Element::Int64) return range;
-  const Range all =
-      element == Element::Int32 ? Range{-0x1p31, 0x1p31 - 1} : Range{0, element == Element::Bool ? 1. : 255.};
+  const auto end = [&](Prim combine) { return static_cast<double>(identity_of(combine, element)); };
+  const Range all = {end(Prim::Max), end(Prim::Min)};
   return range.low >= all.low && range.high <= all.high ? range : all;
 }
 

@@ -38,11 +38,6 @@ bool lists(std::string_view names, std::string_view name) {
   return std::ranges::count(operators::words_of(names), name) > 0;
 }
 
-bool has_element(const Operand& operand, Element element) {
-  return (operand.tensor && operand.tensor->element == element) ||
-         std::ranges::any_of(operand.items, [&](const Operand& item) { return has_element(item, element); });
-}
-
 void cast_all(Tracer& tracer, std::vector<Operand>& operands, const std::string& dtype) {
   for (Operand& operand : operands) {
     cast_all(tracer, operand.items, dtype);
@@ -63,19 +58,14 @@ bool is_matrix_product(const Spelling& einsum) {
   });
 }
 
-/// The rules for pooling and resizing take only float32, which comes to the same once it is rounded.
-bool resamples_narrow_image(const Spelling& call) {
-  const bool resamples =
-      call.name.find("_pool") != std::string_view::npos || call.name.starts_with("upsample_");
-  return resamples && has_element(call.arguments[0], Element::BFloat16);
-}
-
 /// Whether nothing that eager computes it with is on either list.
 bool is_left_alone(const Spelling& call) {
   using operators::Autocast;
   using operators::Family;
   const operators::Row row = operators::row_of(call.name);
-  const auto is_narrow = [](const Operand& one) { return has_element(one, Element::BFloat16); };
+  const auto is_narrow = [](const Operand& one) {
+    return one.tensor && is_narrow_float(one.tensor->element);
+  };
   const auto is_mode = [](const Operand& one) { return one.text == "reflect" || one.text == "replicate"; };
   if (call.name == "pad")
     return std::ranges::none_of(call.arguments, is_narrow) || std::ranges::none_of(call.arguments, is_mode);
@@ -89,19 +79,14 @@ Operand decompose_with_autocast(Tracer& tracer, Spelling call) {
   const Switches& switches = tracer.state.switches;
   if (!switches.autocasts.contains(tracer.device) || std::ranges::count(call.keywords, "out") > 0)
     return decompose(tracer, std::move(call));
-  const bool narrows = lists(kNarrowed, call.name) || (call.name == "einsum" && is_matrix_product(call)) ||
-                       (!lists(kWidened, call.name) && resamples_narrow_image(call));
-  if (!narrows && !lists(kWidened, call.name)) {
+  if (lists(kNarrowed, call.name) || (call.name == "einsum" && is_matrix_product(call))) {
+    cast_all(tracer, call.arguments, switches.autocast_dtypes.at(tracer.device));
+  } else if (lists(kWidened, call.name)) {
+    cast_all(tracer, call.arguments, "float32");
+  } else {
     require(is_left_alone(call), "it is not decomposed under autocast");
-    return decompose(tracer, std::move(call));
   }
-  // Eager too sums a narrow product in float32, and rounds at the end.
-  const std::string narrow = switches.autocast_dtypes.at(tracer.device);
-  if (narrows) cast_all(tracer, call.arguments, narrow);
-  cast_all(tracer, call.arguments, "float32");
-  std::vector<Operand> results = {decompose(tracer, std::move(call))};
-  if (narrows) cast_all(tracer, results, narrow);
-  return results[0];
+  return decompose(tracer, std::move(call));
 }
 
 std::optional<Operand> lower_autocast_builtin(Tracer& tracer, std::string_view name,

@@ -91,7 +91,7 @@ class Reader {
   }
 
   static std::shared_ptr<const std::string> read_elements(ir::Scanner& in, const TensorForm& tensor) {
-    if (tensor.element < Element::Int64 || tensor.element == Element::BFloat16)
+    if (tensor.element < Element::Int64 || is_narrow_float(tensor.element))
       in.fail("elements can be given only for int64, float32 and float64");
     std::string memory;
     const auto append = [&](auto value) {

@@ -93,6 +93,13 @@ bool is_splat(const Node* node) {
   return node->prim == Prim::View && node->operands[0]->rank() == 0 && summary_of(*node) == nullptr;
 }
 
+/// Whether a cast may be left out on the way to `goal`.
+bool loses_nothing(const Node& cast, Element goal) {
+  const Element source = cast.operands[0]->element;
+  if (is_float(source)) return promote(source, cast.element) == cast.element;
+  return info(source).bytes == 1 && is_narrow_float(cast.element) && is_float(goal);
+}
+
 }  // namespace
 
 Builder::Builder(Program& program) : program_(program), open_{&program.main} {
@@ -248,8 +255,7 @@ Node* Builder::apply(Prim prim, Nodes operands) {
 Node* Builder::cast(Node* x, Element element) {
   if (x->element == element) return x;
   if (is_splat(x)) return broadcast(cast(x->operands[0], element), x->shape);
-  if (x->prim == Prim::Cast && is_float(x->operands[0]->element) && x->element > x->operands[0]->element)
-    return cast(x->operands[0], element);
+  if (x->prim == Prim::Cast && loses_nothing(*x, element)) return cast(x->operands[0], element);
   const Word hint = fold(Prim::Cast, x->element, element, {&x->hint, 1});
   if (x->is_constant()) return constant(element, hint);
   return intern({.prim = Prim::Cast,
@@ -449,7 +455,7 @@ Node* Builder::scatter(Prim combine, Node* base, Node* value, const Nodes& indic
 }
 
 Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
-  if (x->element == Element::BFloat16)
+  if (is_narrow_float(x->element))
     return cast(reduce(combine, cast(x, Element::Float32), std::move(axes)), x->element);
   if (Node* summed = combine == Prim::Add ? reduce_by_summary(*this, x, axes) : nullptr) return summed;
   // A short reduction, such as one over x, y and z, is faster as a chain that fuses with its users.
@@ -495,8 +501,7 @@ Node* Builder::reduce_all(Prim combine, Node* x) {
 
 Node* Builder::scan(Prim combine, Node* x, int axis) {
   if (x->shape[axis]->equals(1)) return x;
-  if (x->element == Element::BFloat16)
-    return cast(scan(combine, cast(x, Element::Float32), axis), x->element);
+  if (is_narrow_float(x->element)) return cast(scan(combine, cast(x, Element::Float32), axis), x->element);
   return intern({.prim = Prim::Scan,
                  .element = x->element,
                  .shape = x->shape,

@@ -24,6 +24,11 @@ IndexMap Builder::picking_map(const std::vector<int>& dimensions, int rank) {
 }
 
 Node* Builder::contract(Node* left, Node* right, Shape shape, payload::Contraction contraction) {
+  if (is_narrow_float(left->element)) {
+    Node* wide = cast(left, Element::Float32);
+    return cast(contract(wide, cast(right, wide->element), std::move(shape), std::move(contraction)),
+                left->element);
+  }
   const Shape& space = contraction.space;
   const int rank = static_cast<int>(space.size());
   const Shape free(space.begin(), space.begin() + contraction.free);

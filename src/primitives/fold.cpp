@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "primitives/primitive.h"
+#include "primitives/float_format.h"
 
 namespace rushlight::primitives {
 namespace {
@@ -20,11 +20,18 @@ Word narrow(Word value, Element element) {
   return static_cast<Word>(static_cast<uint64_t>(value) << spare) >> spare;
 }
 
+double nearest_in(FloatFormat format, double value) {
+  if (std::isinf(value)) return value;
+  const int exponent = std::ilogb(std::max(std::abs(value), format.least_normal()));
+  const double step = std::ldexp(format.epsilon(), exponent);
+  const double rounded = std::nearbyint(value / step) * step;
+  return std::abs(rounded) > format.largest() ? rounded * std::numeric_limits<double>::infinity() : rounded;
+}
+
 Word narrow(double value, Element element) {
   if (element == Element::Float64 || std::isnan(value)) return to_word(value);
-  auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
-  if (element == Element::BFloat16) bits = (bits + 0x7fff + ((bits >> 16) & 1)) & 0xffff0000;
-  return to_word(std::bit_cast<float>(bits));
+  return to_word(is_narrow_float(element) ? nearest_in(format_of(element), value)
+                                          : static_cast<float>(value));
 }
 
 Word cast(Word value, Element from, Element to) {
@@ -36,7 +43,7 @@ Word cast(Word value, Element from, Element to) {
   const double real = to_real(value);
   if (is_float(to)) return narrow(real, to);
   if (to == Element::Bool) return Word{real != 0};
-  const double limit = to == Element::Int32 ? 0x1p31 : 0x1p63;
+  const double limit = is_signed_int(to) && to != Element::Int64 ? 0x1p31 : 0x1p63;
   return narrow(static_cast<Word>(std::abs(real) < limit ? real : -limit), to);
 }
 

@@ -100,7 +100,8 @@ Survey Values::survey(const Node& node, const Index& index, bool computing) {
 
 void Values::survey_use(const Node& node, const Index& index, Survey& survey, Seen& seen) {
   if (stages.home(node) == Home::Register || !seen.emplace(node.id, index).second) return;
-  if (working_type(node.element) == Element::Float32 || node.element == Element::Int32)
+  if (working_type(node.element) == Element::Float32 ||
+      (is_signed_int(node.element) && node.element != Element::Int64))
     survey.narrowest = node.element;
   if (stages.home(node) == Home::Inline) return survey_operands(node, index, survey, seen);
   const Layout& layout = layout_of(node);

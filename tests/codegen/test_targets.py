@@ -75,26 +75,39 @@ def edge_cases(x, y, a, b):
     results = [
         a.float(),
         a.double(),
-        a.to(torch.bfloat16),
+        a.bfloat16(),
+        a.half(),
         a.int(),
         a.byte(),
         a.int().float(),
         a.byte().float(),
+        a.char().half(),
+        a.short().bfloat16(),
+        a.char() + a.byte(),
     ]
-    for p, q in (x, y), (x.float(), y.float()), (x.to(torch.bfloat16), y.to(torch.bfloat16)):
+    for p, q in (x, y), (x.float(), y.float()), (x.bfloat16(), y.bfloat16()), (x.half(), y.half()):
         results += [p, p.long(), p.int(), p.bool(), torch.maximum(p, q), torch.minimum(p, q), p < q, p != q]
-    for p, q in (a, b), (a.int(), b.int()), (a.byte(), b.byte()):
+        results += [p.short(), p.char(), p.byte(), p.half(), p.bfloat16(), p * q]
+    for p, q in (
+        (a, b),
+        (a.int(), b.int()),
+        (a.short(), b.short()),
+        (a.char(), b.char()),
+        (a.byte(), b.byte()),
+    ):
         divisor = torch.where((q == 0) | (q.long() == -1), 1, q)
         results += [p << q, p >> q, p * q, p.abs(), p // divisor, p % divisor, torch.maximum(p, q), p < q]
     # The product is rounded before it is added, even where there is an instruction for both.
-    return [*results, x * y + x, x.byte(), x.float().byte()]
+    return [*results, x * y + x]
 
 
 def edge_operands():
     reals = [0, 1e-310, 1e-40, 0.5, 1.00390625, 1.01171875, 255.9, 256, 2.0**31 - 0.5, 2.0**31, 2.0**32 + 512]
     reals += [2.0**63, 2.0**64, 3.4e38, 1e300, math.inf, math.nan]
+    # By way of a float, these would be rounded twice.
+    reals += [1 + 2**-11 + 2**-40, 1 + 2**-8 + 2**-40, 65520 - 2**-20, 2**-25 + 2**-60, 2**-134 + 2**-170]
     # The first two of the large ones round wrongly if they go by way of a double.
-    wholes = [0, 1, 7, 8, 31, 32, 63, 64, 255, 2**24 + 1, 2**31, 2**53 + 1]
+    wholes = [0, 1, 7, 8, 15, 16, 31, 32, 63, 64, 128, 255, 2**15, 65520, 2**24 + 1, 2**31, 2**53 + 1]
     wholes += [2**60 + 2**36 + 1, 2**60 + 3 * 2**36 - 1, 2**60 + 2**36, 2**63 - 1]
     x = torch.tensor([sign * one for one in reals for sign in (1.0, -1.0)], dtype=torch.float64)
     a = torch.tensor([-(2**63), -(2**31) - 1, *(sign * one for one in wholes for sign in (1, -1))])
@@ -116,11 +129,33 @@ def test_casts_shifts_and_quotients_are_eagers_on_x86(target, tmp_path):
             )
 
 
+def conversions(x, narrow):
+    return x.to(narrow.dtype), x.to(narrow.dtype).float(), narrow.float(), narrow.flip(0)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_every_float_of_16_bits_and_the_floats_half_way_between(dtype, target, tmp_path):
+    every = torch.arange(-(2**15), 2**15).short().view(getattr(torch, dtype))
+    ties = (every.double() / 2 + every.roll(1).double() / 2).float()
+    x = torch.cat([every.float(), ties, ties.nextafter(ties * 2), ties.nextafter(ties * 0)])
+    library = build(conversions, ["float32[n]", f"{dtype}[m]"], tmp_path, example=(x, every), target=target)
+    with library.start() as model:
+        for bits in widths_of(target):
+            model.configure(1, bits)
+            for got, want in zip(model(x, every), conversions(x, every), strict=True):
+                assert got.isnan().equal(want.isnan())
+                assert got.nan_to_num().view(torch.uint8).equal(want.nan_to_num().view(torch.uint8))
+                assert got.isinf().equal(want.isinf())
+
+
 def tails(x, index):
     return (
         x[:, 0] * 2,
         (x > 0).T.contiguous(),
-        x.to(torch.bfloat16) + 1,
+        x.bfloat16() + 1,
+        x.half()[:, 1] + 1,
+        (x * 9).char().T.contiguous(),
         x[index, 1],
         x.cumsum(0),
         x.T @ x,

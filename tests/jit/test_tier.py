@@ -88,7 +88,7 @@ def test_each_sort_of_call_gets_a_variant_until_there_are_too_many():
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        (pair(3, dtype=torch.float16), "its dtype has no machine code"),
+        (tuple(x.to(torch.uint16) for x in pair(3)), "its dtype has no machine code"),
         (pair(0, 2), "a tensor is empty"),
         ((torch.randn(3), torch.randn(4)), "eager raises an error here"),
         ((torch._neg_view(torch.randn(3)), torch.randn(3)), None),

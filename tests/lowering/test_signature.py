@@ -94,7 +94,7 @@ def test_what_cannot_be_lowered_is_named():
 @pytest.mark.parametrize(
     ("form", "problem"),
     [
-        ("float16[n]", "expected an element type"),
+        ("uint16[n]", "expected an element type"),
         ("float[4]", "a tensor takes a dtype, such as float32"),
         ("int=1.5", "the example is a float"),
         ("float32[n=9<=8]", "the example is above the bound"),

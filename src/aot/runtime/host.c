@@ -278,15 +278,16 @@ static void dismiss(int threads) { (void)threads; }
 
 /* --- The command line. */
 
-enum Dtype { kBool, kUint8, kInt32, kInt64, kBfloat16, kFloat32, kFloat64 };
+enum Dtype { kBool, kUint8, kInt8, kInt16, kInt32, kInt64, kFloat16, kBfloat16, kFloat32, kFloat64 };
 
 /* NumPy has no bfloat16, so files hold it as float32. */
 static const struct {
   const char* name;
   const char* code;
   size_t bytes;
-} kDtypes[] = {{"bool", "b1", 1},    {"uint8", "u1", 1},   {"int32", "i4", 4},  {"int64", "i8", 8},
-               {"float32", "f4", 4}, {"float32", "f4", 4}, {"float64", "f8", 8}};
+} kDtypes[] = {{"bool", "b1", 1},    {"uint8", "u1", 1},  {"int8", "i1", 1},    {"int16", "i2", 2},
+               {"int32", "i4", 4},   {"int64", "i8", 8},  {"float16", "f2", 2}, {"float32", "f4", 4},
+               {"float32", "f4", 4}, {"float64", "f8", 8}};
 
 struct Argument {
   const char* word;

@@ -10,6 +10,7 @@ InstructionSet::InstructionSet(const llvm::TargetMachine& backend)
       cpu(backend.getTargetCPU()),
       features(backend.getTargetFeatureString()) {
   arithmetic.fuses = converts_by_doubles = backend.getTargetTriple().isAArch64();
+  if (backend.getTargetTriple().isAArch64()) half_conversions = HalfConversions::Native;
   prefetches = !backend.getTargetTriple().isWasm();
   has_accurate_c_library = !backend.getTargetTriple().isOSWindows();
   const auto has = [&](const char* feature) { return backend.getMCSubtargetInfo()->checkFeatures(feature); };
@@ -19,6 +20,7 @@ InstructionSet::InstructionSet(const llvm::TargetMachine& backend)
   has_bfloat16_dots = has("+avx512bf16");
   vector_bytes = has("+avx512f") ? 64 : has("+avx2") ? 32 : 16;
   masks = has("+avx512f") ? Masks::Free : has("+avx2") ? Masks::Words : Masks::None;
+  if (has("+f16c")) half_conversions = HalfConversions::F16c;
   arithmetic = {.fuses = has("+fma"), .rounds = has("+sse4.1")};
 }
 

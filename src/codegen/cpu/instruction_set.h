@@ -18,6 +18,9 @@ struct InstructionSet {
     Free,
   };
 
+  /// The instructions between float16 and float32.
+  enum class HalfConversions : uint8_t { None, F16c, Native };
+
   explicit InstructionSet(const llvm::TargetMachine& backend);
 
   /// An internal function for these instructions, in a module that may have those of other processors too.
@@ -28,6 +31,7 @@ struct InstructionSet {
   std::string features;
   int vector_bytes = 16;
   Masks masks = Masks::None;
+  HalfConversions half_conversions = HalfConversions::None;
   maths::Arithmetic arithmetic;
   /// Dot products that add to their sum: of ints on x86, of bytes on Arm, and of bfloat16 on x86.
   bool has_vnni = false;

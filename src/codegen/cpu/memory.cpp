@@ -4,6 +4,8 @@
 
 #include <bit>
 
+#include "codegen/cpu/narrow_floats.h"
+
 namespace rushlight::codegen {
 namespace {
 
@@ -135,23 +137,16 @@ class Transfer {
 
 }  // namespace
 
-// A bfloat16 is the upper half of the float that stands for it.
-
 Value* load(llvm::IRBuilder<>& ir, const InstructionSet& set, const Access& access) {
   Value* value = Transfer(ir, set, access, nullptr).run();
   if (access.element == Element::Bool) return ir.CreateIsNotNull(value);
-  if (access.element != Element::BFloat16) return value;
-  Value* bits =
-      ir.CreateShl(ir.CreateZExt(value, type_of(ir.getContext(), Element::Int32, access.lanes)), 16);
-  return ir.CreateBitCast(bits, type_of(ir.getContext(), Element::Float32, access.lanes));
+  return is_narrow_float(access.element) ? NarrowFloats(ir, set, access.element).from_bits(value) : value;
 }
 
 Value* store(llvm::IRBuilder<>& ir, const InstructionSet& set, const Access& access, Value* value) {
+  if (is_narrow_float(access.element)) value = NarrowFloats(ir, set, access.element).to_bits(value);
   llvm::Type* stored = type_in_memory(ir.getContext(), access.element, access.lanes);
-  if (access.element != Element::BFloat16)
-    return Transfer(ir, set, access, ir.CreateZExtOrBitCast(value, stored)).run();
-  Value* bits = ir.CreateBitCast(value, type_of(ir.getContext(), Element::Int32, access.lanes));
-  return Transfer(ir, set, access, ir.CreateTrunc(ir.CreateLShr(bits, 16), stored)).run();
+  return Transfer(ir, set, access, ir.CreateZExtOrBitCast(value, stored)).run();
 }
 
 Value* prefetch(llvm::IRBuilder<>& ir, Element element, Value* base, Value* offset) {
@@ -164,7 +159,7 @@ Value* prefetch(llvm::IRBuilder<>& ir, Element element, Value* base, Value* offs
 
 llvm::Type* type_in_memory(llvm::LLVMContext& context, Element element, int lanes) {
   llvm::Type* value = type_of(context, element, lanes);
-  if (element == Element::BFloat16) return value->getWithNewType(llvm::Type::getInt16Ty(context));
+  if (is_narrow_float(element)) return value->getWithNewType(llvm::Type::getInt16Ty(context));
   return element == Element::Bool ? value->getWithNewType(llvm::Type::getInt8Ty(context)) : value;
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "codegen/cpu/maths/functions.h"
+#include "codegen/cpu/narrow_floats.h"
 
 namespace rushlight::codegen {
 
@@ -55,6 +56,12 @@ bool is_long(Prim prim, const llvm::Type& type) {
   return prim == Prim::Rem || prim == Prim::Pow || (prim >= Prim::Sin && prim <= Prim::Cosh);
 }
 
+/// Whether a result of 16 bits may be a float that those do not hold.
+bool needs_rounding(Prim prim, Element from) {
+  if (prim == Prim::Cast) return info(from).bytes > 1;
+  return !(prim >= Prim::Neg && prim <= Prim::Round) && !(prim >= Prim::Max && prim <= Prim::CopySign);
+}
+
 unsigned lanes_of(const llvm::Type& type) {
   return type.isVectorTy() ? llvm::cast<llvm::FixedVectorType>(type).getNumElements() : 1;
 }
@@ -70,20 +77,15 @@ llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes) {
 
 Value* Pointwise::apply(Prim prim, Element from, Element to, std::span<Value* const> operands) {
   if (prim == Prim::Where) return ir_.CreateSelect(operands[0], operands[1], operands[2]);
-  if (to == Element::BFloat16) return round_to_bfloat16(apply(prim, from, Element::Float32, operands));
+  if (is_narrow_float(to)) {
+    const NarrowFloats narrow(ir_, set_, to);
+    if (from == Element::Float64) return narrow.round_double(operands[0]);
+    Value* wide = apply(prim, from, Element::Float32, operands);
+    return needs_rounding(prim, from) ? narrow.round(wide) : wide;
+  }
   if (prim == Prim::Cast) return cast(operands[0], from, to);
   if (is_float(from)) return on_floats(prim, operands);
   return on_integers(prim, is_signed_int(from), operands.front(), operands.back());
-}
-
-/// To the nearest, and a half to the even neighbour.
-Value* Pointwise::round_to_bfloat16(Value* x) {
-  llvm::Type* type = x->getType()->getWithNewType(ir_.getInt32Ty());
-  Value* bits = ir_.CreateBitCast(x, type);
-  Value* half =
-      ir_.CreateAdd(ir_.CreateAnd(ir_.CreateLShr(bits, 16), 1), llvm::ConstantInt::get(type, 0x7fff));
-  Value* rounded = ir_.CreateBitCast(ir_.CreateAnd(ir_.CreateAdd(bits, half), 0xffff0000), x->getType());
-  return ir_.CreateSelect(ir_.CreateFCmpUNO(x, x), llvm::ConstantFP::getNaN(x->getType()), rounded);
 }
 
 /// The int64 then fits a double, and still rounds to the same float.
@@ -106,7 +108,8 @@ Value* Pointwise::cast(Value* x, Element from, Element to) {
   }
   if (is_float(to)) return ir_.CreateFPCast(x, type);
   // Out of range is poison to LLVM. Eager gives what x86 gives, the lowest int.
-  const int bits = to == Element::Int32 ? 32 : 64;
+  // It takes a byte from an int64, but that of a float too large for an int32 is 0 either way.
+  const int bits = to == Element::Int64 || (to == Element::UInt8 && from == Element::Float64) ? 64 : 32;
   llvm::Type* wide = type->getWithNewBitWidth(bits);
   Value* limit = llvm::ConstantFP::get(source, std::ldexp(1.0, bits - 1));
   Value* fits = ir_.CreateFCmpOLT(ir_.CreateUnaryIntrinsic(intrinsic::fabs, x), limit);

@@ -26,7 +26,6 @@ class Pointwise {
 
  private:
   llvm::Value* round_to_odd(llvm::Value* x);
-  llvm::Value* round_to_bfloat16(llvm::Value* x);
   llvm::Value* cast(llvm::Value* x, Element from, Element to);
   llvm::Value* on_integers(Prim prim, bool is_signed, llvm::Value* a, llvm::Value* b);
   llvm::Value* on_floats(Prim prim, std::span<llvm::Value* const> operands);

@@ -46,12 +46,11 @@ Node* subtract(const Call& call, const Nodes& x) {
 }
 
 /// The operand `name`, whose value is `x`. As a factor, a number or a tensor with no dimensions is not
-/// rounded to bfloat16.
+/// rounded to 16 bits.
 Node* unrounded(const Call& call, std::string_view name, Node* x) {
   const Operand& factor = call[name];
   if (factor.number != nullptr) return convert_number(call.tracer, factor, x->element);
-  const bool is_rounded = factor.tensor->rank() == 0 && factor.tensor->element != Element::BFloat16 &&
-                          promoted_type(call) == Element::BFloat16;
+  const bool is_rounded = factor.tensor->rank() == 0 && is_narrow_float(promoted_type(call));
   return is_rounded ? call.b.cast(call.read(name), x->element) : x;
 }
 
@@ -60,8 +59,8 @@ Node* quotient(const Call& call, const Nodes& x) {
   if (call["input"].tensor) return b.div(x[0], unrounded(call, "other", x[1]));
   // Tensor.__rtruediv__ multiplies by the reciprocal.
   Node* inverse = reciprocal(b, x[1]);
-  if (call.tensor("other")->element == Element::BFloat16)
-    inverse = b.cast(b.cast(inverse, Element::BFloat16), x[1]->element);
+  const Element own = call.tensor("other")->element;
+  if (is_narrow_float(own)) inverse = b.cast(b.cast(inverse, own), x[1]->element);
   return b.mul(inverse, unrounded(call, "input", x[0]));
 }
 
@@ -70,20 +69,27 @@ Node* multiply(const Call& call, const Nodes& x) {
                                         : call.b.mul(x[0], unrounded(call, "other", x[1]));
 }
 
-/// A quotient's derivative is zero.
-Formula dividing(Node* (*formula)(Builder&, Node*, Node*)) {
+using Division = Node* (*)(Builder&, Node*, Node*);
+
+/// With no derivative.
+Node* divided(const Call& call, const Nodes& x, Division division) {
+  if (!is_float(x[0]->element))
+    call.tracer.check(call.b.ne(x[1], call.b.like(x[1], 0)), Status::DivisionByZero);
+  return division(call.b, plain_of(x[0]), plain_of(x[1]));
+}
+
+/// A whole quotient's derivative is zero. In 16 bits, eager rounds on the way, and may be off by one.
+Formula dividing(Division quotient) {
   return [=](const Call& call, const Nodes& x) {
-    require(promoted_type(call) != Element::BFloat16, "it is not decomposed for this dtype");
-    if (!is_float(x[0]->element))
-      call.tracer.check(call.b.ne(x[1], call.b.like(x[1], 0)), Status::DivisionByZero);
-    return formula(call.b, plain_of(x[0]), plain_of(x[1]));
+    require(!is_narrow_float(promoted_type(call)), "it is not decomposed for this dtype");
+    return divided(call, x, quotient);
   };
 }
 
 /// The remainder that goes with that quotient.
-Formula remaining(Node* (*remainder)(Builder&, Node*, Node*), Node* (*quotient)(Builder&, Node*, Node*)) {
+Formula remaining(Division remainder, Division quotient) {
   return [=](const Call& call, const Nodes& x) {
-    Node* value = dividing(remainder)(call, x);
+    Node* value = divided(call, x, remainder);
     if (!x[0]->is_tracked() && !x[1]->is_tracked()) return value;
     return call.b.differentiate_as(value, call.b.sub(x[0], call.b.mul(x[1], dividing(quotient)(call, x))));
   };

@@ -4,6 +4,7 @@
 
 #include "autodiff/sweeps.h"
 #include "lowering/rules/drawing.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -130,9 +131,7 @@ Operand attention(const Call& call) {
   const int rank = queries->rank();
   const int heads = rank - 3;
   for (const Node* part : {queries, keys, values}) {
-    require(rank >= 3 && part->rank() == rank && part->element == queries->element &&
-                part->element != Element::BFloat16,
-            kUnknownForm);
+    require(rank >= 3 && part->rank() == rank && part->element == queries->element, kUnknownForm);
     for (int d = 0; d < heads; ++d) tracer.unify(part->shape[d], queries->shape[d]);
   }
   tracer.unify(keys->shape.back(), queries->shape.back());
@@ -222,8 +221,9 @@ Node* attend_as_written(Builder& b, Node* weights, Node* values) {
 
 Rules attention_rules() {
   return {
-      {"scaled_dot_product_attention", "query key value attn_mask? dropout_p? is_causal? * scale enable_gqa",
-       attention},
+      in_working_type({"scaled_dot_product_attention",
+                       "query key value attn_mask? dropout_p? is_causal? * scale enable_gqa", attention},
+                      "attn_mask"),
   };
 }
 

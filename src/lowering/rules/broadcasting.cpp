@@ -35,8 +35,9 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
   Nodes values;
   for (const Operand& operand : operands) {
     const Element own = values.size() < conditions ? Element::Bool : element;
-    // A number that stands for a tensor is cast like one, so an int wraps around.
-    const bool wraps = call.tracer.is_whole && numbers == Numbers::AreTensors && conditions == 0;
+    // A number that stands for a tensor is cast like one, so an int wraps around and a float overflows.
+    const bool wraps =
+        (call.tracer.is_whole || is_narrow_float(own)) && numbers == Numbers::AreTensors && conditions == 0;
     Node* value = operand.tensor ? b.cast(call.tracer.read(*operand.tensor), own)
                   : wraps        ? b.cast(operand.number, own)
                                  : convert_number(call.tracer, operand, own);
@@ -44,7 +45,7 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
     values.push_back(operand.tensor ? b.broadcast(value, shape) : value);
   }
   Node* result = formula(call, values);
-  if (element == Element::BFloat16 && is_float(result->element)) result = b.cast(result, element);
+  if (is_narrow_float(element) && is_float(result->element)) result = b.cast(result, element);
   const bool has_number = tensors.size() < operands.size() && numbers == Numbers::AreTensors;
   return call.strided_result(b.broadcast(result, shape), pointwise_strides(b, shape, tensors, has_number));
 }

@@ -37,10 +37,11 @@ class Convolution {
     require(images->rank() == rank_ + 2 && filters->rank() == rank_ + 2 &&
                 has_steady_sizes(tracer, images->shape, is_transposed_ ? 1 : images->shape.size()),
             kUnknownForm);
-    require(images->element >= Element::Float32 && filters->element == images->element,
-            "it is decomposed for float32 and float64 only");
-    x_ = tracer.read(*images);
-    weight_ = tracer.read(*filters);
+    const Element element = images->element;
+    require(is_float(element) && filters->element == element,
+            "it is decomposed for floats of one dtype only");
+    x_ = b_.cast(tracer.read(*images), working_type(element));
+    weight_ = b_.cast(tracer.read(*filters), x_->element);
     for (int d = 0; d < rank_; ++d) taps_.push_back(b_.fix(weight_->shape[2 + d]));
     // The weight's first dimension has all the groups, and its second has one.
     Node* in_first = groups_ == 1 ? weight_->shape[0] : b_.integer(b_.fix(weight_->shape[0]) / groups_);
@@ -53,11 +54,11 @@ class Convolution {
     Node* result = is_transposed_ ? spread_windows() : sum_windows();
     if (call_.has("bias")) {
       Node* bias = call_.read("bias");
-      require(bias->rank() == 1 && bias->element == result->element, kUnknownForm);
+      require(bias->rank() == 1 && bias->element == element, kUnknownForm);
       tracer.unify(bias->shape[0], result->shape[1]);
-      result = b_.add(result, b_.spread(bias, result->shape, {1}));
+      result = b_.add(result, b_.spread(b_.cast(bias, result->element), result->shape, {1}));
     }
-    const Operand made = call_.result(result, order_of_result(images, filters));
+    const Operand made = call_.result(b_.cast(result, element), order_of_result(images, filters));
     return is_batch ? made : Operand::of(select(tracer, made.tensor, 0, b_.integer(0)));
   }
 
@@ -75,8 +76,10 @@ class Convolution {
     };
     const bool channels_last = is_last(images) || is_last(filters);
     // There, which of eager's kernels runs decides the layout.
-    require(!channels_last || x_->element == Element::Float32 || tracer.is_whole,
-            "it is not decomposed for channels-last float64");
+    const bool all_agree = filters->element == Element::Float32 ||
+                           (is_narrow_float(filters->element) && rank_ == 2 && groups_ == 1);
+    require(!channels_last || all_agree || tracer.is_whole,
+            "it is not decomposed for this dtype with channels last");
     return channels_last ? channels_last_order(rank_ + 2) : row_major_order(rank_ + 2);
   }
 

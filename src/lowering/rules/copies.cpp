@@ -14,7 +14,7 @@ Operand concatenate(const Call& call, bool stacks) {
           call["tensors"].opaque != nullptr ? call["tensors"].opaque : kUnknownForm);
   if (items.empty()) throw Raises(Status::BadSize);
   Element element = Element::Bool;
-  for (const Operand& item : items) element = std::max(element, tensor_of(item)->element);
+  for (const Operand& item : items) element = promote(element, tensor_of(item)->element);
   // `cat` passes over an empty vector, whatever the rank of the others.
   const auto is_skipped = [&](const Operand& item) {
     return !stacks && item.tensor->rank() == 1 && tracer.is_zero(item.tensor->shape[0]);

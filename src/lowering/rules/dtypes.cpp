@@ -1,31 +1,25 @@
 // Type promotion, and Python's numbers as elements.
 
 #include <cmath>
-#include <limits>
 
 #include "ir/classes.h"
 #include "lowering/rules/rule.h"
+#include "primitives/float_format.h"
+#include "primitives/spelling.h"
 
 namespace rushlight::lowering {
-namespace {
-
-template <class Float>
-Operand finfo(Builder& b, const std::string& dtype) {
-  using Limits = std::numeric_limits<Float>;
-  const auto real = [&](double value) { return Operand::of(b.real(value)); };
-  return Operand::tuple(
-      {Operand::of(b.integer(sizeof(Float) * 8)), real(Limits::epsilon()), real(Limits::max()),
-       real(Limits::lowest()), real(Limits::min()), real(Limits::min()),
-       real(std::pow(10, -Limits::digits10)), Operand::of(Kind::Str, dtype)},
-      ir::finfo_class());
-}
-
-}  // namespace
 
 Operand finfo_of(Builder& b, const Operand& dtype) {
-  require(dtype.kind == Kind::Dtype && (dtype.text == "float32" || dtype.text == "float64"),
-          "it is decomposed for float32 and float64 only");
-  return dtype.text == "float32" ? finfo<float>(b, dtype.text) : finfo<double>(b, dtype.text);
+  const std::optional<Element> element = element_named(dtype.text);
+  require(dtype.kind == Kind::Dtype && element && is_float(*element), "it is not decomposed for this dtype");
+  const FloatFormat format = format_of(*element);
+  const auto real = [&](double value) { return Operand::of(b.real(value)); };
+  const double decimals = std::floor(-std::log10(format.epsilon()));
+  return Operand::tuple(
+      {Operand::of(b.integer(int64_t{8} * info(*element).bytes)), real(format.epsilon()),
+       real(format.largest()), real(-format.largest()), real(format.least_normal()),
+       real(format.least_normal()), real(std::pow(10, -decimals)), Operand::of(Kind::Str, dtype.text)},
+      ir::finfo_class());
 }
 
 int category_of(Element element) { return is_float(element) ? 2 : element == Element::Bool ? 0 : 1; }
@@ -34,16 +28,19 @@ Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
   // torch takes a tensor with no dimensions for a number.
   if (number.tensor && number.tensor->rank() == 0 && number.opaque == nullptr) {
     Node* own = tracer.read(*number.tensor);
-    if (is_float(element) && (own->is_tracked() || own->batches != 0 || own->element <= element))
+    const bool fits =
+        is_float(own->element) ? promote(own->element, element) == element : element != Element::Float16;
+    if (is_float(element) && (own->is_tracked() || own->batches != 0 || fits))
       return tracer.builder.cast(own, element);
     return convert_number(tracer, item_of(tracer, number.tensor), element);
   }
   require(number.number != nullptr, number.opaque != nullptr ? number.opaque : kUnknownForm);
   Builder& b = tracer.builder;
   Node* value = number.number;
-  if (is_float(element) && element != Element::Float64 && number.kind == Kind::Float) {
-    const double largest = element == Element::Float32 ? std::numeric_limits<float>::max() : 0x1.fep127;
-    Node* size = b.apply(Prim::Abs, {value});
+  if (is_float(element) && element != Element::Float64 &&
+      (number.kind == Kind::Float || (number.kind == Kind::Int && element == Element::Float16))) {
+    const double largest = format_of(element).largest();
+    Node* size = b.apply(Prim::Abs, {b.cast(value, Element::Float64)});
     tracer.check(b.invert(b.both(b.lt(b.real(largest), size), b.lt(size, b.real(INFINITY)))),
                  Status::Overflow);
   } else if (category_of(element) == 1 && element != value->element && number.kind != Kind::Bool) {
@@ -58,7 +55,7 @@ Node* convert_number(Tracer& tracer, const Operand& number, Element element) {
 }
 
 Element default_float(const Tracer& tracer) {
-  require(tracer.default_element >= Element::Float32, "the default dtype is not float32 or float64");
+  require(tracer.default_element.has_value(), "the default dtype has no machine code");
   return *tracer.default_element;
 }
 
@@ -70,7 +67,7 @@ Element result_type(Tracer& tracer, std::span<const Operand> operands) {
     const int sort = operand.number != nullptr ? 2 : tensor_of(operand)->rank() == 0 ? 1 : 0;
     Element element = sort == 2 ? operand.number->element : operand.tensor->element;
     if (operand.kind == Kind::Float) element = default_float(tracer);
-    widest[sort] = std::max(widest[sort].value_or(element), element);
+    widest[sort] = promote(widest[sort].value_or(element), element);
   }
   std::optional<Element> result;
   for (const std::optional<Element>& element : widest) {

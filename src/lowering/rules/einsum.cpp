@@ -225,8 +225,7 @@ Operand einsum(Call call) {
   Nodes x;
   for (const Operand& tensor : tensors) {
     const Element element = x.emplace_back(tracer.read(*tensor.tensor))->element;
-    require(element == x[0]->element && (element >= Element::Float32 || element == Element::Int64),
-            kUnknownForm);
+    require(element == x[0]->element && (is_float(element) || element == Element::Int64), kUnknownForm);
   }
   if (x.size() == 1) return call.result(arrange(call.b, x[0], labels[0], result, sizes));
   Node* product = contract_by_labels(tracer, x, labels, result);
@@ -238,6 +237,10 @@ Operand einsum(Call call) {
 Node* contract_by_labels(Tracer& tracer, const Nodes& factors, const std::vector<std::string>& labels,
                          const std::string& result) {
   Builder& b = tracer.builder;
+  if (const Element element = factors[0]->element; is_narrow_float(element)) {
+    const Nodes wide = {b.cast(factors[0], Element::Float32), b.cast(factors[1], Element::Float32)};
+    return b.cast(contract_by_labels(tracer, wide, labels, result), element);
+  }
   std::map<char, Node*> sizes;
   for (const size_t i : {0, 1}) {
     for (int d = 0; d < factors[i]->rank(); ++d) {

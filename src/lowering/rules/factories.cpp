@@ -3,6 +3,7 @@
 #include <array>
 
 #include "lowering/rules/rule.h"
+#include "primitives/float_format.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -73,11 +74,16 @@ Operand arange(const Call& call) {
   const bool has_float = std::ranges::count(given, Kind::Float, &Operand::kind) > 0;
   const Element element =
       factory_element(call).value_or(has_float ? default_float(call.tracer) : Element::Int64);
-  require(element != Element::Bool && element != Element::BFloat16 && (is_float(element) || !has_float),
-          kUnknownForm);
+  require(element != Element::Bool && (is_float(element) || !has_float), kUnknownForm);
   const auto number = [&](int i) {
     return b.cast(given[i].number, has_float ? Element::Float64 : Element::Int64);
   };
+  if (is_narrow_float(element)) {
+    // What eager rounds to follows from the width of its vectors, unless nothing needs rounding.
+    Node* reach = b.max(b.apply(Prim::Abs, {number(0)}), b.apply(Prim::Abs, {number(1)}));
+    Node* is_exact = b.le(reach, b.cast(b.integer(format_of(element).highest_int()), reach->element));
+    call.leave_to_eager_unless(b.both(is_exact, b.boolean(!has_float)));
+  }
   Node* count = nullptr;
   if (has_float) {
     Node* steps = b.div(b.sub(number(1), number(0)), number(2));
@@ -133,7 +139,7 @@ Element element_of_data(const Call& call, const Operand& data) {
   if (data.number != nullptr) return result_type(call.tracer, {&data, 1});
   require(data.is_sequence(), "its data are not all numbers");
   Element element = data.items.empty() ? default_float(call.tracer) : Element::Bool;
-  for (const Operand& item : data.items) element = std::max(element, element_of_data(call, item));
+  for (const Operand& item : data.items) element = promote(element, element_of_data(call, item));
   return element;
 }
 

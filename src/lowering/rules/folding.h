@@ -106,7 +106,4 @@ inline Node* root_of_sum(Builder& b, Node* x) {
   return b.differentiate_as(value, b.apply(Prim::Sqrt, {b.where(b.eq(x, b.like(x, 0)), b.like(x, 1), x)}));
 }
 
-/// The same rules, but that bfloat16 is worked out in float32 and rounded once at the end, as eager does.
-Rules in_working_type(Rules rules);
-
 }  // namespace rushlight::lowering

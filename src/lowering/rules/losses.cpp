@@ -5,6 +5,7 @@
 #include "lowering/rules/broadcasting.h"
 #include "lowering/rules/eager.h"
 #include "lowering/rules/term.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -254,7 +255,7 @@ Operand triplet_margin(const Call& call) {
 
 Rules loss_rules() {
   using C = const Call&;
-  return {
+  return in_working_type(Rules{
       {"l1_loss", "input target reduction?",
        [](C c) { return reduced(c, (floats(c, "input") - Eager(c, "target"))("abs")); }},
       {"smooth_l1_loss", "input target reduction? beta?",
@@ -276,7 +277,7 @@ Rules loss_rules() {
       {"hinge_embedding_loss", "input target margin? reduction?", hinge_embedding},
       {"cosine_embedding_loss", "input1 input2 target margin? reduction?", cosine_embedding},
       {"triplet_margin_loss", "anchor positive negative margin? p? eps? swap? reduction?", triplet_margin},
-  };
+  });
 }
 
 }  // namespace rushlight::lowering

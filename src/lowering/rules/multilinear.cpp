@@ -5,6 +5,7 @@
 #include "lowering/rules/eager.h"
 #include "lowering/rules/matrices.h"
 #include "lowering/rules/products.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -12,14 +13,11 @@ namespace {
 /// Sums over these dimensions of each.
 Operand contract_over(const Call& call, const std::vector<int>& left_axes,
                       const std::vector<int>& right_axes) {
-  Builder& b = call.b;
   Node* left = call.read("input");
   Node* right = call.read("other");
   require(left_axes.size() == right_axes.size() && left->element == right->element &&
               left->element != Element::Bool,
           kUnknownForm);
-  require(left->element != Element::BFloat16 || call.tracer.is_whole,
-          "a product of bfloat16 is left to the library");
   std::vector<std::string> labels(2);
   for (int d = 0; d < left->rank(); ++d) labels[0] += static_cast<char>('a' + d);
   for (int d = 0; d < right->rank(); ++d) labels[1] += static_cast<char>('A' + d);
@@ -28,10 +26,7 @@ Operand contract_over(const Call& call, const std::vector<int>& left_axes,
     std::erase(result, labels[1][right_axes[i]]);
     std::erase(result, labels[1][right_axes[i]] = labels[0][left_axes[i]]);
   }
-  const Element working = working_type(left->element);
-  Node* product =
-      contract_by_labels(call.tracer, {b.cast(left, working), b.cast(right, working)}, labels, result);
-  return call.result(b.cast(product, left->element));
+  return call.result(contract_by_labels(call.tracer, {left, right}, labels, result));
 }
 
 Operand inner(const Call& call) {
@@ -185,10 +180,10 @@ Operand add_outer_product(const Call& call) {
 /// `input` plus the product of two other arguments, each scaled.
 Rule added_product(std::string_view name, std::string_view parameters,
                    Eager (*multiply)(const Eager&, const Eager&)) {
-  return {
-      name, parameters, [=](const Call& call) {
-        return call.result(scaled_sum(call, multiply({call, call.names[1]}, {call, call.names[2]}).read()));
-      }};
+  return in_working_type(
+      {name, parameters, [=](const Call& call) {
+         return call.result(scaled_sum(call, multiply({call, call.names[1]}, {call, call.names[2]}).read()));
+       }});
 }
 
 }  // namespace
@@ -203,7 +198,7 @@ Rules multilinear_rules() {
        }},
       {"inner", "input other", inner},
       {"kron", "input other", kronecker},
-      {"bilinear", "input1 input2 weight bias?", bilinear},
+      in_working_type({"bilinear", "input1 input2 weight bias?", bilinear}),
       {"vdot", "input other", [](C c) -> Operand { return Eager(c, "input")("dot", c["other"]); }},
       {"linalg_vecdot", "x y * dim", vector_dot},
       {"linalg_multi_dot", "tensors", chain},

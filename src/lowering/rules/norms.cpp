@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "lowering/rules/folding.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -214,18 +215,17 @@ void keep_statistics(Rule& rule, std::string_view flag, bool for_each_item) {
   };
 }
 
-/// Autocast leaves a norm with an input of bfloat16, and parameters of float32.
+/// An input of 16 bits may come with parameters of float32, as it does under autocast.
 void take_mixed_dtypes(Rule& rule) {
   rule.apply = [normalize = rule.apply](Call call) {
     const auto is_wide = [](const Operand& one) {
       return one.tensor && one.tensor->element == Element::Float32;
     };
-    if (!call.tracer.is_whole || call.tensor("input")->element != Element::BFloat16 ||
-        std::ranges::none_of(call.arguments, is_wide))
-      return normalize(call);
+    const Element narrow = call.tensor("input")->element;
+    if (!is_narrow_float(narrow) || std::ranges::none_of(call.arguments, is_wide)) return normalize(call);
     const Operators op{call.tracer};
     call.arguments[0] = op("float", call["input"]);
-    return op("to", normalize(call), Operand::of(Kind::Dtype, "bfloat16"));
+    return op("to", normalize(call), Operand::of(Kind::Dtype, std::string(info(narrow).name)));
   };
 }
 

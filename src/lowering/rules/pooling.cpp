@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "lowering/rules/folding.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -341,7 +342,7 @@ Rules pooling_rules() {
   const auto in = [](Operand (*pool)(const Call&, int), int rank) {
     return [=](const Call& call) { return pool(call, rank); };
   };
-  return {
+  return in_working_type(Rules{
       {"max_pool1d", kMax, in(max_pool, 1)},
       {"max_pool2d", kMax, in(max_pool, 2)},
       {"max_pool3d", kMax, in(max_pool, 3)},
@@ -357,7 +358,7 @@ Rules pooling_rules() {
       {"adaptive_max_pool1d", kAdaptive, in(adaptive_max_pool, 1)},
       {"adaptive_max_pool2d", kAdaptive, in(adaptive_max_pool, 2)},
       {"adaptive_max_pool3d", kAdaptive, in(adaptive_max_pool, 3)},
-  };
+  });
 }
 
 }  // namespace rushlight::lowering

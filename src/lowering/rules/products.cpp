@@ -3,6 +3,7 @@
 #include "lowering/rules/products.h"
 
 #include "lowering/rules/attention.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -79,8 +80,7 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
   Builder& b = tracer.builder;
   require(x->rank() > 0 && y->rank() > 0 && x->element == y->element && x->element != Element::Bool,
           "it is decomposed for numbers of one dtype only");
-  require(x->element != Element::BFloat16 || tracer.is_whole, "a product of bfloat16 is left to the library");
-  if (x->element == Element::BFloat16)
+  if (is_narrow_float(x->element))
     return b.cast(multiply(tracer, b.cast(x, Element::Float32), b.cast(y, Element::Float32)), x->element);
   Node* one = b.integer(1);
   Node* terms = tracer.unify(x->shape.back(), y->shape[std::max(y->rank() - 2, 0)]);
@@ -135,9 +135,9 @@ Rules product_rules() {
       product_of_ranks("mv", "input vec", 2, 1),
       product_of_ranks("mm", "input mat2", 2, 2),
       product_of_ranks("bmm", "input mat2", 3, 3),
-      {"linear", "input weight bias?", linear},
-      {"addmm", "input mat1 mat2 * beta alpha", addmm},
-      {"baddbmm", "input batch1 batch2 * beta alpha", baddbmm},
+      in_working_type({"linear", "input weight bias?", linear}),
+      in_working_type({"addmm", "input mat1 mat2 * beta alpha", addmm}),
+      in_working_type({"baddbmm", "input batch1 batch2 * beta alpha", baddbmm}),
       {"outer", "input vec2", outer},
       {"cross", "input other dim?", [](C c) { return cross(c, /*is_old=*/true); }},
       {"linalg_cross", "input other * dim", [](C c) { return cross(c, /*is_old=*/false); }},

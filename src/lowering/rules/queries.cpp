@@ -98,7 +98,7 @@ Rules query_rules() {
       {"promote_types", "type1 type2",
        [](C c) {
          require(c.has("type1") && c.has("type2"), kUnknownForm);
-         return dtype_of(std::max(*c.element("type1"), *c.element("type2")));
+         return dtype_of(promote(*c.element("type1"), *c.element("type2")));
        }},
       {"item", "input", [](C c) { return item_of(c.tracer, c.tensor("input")); }},
   };

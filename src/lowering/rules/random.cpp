@@ -1,11 +1,11 @@
 // Operators that make each element of a fixed number of random words.
 
-#include <limits>
 #include <numbers>
 
 #include "lowering/rules/drawing.h"
 #include "lowering/rules/term.h"
 #include "primitives/control.h"
+#include "primitives/float_format.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -23,8 +23,8 @@ void check_value(const Call& call, Term holds) { call.tracer.check(holds.node, S
 
 void require_floats(const Call& call, const TensorRef& tensor) {
   require(is_float(tensor->element), "it is decomposed for floats only");
-  require(tensor->element != Element::BFloat16 || call.tracer.is_whole,
-          "versions of torch draw bfloat16 differently");
+  require(!is_narrow_float(tensor->element) || call.tracer.is_whole,
+          "versions of torch draw floats of 16 bits differently");
 }
 
 Term uniform_doubles(const Call& call, const TensorRef& tensor) {
@@ -45,16 +45,15 @@ Node* wrapped_round(Builder& b, Term value, Term low, Term high, Element element
 
 Node* unit(const Call& call, const TensorRef& tensor) {
   const Term value = unit_uniform(call, tensor);
-  if (tensor->element != Element::BFloat16) return value.node;
+  if (!is_narrow_float(tensor->element)) return value.node;
   return wrapped_round(call.b, value, like(value, 0), like(value, 1), tensor->element);
 }
 
 Node* uniform(const Call& call, const TensorRef& tensor) {
   const Term low = setting(call, "from", 0);
   const Term high = setting(call, "to", 1);
-  const double largest = tensor->element == Element::Float64   ? std::numeric_limits<double>::max()
-                         : tensor->element == Element::Float32 ? std::numeric_limits<float>::max()
-                                                               : 0x1.fep127;
+  require_floats(call, tensor);
+  const double largest = format_of(tensor->element).largest();
   check_value(call, (-largest <= low) & (low <= high) & (high <= largest) & (high - low <= largest));
   const Term share = unit_uniform(call, tensor);
   return wrapped_round(call.b, share * (like(share, high) - like(share, low)) + like(share, low), low, high,
@@ -127,7 +126,7 @@ Term unsigned_remainder(Term bits, Term divisor) {
 /// The greatest int up to which the type holds them all.
 int64_t highest_int(Element element) {
   if (!is_float(element)) return element == Element::Bool ? 1 : identity_of(Prim::Min, element);
-  return int64_t{1} << (element == Element::Float64 ? 53 : element == Element::Float32 ? 24 : 8);
+  return format_of(element).highest_int();
 }
 
 Node* integers_between(const Call& call, const TensorRef& tensor, Node* from, Node* to) {

@@ -4,6 +4,7 @@
 
 #include "lowering/rules/attention.h"
 #include "lowering/rules/folding.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -188,11 +189,20 @@ Operand cumulative(const Call& call, Prim combine) {
                          b.move_axis(running_products(b, b.move_axis(x, axis, last)), last, axis)));
 }
 
+/// Eager rounds the input to a `dtype` of 16 bits before all else.
+void convert_first(Rule& rule) {
+  rule.apply = [fold = rule.apply](Call call) {
+    if (is_narrow_float(call.element("dtype").value_or(Element::Float32)))
+      call.arguments[0] = Operators{call.tracer}("to", call["input"], call["dtype"]);
+    return fold(call);
+  };
+}
+
 }  // namespace
 
 Rules reduction_rules() {
   using C = const Call&;
-  return in_working_type({
+  Rules rules = in_working_type({
       {"sum", "input dim? keepdim? * dtype", [](C c) { return reduce(c, Prim::Add, accumulated(c)); }},
       {"prod", "input dim? keepdim? * dtype",
        [](C c) {
@@ -220,6 +230,12 @@ Rules reduction_rules() {
       {"cumsum", "input dim * dtype", [](C c) { return cumulative(c, Prim::Add); }},
       {"cumprod", "input dim * dtype", [](C c) { return cumulative(c, Prim::Mul); }},
   });
+  for (Rule& rule : rules) {
+    if (rule.name != "mean" && rule.name != "linalg_vector_norm" &&
+        rule.parameters.find("dtype") != std::string_view::npos)
+      convert_first(rule);
+  }
+  return rules;
 }
 
 }  // namespace rushlight::lowering

@@ -2,6 +2,7 @@
 
 #include "lowering/rules/cubic.h"
 #include "lowering/rules/rule.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -210,10 +211,12 @@ std::function<Operand(const Call&)> with_any_batch(Operand (*apply)(const Call&)
 }
 
 Rule upsampling_rule(std::string_view name, int rank, Filter filter, Form form = Form::Plain) {
-  return {name,
-          filter == Filter::Nearest ? "input output_size scale_factors?"
-                                    : "input output_size align_corners scale_factors?",
-          [=](const Call& call) { return upsample(call, rank, filter, form); }};
+  const Rule rule = {name,
+                     filter == Filter::Nearest ? "input output_size scale_factors?"
+                                               : "input output_size align_corners scale_factors?",
+                     [=](const Call& call) { return upsample(call, rank, filter, form); }};
+  // Eager does not antialias floats of 16 bits.
+  return filter != Filter::Nearest && form == Form::Exact ? rule : in_working_type(rule);
 }
 
 }  // namespace

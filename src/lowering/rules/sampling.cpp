@@ -118,7 +118,7 @@ Node* sample_each(const Call& call, const Nodes& operands, const ElementSampler&
   constexpr int64_t kMostWorthFusing = 64;
   Builder& b = call.b;
   const Shape& shape = operands[0]->shape;
-  require(operands[0]->element != Element::BFloat16 && !call.tracer.is_inside(Level::Transform::Vmap),
+  require(!is_narrow_float(operands[0]->element) && !call.tracer.is_inside(Level::Transform::Vmap),
           kUnknownForm);
   require(call.tracer.is_whole || b.decide(b.le(b.product(shape), b.integer(kMostWorthFusing))),
           "the library draws so many of these faster");
@@ -221,7 +221,7 @@ Operand standard_gamma(const Call& call) {
 Operand dirichlet(const Call& call) {
   Builder& b = call.b;
   Node* shapes = call.read_floats("input");
-  require(shapes->rank() > 0 && shapes->element != Element::BFloat16, kUnknownForm);
+  require(shapes->rank() > 0 && !is_narrow_float(shapes->element), kUnknownForm);
   const int last = shapes->rank() - 1;
   const Term parts = kept_positive({b, sample_each(call, {b.cast(shapes, Element::Float64)}, sample_gamma)});
   const Term totals(b,

@@ -3,6 +3,7 @@
 #include "lowering/rules/eager.h"
 #include "lowering/rules/folding.h"
 #include "lowering/rules/term.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {

@@ -17,8 +17,7 @@ struct Writes {
 
 Node* scattered(Builder& b, Prim combine, Node* base, const Writes& writes) {
   require(
-      writes.values->element == base->element &&
-          (combine == Prim::Update || (base->element != Element::Bool && base->element != Element::BFloat16)),
+      writes.values->element == base->element && (combine == Prim::Update || base->element != Element::Bool),
       kUnknownForm);
   return b.scatter(combine, base, writes.values, writes.indices);
 }

@@ -1,11 +1,11 @@
 // Pointwise operators that choose among their operands, or test them.
 
 #include <cmath>
-#include <limits>
 
 #include "lowering/rules/broadcasting.h"
 #include "lowering/rules/term.h"
 #include "lowering/tracing/numbers.h"
+#include "primitives/float_format.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -66,9 +66,7 @@ Operand masked_fill(const Call& call) {
 Operand replace_specials(const Call& call) {
   const Element element = call.tensor("input")->element;
   if (!is_float(element)) return call.result_like(call.read("input"));
-  require(element != Element::BFloat16, "it is not decomposed for this dtype");
-  const double most =
-      element == Element::Float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+  const double most = format_of(element).largest();
   const formula::Term x(call.b, call.read("input"));
   const auto instead = [&](std::string_view name, double otherwise) {
     return formula::Term(call.b, call.number(name, x.node, otherwise));

@@ -6,6 +6,7 @@
 #include "lowering/rules/masks.h"
 #include "lowering/rules/products.h"
 #include "lowering/rules/term.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -200,8 +201,8 @@ Rule sequence_rule(std::string_view name, Cell cell) {
 }  // namespace
 
 Rules sequence_rules() {
-  return {sequence_rule("lstm", Cell::Lstm), sequence_rule("gru", Cell::Gru),
-          sequence_rule("rnn_tanh", Cell::Tanh), sequence_rule("rnn_relu", Cell::Relu)};
+  return in_working_type(Rules{sequence_rule("lstm", Cell::Lstm), sequence_rule("gru", Cell::Gru),
+                               sequence_rule("rnn_tanh", Cell::Tanh), sequence_rule("rnn_relu", Cell::Relu)});
 }
 
 }  // namespace rushlight::lowering

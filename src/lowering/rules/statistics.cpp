@@ -91,7 +91,8 @@ Operand matrix_norm(const Call& call) {
   Builder& b = call.b;
   Eager x(call, "input");
   if (call.has("dtype")) x = x("to", call["dtype"]);
-  require(x.rank() >= 2 && is_float(x.tensor->element) && x.tensor->element >= call.tensor("input")->element,
+  require(x.rank() >= 2 && is_float(x.tensor->element) &&
+              promote(x.tensor->element, call.tensor("input")->element) == x.tensor->element,
           kUnknownForm);
   const std::vector<int> axes =
       call.has("dim") ? call.axes("dim", x.rank()) : std::vector{x.rank() - 2, x.rank() - 1};

@@ -139,7 +139,7 @@ Operand renorm(const Call& call) {
   Builder& b = call.b;
   const Term x(b, call.read_floats("input"));
   const Term limit(b, call.number("maxnorm", x.node, 0));
-  require(x.node->rank() > 1 && x.node->element != Element::BFloat16, kUnknownForm);
+  require(x.node->rank() > 1 && !is_narrow_float(x.node->element), kUnknownForm);
   call.tracer.check(((Term(b, call.number("p", b.real(0), 0)) > 0) & (limit >= 0)).node, Status::BadValue);
   const Operand norms = norms_of_slices(call, call["input"], call["p"], call.axis("dim", x.node->rank()));
   const Term factors = shrinking({b, call.tracer.read(*norms.tensor)}, limit);

@@ -44,6 +44,8 @@ Operand self_attention(const Call& call, const Operand& input, Operand* weights 
   require(heads > 0 && width % heads == 0, kUnknownForm);
   const int64_t depth = width / heads;
   Node* all = call.tracer.read(*op("linear", input, call["qkv_weight"], call["qkv_bias"]).tensor);
+  const Element element = all->element;
+  all = b.cast(all, working_type(element));
   call.tracer.unify(all->shape[2], b.integer(3 * width));
   const auto part = [&](int64_t number) {
     IndexMap map = b.picking_map({0, 2, 3}, 4);
@@ -53,8 +55,9 @@ Operand self_attention(const Call& call, const Operand& input, Operand* weights 
   };
   Node* scores = b.mul(b.matmul(part(0), b.transpose(part(1))), b.like(all, 1 / std::sqrt(depth)));
   if (call.has("mask")) scores = masked(call, scores);
-  if (weights != nullptr) *weights = op("softmax", call.result(scores), Operand::of(b.integer(-1)));
-  Node* mixed = attend(b, scores, part(2), false);
+  if (weights != nullptr)
+    *weights = op("softmax", call.result(b.cast(scores, element)), Operand::of(b.integer(-1)));
+  Node* mixed = b.cast(attend(b, scores, part(2), false), element);
   mixed = b.spread(mixed, {shape[0], shape[1], b.integer(heads), b.integer(depth)}, {0, 2, 1, 3});
   const Operand result = op("linear", call.result(b.reshape(mixed, {shape[0], shape[1], b.integer(width)})),
                             call["proj_weight"], call["proj_bias"]);

@@ -59,7 +59,7 @@ Operand blocks_on_diagonal(const Call& call) {
   for (const Operand& item : call["tensors"].items) {
     Node* block = blocks.emplace_back(Eager(call.tracer, item)("atleast_2d").read());
     require(block->rank() == 2, kUnknownForm);
-    element = std::max(element, block->element);
+    element = promote(element, block->element);
     width = b.add(width, block->shape[1]);
   }
   Node* before = b.integer(0);

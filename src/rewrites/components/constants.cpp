@@ -25,6 +25,8 @@ Stored stored_at(const std::string& memory, int64_t offset) {
 Word element_at(const std::string& memory, int64_t offset, Element element) {
   if (element == Element::Float32) return to_word(stored_at<float>(memory, offset));
   if (element == Element::Int32) return stored_at<int32_t>(memory, offset);
+  if (element == Element::Int16) return stored_at<int16_t>(memory, offset);
+  if (element == Element::Int8) return stored_at<int8_t>(memory, offset);
   return info(element).bytes == 1 ? stored_at<uint8_t>(memory, offset) : stored_at<Word>(memory, offset);
 }
 
@@ -82,7 +84,7 @@ std::optional<Constants::Table> Constants::read(const Node& input) const {
 
 std::optional<Constants::Table> Constants::evaluate(const Node& node, int depth) {
   if (node.is_constant()) return Table{{node.hint}};
-  bool fits = depth < kDeepest && node.element != Element::BFloat16;
+  bool fits = depth < kDeepest && !is_narrow_float(node.element);
   for_each_extent(node, [&](const Node* extent) { fits &= extent->is_constant(); });
   if (!fits || count_hint(node.shape) > kMostElements) return std::nullopt;
   if (node.prim == Prim::Input) return read(node);

@@ -35,7 +35,7 @@ bool has_windows(const payload::Contraction& sum) {
 
 bool can_follow(const Node& node) {
   // Sizes and offsets are known by their nodes.
-  if (node.is_index() || node.element == Element::BFloat16) return false;
+  if (node.is_index() || is_narrow_float(node.element)) return false;
   const bool is_fixed = std::ranges::all_of(node.shape, &Node::invariant);
   if (node.prim == Prim::Reshape) return is_fixed && merged_dimensions(node.operands[0]->shape, node.shape);
   if (const auto* concat = node.find<payload::Concat>()) return node.shape[concat->axis]->invariant;

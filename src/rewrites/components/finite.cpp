@@ -39,9 +39,9 @@ bool passes_on(const Node& node, size_t i) {
   }
 }
 
-/// Whether it is finite if its operands are, unless it overflows.
+/// Whether it is finite if its operands are, unless it overflows, which a float16 does too soon to count on.
 bool keeps_finite(const Node& node) {
-  if (node.operands.empty() || node.prim == Prim::Div) return false;
+  if (node.operands.empty() || node.prim == Prim::Div || node.element == Element::Float16) return false;
   return passes_on(node, 0) || (node.prim == Prim::Gather && node.operands[0]->prim != Prim::View);
 }
 

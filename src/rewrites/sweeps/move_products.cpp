@@ -37,7 +37,7 @@ class Mover {
              rows_.are_equal(node.operands[side]->shape[1], sum->space[second]);
     };
     return sum != nullptr && node.rank() == 2 && sum->space.size() == 3 && sum->free == 2 &&
-           node.element != Element::BFloat16 && picks(0, 0, 2) && (picks(1, 2, 1) || picks(1, 1, 2));
+           !is_narrow_float(node.element) && picks(0, 0, 2) && (picks(1, 2, 1) || picks(1, 1, 2));
   }
 
   Node* weight_of(const Node& layer) {

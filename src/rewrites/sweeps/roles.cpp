@@ -113,7 +113,7 @@ int Roles::key_of(const Node& scatter, int rows_axis) {
 }
 
 std::optional<Member> Roles::as_sum(const Node& node) {
-  if (node.element == Element::BFloat16 || node.is_index() || has_windows(node)) return std::nullopt;
+  if (is_narrow_float(node.element) || node.is_index() || has_windows(node)) return std::nullopt;
   if (node.prim == Prim::Scatter) {
     const Node& value = *node.operands[1];
     for (int d = 0; d < value.rank(); ++d) {

@@ -124,7 +124,7 @@ def test_defaults_and_constants_need_no_argument(tmp_path):
     [
         ([], {}, ValueError, r"forward\(input\) needs an input for each argument, but 0 are given"),
         (["float32[n,4"], {}, ValueError, r"the input for 'input' is 'float32\[n,4'"),
-        (["float16[4]"], {}, ValueError, "the input for 'input'"),
+        (["uint16[4]"], {}, ValueError, "the input for 'input'"),
         (["int"], {}, ValueError, "the code takes Tensor"),
         (["float32[2,4] strides=[1,2]"], {}, ValueError, "row-major"),
         ("float32[4]", {}, TypeError, "a list with a string for each argument"),
