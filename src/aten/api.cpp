@@ -24,6 +24,7 @@ namespace {
 using at::Tensor;
 
 const Tensor& self(const Args& in) { return in[0].as_tensor(); }
+const Tensor& unread_self(const Args& in) { return in[0].as_unread_tensor(); }
 
 std::optional<c10::MemoryFormat> format_in(const Value& value) {
   return value.is(Kind::None) ? std::nullopt : std::optional(value.as_memory_format());
@@ -173,13 +174,13 @@ std::vector<Handwritten> tensor_methods() {
   constexpr std::string_view kCast = "Tensor self, *, MemoryFormat memory_format=None";
   constexpr std::string_view kMove =
       "Tensor self, Device device=None, bool non_blocking=False, *, MemoryFormat memory_format=None";
-  const auto dim = [](const Args& in) { return Value::of_int(self(in).dim()); };
-  const auto numel = [](const Args& in) { return Value::of_int(self(in).numel()); };
-  const auto shape = [](const Args& in) { return tensor_shape(self(in)); };
+  const auto dim = [](const Args& in) { return Value::of_int(unread_self(in).dim()); };
+  const auto numel = [](const Args& in) { return Value::of_int(unread_self(in).numel()); };
+  const auto shape = [](const Args& in) { return tensor_shape(unread_self(in)); };
   const auto strides = [](const Args& in) { return of_ints(self(in).strides()); };
   return {
       {"size", "Tensor self, int dim", an_int,
-       [](const Args& in) { return Value::of_int(self(in).size(to_index(in[1]))); }},
+       [](const Args& in) { return Value::of_int(unread_self(in).size(to_index(in[1]))); }},
       {"size", "Tensor self, None dim=None", ints, shape},
       {"stride", "Tensor self, int dim", an_int,
        [](const Args& in) { return Value::of_int(self(in).stride(to_index(in[1]))); }},

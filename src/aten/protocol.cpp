@@ -46,12 +46,12 @@ Value call(OperatorCall& callee, const Value& first, const Value& second) {
 
 template <auto kMethod>
 Value flag(const Value& tensor) {
-  return Value::of_bool((tensor.as_tensor().*kMethod)());
+  return Value::of_bool((tensor.as_unread_tensor().*kMethod)());
 }
 
 template <auto kMethod>
 Value number(const Value& tensor) {
-  return Value::of_int(static_cast<int64_t>((tensor.as_tensor().*kMethod)()));
+  return Value::of_int(static_cast<int64_t>((tensor.as_unread_tensor().*kMethod)()));
 }
 
 template <auto kMethod>
@@ -148,11 +148,11 @@ std::vector<Property> torch_properties() {
   constexpr Kind kTensor = Kind::Tensor;
   constexpr Kind kBool = Kind::Bool;
   return {
-      {"shape", kTensor, Kind::Tuple, [](const Value& x) { return tensor_shape(x.as_tensor()); }},
+      {"shape", kTensor, Kind::Tuple, [](const Value& x) { return tensor_shape(x.as_unread_tensor()); }},
       {"dtype", kTensor, Kind::Dtype,
-       [](const Value& x) { return Value::of_dtype(x.as_tensor().scalar_type()); }},
+       [](const Value& x) { return Value::of_dtype(x.as_unread_tensor().scalar_type()); }},
       {"device", kTensor, Kind::Device,
-       [](const Value& x) { return Value::of_device(x.as_tensor().device()); }},
+       [](const Value& x) { return Value::of_device(x.as_unread_tensor().device()); }},
       {"layout", kTensor, Kind::Layout,
        [](const Value& x) { return Value::of_layout(x.as_tensor().layout()); }},
       {"ndim", kTensor, Kind::Int, number<&Tensor::dim>},

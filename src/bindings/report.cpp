@@ -38,6 +38,7 @@ py::object convert(const Report::Kernel& kernel) {
                 "pool_entries"_a = kernel.pool_entries, "has_fixed_sizes"_a = kernel.has_fixed_sizes,
                 "is_from_cache"_a = kernel.is_from_cache, "packed_weights"_a = kernel.packed_weights,
                 "runs"_a = kernel.runs, "slowdown"_a = kernel.slowdown, "failures"_a = kernel.failures,
+                "appends_in_place"_a = kernel.appends_in_place, "copied_appends"_a = kernel.copied_appends,
                 "last_failure"_a = convert(kernel.last_failure), "program"_a = text,
                 "backwards"_a = convert(kernel.backwards));
 }

@@ -24,6 +24,10 @@ std::string describe(const Report::Kernel& kernel) {
     ratio << std::fixed << std::setprecision(1) << kernel.slowdown;
     text += " for taking " + ratio.str() + " times as long as the general kernel";
   }
+  if (kernel.appends_in_place > 0) {
+    text += ", appended in place in " + std::to_string(kernel.appends_in_place) + " of " +
+            counted(kernel.appends_in_place + kernel.copied_appends, "cat");
+  }
   if (kernel.packed_weights > 0)
     text += ", with " + counted(kernel.packed_weights, "weight") + " packed ahead";
   return kernel.is_from_cache ? text + ", from the cache" : text;

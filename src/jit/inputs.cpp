@@ -16,9 +16,12 @@ constexpr ir::Type kSequences = Kind::Tuple | Kind::List | Kind::Slice;
 constexpr c10::DispatchKeySet kPlainKeys({DispatchKey::CPU, DispatchKey::AutogradCPU,
                                           DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU});
 
-c10::TensorImpl& impl_of(const Value& value) { return *value.as_tensor().unsafeGetTensorImpl(); }
+c10::TensorImpl& impl_of(const Value& value) { return *value.as_unread_tensor().unsafeGetTensorImpl(); }
 
 bool in_forward_mode() { return torch::autograd::ForwardADLevel::try_get_by_idx(0) != nullptr; }
+
+/// Whether its elements may be elsewhere than in its storage.
+bool is_away(c10::TensorImpl& tensor) { return Weight::of(tensor) != nullptr || room_of(tensor) != nullptr; }
 
 const char* obstacle_in(c10::TensorImpl& tensor) {
   if (!tensor.is_cpu()) return "a tensor is not on the CPU";
@@ -27,7 +30,7 @@ const char* obstacle_in(c10::TensorImpl& tensor) {
   if (!element_of(tensor.dtype().toScalarType())) return "its dtype has no machine code";
   if (tensor.dim() > lowering::kHighestRank) return "a tensor has more than 8 dimensions";
   if (tensor.autograd_meta() != nullptr && in_forward_mode()) return "a tensor may have a forward gradient";
-  if (tensor.numel() == 0 || (Weight::of(tensor) == nullptr && tensor.storage().data() == nullptr))
+  if (tensor.numel() == 0 || (!is_away(tensor) && tensor.storage().data() == nullptr))
     return "a tensor is empty";
   return nullptr;
 }
@@ -78,7 +81,36 @@ bool are_plain_leaves(std::span<const Input> inputs, const Found& found) {
       [&](size_t i) { return found[i]->identity(); });
 }
 
-bool gather_tensor(const Input& input, const Value& value, Word* words, bool& has_autograd) {
+void put_layout(const Input& input, const c10::TensorImpl& tensor, const void* data, Word* words) {
+  Word* next = words + input.word;
+  *next++ = reinterpret_cast<Word>(data);
+  for (int64_t size : tensor.sizes()) *next++ = size;
+  for (int64_t stride : tensor.strides()) *next++ = stride;
+  if (input.room_word >= 0) words[input.room_word] = tensor.size(input.room_axis);
+}
+
+/// For the last of `found`.
+bool gather_grown(const Input& input, RoomRef room, Found& found, Word* words) {
+  using Access = lowering::Input::Access;
+  const at::Tensor& tensor = found.back()->as_unread_tensor();
+  put_layout(input, *tensor.unsafeGetTensorImpl(), room->data(), words);
+  if (input.access == Access::None) return true;
+  if (input.access == Access::WithRoom && input.room_axis == room->axis) {
+    words[input.room_word] = room->capacity;
+  } else if (input.access != Access::RowMajor) {
+    found.unfilled.push_back(found.size() - 1);
+    return input.memory == nullptr && !input.frozen;
+  } else if (Lines(tensor.sizes(), tensor.scalar_type(), room->axis).count > 1) {
+    return false;
+  }
+  found.rooms.resize(found.size());
+  found.rooms.back() = std::move(room);
+  return true;
+}
+
+/// For the last of `found`.
+bool gather_tensor(const Input& input, Found& found, Word* words, bool& has_autograd) {
+  const Value& value = *found.back();
   c10::TensorImpl& tensor = impl_of(value);
   // It was of no use to kernels, and so must this one be.
   if (input.word < 0) return obstacle_in(tensor) != nullptr;
@@ -87,6 +119,8 @@ bool gather_tensor(const Input& input, const Value& value, Word* words, bool& ha
     return false;
   if (tensor.autograd_meta() != nullptr) has_autograd = true;
   if ((tensor.autograd_meta() != nullptr && tensor.requires_grad()) != input.requires_grad) return false;
+  if (RoomRef room = value.was_grown() ? room_of(tensor) : nullptr)
+    return gather_grown(input, std::move(room), found, words);
   Weight* weight = Weight::of(tensor);
   // Another program has taken it for one of its own.
   if (weight != nullptr && !input.frozen) std::exchange(weight, nullptr)->keep();
@@ -100,16 +134,13 @@ bool gather_tensor(const Input& input, const Value& value, Word* words, bool& ha
     return false;
   if (input.memory != nullptr && !input.frozen && !has_memory(value, *input.memory)) return false;
   // The address of a Weight comes from the kernel's job.
-  Word* next = words + input.word;
-  *next++ = reinterpret_cast<Word>(data);
-  for (int64_t size : tensor.sizes()) *next++ = size;
-  for (int64_t stride : tensor.strides()) *next++ = stride;
+  put_layout(input, tensor, data, words);
   return true;
 }
 
 std::pair<uintptr_t, uintptr_t> extent_of(c10::TensorImpl& tensor) {
   // Nothing else shares its memory, which may be away.
-  if (Weight::of(tensor) != nullptr) {
+  if (is_away(tensor)) {
     const auto own = reinterpret_cast<uintptr_t>(&tensor);
     return {own, own + 1};
   }
@@ -149,7 +180,7 @@ const Value& value_of(const Input& input, std::span<const Input> inputs, const F
 }
 
 lowering::TensorForm form_of_tensor(const Value& value) {
-  const at::Tensor& tensor = value.as_tensor();
+  const at::Tensor& tensor = value.as_unread_tensor();
   if (const char* obstacle = obstacle_in(impl_of(value))) return {.obstacle = obstacle};
   lowering::TensorForm form{.element = *element_of(tensor.scalar_type()),
                             .strides = tensor.strides().vec(),
@@ -160,6 +191,7 @@ lowering::TensorForm form_of_tensor(const Value& value) {
                             .is_shared = tensor.use_count() > 1,
                             .identity = value.identity(),
                             .extent = extent_of(impl_of(value))};
+  if (const RoomRef room = room_of(impl_of(value))) form.room_axis = room->axis;
   for (int64_t size : tensor.sizes()) form.sizes.push_back({size});
   return form;
 }
@@ -198,7 +230,7 @@ Likeness likeness_of(const Value& value, bool is_frozen) {
                 .requires_grad = tensor.requires_grad(),
                 .layout = layout_of(tensor)};
     if (is_frozen) likeness.exact = value;
-    if (is_frozen && Weight::of(tensor) == nullptr) likeness.frozen_data = tensor.data();
+    if (is_frozen && Weight::of(tensor) == nullptr) likeness.frozen_data = value.as_tensor().const_data_ptr();
   } else if (value.is(kSequences)) {
     likeness.type = value.as_sequence().type.get();
     // Holding the class keeps its address from being reused.
@@ -328,7 +360,7 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
     found.push_back(&value);
     if (value.kind() != input.kind) return false;
     if (input.kind == Kind::Tensor) {
-      if (!gather_tensor(input, value, words, has_autograd)) return false;
+      if (!gather_tensor(input, found, words, has_autograd)) return false;
       has_autograd |= input.differentiated;
     } else if (input.kind == Kind::Dict) {
       if (input.length >= 0 && !has_keys(value, input.exact)) return false;
@@ -345,6 +377,11 @@ bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Wor
   }
   if (changes_dict && shares_changed_dict(inputs, found)) return false;
   return !has_autograd || (!in_forward_mode() && are_plain_leaves(inputs, found));
+}
+
+void fill_grown(std::span<const Input> inputs, const Found& found, Word* words) {
+  for (const size_t place : found.unfilled)
+    words[inputs[place].word] = reinterpret_cast<Word>(found[place]->as_tensor().mutable_data_ptr());
 }
 
 void note_changes(std::span<const Input> inputs, const Frame& frame, SlotChanges& changes) {

@@ -7,6 +7,7 @@
 #include "jit/steady_slots.h"
 #include "jit/weights.h"
 #include "lowering/inputs.h"
+#include "values/grown_tensor.h"
 
 // A frame's values as a region's inputs: described to lowering once, and checked against that on each call.
 
@@ -74,10 +75,25 @@ class FrameSignature : public lowering::Signature {
 };
 
 /// The value of each input in one call.
-using Found = c10::SmallVector<const Value*, 32>;
+struct Found : c10::SmallVector<const Value*, 32> {
+  /// Null unless the kernel is to read that input in its room.
+  Room* room_at(size_t place) const { return place < rooms.size() ? rooms[place].get() : nullptr; }
+  void clear() {
+    SmallVector::clear();
+    rooms.clear();
+    unfilled.clear();
+  }
+
+  /// They are held, since another thread may fill a tensor while the kernel runs.
+  std::vector<RoomRef> rooms;
+  /// The places of the grown tensors that it cannot read there. They have no address yet.
+  std::vector<size_t> unfilled;
+};
 
 /// Whether the frame's values are as `inputs` describe. If so they are in `found` and `words`.
 bool gather(std::span<const Input> inputs, const Frame& frame, Found& found, Word* words);
+/// Gives the `unfilled` tensors memory of their own, and puts their addresses in `words`.
+void fill_grown(std::span<const Input> inputs, const Found& found, Word* words);
 /// Adds the slots whose tensors in this frame are not as `inputs` have them.
 void note_changes(std::span<const Input> inputs, const Frame& frame, SlotChanges& changes);
 /// Whether a tensor that must stand apart shares memory with another.

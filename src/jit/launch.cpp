@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/CPUAllocator.h>
 
+#include "jit/appender.h"
 #include "jit/generator.h"
 #include "jit/memory.h"
 #include "jit/team.h"
@@ -41,8 +42,8 @@ Arena& kept_arena() {
 
 /// One run of a kernel.
 struct Run : kernel::Caller {
-  explicit Run(const Outputs& outputs)
-      : Caller{serve_safely}, outputs(outputs), tensors(outputs.tensors.size()) {}
+  Run(const Outputs& outputs, Appender appender)
+      : Caller{serve_safely}, outputs(outputs), appender(appender), tensors(outputs.tensors.size()) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() {
@@ -64,8 +65,14 @@ struct Run : kernel::Caller {
     switch (service) {
       case Service::Allocate: {
         static constexpr c10::DispatchKeySet kCpu(c10::DispatchKey::CPU);
-        const auto [element, rank] = outputs.tensors[arguments[0]];
+        const auto [element, rank, append] = outputs.tensors[arguments[0]];
         const c10::IntArrayRef sizes(arguments + 1, rank);
+        if (append >= 0) {
+          Appender::Result made = appender.make(append, sizes, dtype_of(element),
+                                                [&](Work work, Word grain) { share(work, grain); });
+          tensors[arguments[0]] = std::move(made.tensor);
+          return reinterpret_cast<Word>(made.data);
+        }
         at::TensorBase tensor = at::detail::empty_strided_generic(
             sizes, c10::IntArrayRef(sizes.end(), rank), c10::GetCPUAllocator(), kCpu, dtype_of(element));
         const Word address = reinterpret_cast<Word>(tensor.unsafeGetTensorImpl()->storage().data());
@@ -132,6 +139,7 @@ struct Run : kernel::Caller {
   }
 
   const Outputs& outputs;
+  const Appender appender;
   c10::SmallVector<Value, 4> tensors;
   Arena arena;
   Word workspace_bytes = 0;
@@ -206,7 +214,13 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
   const lowering::Region& region = variant.region;
   variant.job->weights.fill(words);
   const Outputs& outputs = region.outputs;
-  Run run(outputs);
+  if (!found.unfilled.empty()) {
+    // Not for a kernel that is only being tried.
+    if (!guards_hold(*region.program, {words, static_cast<size_t>(region.word_count)}))
+      return {kernel::Status::Mismatch};
+    fill_grown(variant.inputs, found, words);
+  }
+  Run run(outputs, {variant, found, words});
   if (variant.draws && !run.generator.emplace().is_held()) return {kernel::Status::Mismatch};
   kernel::Outcome outcome;
   const auto call = [&] { outcome = kernel::Outcome::of(variant.job->kernel(words, &run)); };

@@ -21,6 +21,8 @@ Report::Kernel report_kernel(const Variant& variant) {
                         .runs = variant.runs.get(),
                         .slowdown = variant.contest.slowdown(),
                         .pool_entries = variant.pool_entries.get(),
+                        .appends_in_place = variant.appends_in_place.get(),
+                        .copied_appends = variant.copied_appends.get(),
                         .failures = variant.failures.get(),
                         .program = variant.region.program};
   if (const Job& job = *variant.job; job.done) {

@@ -45,6 +45,9 @@ struct Report {
     double slowdown = 0;
     /// How often its last run entered the thread pool.
     int64_t pool_entries = 0;
+    /// How often a `cat` has made a tensor longer where it lay, and how often such a `cat` had to copy.
+    int64_t appends_in_place = 0;
+    int64_t copied_appends = 0;
     /// The calls that ended with an error's code, and went back to the interpreter.
     int64_t failures = 0;
     /// The node at which the last did. Its reason is the name of the code.

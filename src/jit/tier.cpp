@@ -125,8 +125,10 @@ class Visit {
       return std::nullopt;
     guess_counts(variant, counts_, words_);
     if (variant.writes_inputs && has_overlap(variant.inputs, found_)) return std::nullopt;
+    // A kernel for fixed sizes would copy what this one appends to, and serve for one length.
     const bool may_specialise = !variant.is_specialised && !variant.region.is_probe &&
-                                nanoseconds == nullptr && head_.specialised < Head::kMostSpecialised;
+                                variant.appends_in_place.get() == 0 && nanoseconds == nullptr &&
+                                head_.specialised < Head::kMostSpecialised;
     Variant::Sighting* sighting = may_specialise ? note_sizes(variant) : nullptr;
     std::optional<Stopwatch> watch;
     if (nanoseconds != nullptr || sighting != nullptr)

@@ -9,7 +9,8 @@ Variant::Variant(lowering::Region lowered, const Environment& environment, const
       environment(environment),
       inputs(signature.inputs_like(region.inputs)),
       resized_slots(signature.changes().resized),
-      stop_pc(signature.code().pc_of(*region.stop)) {
+      stop_pc(signature.code().pc_of(*region.stop)),
+      growths(region.outputs.appends.size()) {
   for (size_t i = 0; i < region.counts.size(); ++i) counts[i].set(region.counts[i]);
   for (const ir::Value* value : region.live_values)
     result_registers.push_back(signature.code().operand_of(*value));

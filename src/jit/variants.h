@@ -72,6 +72,18 @@ struct Variant {
   Tally shared_work;
   Tally pool_entries;
   Tally releases_of_weights;
+  /// What the runs so far say of one of the region's appends.
+  struct Growth {
+    Tally last_length;
+    /// Whether the last room that it began has been appended to.
+    Tally has_paid;
+    /// The runs since then, and how many are to pass before the next.
+    Tally waited;
+    Tally wait;
+  };
+  std::vector<Growth> growths;
+  Tally appends_in_place;
+  Tally copied_appends;
   Tally failures;
   /// The code of the last.
   Tally last_failure;

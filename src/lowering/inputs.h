@@ -14,6 +14,18 @@ inline constexpr size_t kLargestDict = 64;
 inline constexpr size_t kDeepestSequence = 8;
 
 struct Input {
+  /// What the kernel asks of a tensor's memory.
+  enum class Access : uint8_t {
+    /// It is as its strides say.
+    Strided,
+    /// Nothing.
+    None,
+    /// As Strided, but the region could be lowered again for a tensor with room.
+    RowMajor,
+    /// It is laid out as if dimension `room_axis` had the size in `room_word`.
+    WithRoom,
+  };
+
   /// For an item, that of the outermost sequence around it.
   Source source;
   /// For an item: the input that is its sequence, and its place in that. Else -1.
@@ -40,6 +52,9 @@ struct Input {
   std::shared_ptr<const std::string> memory;
   /// The region leaves a tensor requiring grad that did not, or changes the entries of a dict.
   bool is_changed = false;
+  Access access = Access::Strided;
+  int room_axis = -1;
+  int room_word = -1;
 
   bool is_usable_tensor() const { return kind == Kind::Tensor && word >= 0; }
 };

@@ -1,5 +1,6 @@
 #include "lowering/lowering.h"
 
+#include "lowering/appends.h"
 #include "lowering/control_flow.h"
 #include "lowering/growing_lists.h"
 #include "lowering/tracing/numbers.h"
@@ -160,6 +161,8 @@ Region Lowering::hand_on(const Operands& results) {
   Outputs outputs = write_outputs(tracer_, reader_.inputs, results);
   remove_dead_code(*program_);
   reader_.optimize(/*finite_site=*/0);
+  if (outputs.recorded.empty())
+    leave_room(*program_, reader_, outputs, /*finds_appends=*/!request_.fixes_sizes);
   Region region = describe();
   region.outputs = std::move(outputs);
   // Counted from 1 in each region, so that equal regions share a kernel.

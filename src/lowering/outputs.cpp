@@ -107,6 +107,9 @@ class OutputWriter {
     // Of a size that varied, the strides that are kept are not eager's.
     require(std::ranges::all_of(storage.base->shape, &Node::invariant),
             "it hands on a tensor whose size varies in the region");
+    if (tensor.offset->equals(0) && tensor.shape == storage.base->shape &&
+        tensor.strides == storage.base->strides)
+      whole_views_.insert(static_cast<int>(outputs_.recipes.size()));
     Nodes layout = {tensor.offset};
     layout.insert(layout.end(), tensor.shape.begin(), tensor.shape.end());
     layout.insert(layout.end(), tensor.strides.begin(), tensor.strides.end());
@@ -155,7 +158,12 @@ class OutputWriter {
                        .operands = {value},
                        .payload = payload::Output{index, base.strides}}));
     const std::vector<int>& seen = seen_through_[storage];
-    if (seen.size() == 1 && seen[0] != recipe) outputs_.recipes[seen[0]].make = Make::Restride;
+    if (seen.size() != 1 || seen[0] == recipe) return;
+    if (whole_views_.contains(seen[0])) {
+      outputs_.recipes[seen[0]] = std::exchange(outputs_.recipes[recipe], {});
+    } else {
+      outputs_.recipes[seen[0]].make = Make::Restride;
+    }
   }
 
   Tracer& tracer_;
@@ -167,6 +175,8 @@ class OutputWriter {
   /// By storage: the recipe of its base, and those of the tensors that are handed on.
   std::map<int, int> bases_;
   std::map<int, std::vector<int>> seen_through_;
+  /// The recipes of the views that are laid out just as their bases are.
+  std::set<int> whole_views_;
 };
 
 /// Writes only the parts that changed, if the content is a chain of updates of the input.

@@ -42,8 +42,18 @@ struct Outputs {
   struct NewTensor {
     Element element;
     int rank;
+    /// Its place among `appends`, or -1.
+    int append = -1;
+  };
+  /// A new tensor that begins with the elements of an input, and has room along the same axis as that.
+  struct Append {
+    int input;
+    /// The caller gives the size that it has room for in this word. That is at least `length`.
+    int room_word;
+    const Node* length;
   };
   std::vector<NewTensor> tensors;
+  std::vector<Append> appends;
   std::vector<Recipe> recipes;
   /// The recipe of each value that is handed on.
   std::vector<int> results;

@@ -12,7 +12,10 @@ constexpr int kMostRetreats = 8;
 Region declined(Lowering& trial) {
   Region region = trial.describe();
   region.declined = true;
-  for (Input& input : region.inputs) input.written = false;
+  for (Input& input : region.inputs) {
+    input.written = false;
+    input.access = Input::Access::None;
+  }
   if (!trial.depends_on_sizes() || region.inputs.empty()) region.program = nullptr;
   return region;
 }

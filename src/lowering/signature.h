@@ -72,6 +72,8 @@ struct TensorForm {
   bool is_frozen = false;
   /// Something besides the call may hold it.
   bool is_shared = false;
+  /// The dimension along which its memory has room to grow, or -1. Its `strides` do not show that.
+  int room_axis = -1;
   /// Equal for one tensor object, or null.
   const void* identity = nullptr;
   /// Two tensors may overlap if these ranges do.

@@ -14,6 +14,14 @@ payload::Any payload::blank_for(Prim prim) {
   return kBlanks[static_cast<int>(prim)];
 }
 
+bool payload::Attention::has_few_rows(Node* rows, Node* keys) {
+  constexpr int64_t kMostRows = 8;
+  constexpr int64_t kMostVaryingRows = 3;
+  constexpr int64_t kFewestKeys = 32;
+  return bound_of(rows)->hint <= (rows->is_constant() ? kMostRows : kMostVaryingRows) &&
+         (keys->is_constant() ? keys->hint >= kFewestKeys : keys->polynomial != rows->polynomial);
+}
+
 int64_t count_hint(const Shape& shape) {
   int64_t count = 1;
   for (Node* size : shape) count *= bound_of(size)->hint;

@@ -66,6 +66,8 @@ struct Input {
 struct Output {
   int number = 0;
   Nodes strides;
+  /// Its value is a Concat that begins with an Input, whose elements the caller puts in the new tensor.
+  bool extends = false;
 };
 struct View {
   IndexMap map;
@@ -98,6 +100,9 @@ struct Contraction {
   std::array<IndexMap, 3> maps;
 };
 struct Attention {
+  /// Whether there are so few rows for the keys, as in decoding, that the time goes in reading those.
+  static bool has_few_rows(Node* rows, Node* keys);
+
   bool causal = false;
   bool strict = false;
 };

@@ -128,7 +128,7 @@ class Parser {
     input = {read_number("word"), read_strides(), in_.accept_word("frozen")};
   }
   void read(payload::Output& output, const Node& /*node*/) {
-    output = {read_number("number"), read_strides()};
+    output = {read_number("number"), read_strides(), in_.accept_word("extends")};
   }
   void read(payload::View& view, const Node& node) { view.map = read_map(node.rank()); }
   void read(payload::Write& write, const Node& node) { write.map = read_map(node.operands.back()->rank()); }

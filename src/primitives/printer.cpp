@@ -71,7 +71,8 @@ class Printer {
            (input.frozen ? " frozen" : "");
   }
   std::string attributes(const payload::Output& output) const {
-    return " number=" + spell_number(output.number) + " strides=[" + list(output.strides) + "]";
+    return " number=" + spell_number(output.number) + " strides=[" + list(output.strides) + "]" +
+           (output.extends ? " extends" : "");
   }
   std::string attributes(const payload::View& view) const { return map(view.map); }
   std::string attributes(const payload::Write& write) const { return map(write.map); }

@@ -338,6 +338,9 @@ class Verifier {
                   strides_of(node).size() == node.shape.size(),
               "its type or its strides do not fit its operand");
       for_each_extent(node, [&](const Node* extent) { require(extent->invariant, "its layout varies"); });
+      require(!node.as<payload::Output>().extends ||
+                  (first.prim == Prim::Concat && first.operands[0]->prim == Prim::Input),
+              "it extends no input");
     } else if (node.prim == Prim::Commit) {
       require(first.prim == Prim::Input && first.element == node.operands[1]->element,
               "it must write an input of its value's element type");

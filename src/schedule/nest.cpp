@@ -117,7 +117,8 @@ std::vector<Draft> drafts_of_host(Values& values, const Node& host) {
   std::vector<Draft> drafts;
   for (size_t i = 0; i < host.operands.size(); ++i) {
     const auto placed = [&host, i](const Index& index) { return place_in(host, i, index).value(); };
-    const bool is_there = i == 0 && host.prim == Prim::Concat && values.share_buffer(host, *host.operands[0]);
+    const bool is_there = i == 0 && host.prim == Prim::Concat &&
+                          (values.share_buffer(host, *host.operands[0]) || values.is_extended(host));
     if (!is_there && !values.is_lodged(host, i))
       drafts.push_back({.value = host.operands[i], .place = placed});
   }

@@ -15,6 +15,7 @@
 #include "schedule/procedures.h"
 #include "schedule/products.h"
 #include "schedule/scatter.h"
+#include "schedule/split_attention.h"
 #include "schedule/winograd.h"
 
 namespace rushlight::schedule {
@@ -141,7 +142,9 @@ class Planner {
         std::ranges::any_of(values_.stages.reads(stage), waits))
       group_.flush();
     values_.memory.tick();
-    if (stage.prim == Prim::Attend) {
+    if (stage.prim == Prim::Attend && has_few_rows(stage)) {
+      steps_.push_back({plan_split_attention(values_, stage)});
+    } else if (stage.prim == Prim::Attend) {
       Attention attention = plan_attention(values_, packs_, stage);
       steps_.push_back({std::move(attention)});
     } else {

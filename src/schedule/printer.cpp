@@ -174,6 +174,15 @@ class Printer {
          (plan.scores ? spell("terms", {plan.scores->depth}) : "") + tile(plan.block_rows, plan.block_keys));
   }
 
+  void print(const SplitAttention& plan) {
+    line("split_attention " + names_.of(plan.node) + " in " + name_of_buffer(plan.store.buffer) +
+         spell("batch", plan.batch) + spell("rows", plan.rows) + spell("keys", {plan.keys}) +
+         (plan.scores ? spell("terms", {plan.scores->depth}) +
+                            " keys_in=" + name_of_buffer(plan.scores->keys.at.buffer)
+                      : "") +
+         " values_in=" + name_of_buffer(plan.values.at.buffer) + tile(plan.tile_rows, plan.piece_keys));
+  }
+
   void print(const Scatter& scatter) {
     const Node* result = scatter.node->prim == Prim::Deposit ? scatter.node->operands[0] : scatter.node;
     line("scatter " + names_.of(result) + " for " + spell(scatter.loops));

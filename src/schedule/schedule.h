@@ -348,6 +348,45 @@ struct Attention {
   int statistics = -1;
 };
 
+/// An Attend with few rows, as in decoding. Its keys and values are read once, where they lie. Threads share
+/// out pieces of the keys, whose number does not depend on the threads.
+struct SplitAttention {
+  /// The factor that all rows share. It may be narrower than the sums.
+  struct Reading {
+    Operand at;
+    /// Whether vectors go along the terms of each sum, rather than across the sums.
+    bool is_along_terms = false;
+    int lanes = 1;
+  };
+  /// The contraction under the scores, where it is done here too.
+  struct Scores {
+    Operand queries;
+    Dimension depth;
+    Reading keys;
+  };
+
+  const Node* node = nullptr;
+  std::optional<Scores> scores;
+  Reading values;
+  Operand store;
+  /// Of the scores.
+  Index index;
+  Dimensions batch;
+  /// Those that share their keys and values: the queries, and the heads of a group.
+  Dimensions rows;
+  Dimension keys;
+  Dimension columns;
+  int tile_rows = 1;
+  /// The keys are cut into a multiple of so many even pieces, of at most `piece_keys`.
+  int piece_multiple = 1;
+  int64_t piece_keys = 1;
+
+  /// The scores of a tile. Then for each piece and row: its sums of values, its peak and its total.
+  int weights = -1;
+  int parts = -1;
+  int64_t part_stride = 0;
+};
+
 /// Takes the value of a Scatter or a Deposit into its buffer, which holds the base by now.
 struct Scatter {
   const Node* node = nullptr;
@@ -401,7 +440,8 @@ struct Sweep {
 };
 
 struct Step {
-  std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, Scatter, Bucket, Procedure, Control, Sweep>
+  std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, SplitAttention, Scatter, Bucket, Procedure,
+               Control, Sweep>
       work;
 };
 

@@ -2,6 +2,7 @@
 
 #include "primitives/sweep.h"
 #include "schedule/deposits.h"
+#include "schedule/split_attention.h"
 
 namespace rushlight::schedule {
 namespace {
@@ -215,6 +216,12 @@ Home Stages::choose(const Node& node) const {
 void Stages::pass_down(const Node& node) {
   const Facts& own = facts_[node.id];
   const bool fused = own.home == Home::Inline;
+  if (node.prim == Prim::Attend && has_few_rows(node)) {
+    facts_[node.id].widens = true;
+    if (const Chain* chain = chain_of(node)) facts_[chain->product->id].widens = true;
+  }
+  const Node* narrow = own.widens ? narrow_source_of(*node.operands[1]) : nullptr;
+  if (narrow != nullptr) facts_[narrow->id].must_address = true;
   const std::vector<const Node*> sources = sources_of(node);
   for (size_t i = 0; i < sources.size(); ++i) {
     Facts& operand = facts_[sources[i]->id];
@@ -231,7 +238,8 @@ void Stages::pass_down(const Node& node) {
                         (node.prim == Prim::View && stretches(node));
     operand.last_use = std::max(operand.last_use, fused ? own.last_use : own.position);
     operand.must_store |= is_edge(node);
-    const bool multiplies = node.prim == Prim::Contract || (node.prim == Prim::Attend && i == 1);
+    const bool multiplies = (node.prim == Prim::Contract || (node.prim == Prim::Attend && i == 1)) &&
+                            (i == 0 || narrow == nullptr);
     operand.must_multiply |= multiplies;
     operand.must_address |= multiplies || (node.prim == Prim::Gather && i == 0) ||
                             (runs_element_by_element(node, i) && operand.cost > kCheap) ||

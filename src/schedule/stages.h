@@ -59,6 +59,8 @@ class Stages {
     /// A product reads past it. It is not computed at all unless it has other users.
     bool is_absorbed = false;
     std::optional<int> dense_dimension;
+    /// It is an Attend with few rows, or the product under one, and so widens its right operand as it goes.
+    bool widens = false;
     /// Where its buffer could be overwritten, if nothing read it later.
     std::vector<int> overwrites;
 

@@ -47,6 +47,12 @@ class Values {
   }
   /// Whether `layout_of` would still take an order for it.
   bool is_free(const Node& node) const;
+  /// Whether the caller has put the first piece of this Concat in its buffer.
+  bool is_extended(const Node& concat) const {
+    const Node& leader = node(leaders_[concat.id]);
+    const auto* output = leader.find<primitives::payload::Output>();
+    return output != nullptr && output->extends && leader.operands[0] == &concat;
+  }
   /// Whether this operand of a host is in its place already.
   bool is_lodged(const Node& host, size_t operand) const { return lodged_.contains({host.id, operand}); }
 

@@ -141,7 +141,7 @@ void raise_key_error(const Value& key) { throw PythonError(make_exception("KeyEr
 
 int64_t length(const Value& value) {
   if (value.is(kSequence)) return static_cast<int64_t>(value.as_sequence().items.size());
-  if (value.is(Kind::Tensor)) return tensor_length(value.as_tensor());
+  if (value.is(Kind::Tensor)) return tensor_length(value.as_unread_tensor());
   if (value.is(Kind::Dict | Kind::Set)) return static_cast<int64_t>(value.as_dict().size());
   if (value.is(Kind::Str)) return IndexedText::of(value).length();
   if (is_walk(value)) return walk_length(value);

@@ -38,13 +38,18 @@ struct Function;
 class Value {
  public:
   Value() = default;
-  Value(const Value& other) noexcept : payload_(other.payload_), kind_(other.kind_) {
+  Value(const Value& other) noexcept
+      : payload_(other.payload_), kind_(other.kind_), was_grown_(other.was_grown_) {
     if (counted()) c10::raw::intrusive_ptr::incref(payload_.target);
   }
-  Value(Value&& other) noexcept : payload_(other.payload_), kind_(std::exchange(other.kind_, Kind::None)) {}
+  Value(Value&& other) noexcept
+      : payload_(other.payload_),
+        kind_(std::exchange(other.kind_, Kind::None)),
+        was_grown_(other.was_grown_) {}
   Value& operator=(Value other) noexcept {
     std::swap(payload_, other.payload_);
     std::swap(kind_, other.kind_);
+    was_grown_ = other.was_grown_;
     return *this;
   }
   ~Value() {
@@ -64,6 +69,8 @@ class Value {
   static Value of_memory_format(c10::MemoryFormat value);
   /// An undefined tensor becomes None.
   static Value of_tensor(at::Tensor value);
+  /// See values/grown_tensor.h.
+  static Value of_grown_tensor(at::Tensor value);
   static Value of_tuple(std::vector<Value> items, ClassRef type = nullptr);
   static Value of_list(std::vector<Value> items, ClassRef type = nullptr);
   static Value of_slice(Value start, Value stop, Value step);
@@ -88,7 +95,13 @@ class Value {
   c10::Layout as_layout() const { return static_cast<c10::Layout>(payload_.integer); }
   c10::MemoryFormat as_memory_format() const { return static_cast<c10::MemoryFormat>(payload_.integer); }
   /// Valid while this value lives and is not assigned to.
-  const at::Tensor& as_tensor() const { return *reinterpret_cast<const at::Tensor*>(&payload_); }
+  const at::Tensor& as_tensor() const {
+    if (was_grown_) fill_grown_tensor();
+    return as_unread_tensor();
+  }
+  /// The same, for its sizes, dtype and so on. One that `was_grown` may have no elements yet.
+  const at::Tensor& as_unread_tensor() const { return *reinterpret_cast<const at::Tensor*>(&payload_); }
+  bool was_grown() const { return was_grown_; }
   /// Tuple, List or Slice.
   Sequence& as_sequence() const;
   /// Dict or Set.
@@ -118,9 +131,11 @@ class Value {
     return ((kCounted >> static_cast<int>(kind_)) & 1U) != 0;
   }
   bool same_content(const Value& other) const;
+  [[gnu::cold]] void fill_grown_tensor() const;
 
   Payload payload_{.integer = 0};
   Kind kind_ = Kind::None;
+  bool was_grown_ = false;
 };
 
 struct Sequence : c10::intrusive_ptr_target {

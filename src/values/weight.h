@@ -77,7 +77,7 @@ inline at::Tensor readable(const at::Tensor& tensor) {
 
 inline Value readable(const Value& value) {
   const bool is_handle =
-      value.is(Kind::Tensor) && Weight::of(*value.as_tensor().unsafeGetTensorImpl()) != nullptr;
+      value.is(Kind::Tensor) && Weight::of(*value.as_unread_tensor().unsafeGetTensorImpl()) != nullptr;
   return is_handle ? Value::of_tensor(readable(value.as_tensor())) : value;
 }
 

@@ -4,20 +4,45 @@
 
 #include "autodiff/sweeps.h"
 #include "lowering/rules/drawing.h"
+#include "lowering/rules/grouped_heads.h"
 #include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
 
-/// With fewer queries, as in decoding, packing the keys costs more than storing the scores.
+/// With fewer queries, packing the keys costs more than storing the scores.
 constexpr int64_t kFewestQueries = 4;
 /// The weights of one head that are too many to keep in the first cache, and the widest values whose sums
 /// stay there.
 constexpr int64_t kManyWeights = 1 << 13;
 constexpr int64_t kWidestValues = 256;
+/// Narrower values leave too little work for each key to pay for splitting the keys.
+constexpr int64_t kNarrowestSplitValues = 16;
+
+/// Whether an Attend would read its keys and values where they lie, as suits decoding.
+bool is_split(const Node& scores, const Node& values) {
+  return bound_of(values.shape.back())->hint >= kNarrowestSplitValues && values.shape.back()->invariant &&
+         payload::Attention::has_few_rows(scores.shape.end()[-2], scores.shape.back());
+}
+
+/// An Attend, in which heads that repeat their values share them.
+Node* attend_in_groups(Builder& b, Node* scores, Node* values, payload::Attention attention) {
+  const int heads = scores->rank() - 3;
+  Node* repeats = heads >= 0 && scores->rank() < kHighestRank ? repeats_along(*values, heads) : nullptr;
+  if (repeats == nullptr) return b.attend(scores, values, attention);
+  Shape shape = scores->shape;
+  shape.back() = values->shape.back();
+  return b.reshape(
+      b.attend(in_groups(b, scores, heads, repeats), in_groups(b, values, heads, repeats), attention), shape);
+}
 
 /// Null unless `softmax_along` has made them, along their rows.
 Node* scores_of(Builder& b, Node* weights) {
+  // They need not be rounded to 16 bits and back.
+  if (weights->prim == Prim::Cast && weights->operands[0]->prim == Prim::Cast &&
+      is_float(weights->operands[0]->element) &&
+      weights->operands[0]->operands[0]->element == weights->element)
+    weights = weights->operands[0]->operands[0];
   if (weights->prim != Prim::Mul) return nullptr;
   for (const Node* factor : weights->operands) {
     if (factor->prim != Prim::Exp || factor->operands[0]->prim != Prim::Sub) continue;
@@ -191,12 +216,14 @@ Operand attention(const Call& call) {
 
 Node* attend(Builder& b, Node* scores, Node* values, bool causal) {
   if (scores->shape.back()->equals(1) || scores->is_tracked() || values->is_tracked() ||
-      b.decide(b.lt(bound_of(scores->shape[scores->rank() - 2]), b.integer(kFewestQueries))))
+      (b.decide(b.lt(bound_of(scores->shape[scores->rank() - 2]), b.integer(kFewestQueries))) &&
+       (causal || !is_split(*scores, *values))))
     return attend_by_parts(b, scores, values, causal);
   // A block's sums have a fixed size.
   Shape shape = values->shape;
   shape.back() = b.integer(b.fix(shape.back()));
-  return b.attend(scores, b.view(values, shape, b.identity_map(values->rank())), {.causal = causal});
+  return attend_in_groups(b, scores, b.view(values, shape, b.identity_map(values->rank())),
+                          {.causal = causal});
 }
 
 Node* softmax_along(Builder& b, Node* x, int axis) {
@@ -215,8 +242,10 @@ Node* attend_as_written(Builder& b, Node* weights, Node* values) {
   const bool pays = std::ranges::all_of(weights->shape, &Node::invariant) && width->is_constant() &&
                     width->hint > 0 && width->hint <= kWidestValues && queries->hint >= kFewestQueries &&
                     keys->hint >= width->hint && keys->hint > 1 && queries->hint * keys->hint >= kManyWeights;
-  Node* scores = pays && !weights->is_tracked() && !values->is_tracked() ? scores_of(b, weights) : nullptr;
-  return scores != nullptr ? b.attend(scores, values, {.strict = true}) : nullptr;
+  const bool decodes = queries->is_constant() && width->is_constant() && is_split(*weights, *values);
+  Node* scores =
+      (pays || decodes) && !weights->is_tracked() && !values->is_tracked() ? scores_of(b, weights) : nullptr;
+  return scores != nullptr ? attend_in_groups(b, scores, values, {.strict = true}) : nullptr;
 }
 
 Rules attention_rules() {

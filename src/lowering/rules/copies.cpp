@@ -17,9 +17,12 @@ Operand concatenate(const Call& call, bool stacks) {
   for (const Operand& item : items) element = promote(element, tensor_of(item)->element);
   // `cat` passes over an empty vector, whatever the rank of the others.
   const auto is_skipped = [&](const Operand& item) {
-    return !stacks && item.tensor->rank() == 1 && tracer.is_zero(item.tensor->shape[0]);
+    return !stacks && item.tensor->rank() == 1 &&
+           (tracer.is_zero(item.tensor->shape[0]) ||
+            (item.tensor->is_empty() && !tracer.requires_grad(*item.tensor)));
   };
-  if (!std::ranges::all_of(items, is_skipped)) std::erase_if(items, is_skipped);
+  // Eager sees no channels in it, so the result is then contiguous.
+  bool channels_last = std::ranges::all_of(items, is_skipped) || std::erase_if(items, is_skipped) == 0;
   const int rank = items[0].tensor->rank() + (stacks ? 1 : 0);
   const int axis = call.axis("dim", rank);
   const bool has_some = std::ranges::any_of(items, [&](const Operand& item) {
@@ -30,7 +33,6 @@ Operand concatenate(const Call& call, bool stacks) {
   const bool splits = stacks && axis < rank - 1;
   Nodes pieces;
   Shape shape;
-  bool channels_last = true;
   for (const Operand& item : items) {
     require(item.tensor->rank() == items[0].tensor->rank(), "its tensors differ in rank");
     const TensorRef piece = stacks ? unsqueeze(tracer, item.tensor, axis) : item.tensor;

@@ -166,6 +166,11 @@ Node* stack_numbers(const Call& call, const Operand& data, Element element) {
 Operand from_data(const Call& call) {
   const std::optional<Element> given = factory_element(call);
   const Element element = given ? *given : element_of_data(call, call["data"]);
+  if (call["data"].is_sequence() && call["data"].items.empty() && !call.tracer.is_whole) {
+    Node* zero = call.b.integer(0);
+    const Operand one = call.result(call.b.broadcast(call.b.constant(element, 0), {call.b.integer(1)}));
+    return Operand::of(narrow(call.tracer, one.tensor, 0, zero, zero));
+  }
   if (!call["data"].tensor) return call.result(stack_numbers(call, call["data"], element));
   require(call.tracer.is_whole, "eager warns of this form");
   return call.result_like(call.b.cast(call.tracer.read(*detach(call.tracer, call.tensor("data"))), element));
