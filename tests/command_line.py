@@ -5,7 +5,8 @@ import io
 from typing import NamedTuple
 from unittest import mock
 
-from rushlight._cli import main, terminal
+from rushlight._cli import main
+from rushlight._common import progress
 
 
 class Outcome(NamedTuple):
@@ -19,7 +20,7 @@ def call(*words):
     with (
         contextlib.redirect_stdout(io.StringIO()) as out,
         contextlib.redirect_stderr(io.StringIO()) as err,
-        mock.patch.object(terminal, "FIRST_REPORT", 1e6),
+        mock.patch.object(progress, "FIRST_REPORT", 1e6),
     ):
         status = main([str(word) for word in words])
     return Outcome(status, out.getvalue(), err.getvalue())

@@ -15,7 +15,8 @@ def _rows(described):
     ]
 
 
-ROWS = _rows(_core.operator_rows())
+#: ATen's. tests/quantizing has the others.
+ROWS = [row for row in _rows(_core.operator_rows()) if "::" not in row.names[0]]
 ATTRIBUTES = _rows(_core.attribute_rows())
 ROW_OF = {name: row for row in ROWS for name in row.names}
 

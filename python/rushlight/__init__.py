@@ -17,6 +17,7 @@ from ._api.trace import trace, trace_module
 from ._common.installation import cmake_prefix_path
 from ._core import ArchiveError, Block, CompileError, Graph, Node, PlacementError, Value, __version__
 from ._files import LoadedModule, build, freeze, load, optimize_for_inference, save
+from ._files.quantizing import quantization_report, quantize
 from ._frontend.attributes import Attribute
 from ._frontend.markers import export, ignore, interface, unused
 from ._frontend.old_names import (
@@ -83,6 +84,8 @@ __all__ = [
     "optimized_execution",
     "override",
     "place_like",
+    "quantization_report",
+    "quantize",
     "replace_torch_jit",
     "save",
     "script",

@@ -176,6 +176,22 @@ class SavedModule:
         self, class_name: str, attributes: list[SavedAttribute], children: list[tuple[str, int]], /
     ) -> None: ...
 
+class QuantizedLayer:
+    name: str
+    shape: list[int]
+    precision: str
+    block: int
+    bytes: int
+    error: float
+    activations: str
+    activation_error: float
+    reason: str
+
+class Quantizer:
+    def __init__(self, model: Model, precision: str, keep: list[str], /) -> None: ...
+    def observed(self) -> Model: ...
+    def finish(self, progress: Callable[[int, int], None], /) -> tuple[Model, list[QuantizedLayer]]: ...
+
 class Model:
     program: Program
     modules: list[SavedModule]

@@ -117,7 +117,7 @@ void check_limits(const Model& model, std::string_view program) {
 
 void write(const Model& model, const Sink& sink) {
   const ir::Module& module = model.program->source();
-  Container container{.texts = {{kProgram, ir::print(module)}}};
+  Container container{.version = version_for(module), .texts = {{kProgram, ir::print(module)}}};
   check_limits(model, container.texts[kProgram]);
   Json manifest = {{"schemas", operator_schemas(module)},
                    {"modules", encode_modules(model)},

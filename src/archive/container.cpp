@@ -90,18 +90,22 @@ std::string_view checked_header(std::string_view file) {
     damaged("the length of its header is impossible");
   if (length > file.size() - kLengthBytes) throw ArchiveError("the file is truncated: it ends in its header");
   const std::string_view header = file.substr(kLengthBytes, length);
-  std::string_view rest = header.substr(kChecksummedFrom);
+  const std::string_view rest = header.substr(kChecksummedFrom);
   if (header.substr(kBeforeChecksum.size(), kChecksumDigits) != checksum(rest))
     damaged("its header, which holds the program, does not match its checksum");
   if (!rest.starts_with(kBeforeVersion)) damaged("it has no format version");
-  rest.remove_prefix(kBeforeVersion.size());
-  if (const std::string_view version = rest.substr(0, rest.find('"'));
-      version != std::to_string(kFormatVersion)) {
-    throw ArchiveError("the file has format version " + ir::printable(version) +
-                       ", and this rushlight reads version " + std::to_string(kFormatVersion) +
-                       "; upgrade to a newer rushlight");
-  }
   return header;
+}
+
+int checked_version(std::string_view header) {
+  const std::string_view rest = header.substr(kChecksummedFrom + kBeforeVersion.size());
+  const std::string_view digits = rest.substr(0, rest.find('"'));
+  for (int version = 1; version <= kNewestVersion; ++version) {
+    if (digits == std::to_string(version)) return version;
+  }
+  throw ArchiveError("the file has format version " + ir::printable(digits) +
+                     ", and this rushlight reads versions 1 to " + std::to_string(kNewestVersion) +
+                     "; upgrade to a newer rushlight");
 }
 
 }  // namespace
@@ -129,7 +133,7 @@ void write_container(const Container& container, const std::function<void(std::s
   Json texts = container.texts;
   texts[kBlobChecksums] = checksums.dump();
 
-  std::string rest = std::string(kBeforeVersion) + std::to_string(kFormatVersion) + "\"," +
+  std::string rest = std::string(kBeforeVersion) + std::to_string(container.version) + "\"," +
                      texts.dump().substr(1) + entries + "}";
   while ((kLengthBytes + kChecksummedFrom + rest.size()) % kAlignment != 0) rest += ' ';
   const uint64_t length = kChecksummedFrom + rest.size();
@@ -152,9 +156,11 @@ void require_our_kind(std::string_view file) {
 
 Container read_container(std::string_view file) {
   const std::string_view header_text = checked_header(file);
+  const int version = checked_version(header_text);
   const std::string_view data = file.substr(kLengthBytes + header_text.size());
   Json header = parse_json(header_text);
-  Container container{.texts = header.at("__metadata__").get<std::map<std::string, std::string>>()};
+  Container container{.version = version,
+                      .texts = header.at("__metadata__").get<std::map<std::string, std::string>>()};
   header.erase("__metadata__");
 
   std::vector<std::tuple<size_t, size_t, std::string>> spans;

@@ -11,7 +11,7 @@
 
 namespace rushlight::archive {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kNewestVersion = 2;
 
 struct Blob {
   /// Safetensors' name for it, such as "F32".
@@ -21,6 +21,8 @@ struct Blob {
 };
 
 struct Container {
+  /// The oldest that has all that the file uses.
+  int version = 1;
   std::map<std::string, Blob> blobs;
   std::map<std::string, std::string> texts;
 };

@@ -109,6 +109,16 @@ std::vector<std::string> operator_schemas(const ir::Module& module) {
   return {schemas.begin(), schemas.end()};
 }
 
+int version_for(const ir::Module& module) {
+  constexpr std::string_view kOfVersion2[] = {"rushlight::dequantize", "rushlight::round_rows",
+                                              "rushlight::round_to_steps"};
+  int version = 1;
+  for_each_operator(module, [&](const ir::Node& node) {
+    if (std::ranges::count(kOfVersion2, node.operator_name) > 0) version = 2;
+  });
+  return version;
+}
+
 void check_operators(const ir::Module& module, const std::vector<std::string>& schemas) {
   std::set<std::string> names;
   for_each_operator(module, [&](const ir::Node& node) { names.insert(node.operator_name); });

@@ -16,6 +16,7 @@ void bind_functions(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_opaque(py::module_& module);
 void bind_archive(py::module_& module);
+void bind_quantize(py::module_& module);
 void bind_build(py::module_& module);
 void bind_placement(py::module_& module);
 void bind_operators(py::module_& module);

@@ -18,6 +18,7 @@ PYBIND11_MODULE(_core, module) {
   bind_graph(module);
   bind_opaque(module);
   bind_archive(module);
+  bind_quantize(module);
   bind_build(module);
   bind_placement(module);
   bind_operators(module);

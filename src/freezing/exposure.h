@@ -7,6 +7,7 @@
 namespace rushlight::freezing {
 
 /// The values whose memory the program may change, or hand to someone who can. It errs towards yes.
-std::unordered_set<const ir::Value*> find_exposed(const ir::Module& module);
+/// `gathers_copy` takes a subscript by a tensor to copy, as it does unless that has no dimensions.
+std::unordered_set<const ir::Value*> find_exposed(const ir::Module& module, bool gathers_copy = false);
 
 }  // namespace rushlight::freezing

@@ -51,9 +51,10 @@ class NormAbsorber {
   explicit NormAbsorber(Snapshot& snapshot)
       : snapshot_(snapshot), module_(*snapshot.module), uses_(find_uses(module_)), rewriter_(module_) {}
 
-  void run() {
+  void run(bool may_duplicate) {
     for_each_node(module_, [&](ir::Node& node) {
-      if (std::optional<Fold> fold = plan(node)) folds_[&node] = std::move(*fold);
+      std::optional<Fold> fold = plan(node);
+      if (fold && (may_duplicate || fold->rank_is_checked)) folds_[&node] = std::move(*fold);
     });
     rebuild(module_, [&](ir::Node& node, ir::Builder& builder) {
       if (const auto fold = folds_.extract(&node)) apply(node, fold.mapped(), builder);
@@ -181,6 +182,6 @@ class NormAbsorber {
 
 }  // namespace
 
-void fold_batch_norm(Snapshot& snapshot) { NormAbsorber(snapshot).run(); }
+void fold_batch_norm(Snapshot& snapshot, bool may_duplicate) { NormAbsorber(snapshot).run(may_duplicate); }
 
 }  // namespace rushlight::freezing

@@ -24,11 +24,11 @@ using ir::Kind;
 using ir::Op;
 using runtime::Value;
 
-void require_eval_mode(const Model& model) {
+void require_eval_mode(const Model& model, const std::string& verb) {
   const Attribute* training = model.modules.front().find("training");
   if (training != nullptr && model.state[training->value].is(Kind::Bool) &&
       model.state[training->value].as_bool()) {
-    throw std::runtime_error("cannot freeze a module in training mode; call eval() first");
+    throw std::runtime_error("cannot " + verb + " a module in training mode; call eval() first");
   }
 }
 
@@ -78,12 +78,17 @@ bool differentiates_by_parameters(const ir::Module& module) {
   return goes_backwards && (!makes_leaf || watches);
 }
 
+struct Options {
+  /// The tensors that require grad stay variables.
+  bool keeps_graph = false;
+  bool is_for_quantizing = false;
+};
+
 class Freezer {
  public:
-  /// With `keeps_graph`, the tensors that require grad stay variables.
-  Freezer(const Model& model, std::span<const std::string> preserved, bool keeps_graph)
+  Freezer(const Model& model, std::span<const std::string> preserved, Options options)
       : model_(model),
-        keeps_graph_(keeps_graph),
+        options_(options),
         original_slots_(model.program->source().slots.size()),
         preserved_(model.state.size()) {
     for (const std::string& name : preserved) {
@@ -104,14 +109,15 @@ class Freezer {
     std::erase_if(module.methods,
                   [](const ir::Method& method) { return method.name.find('.') != std::string::npos; });
     passes::optimize(module);
+    if (options_.is_for_quantizing) preserve_again();
     // Once `training` is known, the stores that it guarded are gone, and more slots can be fixed.
     while (fix_scalars()) passes::optimize(module);
     fix_tensors();
+    fold_tensors(snapshot_);
+    passes::tidy(module);
     // Batch norm folds only into weights that are constants by then.
-    for (const auto step : {fold_tensors, fold_batch_norm}) {
-      step(snapshot_);
-      passes::tidy(module);
-    }
+    fold_batch_norm(snapshot_, /*may_duplicate=*/!options_.is_for_quantizing);
+    passes::tidy(module);
     return assemble();
   }
 
@@ -122,6 +128,27 @@ class Freezer {
       if (node.op == op) found[node.get("slot").integer] = true;
     });
     return found;
+  }
+
+  std::vector<bool> exposed_slots(bool gathers_copy) const {
+    std::vector<bool> found(state_.size());
+    const auto exposed = find_exposed(*snapshot_.module, gathers_copy);
+    for_each_node(*snapshot_.module, [&](const ir::Node& node) {
+      if (node.op == Op::Load && exposed.contains(node.output())) found[node.get("slot").integer] = true;
+    });
+    return found;
+  }
+
+  /// In a module that is frozen already, what is still state though the code could not change it was
+  /// preserved.
+  void preserve_again() {
+    const std::vector<ir::Slot>& slots = snapshot_.module->slots;
+    if (std::ranges::none_of(slots, &ir::Slot::constant)) return;
+    const std::vector<bool> exposed = exposed_slots(/*gathers_copy=*/false);
+    for (const archive::Submodule& submodule : model_.modules) {
+      for (const Attribute& attribute : submodule.attributes)
+        preserved_[attribute.value] = attribute.role != Attribute::Role::Folded && !exposed[attribute.value];
+    }
   }
 
   bool fix_scalars() {
@@ -141,27 +168,44 @@ class Freezer {
     return changed;
   }
 
-  std::unordered_set<const void*> registered_tensors() const {
+  /// Those whose role is `last` or an earlier one.
+  std::unordered_set<const void*> registered_tensors(Attribute::Role last) const {
     std::unordered_set<const void*> found;
     for (const archive::Submodule& submodule : model_.modules) {
       for (const Attribute& attribute : submodule.attributes) {
-        if (attribute.role < Attribute::Role::Plain) found.insert(state_[attribute.value].identity());
+        if (attribute.role <= last) found.insert(state_[attribute.value].identity());
       }
     }
     return found;
   }
 
+  /// A recurrent layer reaches its parameters through a list, so their slots do not have their names.
+  std::string attribute_name(size_t slot) const {
+    const std::string& own = snapshot_.module->slots[slot].name;
+    if (own.find(' ') == std::string::npos) return own;
+    for (const auto& [prefix, index] : archive::module_prefixes(model_)) {
+      for (const Attribute& attribute : model_.modules[index].attributes) {
+        if (state_[attribute.value].same_as(state_[slot])) return prefix + attribute.name;
+      }
+    }
+    return own;
+  }
+
   void fix_tensors() {
     std::vector<bool> variable = slots_where(Op::Store);
     variable.resize(state_.size());
-    const auto exposed = find_exposed(*snapshot_.module);
-    for_each_node(*snapshot_.module, [&](const ir::Node& node) {
-      if (node.op == Op::Load && exposed.contains(node.output())) variable[node.get("slot").integer] = true;
-    });
+    const std::vector<bool> exposed = exposed_slots(/*gathers_copy=*/false);
+    const std::vector<bool> exposed_as_parameter =
+        options_.is_for_quantizing ? exposed_slots(/*gathers_copy=*/true) : exposed;
+    const std::unordered_set<const void*> parameters = registered_tensors(Attribute::Role::Parameter);
+    for (size_t slot = 0; slot < original_slots_; ++slot) {
+      if ((parameters.contains(state_[slot].identity()) ? exposed_as_parameter : exposed)[slot])
+        variable[slot] = true;
+    }
     std::vector<Value> changing;
     for (size_t index = 0; index < state_.size(); ++index) {
       const bool is_leaf =
-          keeps_graph_ && state_[index].is(Kind::Tensor) && state_[index].as_tensor().requires_grad();
+          options_.keeps_graph && state_[index].is(Kind::Tensor) && state_[index].as_tensor().requires_grad();
       if (variable[index] || preserved_[index] || is_leaf) changing.push_back(state_[index]);
     }
     std::unordered_set<const void*> changing_memory;
@@ -171,14 +215,17 @@ class Freezer {
     });
     // A function has no weights of its own, so casting it means casting all that it uses.
     const bool is_module = model_.modules.front().find("training") != nullptr;
-    const std::unordered_set<const void*> weights = registered_tensors();
+    const std::unordered_set<const void*> weights = registered_tensors(Attribute::Role::TransientBuffer);
     for (size_t slot = 0; slot < original_slots_; ++slot) {
       if (!state_[slot].is(Kind::Tensor) || changing_memory.contains(memory_of(state_[slot].as_tensor())))
         continue;
       state_[slot].as_tensor().set_requires_grad(false);
+      // An earlier freezing has named it, while it could still be told from a plain attribute.
+      if (snapshot_.module->slots[slot].constant) continue;
       snapshot_.module->slots[slot].constant = true;
       snapshot_.module->slots[slot].type = Kind::Tensor;
       std::string& name = snapshot_.module->slots[slot].name;
+      if (options_.is_for_quantizing) name = attribute_name(slot);
       if (name.ends_with(kKeepsDtype)) name += '_';
       if (is_module && state_[slot].as_tensor().is_floating_point() &&
           !weights.contains(state_[slot].identity()))
@@ -236,7 +283,7 @@ class Freezer {
   }
 
   const Model& model_;
-  bool keeps_graph_;
+  Options options_;
   size_t original_slots_;
   /// These two are indexed as the model's state is.
   std::vector<bool> preserved_;
@@ -244,22 +291,27 @@ class Freezer {
   Snapshot snapshot_;
 };
 
-Model snapshot_of(const Model& model, std::span<const std::string> preserved, bool keeps_graph) {
+Model snapshot_of(const Model& model, std::span<const std::string> preserved, Options options) {
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  return Freezer(model, preserved, keeps_graph).run();
+  return Freezer(model, preserved, options).run();
 }
 
 }  // namespace
 
 Model freeze_as_it_is(const Model& model) {
-  return snapshot_of(model, {}, differentiates_by_parameters(model.program->source()));
+  return snapshot_of(model, {}, {.keeps_graph = differentiates_by_parameters(model.program->source())});
+}
+
+Model freeze_to_quantize(const Model& model) {
+  require_eval_mode(model, "quantize");
+  return snapshot_of(model, {}, {.is_for_quantizing = true});
 }
 
 Model freeze(const Model& model, std::span<const std::string> preserved) {
-  require_eval_mode(model);
-  Model frozen = snapshot_of(model, preserved, /*keeps_graph=*/false);
+  require_eval_mode(model, "freeze");
+  Model frozen = snapshot_of(model, preserved, {});
   archive::adopt_weights(frozen);
   return frozen;
 }

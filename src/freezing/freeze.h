@@ -23,4 +23,8 @@ archive::Model freeze(const archive::Model& model, std::span<const std::string> 
 /// ones.
 archive::Model freeze_as_it_is(const archive::Model& model);
 
+/// The same for `quantize`, whose tensors are ordinary ones too. What an earlier freezing preserved stays
+/// state, the rows that a tensor picks from a parameter count as a copy, and no weight is there twice.
+archive::Model freeze_to_quantize(const archive::Model& model);
+
 }  // namespace rushlight::freezing

@@ -30,6 +30,7 @@ constexpr Row kOperators[] = {
 #include "operators/rows/library.def"
 #include "operators/rows/pointwise.def"
 #include "operators/rows/products.def"
+#include "operators/rows/quantized.def"
 #include "operators/rows/random.def"
 #include "operators/rows/reductions.def"
 #include "operators/rows/selections.def"
@@ -99,6 +100,7 @@ Row row_of(const ir::Node& node) {
 
 std::string_view aten_name(std::string_view qualified) {
   constexpr std::string_view kAten = "aten::";
+  if (qualified.starts_with("rushlight::")) return qualified;
   return qualified.starts_with(kAten) ? qualified.substr(kAten.size()) : std::string_view();
 }
 

@@ -51,7 +51,7 @@ def test_a_harmless_edit_loads(good):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('version":"1', 'version":"2', "format version 2"),
+        ('version":"1', 'version":"3', "format version 3"),
         ("aten::linear(%x, %w)", "aten::linear(%x, %q)", "%q is not defined"),
         ("method forward", r"method \"a\\x00b\"", "no module can have its names"),
         ("slot=0", "slot=9", "names slot 9"),

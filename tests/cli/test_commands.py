@@ -17,7 +17,7 @@ import rushlight
 from command_line import call
 from foreign_arguments import write_arguments_of_other_kinds
 from programs import build_host, run
-from rushlight._cli import terminal
+from rushlight._common import progress
 from torchscript.archives import archive_with_helpers
 
 X = torch.linspace(-1, 1, 6).view(2, 3)
@@ -204,8 +204,8 @@ def test_help_and_version():
 
 
 def test_long_work_reports_its_progress(monkeypatch, capsys):
-    monkeypatch.setattr(terminal, "FIRST_REPORT", 0.01)
-    with terminal.progress("waiting"):
+    monkeypatch.setattr(progress, "FIRST_REPORT", 0.01)
+    with progress.progress("waiting"):
         time.sleep(0.2)
     assert capsys.readouterr() == ("", "rushlight: waiting... 0 s\n")
 

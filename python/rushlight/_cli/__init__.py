@@ -14,9 +14,10 @@ from typing import NoReturn
 import torch
 
 from .. import _core
+from .._common.progress import note
 from .._common.text import printable
-from . import bench, build, convert, draw, inspect, python
-from .terminal import CommandError, note
+from . import bench, build, convert, draw, inspect, python, quantize
+from .terminal import CommandError
 
 _FAILED, _MISUSED = 1, 2
 _FRAME = re.compile(r"(?P<file>.*)\", line (?P<line>\d+)(?:, in \S+ of (?P<module>'.*'))?")
@@ -32,12 +33,12 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> _Parser:
     parser = _Parser(
         prog="rushlight",
-        description="Looks into, converts, builds, draws and times model files, "
+        description="Looks into, converts, quantizes, builds, draws and times model files, "
         "and runs scripts that use torch.jit.",
         epilog="exit status: 0 on success, 1 if the work fails, 2 for a wrong command line",
     )
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
-    for module in (inspect, convert, build, draw, bench, python):
+    for module in (inspect, convert, quantize, build, draw, bench, python):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.declare(command)

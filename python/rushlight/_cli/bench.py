@@ -15,9 +15,10 @@ import torch
 
 from .. import _core
 from .._api.inspecting import explain
+from .._common.progress import progress
 from .arguments import read_arguments
 from .files import load_model, require_method
-from .terminal import progress, show, show_table
+from .terminal import show, show_table
 
 #: Sizes that keep coming get a kernel of their own, which the timed calls should find ready.
 _WARMING_SHARE = 0.2

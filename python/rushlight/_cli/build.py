@@ -6,9 +6,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from .._common.progress import progress
 from .._files import build
 from .files import load_model, require_method
-from .terminal import CommandError, progress
+from .terminal import CommandError
 
 
 class _Listed(argparse.Action):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from .._common.progress import progress
 from .._files import save
 from .._torchscript import convert
 from .files import require_another_file
-from .terminal import progress
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from .._common.progress import progress
 from .._graphs.context import graph_for
 from .files import load_model, require_another_file, require_method
-from .terminal import CommandError, progress
+from .terminal import CommandError
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 
 from .. import _core
+from .._common.progress import progress
 from .._files import load
 from .._files.loaded import LoadedModule
-from .terminal import CommandError, progress
+from .terminal import CommandError
 
 
 def load_model(path: str, device: str | None, *, mmap: bool) -> LoadedModule:

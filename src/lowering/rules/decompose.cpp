@@ -42,7 +42,7 @@ Entries gather_rules() {
         recurrent_rules,   reduction_rules,  resizing_rules,      sampling_rules,    scan_rules,
         scattering_rules,  searching_rules,  selection_rules,     sequence_rules,    sorting_rules,
         spectrogram_rules, statistic_rules,  taper_rules,         training_rules,    transformer_rules,
-        triangle_rules,    view_rules,       warping_rules,       window_rules}) {
+        triangle_rules,    view_rules,       warping_rules,       window_rules,      quantized_rules}) {
     for (const Rule& rule : part()) {
       const operators::Row row = operators::row_of(rule.name);
       if (row.fusion == Fusion::None || row.first_name() != rule.name ||

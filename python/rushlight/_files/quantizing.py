@@ -1,0 +1,149 @@
+"""`quantize`, and the report on what it did."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+
+from .. import _core
+from .._common.calls import as_arguments
+from .._common.progress import Activity, progress
+from .._common.text import printable
+from .compiled import model_of
+from .loaded import LoadedModule, rebuild
+
+
+@dataclasses.dataclass(frozen=True)
+class QuantizedLayer:
+    """One weight of a quantized module. Tied weights are one."""
+
+    #: `keep` takes it.
+    name: str
+    shape: tuple[int, ...]
+    #: "int8", "int4" or a dtype's name.
+    precision: str
+    #: How many elements share a scale. None for a scale for each channel, and for floats.
+    block: int | None
+    bytes: int
+    #: The norm of the change to the weight, over the weight's.
+    error: float
+    #: The same for its input, where calibration has rounded that to 8 bits.
+    activation_error: float | None
+    #: Why it or its input has more bits than were asked for.
+    reason: str | None
+
+
+class QuantizationReport(tuple[QuantizedLayer, ...]):
+    """The layers in the order in which the program uses them. It prints as a table."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        has_inputs = any(layer.activation_error is not None for layer in self)
+        rows = [["layer", "shape", "precision", "bytes", "error", "input error" * has_inputs, ""]]
+        rows += [
+            [
+                printable(layer.name),
+                "x".join(map(str, layer.shape)),
+                layer.precision + (f"/{layer.block}" if layer.block else ""),
+                f"{layer.bytes:,}",
+                f"{layer.error:.2%}",
+                "" if layer.activation_error is None else f"{layer.activation_error:.2%}",
+                layer.reason or "",
+            ]
+            for layer in self
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip()
+            for row in rows
+        )
+
+
+def _describe(layer: _core.QuantizedLayer) -> QuantizedLayer:
+    return QuantizedLayer(
+        layer.name,
+        tuple(layer.shape),
+        layer.precision,
+        layer.block or None,
+        layer.bytes,
+        layer.error,
+        layer.activation_error if layer.activations else None,
+        layer.reason or None,
+    )
+
+
+def _calibrate(observed: LoadedModule, calibration: Iterable[Any], activity: Activity) -> None:
+    if "forward" not in observed._rushlight_code.program.method_names:
+        raise ValueError("calibration calls `forward`, and the module has none")
+    count = 0
+    for count, inputs in enumerate(calibration, start=1):
+        activity.text = f"calibrating on input {count}"
+        args, kwargs = ((), inputs) if isinstance(inputs, Mapping) else (as_arguments(inputs), {})
+        try:
+            with torch.no_grad():
+                # Machine code would be built for nothing.
+                _core.trial_run(lambda: observed(*args, **kwargs), sys.maxsize)  # noqa: B023
+        except Exception as error:
+            error.add_note(f"This came of calibration input {count}.")
+            raise
+    if count == 0:
+        raise ValueError("the calibration has no inputs; give at least one tuple of arguments, or None")
+
+
+def quantize(
+    compiled: object,
+    precision: str,
+    *,
+    calibration: Iterable[Any] | None = None,
+    keep: Iterable[str] = (),
+) -> LoadedModule:
+    """A frozen copy of a compiled module in eval mode, whose weights have fewer bits.
+
+    `precision` is "bfloat16", "float16", "int8" or "int4". `calibration` is an iterable of argument tuples
+    that are like the real ones. With it, convolutions take 8-bit inputs too, and 4-bit weights are fitted to
+    their inputs. `keep` names submodules that stay as they are. `quantization_report` says what was done.
+    """
+    if not isinstance(precision, str):
+        raise TypeError(f"the precision is 'bfloat16', 'float16', 'int8' or 'int4', not {precision!r}")
+    if isinstance(keep, str):
+        raise TypeError(f"keep is a list of names; write [{keep!r}]")
+    names = list(keep or ())
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"keep takes names, such as 'encoder.fc', not {type(name).__name__}")
+    if isinstance(calibration, torch.Tensor | Mapping) or not isinstance(calibration, Iterable | None):
+        raise TypeError(
+            "calibration is an iterable of argument tuples, such as [(x,), (y,)], "
+            f"not {type(calibration).__name__}"
+        )
+    model = model_of(compiled, "quantize")
+    with progress("freezing") as activity:
+        quantizer = _core.Quantizer(model, precision, names)
+        if calibration is not None:
+            _calibrate(rebuild(quantizer.observed()), calibration, activity)
+
+        def advance(done: int, count: int) -> None:
+            activity.text = f"quantizing layer {min(done + 1, count)} of {count}"
+
+        model, layers = quantizer.finish(advance)
+    if not layers:
+        warnings.warn(
+            "nothing was quantized: no product, convolution or embedding has a constant weight", stacklevel=2
+        )
+    module = rebuild(model)
+    vars(module)["_rushlight_quantization"] = QuantizationReport(map(_describe, layers))
+    return module
+
+
+def quantization_report(quantized: object) -> QuantizationReport:
+    """Each layer of a result of `quantize`, with its precision and its error. A file does not keep this."""
+    report = getattr(quantized, "__dict__", {}).get("_rushlight_quantization")
+    if report is None:
+        raise TypeError("rushlight.quantization_report takes the module that rushlight.quantize returned")
+    return report  # type: ignore[no-any-return]

@@ -1,0 +1,142 @@
+#include "quantizing/calibration.h"
+
+#include <c10/core/GradMode.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "archive/tensors.h"
+
+namespace rushlight::quantizing {
+namespace {
+
+using ir::Kind;
+using ir::Literal;
+using ir::Op;
+
+constexpr size_t kBins = size_t{1} << 16;
+constexpr const char* kObserver = "<observer>";
+/// Each range that is tried is this much of the last, down to a tenth of the largest number.
+constexpr double kShrinking = 0.97;
+constexpr int kRanges = 76;
+
+struct Bin {
+  double value;
+  double count;
+};
+
+/// The sum of the squared changes. A number that is neither clipped nor lost may fall anywhere in its step.
+double noise_of(const std::vector<Bin>& bins, const Steps& steps) {
+  const double lowest = static_cast<double>(steps.low) * steps.step;
+  const double highest = static_cast<double>(steps.high) * steps.step;
+  double noise = 0;
+  for (const auto& [value, count] : bins) {
+    const double clipped = value - std::clamp(value, lowest, highest);
+    const bool is_lost = std::abs(value) < steps.step / 2;
+    noise += count * (is_lost ? value * value : clipped * clipped + steps.step * steps.step / 12);
+  }
+  return noise;
+}
+
+}  // namespace
+
+void Statistics::add(const at::Tensor& activations) {
+  if (!activations.is_floating_point() || !archive::is_plain(activations) || activations.dim() < -axis_ ||
+      activations.numel() == 0)
+    return;
+  const c10::NoGradGuard no_grad;
+  const at::Tensor rows = activations.detach().movedim(axis_, -1).to(at::kCPU, at::kFloat).contiguous();
+  const at::Tensor squares = rows.view({-1, rows.size(-1)}).square().sum(0).to(at::kDouble);
+  const std::scoped_lock lock(mutex_);
+  is_finite_ = is_finite_ && squares.isfinite().all().item<bool>();
+  if (!squares_.defined() || squares_.sizes() == squares.sizes()) {
+    squares_ = squares_.defined() ? squares_.add(squares) : squares;
+    rows_ += rows.numel() / rows.size(-1);
+  }
+  if (!has_range_) return;
+  counts_.resize(kBins);
+  for (const float x : std::span(rows.const_data_ptr<float>(), rows.numel()))
+    ++counts_[std::bit_cast<uint32_t>(x) >> 16U];
+}
+
+at::Tensor Statistics::mean_squares() const {
+  return squares_.defined() ? squares_.div(rows_).to(at::kFloat) : at::Tensor();
+}
+
+std::optional<Steps> Statistics::best_steps() const {
+  std::vector<Bin> bins;
+  double lowest = 0;
+  double highest = 0;
+  double signal = 0;
+  for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
+    const double value = std::bit_cast<float>((bin << 16U) | 0x8000U);
+    if (counts_[bin] == 0 || std::abs(value) < 0x1p-100) continue;
+    bins.push_back({value, static_cast<double>(counts_[bin])});
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+    signal += bins.back().count * value * value;
+  }
+  std::optional<Steps> best;
+  const double largest = std::max(highest, -lowest);
+  for (int range = 0; range < kRanges && !bins.empty(); ++range) {
+    // Only the longer tail is cut, until it is as short as the other.
+    const double limit = largest * std::pow(kShrinking, range);
+    const double bottom = std::max(lowest, -limit);
+    const int64_t count = lowest < 0 ? 255 : 127;
+    Steps steps{static_cast<float>((std::min(highest, limit) - bottom) / static_cast<double>(count))};
+    steps.low = std::llround(bottom / steps.step);
+    steps.high = steps.low + count;
+    steps.error = std::sqrt(noise_of(bins, steps) / signal);
+    if (!best || steps.error < best->error) best = steps;
+  }
+  return best;
+}
+
+std::unique_ptr<ir::Module> observe(ir::Module& module, const std::vector<Weight>& weights,
+                                    runtime::Overrides& overrides, Observations& observations) {
+  std::multimap<const ir::Node*, const Site*> watched;
+  for (const Weight& weight : weights) {
+    for (const Part& part : weight.parts) {
+      for (const Use& use : part.uses) {
+        if (!use.site->activations || observations.contains(use.site)) continue;
+        // An image may come without a batch, so its channels are counted from the end.
+        const bool is_filter = use.site->role == Role::Filter;
+        observations[use.site] =
+            std::make_shared<Statistics>(is_filter ? 1 - part.tensor.dim() : -1, is_filter);
+        watched.emplace(use.site->node, use.site);
+      }
+    }
+  }
+
+  // Sites point into the module, so the nodes are added to it, and taken out again once it has been copied.
+  ir::Region* body = module.arena.make_region();
+  module.arena.add_parameter(body, ir::Type::any());
+  ir::Builder in_body(module.arena, body);
+  in_body.node(Op::Return, {in_body.constant(Literal())});
+  module.functions.push_back({kObserver, body});
+  std::vector<ir::Node*> calls;
+  freezing::rebuild(module, [&](const ir::Node& node, ir::Builder& builder) {
+    for (auto [entry, end] = watched.equal_range(&node); entry != end; ++entry) {
+      const Site& site = *entry->second;
+      const std::string name = kObserver + std::to_string(calls.size());
+      // NOLINTNEXTLINE(*-optional-access): only a site that has them is watched.
+      calls.push_back(builder.value(Op::Call, {value_at(node, *site.activations)}, Kind::None)->node);
+      calls.back()->attributes = {{"callee", Literal::of_str(kObserver)},
+                                  {"opaque", Literal::of_str(name)},
+                                  {"arguments", Literal::of_int(1)},
+                                  {"names", Literal::of_tuple({Literal::of_str("activations")})},
+                                  {"keywords", Literal::of_tuple({})}};
+      overrides.set(name, [statistics = observations[&site]](const runtime::Args& arguments) {
+        if (arguments[0].is(Kind::Tensor)) statistics->add(arguments[0].as_tensor());
+        return runtime::Value();
+      });
+    }
+  });
+  std::unique_ptr<ir::Module> observed = module.clone();
+  for (ir::Node* call : calls) std::erase(call->parent->nodes, call);
+  module.functions.pop_back();
+  return observed;
+}
+
+}  // namespace rushlight::quantizing

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "interpreter/overrides.h"
+#include "quantizing/weights.h"
+
+// What a program's layers are given when it runs on the user's inputs.
+
+namespace rushlight::quantizing {
+
+/// The arguments of `rushlight::round_to_steps`.
+struct Steps {
+  double step = 1;
+  int64_t low = 0;
+  int64_t high = 0;
+  /// The norm of the change to the numbers that were seen, over theirs.
+  double error = 0;
+};
+
+/// The activations that came to one site.
+class Statistics {
+ public:
+  /// Their dimension `axis` is the one that is summed. `has_range` asks for `best_steps` too.
+  Statistics(int64_t axis, bool has_range) : axis_(axis), has_range_(has_range) {}
+
+  void add(const at::Tensor& activations);
+
+  bool is_finite() const { return is_finite_; }
+  /// For each term. Undefined if nothing came.
+  at::Tensor mean_squares() const;
+  /// The eight bits that change them least. Empty if nothing but zeros came.
+  std::optional<Steps> best_steps() const;
+
+ private:
+  int64_t axis_;
+  bool has_range_;
+  std::mutex mutex_;
+  bool is_finite_ = true;
+  at::Tensor squares_;
+  int64_t rows_ = 0;
+  /// By the first 16 bits of a float32, so that one pass does for any range.
+  std::vector<int64_t> counts_;
+};
+
+using Observations = std::map<const Site*, std::shared_ptr<Statistics>>;
+
+/// A copy of the module that shows the activations of each site of `weights` to an opaque node. Their
+/// implementations go in `overrides`, and fill `observations`.
+std::unique_ptr<ir::Module> observe(ir::Module& module, const std::vector<Weight>& weights,
+                                    runtime::Overrides& overrides, Observations& observations);
+
+}  // namespace rushlight::quantizing

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "archive/model.h"
+
+// `rushlight.quantize`. docs/quantization.md says what it does. Its steps are:
+//   sites.h, flow.h, weights.h   find the weights, and what is done with each
+//   calibration.h                watches the activations, if there are inputs to run on
+//   plan.h, encode.h             choose each weight's bits and blocks, and make its codes
+//   rewrite.h                    has the program read those
+
+namespace rushlight::quantizing {
+
+/// A line of the report.
+struct Layer {
+  /// The submodule whose `weight` it is, or else the weight's own dotted name. `keep` takes either.
+  std::string name;
+  std::vector<int64_t> shape;
+  /// A dtype's name, or "int4".
+  std::string precision;
+  /// How many elements share a scale. It is 0 for a scale for each channel, and for floats.
+  int64_t block = 0;
+  size_t bytes = 0;
+  /// The norm of the change to the weight, over the weight's.
+  double error = 0;
+  /// "int8" for a calibrated convolution, and else empty. The error is as the weight's.
+  std::string activations;
+  double activation_error = 0;
+  /// Why something has more bits than were asked for.
+  std::string reason;
+};
+
+struct Quantized {
+  archive::Model model;
+  std::vector<Layer> layers;
+};
+
+/// It works on a frozen copy of a model. Throws std::invalid_argument for a wrong request, and
+/// std::runtime_error for a module in training mode.
+class Quantizer {
+ public:
+  Quantizer(const archive::Model& model, std::string_view precision, std::span<const std::string> keep);
+  ~Quantizer();
+
+  /// The model in floats, with state of its own. Calls of it are the calibration.
+  archive::Model observed();
+  /// It can be called once. `progress` is told how many weights are done, and of how many.
+  Quantized finish(const std::function<void(size_t, size_t)>& progress);
+
+ private:
+  struct Work;
+  std::unique_ptr<Work> work_;
+};
+
+}  // namespace rushlight::quantizing
