@@ -58,6 +58,16 @@ def signatures_of_run_time_objects(x, n):
 
 
 @program
+def signatures_of_what_the_data_choose(x, n):
+    stages = [Stage(n), scale] if n > 2 else [lambda y: y]
+    names = [
+        list(inspect.signature(one.__call__ if type(one) is Stage else one).parameters) for one in stages
+    ]
+    chosen = Stage(1).__call__ if n > 2 else scale
+    return names, len(inspect.signature(chosen).parameters), inspect.isgeneratorfunction(chosen)
+
+
+@program
 def binding_run_time_values(x, n):
     bound = inspect.signature(scale).bind(x, offset=n)
     bound.apply_defaults()

@@ -135,15 +135,15 @@ for _name in ("keys", "values", "items", "get", "copy"):
     treat("replace", types.MethodType(_through_proxy, _name), getattr(types.MappingProxyType, _name))
 
 
-@replaces(inspect.signature)
 def signature(obj: Any, *, follow_wrapped: bool = True, **options: Any) -> Any:
     """A signature does not depend on the receiver of a method, or on the variables of a nested function."""
     if isinstance(obj, types.MethodType) and not is_concrete(obj):
-        return run_now(_without_receiver, signature(obj.__func__, follow_wrapped=follow_wrapped, **options))
+        whole = inspect.signature(obj.__func__, follow_wrapped=follow_wrapped, **options)
+        return run_now(_without_receiver, whole)
     if is_concrete(obj):
         return run_now(inspect.signature, obj, follow_wrapped=follow_wrapped, **options)
     if follow_wrapped and hasattr(obj, "__wrapped__") and not hasattr(obj, "__signature__"):
-        return signature(obj.__wrapped__, **options)
+        return inspect.signature(obj.__wrapped__, **options)
     if getattr(obj, "__signature__", None) is not None:
         return obj.__signature__
     if isinstance(obj, types.FunctionType):
@@ -154,7 +154,11 @@ def signature(obj: Any, *, follow_wrapped: bool = True, **options: Any) -> Any:
         unsupported(
             "the signature of this callable is not known when compiling", "Ask for that of its function"
         )
-    return signature(obj.__call__, follow_wrapped=follow_wrapped, **options)
+    return inspect.signature(obj.__call__, follow_wrapped=follow_wrapped, **options)
+
+
+# Where the data choose among callables, this asks about each in a branch of its own.
+treat("pure", signature, inspect.signature)
 
 
 def _without_receiver(whole: inspect.Signature) -> inspect.Signature:
@@ -179,9 +183,9 @@ def _is_of_kind(test: Callable[[Any], bool], function: Any) -> Any:
     if is_concrete(function):
         return run_now(test, function)
     if isinstance(function, types.MethodType):
-        return _is_of_kind(test, function.__func__)
+        return test(function.__func__)
     if isinstance(function, functools.partial):
-        return _is_of_kind(test, function.func)
+        return test(function.func)
     # No `async def` compiles.
     return (
         test is inspect.isgeneratorfunction and isinstance(function, types.FunctionType) and _yields(function)
@@ -194,4 +198,4 @@ def _yields(function: Any) -> bool:
 
 treat("intrinsic", "yields", _yields)
 for _test in (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction):
-    treat("replace", types.MethodType(_is_of_kind, _test), _test)
+    treat("pure", types.MethodType(_is_of_kind, _test), _test)
