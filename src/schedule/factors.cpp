@@ -1,5 +1,6 @@
 #include "schedule/factors.h"
 
+#include "primitives/sweep.h"
 #include "schedule/contraction.h"
 #include "schedule/words.h"
 
@@ -65,6 +66,7 @@ class Reader {
   std::optional<int> read(const Node& node, const Index& index) {
     Formula& formula = factors_.weight;
     const bool is_in_register = node.invariant || (node.is_single() && is_pointwise(node.prim));
+    if (is_swept(node) && !is_in_register && node.prim != Prim::View) return std::nullopt;
     Part part{&node, index};
     if (node.prim != Prim::Input && node.prim != Prim::Iota && !is_in_register) {
       if (!node.is_single()) factors_.absorbed.push_back(&node);

@@ -137,7 +137,7 @@ void Stages::survey(const primitives::Body& body, int loop_depth) {
 
 void Stages::find_narrow_products(const Machine& machine) {
   for (const auto& [id, chain] : chains_) {
-    if (chain.stage->prim == Prim::Attend || is_swept(*chain.product)) continue;
+    if (chain.stage->prim == Prim::Attend) continue;
     std::optional<Factors> factors = find_factors(*chain.product, machine);
     if (!factors) continue;
     for (const Node* node : factors->absorbed) facts_[node->id].is_absorbed = true;

@@ -22,6 +22,18 @@ int first_long_dimension(const Node& node) {
       node.shape.begin());
 }
 
+/// Whether it is a formula on an input of 8 or 16 bits, which must be frozen if `only_frozen`.
+bool widens_an_input(const Node& node, bool only_frozen, int depth = 0) {
+  constexpr int kDeepest = 8;
+  if (const auto* input = node.find<payload::Input>())
+    return (input->frozen || !only_frozen) && node.element != Element::Bool && info(node.element).bytes < 4;
+  return depth < kDeepest &&
+         (is_pointwise(node.prim) || node.prim == Prim::View || node.prim == Prim::Reshape) &&
+         std::ranges::any_of(
+             node.operands,
+             [&](const Node* operand) { return widens_an_input(*operand, only_frozen, depth + 1); });
+}
+
 class Finder {
  public:
   Finder(const Stretch& stretch, const Rows& rows) : stretch_(stretch), rows_(rows) {
@@ -42,6 +54,7 @@ class Finder {
     for (const Place& place : tried) {
       if (leaders_.contains(place)) scores_.erase(find(place));
     }
+    for (const Node* node : stretch_.nodes) spare_narrow_weights(*node);
     std::erase_if(scores_, [&](const auto& entry) {
       const Node* size = size_at(entry.first);
       const bool may_be_long = !size->is_constant() && (entry.second.is_sent || entry.second.is_target);
@@ -89,6 +102,15 @@ class Finder {
       const Place other = find({operand.id, (*along)[i]});
       if (!place) place = other;
       leaders_[other] = find(*place);
+    }
+  }
+
+  /// Their products widen them in registers, but a block of one would be widened into memory.
+  void spare_narrow_weights(const Node& node) {
+    for (size_t i = 0; node.prim == Prim::Contract && i < node.operands.size(); ++i) {
+      const Node& weight = *node.operands[i];
+      if (!widens_an_input(weight, /*only_frozen=*/i == 0)) continue;
+      for (int d = 0; d < weight.rank(); ++d) scores_.erase(find({weight.id, d}));
     }
   }
 
