@@ -77,6 +77,7 @@ class TileWriter {
   void write_block(size_t level) {
     block_sums_ =
         declare_sums(tile_.dots->form == primitives::DotForm::BFloat16Pairs ? element_ : Element::Int32);
+    if (tile_.stream && level > 0) fetch_scales();
     descend(level);
     Decoder scales(writer_);
     for (size_t i = 0; i < sums_.size(); ++i) {
@@ -89,6 +90,17 @@ class TileWriter {
       } else {
         writer_.assign(sums_[i], writer_.apply(Prim::MulAdd, {block, scale, writer_.read(sums_[i])}));
       }
+    }
+  }
+
+  void fetch_scales() {
+    constexpr int64_t kBytesAhead = 1024;
+    if (decodings_.empty()) return;
+    for (const schedule::Decoding::Step& step : decodings_[0].steps) {
+      if (step.at.buffer < 0) continue;
+      const int64_t bytes = info(writer_.routine().buffers[step.at.buffer].element).bytes;
+      for (int64_t first = 0; first < bytes * writer_.lanes(); first += kCacheLine)
+        writer_.prefetch(step.at.buffer, step.at.offset + (kBytesAhead + first) / bytes);
     }
   }
 

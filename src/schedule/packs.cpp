@@ -45,7 +45,10 @@ bool Packs::is_hoisted(const Side& side, const Dimensions& loops, const Node& us
 }
 
 int Packs::panel_of(const Contraction& contraction, size_t side, const Dimension& columns, int wanted) const {
-  const int shared = values_.machine.shared_panel_bytes / info(contraction.node.element).bytes;
+  // Narrow weights are for decoding, which reads them as one stream only if the widest tile is one panel.
+  const bool is_narrow = contraction.words != nullptr || !contraction.sides[side].decoding.steps.empty();
+  const int shared =
+      values_.machine.shared_panel_bytes / info(contraction.node.element).bytes * (is_narrow ? 4 : 1);
   if (shared == 0 || !is_frozen(contraction.sides[side], contraction.loops())) return wanted;
   return static_cast<int>(std::min<uint64_t>(shared, std::bit_ceil<uint64_t>(columns.hint)));
 }

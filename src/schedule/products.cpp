@@ -23,6 +23,8 @@ constexpr int64_t kLeastUnrolledWork = 1 << 16;
 constexpr int64_t kCostliestInlineEpilogue = 200;
 /// With more rows than this, the wait for a weight's first load no longer counts.
 constexpr int64_t kMostRowsToPrefetch = 2048;
+/// One tile of rows only reads the weights. Memory gives most to one stream that is fetched so far ahead.
+constexpr int64_t kBytesAhead = 4096;
 constexpr int64_t kFewestTilesToShare = 16;
 /// With few rows, the time goes in reading the right operand.
 constexpr int64_t kRowsForReading = 3;
@@ -69,6 +71,7 @@ class Tiler {
     }
     merge(product_.terms, product_.dots ? product_.dots->block_terms : 0);
     block_for_caches();
+    prefetch(panel);
     unroll();
     place_sums();
     pack_far_terms();
@@ -82,6 +85,8 @@ class Tiler {
 
  private:
   bool is_depthwise() const { return product_.lanes == Lanes::AlongColumns && left_.has(product_.columns); }
+  /// Whether even a tile of one panel takes in its weights faster than memory gives them.
+  bool is_streamed() const { return product_.dots || info(right_.source->element).bytes == 2; }
   int64_t stride_of(const Side& side, const Dimension& loop) const {
     return std::abs(values_.hint(side.stride(loop)));
   }
@@ -201,7 +206,11 @@ class Tiler {
       product_.panel =
           static_cast<int>(std::min<uint64_t>(product_.panel * more, std::bit_ceil<uint64_t>(columns)));
     } else if (product_.columns.extent.constant()) {
-      product_.tile_panels = static_cast<int>(std::clamp<int64_t>(columns / product_.panel, 1, more));
+      // Each packed panel is a stream of its own.
+      const int packed = packs_.panel_of(contraction_, choice_.right, product_.columns, product_.panel);
+      const int64_t most_panels =
+          is_streamed() ? std::clamp<int64_t>(packed / product_.panel, 1, more) : more;
+      product_.tile_panels = static_cast<int>(std::clamp<int64_t>(columns / product_.panel, 1, most_panels));
     }
   }
 
@@ -254,14 +263,23 @@ class Tiler {
       const int64_t unit = product_.terms.size() > 1 ? 1 : 4 * width_;
       product_.chunk = divide_up(even_piece(first.hint, turns), unit) * unit;
     }
-    if (choice_.packs && packs_.is_frozen(contraction_.sides[choice_.right], contraction_.loops()) &&
-        product_.block_tiles > 0 && product_.tile_panels == 1 &&
-        tiles * product_.tile_rows <= kMostRowsToPrefetch && tiles > 1)
-      product_.prefetch =
-          strip * (product_.chunk > 0 ? terms.hint / first.hint * product_.chunk : terms.hint);
     if (values_.may_thread(count_of(contraction_.free).exact * sum_cost *
                            (tiles > 1 ? 1 : 1 + kRowsForReading)))
       product_.threaded_cost = cost;
+  }
+
+  void prefetch(int packed) {
+    const int64_t tiles = tile_count();
+    if (!choice_.packs || !packs_.is_frozen(contraction_.sides[choice_.right], contraction_.loops()) ||
+        product_.block_tiles == 0 || tiles * product_.tile_rows > kMostRowsToPrefetch)
+      return;
+    const int64_t terms = count_of(product_.terms).hint;
+    if (tiles > 1 && product_.tile_panels == 1) {
+      product_.prefetch =
+          packed * (product_.chunk > 0 ? terms / product_.terms[0].hint * product_.chunk : terms);
+    } else if (tiles == 1 && is_streamed() && product_.panel * product_.tile_panels <= packed) {
+      product_.prefetch = kBytesAhead / (product_.dots ? 4 : 2);
+    }
   }
 
   void unroll() {
@@ -322,7 +340,7 @@ class Tiler {
   /// A tile keeps its shape, and takes several of the packed panels or a part of one.
   void count_in_panels_of(int packed) {
     const int strip = product_.panel * product_.tile_panels;
-    product_.prefetch = product_.prefetch / product_.panel * packed;
+
     product_.panel = strip >= packed ? packed : product_.panel;
     product_.tile_panels = std::max(1, strip / packed);
     product_.panel_parts = packed / product_.panel;
