@@ -8,17 +8,29 @@
 namespace rushlight::aot {
 namespace {
 
-bool may_be_imprecise(const loops::Routine& routine) {
-  return std::ranges::any_of(routine.instructions, [](const loops::Instruction& instruction) {
+template <class Test>
+bool has_instruction(const loops::Program& program, const Test& test) {
+  const auto is_in = [&](const loops::Routine& routine) {
+    return std::ranges::any_of(routine.instructions, test);
+  };
+  return is_in(program.kernel) || std::ranges::any_of(program.subroutines, is_in);
+}
+
+bool may_be_imprecise(const loops::Program& program) {
+  return has_instruction(program, [](const loops::Instruction& instruction) {
     return instruction.opcode == loops::Opcode::Return &&
            kernel::Outcome::of(static_cast<int32_t>(instruction.word)).status == kernel::Status::Imprecise;
   });
 }
 
-bool may_be_imprecise(const loops::Program& program) {
-  return may_be_imprecise(program.kernel) ||
-         std::ranges::any_of(program.subroutines,
-                             [](const auto& routine) { return may_be_imprecise(routine); });
+/// Whether a program for `base` has dot products that `better` has an instruction for, and `base` has not.
+bool gains(const loops::Program& program, const schedule::Machine& base, const schedule::Machine& better) {
+  return has_instruction(program, [&](const loops::Instruction& instruction) {
+    if (instruction.opcode != loops::Opcode::Dot) return false;
+    return static_cast<primitives::DotForm>(instruction.word) == primitives::DotForm::BFloat16Pairs
+               ? better.has_bfloat16_dots && !base.has_bfloat16_dots
+               : better.has_fused_dots && !base.has_fused_dots;
+  });
 }
 
 Kernel::Slots sizes_in(const schedule::Schedule& schedule, const std::vector<std::vector<int>>& slots) {
@@ -72,12 +84,27 @@ Kernels plan_kernels(const Plan& plan, const codegen::Target& target, bool allow
       const bool may_be_slow = variant.only_fails || variant.is_rare;
       places.resize(2 * target.processors.size(), may_be_slow ? add(variant, 0, false) : 0);
       if (may_be_slow) continue;
-      // The widest comes first, so that the weights are in its order.
-      for (size_t processor = target.processors.size(); processor-- > 0;) {
+      const auto add_own = [&](size_t processor) {
         const int fast = places[2 * processor] = add(variant, static_cast<int>(processor), allows_winograd);
         places[2 * processor + 1] = may_be_imprecise(kernels.all[fast].program)
                                         ? add(variant, static_cast<int>(processor), false)
                                         : fast;
+      };
+      // The widest comes first, so that the weights are in its order.
+      for (size_t processor = target.processors.size(); processor-- > 0;) {
+        if (!target.processors[processor].base) add_own(processor);
+      }
+      for (size_t processor = 0; processor < target.processors.size(); ++processor) {
+        const codegen::Processor& own = target.processors[processor];
+        if (!own.base) continue;
+        const size_t base = *own.base;
+        if (gains(kernels.all[places[2 * base]].program, target.processors[base].machine, own.machine)) {
+          add_own(processor);
+          kernels.has_dots = true;
+        } else {
+          places[2 * processor] = places[2 * base];
+          places[2 * processor + 1] = places[2 * base + 1];
+        }
       }
     }
   }

@@ -29,6 +29,8 @@ struct Kernels {
   std::deque<Kernel> all;
   /// Two places in `all` for each processor. The second has no Winograd, which gives up on some values.
   std::map<const Variant*, std::vector<int>> of;
+  /// Whether any is for a processor that has a base.
+  bool has_dots = false;
 };
 
 /// Adds the weights that they read.

@@ -260,6 +260,7 @@ std::vector<Word> tabulate(const Plan& plan, const Interface& interface, const K
     head.scratch_bytes = layout.workspace->scratch_bytes;
     head.thread_bytes = layout.workspace->thread_bytes;
   }
+  head.has_dots = kernels.has_dots;
   head.generator = layout.state.generator;
   head.capacity_count = plan.capacity_count;
   std::vector<table::Variable> variables;

@@ -1,5 +1,6 @@
 #include "jit/variants.h"
 
+#include "codegen/cpu/host_machine.h"
 #include "jit/kernel_cache.h"
 
 namespace rushlight::runtime::jit {
@@ -30,7 +31,7 @@ Variant::Variant(lowering::Region lowered, const Environment& environment, const
 std::shared_ptr<Job> new_job(const Tier::State& tier) {
   auto job = std::make_shared<Job>();
   job->packed_copies = tier.packed_copies;
-  job->machine = codegen::machine_with(tier.settings.vectors);
+  job->machine = codegen::host_machine_with(tier.settings.vectors);
   job->machine.allows_winograd = tier.settings.allows_winograd && !tier.shuns_winograd;
   job->cache = cache_directory();
   return job;

@@ -25,6 +25,7 @@ the text of a primitive program or a loop program, and starts from there.
   --fix-sizes         make every size a constant, as in a kernel for fixed sizes
   --vectors NAME      portable, avx2 or avx512 (default: this processor's)
   --target NAME       compile as `rushlight build` does for that target, on x86 with those vectors
+  --processor NAME    or for that one of the target's processors, such as avx512-vnni or neon-dot
 
 passes:
 )";
@@ -41,6 +42,7 @@ Choice choose(const std::string& option, const std::string& value, std::span<con
 Options read_options(std::span<char*> arguments) {
   Options options;
   bool has_path = false;
+  std::optional<std::string> processor;
   for (size_t i = 0; i < arguments.size() && !options.wants_help; ++i) {
     const std::string argument = arguments[i];
     const auto value = [&]() -> std::string {
@@ -73,6 +75,8 @@ Options read_options(std::span<char*> arguments) {
       options.target = std::ranges::find(codegen::kTargets, name, &codegen::Target::name);
       if (options.target == std::end(codegen::kTargets))
         throw UsageError("--target cannot be '" + name + "'");
+    } else if (argument == "--processor") {
+      processor = value();
     } else if (!has_path && !argument.starts_with("--")) {
       options.path = argument;
       has_path = true;
@@ -80,8 +84,14 @@ Options read_options(std::span<char*> arguments) {
       throw UsageError("unexpected argument " + argument);
     }
   }
-  if (options.target != nullptr && options.target->processors.size() > 1)
+  if (processor) {
+    if (options.target == nullptr) throw UsageError("--processor needs a --target");
+    std::vector<std::string_view> names;
+    for (const codegen::Processor& one : options.target->processors) names.push_back(one.name);
+    options.processor = choose<int>("--processor", *processor, names);
+  } else if (options.target != nullptr && options.target->name.starts_with("x86")) {
     options.processor = static_cast<int>(options.vectors);
+  }
   return options;
 }
 

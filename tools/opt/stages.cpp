@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "codegen/cpu/host_machine.h"
 #include "codegen/cpu/plugin.h"
 #include "ir/places.h"
 #include "ir/scanner.h"
@@ -34,7 +35,7 @@ std::string from_primitives(const primitives::Program& program, const Options& o
   if (last == Stage::Primitives) return print(program);
   const schedule::Schedule plan = schedule::plan(
       program, options.target != nullptr ? options.target->processors[options.processor].machine
-                                         : codegen::machine_with(options.vectors));
+                                         : codegen::host_machine_with(options.vectors));
   return last == Stage::Schedule ? print(plan) : from_loops(loops::write(plan), options, last);
 }
 

@@ -1,6 +1,7 @@
 // The runtime of a standalone library: it checks a call, and tries the method's variants in turn. It is
 // compiled to bitcode for each target when rushlight is built, and is optimised again with a library's table
-// known. It has no variables, and takes only memcpy, memmove, memset, malloc and free from the C library.
+// known. It has no variables, and takes only memcpy, memmove, memset, malloc, free and getauxval from the C
+// library.
 
 #include "processor.h"
 #include "state.h"

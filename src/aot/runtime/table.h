@@ -45,6 +45,8 @@ struct Library {
   /// The word of the state where the generator is, or 0.
   int64_t generator;
   int64_t capacity_count;
+  /// Whether any kernel is for a processor that adds dot products to another.
+  int64_t has_dots;
   struct List variables;
   struct List methods;
 };
@@ -182,7 +184,7 @@ struct Area {
 
 /// The end of a context. The capacities follow.
 struct Own {
-  /// How many of the target's processors this one can stand for, or 0 before the first call.
+  /// A bit for each of the target's processors that this one can stand for, or 0 before the first call.
   int64_t processors;
   /// In grains, by the last call.
   int64_t shared_work;

@@ -535,12 +535,16 @@ class Emitter {
 }  // namespace
 
 llvm::Function* emit_kernel(llvm::Module& module, const loops::Program& program, const InstructionSet& set,
-                            const std::string& name) {
+                            const InstructionSet& plain, const std::string& name) {
+  const auto set_for = [&](const loops::Routine& routine) -> const InstructionSet& {
+    return std::ranges::count(routine.instructions, Opcode::Dot, &loops::Instruction::opcode) > 0 ? set
+                                                                                                  : plain;
+  };
   std::vector<Subroutine> subroutines;
   for (const loops::Routine& routine : program.subroutines)
     subroutines.push_back(
-        {Emitter(module, routine, subroutines, set).emit("subroutine"), routine.word_count});
-  return Emitter(module, program.kernel, subroutines, set).emit(name);
+        {Emitter(module, routine, subroutines, set_for(routine)).emit("subroutine"), routine.word_count});
+  return Emitter(module, program.kernel, subroutines, set_for(program.kernel)).emit(name);
 }
 
 }  // namespace rushlight::codegen

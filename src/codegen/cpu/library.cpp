@@ -109,8 +109,11 @@ std::unique_ptr<Module> build_kernels(llvm::LLVMContext& context, llvm::TargetMa
     sets.emplace_back(*backend_for(*library.target, processor));
   std::unique_ptr<Module> module = new_module(context, backend);
   std::vector<llvm::Constant*> kernels;
-  for (const auto& [program, processor] : library.kernels)
-    kernels.push_back(emit_kernel(*module, *program, sets.at(processor), "kernel"));
+  for (const auto& [program, processor] : library.kernels) {
+    int plain = processor;
+    while (const std::optional<int> base = library.target->processors[plain].base) plain = *base;
+    kernels.push_back(emit_kernel(*module, *program, sets.at(processor), sets.at(plain), "kernel"));
+  }
   auto* type = llvm::ArrayType::get(llvm::PointerType::getUnqual(context), kernels.size());
   define(*module, llvm::ConstantArray::get(type, kernels), GlobalValue::ExternalLinkage)->setName(kKernels);
   verify(*module);

@@ -49,7 +49,8 @@ std::unique_ptr<llvm::Module> build(llvm::LLVMContext& context, llvm::TargetMach
                                     const loops::Program& program, const std::string& name) {
   context.setDiscardValueNames(true);
   std::unique_ptr<llvm::Module> module = new_module(context, machine);
-  emit_kernel(*module, program, InstructionSet(machine), name)->setLinkage(llvm::Function::ExternalLinkage);
+  const InstructionSet set(machine);
+  emit_kernel(*module, program, set, set, name)->setLinkage(llvm::Function::ExternalLinkage);
   verify(*module);
   optimize_kernels(*module, machine);
   avoid_support_library(*module);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -16,12 +17,15 @@ struct Processor {
   std::string_view cpu;
   std::string_view features;
   schedule::Machine machine;
+  /// The earlier processor to which this one adds only dot products, and whose kernels serve where there are
+  /// none to speed up.
+  std::optional<int> base;
 };
 
 struct Target {
   std::string_view name;
   std::string_view triple;
-  /// The library picks one at run time. Each has the instructions of those before it.
+  /// The library picks one at run time, in aot/runtime/processor.h. All have the instructions of the first.
   std::span<const Processor> processors;
 };
 
@@ -55,10 +59,23 @@ constexpr schedule::Machine wasm_machine() {
   return machine;
 }
 
-inline constexpr Processor kX86[] = {{"sse2", "x86-64", "", x86_machine(Vectors::Portable)},
-                                     {"avx2", "x86-64-v3", "", x86_machine(Vectors::Avx2)},
-                                     {"avx512", "x86-64-v4", "", x86_machine(Vectors::Avx512)}};
-inline constexpr Processor kArm[] = {{"neon", "generic", "+neon", neon_machine()}};
+constexpr schedule::Machine with_dots(schedule::Machine machine, bool of_bfloat16 = false) {
+  machine.has_fused_dots = true;
+  machine.has_bfloat16_dots = of_bfloat16;
+  return machine;
+}
+
+inline constexpr Processor kX86[] = {
+    {"sse2", "x86-64", "", x86_machine(Vectors::Portable)},
+    {"avx2", "x86-64-v3", "", x86_machine(Vectors::Avx2)},
+    {"avx512", "x86-64-v4", "", x86_machine(Vectors::Avx512)},
+    {"avx2-vnni", "x86-64-v3", "+avxvnni", with_dots(x86_machine(Vectors::Avx2)), 1},
+    {"avx512-vnni", "x86-64-v4", "+avx512vnni", with_dots(x86_machine(Vectors::Avx512)), 2},
+    {"avx512-bf16", "x86-64-v4", "+avx512vnni,+avx512bf16",
+     with_dots(x86_machine(Vectors::Avx512), /*of_bfloat16=*/true), 4}};
+inline constexpr Processor kArm[] = {{"neon", "generic", "+neon", neon_machine()},
+                                     {"neon-dot", "generic", "+neon,+dotprod", with_dots(neon_machine()), 0}};
+inline constexpr Processor kApple[] = {{"neon-dot", "generic", "+neon,+dotprod", with_dots(neon_machine())}};
 inline constexpr Processor kWasm[] = {
     {"simd128", "generic", "+simd128,+nontrapping-fptoint,+bulk-memory", wasm_machine()}};
 
@@ -66,6 +83,6 @@ inline constexpr Target kTargets[] = {{"x86_64-linux", "x86_64-unknown-linux-gnu
                                       {"aarch64-linux", "aarch64-unknown-linux-gnu", kArm},
                                       {"wasm32", "wasm32-unknown-wasi", kWasm},
                                       {"x86_64-windows", "x86_64-w64-windows-gnu", kX86},
-                                      {"aarch64-macos", "arm64-apple-macosx11.0.0", kArm}};
+                                      {"aarch64-macos", "arm64-apple-macosx11.0.0", kApple}};
 
 }  // namespace rushlight::codegen
