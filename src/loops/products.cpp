@@ -13,6 +13,8 @@ using schedule::Product;
 using schedule::variables::kLane;
 using schedule::variables::kPanel;
 
+constexpr int kFloatsInLine = 16;
+
 class ProductWriter {
  public:
   ProductWriter(Elements& elements, const Product& plan)
@@ -80,6 +82,10 @@ class ProductWriter {
 
   void write_block(const Bindings& outer, const Polynomial& first, const Polynomial& count,
                    const Strip& strip) {
+    for (const auto& [buffer, offset] : plan_.by_columns) {
+      for (int column = 0; column < strip.panels * strip.lanes; column += kFloatsInLine)
+        writer_.prefetch(buffer, offset.with(plan_.columns.variable, strip.panel * plan_.panel + column));
+    }
     for_chunks([&](const Chunk& chunk) {
       stream_ = stream_after(outer, strip, chunk);
       writer_.count({0, count}, [&](const Polynomial& slot) {

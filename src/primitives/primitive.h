@@ -45,10 +45,14 @@ enum class DotForm : uint8_t {
   Pairs,
   /// Four int8s. Those on the left are not negative, so that no instruction saturates or minds their sign.
   Quads,
+  /// The same with uint8s on the left, which only VNNI multiplies as fast.
+  UnsignedQuads,
   /// Two bfloat16s. The sum is a float32.
   BFloat16Pairs,
 };
-constexpr int parts_in(DotForm form) { return form == DotForm::Quads ? 4 : 2; }
+constexpr int parts_in(DotForm form) {
+  return form == DotForm::Quads || form == DotForm::UnsignedQuads ? 4 : 2;
+}
 
 using kernel::Status;
 using kernel::Word;

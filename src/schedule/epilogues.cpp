@@ -13,6 +13,17 @@ using primitives::Prim;
 /// An epilogue is written for each shape of tile.
 constexpr int kCostliestChain = 200;
 
+/// Whether it is a narrow value made wide, and perhaps scaled. That is better stored narrow.
+bool is_widened(const Node& node) {
+  if (node.prim == Prim::Cast) {
+    const Element from = node.operands[0]->element;
+    return from != Element::Bool && info(from).bytes < 4 && info(node.element).bytes >= 4;
+  }
+  const auto is_scale = [](const Node* one) { return one->is_single() || one->prim == Prim::View; };
+  return node.prim == Prim::Mul && ((is_scale(node.operands[0]) && is_widened(*node.operands[1])) ||
+                                    (is_scale(node.operands[1]) && is_widened(*node.operands[0])));
+}
+
 class Finder {
  public:
   Finder(const std::vector<const Node*>& order, size_t node_count)
@@ -40,7 +51,8 @@ class Finder {
       const Node& next = *order_[waiting.extract(waiting.begin()).value()];
       const std::optional<Index> index = index_in(next, product);
       if (!index) break;
-      if (waiting.empty() && next.prim != Prim::View) chain = {&product, &next, members, *index};
+      if (waiting.empty() && next.prim != Prim::View && !is_widened(next))
+        chain = {&product, &next, members, *index};
       if (next.prim == Prim::Attend) break;
       indices_[&next] = *index;
       members.push_back(&next);

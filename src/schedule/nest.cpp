@@ -95,7 +95,8 @@ StageNest plan(Values& values, Draft draft) {
                         std::back_inserter(nest.survey.accesses));
     }
   }
-  if (info(nest.value->element).bytes == 4) nest.survey.narrowest = nest.value->element;
+  if (info(nest.value->element).bytes <= 4 && nest.value->element != Element::Bool)
+    nest.survey.narrowest = nest.value->element;
   Access store{.buffer = nest.layout->buffer, .writes = true};
   if (draft.place) store.index = draft.place(nest.index);
   store.offset =

@@ -141,7 +141,7 @@ class Printer {
 
   static std::string narrowness(const Decoding& decoding, const std::optional<Dots>& dots) {
     if (!dots) return decoding.steps.empty() ? "" : " widens";
-    constexpr std::string_view kForms[] = {"pairs", "quads", "bfloat16_pairs"};
+    constexpr std::string_view kForms[] = {"pairs", "quads", "unsigned_quads", "bfloat16_pairs"};
     return " dots=" + std::string(kForms[static_cast<int>(dots->form)]) +
            (dots->nibble_variable ? " nibbles" : "") +
            setting("blocks", static_cast<int64_t>(dots->block_terms));

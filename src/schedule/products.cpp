@@ -198,7 +198,8 @@ class Tiler {
     }
     product_.panel = panel_for(machine_, element_, columns);
     const int vectors = std::max(1, product_.panel / width_);
-    const int most = rows_for(machine_, element_, product_.panel);
+    int most = rows_for(machine_, element_, product_.panel);
+    if (const char* e = getenv("RL_ROWS"); e && product_.dots) most = atoi(e);
     tile_rows(most, std::min(3 * most / 4, (kSums + vectors) / vectors) + (vectors > 2 ? 2 : 0));
     // With few rows, a tile is wider instead.
     const int64_t more = std::bit_floor<uint64_t>(std::max<int64_t>(kSums / (rows * vectors), 1));
@@ -279,6 +280,12 @@ class Tiler {
           packed * (product_.chunk > 0 ? terms / product_.terms[0].hint * product_.chunk : terms);
     } else if (tiles == 1 && is_streamed() && product_.panel * product_.tile_panels <= packed) {
       product_.prefetch = kBytesAhead / (product_.dots ? 4 : 2);
+      for (const Access& access :
+           values_.survey(*product_.epilogue.stage, product_.epilogue.index, true).accesses) {
+        if (access.buffer >= 0 &&
+            (access.offset - Polynomial::variable(product_.columns.variable)).constant())
+          product_.by_columns.push_back({access.buffer, access.offset});
+      }
     }
   }
 

@@ -264,6 +264,9 @@ struct Product {
   /// If not 0, each panel of the right operand is read in order, and what lies so many elements ahead is
   /// fetched early.
   int64_t prefetch = 0;
+  /// What the epilogue reads for each column. With few rows it is not in the cache, and is fetched before the
+  /// sums.
+  std::vector<Operand> by_columns;
   /// Of an item. Empty for one thread.
   std::optional<Polynomial> threaded_cost;
 };

@@ -162,7 +162,10 @@ void Stages::weigh(const Node& node) {
   if (facts.must_store || !can_inline(node) || node.is_single()) return;
   facts.cost = info(node.prim).cost;
   for (const Node* operand : node.operands) {
-    facts.cost = std::min(kCostly, facts.cost + facts_[operand->id].cost);
+    // Where a value is needed again, its narrow form is what is stored.
+    const bool is_rounded = operand->prim == Prim::Cast && is_float(operand->operands[0]->element) &&
+                            operand->element != Element::Bool && info(operand->element).bytes < 4;
+    facts.cost = std::min(kCostly, facts.cost + (is_rounded ? 0 : facts_[operand->id].cost));
     facts.chain = std::max(facts.chain, facts_[operand->id].chain + info(node.prim).cost + kLink);
   }
   if (node.prim == Prim::Gather && is_swept(node) && loads_whole_rows(node)) facts.cost = 1;

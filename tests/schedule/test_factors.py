@@ -29,6 +29,10 @@ def in_seven_bits(x):
     return OPS.round_to_steps(x, 0.03125, 0, 127)
 
 
+def in_eight_bits(x):
+    return OPS.round_to_steps(x, 0.0078125, 0, 255)
+
+
 def in_signed_steps(x):
     return OPS.round_to_steps(x, 0.03125, -127, 127)
 
@@ -72,6 +76,7 @@ def ways(model, *shapes, vectors="", freeze=True, dtype=torch.float32, **toleran
         (in_signed_steps, torch.int8, 1, "dots=pairs"),
         (in_seven_bits, torch.int8, 1, "dots=quads"),
         (in_seven_bits, torch.uint8, 3, "dots=quads nibbles"),
+        (in_eight_bits, torch.int8, 1, "dots=unsigned_quads"),
     ],
 )
 def test_linear_layers(rounding, dtype, blocks, way, vectors):
@@ -97,9 +102,9 @@ def test_the_largest_codes_do_not_overflow(terms, vectors):
     model = Layer(in_rows, torch.full((24, terms), -128, dtype=torch.int8)).eval()
     x = -torch.ones(7, terms)
     check(model, (x,), freeze=True, vectors=vectors, rtol=1e-4, atol=0)
-    model.rounding = in_seven_bits
     model.scales.neg_()
-    check(model, (-100 * x,), freeze=True, vectors=vectors, rtol=1e-4, atol=0)
+    for model.rounding in (in_seven_bits, in_eight_bits):
+        check(model, (-100 * x,), freeze=True, vectors=vectors, rtol=1e-4, atol=0)
 
 
 def test_a_row_that_is_not_finite_stays_so():

@@ -79,6 +79,20 @@ class Dots {
     return sum;
   }
 
+  Value* unsigned_quads(Value* sum, Value* left, Value* right) {
+    if (is_vector_ && set_.has_vnni) return quads(sum, left, right);
+    if (is_vector_ && set_.has_arm_dots) {
+      // Its dot product is of signed bytes, in which the top bit counts -128 and not 128.
+      Value* tops = ir_.CreateAnd(left, 0x80808080);
+      Value* negated = quads(ir_.CreateNeg(sum), tops, right);
+      return quads(ir_.CreateNeg(negated), ir_.CreateXor(left, tops), right);
+    }
+    for (const int first_bit : {0, 8})
+      sum = pairs(sum, ir_.CreateAnd(ir_.CreateLShr(left, first_bit), 0x00ff00ff),
+                  take_field(ir_, right, 2, first_bit, 8));
+    return sum;
+  }
+
   Value* bfloat16_pairs(Value* sum, Value* left, Value* right) {
     if (is_vector_ && set_.has_bfloat16_dots) return call(kBFloat16Pairs[width_], {sum, left, right});
     for (const unsigned shift : {0, 16}) {
@@ -120,6 +134,7 @@ Value* add_dots(llvm::IRBuilder<>& ir, const InstructionSet& set, DotForm form, 
   if (lanes <= most) {
     Dots dots(ir, set, lanes);
     if (form == DotForm::Pairs) return dots.pairs(sum, left, right);
+    if (form == DotForm::UnsignedQuads) return dots.unsigned_quads(sum, left, right);
     return form == DotForm::Quads ? dots.quads(sum, left, right) : dots.bfloat16_pairs(sum, left, right);
   }
   std::vector<Value*> sums;

@@ -70,7 +70,7 @@ Operand round_to_steps(const Call& call) {
           kUnknownForm);
   Node* steps = b.apply(Prim::Round, {b.mul(plain_of(x), b.like(x, 1 / step))});
   steps = b.min(b.max(steps, b.like(x, static_cast<double>(low))), b.like(x, static_cast<double>(high)));
-  return straight_through(call, x, steps, low == 0 && high <= 127 ? Element::UInt8 : Element::Int16,
+  return straight_through(call, x, steps, low == 0 && high <= 255 ? Element::UInt8 : Element::Int16,
                           b.like(x, step));
 }
 
