@@ -8,6 +8,7 @@
 namespace rushlight::schedule {
 namespace {
 
+using primitives::Element;
 using primitives::Prim;
 
 /// An epilogue is written for each shape of tile.
