@@ -90,6 +90,19 @@ class Loop(nn.Module):
         return tokens, logits
 
 
+class Streaming(Loop):
+    """It gives each token to `emit`, until that says to stop. Its first turn reads the prompt."""
+
+    def forward(self, prompt, most, emit):
+        tokens, cache = prompt, None
+        for _ in range(most):
+            logits, cache = self.step(tokens if cache is None else tokens[:, -1:], cache)
+            tokens = torch.cat([tokens, logits.argmax(-1, keepdim=True)], 1)
+            if not emit(int(tokens[0, -1])):
+                break
+        return tokens.shape[1]
+
+
 class Stateful(nn.Module):
     """It keeps its cache between calls."""
 

@@ -53,6 +53,13 @@ int model_use_weights(model_context* context, const void* weights, size_t bytes)
  * call. */
 )";
 
+constexpr std::string_view kCallables = R"(
+/* A callable is a function, and a pointer that is passed back to it as `user`. It is called on the caller's thread,
+ * once for each call of it in the Python code, and those calls stand even if the method then fails. A tensor that it
+ * is given is followed by each size that has a name, or for `...` by its count, and lasts until it returns. It must
+ * return, and may not use the context, the state or the workspace of the call. */
+)";
+
 /// Lines of at most kColumns where there are spaces enough. Each but the first begins with `lead`.
 std::string wrap(const std::string& text, const std::string& lead, char after = ' ') {
   std::string lines;
@@ -187,7 +194,7 @@ std::string declaration(const Function& function, const std::string& prefix) {
     if (passing.written) about += "; it writes to " + function.parameters[passing.parameter].name;
   }
   std::string head = "int " + name + "(" + prefix + "_context* context, ";
-  for (const Parameter& parameter : function.parameters) head += parameter.type + " " + parameter.name + ", ";
+  for (const Parameter& parameter : function.parameters) head += parameter.declared_as(parameter.name) + ", ";
   return text + "} " + name + "_results;\n\n" + comment(about) +
          wrap(head + name + "_results* results);", "   ", ',') + "\n";
 }
@@ -199,6 +206,7 @@ std::string write_header(const Description& library) {
   const std::string_view context = embedded("context.h");
   std::string text = introduction(library) + interface.fill(kOpening) + sizes(library) + state(library) +
                      interface.fill(context.substr(context.find("\n\n") + 1)) + interface.fill(kFunctions);
+  if (interface.has_callables()) text += kCallables;
   for (const Function& function : interface.functions) text += declaration(function, interface.prefix);
   return text + std::string(kClosing);
 }

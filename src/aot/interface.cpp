@@ -32,7 +32,27 @@ void check_name(const std::string& name) {
   }
 }
 
-void add_parameters(Function& function, Names names) {
+Parameter callable_parameter(const lowering::ValueForm& callable, const std::string& name, int argument) {
+  std::vector<Parameter> takes;
+  for (int i = 0; i + 1 < std::ssize(callable.prototype); ++i) {
+    const lowering::ValueForm& form = callable.prototype[i];
+    const bool is_tensor = form.kind == Kind::Tensor;
+    takes.push_back({"",
+                     is_tensor ? "const " + std::string(c_type(form.tensor.element)) + "*"
+                               : std::string(c_type(form.kind)),
+                     is_tensor ? Type::Pointer : passed_as(form.kind), i});
+    for (int axis = 0; axis < std::ssize(form.tensor.sizes); ++axis) {
+      if (form.tensor.sizes[axis].varies) takes.push_back({"", "int64_t", Type::Int64, i, axis});
+    }
+  }
+  return {.name = name,
+          .type = std::string(c_type(callable.prototype.back().kind)),
+          .passed_as = Type::Pointer,
+          .argument = argument,
+          .takes = std::move(takes)};
+}
+
+void add_parameters(Function& function, Names names, int& callables) {
   const std::vector<Argument>& arguments = function.method->arguments;
   function.arguments.resize(arguments.size());
   for (const Variant& variant : function.method->variants) {
@@ -51,11 +71,15 @@ void add_parameters(Function& function, Names names) {
     const lowering::ValueForm& form = arguments[i].form;
     Passing& passing = function.arguments[i];
     passing.parameter = static_cast<int>(parameters.size());
+    if (form.is_callable()) {
+      passing.callable = callables++;
+      parameters.push_back(callable_parameter(form, own_names[i], i));
+      parameters.push_back({names.add(arguments[i].name + "_user", "user"), "void*", Type::Pointer, i});
+      parameters.back().is_user = true;
+      continue;
+    }
     if (form.kind != Kind::Tensor) {
-      const Type type = form.kind == Kind::Float ? Type::Double
-                        : form.kind == Kind::Int ? Type::Int64
-                                                 : Type::Bool;
-      parameters.push_back({own_names[i], std::string(c_type(form.kind)), type, i});
+      parameters.push_back({own_names[i], std::string(c_type(form.kind)), passed_as(form.kind), i});
       continue;
     }
     const std::string pointer =
@@ -164,6 +188,19 @@ std::string with_sizes(Element element, const std::vector<std::string>& sizes) {
 
 }  // namespace
 
+std::string Parameter::declared_as(const std::string& given) const {
+  if (!takes) return given.empty() ? type : type + " " + given;
+  std::string text = type + " (*" + given + ")(void*" + (given.empty() ? "" : " user");
+  for (const Parameter& one : *takes) text += ", " + one.type;
+  return text + ")";
+}
+
+bool Interface::has_callables() const {
+  return std::ranges::any_of(functions, [](const Function& function) {
+    return std::ranges::any_of(function.parameters, &Parameter::is_user);
+  });
+}
+
 std::string Interface::fill(std::string_view text) const {
   const std::pair<std::string_view, std::string> replacements[] = {
       {"@NAME@", name}, {"model_", prefix + "_"}, {"MODEL_", capitals + "_"}};
@@ -184,6 +221,7 @@ Interface interface_of(const Plan& plan, const std::string& name) {
   for (const char letter : interface.prefix) interface.capitals += static_cast<char>(std::toupper(letter));
   Names function_names({"context", "state", "state_reset", "state_seed", "release_memory", "use_weights",
                         "rushlight_weights"});
+  int callables = 0;
   for (const Method& method : plan.methods) {
     Function& function = interface.functions.emplace_back(&method);
     // In capitals, it could be one of the header's macros.
@@ -193,7 +231,7 @@ Interface interface_of(const Plan& plan, const std::string& name) {
     function.name =
         function_names.add_with_suffix(may_be_macro ? stem + "_method" : stem, "method", "_results");
     const std::string results_type = interface.prefix + "_" + function.name + "_results";
-    add_parameters(function, Names({"context", "results", results_type}));
+    add_parameters(function, Names({"context", "results", results_type}), callables);
     for (const Variant& variant : method.variants)
       function.form_numbers.push_back(variant.only_fails ? -1 : add_form(function, variant));
     lay_out(function);
@@ -208,17 +246,30 @@ std::string_view c_type(Element element) {
   return kTypes[static_cast<int>(element)];
 }
 
+Type passed_as(Kind kind) {
+  return kind == Kind::Float ? Type::Double : kind == Kind::Int ? Type::Int64 : Type::Bool;
+}
+
 std::string_view c_type(Kind kind) {
+  if (kind == Kind::None) return "void";
   return kind == Kind::Float ? "double" : kind == Kind::Int ? "int64_t" : "bool";
 }
 
 std::string_view type_name(Kind kind) {
   if (kind == Kind::Tensor) return "tensor";
+  if (kind == Kind::Function) return "callable";
   return kind == Kind::Float ? "float" : kind == Kind::Int ? "int" : "bool";
 }
 
 std::string spell(const lowering::ValueForm& form) {
-  if (form.kind != Kind::Tensor) return std::string(type_name(form.kind));
+  if (form.is_callable()) {
+    std::string takes;
+    for (const lowering::ValueForm& one : std::span(form.prototype).first(form.prototype.size() - 1))
+      takes += (takes.empty() ? "" : ", ") + spell(one);
+    return "(" + takes + ") -> " + spell(form.prototype.back());
+  }
+  if (form.kind != Kind::Tensor) return form.kind == Kind::None ? "None" : std::string(type_name(form.kind));
+  if (form.tensor.is_flattened) return with_sizes(form.tensor.element, {"..."});
   std::vector<std::string> sizes;
   for (const lowering::TensorForm::Size& size : form.tensor.sizes) {
     const std::string bound = size.bound ? "<=" + std::to_string(*size.bound) : "";

@@ -18,11 +18,21 @@ struct Parameter {
   /// For a size, the first axis that has it. Else -1.
   int axis = -1;
   std::optional<int64_t> bound;
+  /// For a callable, whose `type` is that of its result: those after its user pointer. Their `argument`s are
+  /// places in its prototype.
+  std::optional<std::vector<Parameter>> takes;
+  /// It is the user pointer of the callable before it.
+  bool is_user = false;
+
+  /// As C declares it under this name, or with none as C spells its type.
+  std::string declared_as(const std::string& given) const;
 };
 
 /// Where an argument is among the parameters.
 struct Passing {
   int parameter = 0;
+  /// For a callable, its place among those of the whole library.
+  int callable = -1;
   /// For each axis, or -1 where its size is fixed.
   std::vector<int> sizes;
   bool written = false;
@@ -67,6 +77,7 @@ struct Interface {
   std::string capitals;
   std::vector<Function> functions;
 
+  bool has_callables() const;
   /// Text from the folder `runtime`, with these names in place of `@NAME@`, `model_` and `MODEL_`.
   std::string fill(std::string_view text) const;
 };
@@ -74,10 +85,12 @@ struct Interface {
 /// Throws std::invalid_argument for a name that files cannot have.
 Interface interface_of(const Plan& plan, const std::string& name);
 
-/// Of a tensor's elements, and of a number.
+/// How a number is passed.
+codegen::Standalone::Entry::Type passed_as(Kind kind);
+/// Of a tensor's elements, and of a number or None.
 std::string_view c_type(Element element);
 std::string_view c_type(Kind kind);
-/// `bool`, `int`, `float` or `tensor`.
+/// `bool`, `int`, `float`, `tensor` or `callable`.
 std::string_view type_name(Kind kind);
 
 /// As `--input` spells it.

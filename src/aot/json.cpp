@@ -29,11 +29,32 @@ std::string object(const Entries& entries, int depth = -1) {
 std::string number(std::optional<int64_t> value) { return value ? std::to_string(*value) : "null"; }
 std::string truth(bool value) { return value ? "true" : "false"; }
 
+/// What a callable takes.
+std::string taken(const lowering::ValueForm& form) {
+  Entries entries = {{"type", json_string(type_name(form.kind))}};
+  if (form.kind != Kind::Tensor) return object(entries);
+  Items sizes;
+  for (const lowering::TensorForm::Size& size : form.tensor.sizes)
+    sizes.push_back(size.varies ? json_string(form.tensor.is_flattened ? "..." : size.name)
+                                : number(size.example));
+  entries.insert(entries.end(),
+                 {{"dtype", json_string(info(form.tensor.element).name)}, {"sizes", array(sizes)}});
+  return object(entries);
+}
+
 std::string argument(const Function& function, size_t index) {
   const Argument& argument = function.method->arguments[index];
   const Passing& passing = function.arguments[index];
   Entries entries = {{"name", json_string(argument.name)},
                      {"type", json_string(type_name(argument.form.kind))}};
+  if (const std::span prototype = argument.form.prototype; !prototype.empty()) {
+    Items takes;
+    for (const lowering::ValueForm& form : prototype.first(prototype.size() - 1))
+      takes.push_back(taken(form));
+    const Kind gives = prototype.back().kind;
+    entries.insert(entries.end(), {{"takes", array(takes)},
+                                   {"gives", gives == Kind::None ? "null" : json_string(type_name(gives))}});
+  }
   if (argument.form.kind != Kind::Tensor) return object(entries);
   Items sizes;
   for (size_t axis = 0; axis < passing.sizes.size(); ++axis) {
@@ -49,8 +70,9 @@ std::string argument(const Function& function, size_t index) {
 
 std::string parameter(const Parameter& parameter) {
   Entries entries = {{"name", json_string(parameter.name)},
-                     {"type", json_string(parameter.type)},
+                     {"type", json_string(parameter.declared_as(""))},
                      {"argument", number(parameter.argument)}};
+  if (parameter.is_user) entries.emplace_back("user", truth(true));
   if (parameter.axis >= 0)
     entries.insert(entries.end(), {{"axis", number(parameter.axis)}, {"bound", number(parameter.bound)}});
   return object(entries);

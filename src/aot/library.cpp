@@ -31,6 +31,13 @@ codegen::Standalone contents_of(const Interface& interface, const Kernels& kerne
     codegen::Standalone::Entry& entry = contents.entries.emplace_back();
     entry.name = function.name;
     for (const Parameter& parameter : function.parameters) entry.parameters.push_back(parameter.passed_as);
+    for (const Parameter& parameter : function.parameters) {
+      if (!parameter.takes) continue;
+      codegen::Standalone::Callable& callable = contents.callables.emplace_back();
+      for (const Parameter& one : *parameter.takes) callable.parameters.push_back(one.passed_as);
+      const Kind gives = function.method->arguments[parameter.argument].form.prototype.back().kind;
+      if (gives != Kind::None) callable.result = passed_as(gives);
+    }
   }
   return contents;
 }

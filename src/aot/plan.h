@@ -10,7 +10,8 @@
 
 // A module as a standalone library will run it, for any target. There is no interpreter to fall back on, so
 // each method is lowered whole, once for each case that its signature leaves open: a *variant*. A call tries
-// them in turn. A kernel has no effect unless it succeeds, so trying one is harmless.
+// them in turn. A kernel has no effect unless it succeeds, so trying one is harmless. The runtime sees to it
+// that the host's callables are not called again: see runtime/callables.h.
 
 namespace rushlight::aot {
 
@@ -18,7 +19,8 @@ using ir::Kind;
 using primitives::Element;
 using primitives::Word;
 
-/// A bool, an int, a float, or a row-major tensor. Sizes that vary have names, and may have bounds.
+/// A bool, an int, a float, a callable, or a row-major tensor. Sizes that vary have names, and may have
+/// bounds.
 struct Argument {
   std::string name;
   lowering::ValueForm form;

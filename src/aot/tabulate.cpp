@@ -16,10 +16,11 @@ constexpr bool is(Enum value, int number) {
 }
 static_assert(is(Status::Mismatch, table::kMismatch) && is(Status::BadIndex, table::kBadIndex) &&
               is(Status::Raised, table::kRaised) && is(Status::Imprecise, table::kImprecise) &&
-              is(Status::OutOfMemory, table::kOutOfMemory) &&
+              is(Status::OutOfMemory, table::kOutOfMemory) && is(Status::Interrupted, table::kInterrupted) &&
               kernel::Outcome::kStatusBits == table::kStatusBits);
 static_assert(is(Service::Allocate, table::kAllocate) && is(Service::Scratch, table::kScratch) &&
-              is(Service::Poll, table::kPoll) && std::size(kernel::kServiceNames) == table::kPoll + 1);
+              is(Service::Poll, table::kPoll) && is(Service::Call, table::kCall) &&
+              std::size(kernel::kServiceNames) == table::kCall + 1);
 
 constexpr size_t kWordBytes = sizeof(Word);
 
@@ -62,13 +63,22 @@ class Tabulator {
            message(parameter.bound ? subject + " is past its bound of " + std::to_string(bound) : "")});
     }
     std::vector<table::Tensor> tensors;
+    std::vector<table::Callable> callables;
     for (size_t i = 0; i < method.arguments.size(); ++i) {
+      const Passing& passing = function.arguments[i];
+      if (const auto& takes = function.parameters[passing.parameter].takes)
+        callables.push_back({passing.parameter, passing.callable, std::ssize(*takes),
+                             message("argument '" + method.arguments[i].name + "' is null")});
       if (method.arguments[i].form.kind == Kind::Tensor)
         tensors.push_back(tensor(method.arguments[i], function.arguments[i]));
     }
     std::vector<table::Variant> variants;
     for (const Variant& one : method.variants) variants.push_back(variant(function, one));
-    return {list(sizes), list(tensors), list(variants), word_count(method, kernels_),
+    return {list(sizes),
+            list(tensors),
+            list(callables),
+            list(variants),
+            word_count(method, kernels_),
             message("the library has no code for these arguments of " + method.name + "(), in this state")};
   }
 
@@ -263,6 +273,7 @@ std::vector<Word> tabulate(const Plan& plan, const Interface& interface, const K
   head.has_dots = kernels.has_dots;
   head.generator = layout.state.generator;
   head.capacity_count = plan.capacity_count;
+  head.has_callables = interface.has_callables() ? 1 : 0;
   std::vector<table::Variable> variables;
   for (size_t i = 0; i < plan.variables.size(); ++i)
     variables.push_back(tabulator.variable(i, first_values[i]));

@@ -126,6 +126,9 @@ Node Replay::renamed(const Node& old) {
 
 void Replay::copy_body(const primitives::Body& body) {
   for (const Node* node : body.nodes) {
+    primitives::require(
+        node->prim != Prim::Call,
+        "it takes a derivative through a branch or a loop that calls a function of the host's");
     if (is_jump(*node)) {
       copy_jump(*node);
     } else if (body_of(*node) != nullptr) {

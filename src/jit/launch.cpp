@@ -93,6 +93,9 @@ struct Run : kernel::Caller {
           return 0;
         }
         return std::exchange(did_much, false) ? 1 : kTurnsBetweenPolls;
+      case Service::Call:
+        // The interpreter calls functions, between regions.
+        break;
     }
     return 0;
   }

@@ -10,7 +10,7 @@ namespace rushlight::kernel {
 /// An address or a scalar in 64 bits: an int or a bool by its value, and any float as a double.
 using Word = int64_t;
 
-/// After any but Done, the call has had no effect.
+/// After any but Done, the call has had no effect, but for what it has asked of Service::Call.
 enum class Status : uint8_t {
   Done,
   /// A guard failed, so the kernel is not for this call.
@@ -66,11 +66,15 @@ enum class Service : Word {
   Parallel,
   /// Checks for an interrupt, and gives the number of turns until the next check.
   Poll,
+  /// (number, address of a word, then for each argument its address and how many bytes of it are no floats).
+  /// Calls that function of the host's, and puts its result in the word.
+  Call,
 };
-inline constexpr std::string_view kServiceNames[] = {"allocate", "scratch", "parallel", "poll"};
+inline constexpr std::string_view kServiceNames[] = {"allocate", "scratch", "parallel", "poll", "call"};
 
 constexpr bool takes_arguments(Service service, size_t count) {
   constexpr size_t kCounts[] = {0, 2, 4, 0};
+  if (service == Service::Call) return count >= 2 && count % 2 == 0;
   return service == Service::Allocate ? count % 2 == 1 : count == kCounts[static_cast<int>(service)];
 }
 

@@ -70,6 +70,34 @@ class KernelWriter {
                   .operands = {single(*node.operands[0])}});
   }
 
+  /// A new buffer of one element, on the stack.
+  int cell_with(Id value, Element element) {
+    std::vector<Buffer>& buffers = writer_.routine().buffers;
+    const int cell = static_cast<int>(buffers.size());
+    buffers.push_back({.element = element, .place = Buffer::Place::Stack, .count = 1});
+    writer_.store(cell, 0, value);
+    return cell;
+  }
+
+  void write(const schedule::Call& call) {
+    const Node& node = *call.node;
+    const auto address_of = [&](int buffer) {
+      return writer_.emit({.opcode = Opcode::Address, .word = buffer});
+    };
+    const int result = cell_with(writer_.constant(node.element, 0), node.element);
+    std::vector<Id> arguments = {single(*node.operands[0]), address_of(result)};
+    for (size_t i = 1; i < node.operands.size(); ++i) {
+      const Node& operand = *node.operands[i];
+      const Polynomial count = operand.rank() > 0 ? operand.shape[0]->polynomial : 1;
+      arguments.push_back(
+          address_of(operand.is_single() ? cell_with(single(operand), operand.element) : call.buffers[i]));
+      arguments.push_back(
+          writer_.first_lane(count * (is_float(operand.element) ? 0 : info(operand.element).bytes)));
+    }
+    writer_.call(kernel::Service::Call, std::move(arguments), Status::Interrupted);
+    writer_.bind(node.id, writer_.load(result, 0));
+  }
+
   void write(const schedule::Control& control) {
     const Node& node = *control.node;
     if (node.prim == Prim::When) {

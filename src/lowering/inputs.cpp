@@ -35,11 +35,16 @@ Operand InputReader::read(const Source& source) {
   return operand;
 }
 
+std::vector<int> InputReader::path_to(int place) const {
+  std::vector<int> path;
+  for (; inputs[place].parent >= 0; place = inputs[place].parent)
+    path.insert(path.begin(), inputs[place].place);
+  return path;
+}
+
 Operand InputReader::read_entries(int place) {
   if (const auto known = entries_.find(place); known != entries_.end()) return known->second;
-  std::vector<int> path;
-  for (int inner = place; inputs[inner].parent >= 0; inner = inputs[inner].parent)
-    path.insert(path.begin(), inputs[inner].place);
+  std::vector<int> path = path_to(place);
   const Source source = inputs[place].source;
   const ValueForm form = signature_.describe(source, path);
   require(form.type == nullptr && form.keys.size() == form.length && path.size() < kDeepestSequence,

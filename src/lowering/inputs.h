@@ -102,6 +102,8 @@ class InputReader {
 
   Operand read(const Source& source);
   Operand read_slot(int slot) { return read({.from = Source::From::Slot, .index = slot}); }
+  /// That of the input at this place.
+  ValueForm form_of(int place) const { return signature_.describe(inputs[place].source, path_to(place)); }
   /// Those of the dict at this place among the inputs of a region.
   Operand read_entries(int place);
   /// Throws Unsupported unless the inputs written so far can be written when the region ends, and
@@ -125,6 +127,7 @@ class InputReader {
   std::vector<int> coordinate_words;
 
  private:
+  std::vector<int> path_to(int place) const;
   /// `slot` is the one that the value was loaded from, or null.
   Operand describe(Input input, std::vector<int> path, const ir::Slot* slot);
   Operand describe_tensor(int place, const ir::Slot* slot);

@@ -83,10 +83,10 @@ std::optional<Operand> Lowering::evaluate_on_containers(const ir::Node& node, co
     }
     return made;
   }
-  if (node.op == Op::MakeList && class_of() != nullptr && class_of()->name == "collections.deque") {
-    Operand deque = make_list(inputs);
-    deque.type = class_of();
-    return deque;
+  if (node.op == Op::MakeList && class_of() != nullptr) {
+    Operand list = make_list(inputs);
+    list.type = class_of();
+    return list;
   }
   if (node.op == Op::MakeSet ||
       (node.op == Op::Builtin && node.get("name").text == "set" && inputs.size() <= 1)) {

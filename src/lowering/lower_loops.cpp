@@ -18,6 +18,9 @@ constexpr int kMostColumns = 512;
 constexpr int kMostSplitTurns = 1024;
 constexpr int kMostUncertainTurns = 32;
 constexpr int kMostWidenings = 12;
+/// Of a turn that forks: the branches that are split, and the ways through it.
+constexpr size_t kMostSplits = 4;
+constexpr size_t kMostWays = 8;
 /// Each pass over a loop lowers the loops inside it anew, so the passes over the innermost multiply with the
 /// depth.
 constexpr int kMostPasses = 48;
@@ -87,7 +90,7 @@ std::vector<Lowering::Strategy> Lowering::strategies_for(const ir::Node& loop) {
   if (attempts.needs_first_turn && unrolling_ == nullptr) strategies = {Fuse, Peel, Keep, Unroll};
   if (attempts.is_too_long) std::erase(strategies, Fuse);
   if (!tracer_.is_whole) return strategies;
-  strategies.insert(strategies.end(), {PeelLeniently, KeepLeniently});
+  strategies.insert(strategies.end(), {PeelLeniently, KeepLeniently, PeelForking});
   // The rare calls on which a speculation fails are not worth a variant for each count of turns.
   if (course_->cautious.empty()) strategies.push_back(Split);
   if (attempts.served > Unroll && attempts.served != Split)
@@ -112,15 +115,14 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
   const std::vector<Strategy> strategies = strategies_for(node);
   for (const Strategy strategy : strategies) {
     const int first_step = steps_;
-    const bool is_lenient = strategy == Strategy::PeelLeniently || strategy == Strategy::KeepLeniently;
+    const bool is_lenient = strategy >= Strategy::PeelLeniently && strategy <= Strategy::PeelForking;
     const bool keeps = is_lenient || strategy == Strategy::Keep || strategy == Strategy::Peel;
+    const bool says_why = keeps && (strategy != Strategy::PeelForking || failure.first == &node);
     try {
       around_.is_lenient |= is_lenient;
       if (strategy == Strategy::Split && strategies.size() > 1) whole_.detour = failure;
-      Flow flow = !is_lenient ? run_loop_by(strategy, node, initial) : run_stacking_lists(node, [&] {
-        return run_loop_by(strategy == Strategy::PeelLeniently ? Strategy::Peel : Strategy::Keep, node,
-                           initial);
-      });
+      const auto run = [&] { return run_loop_by(strategy, node, initial); };
+      Flow flow = is_lenient ? run_stacking_lists(node, run) : run();
       attempts.needs_first_turn |= strategy == Strategy::Peel;
       attempts.served = strategy;
 
@@ -134,10 +136,10 @@ Lowering::Flow Lowering::run_loop(const ir::Node& node) {
     } catch (const ListGrows& error) {
       // A loop further out has stacked it, and must do so in another form.
       if (start.state.cells.contains(error.cell) && is_stacked(start.state.cells.at(error.cell))) throw;
-      if (keeps) failure = {current_, error.what()};
+      if (says_why) failure = {current_, error.what()};
     } catch (const Unsupported& error) {
       const bool got_far = strategy == Strategy::Split && (strategies.size() == 1 || !can_lower(*current_));
-      if (keeps || got_far || error.what() == std::string_view(kTooManyTurns))
+      if (says_why || got_far || error.what() == std::string_view(kTooManyTurns))
         failure = {current_, error.what()};
       attempts.is_too_long |=
           strategy == Strategy::Fuse && steps_ - first_step > kCostlyUnrolling && outer_unrolling == nullptr;
@@ -200,9 +202,12 @@ Lowering::Flow Lowering::run_loop_by(Strategy strategy, const ir::Node& loop, Op
   const ir::Node* outer = unrolling_;
   if (std::exchange(around_.forks_at_exits, false)) unrolling_ = nullptr;
   Flow flow;
-  if (strategy == Strategy::Peel) flow = run_turns(loop, values, 0, false);
-  if (strategy == Strategy::Keep || (flow && flow->repeats && flow->target == &loop))
-    run_dynamic_loop(loop, flow ? std::exchange(flow, std::nullopt)->values : std::move(values));
+  const bool peels = strategy != Strategy::Keep && strategy != Strategy::KeepLeniently;
+  if (peels) flow = run_turns(loop, values, 0, false);
+  if (!peels || (flow && flow->repeats && flow->target == &loop)) {
+    run_dynamic_loop(loop, flow ? std::exchange(flow, std::nullopt)->values : std::move(values),
+                     strategy == Strategy::PeelForking);
+  }
   unrolling_ = outer;
   return flow;
 }
@@ -243,7 +248,7 @@ Lowering::Flow Lowering::run_turns(const ir::Node& loop, Operands values, int mo
 }
 
 /// Assumes that what a turn is given stays as it is, and widens that until the turn bears it out.
-void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
+void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values, bool forks) {
   require(tracer_.predicate == nullptr, "its function loops on the elements");
   require(unrolling_ == nullptr, "it is too long to unroll");
   begin_dynamic_control();
@@ -251,6 +256,7 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
   entry.seal(tracer_);
   Merge merge(tracer_, entry, true, around_.is_lenient);
   const Checkpoint start = checkpoint();
+  const std::shared_ptr<Way> outer_way = std::exchange(around_.way, nullptr);
   for (int pass = 0; pass < kMostWidenings; ++pass) {
     if (++attempts_[&loop].passes > (tracer_.is_whole ? kMostWholePasses : kMostPasses)) give_up();
     const std::vector<int64_t> assumed = merge.summary();
@@ -262,7 +268,12 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
     for (size_t i = 0; i < parameters.size(); ++i) {
       if (is_growing(parameters[i])) scopes_.back().stacked[i] = content_of(parameters[i]);
     }
-    keep(run_nodes(*loop.regions[0]));
+    if (!forks) {
+      keep(run_nodes(*loop.regions[0]));
+    } else if (!run_forking_turn(loop, parameters)) {
+      restore(start);
+      continue;
+    }
     reader_.check_writes();
     b_.close();
     current_ = &loop;
@@ -290,6 +301,7 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
       if (count.is_exact && exits.size() == 1)
         exits[0]->final_sizes = merge.sizes_after(count.most, entry, repeats);
       for (Edge* edge : exits) edge->is_lenient |= around_.is_lenient;
+      around_.way = outer_way;
       has_loop_ = true;
       work_ += 2;
       return;
@@ -297,6 +309,46 @@ void Lowering::run_dynamic_loop(const ir::Node& loop, Operands values) {
     restore(start);
   }
   throw Unsupported("what its turns carry does not settle");
+}
+
+bool Lowering::run_forking_turn(const ir::Node& loop, const Operands& parameters) {
+  const State start = tracer_.state;
+  const Surroundings around = around_;
+  const size_t changes = tracer_.changes.size();
+  std::vector<std::map<Fork, bool>> ways(1);
+  for (size_t next = 0; next < ways.size(); ++next) {
+    require(ways.size() <= kMostWays && tracer_.changes.size() == changes,
+            "the data choose among too many paths that differ in shapes or kinds of value");
+    const auto way = around_.way =
+        std::make_shared<Way>(Way{&loop, b_.make({.prim = Prim::Block}), ways[next]});
+    tracer_.state = start;
+    bind(loop.regions[0]->parameters, parameters);
+    b_.open(way->block);
+    joining_ = nullptr;
+    try {
+      keep(run_nodes(*loop.regions[0]));
+    } catch (const OverBudget&) {
+      throw;
+    } catch (const ListGrows&) {
+      throw;
+    } catch (const Unsupported&) {
+      std::set<const ir::Node*>& splits = attempts_[&loop].splits;
+      if (joining_ == nullptr || splits.size() == kMostSplits || !splits.insert(joining_).second) throw;
+      around_ = around;
+      unrolling_ = nullptr;
+      return false;
+    }
+    b_.close();
+    for (const auto& [fork, answer] : way->answers) {
+      if (!way->wanted.try_emplace(fork, !answer).second) continue;
+      ways.push_back(way->wanted);
+      way->wanted[fork] = answer;
+    }
+  }
+  around_ = around;
+  b_.site = add_site(&loop);
+  b_.fail(Status::RarePath);
+  return true;
 }
 
 bool Lowering::changes_older_tensor(const ir::Node& loop, const Edge& entry, const Checkpoint& start) const {

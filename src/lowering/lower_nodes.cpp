@@ -489,6 +489,7 @@ Node* Lowering::truth(const Operand& operand) {
   if (operand.kind == Kind::Tensor) return truth(item_of(tracer_, usable_tensor(operand)));
   if (operand.number != nullptr) return b_.cast(operand.number, Element::Bool);
   require(operand.opaque != kUnwritten, kUnwritten);
+  if (operand.kind == Kind::Function && tracer_.is_whole) return b_.boolean(true);
   if (is_growing(operand)) return b_.lt(b_.integer(0), length_of(content_of(operand)));
   if (operand.is(Kind::Dict | Kind::Set) && operand.cell >= 0)
     return b_.boolean(!content_of(operand).items.empty());

@@ -2,6 +2,7 @@
 
 #include "lowering/containers.h"
 #include "lowering/control_flow.h"
+#include "lowering/host_calls.h"
 #include "lowering/lowering.h"
 #include "operators/table.h"
 
@@ -165,19 +166,50 @@ int Lowering::add_site(const ir::Node* node, Site::Means means) {
   return site;
 }
 
+bool Lowering::forks_at(const ir::Node& branch, const Node* condition) {
+  if (b_.in_loop() && !condition->invariant)
+    return around_.way && attempts_[around_.way->loop].splits.contains(&branch);
+  if (!is_split(branch)) note_join(branch);
+  return is_split(branch);
+}
+
 bool Lowering::choose_path(Node* condition, bool first_answer) {
-  require(!b_.in_loop() && tracer_.predicate == nullptr && condition->batches == 0,
+  if (as_settled(condition)->is_constant()) return as_settled(condition)->hint != 0;
+  Way* way = around_.way.get();
+  require((way != nullptr || !b_.in_loop()) && tracer_.predicate == nullptr && condition->batches == 0,
           "its meaning depends on a number that is computed in a loop");
+  auto& answers = way != nullptr ? way->answers : whole_.answers;
+  const std::map<Fork, bool>& wanted = way != nullptr ? way->wanted : course_->answers;
   Fork fork = around_.place;
   fork.emplace_back(current_, 0);
-  while (std::ranges::count(whole_.answers, fork, &std::pair<Fork, bool>::first) > 0) ++fork.back().second;
-  const auto given = course_->answers.find(fork);
-  const bool answer = given != course_->answers.end() ? given->second : first_answer;
-  whole_.answers.emplace_back(std::move(fork), answer);
-  const int site = std::exchange(b_.site, add_site(current_, Site::Means::OtherPath));
-  b_.check(answer ? condition : b_.invert(condition), Status::RarePath);
-  b_.site = site;
+  while (std::ranges::count(answers, fork, &std::pair<Fork, bool>::first) > 0) ++fork.back().second;
+  const auto given = wanted.find(fork);
+  const bool answer = given != wanted.end() ? given->second : first_answer;
+  answers.emplace_back(std::move(fork), answer);
+  if (way != nullptr) {
+    require(std::none_of(program_->nodes.begin() + way->block->id, program_->nodes.end(),
+                         [](const Node& node) { return node.prim == Prim::Call; }),
+            "its arms differ in shapes or kinds of value, and a function of the host's comes before it in a "
+            "loop");
+    b_.open(b_.make({.prim = Prim::When, .operands = {answer ? b_.invert(condition) : condition}}));
+    b_.append(b_.make({.prim = Prim::Exit, .payload = payload::Target{way->block}}));
+    b_.close();
+  } else {
+    const int site = std::exchange(b_.site, add_site(current_, Site::Means::OtherPath));
+    b_.check(answer ? condition : b_.invert(condition), Status::RarePath);
+    b_.site = site;
+  }
+  if (!b_.current().nodes.empty()) settled_.push_back({condition, answer, b_.current().nodes.back()});
   return answer;
+}
+
+Node* Lowering::as_settled(Node* condition) {
+  const bool is_negated = condition->prim == Prim::Not;
+  for (const auto& [known, holds, witness] : settled_) {
+    if ((known == condition || (is_negated && known == condition->operands[0])) && b_.visible(witness))
+      return b_.boolean(holds == (known == condition));
+  }
+  return condition;
 }
 
 Node* Lowering::find_capacity() {
@@ -199,6 +231,13 @@ std::optional<Lowering::Flow> Lowering::run_whole_node(const ir::Node& node) {
       const Operand function = arguments[0];
       if (tape_.remove_hook(function)) {
         bind(node.outputs, {Operand()});
+        return std::nullopt;
+      }
+      if (function.kind == Kind::Function && function.input >= 0 &&
+          reader_.form_of(function.input).is_callable()) {
+        require(node.find("keywords") == nullptr, "a function of the host's takes no keywords");
+        bind(node.outputs,
+             {call_host(tracer_, reader_.form_of(function.input), std::span(arguments).subspan(1))});
         return std::nullopt;
       }
       require(

@@ -310,7 +310,7 @@ void Lowering::begin_dynamic_control() {
 }
 
 Lowering::Flow Lowering::run_if(const ir::Node& node) {
-  Node* condition = truth(get(*node.inputs[0]));
+  Node* condition = as_settled(truth(get(*node.inputs[0])));
   if (unrolling_ != nullptr && !condition->is_constant() && !(condition->invariant && may_guard_turns())) {
     const ir::Region& turn = *unrolling_->regions[0];
     const bool first_leaves = leaves(*node.regions[0], turn);
@@ -332,10 +332,7 @@ Lowering::Flow Lowering::run_if(const ir::Node& node) {
     return run_nodes(*node.regions[1 - arm]);
   }
   if (tracer_.predicate != nullptr) return run_predicated(node, condition);
-  if (tracer_.is_whole && (condition->invariant || !b_.in_loop())) {
-    if (is_split(node)) return run_arm(node, tracer_.assume(condition));
-    note_join(node);
-  }
+  if (tracer_.is_whole && forks_at(node, condition)) return run_arm(node, tracer_.assume(condition));
   if (const std::optional<Word> holds =
           request_.takes_control && !tracer_.is_whole ? primitives::foresee(*condition) : std::nullopt) {
     could_foresee_ = true;
@@ -355,6 +352,9 @@ Lowering::Flow Lowering::run_if(const ir::Node& node) {
   b_.open(b_.make({.prim = Prim::When, .operands = {aside == 0 ? condition : b_.invert(condition)}}));
   ++nesting_;
   keep(run_nodes(*node.regions[aside]));
+  for (Scope& scope : scopes_) {
+    if (scope.branch == nullptr && !scope.exits.empty()) scope.branch = &node;
+  }
   --nesting_;
   b_.close();
   tracer_.state = std::move(before);
@@ -446,9 +446,11 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
   }
   std::vector<Edge> exits = std::move(scopes_.back().exits);
   for (Edge& edge : exits) edge.ignore_later_changes(tracer_);
+  joining_ = scopes_.back().branch;
   scopes_.pop_back();
   if (merged.target != nullptr) current_ = merged.target;
-  Merge merge(tracer_, exits[0], false, around_.is_lenient || std::ranges::any_of(exits, &Edge::is_lenient));
+  Merge merge(tracer_, exits[0], false,
+              (around_.is_lenient && !around_.way) || std::ranges::any_of(exits, &Edge::is_lenient));
   for (const Edge& edge : std::span(exits).subspan(1)) merge.absorb(edge);
   merged.values = merge.enter(block);
   for (const Edge& edge : exits)
@@ -456,6 +458,7 @@ Lowering::Flow Lowering::close_scope(Flow flow) {
         b_.make({.prim = Prim::Exit, .operands = merge.operands(edge), .payload = payload::Target{block}}),
         edge.body);
   merge.close();
+  joining_ = nullptr;
   return merged;
 }
 
@@ -473,6 +476,7 @@ void Lowering::restore(const Checkpoint& point) {
   for (size_t i = 0; i < scopes_.size(); ++i) {
     scopes_[i].exits.resize(point.edge_counts[i].first);
     scopes_[i].repeats.resize(point.edge_counts[i].second);
+    if (scopes_[i].exits.empty()) scopes_[i].branch = nullptr;
   }
   operators_.resize(point.operators);
   work_ = point.work;

@@ -74,6 +74,8 @@ class Lowering {
     int first_step = 0;
     /// Of a loop that is kept: the contents of the parameters that are stacked lists.
     std::map<size_t, Operand> stacked;
+    /// The first branch on computed values that has led to one of its exits.
+    const ir::Node* branch = nullptr;
   };
   struct Reached {};
   /// No other way to lower a loop is tried after this.
@@ -95,6 +97,8 @@ class Lowering {
     /// As Peel and Keep, but that sizes may vary, lists may grow, and a value may be None in some turns.
     PeelLeniently,
     KeepLeniently,
+    /// As PeelLeniently, but that a branch whose arms differ in kinds or in known sizes forks the turn.
+    PeelForking,
     /// Its turns are written out, with a guard or a fork at each way out.
     Split,
   };
@@ -105,6 +109,22 @@ class Lowering {
     bool is_too_long = false;
     /// The one that last served in a whole method.
     std::optional<Strategy> served;
+    /// The branches that fork its turns.
+    std::set<const ir::Node*> splits;
+  };
+  /// A turn that forks is lowered once for each way through it. Each way is a Block, which is left for the
+  /// next where the data go another way. Until then the turn has had no effect, so the next starts it again.
+  struct Way {
+    const ir::Node* loop = nullptr;
+    Node* block = nullptr;
+    std::map<Fork, bool> wanted;
+    std::vector<std::pair<Fork, bool>> answers;
+  };
+  /// A computed condition that a fork has settled, wherever `witness` is visible.
+  struct Settled {
+    const Node* condition = nullptr;
+    bool holds = false;
+    const Node* witness = nullptr;
   };
   struct Checkpoint {
     Builder::Mark mark;
@@ -127,6 +147,8 @@ class Lowering {
     bool is_lenient = false;
     /// The loop being unrolled is split.
     bool forks_at_exits = false;
+    /// Of the innermost loop that is kept, if its turns may fork.
+    std::shared_ptr<Way> way;
   };
 
   // Control: lowering.cpp.
@@ -157,7 +179,9 @@ class Lowering {
   Flow run_stacking_lists(const ir::Node& node, const std::function<Flow()>& run);
   Flow run_loop_by(Strategy strategy, const ir::Node& loop, Operands values);
   Flow run_turns(const ir::Node& loop, Operands values, int most, bool only_to_fuse);
-  void run_dynamic_loop(const ir::Node& loop, Operands values);
+  void run_dynamic_loop(const ir::Node& loop, Operands values, bool forks);
+  /// One pass over the body. False if it has to be made again, as it has found a branch to split.
+  bool run_forking_turn(const ir::Node& loop, const Operands& parameters);
   /// Whether a turn has made a tensor from before the loop require grad, which only the first turn would.
   bool changes_older_tensor(const ir::Node& loop, const Edge& entry, const Checkpoint& start) const;
   /// The edges that have been kept since the checkpoint.
@@ -171,7 +195,11 @@ class Lowering {
   bool is_split(const ir::Node& node) const { return course_ != nullptr && course_->splits.contains(&node); }
   void note_join(const ir::Node& node);
   int add_site(const ir::Node* node, Site::Means means = Site::Means::Error);
+  /// Whether this branch on a computed condition forks, and notes it if it might.
+  bool forks_at(const ir::Node& branch, const Node* condition);
   bool choose_path(Node* condition, bool first_answer);
+  /// The condition, or a constant if a fork on the way here has settled it.
+  Node* as_settled(Node* condition);
   Node* find_capacity();
   /// Gives nothing if control goes on to the next node.
   std::optional<Flow> run_whole_node(const ir::Node& node);
@@ -303,6 +331,9 @@ class Lowering {
   const Course* course_ = nullptr;
   Whole whole_;
   Surroundings around_;
+  std::vector<Settled> settled_;
+  /// While paths are being joined, the first branch that parted them.
+  const ir::Node* joining_ = nullptr;
   std::map<int, Site::Means> site_meanings_;
   /// No two of these are one object in eager.
   std::set<TensorRef> new_views_;

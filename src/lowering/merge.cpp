@@ -125,8 +125,12 @@ Merge::Merge(Tracer& tracer, const Edge& first, bool is_loop, bool is_lenient)
   for (const auto& [slot, operand] : first_.stored_slots) slots_[slot];
   for (const auto& [storage, content] : first_.contents) contents_[storage];
   absorb(first);
-  for (Pattern& pattern : values_)
-    pattern.varies |= is_loop && pattern.sample && pattern.sample->number != nullptr;
+  // A loop in which sizes vary takes several passes anyway, and a flag that stays set may skip much of a
+  // turn.
+  for (Pattern& pattern : values_) {
+    pattern.varies |= is_loop && pattern.sample && pattern.sample->number != nullptr &&
+                      !(is_lenient && pattern.sample->kind == Kind::Bool);
+  }
 }
 
 void Merge::absorb(const Edge& edge) {
@@ -397,6 +401,7 @@ std::vector<int64_t> Merge::summary() {
   std::vector<int64_t> summary = {std::ssize(touching_)};
   std::map<std::vector<TensorRef>, int64_t> histories;
   std::map<Nodes, int64_t> size_histories;
+  std::vector<const MergedSize*> leaders;
   std::map<std::vector<int>, int64_t> cell_histories;
   for_each_pattern([&](const Pattern& pattern) {
     const int64_t twin =
@@ -416,6 +421,10 @@ std::vector<int64_t> Merge::summary() {
       summary.insert(summary.end(),
                      {&size - pattern.sizes.data(), size.limit()->id,
                       size_histories.try_emplace(size.history(), std::ssize(size_histories)).first->second});
+      const auto leader = std::ranges::find_if(
+          leaders, [&](const MergedSize* one) { return size.lead_over(*one).has_value(); });
+      summary.insert(summary.end(), {size.least(), leader - leaders.begin()});
+      if (leader == leaders.end()) leaders.push_back(&size);
     }
   });
   for (const auto& [storage, stored] : contents_)
@@ -601,9 +610,17 @@ Node* Merge::enter_size(MergedSize& size, Provider provider) {
     if (twin.size->history() == size.history() && twin.size->limit() == size.limit())
       return size.parameter = twin.size->parameter;
   }
-  size_parameters_.push_back({&size, provider});
-  size.parameter = add_parameter(Element::Int64, {}, std::move(provider));
+  size.parameter = add_parameter(Element::Int64, {}, provider);
   size.parameter->limit = size.limit();
+  size.parameter->least = size.least();
+  // Sizes that keep in step, as those of a cache and of its mask do, can then be compared.
+  for (const SizeParameter& other : size_parameters_) {
+    const std::optional<int64_t> lead = size.lead_over(*other.size);
+    if (!lead) continue;
+    size.parameter->polynomial = other.size->parameter->polynomial + *lead;
+    break;
+  }
+  size_parameters_.push_back({&size, std::move(provider)});
   return size.parameter;
 }
 

@@ -49,8 +49,8 @@ inline constexpr const char* kUndefined = "it reads a value that is not defined"
 /// becomes parameters. Edges that cannot be reconciled throw Unsupported.
 class Merge {
  public:
-  /// At the head of a loop, numbers are taken to vary from the start. If it `is_lenient`, sizes may differ,
-  /// and a value may be None on some paths. Elsewhere in a whole method those may only stay so.
+  /// At the head of a loop, most numbers are taken to vary from the start. If it `is_lenient`, sizes may
+  /// differ, and a value may be None on some paths. Elsewhere in a whole method those may only stay so.
   Merge(Tracer& tracer, const Edge& first, bool is_loop, bool is_lenient = false);
 
   void absorb(const Edge& edge);

@@ -22,6 +22,13 @@ Node* greater_of(Builder& builder, Node* a, Node* b) {
   return is_at_most(builder, b, a) ? a : builder.max(a, b);
 }
 
+/// Or `most`, if that is lower.
+int least_of(Builder& b, Node* size, int most) {
+  if (!size->invariant) return static_cast<int>(std::min<int64_t>(b.least_of_size(size), most));
+  while (most > 0 && !b.decide(b.le(b.integer(most), size))) --most;
+  return most;
+}
+
 }  // namespace
 
 bool MergedSize::absorb(Builder& b, int edge, Node* size, bool is_lenient) {
@@ -35,13 +42,24 @@ bool MergedSize::absorb(Builder& b, int edge, Node* size, bool is_lenient) {
     if (are_known ? b.decide(b.eq(size, first_)) : size == first_ && b.visible(size)) return false;
     varies_ = true;
     start_ = bound_of(first_);
+    least_ = least_of(b, first_, least_);
   }
+  least_ = least_of(b, size, least_);
   if (parameter == nullptr) {
     limit_ = start_ = greater_of(b, start_, bound_of(size));
   } else if (!is_at_most(b, bound_of(size), limit_)) {
     excess_ = greater_of(b, excess_, b.sub(bound_of(size), limit_));
   }
   return true;
+}
+
+std::optional<int64_t> MergedSize::lead_over(const MergedSize& other) const {
+  const std::optional<int64_t> lead = (limit_->polynomial - other.limit_->polynomial).constant();
+  const auto leads = [&](const Node* one, const Node* its) {
+    return one == nullptr || its == nullptr ? one == its && lead == 0
+                                            : (one->polynomial - its->polynomial).constant() == lead;
+  };
+  return lead && std::ranges::equal(history_, other.history_, leads) ? lead : std::nullopt;
 }
 
 void MergedSize::allow_growth(Tracer& tracer, Node* turns) {

@@ -20,6 +20,10 @@ class MergedSize {
   /// If it does not vary.
   Node* first() const { return first_; }
   Node* limit() const { return limit_; }
+  /// What it is never below. Only 0, 1 and 2 are told apart, as that is what programs ask.
+  int least() const { return least_; }
+  /// By how much it exceeds the other, if that is the same on every edge and for the limits.
+  std::optional<int64_t> lead_over(const MergedSize& other) const;
   /// Whether a turn may take it past its limit.
   bool grows() const { return growth_ != nullptr; }
   /// The capacity that its limit is made of, or null.
@@ -32,6 +36,7 @@ class MergedSize {
   Nodes history_;
   Node* first_ = nullptr;
   bool varies_ = false;
+  int least_ = 2;
   /// The limit before any growth.
   Node* start_ = nullptr;
   Node* limit_ = nullptr;

@@ -58,6 +58,8 @@ struct TensorForm {
     std::optional<int64_t> bound;
   };
 
+  /// In a prototype: it has any rank, and its one size counts its elements.
+  bool is_flattened = false;
   /// Why kernels cannot use it. If so, the rest says nothing.
   const char* obstacle = nullptr;
   primitives::Element element = primitives::Element::Float32;
@@ -100,6 +102,11 @@ struct ValueForm {
   int64_t max_length = -1;
   /// Equal for one tensor or container that is reached in several ways, or null.
   const void* identity = nullptr;
+  /// Of a function of the host's, which `number` tells from the others: what it takes, and then what it
+  /// gives.
+  std::vector<ValueForm> prototype;
+
+  bool is_callable() const { return !prototype.empty(); }
 };
 
 /// Where a value comes into a region.

@@ -1,6 +1,7 @@
 #include "lowering/written_signature.h"
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <stdexcept>
 
@@ -24,7 +25,7 @@ class Reader {
  public:
   Tree read(const std::string& spelling, ir::Type expected, const std::string& what, bool is_slot = false) {
     try {
-      ir::Scanner in(spelling);
+      ir::Scanner in(spelling_ = spelling);
       Tree tree = read_tree(in, 0);
       if (is_slot && tree.form.kind == Kind::Tensor && in.accept('='))
         tree.memory = read_elements(in, tree.form.tensor);
@@ -124,9 +125,62 @@ class Reader {
             .number = fold(primitives::Prim::Cast, example.element, element, {&example.value, 1})};
   }
 
+  static std::optional<Kind> read_kind(ir::Scanner& in) {
+    ir::Scanner ahead = in;
+    const std::optional<Kind> kind = ahead.accept_word("int")     ? std::optional(Kind::Int)
+                                     : ahead.accept_word("float") ? std::optional(Kind::Float)
+                                     : ahead.accept_word("bool")  ? std::optional(Kind::Bool)
+                                                                  : std::nullopt;
+    if (!kind || ahead.peek() == '[') return std::nullopt;
+    in = ahead;
+    return kind;
+  }
+
+  /// The names of its sizes are its own.
+  static ValueForm read_parameter(ir::Scanner& in) {
+    if (const std::optional<Kind> kind = read_kind(in)) return {.kind = *kind};
+    if (!std::isalpha(static_cast<unsigned char>(in.peek())))
+      in.fail("a callable takes int, float, bool, or a dtype with sizes");
+    TensorForm tensor{.element = primitives::read_element(in)};
+    in.expect('[');
+    if ((tensor.is_flattened = in.accept('.'))) {
+      for (const char symbol : {'.', '.', ']'}) in.expect(symbol);
+      tensor.sizes.emplace_back();
+      return {.kind = Kind::Tensor, .tensor = tensor};
+    }
+    in.list(']', [&] {
+      const bool is_number = in.peek() == '-' || (in.peek() >= '0' && in.peek() <= '9');
+      tensor.sizes.push_back(is_number ? Size{.example = read_count(in, 0), .varies = false}
+                                       : Size{.name = std::string(in.word())});
+      if (in.peek() == '<' || in.peek() == '=')
+        in.fail("a size that a callable is given has no bound or example");
+    });
+    return {.kind = Kind::Tensor, .tensor = tensor};
+  }
+
+  /// Whether an arrow follows the brackets that have just been opened.
+  static bool is_callable(std::string_view rest) {
+    int depth = 1;
+    for (; !rest.empty() && depth > 0; rest.remove_prefix(1))
+      depth += rest[0] == '(' ? 1 : rest[0] == ')' ? -1 : 0;
+    return rest.substr(std::min(rest.size(), rest.find_first_not_of(' '))).starts_with("->");
+  }
+
+  ValueForm read_callable(ir::Scanner& in) {
+    ValueForm callable{.kind = Kind::Function, .number = callables_++};
+    in.list(')', [&] { callable.prototype.push_back(read_parameter(in)); });
+    in.expect('-');
+    in.expect('>');
+    const std::optional<Kind> result = in.accept_word("None") ? Kind::None : read_kind(in);
+    if (!result) in.fail("a callable gives None, int, float or bool");
+    callable.prototype.push_back({.kind = *result});
+    return callable;
+  }
+
   Tree read_tree(ir::Scanner& in, int depth) {
     if (depth > kDeepest) in.fail("it is nested too deeply");
     if (const bool is_tuple = in.accept('('); is_tuple || in.accept('[')) {
+      if (is_tuple && is_callable(spelling_.substr(in.mark()))) return {read_callable(in)};
       Tree tree{{.kind = is_tuple ? Kind::Tuple : Kind::List}};
       in.list(is_tuple ? ')' : ']', [&] { tree.items.push_back(read_tree(in, depth + 1)); });
       tree.form.length = tree.items.size();
@@ -142,7 +196,9 @@ class Reader {
     return {{.kind = Kind::Tensor, .tensor = read_tensor(in)}};
   }
 
+  std::string_view spelling_;
   std::map<std::string, Size> symbols_;
+  int callables_ = 0;
 };
 
 void require_count(const std::string& owner, size_t count, const char* noun, size_t given) {

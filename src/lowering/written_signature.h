@@ -13,6 +13,8 @@ namespace rushlight::lowering {
 ///   int=3, float=0.5, bool      a number that the kernel takes, with an example if wished
 ///   None, "text"                constants
 ///   (int, float32[n])           a tuple, or in square brackets a list
+///   (int, int64[k]) -> bool     a function of the host's. A tensor that it takes may be `int64[...]`, of any
+///   shape
 class WrittenSignature final : public Signature {
  public:
   /// Throws std::invalid_argument, which names the spelling and what is wrong with it.

@@ -83,6 +83,38 @@ Node* limit_of_sum(Builder& b, const Node& size) {
   return b.max(sum, b.integer(1));
 }
 
+/// Whether it is a sum of small multiples of sizes whose least values are known, and so cannot wrap around.
+bool is_modest(const Program& program, const Polynomial& polynomial) {
+  constexpr int64_t kLargestFactor = 1 << 14;
+  return std::ranges::all_of(polynomial.terms(), [&](const auto& term) {
+    const auto& [monomial, factor] = term;
+    if (monomial.empty()) return factor == static_cast<int32_t>(factor);
+    return monomial.size() == 1 && program.nodes[monomial[0]].least >= 0 && factor <= kLargestFactor &&
+           factor >= -kLargestFactor;
+  });
+}
+
+/// What a modest polynomial is never below.
+std::optional<int64_t> least_of(const Program& program, const Polynomial& polynomial) {
+  int64_t least = 0;
+  for (const auto& [monomial, factor] : polynomial.terms()) {
+    if (!monomial.empty() && factor < 0) return std::nullopt;
+    least += monomial.empty() ? factor : factor * program.nodes[monomial[0]].least;
+  }
+  return least;
+}
+
+/// The outcome of Eq, Ne, Lt or Le, if the least values of sizes decide it.
+std::optional<bool> compare_sizes(const Program& program, Prim prim, const Polynomial& a,
+                                  const Polynomial& b) {
+  if (!is_modest(program, a) || !is_modest(program, b)) return std::nullopt;
+  const std::optional<int64_t> above = least_of(program, a - b);
+  const std::optional<int64_t> below = least_of(program, b - a);
+  if (below > 0 || (below == 0 && prim == Prim::Le)) return prim != Prim::Eq;
+  if (above > 0 || (above == 0 && prim == Prim::Lt)) return prim == Prim::Ne;
+  return std::nullopt;
+}
+
 bool is_pair(const Node& node) {
   return node.prim == Prim::Concat && node.as<payload::Concat>().axis == node.rank() - 1 &&
          node.operands.size() == 2 && node.operands[0]->shape.back()->equals(1) &&
@@ -191,12 +223,21 @@ Node* Builder::simplify(Prim prim, const Nodes& operands) {
     if (a->is_constant()) std::swap(a, b);
     if (b->is_constant()) return (b->hint != 0) == (prim == Prim::And) ? a : b;
   }
+  if ((prim == Prim::Add || prim == Prim::Mul) && a->rank() + b->rank() > 0 && a->element != Element::Bool) {
+    if (a->is_constant()) std::swap(a, b);
+    if (b->equals(0)) return prim == Prim::Add ? a : b;
+    if (b->equals(1) && prim == Prim::Mul) return a;
+  }
   if (!a->is_index() || !b->is_index() || operands.size() != 2) return nullptr;
   if (prim == Prim::Add || prim == Prim::Sub || prim == Prim::Mul) return integer_arithmetic(prim, a, b);
   if (prim == Prim::Div && b->equals(1)) return a;
   const std::optional<int64_t> gap = (a->polynomial - b->polynomial).constant();
   if (gap && (prim == Prim::Eq || prim == Prim::Ne)) return boolean((gap == 0) == (prim == Prim::Eq));
   if (gap == 0 && (prim == Prim::Lt || prim == Prim::Le)) return boolean(prim == Prim::Le);
+  if (prim >= Prim::Eq && prim <= Prim::Le) {
+    if (const std::optional<bool> holds = compare_sizes(program_, prim, a->polynomial, b->polynomial))
+      return boolean(*holds);
+  }
   return gap == 0 && (prim == Prim::Max || prim == Prim::Min) ? a : nullptr;
 }
 
@@ -471,6 +512,11 @@ Node* Builder::reduce(Prim combine, Node* x, std::vector<int> axes) {
     (folds ? folded : kept).push_back(x->shape[d]);
   }
   const int64_t count = count_hint(folded);
+  // A size that varies may be 0.
+  if (x->element == Element::Bool && (combine == Prim::And || combine == Prim::Or) && is_splat(x) &&
+      (x->operands[0]->equals(identity_of(combine, x->element)) ||
+       std::ranges::all_of(folded, &Node::invariant)))
+    return broadcast(x->operands[0], kept);
   // A chain would not share a derivative evenly among equal extremes.
   const bool shares = x->is_tracked() && (combine == Prim::Max || combine == Prim::Min);
   if (!std::ranges::all_of(folded, &Node::is_constant) || count > kLongestChain || shares) {
@@ -557,6 +603,11 @@ Node* Builder::copy(const Node& node, const std::function<Node*(Node*)>& change)
     default:
       return broadcast(apply(node.prim, std::move(in)), node.shape);
   }
+}
+
+int64_t Builder::least_of_size(const Node* size) const {
+  if (!is_modest(program_, size->polynomial)) return 0;
+  return std::max<int64_t>(least_of(program_, size->polynomial).value_or(0), 0);
 }
 
 bool Builder::decide(Node* condition) {

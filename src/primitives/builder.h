@@ -153,6 +153,8 @@ class Builder {
   /// Makes a condition on each row of the open batches into one on them all.
   std::function<Node*(Node*)> for_every_row;
 
+  /// What it is never below, as far as Node::least shows.
+  int64_t least_of_size(const Node* size) const;
   /// The truth of an invariant in the call being lowered. A guard keeps it so for later calls.
   bool decide(Node* condition);
   /// Likewise for the value of an invariant.

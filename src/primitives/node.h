@@ -179,6 +179,8 @@ struct Node {
   Word hint = 0;
   /// For a size that is not invariant, an invariant that it never exceeds.
   Node* limit = nullptr;
+  /// For a size that is a Parameter, what it is never below. Else -1.
+  int least = -1;
   /// For a scalar int64, its value in terms of node ids.
   Polynomial polynomial;
 

@@ -132,7 +132,7 @@ class Printer {
 }  // namespace
 
 bool has_value(const Node& node) {
-  return info(node.prim).family < Family::Control || node.prim == Prim::Output;
+  return info(node.prim).family < Family::Control || node.prim == Prim::Output || node.prim == Prim::Call;
 }
 
 Names::Names(const Program& program) : numbers_(program.nodes.size(), -1) {

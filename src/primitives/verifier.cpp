@@ -333,7 +333,11 @@ class Verifier {
       require(failure->status > kernel::Status::Mismatch, "its status is no error");
     if (node.operands.empty()) return;
     const Node& first = *node.operands[0];
-    if (node.prim == Prim::Output) {
+    if (node.prim == Prim::Call) {
+      require(first.is_index() && node.rank() == 0 && info(node.element).bytes == sizeof(Word) &&
+                  std::ranges::all_of(node.operands, [](const Node* one) { return one->rank() <= 1; }),
+              "it takes a number, then scalars and vectors, and gives a scalar of 64 bits");
+    } else if (node.prim == Prim::Output) {
       require(first.element == node.element && may_be_equal_shapes(first.shape, node.shape) &&
                   strides_of(node).size() == node.shape.size(),
               "its type or its strides do not fit its operand");

@@ -104,6 +104,7 @@ class Planner {
 
   void plan_node(const Node& node) {
     if (node.prim == Prim::Sweep) return plan_sweep(node);
+    if (node.prim == Prim::Call) return plan_call(node);
     if (info(node.prim).family == primitives::Family::Control) return plan_control(node);
     if (node.prim == Prim::Attend || values_.stages.chain_of(node) != nullptr) return plan_contraction(node);
     if (is_procedure(node.prim)) {
@@ -174,6 +175,21 @@ class Planner {
       if (node.prim == Prim::Loop) values_.memory.close_loop(start);
     }
     steps_.push_back({std::move(control)});
+  }
+
+  void plan_call(const Node& node) {
+    group_.flush();
+    Call call{&node};
+    for (const Node* operand : node.operands) {
+      const Layout dense = operand->is_single() ? Layout() : values_.new_layout(*operand);
+      if (!operand->is_single()) copy(*operand, dense, std::nullopt);
+      call.buffers.push_back(dense.buffer);
+    }
+    read_now(values_.stages.reads(node));
+    for (const int buffer : call.buffers) {
+      if (buffer >= 0) values_.memory.touch(buffer);
+    }
+    steps_.push_back({std::move(call)});
   }
 
   void plan_sweep(const Node& node) {

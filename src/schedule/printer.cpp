@@ -207,6 +207,8 @@ class Printer {
                                  : std::string(info(scalar.node->prim).name));
   }
 
+  void print(const Call& call) { line("call " + names_.of(call.node)); }
+
   void print(const Control& control) {
     print(control.copies);
     const std::string head(info(control.node->prim).name);

@@ -420,6 +420,13 @@ struct Scalar {
   const Node* node = nullptr;
 };
 
+/// A call of the host's function.
+struct Call {
+  const Node* node = nullptr;
+  /// For each operand the buffer that has a copy of it, or -1 if it has one element.
+  std::vector<int> buffers;
+};
+
 struct Step;
 
 /// A When, a Block, a Loop, an Exit or a Repeat.
@@ -444,7 +451,7 @@ struct Sweep {
 
 struct Step {
   std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, SplitAttention, Scatter, Bucket, Procedure,
-               Control, Sweep>
+               Control, Sweep, Call>
       work;
 };
 

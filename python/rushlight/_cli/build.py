@@ -31,7 +31,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--input",
         action=_Listed,
         metavar="FORM",
-        help="one for each argument: int, float, bool, or a dtype with sizes, as 'float32[n<=512,48]'",
+        help="one for each argument: int, float, bool, a dtype with sizes, as 'float32[n<=512,48]', "
+        "or a callable, as '(int) -> bool'",
     )
     parser.add_argument(
         "--method",

@@ -26,7 +26,8 @@ def build(
     """Writes a C library that runs a compiled, frozen or loaded module, and needs no libtorch.
 
     `inputs` has a string for each argument of `method`: a dtype with sizes, as "float32[n<=512,48]", or
-    "int", "float" or "bool". For several methods over one state, it maps each name to such a list.
+    "int", "float" or "bool", or a callable's, as "(int) -> bool". For several methods over one state, it maps
+    each name to such a list.
     `name` begins each file and symbol. By default it is the stem of the module's file, or else "model".
     `capacity` bounds what grows by an amount that the inputs do not, such as a list in a `while` loop.
     """

@@ -238,7 +238,7 @@ class Planner {
   Method method_of(size_t number) {
     Method method{methods_[number]->name};
     for (const Piece& piece : arguments_[number].all) {
-      if (piece.varies()) method.arguments.push_back({piece.name, piece.form});
+      if (piece.varies() || piece.form.is_callable()) method.arguments.push_back({piece.name, piece.form});
     }
     for (int phase = 0; phase < phases_.count(); ++phase) {
       const Paths& paths = searches_[phase * methods_.size() + number];

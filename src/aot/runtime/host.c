@@ -34,6 +34,9 @@ static const char kHelp[] =
     "first, as DIR/0.npy, DIR/1.npy..., and the whole result is printed as JSON with those names in\n"
     "their places.\n"
     "\n"
+    "The ARG for a callable is what it returns: null, or values with commas between them, of which the\n"
+    "last is repeated. Each of its calls is printed at once, as a line of JSON before the result.\n"
+    "\n"
     "options:\n"
     "  -o, --output DIR   where to write the tensors; it is made if need be\n"
     "  --method NAME      the method to run (default: the first below)\n"
@@ -297,6 +300,8 @@ struct Argument {
   int64_t sizes[kMostAxes];
   int64_t integer;
   double real;
+  /* For a callable, `data` has so many Arguments, and `integer` is the place of the next. */
+  int64_t answers;
 };
 
 struct Job {
@@ -401,6 +406,28 @@ OPTIONAL_PART void read_float(struct Argument* argument, const char* name) {
   argument->name = name;
   argument->real = strtod(argument->word, &end);
   if (end == argument->word || *end) reject(argument, "it must be a number");
+}
+
+OPTIONAL_PART void read_null(struct Argument* argument, const char* name) {
+  argument->name = name;
+  if (strcmp(argument->word, "null") != 0) reject(argument, "it must be null");
+}
+
+OPTIONAL_PART void read_answers(struct Argument* argument, const char* name,
+                                void (*read_one)(struct Argument* one, const char* name)) {
+  const size_t length = strlen(argument->word);
+  char* words = (char*)memcpy(need(length + 1), argument->word, length + 1);
+  size_t count = 1;
+  for (size_t at = 0; at < length; ++at) count += words[at] == ',';
+  struct Argument* answers = (struct Argument*)(argument->data = need(count * sizeof *answers));
+  for (char* word = words; word <= words + length; word += strlen(word) + 1) {
+    struct Argument* one = answers + argument->answers++;
+    word[strcspn(word, ",")] = 0;
+    one->word = word;
+    one->number = argument->number;
+    read_one(one, name);
+  }
+  drop(words);
 }
 
 static bool mentions(const char* bytes, size_t count, const char* text) {
@@ -637,6 +664,16 @@ OPTIONAL_PART const void* print_numbers(enum Dtype dtype, const void* data, int 
 }
 
 /* --- Calls. */
+
+/* Ends the line that a callable has printed. */
+OPTIONAL_PART const struct Argument* answer(void* user) {
+  struct Argument* argument = (struct Argument*)user;
+  const struct Argument* next = (const struct Argument*)argument->data + argument->integer;
+  puts("]}");
+  fflush(stdout);
+  if (argument->integer + 1 < argument->answers) ++argument->integer;
+  return next;
+}
 
 static void check(const model_context* context, int status) {
   if (status != MODEL_DONE) die(kFailed, "%s", context->message);

@@ -3,6 +3,7 @@
 // known. It has no variables, and takes only memcpy, memmove, memset, malloc, free and getauxval from the C
 // library.
 
+#include "callables.h"
 #include "processor.h"
 #include "state.h"
 #include "threads.h"
@@ -15,6 +16,8 @@ struct Call {
   Word* words;
   struct Area* results;
   struct Team team;
+  const struct Callable* callables;
+  struct Record* record;
 };
 
 // --- What a kernel asks for.
@@ -48,6 +51,9 @@ static Word serve(struct Caller* self, Word service, const Word* arguments) {
   if (service == kScratch) return allocate_scratch(call, arguments[0], arguments[1]);
   // Nothing interrupts a call.
   if (service == kPoll) return INT64_MAX;
+  if (LIBRARY->has_callables && service == kCall)
+    return call_host(call->context, call->record, call->callables + arguments[0], call->parameters,
+                     arguments);
   share(call->context, &call->team, arguments, self->workspace);
   return 1;
 }
@@ -81,6 +87,9 @@ static int check_arguments(struct Call* call, const struct Method* method) {
     const Word given = parameters[size->parameter];
     if (given < 0) return fail(context, MODEL_BAD_SIZE, text_at(size->negative_message));
     if (given > size->bound) return fail(context, MODEL_PAST_BOUND, text_at(size->bound_message));
+  }
+  FOR_EACH(struct Callable, callable, method->callables) {
+    if (!parameters[callable->parameter]) return fail(context, MODEL_MISUSE, text_at(callable->null_message));
   }
   bool is_taken[2] = {false, false};
   FOR_EACH(struct Tensor, tensor, method->tensors) {
@@ -136,7 +145,10 @@ static int32_t run_kernel(struct Call* call, const struct Method* method, const 
   FOR_EACH(struct Move, move, call->variant->moves) words[move->word] = value_of(call, move);
   const Word weights = word_of(weights_of(context));
   FOR_EACH(struct Pair, weight, kernel->weights) words[weight->word] = weights + weight->value;
-  return rushlight_kernels[kernel->number](words, &call->caller);
+  if (!LIBRARY->has_callables) return rushlight_kernels[kernel->number](words, &call->caller);
+  rewind_record(call->record);
+  const int32_t code = rushlight_kernels[kernel->number](words, &call->caller);
+  return code == kDone && call->record->asked < call->record->made ? kInterrupted : code;
 }
 
 // --- After a kernel.
@@ -227,6 +239,7 @@ static int try_variants(struct Call* call, const struct Method* method, void* re
     if (code == kDone) return finish(call, results);
     const int outcome = code & ((1 << kStatusBits) - 1);
     if (outcome == kMismatch) continue;
+    if (LIBRARY->has_callables && code == kInterrupted) return fail_to_repeat(context, call->record);
     // With a site, it is the program's own check.
     if (code == kOutOfMemory) return run_out_of_memory(context);
     if (outcome == kImprecise && !is_exact) {
@@ -265,7 +278,13 @@ int rushlight_call(model_context* context, int number, const Word* parameters, v
     return fail(context, MODEL_MISUSE, "the context's workspace is null, or is smaller than the header says");
   if ((status = check_arguments(&call, method)) != MODEL_DONE) return status;
   if ((status = ready_state(context)) != MODEL_DONE) return status;
-  return try_variants(&call, method, results);
+  if (!LIBRARY->has_callables) return try_variants(&call, method, results);
+  struct Record record = {0};
+  call.record = &record;
+  call.callables = ITEMS(struct Callable, method->callables);
+  status = try_variants(&call, method, results);
+  free_blocks(context, record.block);
+  return status;
 }
 
 int model_state_reset(model_context* context) {

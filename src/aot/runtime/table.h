@@ -18,8 +18,9 @@ enum {
 };
 
 /// As kernel::Status and kernel::Service.
-enum { kDone, kMismatch, kBadIndex, kRaised = 7, kRarePath, kImprecise, kOutOfMemory, kStatusBits = 8 };
-enum { kAllocate, kScratch, kParallel, kPoll };
+enum { kDone, kMismatch, kBadIndex, kRaised = 7, kRarePath, kImprecise, kOutOfMemory, kInterrupted };
+enum { kStatusBits = 8 };
+enum { kAllocate, kScratch, kParallel, kPoll, kCall };
 
 /// So many records in a row, from this word of the table on.
 struct List {
@@ -47,6 +48,7 @@ struct Library {
   int64_t capacity_count;
   /// Whether any kernel is for a processor that adds dot products to another.
   int64_t has_dots;
+  int64_t has_callables;
   struct List variables;
   struct List methods;
 };
@@ -75,6 +77,7 @@ struct Held {
 struct Method {
   struct List sizes;
   struct List tensors;
+  struct List callables;
   struct List variants;
   int64_t word_count;
   int64_t mismatch_message;
@@ -98,6 +101,16 @@ struct Tensor {
   int64_t is_written;
   int64_t pointer_message;
   int64_t overlap_message;
+};
+
+/// A parameter that is a function. Its user pointer is the next.
+struct Callable {
+  int64_t parameter;
+  /// Its place among those of the library, which says what type it has.
+  int64_t place;
+  /// Of its parameters in C, after the user pointer.
+  int64_t count;
+  int64_t null_message;
 };
 
 struct Variant {

@@ -73,6 +73,46 @@ void add_entry(Module& runtime, const Standalone& library, size_t number) {
                            words, function->getArg(types.size() - 1)}));
 }
 
+llvm::Value* call_host(llvm::IRBuilder<>& ir, llvm::Function& caller, const Standalone::Callable& callable) {
+  using Type = Standalone::Entry::Type;
+  llvm::Type* word = ir.getInt64Ty();
+  std::vector<llvm::Value*> arguments = {ir.CreateIntToPtr(caller.getArg(2), ir.getPtrTy())};
+  std::vector<llvm::Type*> types = {ir.getPtrTy()};
+  for (const Type type : callable.parameters) {
+    llvm::Value* place = ir.CreateConstGEP1_64(word, caller.getArg(3), 2 * (arguments.size() - 1));
+    llvm::Value* address = ir.CreateIntToPtr(ir.CreateLoad(word, place), ir.getPtrTy());
+    // Every target is little-endian, so a bool is the first byte of its word.
+    types.push_back(type_of(ir, type));
+    arguments.push_back(type == Type::Pointer ? address : ir.CreateLoad(types.back(), address));
+  }
+  llvm::Type* returned = callable.result ? type_of(ir, *callable.result) : ir.getVoidTy();
+  llvm::CallInst* call = ir.CreateCall(llvm::FunctionType::get(returned, types, false),
+                                       ir.CreateIntToPtr(caller.getArg(1), ir.getPtrTy()), arguments);
+  for (unsigned i = 0; i < types.size(); ++i) {
+    if (types[i]->isIntegerTy(8)) call->addParamAttr(i, llvm::Attribute::ZExt);
+  }
+  if (!callable.result) return ir.getInt64(0);
+  return callable.result == Type::Bool ? ir.CreateZExt(ir.CreateAnd(call, 1), word)
+                                       : ir.CreateBitCast(call, word);
+}
+
+void define_host_calls(Module& runtime, const Standalone& library) {
+  llvm::Function* function = runtime.getFunction("rushlight_call_host");
+  if (function == nullptr) return;
+  llvm::IRBuilder<> ir(runtime.getContext());
+  function->setLinkage(GlobalValue::InternalLinkage);
+  const auto add_block = [&] { return llvm::BasicBlock::Create(ir.getContext(), "", function); };
+  ir.SetInsertPoint(add_block());
+  llvm::SwitchInst* choice = ir.CreateSwitch(function->getArg(0), add_block());
+  ir.SetInsertPoint(choice->getDefaultDest());
+  ir.CreateRet(ir.getInt64(0));
+  for (const Standalone::Callable& callable : library.callables) {
+    ir.SetInsertPoint(add_block());
+    choice->addCase(ir.getInt64(choice->getNumCases()), ir.GetInsertBlock());
+    ir.CreateRet(call_host(ir, *function, callable));
+  }
+}
+
 llvm::GlobalVariable* define(Module& module, llvm::Constant* value, GlobalValue::LinkageTypes linkage) {
   return new llvm::GlobalVariable(module, value->getType(), true, linkage, value);
 }
@@ -96,6 +136,7 @@ std::unique_ptr<Module> build_runtime(llvm::LLVMContext& context, llvm::TargetMa
   runtime->setSourceFileName(library.prefix);
   hide_or_export(*runtime, library.prefix);
   for (size_t number = 0; number < library.entries.size(); ++number) add_entry(*runtime, library, number);
+  define_host_calls(*runtime, library);
   define_table(*runtime, library.table);
   verify(*runtime);
   optimize_for_size(*runtime, backend);

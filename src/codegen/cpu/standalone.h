@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,12 @@ struct Standalone {
     std::vector<Type> parameters;
   };
 
+  /// The C function `result callable(void* user, parameters...)`, which is the host's.
+  struct Callable {
+    std::vector<Entry::Type> parameters;
+    std::optional<Entry::Type> result;
+  };
+
   const Target* target = nullptr;
   std::string prefix;
   /// LLVM bitcode for the target. Its functions named `model_*` are exported with the prefix for `model`, and
@@ -38,6 +45,10 @@ struct Standalone {
   /// `rushlight_weights`: read-only, and aligned to 64 bytes.
   std::string_view weights;
   std::vector<Entry> entries;
+  /// The runtime may declare `Word rushlight_call_host(Word place, Word callable, Word user, const Word*
+  /// arguments)`, which calls a function of the type at that place here. The arguments are in pairs, as for
+  /// Service::Call.
+  std::vector<Callable> callables;
 };
 
 }  // namespace rushlight::codegen
