@@ -55,6 +55,7 @@ test-random-tensors: setup
 
 test-random-layers: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/loops/random_layers.py $(or $(SEEDS),1000 2000)
+	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/schedule/random_narrow_layers.py $(or $(SEEDS),1000 2000)
 
 test-random-graphs: setup
 	PYTHONPATH=tests RUSHLIGHT_CACHE_DIR= $(BIN)/python tests/rewrites/sweeps/random_graphs.py $(or $(SEEDS),1000 500)
