@@ -183,7 +183,7 @@ class QuantizedLayer:
     block: int
     bytes: int
     error: float
-    activations: str
+    activation_bits: int
     activation_error: float
     reason: str
 

@@ -32,7 +32,7 @@ void bind_quantize(py::module_& module) {
       .def_readonly("block", &Layer::block)
       .def_readonly("bytes", &Layer::bytes)
       .def_readonly("error", &Layer::error)
-      .def_readonly("activations", &Layer::activations)
+      .def_readonly("activation_bits", &Layer::activation_bits)
       .def_readonly("activation_error", &Layer::activation_error)
       .def_readonly("reason", &Layer::reason);
   py::class_<Quantizer>(module, "Quantizer")

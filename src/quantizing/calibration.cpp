@@ -20,11 +20,23 @@ constexpr const char* kObserver = "<observer>";
 /// Each range that is tried is this much of the last, down to a tenth of the largest number.
 constexpr double kShrinking = 0.97;
 constexpr int kRanges = 76;
+constexpr double kHeadroom = 4;
 
 struct Bin {
   double value;
   double count;
 };
+
+/// Those that are not empty, nor as good as zero.
+std::vector<Bin> bins_of(const std::vector<int64_t>& counts) {
+  std::vector<Bin> bins;
+  for (uint32_t bin = 0; bin < counts.size(); ++bin) {
+    const double value = std::bit_cast<float>((bin << 16U) | 0x8000U);
+    if (counts[bin] > 0 && std::abs(value) > 0x1p-100)
+      bins.push_back({value, static_cast<double>(counts[bin])});
+  }
+  return bins;
+}
 
 /// The sum of the squared changes. A number that is neither clipped nor lost may fall anywhere in its step.
 double noise_of(const std::vector<Bin>& bins, const Steps& steps) {
@@ -64,31 +76,35 @@ at::Tensor Statistics::mean_squares() const {
   return squares_.defined() ? squares_.div(rows_).to(at::kFloat) : at::Tensor();
 }
 
-std::optional<Steps> Statistics::best_steps() const {
-  std::vector<Bin> bins;
+bool Statistics::has_negatives() const {
+  return std::ranges::any_of(bins_of(counts_), [](const Bin& bin) { return bin.value < 0; });
+}
+
+Steps Statistics::best_steps(int bits) const {
+  const std::vector<Bin> bins = bins_of(counts_);
   double lowest = 0;
   double highest = 0;
   double signal = 0;
-  for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
-    const double value = std::bit_cast<float>((bin << 16U) | 0x8000U);
-    if (counts_[bin] == 0 || std::abs(value) < 0x1p-100) continue;
-    bins.push_back({value, static_cast<double>(counts_[bin])});
+  for (const auto& [value, count] : bins) {
     lowest = std::min(lowest, value);
     highest = std::max(highest, value);
-    signal += bins.back().count * value * value;
+    signal += count * value * value;
   }
-  std::optional<Steps> best;
-  const double largest = std::max(highest, -lowest);
-  for (int range = 0; range < kRanges && !bins.empty(); ++range) {
-    // Only the longer tail is cut, until it is as short as the other.
-    const double limit = largest * std::pow(kShrinking, range);
-    const double bottom = std::max(lowest, -limit);
-    const int64_t count = lowest < 0 ? 255 : 127;
-    Steps steps{static_cast<float>((std::min(highest, limit) - bottom) / static_cast<double>(count))};
+  const int64_t count = (int64_t{1} << bits) - 1;
+  const auto steps_for = [&](double bottom, double top) {
+    Steps steps{static_cast<float>((top - bottom) / static_cast<double>(count))};
     steps.low = std::llround(bottom / steps.step);
     steps.high = steps.low + count;
     steps.error = std::sqrt(noise_of(bins, steps) / signal);
-    if (!best || steps.error < best->error) best = steps;
+    return steps;
+  };
+  if (bits > 8) return steps_for(kHeadroom * lowest, kHeadroom * highest);
+  Steps best = steps_for(lowest, highest);
+  for (int range = 1; range < kRanges; ++range) {
+    // Only the longer tail is cut, until it is as short as the other.
+    const double limit = std::max(highest, -lowest) * std::pow(kShrinking, range);
+    const Steps steps = steps_for(std::max(lowest, -limit), std::min(highest, limit));
+    if (steps.error < best.error) best = steps;
   }
   return best;
 }
@@ -96,14 +112,19 @@ std::optional<Steps> Statistics::best_steps() const {
 std::unique_ptr<ir::Module> observe(ir::Module& module, const std::vector<Weight>& weights,
                                     runtime::Overrides& overrides, Observations& observations) {
   std::multimap<const ir::Node*, const Site*> watched;
+  // Convolutions of one tensor get the same steps, so that it is stored once.
+  std::map<std::pair<const ir::Value*, int64_t>, std::shared_ptr<Statistics>> shared;
   for (const Weight& weight : weights) {
     for (const Part& part : weight.parts) {
       for (const Use& use : part.uses) {
         if (!use.site->activations || observations.contains(use.site)) continue;
         // An image may come without a batch, so its channels are counted from the end.
         const bool is_filter = use.site->role == Role::Filter;
-        observations[use.site] =
-            std::make_shared<Statistics>(is_filter ? 1 - part.tensor.dim() : -1, is_filter);
+        const int64_t axis = is_filter ? 1 - part.tensor.dim() : -1;
+        std::shared_ptr<Statistics>& statistics =
+            shared[{value_at(*use.site->node, *use.site->activations), axis}];
+        if (statistics == nullptr) statistics = std::make_shared<Statistics>(axis, is_filter);
+        observations[use.site] = statistics;
         watched.emplace(use.site->node, use.site);
       }
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <mutex>
 
@@ -17,6 +18,8 @@ struct Steps {
   int64_t high = 0;
   /// The norm of the change to the numbers that were seen, over theirs.
   double error = 0;
+
+  int bits() const { return std::bit_width(static_cast<uint64_t>(high - low)); }
 };
 
 /// The activations that came to one site.
@@ -30,8 +33,10 @@ class Statistics {
   bool is_finite() const { return is_finite_; }
   /// For each term. Undefined if nothing came.
   at::Tensor mean_squares() const;
-  /// The eight bits that change them least. Empty if nothing but zeros came.
-  std::optional<Steps> best_steps() const;
+  bool is_all_zeros() const { return squares_.max().item<double>() == 0; }
+  bool has_negatives() const;
+  /// The range of so many bits that changes them least. More than 8 leave room above all that came.
+  Steps best_steps(int bits) const;
 
  private:
   int64_t axis_;

@@ -25,6 +25,12 @@ bool is_among(const ir::Node& node, std::string_view names) {
          std::ranges::count(operators::words_of(names), name_of(node)) > 0;
 }
 
+/// Whether, given containers, it makes one of their items.
+bool joins_containers(const ir::Node& node) {
+  if (node.op != Op::Builtin) return node.op == Op::Add;
+  return node.get("name").text == "tuple" || node.get("name").text == "list";
+}
+
 /// Calls `pass(from, to)` for each value that a jump, a call or a return hands to another.
 template <class Pass>
 void for_each_edge(const ir::Module& module, const Pass& pass) {
@@ -107,6 +113,8 @@ class Follower {
       Trail next = trail;
       if (user->op == Op::MakeTuple || user->op == Op::MakeList || user->op == Op::MakeDict) {
         ++next.depth;
+      } else if (trail.depth > 0 && joins_containers(*user)) {
+        // It stays as deep as it is.
       } else if (user->inputs[0] != value || !(is_cast(*user) || rearranges(*user))) {
         continue;
       } else if (trail.depth == 0) {
@@ -191,6 +199,16 @@ bool rearranges(const ir::Node& node) {
                   "expand_as repeat select narrow index_select split split_with_sizes chunk tensor_split "
                   "unbind contiguous clone detach") &&
          std::ranges::none_of(node.inputs, is_dtype) && !freezing::may_pass_out(node);
+}
+
+std::optional<std::vector<const ir::Node*>> way_from_slot(const ir::Value* value) {
+  std::vector<const ir::Node*> way;
+  for (const ir::Node* node = value->node; node != nullptr; node = node->inputs[0]->node) {
+    way.push_back(node);
+    if (node->op == Op::Load) return way;
+    if (!is_cast(*node) && !rearranges(*node)) break;
+  }
+  return std::nullopt;
 }
 
 std::map<size_t, std::vector<Use>> find_uses(const freezing::Snapshot& snapshot,

@@ -26,6 +26,9 @@ bool is_cast(const ir::Node& node);
 /// Whether its results only have elements of its first input, and are otherwise the same for any dtype.
 bool rearranges(const ir::Node& node);
 
+/// The views and casts by which a value comes of a slot, from the last to the load. Empty if it does not.
+std::optional<std::vector<const ir::Node*>> way_from_slot(const ir::Value* value);
+
 /// Where a loop or a function is always given the same constant tensor, loads that in its body instead.
 void load_where_used(freezing::Snapshot& snapshot);
 

@@ -30,7 +30,6 @@ struct Request {
 };
 
 /// A choice for each weight.
-std::vector<Choice> plan(const freezing::Snapshot& snapshot, const std::vector<Weight>& weights,
-                         const Request& request);
+std::vector<Choice> plan(const std::vector<Weight>& weights, const Request& request);
 
 }  // namespace rushlight::quantizing

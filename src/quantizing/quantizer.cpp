@@ -114,7 +114,7 @@ Layer describe(const Choice& choice) {
     layer.error = choice.encoding->error;
   }
   for (const auto& [site, steps] : choice.steps) {
-    layer.activations = "int8";
+    layer.activation_bits = std::max(layer.activation_bits, steps.bits());
     layer.activation_error = std::max(layer.activation_error, steps.error);
   }
   return layer;
@@ -224,11 +224,10 @@ Quantized Quantizer::finish(const std::function<void(size_t, size_t)>& progress)
   {
     const std::unique_ptr<Work> work = std::move(work_);
     const std::vector<Choice> choices =
-        plan(work->snapshot, work->weights,
-             {.precision = work->precision,
-              .observations = work->observations ? &*work->observations : nullptr,
-              .keeps = [&](const Weight& weight) { return work->kept.contains(&weight); },
-              .progress = [&](size_t done) { progress(done, work->weights.size()); }});
+        plan(work->weights, {.precision = work->precision,
+                             .observations = work->observations ? &*work->observations : nullptr,
+                             .keeps = [&](const Weight& weight) { return work->kept.contains(&weight); },
+                             .progress = [&](size_t done) { progress(done, work->weights.size()); }});
     std::ranges::transform(choices, std::back_inserter(result.layers), describe);
     trim_storages(work->snapshot, choices);
     rewrite(work->snapshot, choices);

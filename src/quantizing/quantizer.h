@@ -12,6 +12,7 @@
 //   sites.h, flow.h, weights.h   find the weights, and what is done with each
 //   calibration.h                watches the activations, if there are inputs to run on
 //   plan.h, encode.h             choose each weight's bits and blocks, and make its codes
+//   stored_activations.h         finds what else must read a convolution's input in 8 bits
 //   rewrite.h                    has the program read those
 
 namespace rushlight::quantizing {
@@ -28,8 +29,8 @@ struct Layer {
   size_t bytes = 0;
   /// The norm of the change to the weight, over the weight's.
   double error = 0;
-  /// "int8" for a calibrated convolution, and else empty. The error is as the weight's.
-  std::string activations;
+  /// Those of a calibrated convolution's input, and else 0. The error is as the weight's.
+  int activation_bits = 0;
   double activation_error = 0;
   /// Why something has more bits than were asked for.
   std::string reason;

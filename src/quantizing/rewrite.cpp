@@ -19,6 +19,7 @@
 #include "operators/table.h"
 #include "operators/words.h"
 #include "passes/rewriter.h"
+#include "quantizing/stored_activations.h"
 
 namespace rushlight::quantizing {
 namespace {
@@ -107,7 +108,10 @@ bool has_rows(const Source& source) {
 class WeightRewriter {
  public:
   WeightRewriter(freezing::Snapshot& snapshot, const std::vector<Choice>& choices)
-      : snapshot_(snapshot), arena_(snapshot.module->arena), users_(freezing::find_uses(*snapshot.module)) {
+      : snapshot_(snapshot),
+        arena_(snapshot.module->arena),
+        users_(freezing::find_uses(*snapshot.module)),
+        other_readers_(find_other_readers(*snapshot.module, choices)) {
     for (const Choice& choice : choices) {
       if (choice.encoding) store(choice, *choice.encoding);
     }
@@ -126,6 +130,7 @@ class WeightRewriter {
       if (look_up(node, b)) return;
       if (on_the_way_.contains(&node)) repeat_in_float32(node, b);
       replace_inputs(node, b);
+      round_inputs(node, b);
     });
   }
 
@@ -186,20 +191,16 @@ class WeightRewriter {
     const bool has_steps = steps != stored.choice->steps.end();
     const bool sums_codes = part.is_box && use.axis >= 0 && part.axes[use.axis] == weight.order.back();
     if (!stored.scales || !site.activations || (site.role == Role::Filter ? !has_steps : !sums_codes)) return;
-    std::vector<const ir::Node*> way;
-    const Value* value = value_at(*site.node, site.weight);
-    for (; value->node != nullptr && (is_cast(*value->node) || rearranges(*value->node));
-         value = value->node->inputs[0])
-      way.push_back(value->node);
-    if (source_of(value) == nullptr) return;
-    const bool is_moved = std::ranges::any_of(way, [](const ir::Node* node) { return is_cast(*node); });
+    const auto way = way_from_slot(value_at(*site.node, site.weight));
+    if (!way || source_of(way->back()->output()) == nullptr) return;
+    const bool is_moved = std::ranges::any_of(*way, [](const ir::Node* node) { return is_cast(*node); });
     const Layer layer{&site,
                       *site.activations,
                       value_at(*site.node, *site.activations),
                       value_at(*site.node, site.weight),
                       has_steps ? &steps->second : nullptr,
                       is_moved};
-    if (rounded_.try_emplace(site.node, layer).second) on_the_way_.insert(way.begin(), way.end());
+    if (rounded_.try_emplace(site.node, layer).second) on_the_way_.insert(way->begin(), way->end() - 1);
   }
 
   /// The elements of the codes that `pick` leaves. They are float32, or the codes' own 16 bits.
@@ -325,18 +326,29 @@ class WeightRewriter {
     node.output()->type = Kind::Tensor;
   }
 
+  static Value* round_to_steps(Emitter& b, Value* x, const Steps& steps) {
+    return b.call_operator(
+        "rushlight::round_to_steps",
+        {x, b.constant(Literal::of_float(steps.step)), b.integer(steps.low), b.integer(steps.high)},
+        Kind::Tensor, ir::kComputes);
+  }
+
+  /// Each reader rounds for itself, so no write between two of them can matter. Lowering makes them one.
+  void round_inputs(ir::Node& node, Emitter& b) const {
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const auto found = other_readers_.find({&node, index});
+      if (found == other_readers_.end()) continue;
+      Value*& input = node.inputs[index];
+      input = b.method("type_as", {round_to_steps(b, input, found->second), input});
+    }
+  }
+
   void round(ir::Node& node, const Layer& layer, Emitter& b) {
     const Site& site = *layer.site;
     Value* x = readable(b, layer.activations);
-    Value* rounded = nullptr;
-    if (const Steps* steps = layer.steps) {
-      rounded = b.call_operator(
-          "rushlight::round_to_steps",
-          {x, b.constant(Literal::of_float(steps->step)), b.integer(steps->low), b.integer(steps->high)},
-          Kind::Tensor, ir::kComputes);
-    } else {
-      rounded = b.call_operator("rushlight::round_rows", {x}, Kind::Tensor, ir::kComputes);
-    }
+    Value* rounded = layer.steps != nullptr
+                         ? round_to_steps(b, x, *layer.steps)
+                         : b.call_operator("rushlight::round_rows", {x}, Kind::Tensor, ir::kComputes);
     Value* weight = in_float32(b, layer.weight, site.role == Role::Filter);
     if (layer.is_moved) weight = b.method("type_as", {weight, rounded});
     std::vector<std::pair<Place, Value*>> changes = {{layer.place_of_activations, rounded},
@@ -433,6 +445,7 @@ class WeightRewriter {
   freezing::Snapshot& snapshot_;
   ir::Arena& arena_;
   freezing::Uses users_;
+  RoundedInputs other_readers_;
   std::deque<Stored> stored_;
   std::map<size_t, Source> sources_;
   std::map<std::tuple<at::ScalarType, std::string, bool>, size_t> samples_;

@@ -11,6 +11,8 @@ namespace {
 
 /// A channel of fewer elements shares its scale with its neighbours.
 constexpr int64_t kShortestChannel = 16;
+/// What freezing adds to the name of a weight, for a tensor that it has worked out from that.
+constexpr std::string_view kFolded = "_folded";
 
 /// One past its last element's place in the storage.
 int64_t end_of(const at::Tensor& tensor) {
@@ -50,19 +52,21 @@ void fit_box(Part& part, const at::Tensor& view, const at::Tensor& whole) {
   part.lengths = std::move(lengths);
 }
 
+bool is_folded(const ir::Slot& slot) { return slot.name.find(kFolded) != std::string::npos; }
+
 /// A slot's name without the marks of freezing.
 std::string plain_name(std::string name) {
-  for (const std::string_view mark : {freezing::kKeepsDtype, std::string_view("_folded")}) {
+  for (const std::string_view mark : {freezing::kKeepsDtype, kFolded}) {
     while (name.ends_with(mark)) name.resize(name.size() - mark.size());
   }
   return name;
 }
 
 /// Adds the part if it is a view of the weight, or a copy that freezing made of one with two dimensions.
-bool join(Weight& weight, Part& part, const std::string& name) {
+bool join(Weight& weight, Part& part, bool may_be_copy) {
   if (covers(weight.tensor, part.tensor)) {
     fit_box(part, part.tensor, weight.tensor);
-  } else if (name == weight.name && weight.tensor.dim() == 2 &&
+  } else if (may_be_copy && weight.tensor.dim() == 2 &&
              part.tensor.options().type_equal(weight.tensor.options()) && !part.tensor.is_meta()) {
     for (const at::Tensor& view : {weight.tensor, weight.tensor.t()}) {
       if (!part.is_box && view.equal(part.tensor)) fit_box(part, view, weight.tensor);
@@ -150,9 +154,9 @@ std::vector<Weight> find_weights(const freezing::Snapshot& snapshot, const std::
       parts.push_back({.slot = slot, .tensor = tensor, .uses = std::move(uses[slot])});
   }
   // A whole comes before its parts, and before a view that stretches it.
-  std::ranges::sort(parts, {}, [](const Part& part) {
-    return std::tuple(!part.tensor.is_non_overlapping_and_dense(), -part.tensor.numel(), part.uses.empty(),
-                      part.slot);
+  std::ranges::sort(parts, {}, [&](const Part& part) {
+    return std::tuple(!part.tensor.is_non_overlapping_and_dense(), -part.tensor.numel(),
+                      is_folded(slots[part.slot]), part.uses.empty(), part.slot);
   });
 
   std::vector<Weight> weights;
@@ -160,7 +164,7 @@ std::vector<Weight> find_weights(const freezing::Snapshot& snapshot, const std::
     const ir::Slot& slot = slots[part.slot];
     const std::string name = plain_name(slot.name);
     const auto takes_it = [&](Weight& one) {
-      return one.is_constant == slot.constant && join(one, part, name);
+      return one.is_constant == slot.constant && join(one, part, is_folded(slot) || name == one.name);
     };
     if (std::ranges::any_of(weights, takes_it) || part.tensor.numel() == 1 || part.tensor.dim() < 2) continue;
     Weight& weight = weights.emplace_back(Weight{.name = name,

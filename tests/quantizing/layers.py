@@ -91,6 +91,29 @@ class Flattening(nn.Module):
         return self.head(x.view(len(x), -1))
 
 
+class Block(nn.Module):
+    def __init__(self, wide):
+        super().__init__()
+        self.first, self.norm = nn.Conv2d(32, 32, 3, padding=1), nn.BatchNorm2d(32)
+        self.second, self.relu = nn.Conv2d(32, wide, 1), nn.ReLU(inplace=True)
+        self.shortcut = nn.Identity() if wide == 32 else nn.Conv2d(32, wide, 1)
+
+    def forward(self, x):
+        y = self.second(self.relu(self.norm(self.first(x))))
+        y += self.shortcut(x)
+        return self.relu(y)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1))
+        self.blocks, self.head = nn.Sequential(Block(32), Block(64)), nn.Linear(64, 10)
+
+    def forward(self, x):
+        return self.head(self.blocks(self.stem(x)).mean((2, 3)))
+
+
 def _recurse(x, w, depth: int):
     return x if depth == 0 else _recurse(F.linear(x, w).tanh(), w, depth - 1)
 
@@ -118,7 +141,7 @@ ROWS, STEPS, SQUARE = _ones(3, WIDTH), _ones(2, 5, WIDTH), (WIDTH, WIDTH)
 LAYERS = {
     "linear": (lambda: nn.Linear(WIDTH, 24), STEPS, 1),
     "odd widths": (
-        lambda: nn.Sequential(nn.Linear(101, 50), nn.Linear(50, 17), nn.Linear(17, 1)),
+        lambda: nn.Sequential(nn.Linear(101, 50), nn.Linear(50, 17), nn.Linear(17, 2)),
         _ones(3, 101),
         3,
     ),

@@ -32,7 +32,8 @@ class QuantizedLayer:
     bytes: int
     #: The norm of the change to the weight, over the weight's.
     error: float
-    #: The same for its input, where calibration has rounded that to 8 bits.
+    #: How many bits calibration gave a convolution's input, and that input's error.
+    activation_bits: int | None
     activation_error: float | None
     #: Why it or its input has more bits than were asked for.
     reason: str | None
@@ -44,8 +45,8 @@ class QuantizationReport(tuple[QuantizedLayer, ...]):
     __slots__ = ()
 
     def __str__(self) -> str:
-        has_inputs = any(layer.activation_error is not None for layer in self)
-        rows = [["layer", "shape", "precision", "bytes", "error", "input error" * has_inputs, ""]]
+        has_inputs = any(layer.activation_bits for layer in self)
+        rows = [["layer", "shape", "precision", "bytes", "error", "input" * has_inputs, ""]]
         rows += [
             [
                 printable(layer.name),
@@ -53,7 +54,9 @@ class QuantizationReport(tuple[QuantizedLayer, ...]):
                 layer.precision + (f"/{layer.block}" if layer.block else ""),
                 f"{layer.bytes:,}",
                 f"{layer.error:.2%}",
-                "" if layer.activation_error is None else f"{layer.activation_error:.2%}",
+                f"{layer.activation_bits} bits, {layer.activation_error:.2%}"
+                if layer.activation_bits
+                else "",
                 layer.reason or "",
             ]
             for layer in self
@@ -73,7 +76,8 @@ def _describe(layer: _core.QuantizedLayer) -> QuantizedLayer:
         layer.block or None,
         layer.bytes,
         layer.error,
-        layer.activation_error if layer.activations else None,
+        layer.activation_bits or None,
+        layer.activation_error if layer.activation_bits else None,
         layer.reason or None,
     )
 

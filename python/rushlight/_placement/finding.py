@@ -186,7 +186,10 @@ def dtype_of(module: nn.Module, *, default: Any = _NO_DEFAULT) -> Any:
     Raises a PlacementError if they have several, or if there are none and no `default` is given.
     """
     name = _name_of(module, "dtype_of")
-    dtype = common_dtype(registered_tensors(module), name)
+    # A cast leaves the frozen tensors that are so marked, such as the scales of quantized weights.
+    dtype = common_dtype(
+        [one for one in registered_tensors(module) if not one[0].endswith("_keeps_dtype")], name
+    )
     if dtype is None:
         dtype = common_dtype(plain_tensors(module), name)
     if dtype is not None:
