@@ -13,7 +13,7 @@ BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake includ
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
 .PHONY: setup test test-random test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties test-gpu test-wide pytest \
-	test-targets test-lammps bench fuzz sanitize lint format dist demo clean system-packages
+	test-targets test-lammps bench bench-quantized fuzz sanitize lint format dist demo clean system-packages
 
 setup: .venv/.rushlight
 
@@ -46,6 +46,16 @@ bench: setup .venv/.bench-libraries $(if $(BENCH),,.venv/.wide-libraries)
 	$(BIN)/python benchmarks/peers.py $(or $(BENCH),--write)
 	$(if $(BENCH),,$(BIN)/python benchmarks/atoms.py)
 	$(if $(BENCH),,$(BIN)/python benchmarks/wave_functions.py)
+	$(if $(BENCH),,$(MAKE) bench-quantized)
+
+# `LLAMA=/opt/llama` adds the build of llama.cpp that is installed there.
+bench-quantized: setup .venv/.bench-libraries build/peers/llama.cpp/bin/llama-quantize
+	@scripts/system-packages.sh bible-kjv
+	$(BIN)/python benchmarks/quantized.py --write
+	$(BIN)/python benchmarks/decoding.py --write $(if $(LLAMA),--llama $(LLAMA))
+
+build/peers/llama.cpp/bin/llama-quantize:
+	scripts/llama-cpp.sh build/peers/llama.cpp
 
 test-random: test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,9 @@ import rushlight
 from programs import Benchmark
 
 Program = Callable[..., Any]
+
+# ONNX Runtime would otherwise report on its sessions to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def is_for_inference(case: Benchmark) -> bool:
@@ -34,6 +38,17 @@ def by_eager(case: Benchmark) -> Any:
 def by_rushlight(case: Benchmark) -> Any:
     compiled = rushlight.script(case.program, case.calls[0])
     return rushlight.freeze(compiled) if is_for_inference(case) else compiled
+
+
+def in_precision(compiled: Any, precision: str, calibration: list[tuple[Tensor, ...]] | None = None) -> Any:
+    if precision == "float32":
+        return rushlight.freeze(compiled)
+    return rushlight.quantize(compiled, precision, calibration=calibration)
+
+
+def saved_bytes(compiled: Any) -> int:
+    rushlight.save(compiled, file := io.BytesIO())
+    return len(file.getbuffer())
 
 
 def by_torchscript(case: Benchmark) -> Any:
@@ -60,16 +75,20 @@ def exported(case: Benchmark) -> bytes | None:
     return as_onnx(case.program, case.calls[0]) if is_one_graph(case) else None
 
 
-def by_onnx_runtime(case: Benchmark) -> Program | None:
+def onnx_session(model: bytes) -> Any:
     import onnxruntime
 
-    if (model := exported(case)) is None:
-        return None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     # Its threads would go on spinning through the next contender's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(model, options)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def by_onnx_runtime(case: Benchmark) -> Program | None:
+    if (model := exported(case)) is None:
+        return None
+    session = onnx_session(model)
     name = session.get_inputs()[0].name
     return lambda x: torch.from_numpy(session.run(None, {name: x.numpy()})[0])
 

@@ -1,6 +1,7 @@
 """The least time that this machine could take over a benchmark, by its measured arithmetic and memory."""
 
 import ctypes
+import functools
 import mmap
 import subprocess
 import tempfile
@@ -33,6 +34,7 @@ def processor() -> str:
     return f"{torch.get_num_threads()} threads of an {fields['model name']} ({model}, {vectors})"
 
 
+@functools.cache
 def _loops() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "limits.so"), Path(__file__).with_suffix(".c")
@@ -47,15 +49,17 @@ def _best_on_all_threads(job: Callable[[int], object]) -> float:
         return min(once(lambda: list(pool.map(job, range(threads)))) for _ in range(_TRIES))
 
 
-def _seconds_to_multiply(loops: ctypes.CDLL, operations: int) -> float:
+def _seconds_to_multiply(operations: int) -> float:
+    loops = _loops()
     seconds = _best_on_all_threads(
         lambda _: loops.multiply(ctypes.c_size_t(_OPERATIONS), ctypes.c_float(0.5))
     )
     return seconds * operations / (_OPERATIONS * torch.get_num_threads())
 
 
-def _seconds_to_read(loops: ctypes.CDLL, size: int) -> float:
+def seconds_to_read(size: int) -> float:
     """Over and over, so from whichever cache holds that much."""
+    loops = _loops()
     share = max(size // torch.get_num_threads() // _PAGE, 1) * _PAGE
     memory = mmap.mmap(-1, share * torch.get_num_threads(), flags=mmap.MAP_PRIVATE)
     memory.madvise(mmap.MADV_HUGEPAGE)
@@ -95,10 +99,9 @@ def _bytes(case: Benchmark) -> int:
 
 
 def least_seconds(case: Benchmark) -> dict[str, float]:
-    loops = _loops()
     # Eager's count is not the least for a program that experts would write another way.
     operations = 0 if case.for_peers or case.grad else _operations(case)
     return {
-        "arithmetic": _seconds_to_multiply(loops, operations),
-        "memory": _seconds_to_read(loops, _bytes(case)),
+        "arithmetic": _seconds_to_multiply(operations),
+        "memory": seconds_to_read(_bytes(case)),
     }

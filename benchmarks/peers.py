@@ -17,7 +17,7 @@ from contenders import COMPILERS, Program, exported, run
 from limits import least_seconds, processor
 from networks import NETWORKS
 from programs import BENCHMARKS, PRETRAINED, Benchmark
-from reporting import Figures, Row, draw_chart, tables, write_tables
+from reporting import Figures, Row, draw_chart, tables, write_section
 from simulations import SIMULATIONS
 from timing import Job, added_megabytes, empty_caches, hold_on_to_memory, once, race
 
@@ -104,7 +104,7 @@ def main() -> None:
             RECORD.write_text(json.dumps([dataclasses.asdict(row) for row in rows], indent=1))
     print(f"\n{tables(rows, processor())}")
     if options.write:
-        write_tables(rows, processor())
+        write_section("bench", tables(rows, processor()))
         draw_chart(rows, processor())
 
 

@@ -1,4 +1,4 @@
-"""The tables and the chart that peers.py makes of its figures."""
+"""The tables and the chart that the benchmarks make of their figures."""
 
 import re
 import statistics
@@ -54,13 +54,25 @@ def _number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def _markdown(heads: list[str], lines: list[list[str]]) -> str:
+    rule = ["---", *["--:"] * (len(heads) - 1)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [heads, rule, *lines])
+
+
 def _table(rows: list[Row], cell: Callable[[Figures], str], more: dict[str, Callable[[Row], str]]) -> str:
     names = [name for name in COMPILERS if any(name in row.figures for row in rows)]
-    lines = [["Program", *names, *more], ["---", *["--:"] * (len(names) + len(more))]]
+    lines = []
     for row in rows:
         cells = [cell(row.figures[name]) if name in row.figures else "–" for name in names]
         lines.append([f"`{row.title}`", *cells, *(column(row) for column in more.values())])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return _markdown(["Program", *names, *more], lines)
+
+
+def cell_table(corner: str, cells: dict[str, dict[str, str]]) -> str:
+    """Of cells by row and column."""
+    columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+    lines = [[title, *(row.get(column, "–") for column in columns)] for title, row in cells.items()]
+    return _markdown([corner, *columns], lines)
 
 
 def tables(rows: list[Row], processor: str) -> str:
@@ -83,13 +95,11 @@ def tables(rows: list[Row], processor: str) -> str:
     )
 
 
-def write_tables(rows: list[Row], processor: str) -> None:
-    page = DOCS / "speed.md"
-    text = f"<!-- bench -->\n{tables(rows, processor)}<!-- end -->"
-    page.write_text(
-        re.sub(r"(?s)<!-- bench -->.*<!-- end -->", lambda _: text, page.read_text(encoding="utf-8")),
-        encoding="utf-8",
-    )
+def write_section(mark: str, text: str) -> None:
+    """Replaces what stands in docs/speed.md between a comment with this mark and the next end."""
+    page, start, end = DOCS / "speed.md", f"<!-- {mark} -->", "<!-- end -->"
+    old = page.read_text(encoding="utf-8")
+    page.write_text(re.sub(f"(?s){start}.*?{end}", lambda _: f"{start}\n{text}{end}", old), encoding="utf-8")
 
 
 def draw_chart(rows: list[Row], processor: str) -> None:

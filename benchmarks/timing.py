@@ -14,7 +14,7 @@ Job = Callable[[], object]
 _ROUNDS = 7
 _SLICE_SECONDS = 0.05
 #: Until the threads of the job before have stopped spinning.
-_SETTLE_SECONDS = 0.05
+SETTLE_SECONDS = 0.05
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -39,7 +39,7 @@ def once(job: Job) -> float:
 
 
 def _average(job: Job) -> float:
-    time.sleep(_SETTLE_SECONDS)
+    time.sleep(SETTLE_SECONDS)
     job()
     times = [once(job)]
     deadline = time.perf_counter() + _SLICE_SECONDS
