@@ -47,6 +47,7 @@ class Item {
   void each(const Polynomial& begin, const Polynomial& end, const Turn& turn) const {
     writer.count({begin, end}, turn);
   }
+  int lanes() const { return plan_.lanes; }
   /// The same along a row, which may be in vectors. These do not nest.
   void along(const Polynomial& begin, const Polynomial& end, const Turn& turn) const;
   Value sum_along(const Polynomial& begin, const Polynomial& end,
@@ -64,6 +65,7 @@ class Item {
 
 // Each is in the file of its kind.
 void sort(const Item& item);
+void radix_sort(const Item& item);
 void fourier(const Item& item);
 void substitute(const Item& item);
 void lu(const Item& item);

@@ -3,6 +3,7 @@
 // the sort, nth_element and partial_sort of GCC's C++ library, and for kthvalue a quickselect.
 
 #include "loops/procedure_item.h"
+#include "schedule/procedures.h"
 
 namespace rushlight::loops::notation {
 namespace {
@@ -218,14 +219,35 @@ class Sorter {
     });
   }
 
+  /// Each of these keys that precedes the top of the heap takes its place.
+  void offer(Value begin, Value end) const {
+    each(begin, end, [&](Value i) {
+      const Entry entry = given(i.index());
+      when(precedes(entry, at(zero_)), [&] { sift(zero_, wanted_, zero_, entry); });
+    });
+  }
+  /// Most vectors of a long row have no such key.
+  void offer_in_vectors() const {
+    const int lanes = item_.lanes();
+    const Polynomial vectors = writer_.combine(Prim::Div, (count_ - wanted_).index(), lanes);
+    item_.each(0, vectors, [&](const Polynomial& vector) {
+      const Polynomial first = wanted_.index() + vector * lanes;
+      const Entry bar = at(zero_);
+      const Variable has_one(converted(writer_, 0, Element::Bool), lanes);
+      item_.along(0, lanes, [&](const Polynomial& i) {
+        has_one.set(precedes({item_.operand(0, {first + i}), zero_}, bar));
+      });
+      when({writer_, writer_.across(Prim::Or, has_one.get().id)},
+           [&] { offer(item_.integer(first), item_.integer(first + lanes)); });
+    });
+    offer(item_.integer(wanted_.index() + vectors * lanes), count_);
+  }
+
   void top() const {
     when(wanted_ * kKeysForEachInHeap <= count_, [&] {
       load(wanted_);
       make_heap(zero_, wanted_);
-      each(wanted_, count_, [&](Value i) {
-        const Entry entry = given(i.index());
-        when(precedes(entry, at(zero_)), [&] { sift(zero_, wanted_, zero_, entry); });
-      });
+      item_.lanes() > 1 && !settings_.stable ? offer_in_vectors() : offer(wanted_, count_);
       sort_heap(zero_, wanted_);
     });
     when(wanted_ * kKeysForEachInHeap > count_, [&] {
@@ -281,6 +303,12 @@ class Sorter {
 
 }  // namespace
 
-void sort(const Item& item) { Sorter(item).run(); }
+void sort(const Item& item) {
+  if (!schedule::radix::suits(item.node)) return Sorter(item).run();
+  const Value count = item.integer(item.columns());
+  constexpr double kMostKeys = (int64_t{1} << schedule::radix::kPlaceBits) - 1;
+  when(count <= kMostKeys, [&] { radix_sort(item); });
+  when(count > kMostKeys, [&] { Sorter(item).run(); });
+}
 
 }  // namespace rushlight::loops::notation

@@ -2,6 +2,7 @@
 
 #include "rewrites/components/split.h"
 #include "rewrites/delay_after_totals.h"
+#include "rewrites/ignore_ties.h"
 #include "rewrites/run_in_slabs.h"
 #include "rewrites/sweeps/move_products.h"
 #include "rewrites/sweeps/sweep_rows.h"
@@ -14,6 +15,8 @@ std::set<int> optimize(Program& program, const Circumstances& circumstances) {
   // After that, since it works on pieces that have their rows first.
   sweep_rows(program);
   run_in_slabs(program);
+  // After those, whose stretches its branches would cut.
+  ignore_ties(program);
   delay_after_totals(program);
   return assumed;
 }

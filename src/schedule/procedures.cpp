@@ -12,6 +12,9 @@ constexpr int64_t kShortestVectorRow = 8;
 /// Two numbers for each level of an introsort, which goes twice as deep as its length has bits.
 constexpr int64_t kSortingStack = 2 * 2 * 64;
 
+/// A sort of so many keys looks at them in vectors.
+constexpr int64_t kManyKeys = 2048;
+
 constexpr int64_t kLargestForEachThread = 1 << 14;
 
 struct Need {
@@ -33,6 +36,8 @@ struct Sizes {
   Polynomial results;
 };
 
+bool has_many_keys(const Node& sort) { return bound_of(sort.operands[0]->shape.back())->hint >= kManyKeys; }
+
 bool needs_only_heap(const Node& node) {
   using Sort = primitives::payload::Sort;
   const Sort::Method method = node.as<Sort>().method;
@@ -47,10 +52,12 @@ std::vector<Need> scratch_of(const Node& node) {
     case Prim::Sort: {
       // The keys, their places, the places at which a partition stops, and the ranges that wait.
       const Polynomial kept = needs_only_heap(node) ? results : columns;
-      return {{node.operands[0]->element, kept},
-              {Element::Int64, kept},
-              {Element::Int64, kept * 2 + 2},
-              {Element::Int64, kSortingStack}};
+      std::vector<Need> needs = {{node.operands[0]->element, kept},
+                                 {Element::Int64, kept},
+                                 {Element::Int64, kept * 2 + 2},
+                                 {Element::Int64, kSortingStack}};
+      if (radix::suits(node)) needs.push_back({Element::Int32, radix::kDigits << radix::kDigitBits});
+      return needs;
     }
     case Prim::Substitute:
     case Prim::Lu:
@@ -90,6 +97,13 @@ Operand place(Values& values, const Need& need, const Node& node, const Index& i
 
 }  // namespace
 
+bool radix::suits(const Node& node) {
+  using Sort = primitives::payload::Sort;
+  const Node& keys = *node.operands[0];
+  return node.as<Sort>().method == Sort::Method::Whole && node.as<Sort>().stable &&
+         keys.element == Element::Float32 && keys.shape == node.shape && has_many_keys(node);
+}
+
 Procedure plan_procedure(Values& values, const Node& node) {
   Procedure step{.node = &node, .index = Index(node.rank())};
   const bool is_fourier = node.prim == Prim::Fourier;
@@ -114,6 +128,8 @@ Procedure plan_procedure(Values& values, const Node& node) {
   if (!is_fourier && own_rank(node.prim) == 2 &&
       row >= (node.prim == Prim::Substitute ? 1 : 2) * kShortestVectorRow)
     step.lanes = static_cast<int>(std::min<uint64_t>(lanes, std::bit_floor(static_cast<uint64_t>(row))));
+  if (node.prim == Prim::Sort && has_many_keys(node))
+    step.lanes = values.machine.lanes_for(node.operands[0]->element);
 
   values.memory.tick();
   for (const Need& need : scratch_of(node)) step.scratch.push_back(place(values, need, node, step.index));

@@ -108,6 +108,7 @@ Unstretched unstretched(Builder& b, Node* x) {
 
 Node* positions_from(Tracer& tracer, Node* ints, Node* size, bool may_wrap) {
   Builder& b = tracer.builder;
+  if (ints->prim == Prim::Sort && ints->operands[0]->shape.back() == size) return ints;
   const auto [distinct, axes] = unstretched(b, ints);
   Node* given = b.cast(distinct, Element::Int64);
   if (given->prim == Prim::Iota && given->shape[0] == size) return b.spread(given, ints->shape, axes);
