@@ -68,6 +68,12 @@ Operand extreme_of(Tracer& tracer, bool is_least, std::span<const Operand> tenso
   return Operand::of(tracer.make_stand_in(best, sources));
 }
 
+/// Of those that can change. A list that is given only such items never holds itself.
+bool holds_no_container(const Operand& item) {
+  return item.kind != Kind::List && item.cell < 0 &&
+         (item.kind != Kind::Tuple || std::ranges::all_of(item.items, holds_no_container));
+}
+
 size_t place_in(Builder& b, const Operand& index, size_t count) {
   require(index.kind == Kind::Int, kOtherKinds);
   const int64_t place = b.fix(index.number);
@@ -299,8 +305,7 @@ Operand Lowering::evaluate(const ir::Node& node, Operands inputs) {
         ++work_;
       } else {
         Operands& items = mutable_items(inputs[0]);
-        require((!inputs[2].is(Kind::List | Kind::Tuple) && inputs[2].cell < 0) || tracer_.is_whole,
-                kOtherKinds);
+        require(holds_no_container(inputs[2]) || tracer_.is_whole, kOtherKinds);
         items[place_in(b_, inputs[1], items.size())] = inputs[2];
       }
       return {};
@@ -428,8 +433,7 @@ Operand Lowering::call_method(const ir::Node& node, const Operands& inputs) {
   require(node.get("name").text == "append" && inputs.size() == 2 && node.find("keywords") == nullptr &&
               node.find("spread") == nullptr,
           kNotLowered);
-  // Ruling out containers rules out a list that holds itself.
-  require(!inputs[1].is(Kind::List | Kind::Tuple) && inputs[1].cell < 0, kOtherKinds);
+  require(holds_no_container(inputs[1]), kOtherKinds);
   mutable_items(inputs[0]).push_back(inputs[1]);
   return {};
 }

@@ -24,6 +24,10 @@ constexpr int kMostSteps = 40'000;
 constexpr size_t kMostPrimitives = size_t{1} << 18;
 /// No call waits for a whole method.
 constexpr int kWholeBudgets = 16;
+/// A turn of a loop is long after so many operators, and nearly over with so many times more behind than
+/// ahead.
+constexpr size_t kManyOperators = 128;
+constexpr int kLateness = 2;
 /// More than a region has storages, so that origins from different turns never meet.
 constexpr int64_t kClockStep = int64_t{1} << 24;
 
@@ -43,6 +47,17 @@ const ir::Node* raise_in(const ir::Region& region) {
     if (node.op == Op::Refuse || (node.op == Op::Raise && !node.inputs[0]->type.never())) found = &node;
   });
   return found;
+}
+
+/// Whether both arms go on, and the turn of the loop that the region began in is nearly over.
+bool forks_late_in_turn(const ir::Node& branch, const Request& request) {
+  const ir::Node* loop = request.head.parent->owner;
+  while (loop != nullptr && loop->op != Op::Loop) loop = loop->parent->owner;
+  const auto raises = [](const ir::Region* arm) { return !leaves(*arm, *arm); };
+  if (loop == nullptr || std::ranges::any_of(branch.regions, raises)) return false;
+  const auto place_of = [&](const ir::Node* node) { return request.survey.position.at(node); };
+  return place_of(&branch) - place_of(&request.head) >
+         kLateness * (place_of(loop->regions[0]->terminator()) - place_of(&branch));
 }
 
 }  // namespace
@@ -322,6 +337,11 @@ Lowering::Flow Lowering::run_if(const ir::Node& node) {
   // No search could find an example for each way that floats may go.
   const bool is_open = tracer_.is_whole && condition->invariant && !is_split(node) &&
                        !around_.forks_at_exits && follows_a_float(condition);
+  // As a rule for sampling does after the model. With a guard, all of the turn would be compiled again once
+  // the test changed, and be interpreted meanwhile.
+  if (!tracer_.is_whole && condition->invariant && !condition->is_constant() &&
+      operators_.size() >= kManyOperators && at_ending())
+    require(!forks_late_in_turn(node, request_), "it tests a number that may change from turn to turn");
   if (condition->invariant && !is_open) return run_arm(node, b_.decide(condition));
   for (size_t arm = 0; arm < 2 && around_.handlers.empty(); ++arm) {
     if (leaves(*node.regions[arm], *node.regions[arm])) continue;

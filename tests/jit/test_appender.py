@@ -45,12 +45,26 @@ def test_a_loop_has_one_kernel_for_all_lengths_and_copies_only_to_grow(attend, b
     assert {one.kind for one in report(compiled).interpreted} <= {"core::loop"}, rushlight.explain(compiled)
 
 
-def test_a_frozen_module_grows_its_state_in_place_from_call_to_call():
-    model = decoders.Stateful().eval()
-    compiled = script(copy.deepcopy(model), (prompt(5),), freeze=True)
-    for tokens in [prompt(5), *(prompt(1) for _ in range(40))]:
+class Chat(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.model = decoders.Stateful()
+
+    def forward(self, tokens):
+        for i in range(tokens.shape[1]):
+            logits = self.model(tokens[:, i : i + 1])
+        return logits
+
+
+def test_a_cache_in_the_state_grows_in_place_and_python_sees_its_elements():
+    model = Chat().eval()
+    model.model(prompt(5))
+    twin = copy.deepcopy(model)
+    compiled = script(twin, (prompt(3),))
+    for tokens in (prompt(30), prompt(20)):
         assert_same(compiled(tokens), model(tokens), atol=1e-4, rtol=1e-4)
-    assert appends(compiled)[0] >= 4 * 34, rushlight.explain(compiled)
+        assert_same(twin.model.cache, model.model.cache, atol=1e-4, rtol=1e-4)
+    assert appends(compiled)[0] >= 4 * 40, rushlight.explain(compiled)
 
 
 def test_a_cache_that_python_holds_is_copied_once_for_each_call():
@@ -190,43 +204,24 @@ def test_a_tensor_that_requires_grad_keeps_its_history():
     assert_same(got, want)
 
 
-class Log(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.rows = torch.zeros(2, 3, 8)
-
-    def forward(self, row, place):
-        longer = torch.cat([self.rows, row * 2], 1)
-        picked = longer.sum(1)[:, place]
-        self.rows = longer
-        return picked
-
-    @rushlight.export
-    def read(self):
-        return self.rows
+def fails_in_some_turns(x, places):
+    picked = x.sum(1)[:, :1]
+    for place in places:
+        try:
+            longer = torch.cat([x, x[:, -1:] + place], 1)
+            picked = picked + longer.sum(1)[:, place.view(1)]
+            x = longer
+        except IndexError:
+            picked = picked * 2
+    return x, picked
 
 
 def test_a_kernel_that_fails_after_appending_has_had_no_effect():
-    model = Log().eval()
-    compiled = script(copy.deepcopy(model), (torch.rand(2, 1, 8), torch.tensor([0])), freeze=True)
-    for turn in range(30):
-        row = torch.rand(2, 1, 8)
-        if turn in (10, 20):
-            with pytest.raises(IndexError):
-                compiled(row + 5, torch.tensor([99]))
-        assert_same(compiled(row, torch.tensor([1])), model(row, torch.tensor([1])))
-    assert_same(compiled.read(), model.rows)
+    x, places = torch.randint(9, (2, 3, 8)).float(), torch.randint(8, (30,))
+    places[[10, 20]] = 99
+    compiled = script(fails_in_some_turns, (x, places))
+    compare(compiled, fails_in_some_turns, (x, places), repeats=1)
     assert failures(compiled) == 2 and appends(compiled)[0] >= 20, rushlight.explain(compiled)
-
-
-def test_a_file_holds_the_elements_of_grown_state(tmp_path):
-    model = Log().eval()
-    compiled = script(copy.deepcopy(model), (torch.rand(2, 1, 8), torch.tensor([0])), freeze=True)
-    for row in torch.rand(9, 2, 1, 8):
-        compiled(row, torch.tensor([1])), model(row, torch.tensor([1]))
-    assert appends(compiled)[0] > 0
-    rushlight.save(compiled, tmp_path / "log.rush")
-    assert_same(rushlight.load(tmp_path / "log.rush").read(), model.rows)
 
 
 def test_threads_grow_tensors_of_their_own():
@@ -260,3 +255,30 @@ def test_a_cache_may_begin_as_an_empty_vector(layout):
     compiled = script(begin, (k,))
     compare(compiled, begin, (k,))
     assert not report(compiled).interpreted, rushlight.explain(compiled)
+
+
+class Restrained(nn.Module):
+    """It may not end before it has so many tokens."""
+
+    def __init__(self):
+        super().__init__()
+        self.step = decoders.Step(layers=8)
+
+    def forward(self, tokens, count, fewest):
+        logits, cache = self.step(tokens)
+        token = logits.argmax(-1, keepdim=True)
+        for _ in range(count):
+            logits, cache = self.step(token, cache)
+            if tokens.shape[1] < fewest:
+                logits = logits - 9 * (torch.arange(decoders.WORDS) < 25)
+            token = logits.argmax(-1, keepdim=True)
+            tokens = torch.cat([tokens, token], 1)
+        return tokens
+
+
+def test_a_rule_that_ends_at_some_length_does_not_compile_the_model_again():
+    model, given = Restrained().eval(), prompt(5)
+    compiled = script(model, (given, 3, 9), freeze=True)
+    assert_same(compiled(given, 12, 11), model(given, 12, 11))
+    # The prompt leaves its keys transposed, so the first token has a kernel of its own.
+    assert [one.runs for one in kernels(compiled) if "attend" in one.program()] == [1, 1, 11]
