@@ -111,7 +111,7 @@ std::vector<std::string> operator_schemas(const ir::Module& module) {
 
 int version_for(const ir::Module& module) {
   constexpr std::string_view kOfVersion2[] = {"rushlight::dequantize", "rushlight::round_rows",
-                                              "rushlight::round_to_steps"};
+                                              "rushlight::round_to_half", "rushlight::round_to_steps"};
   int version = 1;
   for_each_operator(module, [&](const ir::Node& node) {
     if (std::ranges::count(kOfVersion2, node.operator_name) > 0) version = 2;

@@ -2,8 +2,6 @@
 
 #include <ATen/EmptyTensor.h>
 
-#include <cstring>
-
 namespace rushlight::runtime::jit {
 namespace {
 
@@ -15,8 +13,8 @@ constexpr int64_t kLongest = int64_t{1} << 48;
 /// A room costs a copy if its tensor is filled before it grows. Each time, the next waits for twice as many
 /// runs, up to this.
 constexpr int64_t kLongestWait = 64;
-/// So many bytes are worth a thread's while to copy.
-constexpr Word kGrainBytes = 1 << 16;
+/// So many elements are worth a thread's while to copy.
+constexpr Word kGrain = 1 << 14;
 
 Word evaluate(const primitives::Node& invariant, const Word* words) {
   if (invariant.is_constant()) return invariant.hint;
@@ -27,24 +25,14 @@ Word evaluate(const primitives::Node& invariant, const Word* words) {
   return fold(invariant.prim, invariant.operands.back()->element, invariant.element, operands);
 }
 
-/// The bytes of some lines, one after another.
 struct Copy {
-  Word from;
-  Word from_stride;
-  Word to;
-  Word to_stride;
-  Word line_bytes;
+  LinesAt from;
+  LinesAt to;
+  Word length;
 
   static void run(const Word* environment, Word begin, Word end, char* /*workspace*/) {
     const auto& copy = *reinterpret_cast<const Copy*>(environment);
-    while (begin < end) {
-      const Word line = begin / copy.line_bytes;
-      const Word offset = begin % copy.line_bytes;
-      const Word bytes = std::min(end - begin, copy.line_bytes - offset);
-      std::memcpy(std::bit_cast<char*>(copy.to + line * copy.to_stride + offset),
-                  std::bit_cast<const char*>(copy.from + line * copy.from_stride + offset), bytes);
-      begin += bytes;
-    }
+    copy_lines(copy.from, copy.to, copy.length, begin, end);
   }
 };
 
@@ -77,38 +65,42 @@ Appender::Result Appender::make(int number, c10::IntArrayRef sizes, c10::ScalarT
   const Word past_length = length_of(past, words_);
   growth.last_length.set(sizes[axis]);
 
+  const c10::ScalarType stored = past.is_narrowed ? c10::kHalf : dtype;
   Room* room = found_.room_at(append.input);
-  if (room != nullptr && room->capacity == capacity && room->claim(past_length, sizes[axis])) {
+  if (room != nullptr && room->dtype == stored && room->capacity == capacity &&
+      room->claim(past_length, sizes[axis])) {
     growth.has_paid.set(1);
     growth.wait.set(0);
     variant_.appends_in_place.add();
     return {make_grown(RoomRef::reclaim_copy(room), sizes, dtype), room->data()};
   }
 
-  Result result;
   if (capacity == sizes[axis]) {
     growth.waited.add();
+  } else if (room == nullptr) {
+    growth.has_paid.set(0);
+    growth.waited.set(0);
+    growth.wait.set(std::min(2 * growth.wait.get() + 1, kLongestWait));
+  }
+  Result result;
+  if (capacity == sizes[axis] && stored == dtype) {
     result.tensor = Value::of_tensor(at::detail::empty_cpu(sizes, dtype));
     result.data = static_cast<char*>(result.tensor.as_tensor().mutable_data_ptr());
   } else {
-    if (room == nullptr) {
-      growth.has_paid.set(0);
-      growth.waited.set(0);
-      growth.wait.set(std::min(2 * growth.wait.get() + 1, kLongestWait));
-    }
-    RoomRef fresh = c10::make_intrusive<Room>(sizes, dtype, axis, capacity);
+    RoomRef fresh = c10::make_intrusive<Room>(sizes, stored, axis, capacity);
     result.data = fresh->data();
     result.tensor = make_grown(std::move(fresh), sizes, dtype);
   }
-  const Lines lines(sizes, dtype, axis);
-  const Copy copy{words_[past.word], words_[past.room_word] * lines.slice_bytes,
-                  reinterpret_cast<Word>(result.data), capacity * lines.slice_bytes,
-                  past_length * lines.slice_bytes};
-  const Work work{Copy::run, &copy.from, lines.count * copy.line_bytes};
-  if (work.count <= kGrainBytes) {
+  const Lines lines(sizes, axis);
+  const Copy copy{{std::bit_cast<char*>(words_[past.word]), room != nullptr ? room->dtype : dtype,
+                   words_[past.room_word] * lines.slice},
+                  {result.data, stored, capacity * lines.slice},
+                  past_length * lines.slice};
+  const Work work{Copy::run, reinterpret_cast<const Word*>(&copy), lines.count * copy.length};
+  if (work.count <= kGrain) {
     work.run(0, 0);
   } else {
-    share(work, kGrainBytes);
+    share(work, kGrain);
   }
   variant_.copied_appends.add();
   return result;

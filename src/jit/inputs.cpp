@@ -95,12 +95,13 @@ bool gather_grown(const Input& input, RoomRef room, Found& found, Word* words) {
   const at::Tensor& tensor = found.back()->as_unread_tensor();
   put_layout(input, *tensor.unsafeGetTensorImpl(), room->data(), words);
   if (input.access == Access::None) return true;
-  if (input.access == Access::WithRoom && input.room_axis == room->axis) {
+  const bool can_read = input.is_narrowed || room->dtype == tensor.scalar_type();
+  if (can_read && input.access == Access::WithRoom && input.room_axis == room->axis) {
     words[input.room_word] = room->capacity;
-  } else if (input.access != Access::RowMajor) {
+  } else if (!can_read || input.access != Access::RowMajor) {
     found.unfilled.push_back(found.size() - 1);
     return input.memory == nullptr && !input.frozen;
-  } else if (Lines(tensor.sizes(), tensor.scalar_type(), room->axis).count > 1) {
+  } else if (Lines(tensor.sizes(), room->axis).count > 1) {
     return false;
   }
   found.rooms.resize(found.size());
@@ -191,7 +192,8 @@ lowering::TensorForm form_of_tensor(const Value& value) {
                             .is_shared = tensor.use_count() > 1,
                             .identity = value.identity(),
                             .extent = extent_of(impl_of(value))};
-  if (const RoomRef room = room_of(impl_of(value))) form.room_axis = room->axis;
+  if (const RoomRef room = room_of(impl_of(value)); room != nullptr && room->dtype == tensor.scalar_type())
+    form.room_axis = room->axis;
   for (int64_t size : tensor.sizes()) form.sizes.push_back({size});
   return form;
 }

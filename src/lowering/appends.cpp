@@ -29,6 +29,9 @@ bool looks_like_growth(const Node& joined) {
 class RoomMaker {
  public:
   RoomMaker(Program& program, InputReader& reader) : program_(program), b_(program), reader_(reader) {
+    walk(program.main, [&](const Node& node) {
+      for (const Node* operand : node.operands) ++uses_[operand];
+    });
     std::map<int, Node*> by_word;
     for (Node* node : program.prologue.nodes) {
       if (const auto* input = node->find<payload::Input>()) by_word[input->word] = node;
@@ -49,10 +52,12 @@ class RoomMaker {
 
   void find_appends(Outputs& outputs) {
     for (Node* output : program_.main.nodes) {
-      if (output->prim != Prim::Output || output->operands[0]->prim != Prim::Concat) continue;
-      const Node& joined = *output->operands[0];
+      if (output->prim != Prim::Output) continue;
+      const bool is_narrowed = extends_in_halves(*output->operands[0]);
+      Node& joined = *(is_narrowed ? output->operands[0] : output)->operands[0];
+      if (joined.prim != Prim::Concat) continue;
       const int axis = joined.as<payload::Concat>().axis;
-      const auto past = places_.find(joined.operands[0]);
+      const auto past = places_.find((is_narrowed ? joined.operands[0] : &joined)->operands[0]);
       if (past == places_.end() || !is_row_major(*output, /*are_exact=*/true) || !looks_like_growth(joined))
         continue;
       auto& handed = output->as<payload::Output>();
@@ -63,12 +68,19 @@ class RoomMaker {
                outputs.recipes[recipe.index].index == handed.number;
       };
       if (std::ranges::any_of(outputs.recipes, views) || !give_room(*past->first, axis)) continue;
+      if (is_narrowed) {
+        reader_.inputs[past->second].is_narrowed = true;
+        past->first->element = output->element = Element::Float16;
+        joined.operands[0] = past->first;
+        output->operands[0] = &joined;
+      }
       const int word = program_.add_words(1);
       handed.strides = strides_with_room(output->shape, axis, word);
       handed.extends = true;
       outputs.tensors[handed.number].append = static_cast<int>(outputs.appends.size());
       outputs.appends.push_back({past->second, word, output->shape[axis]});
     }
+    if (std::ranges::any_of(reader_.inputs, &Input::is_narrowed)) remove_dead_code(program_);
   }
 
   void keep_rooms() {
@@ -78,6 +90,18 @@ class RoomMaker {
   }
 
  private:
+  /// Whether it only widens a float16 Concat, whose first piece is the one use of a float32 value.
+  bool extends_in_halves(const Node& value) {
+    const auto casts = [](const Node& node, Element from) {
+      return node.prim == Prim::Cast && node.operands[0]->element == from;
+    };
+    if (value.element != Element::Float32 || !casts(value, Element::Float16) ||
+        value.operands[0]->prim != Prim::Concat)
+      return false;
+    const Node& first = *value.operands[0]->operands[0];
+    return casts(first, Element::Float32) && uses_[&first] == 1 && uses_[first.operands[0]] == 1;
+  }
+
   Nodes strides_with_room(Shape shape, int axis, int word) {
     shape[axis] = b_.argument(word, Element::Int64, shape[axis]->hint);
     return dense_strides(b_, shape, row_major_order(static_cast<int>(shape.size())));
@@ -104,6 +128,7 @@ class RoomMaker {
   /// The inputs that could have room, in order, and their places among the region's.
   Nodes nodes_;
   std::map<Node*, int> places_;
+  std::unordered_map<const Node*, int> uses_;
 };
 
 }  // namespace

@@ -55,6 +55,8 @@ struct Input {
   Access access = Access::Strided;
   int room_axis = -1;
   int room_word = -1;
+  /// It is float32, and is only appended to, in float16. The kernel itself does not read it.
+  bool is_narrowed = false;
 
   bool is_usable_tensor() const { return kind == Kind::Tensor && word >= 0; }
 };

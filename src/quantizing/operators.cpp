@@ -60,17 +60,25 @@ Tensor round_to_steps(const Tensor& input, double step, int64_t low, int64_t hig
   });
 }
 
+Tensor round_to_half(const Tensor& input) {
+  if (input.scalar_type() != at::kFloat) return input.clone();
+  return straight_through("round_to_half", input,
+                          [](const Tensor& x) { return x.to(at::kHalf).to(at::kFloat); });
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(rushlight, library) {
   library.def("dequantize(Tensor codes, Tensor scales) -> Tensor", dequantize);
   library.def("round_rows(Tensor input) -> Tensor", round_rows);
+  library.def("round_to_half(Tensor input) -> Tensor", round_to_half);
   library.def("round_to_steps(Tensor input, float step, int low, int high) -> Tensor", round_to_steps);
 }
 
 // vmap would otherwise call them once for each row of the batch.
 TORCH_LIBRARY_IMPL(rushlight, FuncTorchBatchedDecomposition, library) {
   library.impl("round_rows", round_rows);
+  library.impl("round_to_half", round_to_half);
   library.impl("round_to_steps", round_to_steps);
   library.impl("dequantize", dequantize);
 }

@@ -11,6 +11,7 @@
 #include "ir/spelling.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
+#include "quantizing/caches.h"
 #include "quantizing/rewrite.h"
 
 namespace rushlight::quantizing {
@@ -60,7 +61,7 @@ class Kept {
         for (const auto& [prefix, index] : archive::module_prefixes(model, *root)) modules.insert(index);
       } else if (const archive::Attribute* attribute = archive::find_attribute(model, 0, name)) {
         tensors_.insert(model.state[attribute->value].identity());
-      } else if (std::ranges::none_of(weights, is_named)) {
+      } else if (name != kCacheName && std::ranges::none_of(weights, is_named)) {
         throw std::invalid_argument("cannot keep '" + ir::printable(name) +
                                     "': the module has no such submodule or weight");
       }
@@ -87,6 +88,11 @@ class Kept {
         return use.site->node->location && covers(use.site->node->location->module_path + ".");
       });
     });
+  }
+
+  bool has_cache(const ir::Node& node) const {
+    return names_.contains(std::string(kCacheName)) ||
+           (node.location && covers(node.location->module_path + "."));
   }
 
  private:
@@ -170,6 +176,7 @@ struct Quantizer::Work {
   std::vector<Site> sites;
   std::vector<Weight> weights;
   std::set<const Weight*> kept;
+  bool rounds_caches = false;
   std::optional<Observations> observations;
 };
 
@@ -191,6 +198,10 @@ Quantizer::Quantizer(const Model& model, std::string_view precision, std::span<c
   for (const Weight& weight : work.weights) {
     if (kept.has(weight)) work.kept.insert(&weight);
   }
+  const bool takes_ints = work.precision == Precision::Int8 || work.precision == Precision::Int4;
+  work.rounds_caches =
+      takes_ints && work.kept.size() < work.weights.size() &&
+      round_caches(*work.snapshot.module, [&](const ir::Node& node) { return kept.has_cache(node); }) > 0;
 }
 
 Quantizer::~Quantizer() = default;
@@ -229,6 +240,8 @@ Quantized Quantizer::finish(const std::function<void(size_t, size_t)>& progress)
                              .keeps = [&](const Weight& weight) { return work->kept.contains(&weight); },
                              .progress = [&](size_t done) { progress(done, work->weights.size()); }});
     std::ranges::transform(choices, std::back_inserter(result.layers), describe);
+    if (work->rounds_caches)
+      result.layers.push_back({.name = std::string(kCacheName), .precision = "float16"});
     trim_storages(work->snapshot, choices);
     rewrite(work->snapshot, choices);
     passes::tidy(*work->snapshot.module);

@@ -1,6 +1,8 @@
 #include "values/grown_tensor.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/copy_native.h>
+#include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 
 #include <cstring>
@@ -27,17 +29,30 @@ struct Lodging final : c10::BackendMeta {
 }  // namespace
 
 Room::Room(c10::IntArrayRef sizes, c10::ScalarType dtype, int axis, int64_t capacity)
-    : axis(axis), capacity(capacity), claimed_(sizes[axis]) {
+    : dtype(dtype), axis(axis), capacity(capacity), claimed_(sizes[axis]) {
   c10::DimVector most(sizes);
   most[axis] = capacity;
   memory_ = c10::GetCPUAllocator()->allocate(
       at::detail::computeStorageNbytesContiguous(most, c10::elementSize(dtype)));
 }
 
-Lines::Lines(c10::IntArrayRef sizes, c10::ScalarType dtype, int axis)
-    : count(c10::multiply_integers(sizes.slice(0, axis))),
-      slice_bytes(c10::multiply_integers(sizes.slice(axis + 1)) *
-                  static_cast<int64_t>(c10::elementSize(dtype))) {}
+void copy_lines(const LinesAt& from, const LinesAt& to, int64_t length, int64_t begin, int64_t end) {
+  while (begin < end) {
+    const int64_t offset = begin % length;
+    const int64_t count = std::min(end - begin, length - offset);
+    const auto start_in = [&](const LinesAt& lines) {
+      return lines.data + (begin / length * lines.stride + offset) * c10::elementSize(lines.dtype);
+    };
+    if (from.dtype == to.dtype) {
+      std::memcpy(start_in(to), start_in(from), count * c10::elementSize(to.dtype));
+    } else {
+      // Past the dispatcher, so that no mode sees it.
+      at::Tensor converted = at::from_blob(start_in(to), {count}, to.dtype);
+      at::native::copy_(converted, at::from_blob(start_in(from), {count}, from.dtype));
+    }
+    begin += count;
+  }
+}
 
 Value make_grown(RoomRef room, c10::IntArrayRef sizes, c10::ScalarType dtype) {
   at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
@@ -68,13 +83,11 @@ void Value::fill_grown_tensor() const {
   const std::scoped_lock lock(lodging->mutex);
   if (lodging->room == nullptr) return;
   const Room& room = *lodging->room;
-  const Lines lines(tensor.sizes(), tensor.scalar_type(), room.axis);
-  const int64_t line_bytes = tensor.size(room.axis) * lines.slice_bytes;
+  const Lines lines(tensor.sizes(), room.axis);
+  const int64_t length = tensor.size(room.axis) * lines.slice;
   c10::DataPtr memory = c10::GetCPUAllocator()->allocate(tensor.nbytes());
-  for (int64_t line = 0; line < lines.count; ++line) {
-    std::memcpy(static_cast<char*>(memory.get()) + line * line_bytes,
-                room.data() + line * room.capacity * lines.slice_bytes, line_bytes);
-  }
+  copy_lines({room.data(), room.dtype, room.capacity * lines.slice},
+             {static_cast<char*>(memory.get()), tensor.scalar_type(), length}, length, 0, tensor.numel());
   tensor.storage().set_data_ptr_noswap(std::move(memory));
   tensor.storage().set_nbytes(tensor.nbytes());
   lodging->room = nullptr;

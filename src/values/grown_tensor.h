@@ -16,7 +16,8 @@ namespace rushlight::runtime {
 
 class Room final : public c10::intrusive_ptr_target {
  public:
-  /// For a tensor with these sizes, which may grow along `axis` up to `capacity`.
+  /// For a tensor with these sizes, which may grow along `axis` up to `capacity`. `dtype` may be narrower
+  /// than the tensor's, if that holds all its elements exactly.
   Room(c10::IntArrayRef sizes, c10::ScalarType dtype, int axis, int64_t capacity);
 
   /// Takes the places from `first` to `end` for the caller to write, unless they are taken or do not fit.
@@ -25,6 +26,7 @@ class Room final : public c10::intrusive_ptr_target {
   }
   char* data() const { return static_cast<char*>(memory_.get()); }
 
+  const c10::ScalarType dtype;
   const int axis;
   const int64_t capacity;
 
@@ -36,11 +38,23 @@ using RoomRef = c10::intrusive_ptr<Room>;
 
 /// A row-major tensor, as a line of slices for each index before an axis.
 struct Lines {
-  Lines(c10::IntArrayRef sizes, c10::ScalarType dtype, int axis);
+  Lines(c10::IntArrayRef sizes, int axis)
+      : count(c10::multiply_integers(sizes.slice(0, axis))),
+        slice(c10::multiply_integers(sizes.slice(axis + 1))) {}
 
-  int64_t count = 1;
-  int64_t slice_bytes = 1;
+  int64_t count;
+  /// In elements.
+  int64_t slice;
 };
+
+/// Such lines in memory, whose starts are `stride` elements apart.
+struct LinesAt {
+  char* data = nullptr;
+  c10::ScalarType dtype = c10::ScalarType::Undefined;
+  int64_t stride = 0;
+};
+/// Copies or converts the elements from `begin` to `end`, counted through lines of `length`.
+void copy_lines(const LinesAt& from, const LinesAt& to, int64_t length, int64_t begin, int64_t end);
 
 Value make_grown(RoomRef room, c10::IntArrayRef sizes, c10::ScalarType dtype);
 /// Null unless the tensor is grown, and has not been filled.

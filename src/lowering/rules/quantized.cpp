@@ -74,12 +74,25 @@ Operand round_to_steps(const Call& call) {
                           b.like(x, step));
 }
 
+/// The pieces of a Concat are rounded apart, so that it can grow in place in 16 bits.
+Operand round_to_half(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read("input");
+  if (x->element != Element::Float32 || x->rank() == 0) return call.result_like(x);
+  const auto* concat = plain_of(x)->find<payload::Concat>();
+  Nodes pieces = concat != nullptr ? plain_of(x)->operands : Nodes{plain_of(x)};
+  for (Node*& piece : pieces) piece = b.cast(piece, Element::Float16);
+  Node* rounded = b.cast(b.concat(pieces, concat != nullptr ? concat->axis : 0), Element::Float32);
+  return call.result_like(x->is_tracked() ? b.differentiate_as(rounded, x) : rounded);
+}
+
 }  // namespace
 
 Rules quantized_rules() {
   return {
       {"rushlight::dequantize", "codes scales", dequantize},
       {"rushlight::round_rows", "input", round_rows},
+      {"rushlight::round_to_half", "input", round_to_half},
       {"rushlight::round_to_steps", "input step low high", round_to_steps},
   };
 }
