@@ -25,27 +25,37 @@ std::vector<Field> fields_of(const schedule::Dots& dots) {
   return fields;
 }
 
+Id take_field(Writer& writer, const schedule::Dots& dots, Id word, const Field& field) {
+  const int part_bytes = 4 / parts_in(dots.form);
+  if (field.bits == 8 * part_bytes) return word;
+  return writer.emit({.opcode = Opcode::Field,
+                      .element = Element::Int32,
+                      .lanes = writer.routine().instructions[word].lanes,
+                      .word = part_bytes,
+                      .operands = {word, writer.integer(field.first_bit), writer.integer(field.bits)}});
+}
+
 }  // namespace
 
-void write_dots(Writer& writer, const schedule::Dots& dots,
+void unpack_word(Writer& writer, const schedule::Dots& dots, const Operand& from, const Operand& to,
+                 int64_t field_stride) {
+  const Id word = writer.load(from.buffer, from.offset);
+  for (int64_t number = 0; const Field& field : fields_of(dots))
+    writer.store(to.buffer, to.offset + number++ * field_stride, take_field(writer, dots, word, field));
+}
+
+void write_dots(Writer& writer, const schedule::Dots& dots, int64_t field_stride,
                 std::span<const std::pair<Operand, Operand>> factors, std::span<const Id> sums) {
-  const int part_bytes = 4 / parts_in(dots.form);
   Decoder words(writer);
-  for (const Field& field : fields_of(dots)) {
+  for (int64_t number = 0; const Field& field : fields_of(dots)) {
+    const int64_t place = number++ * field_stride;
     std::map<Id, Id> rights;
     std::map<Polynomial, Id> lefts;
     for (size_t i = 0; i < sums.size(); ++i) {
       const auto& [left, right] = factors[i];
-      const Id word = words.load(right);
+      const Id word = words.load({right.buffer, right.offset + place});
       const auto [taken, is_new_right] = rights.try_emplace(word, word);
-      if (is_new_right && field.bits < 8 * part_bytes) {
-        taken->second =
-            writer.emit({.opcode = Opcode::Field,
-                         .element = Element::Int32,
-                         .lanes = writer.routine().instructions[word].lanes,
-                         .word = part_bytes,
-                         .operands = {word, writer.integer(field.first_bit), writer.integer(field.bits)}});
-      }
+      if (is_new_right && field_stride == 0) taken->second = take_field(writer, dots, word, field);
       const Polynomial offset =
           (dots.nibble_variable ? left.offset.with(*dots.nibble_variable, field.nibble) : left.offset) +
           field.offset;

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "loops/tiles.h"
+#include "loops/dots.h"
 
 namespace rushlight::loops {
 namespace {
@@ -13,7 +13,7 @@ using schedule::Product;
 using schedule::variables::kLane;
 using schedule::variables::kPanel;
 
-constexpr int kFloatsInLine = 16;
+constexpr int kCacheLine = 64;
 
 class ProductWriter {
  public:
@@ -72,7 +72,7 @@ class ProductWriter {
   void write_tile_item(Polynomial item, const Polynomial& tiles) {
     const Polynomial tile = writer_.take(item, tiles);
     with_rows(take_digits(writer_, item, plan_.batch), tile, [&](const Rows& rows) {
-      for_groups(plan_.groups, [&] {
+      for_each_index(plan_.groups, [&] {
         for_strips([&](const Strip& strip) {
           for_chunks([&](const Chunk& chunk) { write_sums(rows, strip, chunk, 0); });
         });
@@ -82,17 +82,32 @@ class ProductWriter {
 
   void write_block(const Bindings& outer, const Polynomial& first, const Polynomial& count,
                    const Strip& strip) {
-    for (const auto& [buffer, offset] : plan_.by_columns) {
-      for (int column = 0; column < strip.panels * strip.lanes; column += kFloatsInLine)
-        writer_.prefetch(buffer, offset.with(plan_.columns.variable, strip.panel * plan_.panel + column));
-    }
     for_chunks([&](const Chunk& chunk) {
+      unpack(outer, strip, chunk);
       stream_ = stream_after(outer, strip, chunk);
       writer_.count({0, count}, [&](const Polynomial& slot) {
         with_rows(outer, first + slot,
                   [&](const Rows& rows) { write_sums(rows, strip, chunk, plan_.chunk > 0 ? slot : 0); });
       });
     });
+  }
+
+  void unpack(const Bindings& outer, const Strip& strip, const Chunk& chunk) {
+    if (!plan_.dots || !plan_.dots->unpacked) return;
+    const Operand from = outer.apply(columns_in(strip.panel).apply(plan_.right));
+    const Operand to = unpacked_in(*plan_.dots->unpacked, chunk);
+    writer_.loop(plan_.terms[0].variable, chunk.range, 1, 1, [&] {
+      for_each_index(std::span(plan_.terms).subspan(1), [&] {
+        writer_.loop(kLane, {0, strip.width}, strip.lanes, strip.lanes,
+                     [&] { unpack_word(writer_, *plan_.dots, from, to, plan_.panel); });
+      });
+    });
+  }
+
+  /// The buffer starts with the chunk.
+  Operand unpacked_in(const Operand& unpacked, const Chunk& chunk) const {
+    return {unpacked.buffer,
+            unpacked.offset - unpacked.offset.coefficient(plan_.terms[0].variable) * chunk.range.begin};
   }
 
   /// The tiles of a block share out the fetching of the weights that come next.
@@ -117,10 +132,10 @@ class ProductWriter {
     return {{{kPanel, panel}, {kLane, part * plan_.panel + lane_}}};
   }
 
-  void for_groups(std::span<const Dimension> groups, const std::function<void()>& fill) {
-    if (groups.empty()) return fill();
-    writer_.loop(groups[0].variable, {0, groups[0].extent}, 1, 1,
-                 [&] { for_groups(groups.subspan(1), fill); });
+  void for_each_index(std::span<const Dimension> loops, const std::function<void()>& fill) {
+    if (loops.empty()) return fill();
+    writer_.loop(loops[0].variable, {0, loops[0].extent}, 1, 1,
+                 [&] { for_each_index(loops.subspan(1), fill); });
   }
 
   Bindings row_at(const Bindings& line, Polynomial position) {
@@ -217,7 +232,19 @@ class ProductWriter {
     return ((slot * plan_.tile_rows + row) * plan_.tile_panels + panel) * plan_.panel + lane;
   }
 
+  void fetch_for_epilogue(const Rows& rows, const Strip& strip) {
+    for (const auto& [buffer, offset] : plan_.by_columns) {
+      const int line = kCacheLine / info(writer_.routine().buffers[buffer].element).bytes;
+      for (const Bindings& row : rows.each) {
+        for (int column = 0; column < strip.panels * strip.lanes; column += line)
+          writer_.prefetch(
+              buffer, row.with(plan_.columns.variable, strip.panel * plan_.panel + column).apply(offset));
+      }
+    }
+  }
+
   void write_sums(const Rows& rows, const Strip& strip, const Chunk& chunk, const Polynomial& slot) {
+    fetch_for_epilogue(rows, strip);
     if (plan_.lanes == Product::Lanes::AlongTerms) {
       write_dot_products(rows, strip, chunk, slot);
     } else {
@@ -248,6 +275,10 @@ class ProductWriter {
         add_factors(tile, rows.each[r].with(kPanel, strip.panel + p), columns[p]);
         places.push_back(place_of_sum(slot, r, p, lane_));
       }
+    }
+    if (plan_.dots && plan_.dots->unpacked) {
+      tile.field_stride = plan_.panel;
+      for (auto& [left, right] : tile.factors) right = unpacked_in(*plan_.dots->unpacked, chunk);
     }
     const std::vector<Id> sums = write_tile(writer_, tile);
     if (plan_.sums) return keep(sums, places, chunk);

@@ -63,13 +63,7 @@ class TileWriter {
     writer_.loop(term.variable, term.range, tile_.term_lanes, tile_.term_lanes * tile_.unroll, [&] {
       if (tile_.stream) fetch_ahead(*tile_.stream);
       if (tile_.dots == nullptr) return write_turn(term.variable, hoisted);
-      for (int turn = 0; turn < tile_.unroll; ++turn) {
-        const Bindings shifted{{{term.variable, Polynomial::variable(term.variable) + turn}}};
-        std::vector<std::pair<Operand, Operand>> factors = factors_;
-        for (auto& [left, right] : factors)
-          std::tie(left, right) = std::pair(shifted.apply(left), shifted.apply(right));
-        write_dots(writer_, *tile_.dots, factors, block_sums_);
-      }
+      write_dots(writer_, *tile_.dots, tile_.field_stride, factors_, block_sums_);
     });
   }
 

@@ -45,6 +45,8 @@ struct Tile {
   /// Empty, or for each sum what makes its right factor. With `dots`, they make its scales instead.
   std::vector<schedule::Decoding> decodings;
   const schedule::Dots* dots = nullptr;
+  /// If not 0, the right factors are unpacked words, whose fields are so far apart.
+  int64_t field_stride = 0;
   /// Of the sums, where it is not the left factors'.
   std::optional<Element> element;
   std::vector<Term> terms;

@@ -28,6 +28,8 @@ constexpr int64_t kBytesAhead = 4096;
 constexpr int64_t kFewestTilesToShare = 16;
 /// With few rows, the time goes in reading the right operand.
 constexpr int64_t kRowsForReading = 3;
+/// Fewer tiles take their factors out of words themselves.
+constexpr int64_t kFewestTilesToUnpack = 8;
 constexpr int64_t kFewestTilesInBlock = 8;
 constexpr int64_t kMostTilesInBlock = 48;
 /// A left operand whose terms are so far apart is packed, if so many columns repay that.
@@ -72,10 +74,12 @@ class Tiler {
     merge(product_.terms, product_.dots ? product_.dots->block_terms : 0);
     block_for_caches();
     prefetch(panel);
+    fetch_for_epilogue();
     unroll();
     place_sums();
     pack_far_terms();
     count_in_panels_of(panel);
+    place_unpacked();
     product_.left = in_panels(left_.at, product_.columns, product_.panel);
     product_.right = in_panels(right_.at, product_.columns, panel);
     for (Decoding::Step& step : right_.decoding.steps) step.at = in_panels(step.at, product_.columns, panel);
@@ -146,6 +150,8 @@ class Tiler {
     return int64_t{product_.dots->form == DotForm::Pairs ? 2 : 1} * (product_.dots->nibble_variable ? 2 : 1);
   }
 
+  bool unpacks() const { return weight_of_term() > 1 && tile_count() >= kFewestTilesToUnpack; }
+
   /// Makes one loop of neighbours that everything walks as one. The first `kept` stay as they are.
   void merge(Dimensions& loops, size_t kept = 0) {
     Epilogue& epilogue = product_.epilogue;
@@ -199,7 +205,9 @@ class Tiler {
     product_.panel = panel_for(machine_, element_, columns);
     const int vectors = std::max(1, product_.panel / width_);
     int most = rows_for(machine_, element_, product_.panel);
-    if (const char* e = getenv("RL_ROWS"); e && product_.dots) most = atoi(e);
+    // Without an instruction for them, quads need registers for a constant and for what is halfway.
+    if (product_.dots && parts_in(product_.dots->form) == 4 && !machine_.has_fused_dots && vectors > 1)
+      most = std::min(most, (machine_.vector_registers - vectors - 3) / vectors);
     tile_rows(most, std::min(3 * most / 4, (kSums + vectors) / vectors) + (vectors > 2 ? 2 : 0));
     // With few rows, a tile is wider instead.
     const int64_t more = std::bit_floor<uint64_t>(std::max<int64_t>(kSums / (rows * vectors), 1));
@@ -235,7 +243,7 @@ class Tiler {
     }
     const int64_t right_bytes = bytes(terms.hint * product_.columns.hint * count_of(inside).hint);
     const bool stays_near =
-        right_bytes <= machine_.second_cache_bytes / 8 &&
+        !unpacks() && right_bytes <= machine_.second_cache_bytes / 8 &&
         (tiles * count_of(outside).hint >= kFewestTilesToShare || product_.columns.hint <= strip ||
          (values_.memory.in_sweep() && right_bytes <= machine_.first_cache_bytes / 2));
     const Polynomial sum_cost = terms.exact * weight_of_term() + product_.epilogue.cost;
@@ -247,7 +255,7 @@ class Tiler {
       cost = cost * product_.columns.extent * count_of(inside).exact;
     } else {
       if (tiles > 1 && product_.lanes == Lanes::AlongColumns)
-        longest = std::min(longest, machine_.second_cache_bytes / 8 / bytes(strip));
+        longest = std::min(longest, machine_.second_cache_bytes / 8 / bytes(strip * weight_of_term()));
       // What the windows of neighbouring rows share counts once.
       int64_t row = weight_of_term();
       for (const Dimension& term : product_.terms) row *= slides(term) ? 1 : term.hint;
@@ -280,12 +288,21 @@ class Tiler {
           packed * (product_.chunk > 0 ? terms / product_.terms[0].hint * product_.chunk : terms);
     } else if (tiles == 1 && is_streamed() && product_.panel * product_.tile_panels <= packed) {
       product_.prefetch = kBytesAhead / (product_.dots ? 4 : 2);
-      for (const Access& access :
-           values_.survey(*product_.epilogue.stage, product_.epilogue.index, true).accesses) {
-        if (access.buffer >= 0 &&
-            (access.offset - Polynomial::variable(product_.columns.variable)).constant())
-          product_.by_columns.push_back({access.buffer, access.offset});
-      }
+    }
+  }
+
+  /// A block goes down the rows, which no processor foresees, and narrow factors leave it less time to wait.
+  void fetch_for_epilogue() {
+    if (!is_streamed() || product_.block_tiles == 0 || product_.lanes != Lanes::AlongColumns) return;
+    const Epilogue& epilogue = product_.epilogue;
+    std::vector<Access> accesses = values_.survey(*epilogue.stage, epilogue.index, true).accesses;
+    accesses.push_back({.buffer = epilogue.store.buffer, .offset = epilogue.store.offset});
+    for (const Access& access : accesses) {
+      const auto varies = [&](const Dimension& row) { return access.offset.mentions(row.variable); };
+      if (access.buffer >= 0 && access.offset.coefficient(product_.columns.variable) == 1 &&
+          !access.offset.mentions(variables::kUnknown) &&
+          (tile_count() == 1 || std::ranges::any_of(product_.rows, varies)))
+        product_.by_columns.push_back({access.buffer, access.offset});
     }
   }
 
@@ -342,6 +359,17 @@ class Tiler {
       return;
     const int64_t tiles = product_.chunk > 0 ? std::max<int64_t>(product_.block_tiles, 1) : 1;
     product_.sums = values_.memory.add_private(element_, tiles * vectors * product_.panel);
+  }
+
+  void place_unpacked() {
+    if (!unpacks() || product_.tile_panels > 1) return;
+    Polynomial offset = Polynomial::variable(variables::kLane);
+    int64_t count = product_.panel * weight_of_term();
+    for (size_t i = product_.terms.size(); i-- > 0;) {
+      offset = offset + Polynomial::variable(product_.terms[i].variable) * count;
+      count *= i == 0 && product_.chunk > 0 ? product_.chunk : product_.terms[i].hint;
+    }
+    product_.dots->unpacked = {values_.memory.add_private(Element::Int32, count), offset};
   }
 
   /// A tile keeps its shape, and takes several of the packed panels or a part of one.

@@ -212,6 +212,9 @@ struct Dots {
   /// The first so many of the terms count blocks. The sum of each block is multiplied by `scale`.
   size_t block_terms = 0;
   Decoding scale;
+  /// Where an item first unpacks the words of its chunk, for all its tiles to share. The offset has the
+  /// variables of the terms and of a lane, and the fields of a word are a panel apart.
+  std::optional<Operand> unpacked;
 };
 
 /// A contraction, as a matrix product (GEMM) in tiles that stay in registers. The columns are one free

@@ -1,6 +1,6 @@
 """Random chains of layers with narrow weights and rounded activations. `random_narrow_layers.py FIRST COUNT`.
 
-Every scale is a power of two and every sum is small, so nothing is rounded and eager's answer is the only one.
+Every scale is a power of two and every sum is small, so that no result is rounded.
 """
 
 import random
@@ -112,7 +112,7 @@ def check_seed(seed):
     for _ in range(draw.randint(1, 3)):
         channels.append(draw.choice([channels[-1], draw.choice(CHANNELS)]))
     layout = draw.choice([torch.contiguous_format, torch.channels_last])
-    shape = (draw.choice([1, 1, 2, 5]), channels[0], draw.choice([1, 1, 4, 9]), draw.choice([1, 3, 14]))
+    shape = (draw.choice([1, 1, 2, 5]), channels[0], draw.choice([1, 1, 4, 9]), draw.choice([1, 3, 14, 23]))
     x = (torch.randint(-200, 200, shape) / 8).contiguous(memory_format=layout)
     model = Chain(draw, channels).eval()
     vectors, freeze = draw.choice(VECTORS), draw.random() < 0.8

@@ -91,6 +91,14 @@ def test_weights_that_are_not_frozen_are_widened(dtype, rows):
     assert ways(model, (rows, 64 if dtype == torch.int8 else 128), freeze=False) == {"widens"}
 
 
+@pytest.mark.parametrize("vectors", VECTORS)
+@pytest.mark.parametrize(("dtype", "blocks"), [(torch.int8, 1), (torch.uint8, 75)])
+def test_many_rows_share_their_unpacked_words(dtype, blocks, vectors):
+    model = Layer(in_rows, codes_of(70, 4800 if dtype == torch.int8 else 2400, dtype=dtype), blocks).eval()
+    compiled = check(model, (torch.randn(61, 4800),), freeze=True, vectors=vectors, atol=1e-3, rtol=1e-4)
+    assert re.search("unpacks.* chunk=", opt(kernels(compiled)[0].program(), "--stop-after", "schedule"))
+
+
 @pytest.mark.parametrize("terms", [7, 30])
 def test_terms_that_make_no_whole_words_are_widened(terms):
     assert ways(Layer(in_rows, codes_of(20, terms)), (5, terms)) == {"widens"}

@@ -1,6 +1,7 @@
 #include "codegen/cpu/dots.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsWebAssembly.h>
 #include <llvm/IR/IntrinsicsX86.h>
@@ -51,7 +52,8 @@ class Dots {
 
   Value* pairs(Value* sum, Value* left, Value* right) {
     if (is_vector_ && set_.has_vnni) return call(kVnniPairs[width_], {sum, left, right});
-    if (is_vector_ && set_.triple.isX86()) return ir_.CreateAdd(sum, call(kX86Pairs[width_], {left, right}));
+    if (is_vector_ && set_.triple.isX86())
+      return kept_whole(ir_.CreateAdd(sum, call(kX86Pairs[width_], {left, right})));
     if (is_vector_ && set_.triple.isWasm())
       return ir_.CreateAdd(sum, call(intrinsic::wasm_dot, {left, right}));
     for (const unsigned shift : {0, 16}) {
@@ -105,6 +107,16 @@ class Dots {
   }
 
  private:
+  /// LLVM would otherwise turn a run of additions into a tree, whose partial sums do not fit the registers.
+  Value* kept_whole(Value* sum) {
+    llvm::FunctionType* type = llvm::FunctionType::get(sum->getType(), {sum->getType()}, false);
+    llvm::CallInst* same =
+        ir_.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/false), {sum});
+    same->setDoesNotAccessMemory();
+    same->setDoesNotThrow();
+    return same;
+  }
+
   /// The operands are taken as whatever vectors it is declared with, which differs between versions of LLVM.
   Value* call(intrinsic::ID id, std::vector<Value*> operands) {
     llvm::FunctionType* type = intrinsic::getType(ir_.getContext(), id);

@@ -8,10 +8,12 @@
 
 namespace rushlight::codegen {
 
-/// The processor that this runs on, held to those vectors.
+/// The processor that this runs on, held to those vectors. With narrower ones than its own, it has no dot
+/// products.
 inline schedule::Machine host_machine_with(Vectors vectors) {
   schedule::Machine machine = machine_with(vectors);
 #ifdef __x86_64__
+  if (vectors != host_vectors()) return machine;
   if (vectors == Vectors::Avx2) machine.has_fused_dots = __builtin_cpu_supports("avxvnni");
   if (vectors == Vectors::Avx512) {
     machine.has_fused_dots = __builtin_cpu_supports("avx512vnni");

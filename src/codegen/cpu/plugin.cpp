@@ -34,6 +34,7 @@ llvm::TargetMachine& machine_for(Vectors vectors) {
     orc::JITTargetMachineBuilder builder = host_machine();
     if (builder.getTargetTriple().isX86() && vectors != Vectors::Avx512) {
       builder.getFeatures().AddFeature(vectors == Vectors::Avx2 ? "avx512f" : "sse3", false);
+      if (vectors != host_vectors()) builder.getFeatures().AddFeature("avxvnni", false);
     }
     machine = check(builder.createTargetMachine());
   }
