@@ -19,6 +19,7 @@ LAYERS = (
     "_placement",
     "_graphs",
     "_files",
+    "_torch_ao",
     "_torchscript",
     "_frontend",
     "_api",

@@ -98,7 +98,9 @@ class TensorPrecomputer {
         is_cast |= found->second.is_cast;
         keeps_dtype |= found->second.keeps_dtype;
       } else if (const ir::Literal* literal = passes::constant_of(input);
-                 literal != nullptr && literal->kind != Kind::Dtype) {
+                 // Casting a module leaves sums of ints as they are.
+                 literal != nullptr &&
+                 (literal->kind != Kind::Dtype || (node.kind() == "aten::sum" && !is_cast && !keeps_dtype))) {
         inputs.push_back(Value::of_literal(*literal));
       } else {
         return;

@@ -413,6 +413,7 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
     return tape_.call(name, inputs);
   }
   if (name == "torch.finfo" && inputs.size() == 1) return finfo_of(b_, inputs[0]);
+  if (name == "torch.device" && inputs.size() == 1 && inputs[0].kind == Kind::Device) return inputs[0];
   if (name == "tuple" && inputs.size() == 1) return Operand::tuple(items_of(inputs[0]));
   if (name == "list" && inputs.size() <= 1)
     return make_list(inputs.empty() ? Operands{} : items_of(inputs[0]));

@@ -19,6 +19,15 @@ bool is_frozen(const Node& node) {
   return input != nullptr && input->frozen;
 }
 
+bool is_dense_input(const Node& node) {
+  if (node.prim != Prim::Input || node.rank() == 0) return false;
+  int64_t count = 1;
+  for (int d = node.rank(); d-- > 0; count *= node.shape[d]->hint) {
+    if (!node.shape[d]->is_constant() || !strides_of(node)[d]->equals(count)) return false;
+  }
+  return true;
+}
+
 /// Follows one operand down to its inputs.
 class Reader {
  public:
@@ -71,6 +80,12 @@ class Reader {
     if (node.prim != Prim::Input && node.prim != Prim::Iota && !is_in_register) {
       if (!node.is_single()) factors_.absorbed.push_back(&node);
       if (node.prim == Prim::View) return read(*node.operands[0], map_index(map_of(node), index));
+      if (node.prim == Prim::Reshape && node.rank() == 1 && is_dense_input(*node.operands[0])) {
+        // Only the address counts, so the last index may run on through the rows.
+        Index flat(node.operands[0]->rank());
+        flat.back() = index[0];
+        return read(*node.operands[0], flat);
+      }
       if (node.prim == Prim::Reshape) {
         const std::optional<Index> apart = unmerged(node.operands[0]->shape, node.shape, index);
         return apart ? read(*node.operands[0], *apart) : std::nullopt;

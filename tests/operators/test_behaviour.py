@@ -67,6 +67,8 @@ OTHERS = {
     },
     "tensor": ([1.0, 2.0],),
     "index": (X, [torch.tensor([1, 0])]),
+    "_int_mm": (X.char(), X.char().t()),
+    "_weight_int8pack_mm": (ones(2, 16), ones(3, 16).char(), ones(3)),
     "_weight_norm": (X, ones(2, 1)),
     "convolution": (ones(1, 2, 5), ones(3, 2, 2), None, [1], [0], [1], False, [0], 1),
     "lstm_cell": cell(4, (ones(2, 4), ones(2, 4))),

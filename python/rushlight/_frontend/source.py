@@ -27,6 +27,7 @@ from .._common.installation import PACKAGE_FOLDER
 FunctionNode = ast.FunctionDef | ast.Lambda
 
 _PRELUDE_FOLDER = os.path.join(os.path.dirname(__file__), "prelude", "")
+_RESTATED_FOLDERS = (_PRELUDE_FOLDER, os.path.join(PACKAGE_FOLDER, "_torch_ao", ""))
 #: Messages leave these out, as they do the prelude.
 _PLUMBING = (nn.Module._wrapped_call_impl.__code__, nn.Module._call_impl.__code__)
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -56,7 +57,7 @@ def definition_of(function: types.FunctionType) -> Definition:
         found = found or bool(lines)
         for node, owner in _candidates(code, lines):
             if _compiles_to(node, owner, function, lines):
-                unseen = path.startswith(_PRELUDE_FOLDER) or code in _PLUMBING
+                unseen = path.startswith(_RESTATED_FOLDERS) or code in _PLUMBING
                 # See _frontend/pruning.py.
                 node = vars(function).get("_rushlight_rewrite", lambda same: same)(node)
                 return Definition(node, lines, owner.lstrip("_"), is_library(path), unseen)

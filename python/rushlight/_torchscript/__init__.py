@@ -9,6 +9,8 @@ members, type_tests, text        attributes and methods, `isinstance`, and forma
 operators, overloads, schemas    calls of operators
 coercion, sequences, slots       conversions, tuples and lists, and state
 restated/, nodes                 TorchScript's own operators, in its own language
+packed, stand_ins                quantized tensors and packed weights, in its pickles and in its code
+quantized, respelling            their operators, which rushlight._torch_ao restates
 program, entries                 the functions that are reached, their slots and entry points
 """
 

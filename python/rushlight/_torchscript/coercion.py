@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from . import sequences
+from . import sequences, stand_ins
 from . import type_system as ts
 from .definitions import Parameter
 from .enumerations import MEMBERS
@@ -99,16 +99,30 @@ def _may_fit(given: Type, wanted: Type) -> bool:
 
 
 def _converts(given: Type, wanted: Type) -> bool:
-    return _conversion(given, wanted) is not None or _may_fit(given, wanted)
+    converts = _conversion(given, wanted) is not None or stand_ins.stands_for(given, wanted)
+    return converts or _may_fit(given, wanted)
 
 
 def cast(cx: Context, value: Value, wanted: Type) -> Value:
     cx.translation.hides_module |= value.type.holds("Module") and wanted.holds("Any")
+    if stand_ins.holds_quantized(value.type) and not stand_ins.holds_quantized(wanted):
+        members = value.type.members
+        return cx.w.cast(
+            value, ts.union(one for one in members if ts.fits(stand_ins.as_declared(one), wanted))
+        )
     return cx.w.cast(value, wanted)
+
+
+def pass_on(cx: Context, value: Value, wanted: Type) -> Value:
+    """As `coerce`, for a value that stays in the archive's code, where a record may stand for a tensor."""
+    is_kept = stand_ins.stands_for(value.type, wanted) and not wanted.holds("Any")
+    return value if is_kept else coerce(cx, value, wanted)
 
 
 def coerce(cx: Context, value: Value, wanted: Type) -> Value:
     w = cx.w
+    if not stand_ins.holds_quantized(wanted):
+        value = stand_ins.in_torchs_form(cx, value)
     if ts.fits(value.type, wanted):
         return value if value.type == ts.UNKNOWN else cast(cx, value, wanted)
     target = _conversion(value.type, wanted)

@@ -14,13 +14,16 @@ from .. import _core
 from .._files.compiled import file_method
 from .._files.loaded import LoadedModule, find_module, rebuild
 from .._files.loading import fill_extra_files
+from . import respelling
 from . import type_system as ts
 from .container import Container
 from .definitions import Definitions
 from .entries import Entry, entries_of, final_attributes, is_reserved
 from .errors import UnconvertibleError, damaged, listing, past_limit, printable
+from .packed import holds_record
 from .program import Program, reached_from
 from .restoring import Restorer
+from .stand_ins import WEIGHTS_ARE_UNPACKED
 from .state import Checker, Module, module_tree
 from .statements import TRANSLATOR
 from .unpickling import Heap, Instance, definition_of
@@ -78,6 +81,7 @@ def _read_model(
     container: Container, device: torch.device | None, defaults: Mapping[str, object]
 ) -> _core.Model:
     heap = Heap(container, Definitions.read(container), device)
+    heap.definitions.counterpart = respelling.packed_type
     constants, root = heap.load("constants"), heap.load("data")
     if not isinstance(constants, tuple):
         raise damaged("its constants are no tuple")
@@ -97,7 +101,9 @@ def _read_model(
     checker.check(root, definition_of(root).type, "")
     modules = module_tree(root, checker.problems)
 
-    program = Program(heap.definitions, container.version, restorer.constants, modules, TRANSLATOR)
+    program = Program(
+        heap.definitions, container.version, restorer.constants, modules, TRANSLATOR, heap.unpacker.is_used
+    )
     omitted: dict[str, str] = {}
     entries = _root_entries(program, checker.problems, omitted)
     reached = reached_from(entry.translation for entry in entries)
@@ -142,7 +148,9 @@ def _submodule_entries(program: Program, room: int, omitted: dict[str, str]) -> 
                 room -= reached[entry.translation]
             else:
                 omitted[entry.name] = problems[0] if problems else "the program is too large"
-                notices.append(f"{entry.name}: {omitted[entry.name]}")
+                # Every quantized layer has such methods.
+                if not omitted[entry.name].startswith(WEIGHTS_ARE_UNPACKED):
+                    notices.append(f"{entry.name}: {omitted[entry.name]}")
                 room -= len(reached)
     _warn("these methods of submodules cannot be called by themselves:", notices)
     return kept
@@ -169,7 +177,8 @@ def _assemble(program: Program, entries: list[Entry], heap: Heap) -> _core.Model
         return _core.SavedAttribute(name, role, index)
 
     def attributes(module: Module) -> list[_core.SavedAttribute]:
-        found = [attribute(module, name) for name in module.attributes if not is_reserved(name)]
+        names = [name for name, value in module.attributes.items() if not holds_record(value)]
+        found = [attribute(module, name) for name in names if not is_reserved(name)]
         for name, value in final_attributes(program, module).items():
             found.append(_core.SavedAttribute(name, _core.Role.FOLDED, len(state)))
             state.append(value)

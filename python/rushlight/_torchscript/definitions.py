@@ -9,7 +9,7 @@ import keyword
 import math
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import type_system as ts
@@ -257,6 +257,8 @@ class Definitions:
 
     def __init__(self, *, restated: bool = False) -> None:
         self.restated = restated
+        #: Gives the type that stands for a C++ class, if any does.
+        self.counterpart: Callable[[str], Type | None] = lambda _: None
         self.classes: dict[str, Class] = {}
         self.functions: dict[str, Function] = {}
         self._types: dict[ast.expr, Type] = {}
@@ -326,13 +328,12 @@ class Definitions:
             return self.classes[name].type
         if name == "__torch__.torch.classes.profiler._RecordFunction":
             return ts.BOOL  # The profiler's marks are dropped.
-        raise UnconvertibleError(describe_missing_class(name))
+        if (found := self.counterpart(name)) is None:
+            raise UnconvertibleError(describe_missing_class(name))
+        return found
 
 
 def describe_missing_class(name: str) -> str:
     if not name.startswith("__torch__.torch.classes."):
         return f"the type '{name}' has no counterpart"
-    short = name.removeprefix("__torch__.")
-    if ".quantized." in name or ".rnn." in name:
-        return f"{short} holds packed quantized weights, which only TorchScript can run"
-    return f"{short} is a C++ class that only TorchScript can use"
+    return f"{name.removeprefix('__torch__.')} is a C++ class that only TorchScript can use"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from torch import nn
 
 from .._files.loaded import LoadedModule
-from . import coercion, expressions, members, sequences, statements, type_tests
+from . import coercion, expressions, members, sequences, stand_ins, statements, type_tests
 from . import type_system as ts
 from .definitions import Function, Parameter
 from .errors import UnconvertibleError
@@ -116,9 +116,11 @@ def _entry(program: Program, module: Module, function: Function, name: str) -> E
         entry.declaration = f"method {quote(entry.name)}({signature}) = @{quote(entry.translation.name)}"
         arguments = {one.name: value for one, (_, value) in zip(parameters, admitted, strict=True)}
         if name == "__call__":
-            cx.w.node("core::return", [_call_with_hooks(cx, receiver, list(arguments.values()))])
+            result = _call_with_hooks(cx, receiver, list(arguments.values()))
+            cx.w.node("core::return", [stand_ins.in_torchs_form(cx, result)])
         elif module.path:
-            cx.w.node("core::return", [members.call_function(cx, function, [receiver], arguments)])
+            result = members.call_function(cx, function, [receiver], arguments)
+            cx.w.node("core::return", [stand_ins.in_torchs_form(cx, result)])
         else:
             # The root's code stands in its entries, where `graph` shows it.
             cx.variables.update({own.name: receiver, **arguments})

@@ -8,10 +8,11 @@ import functools
 
 import torch
 
-from . import coercion, members, nodes, operators, sequences, slots, type_tests
+from . import coercion, members, nodes, operators, sequences, slots, stand_ins, type_tests
 from . import type_system as ts
 from .definitions import NAMED_NUMBERS, Function, decode, describe_missing_class, dotted, plain
 from .errors import UnconvertibleError
+from .packed import holds_record
 from .program import Context, Slot
 from .state import holds_module, type_of_value
 from .type_system import Type
@@ -195,6 +196,8 @@ def _constant(cx: Context, index: int) -> Value:
     content = cx.program.constants[index]
     if is_literal(content):
         return cx.w.constant(content)
+    if holds_record(content):
+        return stand_ins.load(cx, (index,), f"CONSTANTS.c{index}", content)
     declared = type_of_value(content)
     if declared == ts.UNKNOWN:
         return cx.w.undefined(declared)
@@ -213,7 +216,7 @@ def _call(cx: Context, node: ast.Call, hint: Type | None) -> Value:
     arguments, keywords = _arguments(cx, node)
     if cx.is_restated and path in nodes.MAKERS:
         return nodes.MAKERS[path](cx, arguments, keywords, hint)
-    definitions = cx.program.definitions
+    definitions = cx.function.scope if cx.is_restated else cx.program.definitions
     if path in definitions.functions:
         return members.call_function(cx, definitions.functions[path], arguments, keywords)
     if path in definitions.classes:
@@ -270,7 +273,9 @@ def _special_form(cx: Context, path: str, arguments: list[ast.expr]) -> Value | 
             wanted = cx.type_of(annotation)
             return coercion.cast(cx, evaluate(cx, source, wanted), wanted)
         case "uninitialized", [annotation]:
-            return cx.w.undefined(cx.type_of(annotation))
+            declared = cx.type_of(annotation)
+            # It must not make a tensor of the record that it merges with.
+            return cx.w.undefined(ts.NEVER if cx.program.is_quantized and declared == ts.TENSOR else declared)
         case "isinstance", [source, classes]:
             return type_tests.is_instance(cx, evaluate(cx, source), getattr(classes, "elts", [classes]))
         case "getattr", [owner, ast.Constant(str(name))]:

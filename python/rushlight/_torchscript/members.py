@@ -11,10 +11,11 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from . import coercion, slots
+from . import coercion, slots, stand_ins
 from . import type_system as ts
 from .definitions import Class, Function
 from .errors import UnconvertibleError
+from .packed import holds_record
 from .program import Context, Slot
 from .state import Module
 from .type_system import Type
@@ -83,6 +84,8 @@ def _module_attribute(cx: Context, module: Module, name: str) -> Value:
         return cx.program.translator.evaluate(cx, module.definition.constants[name])
     if isinstance(module.attributes.get(name), Foreign):
         return cx.w.undefined(ts.UNKNOWN)
+    if holds_record(module.attributes.get(name)):
+        return stand_ins.load(cx, (module, name), module.path_to(name), module.attributes[name])
     declared = module.definition.attribute_type(name)
     if declared.holds("Module") and module.attributes[name] is None:
         return cx.w.constant(None)
@@ -95,6 +98,8 @@ def get_attribute(cx: Context, owner: Value, name: str) -> Value:
     if owner.type == ts.UNKNOWN:
         return owner
     definition = _class_of(owner)
+    if owner.type.name == "Record":
+        return stand_ins.field(cx, owner, name)
     if _is_in_tree(cx, owner):
         return _for_module(cx, owner, lambda module: _module_attribute(cx, module, name))
     if definition.form == "enum" and name == "value":
@@ -126,6 +131,10 @@ def set_attribute(cx: Context, owner: Value, name: str, value: Value) -> None:
     def write(module: Module) -> Value:
         if name in module.children or declared.holds("Module"):
             raise UnconvertibleError(f"the code replaces the submodule '{module.path_to(name)}'")
+        if declared.holds("Record"):
+            raise UnconvertibleError(
+                f"{stand_ins.WEIGHTS_ARE_UNPACKED}, and the code sets '{module.path_to(name)}'"
+            )
         slots.store(cx, _slot_of(cx, module, name), converted)
         return cx.w.constant(None)
 
@@ -157,6 +166,8 @@ def call_method(
 ) -> Value:
     if owner.type == ts.UNKNOWN:
         return owner
+    if owner.type.name == "Record":
+        raise UnconvertibleError(f"{stand_ins.WEIGHTS_ARE_UNPACKED}, and the code calls their `{name}`")
     definition = _class_of(owner)
 
     def on(receiver: Value) -> Value:
@@ -191,8 +202,17 @@ def call_function(
             value = cx.program.translator.evaluate(
                 Context(cx.program, cx.translation, function), parameter.default, parameter.type
             )
-        values.append(coercion.coerce(cx, value, parameter.type))
-    callee = cx.program.translation_of(function, tuple(value.modules for value in values))
+        values.append(coercion.pass_on(cx, value, parameter.type))
+    pairs = zip(values, parameters, strict=True)
+    types = tuple(value.type if stand_ins.holds_quantized(value.type) else one.type for value, one in pairs)
+    callee = cx.program.translation_of(
+        function,
+        tuple(value.modules for value in values),
+        types if any(map(stand_ins.holds_quantized, types)) else (),
+    )
+    if callee.result is not None:
+        cx.program.translator.translate_pending(cx.program)
+        result = callee.result if stand_ins.holds_quantized(callee.result) else result
     cx.translation.callees.append(callee)
     passed = [value for value in values if value.modules is None or len(value.modules) != 1]
     return cx.w.emit("core::call", passed, result, callee=callee.name)
@@ -206,6 +226,10 @@ def new_object(cx: Context, definition: Class) -> Value:
 
 
 def construct(cx: Context, definition: Class, arguments: list[Value], keywords: Mapping[str, Value]) -> Value:
+    if definition.type.name == "Record":
+        pairs = zip(arguments, definition.annotations, strict=True)
+        parts = [coercion.coerce(cx, value, definition.attribute_type(name)) for value, name in pairs]
+        return stand_ins.make(cx, definition.type, parts)
     if definition.form != "tuple":
         made = new_object(cx, definition)
         call_method(cx, made, "__init__", arguments, keywords)

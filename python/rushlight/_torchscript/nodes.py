@@ -5,6 +5,8 @@
     method("append", items, x)     a method of a list, dict or string
     aten("size", x)                an operator, as Python spells it
     standing_for(tensor, number)   `tensor`, known to hold `number`
+    present(x)                     `x`, known not to be None
+    uses_qnnpack()                 whether that is torch's quantized engine while converting
     restoring()                    whether this is part of a `__setstate__`
     spend(steps)                   if so, takes from its budget
 
@@ -19,6 +21,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import _core
+from .._torch_ao.table import uses_qnnpack
 from . import slots
 from . import type_system as ts
 from .program import Context
@@ -130,6 +133,8 @@ MAKERS: dict[str, Callable[[Context, Sequence[Value], Keywords, Type | None], Va
     "method": _caller("py::method"),
     "aten": _caller(""),
     "standing_for": lambda cx, arguments, *_: dataclasses.replace(arguments[0], origin=arguments[1].stored()),
+    "present": lambda cx, arguments, *_: arguments[0].as_type(ts.without_none(arguments[0].type)),
+    "uses_qnnpack": lambda cx, *_: cx.w.constant(uses_qnnpack()),
     "spend": _spend,
     "restoring": lambda cx, *_: cx.w.constant(cx.program.restores),
 }

@@ -6,7 +6,7 @@ import builtins
 import functools
 from collections.abc import Mapping, Sequence
 
-from . import members, overloads, text
+from . import members, overloads, quantized, stand_ins, text
 from . import type_system as ts
 from .errors import UnconvertibleError
 from .program import Context
@@ -33,6 +33,7 @@ def call(
 ) -> Value:
     keywords = keywords or {}
     if name in text.OPERATORS and not keywords:
+        arguments = [stand_ins.in_torchs_form(cx, value) for value in arguments]
         if any(value.type == ts.UNKNOWN for value in arguments):
             return cx.w.undefined(ts.UNKNOWN)
         return overloads.charged(cx, text.OPERATORS[name](cx, arguments))
@@ -49,7 +50,8 @@ def call(
         return _compare(cx, name.partition("::")[2], *arguments)
     if cx.program.restores and not cx.is_restated and name.partition("::")[2] in _AMPLIFIERS:
         raise UnconvertibleError(f"`__setstate__` uses {name}")
-    return overloads.call(cx, name, arguments, keywords)
+    restated = quantized.call(cx, name, arguments, keywords) if cx.program.is_quantized else None
+    return restated or overloads.call(cx, name, arguments, keywords)
 
 
 def _compare(cx: Context, how: str, first: Value, second: Value) -> Value:

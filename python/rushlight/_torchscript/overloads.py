@@ -83,7 +83,7 @@ def _call_overload(
     for converting in (False, True):
         for function in restated:
             if (found := coercion.match(function.parameters, arguments, keywords, converting)) is not None:
-                return _expand(cx, name, function, found)
+                return expand(cx, name, function, found)
         for schema in schemas:
             if (found := coercion.match(schema.parameters, arguments, keywords, converting)) is not None:
                 return _dispatch(cx, name, schema, found)
@@ -94,7 +94,7 @@ def _call_overload(
     raise UnconvertibleError(f"the operator {name} has no counterpart that takes ({', '.join(spelled)})")
 
 
-def _expand(cx: Context, name: str, function: Function, found: coercion.Match) -> Value:
+def expand(cx: Context, name: str, function: Function, found: coercion.Match) -> Value:
     inner = Context(cx.program, cx.translation, function, type_variables=found.variables)
     inner.variables["NAME"] = cx.w.constant(name.partition("::")[2])
     for parameter in function.parameters:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import collections
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .. import _core
 from . import type_system as ts
-from .definitions import Class, Definitions, Function
+from .definitions import Definitions, Function
 from .errors import damaged, past_limit
 from .schemas import Dispatcher
 from .state import Module
@@ -23,6 +23,8 @@ _LONGEST_SHOWN_LINE = 200
 
 #: For each parameter of a function, the modules that it may be, if that is known.
 Receivers = tuple[tuple[Module, ...] | None, ...]
+#: Likewise, the types that they have. Empty where all are as declared.
+Types = tuple[Type, ...]
 
 
 @dataclasses.dataclass(eq=False)
@@ -41,6 +43,10 @@ class Translation:
     hides_module: bool = False
     #: How often a loop had to be written again with wider types.
     widenings: int = 0
+    #: In a quantized model: what it returns, as far as it has been written. None where it is as declared.
+    result: Type | None = None
+    #: How many cells of quantized recurrent layers it has loaded so far.
+    cells: int = 0
 
 
 @dataclasses.dataclass
@@ -50,6 +56,8 @@ class Slot:
     value: Any
     #: A tensor of constants.pkl. The code can change one all the same, as a trace may.
     is_constant: bool = False
+    #: It is a part of packed weights, which only our own code can reach.
+    is_packed: bool = False
 
 
 @dataclasses.dataclass
@@ -99,6 +107,7 @@ class Translator(NamedTuple):
 
     evaluate: Evaluate
     inline: Inline
+    translate_pending: Callable[[Program], None]
 
 
 class Program:
@@ -109,7 +118,10 @@ class Program:
         constants: Sequence[Any],
         modules: list[Module] | None,
         translator: Translator,
+        is_quantized: bool,
     ) -> None:
+        #: A function is then written for the types that it is given, as a Tensor may be a record.
+        self.is_quantized = is_quantized
         self.translator = translator
         self.definitions = definitions
         self.version = version
@@ -121,8 +133,8 @@ class Program:
         self.slots: list[Slot] = []
         self.slot_numbers: dict[object, int] = {}
         self.stored_slots: set[int] = set()
-        self.pending: collections.deque[tuple[Translation, Function, Receivers]] = collections.deque()
-        self._translations: dict[tuple[Function, Receivers], Translation] = {}
+        self.pending: collections.deque[tuple[Translation, Function, Receivers, Types]] = collections.deque()
+        self._translations: dict[tuple[Function, Receivers, Types], Translation] = {}
         self._names: collections.Counter[str] = collections.Counter()
         self._classes: dict[str, str] = {}
         self._locations: dict[str, int] = {}
@@ -140,18 +152,19 @@ class Program:
         unique = name if self._names[name] == 1 else f"{name}#{self._names[name]}"
         return Translation(unique, Writer(self._count_node), module)
 
-    def translation_of(self, function: Function, receivers: Receivers) -> Translation:
+    def translation_of(self, function: Function, receivers: Receivers, types: Types = ()) -> Translation:
         """Its body is written later, from `pending`."""
-        if (function, receivers) not in self._translations:
+        if (function, receivers, types) not in self._translations:
             module = receivers[0][0] if function.owner and receivers[0] else None
             name = function.name
             if module is not None:
                 name = module.path if name == "forward" and module.path else f"{module.path or 'self'}.{name}"
             elif function.owner is not None:
                 name = f"{function.owner.short_name}.{name}"
-            made = self._translations[function, receivers] = self.new_translation(name, module)
-            self.pending.append((made, function, receivers))
-        return self._translations[function, receivers]
+            made = self._translations[function, receivers, types] = self.new_translation(name, module)
+            made.result = ts.NEVER if self.is_quantized else None
+            self.pending.append((made, function, receivers, types))
+        return self._translations[function, receivers, types]
 
     def slot(self, key: object, content: Slot) -> int:
         if key not in self.slot_numbers:
@@ -159,7 +172,7 @@ class Program:
             self.slots.append(content)
         return self.slot_numbers[key]
 
-    def declare(self, definition: Class) -> str:
+    def declare(self, definition: ts.Declared) -> str:
         """Gives the name that the class has in the IR."""
         if definition.name not in self._classes:
             form = "tuple" if definition.form == "tuple" else "instance"
@@ -185,7 +198,7 @@ class Program:
         exposed = {slot for one in translations for slot in one.writer.exposed_slots()}
         lines = [f"class {quote(name)} {rest}" for name, rest in self._classes.items()]
         for number, slot in enumerate(self.slots):
-            constant = " constant" if slot.is_constant and number not in exposed else ""
+            constant = " constant" if slot.is_packed or (slot.is_constant and number not in exposed) else ""
             lines.append(f"slot {number} {quote(slot.name)}: {slot.kinds}{constant}")
         lines += methods
         lines += [f"location #{number} {entry}" for entry, number in self._locations.items()]

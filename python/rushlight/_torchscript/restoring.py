@@ -72,8 +72,7 @@ class Restorer:
         self.constants: Sequence[Any] = ()
         self._entries: dict[Class, _core.Entry] = {}
         self._budget = {BUDGET: _STEPS}
-        stored = sum(map(heap.container.size_of, heap.container.names_under("")))
-        self._tensor_budget = _TensorBudget(_FREE_ELEMENTS + _ELEMENTS_FOR_A_BYTE * stored)
+        self._tensor_budget = _TensorBudget(_FREE_ELEMENTS + _ELEMENTS_FOR_A_BYTE * heap.stored_bytes)
 
     def __call__(self, instance: Instance, state: object) -> None:
         definition = definition_of(instance)
@@ -93,6 +92,7 @@ class Restorer:
             self.constants,
             modules=None,
             translator=statements.TRANSLATOR,
+            is_quantized=heap.unpacker.is_used,
         )
         main = program.translation_of(definition.methods["__setstate__"], (None, None))
         statements.translate_pending(program)

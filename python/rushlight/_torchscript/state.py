@@ -9,12 +9,15 @@ from typing import Any
 import torch
 
 from .._common.stand_ins import named_tuple
+from . import respelling
 from . import type_system as ts
 from .definitions import Class
 from .errors import UnconvertibleError, damaged, past_limit
+from .packed import RECORDS, Packed
 from .type_system import Type
-from .unpickling import Foreign, Heap, Instance, definition_of
+from .unpickling import LOOSE_QUANTIZED, Foreign, Heap, Instance, definition_of, unusable_weights
 
+_STATE = "__getstate__()"
 _DEEPEST = 200
 #: A part that is shared counts in each place, since `state_dict` and printing go along every path.
 _MOST_MODULES = 100_000
@@ -46,6 +49,11 @@ class Checker:
             raise damaged(f"'{path}' should be of type {declared}, and is not") from None
 
     def _conform(self, value: Any, declared: Type, path: str) -> Any:
+        value = self._unpacked(value, declared, path)
+        if isinstance(value, RECORDS):
+            if not ts.fits(respelling.record_type(type(value)), declared):
+                raise _MismatchError
+            return value
         if isinstance(value, Foreign):
             self.problems.append(f"{value.problem} (in '{path}')")
             return value
@@ -70,6 +78,18 @@ class Checker:
         if fitted is _MismatchError:
             raise _MismatchError
         return fitted
+
+    def _unpacked(self, value: Any, declared: Type, path: str) -> Any:
+        if isinstance(value, Packed):
+            return value.record
+        if isinstance(value, torch.Tensor) and value.is_quantized and not path.endswith(_STATE):
+            return Foreign(LOOSE_QUANTIZED)
+        if type(value) is not tuple or declared.name != "Record":
+            return value
+        try:
+            return self.heap.unpacker.record_from_call(value)
+        except ValueError as error:
+            return unusable_weights(error)
 
     def _scalar(self, value: Any, declared: Type) -> Any:
         for member in declared.members:
@@ -149,7 +169,7 @@ class Checker:
             if len(parameters) != 2:
                 raise UnconvertibleError("`__setstate__` does not take one state")
             known = len(self.problems)
-            state = self.check(state, parameters[1].type, prefix + "__getstate__()")
+            state = self.check(state, parameters[1].type, prefix + _STATE)
             if len(self.problems) > known:
                 raise UnconvertibleError
             self.restore(instance, state)

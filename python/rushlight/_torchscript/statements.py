@@ -7,11 +7,11 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from . import coercion, expressions, members, operators, sequences, slots
+from . import coercion, expressions, members, operators, respelling, sequences, slots
 from . import type_system as ts
 from .definitions import Function, dotted, plain
 from .errors import UnconvertibleError, past_limit
-from .program import Context, Program, Receivers, Translation, Translator
+from .program import Context, Program, Receivers, Translation, Translator, Types
 from .writer import PURE, RAISES, VARIES, Node, Value
 
 #: TorchScript gives these classes their meaning by name, and their own `__enter__` does nothing.
@@ -25,13 +25,16 @@ def translate_pending(program: Program) -> None:
         _translate(program, *program.pending.popleft())
 
 
-def _translate(program: Program, translation: Translation, function: Function, receivers: Receivers) -> None:
+def _translate(
+    program: Program, translation: Translation, function: Function, receivers: Receivers, types: Types
+) -> None:
     cx = Context(program, translation, function)
-    for parameter, modules in zip(function.parameters, receivers, strict=True):
+    types = types or tuple(parameter.type for parameter in function.parameters)
+    for parameter, modules, given in zip(function.parameters, receivers, types, strict=True):
         if modules is not None and len(modules) == 1:
             cx.variables[parameter.name] = members.module_value(cx, modules[0])
             continue
-        value = cx.w.new_value(parameter.type, parameter.name)
+        value = cx.w.new_value(given, parameter.name)
         cx.w.body.parameters.append(value)
         cx.variables[parameter.name] = dataclasses.replace(value, modules=modules)
     if program.restores:
@@ -56,7 +59,7 @@ def inline(cx: Context, result: ts.Type | None = None) -> Value:
     return cx.w.undefined(result or ts.UNKNOWN)
 
 
-TRANSLATOR = Translator(expressions.evaluate, inline)
+TRANSLATOR = Translator(expressions.evaluate, inline, translate_pending)
 
 
 def _run(cx: Context, statements: Sequence[ast.stmt]) -> bool:
@@ -87,7 +90,7 @@ def _statement(cx: Context, statement: ast.stmt) -> bool:
             _assign(cx, target, source)
         case ast.AnnAssign(ast.Name() as target, annotation, ast.expr() as source):
             declared = cx.type_of(annotation)
-            _store(cx, target, coercion.coerce(cx, expressions.evaluate(cx, source, declared), declared))
+            _store(cx, target, coercion.pass_on(cx, expressions.evaluate(cx, source, declared), declared))
         case ast.Expr(ast.Call(callee, arguments)) if dotted(callee) == "ops.prim.RaiseException":
             operators.raise_exception(cx, [expressions.evaluate(cx, one) for one in arguments])
             return False
@@ -96,11 +99,13 @@ def _statement(cx: Context, statement: ast.stmt) -> bool:
         case ast.Return(source) if cx.may_return:
             result = cx.function.result
             value = expressions.evaluate(cx, source, result) if source else cx.w.constant(None)
-            cx.w.node("core::return", [coercion.coerce(cx, value, result)])
+            _return(cx, value, result)
             return False
         case ast.If():
             return _branch(cx, statement)
         case ast.For(ast.Name(counter), ast.Call(ast.Name("range"), [count], []), _, []):
+            if cx.is_restated and cx.translation.cells and ast.unparse(count) == "len(cells)":
+                return _run(cx, respelling.written_out(statement, cx.translation.cells))
             _loop(cx, statement, plain(counter), expressions.evaluate_as(cx, count, ts.INT))
         case ast.While(_, _, []):
             _loop(cx, statement, "", None)
@@ -113,6 +118,15 @@ def _statement(cx: Context, statement: ast.stmt) -> bool:
         case _:
             raise UnconvertibleError(f"this {type(statement).__name__} statement is none that torch writes")
     return True
+
+
+def _return(cx: Context, value: Value, declared: ts.Type) -> None:
+    if cx.translation.result is None:
+        value = coercion.coerce(cx, value, declared)
+    else:
+        value = coercion.pass_on(cx, value, declared)
+        cx.translation.result = ts.unify(cx.translation.result, value.type)
+    cx.w.node("core::return", [value])
 
 
 def _assign(cx: Context, target: ast.expr, source: ast.expr) -> None:

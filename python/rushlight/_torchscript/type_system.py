@@ -18,6 +18,7 @@ class Declared(Protocol):
 
     name: str
     short_name: str
+    form: str
     is_interface: bool
     annotations: dict[str, ast.expr]
 
@@ -75,6 +76,8 @@ _KINDS = {
     "List": "list",
     "Dict": "dict",
     "Tuple": "tuple",
+    # See stand_ins.py.
+    "Record": "tuple",
     "Slice": "slice",
     "Object": "object",
     # A module is its number in the tree, and an object while `__setstate__` builds it.
@@ -130,7 +133,12 @@ def unify(first: Type, second: Type) -> Type:
         return union([first, second])
     if first.name == second.name == "Tuple" and len(first.items) == len(second.items):
         return tuple_of(map(unify, first.items, second.items))
-    return union([first, second])
+    joined = union([first, second])
+    tuples = [member for member in joined.members if member.name == "Tuple"]
+    # Optional tuples that differ in which of their tensors are quantized.
+    if len(tuples) == 2 and len(tuples[0].items) == len(tuples[1].items) and joined.holds("Record"):
+        return union([*(member for member in joined.members if member not in tuples), unify(*tuples)])
+    return joined
 
 
 def fits(given: Type, wanted: Type, variables: dict[str, Type] | None = None) -> bool:

@@ -6,7 +6,7 @@ import ast
 import functools
 from collections.abc import Callable, Sequence
 
-from . import sequences
+from . import sequences, stand_ins
 from . import type_system as ts
 from .definitions import dotted
 from .errors import UnconvertibleError
@@ -33,6 +33,9 @@ def _all(cx: Context, tests: Sequence[Test]) -> Value:
 
 
 def is_instance(cx: Context, value: Value, classes: Sequence[ast.expr]) -> Value:
+    is_quantized = stand_ins.is_quantized(value.type)
+    value = cx.w.undefined(ts.TENSOR) if is_quantized else stand_ins.in_torchs_form(cx, value)
+
     def test(node: ast.expr) -> Value:
         if dotted(node) not in _BARE:
             return has_type(cx, value, cx.type_of(node))

@@ -10,11 +10,14 @@ from typing import Any, ClassVar
 import torch
 
 from .._core import ArchiveError
+from .._torch_ao.unpacking import PACKED_CLASSES
 from .container import Container
 from .definitions import Class, Definitions, describe_missing_class
 from .enumerations import STORAGE_DTYPES
 from .errors import damaged, past_limit, printable
+from .packed import CODE_DTYPES, Packed, Unpacker
 
+LOOSE_QUANTIZED = "a quantized tensor has no counterpart, but as the packed weight of a layer"
 _LONGEST_PICKLE = 32 << 20
 _MOST_OPCODES = 5_000_000
 _MOST_DIMENSIONS = 64
@@ -23,7 +26,6 @@ _CONSTANTS = {b"N": None, b"\x88": True, b"\x89": False, b")": ()}
 _SHORT_TUPLES = {b"\x85": 1, b"\x86": 2, b"\x87": 3}
 _LIST_BUILDERS = {f"torch.jit._pickle.build_{item}list" for item in ("int", "double", "bool", "tensor")}
 _FOREIGN = {
-    "torch._utils._rebuild_qtensor": "a quantized tensor has no counterpart",
     "torch._utils._rebuild_sparse_tensor": "a sparse tensor has no counterpart",
     "torch.distributed.rpc.rref": "a remote reference has no counterpart",
 }
@@ -34,6 +36,7 @@ _KNOWN_GLOBALS = {
     *(f"torch.per_{name}" for name in ("tensor_affine", "channel_affine", "channel_affine_float_qparams")),
     "builtins.complex",
     "collections.OrderedDict",
+    "torch._utils._rebuild_qtensor",
     "torch._utils._rebuild_tensor",
     "torch._utils._rebuild_tensor_v2",
     "torch.device",
@@ -59,6 +62,10 @@ class Foreign:
     problem: str
 
 
+def unusable_weights(error: ValueError) -> Foreign:
+    return Foreign(f"packed quantized weights cannot be converted: {error}")
+
+
 @dataclasses.dataclass(frozen=True)
 class _Global:
     name: str
@@ -77,6 +84,8 @@ class Heap:
         self.container = container
         self.definitions = definitions
         self.device = device
+        self.stored_bytes = sum(map(container.size_of, container.names_under("")))
+        self.unpacker = Unpacker(self.stored_bytes, device)
         self.python_classes: dict[str, type[Instance]] = {}
         #: What each instance was pickled as, until it has been given its attributes.
         self.pickled: dict[Instance, object] = {}
@@ -245,6 +254,8 @@ class _Unpickler:
     def find_global(self, name: str) -> Any:
         if name in self.heap.definitions.classes:
             return self.heap.definitions.classes[name]
+        if name in PACKED_CLASSES:
+            return _Global(name)
         if name.startswith("__torch__.torch.classes."):
             return Foreign(describe_missing_class(name))
         if name not in _KNOWN_GLOBALS:
@@ -254,6 +265,8 @@ class _Unpickler:
     def new_object(self, definition: object) -> Any:
         if isinstance(definition, Foreign):
             return definition
+        if isinstance(definition, _Global) and definition.name in PACKED_CLASSES:
+            return Packed(definition.name)
         if not isinstance(definition, Class) or definition.form not in ("module", "object"):
             raise self.fail("an object is made from what is no class")
         return self.heap.python_class(definition)()
@@ -261,6 +274,11 @@ class _Unpickler:
     def build(self, instance: object, state: object) -> Any:
         if isinstance(instance, Instance) and instance not in self.heap.pickled:
             self.heap.pickled[instance] = state
+        elif isinstance(instance, Packed) and instance.record is None:
+            try:
+                instance.record = self.heap.unpacker.record(instance.name, state)
+            except ValueError as error:
+                instance.record = unusable_weights(error)
         elif not isinstance(instance, Foreign):
             raise self.fail("a state is given to what is no new object")
         return instance
@@ -303,6 +321,20 @@ class _Unpickler:
                 *flags,
             ):
                 return self.finish_tensor(self.view(storage, offset, sizes, strides), requires_grad, flags)
+            case "torch._utils._rebuild_qtensor", (
+                _Storage() as storage,
+                int(offset),
+                sizes,
+                strides,
+                (_Global(), *parameters),
+                *_,
+            ):
+                if storage.dtype not in CODE_DTYPES:
+                    return Foreign(LOOSE_QUANTIZED)
+                codes = self.view(
+                    _Storage(storage.content, CODE_DTYPES[storage.dtype]), offset, sizes, strides
+                )
+                return self.heap.unpacker.tensor(codes, parameters)
         raise self.fail(f"{name} is given the wrong arguments")
 
     def view(self, storage: _Storage, offset: int, sizes: Any, strides: Any) -> Any:
@@ -316,7 +348,7 @@ class _Unpickler:
         if all(sizes) and (last + 1) * storage.dtype.itemsize > storage.content.nbytes():
             raise self.fail("a tensor reaches past the end of its storage")
         if str(storage.dtype).startswith("torch.q"):
-            return Foreign(_FOREIGN["torch._utils._rebuild_qtensor"])
+            return Foreign(LOOSE_QUANTIZED)
         try:
             tensor = torch.empty(0, dtype=storage.dtype, device=storage.content.device)
             return tensor.set_(storage.content, offset if all(sizes) else 0, sizes, strides)

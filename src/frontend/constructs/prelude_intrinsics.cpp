@@ -284,6 +284,7 @@ std::span<const Intrinsic> prelude_intrinsics() {
       {"strengthen", strengthen},
       {"as_parameter", as_parameter},
       {"body_of_existing", body_of_existing},
+      {"unpack_existing", unpack_existing},
       {"read_override", read_override},
       {"write_override", write_override},
       {"borrow_table", borrow_named_table},

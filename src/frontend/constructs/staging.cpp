@@ -11,6 +11,7 @@
 #include "frontend/constructs/iteration.h"
 #include "frontend/constructs/numpy_calls.h"
 #include "frontend/constructs/staged_attributes.h"
+#include "frontend/constructs/tensor_subclasses.h"
 #include "frontend/constructs/walks.h"
 #include "frontend/control/branches.h"
 #include "frontend/control/dispatch.h"
@@ -66,6 +67,8 @@ class Copier {
     if (how == Lowering::Parting && !PyTuple_Check(value.ptr())) return part_with(value);
     if (as_choice(value) != nullptr) return stage_choice(value, how);
     if (as<WeakTarget>(value) != nullptr) return stage(py::none(), how);
+    if (const Val tensor = how == Lowering::Result ? tensor_stood_for(cx_, value) : Val())
+      return stage(tensor, how);
     const bool as_data = how == Lowering::Copy || how == Lowering::Argument;
     if (Val array = stage_array(cx_, value, how)) return array;
     if (as_data) {
@@ -119,6 +122,7 @@ class Copier {
   static Lowering inner(Lowering how) { return how == Lowering::Shallow ? Lowering::Escape : how; }
 
   Val part_with(const Val& value) {
+    if (const Val tensor = tensor_stood_for(cx_, value)) return stage(tensor, Lowering::Escape);
     const Fresh* fresh = find_fresh(cx_, value);
     const bool plain =
         PyList_CheckExact(value.ptr()) || PyDict_CheckExact(value.ptr()) || PySet_CheckExact(value.ptr());

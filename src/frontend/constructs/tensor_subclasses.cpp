@@ -10,6 +10,7 @@
 #include "frontend/state/fresh.h"
 #include "frontend/state/refusals.h"
 #include "frontend/state/settle.h"
+#include "frontend/state/slots.h"
 #include "frontend/state/world.h"
 #include "frontend/values/choices.h"
 #include "frontend/values/keys.h"
@@ -40,6 +41,19 @@ bool holds_instance(const Val& value) {
   return std::ranges::any_of(items_in(value), [](PyObject* item) { return may_be_instance(borrow(item)); });
 }
 
+/// The method of a class whose instances only stand for tensors.
+constexpr const char* kStoodFor = "_rushlight_tensor";
+
+bool stands_in(const Val& type) { return is_tensor_subclass(type) && find_in_type(type, intern(kStoodFor)); }
+
+bool is_run_time_sequence_of_stand_ins(const Val& value) {
+  const Staged* staged = as<Staged>(value);
+  if (staged == nullptr || !staged->type.kinds.within(Kind::Tuple | Kind::List)) return false;
+  return std::ranges::any_of(staged->type.sites, [](const Site* site) {
+    return std::ranges::any_of(site->element.sites, stands_in, &Site::type);
+  });
+}
+
 bool is_undecided(const Val& value) { return may_be_instance(value) && needs_dispatch(value); }
 
 /// Gives `consume` the value, or a sequence like it, in a branch for each class that one instance may have.
@@ -65,7 +79,9 @@ uint64_t key_of_disabled_spans(const Frame& frame) {
 
 Val call_with_subclasses(Context& cx, const Val& callee, const Val& treatment, const Arguments& arguments) {
   const auto keyword_holds = [](const auto& keyword) { return holds_instance(keyword.second); };
-  if (std::ranges::none_of(arguments.positional, holds_instance) &&
+  const bool joins =
+      !arguments.positional.empty() && is_run_time_sequence_of_stand_ins(arguments.positional[0]);
+  if (!joins && std::ranges::none_of(arguments.positional, holds_instance) &&
       std::ranges::none_of(arguments.keywords, keyword_holds))
     return {};
   const Val handler = restated("torch_function", "handler_for")(callee, treatment.attr("how"));
@@ -79,7 +95,8 @@ Val call_with_subclasses(Context& cx, const Val& callee, const Val& treatment, c
     if (Val result = decide_one(cx, Val(*place), again)) return result;
   }
   note_reached(cx, callee, describe(callee));
-  return call(cx, handler, arguments.with_first(callee));
+  return call(cx, joins ? restated("torch_function", "call_on_run_time_sequence") : handler,
+              arguments.with_first(callee));
 }
 
 void require_no_instances_inside(Context& cx, const Val& value) {
@@ -117,6 +134,31 @@ Val body_of_existing(Context& cx, const Val& instance) {
     note_reached(cx, body, path_of(cx, instance));
   }
   return settle(cx, Val(body));
+}
+
+Val unpack_existing(Context& cx, const Val& object, const Val& unpack) {
+  return dispatch(cx, object, [&](const Val& one) {
+    if (!is_lasting(cx, one))
+      refuse(cx, "these packed weights are known only at run time", "Keep them as attributes of a module");
+    const auto [parts, constants] = call_natively(cx, unpack, {{one}}).cast<std::pair<Val, py::dict>>();
+    for (const auto& [name, tensor] : constants) {
+      note_reached(cx, borrow(tensor.ptr()), path_of(cx, one) + "." + name.cast<std::string>());
+      const ir::Node* load = as<Staged>(pinned_slot(cx, borrow(tensor.ptr())))->value->node;
+      cx.module.slots[load->get("slot").integer].constant = true;
+    }
+    note_reached(cx, parts, path_of(cx, one));
+    return parts;
+  });
+}
+
+Val tensor_stood_for(Context& cx, const Val& value) {
+  const Staged* staged = as<Staged>(value);
+  if (staged != nullptr ? std::ranges::none_of(staged->type.sites, stands_in, &Site::type)
+                        : !stands_in(type_of(value)))
+    return {};
+  return dispatch(cx, value, [&](const Val& one) {
+    return stands_in(class_of(one)) ? call_method(cx, one, kStoodFor, {}) : one;
+  });
 }
 
 void disable_torch_function(Context& cx) {

@@ -19,6 +19,12 @@ Val get_subclass_property(Context& cx, const Val& descriptor, const Val& object)
 /// The body of an instance of the Python heap, under a guard. None for any other instance.
 Val body_of_existing(Context& cx, const Val& instance);
 
+/// What `unpack` makes of an object of the Python heap that never changes. Its tensors are slots, which are
+/// named after the object. `unpack` also gives a dict of those that nothing else holds: they are constants.
+Val unpack_existing(Context& cx, const Val& object, const Val& unpack);
+/// For an instance that only stands for a tensor in compiled code: that tensor. Null for any other value.
+Val tensor_stood_for(Context& cx, const Val& value);
+
 /// Called from `__enter__`: turns `__torch_function__` off for all that the `with` statement's body
 /// evaluates. No variable could say so, since an exception or a run-time function would leave its value
 /// unknown.

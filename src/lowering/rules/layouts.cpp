@@ -36,8 +36,10 @@ Order order_like(Tracer& tracer, const TensorRef& tensor, const Operand& format)
   if (format.kind == Kind::None || format.text == "preserve_format")
     return pointwise_order(tracer.builder, tensor->shape, {&tensor, 1});
   if (format.text == "contiguous_format") return row_major_order(tensor->rank());
-  require(format.text == "channels_last" && tensor->rank() == 4, kUnknownForm);
-  return channels_last_order(4);
+  const int rank = tensor->rank();
+  require((format.text == "channels_last" && rank == 4) || (format.text == "channels_last_3d" && rank == 5),
+          kUnknownForm);
+  return channels_last_order(rank);
 }
 
 }  // namespace rushlight::lowering

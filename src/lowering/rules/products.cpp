@@ -40,6 +40,56 @@ Operand baddbmm(const Call& call) {
   return call.result(scaled_sum(call, product));
 }
 
+/// The sums are taken in float32, where the schedule has dot products of words, over so few terms at a time
+/// that they are exact.
+Operand multiply_bytes(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read("input");
+  Node* y = call.read("mat2");
+  require(x->rank() == 2 && y->rank() == 2 && y->element == Element::Int8 &&
+              (x->element == Element::Int8 || x->element == Element::UInt8),
+          kUnknownForm);
+  const int64_t terms = b.fix(call.tracer.unify(x->shape[1], y->shape[0]));
+  require(terms > 0, kUnknownForm);
+  const bool is_signed = x->element == Element::Int8;
+  // Only unsigned bytes go on the left of a dot product. The `max` keeps the builder from merging the casts.
+  if (is_signed) x = b.max(b.cast(x, Element::Int16), b.constant(Element::Int16, INT8_MIN));
+  const auto sum_blocks = [&](int64_t first, int64_t blocks, int64_t length) {
+    const auto cut = [&](Node* matrix, int axis) {
+      Node* part =
+          b.slice(b.cast(matrix, Element::Float32), axis, b.integer(first), b.integer(blocks * length));
+      if (blocks == 1) return part;
+      Shape shape = part->shape;
+      shape[axis] = b.integer(length);
+      shape.insert(shape.begin() + axis, b.integer(blocks));
+      return b.move_axis(b.reshape(part, shape), axis, 0);
+    };
+    Node* sums = b.cast(b.matmul(cut(x, 1), cut(y, 0)), Element::Int32);
+    return blocks == 1 ? sums : b.reduce(Prim::Add, sums, {0});
+  };
+  // No product is above 128 times the largest of `x`, and float32 has every int up to 2 ** 24.
+  const int64_t longest = (int64_t{1} << 24) / 128 / (is_signed ? 128 : 256);
+  const int64_t blocks = (terms + longest - 1) / longest;
+  if (blocks == 1 || terms % (4 * blocks) == 0) return call.result(sum_blocks(0, blocks, terms / blocks));
+  const int64_t rest = (blocks - 1) * longest;
+  return call.result(b.add(sum_blocks(0, blocks - 1, longest), sum_blocks(rest, 1, terms - rest)));
+}
+
+Operand multiply_by_scaled_bytes(const Call& call) {
+  Builder& b = call.b;
+  Node* x = call.read_floats("input");
+  Node* codes = call.read("mat2");
+  Node* scales = call.read("scales");
+  require(x->rank() == 2 && x->element != Element::Float64 && codes->rank() == 2 &&
+              codes->element == Element::Int8 && scales->rank() == 1 && scales->element == x->element &&
+              !x->is_tracked() && !scales->is_tracked(),
+          kUnknownForm);
+  call.tracer.unify(scales->shape[0], codes->shape[0]);
+  const auto wide = [&](Node* one) { return b.cast(one, Element::Float32); };
+  Node* sums = multiply(call.tracer, wide(x), b.transpose(wide(codes)));
+  return call.result(b.cast(b.mul(sums, b.broadcast(wide(scales), sums->shape)), x->element));
+}
+
 Operand outer(const Call& call) {
   require(call.tensor("input")->rank() == 1 && call.tensor("vec2")->rank() == 1, kUnknownForm);
   return decompose(call.tracer,
@@ -138,6 +188,8 @@ Rules product_rules() {
       in_working_type({"linear", "input weight bias?", linear}),
       in_working_type({"addmm", "input mat1 mat2 * beta alpha", addmm}),
       in_working_type({"baddbmm", "input batch1 batch2 * beta alpha", baddbmm}),
+      {"_int_mm", "input mat2", multiply_bytes},
+      {"_weight_int8pack_mm", "input mat2 scales", multiply_by_scaled_bytes},
       {"outer", "input vec2", outer},
       {"cross", "input other dim?", [](C c) { return cross(c, /*is_old=*/true); }},
       {"linalg_cross", "input other * dim", [](C c) { return cross(c, /*is_old=*/false); }},

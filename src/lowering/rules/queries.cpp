@@ -33,6 +33,16 @@ Operand stride(const Call& call) {
   return Operand::tuple(std::move(strides));
 }
 
+bool is_dense(const Call& call) {
+  const Tensor& tensor = with_known_strides(call);
+  const std::string format = call.has("memory_format") ? call["memory_format"].text : "contiguous_format";
+  if (format == "contiguous_format") return is_contiguous(call.b, tensor);
+  require((format == "channels_last" || format == "channels_last_3d") && !tensor.is_empty(), kUnknownForm);
+  if (tensor.rank() != (format == "channels_last" ? 4 : 5)) return false;
+  return is_contiguous(call.b,
+                       *permute(call.tracer, call.tensor("input"), channels_last_order(tensor.rank())));
+}
+
 }  // namespace
 
 Operand item_of(Tracer& tracer, const TensorRef& tensor) {
@@ -85,8 +95,7 @@ Rules query_rules() {
                              : size_of(c.tracer, *c.tensor("input"));
        }},
       {"stride", "input dim?", stride},
-      {"is_contiguous", "input",
-       [](C c) { return Operand::of(c.b.boolean(is_contiguous(c.b, with_known_strides(c)))); }},
+      {"is_contiguous", "input * memory_format", [](C c) { return Operand::of(c.b.boolean(is_dense(c))); }},
       {"dim", "input", [](C c) { return Operand::of(c.b.integer(c.tensor("input")->rank())); }},
       {"numel", "input", [](C c) { return Operand::of(c.b.product(c.tensor("input")->shape)); }},
       {"is_floating_point", "input",

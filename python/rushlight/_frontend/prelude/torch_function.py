@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..._common.tensor_subclasses import BODY, is_subclass, is_wrapper_class
-from . import torch_dispatch
+from . import quantized, torch_dispatch
 from .autograd import tensor
 from .primitives import allocate_instance, replaces, treat, unsupported
 from .subclass_instances import (
@@ -209,6 +209,8 @@ def _call_beneath(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     if (plain := _without_its_checks(func)) is not None:
         return plain(*args, **kwargs)
     name = _name_of(func)
+    if quantized.has_quantized((*args, *kwargs.values())):
+        return quantized.call_on_quantized(func, name, _writes_in_place(name), args, kwargs)
     if deciders_among((*args, *kwargs.values()), "__torch_dispatch__"):
         return torch_dispatch.call_on_wrappers(func, name, args, kwargs)
     result = _CONVERSIONS.get(name, func)(
@@ -300,6 +302,11 @@ def handler_for(callee: Any, how: str) -> Function | None:
         or (isinstance(callee, types.FunctionType) and "handle_torch_function" in callee.__code__.co_names)
     )
     return _call_overridable if overridable else None
+
+
+def call_on_run_time_sequence(func: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """The first argument holds quantized tensors."""
+    return quantized.call_on_sequence(func, _name_of(func), args, kwargs)
 
 
 def get_property(instance: Any, name: str) -> Any:
