@@ -36,7 +36,7 @@ add_subdirectory(tools)
 # The tests build these themselves. Listing them gives clang-tidy their flags.
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS benchmarks/*.cpp examples/*.c examples/*.cpp tests/*.c tests/*.cpp)
 # Those of standalone libraries include headers that exist only once a model has been built.
-list(FILTER host_sources EXCLUDE REGEX "/(tests/aot|examples/(puredata|web))/[^/]*$")
+list(FILTER host_sources EXCLUDE REGEX "/(tests/aot|examples/(chat|puredata|web))/[^/]*$")
 add_library(rushlight_hosts OBJECT EXCLUDE_FROM_ALL ${host_sources})
 target_include_directories(rushlight_hosts PRIVATE tools)
 target_link_libraries(rushlight_hosts PRIVATE rushlight nlohmann_json::nlohmann_json)

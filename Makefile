@@ -13,7 +13,7 @@ BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake includ
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
 .PHONY: setup test test-random test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties test-gpu test-wide pytest \
-	test-targets test-lammps bench bench-quantized fuzz sanitize lint format dist demo clean system-packages
+	test-targets test-lammps bench bench-quantized fuzz sanitize lint format dist demo chat clean system-packages
 
 setup: .venv/.rushlight
 
@@ -124,6 +124,16 @@ dist: .venv/.dependencies
 # `make demo PHOTO=cat.jpg` classifies your own photograph.
 demo: setup
 	@$(BIN)/python examples/demo.py $(if $(PHOTO),"$(PHOTO)")
+
+# The chat program in C. `make chat PRECISION=int4 QUESTION="..."` builds a smaller one, and asks it something else.
+PRECISION ?= int8
+QUESTION ?= Why is the sky blue?
+chat: build/chat/$(PRECISION)/chat
+	@$< $(<D)/tokenizer.gguf "$(QUESTION)"
+
+build/chat/%/chat: examples/chat/build.py examples/chat/chat.c .venv/.rushlight .venv/.bench-dependencies \
+		build/peers/llama.cpp/bin/llama-quantize
+	$(BIN)/python $< $(@D) --precision $* --llama build/peers/llama.cpp
 
 clean:
 	rm -rf build .venv/.rushlight
