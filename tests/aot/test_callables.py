@@ -84,7 +84,9 @@ def test_each_kind_of_value_goes_out_and_comes_back(tmp_path, target):
         '{"agrees": [5]}',
         f"[{-(2.0**38)}, -3, true]",
     ], result.stderr
-    assert "void (*tell)(void* user, const float*, int64_t, const int64_t*, const bool*" in library.header
+    assert "void (*tell)(void* user, const float*, int64_t, const int64_t*, const bool*" in " ".join(
+        library.header.split()
+    )
 
 
 def test_calls_are_neither_shared_nor_dropped_nor_made_on_a_path_not_taken(tmp_path):

@@ -7,7 +7,6 @@
 namespace rushlight::aot {
 namespace {
 
-constexpr size_t kMostPaths = 64;
 constexpr size_t kMostNewSplits = 16;
 /// With more forks than this in one lowering, it is tried leniently.
 constexpr size_t kFewForks = 3;
@@ -45,7 +44,8 @@ const Lowered* Paths::find(const Example& example, const Way& way) const {
   return found != made.end() ? &*found : nullptr;
 }
 
-std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, bool may_lower) {
+std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, bool may_lower,
+                                                        size_t most_paths) {
   std::vector<const Lowered*> family;
   std::deque<Way> ways = {{{.splits = usual_splits_.value_or(std::set<const ir::Node*>())}}};
   for (; !ways.empty(); ways.pop_front()) {
@@ -73,7 +73,7 @@ std::optional<std::vector<const Lowered*>> Paths::cover(const Example& example, 
       if (!way.course.answers.try_emplace(fork, !answer).second) continue;
       ways.push_back(way);
       way.course.answers[fork] = answer;
-      if (family.size() + ways.size() > 2 * kMostPaths) {
+      if (family.size() + ways.size() > 2 * most_paths) {
         refuse(*one, fork.back().first,
                "the data choose among too many paths that differ in shapes or kinds of value");
       }

@@ -34,6 +34,8 @@ struct Lowered {
 /// Lowers a method for one example at a time, along each path that the data may take.
 class Paths {
  public:
+  static constexpr size_t kMostPaths = 64;
+
   struct Task {
     const Model& model;
     const ir::Method& method;
@@ -48,7 +50,8 @@ class Paths {
 
   /// The lowerings that serve the example. Those that it takes are made if it `may_lower`, and otherwise it
   /// gives nothing. Throws Refusal, or Phases::StartAgain.
-  std::optional<std::vector<const Lowered*>> cover(const Example& example, bool may_lower);
+  std::optional<std::vector<const Lowered*>> cover(const Example& example, bool may_lower,
+                                                   size_t most_paths = kMostPaths);
   /// Whether the guards of that one hold.
   bool admits(const Lowered& one, const Example& example) const;
 

@@ -151,11 +151,8 @@ class Search {
            paths_.made.size() < kMostLowerings;
   }
 
-  /// Covers the example, and gives how many variants that has added.
-  int visit(const Example& example) {
-    const size_t known = paths_.made.size();
-    const std::vector<const Lowered*> family =
-        paths_.cover(example, true).value_or(std::vector<const Lowered*>());
+  /// Gives how many variants there are among the lowerings after so many.
+  int count_since(size_t known) {
     int added = 0;
     for (size_t i = known; i < paths_.made.size(); ++i) {
       added += paths_.made[i].returns() ? 1 : 0;
@@ -163,6 +160,15 @@ class Search {
     }
     if (variants_ == 0) first_volume_ = volume_;
     variants_ += added;
+    return added;
+  }
+
+  /// Covers the example, and gives how many variants that has added.
+  int visit(const Example& example) {
+    const size_t known = paths_.made.size();
+    const std::vector<const Lowered*> family =
+        paths_.cover(example, true).value_or(std::vector<const Lowered*>());
+    const int added = count_since(known);
     const auto is_fatal = [](const Lowered* one) {
       return one->is_refused() && !one->is_cautious && one->whole.reason != lowering::kTooManyTurns;
     };
@@ -368,8 +374,19 @@ class Search {
       for (const std::vector<int>& move : moves) {
         if (variants_ - variants >= kMostEmptyVariants || volume_ - volume >= kMostEmptyVolume || !has_room())
           return;
-        if (calls_.symbols[move[0]].sort == Sort::Size) visit(moved(from.example, move, 0));
+        if (calls_.symbols[move[0]].sort == Sort::Size) visit_if_simple(moved(from.example, move, 0));
       }
+    }
+  }
+
+  /// Leaves the example out if it has many paths, or one that would have the whole method refused.
+  void visit_if_simple(const Example& example) {
+    const size_t known = paths_.made.size();
+    try {
+      paths_.cover(example, true, kMostEmptyVariants);
+      count_since(known);
+    } catch (const Refusal&) {
+      while (paths_.made.size() > known) paths_.made.pop_back();
     }
   }
 

@@ -38,6 +38,31 @@ def case_outputs_of_each_step_feed_a_convolution():
     return Tagger(), [(randn(2, length, 3),) for length in (7, 1, 20)]
 
 
+def case_a_cache_and_its_mask_grow_in_step_and_a_full_mask_is_left_out():
+    def program(keys, mask):
+        query = keys[:, -1:]
+        while keys.shape[1] < 12:
+            keys, mask = torch.cat([keys, query.tanh()], 1), torch.cat([mask, query[:, :, 0] > -1], 1)
+            assert mask.shape[1] == keys.shape[1] > 1
+            allowed = None if mask.all() else mask[:, None]
+            query = F.scaled_dot_product_attention(query, keys, keys, allowed)
+        return keys, query
+
+    masks = [torch.ones(1, 3) > 0, torch.arange(5)[None] > 1, torch.ones(1, 1) > 0, torch.ones(1, 14) > 0]
+    return program, [(randn(*mask.shape, 4), mask) for mask in masks]
+
+
+def case_the_turns_of_a_loop_take_arms_that_differ_in_rank():
+    def program(x):
+        total = torch.zeros(3)
+        while total.abs().sum() < 20:
+            step = x.abs() + 1 if total[0] > total[1] else x[0].abs() + torch.tensor([2.0, 0, 1])
+            total = total + (step.sum(0) * torch.tensor([0, 1, 0.5]) if step.dim() == 2 else step)
+        return total
+
+    return program, matrices(3, 2, 2, 2)
+
+
 def case_the_last_chunk_is_short():
     def program(x):
         by_hand = [x[i : i + 4].cumsum(0) for i in range(0, len(x), 4)]
