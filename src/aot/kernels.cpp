@@ -49,15 +49,16 @@ Kernel plan_kernel(const Plan& plan, const Variant& variant, const schedule::Mac
   Kernel kernel{.program = loops::write(schedule), .thread_bytes = schedule.workspace_bytes};
   loops::verify(kernel.program);
 
-  std::map<int, std::string_view> by_word;
+  std::map<int, const Binding*> by_word;
   for (const Binding& binding : variant.bindings) {
-    if (binding.from == Binding::From::Weight) by_word[binding.word] = plan.weights[binding.index].bytes;
+    if (binding.from == Binding::From::Weight) by_word[binding.word] = &binding;
   }
+  const auto bytes_of = [&](int word) { return plan.weights[by_word.at(word)->index].bytes; };
   for (const schedule::FrozenPack& pack : schedule.frozen_packs)
-    kernel.weights.emplace_back(pack.word, weights.add(by_word.at(pack.input_word), pack.packing));
+    kernel.weights.emplace_back(pack.word, weights.add(bytes_of(pack.input_word), pack.packing));
   const std::set<int> read = words_read(kernel.program);
-  for (const auto& [word, bytes] : by_word) {
-    if (read.contains(word)) kernel.weights.emplace_back(word, weights.add(bytes));
+  for (const auto& [word, binding] : by_word) {
+    if (read.contains(word)) kernel.weights.emplace_back(word, weights.add(bytes_of(word), binding->packing));
   }
 
   kernel.slots = sizes_in(schedule, schedule.slots);

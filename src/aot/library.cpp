@@ -7,6 +7,7 @@
 #include "aot/spelling.h"
 #include "aot/tabulate.h"
 #include "aot/texts.h"
+#include "aot/tied_weights.h"
 
 namespace rushlight::aot {
 namespace {
@@ -44,7 +45,7 @@ codegen::Standalone contents_of(const Interface& interface, const Kernels& kerne
 
 }  // namespace
 
-std::vector<File> write_library(const Plan& plan, const Options& options, const codegen::Plugin& plugin) {
+std::vector<File> write_library(Plan& plan, const Options& options, const codegen::Plugin& plugin) {
   const codegen::Target& target = find_target(options.target);
   const Interface interface = interface_of(plan, options.name);
   if (plan.methods.empty()) throw std::invalid_argument("a library needs a method");
@@ -55,6 +56,7 @@ std::vector<File> write_library(const Plan& plan, const Options& options, const 
         "install that, and build rushlight again");
   }
 
+  look_up_in_packs(plan, target.processors.back().machine);
   Weights weights;
   const Kernels kernels = plan_kernels(plan, target, options.allows_winograd, weights);
   const std::vector<int64_t> first_values = add_first_values(plan, weights);

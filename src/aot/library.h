@@ -23,7 +23,8 @@ struct File {
   std::string bytes;
 };
 
-/// The files of a standalone library. Throws std::invalid_argument for a name or a target that will not do.
-std::vector<File> write_library(const Plan& plan, const Options& options, const codegen::Plugin& plugin);
+/// The files of a standalone library. It first fits the plan to the target. Throws std::invalid_argument for
+/// a name or a target that will not do.
+std::vector<File> write_library(Plan& plan, const Options& options, const codegen::Plugin& plugin);
 
 }  // namespace rushlight::aot

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "kernel/packing.h"
 #include "lowering/signature.h"
 #include "primitives/program.h"
 
@@ -63,6 +64,8 @@ struct Binding {
   int word = 0;
   /// The kernel writes this tensor in place.
   bool written = false;
+  /// The program reads this weight as it lies once it is so packed.
+  std::optional<kernel::Packing> packing;
 };
 
 /// A value that is there once a kernel has succeeded.
@@ -116,7 +119,7 @@ struct Variant {
   std::vector<std::pair<int, Word>> conditions;
   std::vector<Binding> bindings;
   /// Its guards may still turn a call away, with Status::Mismatch.
-  std::shared_ptr<const primitives::Program> program;
+  std::shared_ptr<primitives::Program> program;
   /// From site 1 on.
   std::vector<Site> sites;
   /// It does nothing but fail, so it has no results.

@@ -195,7 +195,7 @@ std::vector<std::string> build(const archive::Model& model, const std::filesyste
   const std::unique_ptr<ir::Module> stacked = frozen.program->source().clone();
   const bool recurses = module->functions.size() > module->methods.size() &&
                         passes::prepare_to_build(*stacked, /*stacks_calls=*/true);
-  const aot::Plan plan = best_plan(described.model, recurses ? stacked.get() : nullptr, methods, capacity);
+  aot::Plan plan = best_plan(described.model, recurses ? stacked.get() : nullptr, methods, capacity);
 
   std::unique_lock lock = runtime::jit::lock_plugin();
   const std::vector<aot::File> files = aot::write_library(plan, options, runtime::jit::plugin());
