@@ -13,12 +13,18 @@ using quantizing::Quantizer;
 using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
 /// A Python function can be interrupted, so Ctrl-C ends the work between two weights.
-std::pair<archive::Model, std::vector<Layer>> finish(Quantizer& quantizer, const py::function& progress) {
+std::pair<archive::Model, std::vector<Layer>> finish(Quantizer& quantizer, const py::function& progress,
+                                                     const py::function& trial) {
   const py::gil_scoped_release released;
-  quantizing::Quantized result = quantizer.finish([&](size_t done, size_t count) {
-    const py::gil_scoped_acquire gil;
-    progress(done, count);
-  });
+  quantizing::Quantized result = quantizer.finish(
+      [&](size_t done, size_t count) {
+        const py::gil_scoped_acquire gil;
+        progress(done, count);
+      },
+      [&](archive::Model model) {
+        const py::gil_scoped_acquire gil;
+        return trial(std::move(model)).cast<double>();
+      });
   return {std::move(result.model), std::move(result.layers)};
 }
 

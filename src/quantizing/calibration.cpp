@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "archive/tensors.h"
+#include "quantizing/operators.h"
 
 namespace rushlight::quantizing {
 namespace {
@@ -20,6 +21,8 @@ constexpr const char* kObserver = "<observer>";
 /// Each range that is tried is this much of the last, down to a tenth of the largest number.
 constexpr double kShrinking = 0.97;
 constexpr int kRanges = 76;
+/// Other inputs will have longer tails than the few that were seen.
+constexpr double kWeightOfClipping = 8;
 constexpr double kHeadroom = 4;
 
 struct Bin {
@@ -39,19 +42,26 @@ std::vector<Bin> bins_of(const std::vector<int64_t>& counts) {
 }
 
 /// The sum of the squared changes. A number that is neither clipped nor lost may fall anywhere in its step.
-double noise_of(const std::vector<Bin>& bins, const Steps& steps) {
+double noise_of(const std::vector<Bin>& bins, const Steps& steps, double weight_of_clipping) {
   const double lowest = static_cast<double>(steps.low) * steps.step;
   const double highest = static_cast<double>(steps.high) * steps.step;
   double noise = 0;
   for (const auto& [value, count] : bins) {
     const double clipped = value - std::clamp(value, lowest, highest);
     const bool is_lost = std::abs(value) < steps.step / 2;
-    noise += count * (is_lost ? value * value : clipped * clipped + steps.step * steps.step / 12);
+    noise += count * (is_lost ? value * value
+                              : weight_of_clipping * clipped * clipped + steps.step * steps.step / 12);
   }
   return noise;
 }
 
 }  // namespace
+
+at::Tensor Statistics::pass(const at::Tensor& activations) {
+  if (is_counting_) add(activations);
+  if (!tried_) return activations;
+  return round_to_steps(activations, tried_->step, tried_->low, tried_->high).type_as(activations);
+}
 
 void Statistics::add(const at::Tensor& activations) {
   if (!activations.is_floating_point() || !archive::is_plain(activations) || activations.dim() < -axis_ ||
@@ -60,9 +70,11 @@ void Statistics::add(const at::Tensor& activations) {
   const c10::NoGradGuard no_grad;
   const at::Tensor rows = activations.detach().movedim(axis_, -1).to(at::kCPU, at::kFloat).contiguous();
   const at::Tensor squares = rows.view({-1, rows.size(-1)}).square().sum(0).to(at::kDouble);
+  const at::Tensor sums = rows.view({-1, rows.size(-1)}).sum(0).to(at::kDouble);
   const std::scoped_lock lock(mutex_);
   is_finite_ = is_finite_ && squares.isfinite().all().item<bool>();
   if (!squares_.defined() || squares_.sizes() == squares.sizes()) {
+    sums_ = sums_.defined() ? sums_.add(sums) : sums;
     squares_ = squares_.defined() ? squares_.add(squares) : squares;
     rows_ += rows.numel() / rows.size(-1);
   }
@@ -95,7 +107,7 @@ Steps Statistics::best_steps(int bits) const {
     Steps steps{static_cast<float>((top - bottom) / static_cast<double>(count))};
     steps.low = std::llround(bottom / steps.step);
     steps.high = steps.low + count;
-    steps.error = std::sqrt(noise_of(bins, steps) / signal);
+    steps.error = std::sqrt(noise_of(bins, steps, 1) / signal);
     return steps;
   };
   if (bits > 8) return steps_for(kHeadroom * lowest, kHeadroom * highest);
@@ -104,7 +116,7 @@ Steps Statistics::best_steps(int bits) const {
     // Only the longer tail is cut, until it is as short as the other.
     const double limit = std::max(highest, -lowest) * std::pow(kShrinking, range);
     const Steps steps = steps_for(std::max(lowest, -limit), std::min(highest, limit));
-    if (steps.error < best.error) best = steps;
+    if (noise_of(bins, steps, kWeightOfClipping) < noise_of(bins, best, kWeightOfClipping)) best = steps;
   }
   return best;
 }
@@ -132,30 +144,36 @@ std::unique_ptr<ir::Module> observe(ir::Module& module, const std::vector<Weight
 
   // Sites point into the module, so the nodes are added to it, and taken out again once it has been copied.
   ir::Region* body = module.arena.make_region();
-  module.arena.add_parameter(body, ir::Type::any());
-  ir::Builder in_body(module.arena, body);
-  in_body.node(Op::Return, {in_body.constant(Literal())});
+  ir::Builder(module.arena, body).node(Op::Return, {module.arena.add_parameter(body, ir::Type::any())});
   module.functions.push_back({kObserver, body});
   std::vector<ir::Node*> calls;
-  freezing::rebuild(module, [&](const ir::Node& node, ir::Builder& builder) {
+  std::vector<std::pair<ir::Value**, ir::Value*>> replaced;
+  freezing::rebuild(module, [&](ir::Node& node, ir::Builder& builder) {
     for (auto [entry, end] = watched.equal_range(&node); entry != end; ++entry) {
       const Site& site = *entry->second;
       const std::string name = kObserver + std::to_string(calls.size());
-      // NOLINTNEXTLINE(*-optional-access): only a site that has them is watched.
-      calls.push_back(builder.value(Op::Call, {value_at(node, *site.activations)}, Kind::None)->node);
+      const Place place =
+          site.activations.value();  // NOLINT(*-optional-access): only such a site is watched.
+      ir::Value* given = value_at(node, place);
+      calls.push_back(builder.value(Op::Call, {given}, ir::Type::any())->node);
+      if (site.role == Role::Filter) {
+        replaced.emplace_back(&node.inputs[place.input], given);
+        node.inputs[place.input] = calls.back()->output();
+      }
       calls.back()->attributes = {{"callee", Literal::of_str(kObserver)},
                                   {"opaque", Literal::of_str(name)},
                                   {"arguments", Literal::of_int(1)},
                                   {"names", Literal::of_tuple({Literal::of_str("activations")})},
                                   {"keywords", Literal::of_tuple({})}};
       overrides.set(name, [statistics = observations[&site]](const runtime::Args& arguments) {
-        if (arguments[0].is(Kind::Tensor)) statistics->add(arguments[0].as_tensor());
-        return runtime::Value();
+        if (!arguments[0].is(Kind::Tensor)) return runtime::Value(arguments[0]);
+        return runtime::Value::of_tensor(statistics->pass(arguments[0].as_tensor()));
       });
     }
   });
   std::unique_ptr<ir::Module> observed = module.clone();
   for (ir::Node* call : calls) std::erase(call->parent->nodes, call);
+  for (const auto& [input, given] : replaced) *input = given;
   module.functions.pop_back();
   return observed;
 }

@@ -28,21 +28,33 @@ class Statistics {
   /// Their dimension `axis` is the one that is summed. `has_range` asks for `best_steps` too.
   Statistics(int64_t axis, bool has_range) : axis_(axis), has_range_(has_range) {}
 
-  void add(const at::Tensor& activations);
+  /// What the layer is to be given in their place.
+  at::Tensor pass(const at::Tensor& activations);
+  /// From now on nothing is counted, and what passes is rounded to these.
+  void try_steps(std::optional<Steps> steps) {
+    is_counting_ = false;
+    tried_ = steps;
+  }
 
   bool is_finite() const { return is_finite_; }
   /// For each term. Undefined if nothing came.
   at::Tensor mean_squares() const;
+  at::Tensor means() const { return sums_.div(rows_).to(at::kFloat); }
   bool is_all_zeros() const { return squares_.max().item<double>() == 0; }
   bool has_negatives() const;
   /// The range of so many bits that changes them least. More than 8 leave room above all that came.
   Steps best_steps(int bits) const;
 
  private:
+  void add(const at::Tensor& activations);
+
   int64_t axis_;
   bool has_range_;
   std::mutex mutex_;
   bool is_finite_ = true;
+  bool is_counting_ = true;
+  std::optional<Steps> tried_;
+  at::Tensor sums_;
   at::Tensor squares_;
   int64_t rows_ = 0;
   /// By the first 16 bits of a float32, so that one pass does for any range.
@@ -51,7 +63,7 @@ class Statistics {
 
 using Observations = std::map<const Site*, std::shared_ptr<Statistics>>;
 
-/// A copy of the module that shows the activations of each site of `weights` to an opaque node. Their
+/// A copy of the module that passes the activations of each site of `weights` through an opaque node. Their
 /// implementations go in `overrides`, and fill `observations`.
 std::unique_ptr<ir::Module> observe(ir::Module& module, const std::vector<Weight>& weights,
                                     runtime::Overrides& overrides, Observations& observations);

@@ -1,6 +1,8 @@
 // The operators that quantised programs have beside ATen's. docs/format.md specifies them.
 // lowering/rules/quantized.cpp takes the same steps in float32, so that machine code gives the same codes.
 
+#include "quantizing/operators.h"
+
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/stack.h>
 #include <torch/library.h>
@@ -11,23 +13,6 @@ namespace rushlight::quantizing {
 namespace {
 
 using at::Tensor;
-
-Tensor dequantize(const Tensor& codes, const Tensor& scales) {
-  TORCH_CHECK(codes.scalar_type() == at::kChar || codes.scalar_type() == at::kByte,
-              "dequantize: the codes must be int8 or uint8, not ", codes.scalar_type());
-  TORCH_CHECK(scales.is_floating_point(), "dequantize: the scales must be floats, not ",
-              scales.scalar_type());
-  TORCH_CHECK(scales.dim() > 0 && scales.dim() <= codes.dim() && scales.sym_size(-1) > 0 &&
-                  codes.sym_size(-1) % scales.sym_size(-1) == 0,
-              "dequantize: scales of shape ", scales.sym_sizes(), " do not divide codes of shape ",
-              codes.sym_sizes(), " into blocks");
-  Tensor blocks = codes.unflatten_symint(-1, {scales.sym_size(-1), codes.sym_size(-1) / scales.sym_size(-1)});
-  if (codes.scalar_type() == at::kByte) {
-    const Tensor bytes = blocks.to(at::kChar);
-    blocks = at::stack({bytes.bitwise_left_shift(4), bytes}, -2).bitwise_right_shift(4).flatten(-2);
-  }
-  return blocks.to(at::kFloat).mul_(scales.to(at::kFloat).unsqueeze(-1)).flatten(-2).contiguous();
-}
 
 /// `round` of `input` in float32, with the derivatives of `input`.
 template <class Round>
@@ -49,6 +34,31 @@ Tensor round_rows(const Tensor& input) {
   });
 }
 
+Tensor round_to_half(const Tensor& input) {
+  if (input.scalar_type() != at::kFloat) return input.clone();
+  return straight_through("round_to_half", input,
+                          [](const Tensor& x) { return x.to(at::kHalf).to(at::kFloat); });
+}
+
+}  // namespace
+
+Tensor dequantize(const Tensor& codes, const Tensor& scales) {
+  TORCH_CHECK(codes.scalar_type() == at::kChar || codes.scalar_type() == at::kByte,
+              "dequantize: the codes must be int8 or uint8, not ", codes.scalar_type());
+  TORCH_CHECK(scales.is_floating_point(), "dequantize: the scales must be floats, not ",
+              scales.scalar_type());
+  TORCH_CHECK(scales.dim() > 0 && scales.dim() <= codes.dim() && scales.sym_size(-1) > 0 &&
+                  codes.sym_size(-1) % scales.sym_size(-1) == 0,
+              "dequantize: scales of shape ", scales.sym_sizes(), " do not divide codes of shape ",
+              codes.sym_sizes(), " into blocks");
+  Tensor blocks = codes.unflatten_symint(-1, {scales.sym_size(-1), codes.sym_size(-1) / scales.sym_size(-1)});
+  if (codes.scalar_type() == at::kByte) {
+    const Tensor bytes = blocks.to(at::kChar);
+    blocks = at::stack({bytes.bitwise_left_shift(4), bytes}, -2).bitwise_right_shift(4).flatten(-2);
+  }
+  return blocks.to(at::kFloat).mul_(scales.to(at::kFloat).unsqueeze(-1)).flatten(-2).contiguous();
+}
+
 Tensor round_to_steps(const Tensor& input, double step, int64_t low, int64_t high) {
   const auto narrow_step = static_cast<float>(step);
   TORCH_CHECK(std::isnormal(narrow_step) && step > 0, "round_to_steps: the step must be positive, not ",
@@ -59,14 +69,6 @@ Tensor round_to_steps(const Tensor& input, double step, int64_t low, int64_t hig
     return x.mul(1 / narrow_step).round_().clamp(low, high).nan_to_num_().mul_(narrow_step);
   });
 }
-
-Tensor round_to_half(const Tensor& input) {
-  if (input.scalar_type() != at::kFloat) return input.clone();
-  return straight_through("round_to_half", input,
-                          [](const Tensor& x) { return x.to(at::kHalf).to(at::kFloat); });
-}
-
-}  // namespace
 
 TORCH_LIBRARY_FRAGMENT(rushlight, library) {
   library.def("dequantize(Tensor codes, Tensor scales) -> Tensor", dequantize);

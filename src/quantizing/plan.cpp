@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "ir/spelling.h"
+#include "quantizing/operators.h"
 
 namespace rushlight::quantizing {
 namespace {
@@ -13,16 +14,21 @@ namespace {
 constexpr int64_t kSmallestBlock = 16;
 /// A tensor that is only indexed may hold anything, so it must be this much of all weights to be touched.
 constexpr double kLeastShareOfIndexed = 0.01;
-/// In 8 bits, a weight takes the largest blocks that bring its error under this.
-constexpr double kMostErrorOfBytes = 0.012;
-constexpr double kMostErrorOfFilters = 0.03;
+/// Filters with few input channels keep 16 bits if they are less than this much of all weights.
+constexpr double kMostShareOfThinFilters = 0.005;
+/// In 8 bits, a weight takes the largest blocks that bring its error under this. Normal numbers have about
+/// 0.75% with a scale for each of a thousand, and 0.55% in blocks of 32.
+constexpr double kMostErrorOfChannels = 0.0085;
+constexpr double kMostErrorOfBlocks = 0.007;
+/// Blocks would keep a convolution's sums from staying ints over all of its taps. Nor are they worth their
+/// bytes where the other weights have 4 bits.
+constexpr double kMostErrorWithoutBlocks = 0.03;
 /// What bfloat16 may have. float16 has more only if the numbers leave its range.
 constexpr double kMostErrorOfHalves = 0x1p-8;
-/// A convolution's input takes the first of these bits whose error is no more than stands beside them. With
-/// 7, no sum of two products leaves 16 bits, which AVX2 needs to be fast. With 13 a sum of 2048 fits in 32.
-constexpr std::pair<int, double> kWidths[] = {{7, 0.03}, {8, 0.04}, {13, 0.04}};
 /// In 4 bits, weights are given 8 only while all of them stay under this share of their size in float32.
 constexpr double kMostShareOfNibbles = 0.2;
+/// The smallest layers may make them this much larger.
+constexpr double kMostGrowthForSmallLayers = 0.04;
 /// A column whose activations were never seen to matter counts for this much of an average one.
 constexpr double kLeastImportance = 0.02;
 
@@ -36,15 +42,36 @@ int64_t block_of_nibbles(int64_t terms) {
   return terms < 64 ? terms + terms % 2 : 32;
 }
 
-/// The largest first. 0 stands for a whole channel.
-Encoding encode_bytes(const Weight& weight, const at::Tensor& values, const at::Tensor& importance) {
-  const double most_error = weight.has(Role::Filter) ? kMostErrorOfFilters : kMostErrorOfBytes;
+Encoding encode_bytes(const Weight& weight, const at::Tensor& values, const at::Tensor& importance,
+                      bool shuns_blocks) {
   Encoding made = encode(values, weight.channel_rank, Precision::Int8, 0, importance);
+  if (made.error <= (shuns_blocks ? kMostErrorWithoutBlocks : kMostErrorOfChannels)) return made;
   for (const int64_t block : {128, 64, 32}) {
-    if (made.error > most_error && block < weight.terms() && weight.terms() % block == 0)
-      made = encode(values, weight.channel_rank, Precision::Int8, block, importance);
+    if (block >= weight.terms() || weight.terms() % block != 0) continue;
+    made = encode(values, weight.channel_rank, Precision::Int8, block, importance);
+    if (made.error <= (shuns_blocks ? kMostErrorWithoutBlocks : kMostErrorOfBlocks)) break;
   }
   return made;
+}
+
+/// The change to the mean of each channel of a plain convolution that encoding its filters has made, negated.
+/// `values` has the weight's order. Padding is not allowed for.
+at::Tensor shifts_of(const at::Tensor& values, const Encoding& encoding, const at::Tensor& means) {
+  const int64_t terms = values.size(-1);
+  const at::Tensor lost = values.sub(dequantize(encoding.codes, encoding.scales).narrow(-1, 0, terms));
+  const at::Tensor by_group = means.view({-1, 1, terms});
+  return lost.view({values.size(0), -1, terms})
+      .sum(1)
+      .view({by_group.size(0), -1, terms})
+      .mul(by_group)
+      .sum(2)
+      .flatten();
+}
+
+void add_reason(Choice& choice, const std::string& why_input_is_floats) {
+  if (choice.reason.find(why_input_is_floats) == std::string::npos)
+    choice.reason +=
+        (choice.reason.empty() ? "input in floats: " : "; input in floats: ") + why_input_is_floats;
 }
 
 class Planner {
@@ -64,11 +91,15 @@ class Planner {
       Choice& choice = choices_[done];
       if (!choice.reason.empty()) continue;
       if (request_.precision < Precision::Int8) {
-        store_floats(choice);
+        store_floats(choice, request_.precision);
+      } else if (is_thin_filter(*choice.weight)) {
+        choice.reason = "few input channels";
+        store_floats(choice, Precision::Float16);
       } else {
         store_codes(choice);
       }
     }
+    if (request_.observations != nullptr) round_activations();
     return std::move(choices_);
   }
 
@@ -94,14 +125,25 @@ class Planner {
     return "";
   }
 
+  /// As a network's first layer and depthwise ones are. Ints would make them no faster, and hardly any
+  /// smaller, and they bear error worst.
+  bool is_thin_filter(const Weight& weight) const {
+    return weight.has(Role::Filter) && weight.terms() < kSmallestBlock && weight.tensor.element_size() > 2 &&
+           static_cast<double>(weight.tensor.numel()) < kMostShareOfThinFilters * elements_;
+  }
+
   /// Which weights have 8 bits where 4 were asked for.
   void pick_bytes() {
     constexpr double kBytesOfNibble = 4.5 / 8;
-    double room = (kMostShareOfNibbles * sizeof(float) - kBytesOfNibble) * elements_;
+    const double most_bytes = kMostShareOfNibbles * sizeof(float) * elements_;
+    double room = most_bytes - kBytesOfNibble * elements_;
+    const auto cost_of = [](const Weight& one) {
+      return (1 - kBytesOfNibble) * static_cast<double>(one.tensor.numel());
+    };
     const auto offer = [&](const char* reason, bool is_needed, const auto& applies) {
       for (const Choice& choice : choices_) {
         const Weight& weight = *choice.weight;
-        const double cost = (1 - kBytesOfNibble) * static_cast<double>(weight.tensor.numel());
+        const double cost = cost_of(weight);
         if (!choice.reason.empty() || !applies(weight) || (cost > room && !is_needed)) continue;
         if (in_bytes_.try_emplace(&weight, reason).second) room -= cost;
       }
@@ -110,32 +152,58 @@ class Planner {
     // Its error goes straight into the results, and into each lookup too.
     offer("a tied table", false,
           [](const Weight& one) { return one.has(Role::Matrix) && one.has(Role::Table); });
+    // A layer's error counts about the same whatever its size, so bytes do most good in the smallest. Layers
+    // of one size go together, and so still share their machine code.
+    const auto is_open = [&](const Weight& one) {
+      return !in_bytes_.contains(&one) && (one.has(Role::Matrix) || one.has(Role::Filter));
+    };
+    std::map<int64_t, double> costs;
+    for (const Choice& choice : choices_) {
+      if (choice.reason.empty() && is_open(*choice.weight))
+        costs[choice.weight->tensor.numel()] += cost_of(*choice.weight);
+    }
+    double allowance = kMostGrowthForSmallLayers * (most_bytes - room);
+    int64_t largest = 0;
+    for (const auto& [size, cost] : costs) {
+      allowance -= cost;
+      if (allowance >= 0) largest = size;
+    }
+    offer("among the smallest layers", false,
+          [&](const Weight& one) { return is_open(one) && one.tensor.numel() <= largest; });
   }
 
-  void store_floats(Choice& choice) const {
+  static void store_floats(Choice& choice, Precision precision) {
     const at::Tensor values = choice.weight->tensor.to(at::kCPU, at::kFloat).contiguous();
-    choice.encoding = encode(values, 0, request_.precision, 0, {});
-    if (request_.precision == Precision::BFloat16 || choice.encoding->error <= kMostErrorOfHalves) return;
+    choice.encoding = encode(values, 0, precision, 0, {});
+    if (precision == Precision::BFloat16 || choice.encoding->error <= kMostErrorOfHalves) return;
     choice.encoding = encode(values, 0, Precision::BFloat16, 0, {});
     choice.reason = "out of float16's range";
   }
 
-  void store_codes(Choice& choice) const {
+  void store_codes(Choice& choice) {
     const Weight& weight = *choice.weight;
     const at::Tensor values = weight.tensor.permute(weight.order).to(at::kCPU, at::kFloat).contiguous();
     const at::Tensor importance = importance_of(weight);
     if (const auto found = in_bytes_.find(&weight); found != in_bytes_.end()) choice.reason = found->second;
     choice.encoding = request_.precision == Precision::Int8 || !choice.reason.empty()
-                          ? encode_bytes(weight, values, importance)
+                          ? encode_bytes(weight, values, importance,
+                                         weight.has(Role::Filter) || request_.precision == Precision::Int4)
                           : encode(values, weight.channel_rank, Precision::Int4,
                                    block_of_nibbles(weight.terms()), importance);
     if (request_.observations == nullptr) return;
     for (const Part& part : weight.parts) {
       for (const Use& use : part.uses) {
         if (use.site->role != Role::Filter) continue;
-        const std::string why_not = round_activations(choice, part, use, values);
-        if (!why_not.empty() && choice.reason.find(why_not) == std::string::npos)
-          choice.reason += (choice.reason.empty() ? "input in floats: " : "; input in floats: ") + why_not;
+        if (const char* obstacle = obstacle_to_rounding(weight, part, use)) {
+          add_reason(choice, obstacle);
+          continue;
+        }
+        convolutions_.emplace_back(&choice, use.site);
+        const bool is_plain = use.site->axis == 1 && weight.sums_terms(part, use) &&
+                              part.axes[0] == weight.order[0] && weight.tensor.sizes() == part.lengths &&
+                              value_at(*use.site->node, use.site->weight)->node->op == ir::Op::Load;
+        if (is_plain)
+          choice.shifts[use.site] = shifts_of(values, *choice.encoding, statistics_of(use)->means());
       }
     }
   }
@@ -170,33 +238,33 @@ class Planner {
     return std::isnormal(mean) ? total.div(mean).add(kLeastImportance) : at::Tensor();
   }
 
-  /// Gives a convolution its steps, or says why it has none.
-  std::string round_activations(Choice& choice, const Part& part, const Use& use,
-                                const at::Tensor& values) const {
+  /// Why a convolution's input has no steps, or null.
+  const char* obstacle_to_rounding(const Weight& weight, const Part& part, const Use& use) const {
     const Statistics* statistics = statistics_of(use);
     if (statistics == nullptr || !way_from_slot(value_at(*use.site->node, use.site->weight)))
       return "the filters are picked at run time";
     if (!statistics->mean_squares().defined()) return "the calibration did not reach it";
     if (!statistics->is_finite()) return "it was not finite";
     if (statistics->is_all_zeros()) return "it was all zeros";
-    const at::Tensor squares = mean_squares_of(*choice.weight, part, use);
-    if (!squares.defined() && statistics->mean_squares().numel() > 1) return "no channels are summed";
-    const at::Tensor gains = values.view({-1, values.size(-1)}).square().sum(0).to(at::kDouble);
-    Steps steps;
-    for (const auto& [bits, most_error] : kWidths) {
-      if (bits < 8 && statistics->has_negatives()) continue;
-      steps = statistics->best_steps(bits);
-      if (squares.defined()) {
-        // A few large channels can hide that the others are lost, which large weights then show.
-        const auto noise = gains.mul(squares.clamp_max(steps.step * steps.step / 12)).sum().item<double>();
-        const auto signal = gains.mul(squares).sum().item<double>();
-        if (signal > 0) steps.error = std::max(steps.error, std::sqrt(noise / signal));
+    const bool is_depthwise =
+        !mean_squares_of(weight, part, use).defined() && statistics->mean_squares().numel() > 1;
+    return is_depthwise ? "no channels are summed" : nullptr;
+  }
+
+  void round_activations() {
+    for (const auto& [site, statistics] : *request_.observations) statistics->try_steps(std::nullopt);
+    std::vector<Statistics*> inputs;
+    inputs.reserve(convolutions_.size());
+    for (const auto& [choice, site] : convolutions_) inputs.push_back(request_.observations->at(site).get());
+    const std::map<const Statistics*, Steps> steps = choose_steps(inputs, request_.trial);
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      const auto [choice, site] = convolutions_[index];
+      if (const auto found = steps.find(inputs[index]); found != steps.end()) {
+        choice->steps[site] = found->second;
+      } else {
+        add_reason(*choice, "rounding it changes too much");
       }
-      if (steps.error > most_error) continue;
-      choice.steps[use.site] = steps;
-      return "";
     }
-    return "rounding would change it by " + std::to_string(std::lround(100 * steps.error)) + "%";
   }
 
   const Request& request_;
@@ -204,6 +272,8 @@ class Planner {
   /// Of all weights.
   double elements_ = 0;
   std::map<const Weight*, const char*> in_bytes_;
+  /// Those whose inputs may be rounded.
+  std::vector<std::pair<Choice*, const Site*>> convolutions_;
 };
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "quantizing/calibration.h"
 #include "quantizing/encode.h"
+#include "quantizing/trials.h"
 
 // How each weight is stored.
 
@@ -17,12 +17,15 @@ struct Choice {
   std::string reason;
   /// For each convolution whose activations are rounded.
   std::map<const Site*, Steps> steps;
+  /// For some of those, what to add to the bias so that each channel's mean stays as it was.
+  std::map<const Site*, at::Tensor> shifts;
 };
 
 struct Request {
   Precision precision = Precision::Int8;
   /// Null without calibration.
   const Observations* observations = nullptr;
+  Trial trial;
   /// Whether the user asks for a weight to stay.
   std::function<bool(const Weight&)> keeps;
   /// Told how many weights are done.

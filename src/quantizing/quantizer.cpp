@@ -149,6 +149,20 @@ Model with_program(const Model& frozen, ir::Module& module, const std::vector<ru
   return model;
 }
 
+Model with_own_state(Model model) {
+  const std::vector<ir::Slot>& slots = model.program->source().slots;
+  const auto is_constant = [&](size_t index) { return index < slots.size() && slots[index].constant; };
+  std::vector<runtime::Value> changing = model.state;
+  for (size_t index = 0; index < changing.size(); ++index) {
+    if (is_constant(index)) changing[index] = {};
+  }
+  changing = archive::deep_copy(changing);
+  for (size_t index = 0; index < changing.size(); ++index) {
+    if (!is_constant(index)) model.state[index] = changing[index];
+  }
+  return model;
+}
+
 /// A file holds whole storages, so a bias that lay beside a weight would keep all of that.
 void trim_storages(freezing::Snapshot& snapshot, const std::vector<Choice>& choices) {
   std::set<const void*> replaced;
@@ -178,6 +192,7 @@ struct Quantizer::Work {
   std::set<const Weight*> kept;
   bool rounds_caches = false;
   std::optional<Observations> observations;
+  Model observed;
 };
 
 Quantizer::Quantizer(const Model& model, std::string_view precision, std::span<const std::string> keep)
@@ -213,23 +228,13 @@ Model Quantizer::observed() {
   overrides.copy_from(work.frozen.program->overrides());
   const std::unique_ptr<ir::Module> module =
       observe(*work.snapshot.module, work.weights, overrides, work.observations.emplace());
-  Model model = with_program(work.frozen, *module, work.snapshot.slots);
-  model.program->overrides().copy_from(overrides);
-  const auto is_constant = [&](size_t index) {
-    return index < module->slots.size() && module->slots[index].constant;
-  };
-  std::vector<runtime::Value> changing = model.state;
-  for (size_t index = 0; index < changing.size(); ++index) {
-    if (is_constant(index)) changing[index] = {};
-  }
-  changing = archive::deep_copy(changing);
-  for (size_t index = 0; index < changing.size(); ++index) {
-    if (!is_constant(index)) model.state[index] = changing[index];
-  }
-  return model;
+  work.observed = with_program(work.frozen, *module, work.snapshot.slots);
+  work.observed.program->overrides().copy_from(overrides);
+  return with_own_state(work.observed);
 }
 
-Quantized Quantizer::finish(const std::function<void(size_t, size_t)>& progress) {
+Quantized Quantizer::finish(const std::function<void(size_t, size_t)>& progress,
+                            const std::function<double(Model)>& trial) {
   const PlainModes modes;
   Quantized result;
   {
@@ -237,6 +242,7 @@ Quantized Quantizer::finish(const std::function<void(size_t, size_t)>& progress)
     const std::vector<Choice> choices =
         plan(work->weights, {.precision = work->precision,
                              .observations = work->observations ? &*work->observations : nullptr,
+                             .trial = [&] { return trial(with_own_state(work->observed)); },
                              .keeps = [&](const Weight& weight) { return work->kept.contains(&weight); },
                              .progress = [&](size_t done) { progress(done, work->weights.size()); }});
     std::ranges::transform(choices, std::back_inserter(result.layers), describe);

@@ -11,6 +11,7 @@
 // `rushlight.quantize`. docs/quantization.md says what it does. Its steps are:
 //   sites.h, flow.h, weights.h   find the weights, and what is done with each
 //   calibration.h                watches the activations, if there are inputs to run on
+//   trials.h                     finds how many bits those need
 //   plan.h, encode.h             choose each weight's bits and blocks, and make its codes
 //   stored_activations.h         finds what else must read a convolution's input in 8 bits
 //   rewrite.h                    has the program read those
@@ -50,8 +51,11 @@ class Quantizer {
 
   /// The model in floats, with state of its own. Calls of it are the calibration.
   archive::Model observed();
-  /// It can be called once. `progress` is told how many weights are done, and of how many.
-  Quantized finish(const std::function<void(size_t, size_t)>& progress);
+  /// It can be called once. `progress` is told how many weights are done, and of how many. `trial` repeats
+  /// the first calls of the calibration on a model, and gives the change to their results over the spread of
+  /// those.
+  Quantized finish(const std::function<void(size_t, size_t)>& progress,
+                   const std::function<double(archive::Model)>& trial);
 
  private:
   struct Work;

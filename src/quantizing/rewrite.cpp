@@ -145,6 +145,8 @@ class WeightRewriter {
     const Steps* steps = nullptr;
     /// Whether a cast on the way may also move the weight.
     bool is_moved = false;
+    /// The slot of a float32 bias that takes the place of its own.
+    std::optional<size_t> shifted_bias;
   };
 
   size_t add_slot(const std::string& name, const at::Tensor& tensor) {
@@ -182,6 +184,15 @@ class WeightRewriter {
     return found != sources_.end() ? &found->second : nullptr;
   }
 
+  std::optional<size_t> shift_bias(const Choice& choice, const Site& site) {
+    const auto shifts = choice.shifts.find(&site);
+    if (shifts == choice.shifts.end() || !site.bias) return std::nullopt;
+    const at::Tensor bias = snapshot_.constant_tensor(value_at(*site.node, *site.bias));
+    if (!bias.defined() || bias.sizes() != shifts->second.sizes()) return std::nullopt;
+    return add_slot(choice.weight->name + "_bias" + std::string(freezing::kKeepsDtype),
+                    bias.to(at::kFloat).add(shifts->second.to(bias.device())));
+  }
+
   /// A layer's activations are rounded if its weight comes straight from codes that run along its terms.
   void note(const Stored& stored, const Part& part, const Use& use) {
     const Site& site = *use.site;
@@ -199,7 +210,8 @@ class WeightRewriter {
                       value_at(*site.node, *site.activations),
                       value_at(*site.node, site.weight),
                       has_steps ? &steps->second : nullptr,
-                      is_moved};
+                      is_moved,
+                      shift_bias(*stored.choice, site)};
     if (rounded_.try_emplace(site.node, layer).second) on_the_way_.insert(way->begin(), way->end() - 1);
   }
 
@@ -353,8 +365,11 @@ class WeightRewriter {
     if (layer.is_moved) weight = b.method("type_as", {weight, rounded});
     std::vector<std::pair<Place, Value*>> changes = {{layer.place_of_activations, rounded},
                                                      {site.weight, weight}};
-    if (site.bias)
-      changes.emplace_back(*site.bias, b.method("float", {readable(b, value_at(node, *site.bias))}));
+    if (site.bias) {
+      changes.emplace_back(*site.bias, layer.shifted_bias
+                                           ? b.load(*layer.shifted_bias, Kind::Tensor)
+                                           : b.method("float", {readable(b, value_at(node, *site.bias))}));
+    }
     turn_into_cast(node, copy(node, b, changes)->output(), x);
   }
 

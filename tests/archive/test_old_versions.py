@@ -1,6 +1,7 @@
 """The files that releases saved open in this one, and do what their programs do in eager."""
 
 import io
+import json
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 import rushlight
 from archive.version_1.originals import ORIGINALS
+from archive.version_2 import originals as version_2
 from files import metadata
 from machine_code import assert_same, assert_wholly_native
 
@@ -47,3 +49,19 @@ def test_packed_convolutions_become_machine_code(monkeypatch):
     _, calls = next(original for original in ORIGINALS if original.__name__ == "frozen")()
     loaded(*calls[0])
     assert_wholly_native(loaded, 1)
+
+
+@pytest.mark.parametrize("native", ["off", "always"])
+@pytest.mark.parametrize("original", version_2.ORIGINALS, ids=lambda original: original.__name__)
+@torch.no_grad()
+def test_version_2(original, native, monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_NATIVE", native)
+    path, extra_files = KEPT.with_name("version_2") / f"{original.__name__}.rush", {}
+    assert metadata(path.read_bytes())["rushlight.version"] == "2"
+    loaded = rushlight.load(path, extra_files=extra_files)
+    program, calls = original()
+    for arguments, recorded in zip(calls, json.loads(extra_files["results"]), strict=True):
+        got, want = loaded(*arguments), program(*arguments)
+        # A sum that differs in its last bit may be rounded to another step.
+        assert (got - torch.tensor(recorded)).norm() < 2e-3 * want.norm()
+        assert (got - want).norm() < 0.2 * want.norm()

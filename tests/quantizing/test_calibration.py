@@ -91,16 +91,39 @@ def test_a_layer_that_was_not_reached_takes_floats():
     assert error_of(small(calls[0][0][:1]), module(calls[0][0][:1])) < 0.02
 
 
-def test_channels_that_8_bits_would_lose_get_more():
-    module, (x,) = nn.Sequential(nn.Conv2d(8, 8, 1, bias=False)), images(1, 8)[0]
-    x[:, 0] *= 20
-    module[0].weight[:, 0] = 0
-    small = quantized(module, (x,), "int8", calibration=[(x,)])
-    assert layers_of(small)["0"].activation_bits == 13 and error_of(small(x), module(x)) < 0.05
-    x[:, 0] *= 500
-    small = quantized(module, (x,), "int8", calibration=[(x,)])
-    assert "rounding would change it by" in layers_of(small)["0"].reason
-    assert error_of(small(x), module(x)) < 0.02
+@pytest.mark.parametrize(("offset", "bits"), [(0, 7), (300, 13), (1e6, None)])
+def test_an_input_that_the_results_depend_on_finely_gets_more_bits(offset, bits):
+    """Its own error is tiny, but the layer takes away most of it."""
+    module = nn.Sequential(*(one for _ in range(4) for one in (nn.Conv2d(16, 16, 1), nn.ReLU())))
+    x = torch.rand(2, 16, 12, 12)
+    module[2].bias.add_(offset / 10)
+    module[4].bias.sub_(module[4].weight.sum((1, 2, 3)) * offset / 10)
+    layers = layers_of(quantized(module, (x,), "int8", calibration=[(x,)]))
+    assert [layer.activation_bits for layer in layers.values()] == [7, 7, bits, 7]
+    assert layers["4"].reason == (None if bits else "input in floats: rounding it changes too much")
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_biases_make_up_for_the_mean_of_the_weights_error(groups):
+    module, x = nn.Conv2d(64, 32, 3, groups=groups), torch.rand(4, 64, 12, 12) + 2
+    plain, fitted = (quantized(module, (x,), "int4", calibration=given) for given in (None, [(x,)]))
+    assert error_of(fitted(x), module(x)) < 0.3 * error_of(plain(x), module(x))
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.calls = nn.Conv2d(16, 16, 1), 0
+
+    def forward(self, x):
+        self.calls += 1
+        return self.layer(x.mul_(2)) + torch.randn_like(x) + self.calls
+
+
+def test_trials_start_from_the_same_state_inputs_and_random_numbers():
+    calls = images(3, 16)
+    small = quantized(Noisy(), calls[0], "int8", calibration=calls)
+    assert layers_of(small)["layer"].activation_bits == 8 and small.calls == 0
 
 
 @pytest.mark.parametrize(("number", "reason"), [(0.0, "all zeros"), (torch.nan, "not finite")])

@@ -1,5 +1,7 @@
 """How many bits each weight gets, and what the report says of it."""
 
+import itertools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -120,6 +122,22 @@ def test_a_weight_that_changes_stays_state():
 def test_short_sums_have_8_bits():
     layer = layers_of(quantized(nn.Sequential(nn.Linear(8, 50)), (X[:, :8],), "int4"))["0"]
     assert (layer.precision, layer.reason) == ("int8", "too few terms for a block")
+
+
+def test_the_smallest_layers_have_8_bits_if_that_costs_little():
+    sizes = [WIDTH, 1024, 128, 32, 128, 1024]
+    module = nn.Sequential(*(nn.Linear(*pair) for pair in itertools.pairwise(sizes)))
+    layers = rushlight.quantization_report(quantized(module, (X,), "int4"))
+    assert [layer.precision for layer in layers] == ["int4", "int4", "int8", "int8", "int4"]
+    assert layers[2].reason == "among the smallest layers"
+
+
+def test_small_filters_with_few_input_channels_have_16_bits():
+    module = nn.Sequential(nn.Conv2d(3, 64, 3), nn.Conv2d(64, 64, 3, groups=64), nn.Conv2d(64, 640, 3))
+    x = torch.randn(1, 3, 9, 9)
+    small = quantized(module, (x,), "int8", calibration=[(x,)])
+    found = [(one.precision, one.activation_bits, one.reason) for one in layers_of(small).values()]
+    assert found == [("float16", None, "few input channels")] * 2 + [("int8", 8, None)]
 
 
 @pytest.mark.parametrize(("rows", "precision"), [(100, "int8"), (3000, "int4")])

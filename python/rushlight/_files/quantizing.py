@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,9 +10,9 @@ from typing import Any
 import torch
 
 from .. import _core
-from .._common.calls import as_arguments
-from .._common.progress import Activity, progress
+from .._common.progress import progress
 from .._common.text import printable
+from .calibrating import Calibrator
 from .compiled import model_of
 from .loaded import LoadedModule, rebuild
 
@@ -82,24 +81,6 @@ def _describe(layer: _core.QuantizedLayer) -> QuantizedLayer:
     )
 
 
-def _calibrate(observed: LoadedModule, calibration: Iterable[Any], activity: Activity) -> None:
-    if "forward" not in observed._rushlight_code.program.method_names:
-        raise ValueError("calibration calls `forward`, and the module has none")
-    count = 0
-    for count, inputs in enumerate(calibration, start=1):
-        activity.text = f"calibrating on input {count}"
-        args, kwargs = ((), inputs) if isinstance(inputs, Mapping) else (as_arguments(inputs), {})
-        try:
-            with torch.no_grad():
-                # Machine code would be built for nothing.
-                _core.trial_run(lambda: observed(*args, **kwargs), sys.maxsize)  # noqa: B023
-        except Exception as error:
-            error.add_note(f"This came of calibration input {count}.")
-            raise
-    if count == 0:
-        raise ValueError("the calibration has no inputs; give at least one tuple of arguments, or None")
-
-
 def quantize(
     compiled: object,
     precision: str,
@@ -129,13 +110,14 @@ def quantize(
     model = model_of(compiled, "quantize")
     with progress("freezing") as activity:
         quantizer = _core.Quantizer(model, precision, names)
+        calibrator = Calibrator(activity)
         if calibration is not None:
-            _calibrate(rebuild(quantizer.observed()), calibration, activity)
+            calibrator.run(quantizer.observed(), calibration)
 
         def advance(done: int, count: int) -> None:
             activity.text = f"quantizing layer {min(done + 1, count)} of {count}"
 
-        model, layers = quantizer.finish(advance)
+        model, layers = quantizer.finish(advance, calibrator.trial)
     if not layers:
         warnings.warn(
             "nothing was quantized: no product, convolution or embedding has a constant weight", stacklevel=2
