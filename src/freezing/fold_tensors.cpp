@@ -30,6 +30,18 @@ bool is_foldable(const ir::Node& node) {
          node.op == Op::MakeTuple || node.op == Op::MakeList;
 }
 
+/// Whether it is arithmetic or a view, though autocast or another dtype might round it otherwise.
+bool is_arithmetic_or_view(const ir::Node& node) {
+  using operators::Family;
+  if (node.op == Op::MatMul) return !node.flag("inplace");
+  const operators::Row row = operators::row_of(node);
+  if (node.op != Op::Operator || (node.effects & ir::kWrites) != 0 || may_pass_out(node)) return false;
+  if (row.family == Family::View) return row.result == operators::Result::View;
+  return row.result == operators::Result::New &&
+         (row.family == Family::Pointwise || row.family == Family::Reduction ||
+          row.family == Family::Product);
+}
+
 /// A number is divided by a tensor through its reciprocal, which autocast widens.
 bool may_be_widened(const ir::Node& node) {
   return node.op == Op::Pow || node.op == Op::TrueDiv ||
@@ -55,8 +67,11 @@ size_t memory_of(std::span<const Value> values) {
 
 class TensorPrecomputer {
  public:
-  explicit TensorPrecomputer(Snapshot& snapshot)
-      : snapshot_(snapshot), exposed_(find_exposed(*snapshot.module)), rewriter_(*snapshot.module) {}
+  TensorPrecomputer(Snapshot& snapshot, bool ignores_autocast)
+      : snapshot_(snapshot),
+        ignores_autocast_(ignores_autocast),
+        exposed_(find_exposed(*snapshot.module)),
+        rewriter_(*snapshot.module) {}
 
   void run() {
     rebuild(*snapshot_.module, [&](ir::Node& node, ir::Builder& builder) { fold(node, builder); });
@@ -84,7 +99,7 @@ class TensorPrecomputer {
                                  tensor.is_floating_point() && !keeps_dtype, keeps_dtype};
       }
     }
-    if (!is_foldable(node) ||
+    if (!(is_foldable(node) || (ignores_autocast_ && is_arithmetic_or_view(node))) ||
         std::ranges::any_of(node.outputs, [&](const ir::Value* output) { return exposed_.contains(output); }))
       return;
     std::vector<Value> inputs;
@@ -107,7 +122,7 @@ class TensorPrecomputer {
       }
     }
     if (name.empty() || (is_cast && keeps_dtype)) return;
-    if (may_be_widened(node) && has_dtype(inputs, c10::isReducedFloatingType)) return;
+    if (!ignores_autocast_ && may_be_widened(node) && has_dtype(inputs, c10::isReducedFloatingType)) return;
     std::vector<Value> outputs;
     try {
       outputs = runtime::evaluate(*snapshot_.module, node, inputs);
@@ -141,6 +156,7 @@ class TensorPrecomputer {
   }
 
   Snapshot& snapshot_;
+  bool ignores_autocast_;
   std::unordered_set<const ir::Value*> exposed_;
   passes::Rewriter rewriter_;
   std::unordered_map<const ir::Value*, Known> known_;
@@ -148,6 +164,8 @@ class TensorPrecomputer {
 
 }  // namespace
 
-void fold_tensors(Snapshot& snapshot) { TensorPrecomputer(snapshot).run(); }
+void fold_tensors(Snapshot& snapshot, bool ignores_autocast) {
+  TensorPrecomputer(snapshot, ignores_autocast).run();
+}
 
 }  // namespace rushlight::freezing

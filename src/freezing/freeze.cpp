@@ -113,7 +113,7 @@ class Freezer {
     // Once `training` is known, the stores that it guarded are gone, and more slots can be fixed.
     while (fix_scalars()) passes::optimize(module);
     fix_tensors();
-    fold_tensors(snapshot_);
+    fold_tensors(snapshot_, /*ignores_autocast=*/options_.is_for_quantizing);
     passes::tidy(module);
     // Batch norm folds only into weights that are constants by then.
     fold_batch_norm(snapshot_, /*may_duplicate=*/!options_.is_for_quantizing);
@@ -142,8 +142,11 @@ class Freezer {
   /// In a module that is frozen already, what is still state though the code could not change it was
   /// preserved.
   void preserve_again() {
-    const std::vector<ir::Slot>& slots = snapshot_.module->slots;
-    if (std::ranges::none_of(slots, &ir::Slot::constant)) return;
+    // A converted module may have constants without being frozen, but only freezing folds this.
+    const Attribute* training = model_.modules.front().find("training");
+    if (training == nullptr || training->role != Attribute::Role::Folded ||
+        std::ranges::none_of(snapshot_.module->slots, &ir::Slot::constant))
+      return;
     const std::vector<bool> exposed = exposed_slots(/*gathers_copy=*/false);
     for (const archive::Submodule& submodule : model_.modules) {
       for (const Attribute& attribute : submodule.attributes)

@@ -35,10 +35,30 @@ float largest_size(Floats block) {
   return std::bit_cast<float>(largest);
 }
 
-/// Rounded up, so that no element is clipped.
-c10::BFloat16 scale_of_bytes(Floats block) {
-  const auto bits = std::bit_cast<uint32_t>(largest_size(block) / 127);
-  return {static_cast<uint16_t>((bits + 0xffffU) >> 16U), c10::BFloat16::from_bits()};
+/// The least that clips no element, or one of the next few if a short block happens to fit its steps better.
+c10::BFloat16 scale_of_bytes(Floats block, const float* importance) {
+  constexpr size_t kScales = 8;
+  constexpr size_t kLongestSearched = 64;
+  const uint32_t least = (std::bit_cast<uint32_t>(largest_size(block) / 127) + 0xffffU) >> 16U;
+  const auto scale = [least](size_t trial) {
+    return c10::BFloat16(static_cast<uint16_t>(least + trial), c10::BFloat16::from_bits());
+  };
+  if (block.size() > kLongestSearched || scale(0) < kSmallestScale) return scale(0);
+  std::array<float, kScales> inverses{};
+  std::array<float, kScales> noises{};
+  for (size_t trial = 0; trial < kScales; ++trial) inverses[trial] = 1.0F / static_cast<float>(scale(trial));
+  for (size_t i = 0; i < block.size(); ++i) {
+    for (size_t trial = 0; trial < kScales; ++trial) {
+      const float steps = block[i] * inverses[trial];
+      const float change = steps - round_within(steps, -127, 127);
+      noises[trial] += importance[i] * change * change;
+    }
+  }
+  for (size_t trial = 0; trial < kScales; ++trial) {
+    const float ratio = inverses[0] / inverses[trial];
+    noises[trial] *= ratio * ratio;
+  }
+  return scale(std::ranges::min_element(noises) - noises.begin());
 }
 
 /// Each trial gives codes, for which least squares give a scale. The trials run side by side.
@@ -87,7 +107,8 @@ class BlockCoder {
 
   /// Writes the block's codes, and gives its scale.
   c10::BFloat16 encode(Floats block, const float* importance, int8_t* bytes) {
-    const c10::BFloat16 stored = is_packed_ ? scale_of_nibbles(block, importance) : scale_of_bytes(block);
+    const c10::BFloat16 stored =
+        is_packed_ ? scale_of_nibbles(block, importance) : scale_of_bytes(block, importance);
     const float scale = stored;
     const float inverse = std::abs(scale) < kSmallestScale ? 0 : 1 / scale;
     const float low = is_packed_ ? -8 : -127;

@@ -12,14 +12,15 @@ namespace {
 
 /// A scale would add too much to fewer nibbles, or to a shorter row of a table.
 constexpr int64_t kSmallestBlock = 16;
-/// A tensor that is only indexed may hold anything, so it must be this much of all weights to be touched.
+/// A tensor that is only indexed must be this much of all weights to be touched.
 constexpr double kLeastShareOfIndexed = 0.01;
 /// Filters with few input channels keep 16 bits if they are less than this much of all weights.
 constexpr double kMostShareOfThinFilters = 0.005;
 /// In 8 bits, a weight takes the largest blocks that bring its error under this. Normal numbers have about
-/// 0.75% with a scale for each of a thousand, and 0.55% in blocks of 32.
-constexpr double kMostErrorOfChannels = 0.0085;
-constexpr double kMostErrorOfBlocks = 0.007;
+/// 0.8% with a scale for each thousand, and 0.5% in blocks of 32.
+constexpr double kMostErrorOfBytes = 0.012;
+/// The squares of the layers' errors add up, so in a deep network each may have less: its share of this.
+constexpr double kMostErrorOfAllBytes = 0.065;
 /// Blocks would keep a convolution's sums from staying ints over all of its taps. Nor are they worth their
 /// bytes where the other weights have 4 bits.
 constexpr double kMostErrorWithoutBlocks = 0.03;
@@ -32,6 +33,11 @@ constexpr double kMostGrowthForSmallLayers = 0.04;
 /// A column whose activations were never seen to matter counts for this much of an average one.
 constexpr double kLeastImportance = 0.02;
 
+/// It may then hold anything, such as the cosines of a rotary embedding.
+bool is_only_indexed(const Weight& weight) {
+  return !weight.has(Role::Matrix) && !weight.has(Role::Filter) && !weight.has(Role::Table);
+}
+
 int64_t block_of_nibbles(int64_t terms) {
   for (const int64_t block : {32, 48, 16}) {
     if (terms % block == 0) return block;
@@ -43,13 +49,11 @@ int64_t block_of_nibbles(int64_t terms) {
 }
 
 Encoding encode_bytes(const Weight& weight, const at::Tensor& values, const at::Tensor& importance,
-                      bool shuns_blocks) {
+                      double most_error) {
   Encoding made = encode(values, weight.channel_rank, Precision::Int8, 0, importance);
-  if (made.error <= (shuns_blocks ? kMostErrorWithoutBlocks : kMostErrorOfChannels)) return made;
   for (const int64_t block : {128, 64, 32}) {
-    if (block >= weight.terms() || weight.terms() % block != 0) continue;
-    made = encode(values, weight.channel_rank, Precision::Int8, block, importance);
-    if (made.error <= (shuns_blocks ? kMostErrorWithoutBlocks : kMostErrorOfBlocks)) break;
+    if (made.error > most_error && block < weight.terms() && weight.terms() % block == 0)
+      made = encode(values, weight.channel_rank, Precision::Int8, block, importance);
   }
   return made;
 }
@@ -115,7 +119,7 @@ class Planner {
     if (tensor.dim() < 2) return "a vector";
     if (!weight.has(Role::Matrix) && !weight.has(Role::Filter)) {
       const bool is_small = static_cast<double>(tensor.numel()) < kLeastShareOfIndexed * elements_;
-      if (weight.terms() < kSmallestBlock || (is_small && !weight.has(Role::Table))) return "a small table";
+      if (weight.terms() < kSmallestBlock || (is_small && is_only_indexed(weight))) return "a small table";
     }
     // A NaN comes through both.
     const auto [least, most] = tensor.aminmax();
@@ -149,6 +153,7 @@ class Planner {
       }
     };
     offer("too few terms for a block", true, [](const Weight& one) { return one.terms() < kSmallestBlock; });
+    offer("only indexed", true, is_only_indexed);
     // Its error goes straight into the results, and into each lookup too.
     offer("a tied table", false,
           [](const Weight& one) { return one.has(Role::Matrix) && one.has(Role::Table); });
@@ -180,14 +185,18 @@ class Planner {
     choice.reason = "out of float16's range";
   }
 
+  double most_error_of_bytes(const Weight& weight) const {
+    if (weight.has(Role::Filter) || request_.precision == Precision::Int4) return kMostErrorWithoutBlocks;
+    return std::min(kMostErrorOfBytes, kMostErrorOfAllBytes / std::sqrt(choices_.size()));
+  }
+
   void store_codes(Choice& choice) {
     const Weight& weight = *choice.weight;
     const at::Tensor values = weight.tensor.permute(weight.order).to(at::kCPU, at::kFloat).contiguous();
     const at::Tensor importance = importance_of(weight);
     if (const auto found = in_bytes_.find(&weight); found != in_bytes_.end()) choice.reason = found->second;
     choice.encoding = request_.precision == Precision::Int8 || !choice.reason.empty()
-                          ? encode_bytes(weight, values, importance,
-                                         weight.has(Role::Filter) || request_.precision == Precision::Int4)
+                          ? encode_bytes(weight, values, importance, most_error_of_bytes(weight))
                           : encode(values, weight.channel_rank, Precision::Int4,
                                    block_of_nibbles(weight.terms()), importance);
     if (request_.observations == nullptr) return;

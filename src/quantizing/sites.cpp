@@ -47,6 +47,7 @@ constexpr Pattern kPatterns[] = {
     {"addmm", Role::Matrix, {1, "mat1"}},
     {"baddbmm addbmm", Role::Matrix, {2, "batch2"}, -2, {1, "batch1"}, kInput},
     {"baddbmm addbmm", Role::Matrix, {1, "batch1"}},
+    {"_grouped_mm", Role::Matrix, {1, "mat2"}, -2},
     {"bilinear", Role::Matrix, {2, "weight"}},
     {kCells, Role::Matrix, {2, "w_ih"}},
     {kCells, Role::Matrix, {3, "w_hh"}},

@@ -128,6 +128,10 @@ def _experts(x, stack):
     return torch.stack([x[i] @ stack[i % 4] for i in range(len(x))])
 
 
+def _grouped(x, stack):
+    return F.grouped_mm(x, stack.transpose(-2, -1), offs=torch.tensor([1, 1, 4, 6], dtype=torch.int32))
+
+
 def _ones(*shape):
     return lambda: torch.randn(*shape)
 
@@ -163,6 +167,13 @@ LAYERS = {
     "recursion": (lambda: With(lambda x, w: _recurse(x, w, len(x)), SQUARE), ROWS, 1),
     "loop": (lambda: With(_alternate, SQUARE, SQUARE), ROWS, 2),
     "experts": (lambda: With(_experts, (4, WIDTH, 16)), STEPS, 1),
+    "grouped experts": (lambda: With(_grouped, (4, 16, WIDTH)), _ones(6, WIDTH), 1),
+    "low-rank update": (
+        lambda: With(lambda x, w, a, b: x @ (w + a @ b), SQUARE, (WIDTH, 4), (4, WIDTH)),
+        ROWS,
+        1,
+    ),
+    "weight norm": (lambda: nn.utils.parametrizations.weight_norm(nn.Conv1d(32, 8, 3)), _ones(2, 32, 9), 1),
     "conv1d": (lambda: nn.Sequential(nn.Conv1d(32, 32, 3), nn.BatchNorm1d(32)), _ones(2, 32, 9), 1),
     "conv2d": (Flattening, _ones(2, 3, 6, 6), 4),
     "channels last": (

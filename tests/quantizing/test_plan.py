@@ -52,6 +52,14 @@ def test_outliers_get_blocks_in_8_bits():
     assert layer.block in (32, 64, 128) and layer.error < 0.015
 
 
+def test_the_layers_of_a_deep_network_get_blocks_with_searched_scales():
+    module = nn.Sequential(*(nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(160)))
+    blocks = nn.init.normal_(module[0].weight).view(-1, 32)
+    scales = blocks.abs().amax(1, keepdim=True) / 127
+    layer = layers_of(quantized(module, (X,), "int8"))["0"]
+    assert layer.block == 32 and layer.error < 0.94 * error_of((blocks / scales).round() * scales, blocks)
+
+
 @pytest.mark.parametrize("precision", ["int8", "int4"])
 @pytest.mark.parametrize("size", [0.0, 1e-30, 1e30])
 def test_weights_of_any_size(precision, size):
@@ -130,6 +138,12 @@ def test_the_smallest_layers_have_8_bits_if_that_costs_little():
     layers = rushlight.quantization_report(quantized(module, (X,), "int4"))
     assert [layer.precision for layer in layers] == ["int4", "int4", "int8", "int8", "int4"]
     assert layers[2].reason == "among the smallest layers"
+
+
+def test_a_table_that_is_only_indexed_has_8_bits():
+    module = With(lambda places, cosines: cosines[places], (100, WIDTH))
+    (layer,) = rushlight.quantization_report(quantized(module, (torch.tensor([3, 1]),), "int4"))
+    assert (layer.precision, layer.reason) == ("int8", "only indexed")
 
 
 def test_small_filters_with_few_input_channels_have_16_bits():
