@@ -36,8 +36,9 @@ from machine_code import (
 )
 from programs import opt
 
-DTYPES = [torch.float32] * 5 + [torch.float64] * 2
-DTYPES += [torch.bfloat16, torch.int64, torch.int32, torch.uint8, torch.bool]
+NARROW = [torch.bfloat16, torch.float16]
+DTYPES = [torch.float32] * 6 + [torch.float64] * 2 + NARROW
+DTYPES += [torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool]
 SIZES = [1, 2, 3, 4, 5, 7, 8, 16, 17, 33, 64, 100]
 SEEDS_PER_PROCESS = 50
 SECONDS_PER_SEED = 120
@@ -52,7 +53,8 @@ torch.maximum({a}, {b}); torch.minimum({a}, {b}); {a}.clamp(-1, {k}); torch.wher
 """
 EXACT = """
 {a} / {b}; {a} > {b}; {a} == {b}; {a} <= {c}; ({a} > 0) & ({b} != 1); {a}.isnan(); {a} // 3; {a} % 3
-{a}.double(); {a}.float(); {a}.bool(); {a}.to(torch.bfloat16); ({a} == {a}).long() * {k}
+{a}.double(); {a}.float(); {a}.bool(); {a}.to(torch.bfloat16); ({a} == {a}).long() * {k}; {a}.half()
+({a} > {b}).char() - {k}; ({a} < {b}).short() * 300
 {a}.transpose(0, {d}); {a}.unsqueeze({d}); {a}.select({d}, -1); {a}[{k}:]; {a}[..., ::2]; {a}[:, :{k}]
 {a}[None]; {a}.flatten(); {a}.reshape(-1, {a}.shape[-1]); {a}.unsqueeze(0).expand(2, *{a}.shape)
 {a}.diagonal(); {a}.chunk(2, {d})[-1]; {a}.detach(); {a}[[0, -1]]; {a}.repeat(2, 1, 1); F.pad({a}, (1, {k}))
@@ -283,7 +285,7 @@ def check_results(rng, folder):
     calls = random_calls(rng)
     source = Writer(rng, calls[0]).source()
     program = function_from(source, folder)
-    is_coarse = "bfloat16" in source or any(x.dtype is torch.bfloat16 for x in calls[0])
+    is_coarse = "bfloat16" in source or "half" in source or any(x.dtype in NARROW for x in calls[0])
     compiled = script(program, calls[0], vectors=rng.choice([VECTORS[-1], *VECTORS]))
     # Building kernels takes most of the time, so at most one call is repeated until its sizes get their own.
     repeated = rng.choice([*calls, None, None])

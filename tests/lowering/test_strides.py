@@ -52,6 +52,7 @@ OTHERS = """
     x.to(copy=True); x.double(memory_format=torch.contiguous_format)
     (x * 2).to(torch.float32, memory_format=torch.contiguous_format)
     x.type_as(n); x.bool(); x.byte(); x.int(); x.long(); n.float(); (x + 1).contiguous(); (x + 1).cpu()
+    x.char(); x.short(); x.half()
     F.dropout(x + 1, training=False); x.contiguous(memory_format=torch.channels_last) + 1
     x.clone(memory_format=torch.contiguous_format); x.clone(memory_format=torch.channels_last)
     torch.full_like(x, 2); x.new_zeros(x.shape); x.new_ones(x.shape); x.new_full(x.shape, 2)
@@ -153,7 +154,8 @@ def differences(seed, folder):
     shape = [
         rng.choice([1, 2, 3, 3, 4] if seed % 2 else [2, 3, 4]) for _ in range([2, 3, 4, 4, 5, 1, 4][seed % 7])
     ]
-    x, y, n = (laid_out(rng, shape, dtype) for dtype in (torch.float32, torch.float32, torch.int64))
+    floats = {10: torch.bfloat16, 11: torch.float16}.get(seed % 13, torch.float32)
+    x, y, n = (laid_out(rng, shape, dtype) for dtype in (floats, floats, torch.int64))
     values = {"x": x, "y": rng.choice([x, y, y]), "n": n, "d": rng.randrange(len(shape))}
     wanted = {one: strides for one in EXPRESSIONS if (strides := eager_strides(one, values)) is not None}
     lines = "".join(f"        ({one}).stride(),\n" for one in wanted)
@@ -161,7 +163,7 @@ def differences(seed, folder):
     compiled = script(program, tuple(values.values()))
     got = compiled(*values.values())
     assert kernel_runs(compiled) > 0
-    given = f"{shape} x{x.stride()} y{values['y'].stride()} n{n.stride()} d={values['d']}"
+    given = f"{floats}{shape} x{x.stride()} y{values['y'].stride()} n{n.stride()} d={values['d']}"
     return [
         f"{one}: {ours} is not {theirs}, for {given}"
         for (one, theirs), ours in zip(wanted.items(), got, strict=True)
@@ -178,7 +180,7 @@ def test_the_table_has_every_rule():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(12))
 def test_strides_are_eagers(seed, tmp_path):
     assert differences(seed, tmp_path) == []
 

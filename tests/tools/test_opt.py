@@ -45,6 +45,8 @@ def test_a_signature_must_fit():
         (["--stop-after"], "--stop-after needs a value"),
         (["--stop-after", "lunch"], "--stop-after cannot be 'lunch'"),
         (["--vectors", "neon"], "--vectors cannot be 'neon'"),
+        (["--processor", "neon"], "--processor needs a --target"),
+        (["--target", "wasm32", "--processor", "neon"], "--processor cannot be 'neon'"),
         (["--stop-after", "ir"], "already past that stage"),
         (["--dce"], "passes and signatures are for IR"),
     ],

@@ -40,7 +40,7 @@ Node* celu(const Call& call, const Nodes& operands) {
 
 Node* softshrink(const Call& call, const Nodes& operands) {
   const Term x(call.b, operands[0]);
-  const Term width(call.b, call.number("lambd", x.node, 0.5));
+  const Term width(call.b, rounded_setting(call, "lambd", call.tensor("input")->element, 0.5));
   call.tracer.check((width >= 0).node, Status::BadValue);
   return where(abs(x) <= width, 0, x - copysign(width, plain(x))).node;
 }
@@ -48,8 +48,11 @@ Node* softshrink(const Call& call, const Nodes& operands) {
 Node* logit(const Call& call, const Nodes& operands) {
   Term x(call.b, operands[0]);
   if (call.has("eps")) {
-    const Term low(call.b, call.number("eps", x.node, 0));
-    x = where(low < 0, x, where(x < low, low, where(x > 1 - low, 1 - low, x)));
+    const Element given = call.tensor("input")->element;
+    const Element own = is_float(given) ? given : default_float(call.tracer);
+    const Term low(call.b, rounded_setting(call, "eps", own, 0));
+    const Term high = like(x, {call.b, call.b.cast((1 - low).node, own)});
+    x = where(low < 0, x, where(x < low, low, where(x > high, high, x)));
   }
   const Term value = log(plain(x) / (1 - plain(x)));
   // Outside its range, eager's slope is NaN.

@@ -32,7 +32,7 @@ Node* inverse_square(Builder& b, Node* x) {
 
 Node* add(const Call& call, const Nodes& x) {
   if (x[0]->element != Element::Bool)
-    return call.b.add(x[0], call.b.mul(x[1], call.number("alpha", x[0], 1)));
+    return call.b.add(x[0], call.b.mul(x[1], rounded_setting(call, "alpha", promoted_type(call), 1)));
   require(!call.has("alpha"), "it scales bools");
   return call.b.either(x[0], x[1]);
 }
@@ -42,7 +42,7 @@ Node* subtract(const Call& call, const Nodes& x) {
     require(operand.kind != Kind::Bool && (!operand.tensor || operand.tensor->element != Element::Bool),
             "it subtracts bools");
   }
-  return call.b.sub(x[0], call.b.mul(x[1], call.number("alpha", x[0], 1)));
+  return call.b.sub(x[0], call.b.mul(x[1], rounded_setting(call, "alpha", promoted_type(call), 1)));
 }
 
 /// The operand `name`, whose value is `x`. As a factor, a number or a tensor with no dimensions is not
@@ -168,7 +168,9 @@ Node* interpolate(const Call& call, const Nodes& x) {
 }
 
 Operand lerp(const Call& call) {
-  require(call.tensor("input")->element == call.tensor("end")->element, "its dtypes differ");
+  require(
+      is_float(call.tensor("input")->element) && call.tensor("input")->element == call.tensor("end")->element,
+      "it is decomposed for floats of one dtype only");
   return broadcast_and_apply(call, call.arguments, Takes::Floats, interpolate, Numbers::AreSettings);
 }
 

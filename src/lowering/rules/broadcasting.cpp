@@ -6,13 +6,15 @@ namespace rushlight::lowering {
 namespace {
 
 Element computing_type(const Call& call, std::span<const Operand> operands, Takes takes) {
-  const Element element = result_type(call.tracer, operands);
+  Element element = result_type(call.tracer, operands);
   const bool accepted = takes == Takes::Numbers ? element != Element::Bool
                         : takes == Takes::Bits  ? !is_float(element)
                                                 : takes != Takes::Floats || is_float(element);
-  require(accepted, "it is not decomposed for this dtype");
-  if (takes == Takes::AsBools) return Element::Bool;
-  return takes == Takes::AsFloats && !is_float(element) ? default_float(call.tracer) : element;
+  const bool makes_floats = takes == Takes::AsFloats || takes == Takes::AsWideFloats;
+  if (makes_floats && !is_float(element)) element = default_float(call.tracer);
+  require(accepted && (takes != Takes::AsWideFloats || !is_narrow_float(element)),
+          "it is not decomposed for this dtype");
+  return takes == Takes::AsBools ? Element::Bool : element;
 }
 
 }  // namespace
@@ -48,6 +50,10 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
   if (is_narrow_float(element) && is_float(result->element)) result = b.cast(result, element);
   const bool has_number = tensors.size() < operands.size() && numbers == Numbers::AreTensors;
   return call.strided_result(b.broadcast(result, shape), pointwise_strides(b, shape, tensors, has_number));
+}
+
+Node* rounded_setting(const Call& call, std::string_view name, Element own, double otherwise) {
+  return call.b.cast(call.number(name, call.b.constant(own, 0), otherwise), working_type(own));
 }
 
 Operand made_contiguous(const Call& call, const Operand& result) {

@@ -17,6 +17,8 @@ enum class Takes : uint8_t {
   Floats,
   /// Any, with ints and bools made floats.
   AsFloats,
+  /// The same, but not floats of 16 bits.
+  AsWideFloats,
   AsBools,
 };
 
@@ -30,6 +32,9 @@ using Formula = std::function<Node*(const Call&, const Nodes&)>;
 Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands, Takes takes,
                             const Formula& formula, Numbers numbers = Numbers::AreTensors,
                             size_t conditions = 0);
+
+/// A number that eager converts to the tensors' dtype `own`, in the type that they are worked out in.
+Node* rounded_setting(const Call& call, std::string_view name, Element own, double otherwise);
 
 Operand made_contiguous(const Call& call, const Operand& result);
 

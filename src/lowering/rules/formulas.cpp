@@ -22,6 +22,9 @@ struct Settings {
   Term operator()(std::string_view name, double otherwise) const {
     return {call.b, call.number(name, like, otherwise)};
   }
+  Term rounded(std::string_view name, double otherwise) const {
+    return {call.b, rounded_setting(call, name, call.tensor("input")->element, otherwise)};
+  }
 };
 
 /// An operator with fewer than three operands sees its last one again.

@@ -121,7 +121,7 @@ Node* positions_from(Tracer& tracer, Node* ints, Node* size, bool may_wrap) {
 }
 
 Node* checked_positions(const Call& call, std::string_view name, Node* size) {
-  require(is_signed_int(call.tensor(name)->element), "its indices are not ints");
+  require(is_index_type(call.tensor(name)->element), "its indices are not ints");
   return positions_from(call.tracer, call.read(name), size, /*may_wrap=*/false);
 }
 

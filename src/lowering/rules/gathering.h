@@ -6,6 +6,11 @@
 
 namespace rushlight::lowering {
 
+/// Whether eager takes a tensor of these for positions or counts.
+constexpr bool is_index_type(Element element) {
+  return element == Element::Int32 || element == Element::Int64;
+}
+
 /// A tensor without the dimensions that it is only stretched over, and the places of those that are left.
 struct Unstretched {
   Node* value;

@@ -101,7 +101,7 @@ Indexed apply_basic_indices(Tracer& tracer, const TensorRef& tensor, const Opera
       result.tensors[axis++] = decompose(tracer, {"tensor", {item}}).tensor;
     } else {
       require(item.kind == Kind::Tensor, kUnknownIndex);
-      require(is_signed_int(tensor_of(item)->element), "the size of a masked selection depends on the data");
+      require(is_index_type(tensor_of(item)->element), "the size of a masked selection depends on the data");
       // Under vmap, each row has an index of its own.
       if (item.tensor->rank() == 0 && tracer.read(*item.tensor)->batches == 0) {
         result.view = select(tracer, result.view, axis, item_of(tracer, item.tensor).number);

@@ -26,7 +26,7 @@ Operand reduced(const Call& call, const Eager& losses) {
 }
 
 Eager floats(const Call& call, std::string_view name) {
-  require(call.tensor(name)->element >= Element::Float32, "it is decomposed for float32 and float64 only");
+  require(is_float(call.tensor(name)->element), "it is decomposed for floats only");
   return {call, name};
 }
 
@@ -255,7 +255,7 @@ Operand triplet_margin(const Call& call) {
 
 Rules loss_rules() {
   using C = const Call&;
-  return in_working_type(Rules{
+  return {
       {"l1_loss", "input target reduction?",
        [](C c) { return reduced(c, (floats(c, "input") - Eager(c, "target"))("abs")); }},
       {"smooth_l1_loss", "input target reduction? beta?",
@@ -266,18 +266,20 @@ Rules loss_rules() {
        [](C c) {
          return reduced(c, of_pairs(c, [](Term x, Term target) { return softplus(-x * target); }));
        }},
-      {"binary_cross_entropy", "input target weight? reduction?", binary_cross_entropy},
+      in_working_type({"binary_cross_entropy", "input target weight? reduction?", binary_cross_entropy}),
       {"binary_cross_entropy_with_logits", "input target weight? pos_weight? reduction?",
        binary_cross_entropy_with_logits},
-      {"nll_loss_nd", "input target weight? reduction? ignore_index?", negative_log_likelihood},
-      {"cross_entropy_loss", "input target weight? reduction? ignore_index? label_smoothing?", cross_entropy},
+      in_working_type(
+          {"nll_loss_nd", "input target weight? reduction? ignore_index?", negative_log_likelihood}),
+      in_working_type({"cross_entropy_loss", "input target weight? reduction? ignore_index? label_smoothing?",
+                       cross_entropy}),
       {"kl_div", "input target reduction? * log_target", divergence},
       {"poisson_nll_loss", "input target log_input full eps reduction", poisson_loss},
       {"margin_ranking_loss", "input1 input2 target margin? reduction?", margin_ranking},
       {"hinge_embedding_loss", "input target margin? reduction?", hinge_embedding},
       {"cosine_embedding_loss", "input1 input2 target margin? reduction?", cosine_embedding},
       {"triplet_margin_loss", "anchor positive negative margin? p? eps? swap? reduction?", triplet_margin},
-  });
+  };
 }
 
 }  // namespace rushlight::lowering

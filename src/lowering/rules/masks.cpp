@@ -2,6 +2,7 @@
 
 #include "autodiff/junction.h"
 #include "lowering/rules/eager.h"
+#include "lowering/rules/gathering.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -165,8 +166,7 @@ Operand grouped_product(const Call& call) {
   Node* matrices = call.read("mat2");
   Node* ends = call.read("offs");
   require(rows->rank() == 2 && matrices->rank() == 3 && ends->rank() == 1 &&
-              ends->element == Element::Int32 && rows->element == matrices->element &&
-              rows->element >= Element::Float32,
+              ends->element == Element::Int32 && rows->element == matrices->element,
           kUnknownForm);
   require(!rows->is_tracked() && !matrices->is_tracked() &&
               rows->batches + matrices->batches + ends->batches == 0,
@@ -217,7 +217,7 @@ Operand repeat_interleave(const Call& call) {
   Builder& b = call.b;
   Tracer& tracer = call.tracer;
   Node* counts = call.read(call.has("repeats") ? "repeats" : "input");
-  require(counts->rank() <= 1 && is_signed_int(counts->element) && counts->batches == 0, kUnknownForm);
+  require(counts->rank() <= 1 && is_index_type(counts->element) && counts->batches == 0, kUnknownForm);
   Node* x = call.has("repeats") ? call.read("input")
                                 : b.cast(b.iota(flattened(tracer, counts)->shape[0]), counts->element);
   if (!call.has("dim")) x = flattened(tracer, x);

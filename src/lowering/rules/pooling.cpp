@@ -342,7 +342,7 @@ Rules pooling_rules() {
   const auto in = [](Operand (*pool)(const Call&, int), int rank) {
     return [=](const Call& call) { return pool(call, rank); };
   };
-  return in_working_type(Rules{
+  Rules rules = in_working_type({
       {"max_pool1d", kMax, in(max_pool, 1)},
       {"max_pool2d", kMax, in(max_pool, 2)},
       {"max_pool3d", kMax, in(max_pool, 3)},
@@ -351,7 +351,6 @@ Rules pooling_rules() {
       {"max_pool3d_with_indices", kMax, in(max_pool_with_indices, 3)},
       {"avg_pool1d", kAverage.substr(0, kAverage.rfind(' ')), in(average_pool, 1)},
       {"avg_pool2d", kAverage, in(average_pool, 2)},
-      {"avg_pool3d", kAverage, in(average_pool, 3)},
       {"adaptive_avg_pool1d", kAdaptive, in(adaptive_average_pool, 1)},
       {"adaptive_avg_pool2d", kAdaptive, in(adaptive_average_pool, 2)},
       {"adaptive_avg_pool3d", kAdaptive, in(adaptive_average_pool, 3)},
@@ -359,6 +358,9 @@ Rules pooling_rules() {
       {"adaptive_max_pool2d", kAdaptive, in(adaptive_max_pool, 2)},
       {"adaptive_max_pool3d", kAdaptive, in(adaptive_max_pool, 3)},
   });
+  // Eager does not have it for 16 bits.
+  rules.push_back({"avg_pool3d", kAverage, in(average_pool, 3)});
+  return rules;
 }
 
 }  // namespace rushlight::lowering

@@ -191,8 +191,8 @@ Rules product_rules() {
       {"_int_mm", "input mat2", multiply_bytes},
       {"_weight_int8pack_mm", "input mat2 scales", multiply_by_scaled_bytes},
       {"outer", "input vec2", outer},
-      {"cross", "input other dim?", [](C c) { return cross(c, /*is_old=*/true); }},
-      {"linalg_cross", "input other * dim", [](C c) { return cross(c, /*is_old=*/false); }},
+      in_working_type({"cross", "input other dim?", [](C c) { return cross(c, /*is_old=*/true); }}),
+      in_working_type({"linalg_cross", "input other * dim", [](C c) { return cross(c, /*is_old=*/false); }}),
   };
 }
 

@@ -7,7 +7,9 @@ namespace {
 
 /// The gates of a recurrent cell, from the input and from the state.
 std::pair<Operand, Operand> gates_of(const Call& call, const Operand& state) {
-  require(call.tensor("input")->rank() == 2 && tensor_of(state)->rank() == 2, kUnknownForm);
+  require(
+      call.tensor("input")->rank() == 2 && tensor_of(state)->rank() == 2 && is_float(state.tensor->element),
+      kUnknownForm);
   call.tracer.unify(call.tensor("input")->shape[0], state.tensor->shape[0]);
 
   return {decompose(call.tracer, {"linear", {call["input"], call["w_ih"], call["b_ih"]}}),

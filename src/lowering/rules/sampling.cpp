@@ -7,6 +7,7 @@
 
 #include "autodiff/custom.h"
 #include "lowering/rules/drawing.h"
+#include "lowering/rules/gathering.h"
 #include "lowering/rules/term.h"
 #include "primitives/control.h"
 
@@ -22,7 +23,7 @@ Operand randperm(const Call& call) {
   Builder& b = call.b;
   require(!call.has("device") || call.tracer.is_here(call["device"]), "it is for another device");
   const Element element = call.element("dtype").value_or(Element::Int64);
-  require(is_signed_int(element), kUnknownForm);
+  require(is_index_type(element), kUnknownForm);
   Node* size = call.tracer.settle(call.integer("n"));
   call.tracer.check(b.lt(size, b.integer(kLongest)), Status::RarePath);
   Node* swaps = b.max(b.sub(size, b.integer(1)), b.integer(0));

@@ -4,6 +4,7 @@
 
 #include "lowering/rules/eager.h"
 #include "lowering/rules/gathering.h"
+#include "lowering/rules/working_type.h"
 #include "lowering/tracing/numbers.h"
 
 namespace rushlight::lowering {
@@ -191,7 +192,7 @@ Operand segment_reduce(const Call& call) {
   // Eager's derivatives of those treat ties, zeros and `initial` in ways of their own.
   require(combine == Prim::Add || !data->is_tracked(), "its derivative is not decomposed");
   Node* given = call.read(call.has("lengths") ? "lengths" : "offsets");
-  require(given->rank() == 1 && is_signed_int(given->element), kUnknownForm);
+  require(given->rank() == 1 && is_index_type(given->element), kUnknownForm);
   given = b.cast(given, Element::Int64);
   Node* zero = b.integer(0);
   Node* one = b.integer(1);
@@ -230,7 +231,7 @@ Operand index_put(const Call& call) {
   std::vector<Operand> index = call["indices"].items;
   for (Operand& item : index) {
     if (item.kind == Kind::None) item = {.kind = Kind::Slice, .items = {{}, {}, {}}};
-    require(!item.tensor || !adds || (item.tensor->rank() > 0 && is_signed_int(item.tensor->element)),
+    require(!item.tensor || !adds || (item.tensor->rank() > 0 && is_index_type(item.tensor->element)),
             kUnknownForm);
   }
   require(call.tensor("values")->element == copy.tensor->element &&
@@ -374,10 +375,11 @@ Rules scattering_rules() {
       {"masked_scatter", "input mask source", masked_scatter},
       {"max_unpool2d", "input indices output_size", [](C c) { return unpool(c, 2); }},
       {"max_unpool3d", "input indices output_size stride padding", [](C c) { return unpool(c, 3); }},
-      {"embedding_bag",
-       "weight indices offsets scale_grad_by_freq? mode? sparse? per_sample_weights? include_last_offset? "
-       "padding_idx?",
-       embedding_bag},
+      in_working_type({"embedding_bag",
+                       "weight indices offsets scale_grad_by_freq? mode? sparse? per_sample_weights? "
+                       "include_last_offset? "
+                       "padding_idx?",
+                       embedding_bag}),
   };
 }
 

@@ -1,8 +1,10 @@
 // Dropout, and the operators that keep a layer's weights within a norm.
 
 #include "lowering/rules/drawing.h"
+#include "lowering/rules/gathering.h"
 #include "lowering/rules/leaves.h"
 #include "lowering/rules/term.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -139,7 +141,7 @@ Operand renorm(const Call& call) {
   Builder& b = call.b;
   const Term x(b, call.read_floats("input"));
   const Term limit(b, call.number("maxnorm", x.node, 0));
-  require(x.node->rank() > 1 && !is_narrow_float(x.node->element), kUnknownForm);
+  require(x.node->rank() > 1, kUnknownForm);
   call.tracer.check(((Term(b, call.number("p", b.real(0), 0)) > 0) & (limit >= 0)).node, Status::BadValue);
   const Operand norms = norms_of_slices(call, call["input"], call["p"], call.axis("dim", x.node->rank()));
   const Term factors = shrinking({b, call.tracer.read(*norms.tensor)}, limit);
@@ -152,7 +154,7 @@ Operand embedding_renorm(const Call& call) {
   constexpr int64_t kLargestCopiedTable = 1 << 12;
   Builder& b = call.b;
   Node* table = call.read_floats("input");
-  require(table->rank() == 2 && is_signed_int(call.tensor("indices")->element) && !table->is_tracked(),
+  require(table->rank() == 2 && is_index_type(call.tensor("indices")->element) && !table->is_tracked(),
           kUnknownForm);
   require(call.tracer.is_whole || b.decide(b.le(b.product(table->shape), b.integer(kLargestCopiedTable))),
           "it writes to a part of a large input");
@@ -203,7 +205,7 @@ Rules training_rules() {
       {"_weight_norm", "v g dim?", weight_norm},
       {"detach_", "input", forget_history},
       {"retain_grad", "input", retain_gradient},
-      {"renorm", "input p dim maxnorm", renorm},
+      in_working_type({"renorm", "input p dim maxnorm", renorm}),
       {"embedding_renorm_", "input indices max_norm norm_type", embedding_renorm},
   };
   for (const std::string_view name :

@@ -1,6 +1,7 @@
 // Matrices that are made from their diagonals, and the places in a triangle.
 
 #include "lowering/rules/eager.h"
+#include "lowering/rules/gathering.h"
 #include "lowering/rules/matrices.h"
 
 namespace rushlight::lowering {
@@ -85,7 +86,7 @@ Operand places_in_triangle(const Call& call, bool is_upper) {
   Builder& b = call.b;
   const Element element = factory_element(call).value_or(Element::Int64);
   const Shape shape = {call.tracer.settle(call.integer("row")), call.tracer.settle(call.integer("col"))};
-  require(is_signed_int(element) && std::ranges::all_of(shape, &Node::invariant), kUnknownForm);
+  require(is_index_type(element) && std::ranges::all_of(shape, &Node::invariant), kUnknownForm);
   Node* all = b.product(shape);
   call.leave_large_to_library(all, 1 << 12);
   Node* offset = call.has("offset") ? call.integer("offset") : b.integer(0);
@@ -150,7 +151,11 @@ Rules triangle_rules() {
       {"triu_indices", "row col offset? * dtype device",
        [](C c) { return places_in_triangle(c, /*is_upper=*/true); }},
       {"combinations", "input r? with_replacement?", pairs},
-      {"linalg_vander", "x * N", [](C c) { return increasing_powers(c, "x"); }},
+      {"linalg_vander", "x * N",
+       [](C c) {
+         require(!is_narrow_float(c.tensor("x")->element), "it is not decomposed for this dtype");
+         return increasing_powers(c, "x");
+       }},
       {"vander", "x N? increasing?", vandermonde},
   };
 }

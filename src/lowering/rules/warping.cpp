@@ -2,6 +2,7 @@
 
 #include "lowering/rules/cubic.h"
 #include "lowering/rules/eager.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -135,8 +136,8 @@ Operand affine_grid(const Call& call) {
 
 Rules warping_rules() {
   return {
-      {"grid_sampler", "input grid interpolation_mode padding_mode align_corners", sample},
-      {"affine_grid_generator", "theta size align_corners", affine_grid},
+      in_working_type({"grid_sampler", "input grid interpolation_mode padding_mode align_corners", sample}),
+      in_working_type({"affine_grid_generator", "theta size align_corners", affine_grid}),
   };
 }
 

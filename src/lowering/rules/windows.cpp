@@ -1,6 +1,7 @@
 // Operators that cut a tensor into windows, or add windows up.
 
 #include "lowering/rules/rule.h"
+#include "lowering/rules/working_type.h"
 
 namespace rushlight::lowering {
 namespace {
@@ -116,7 +117,7 @@ Rules window_rules() {
   return {
       {"unfold", "input dimension size step", unfold},
       {"im2col", "input kernel_size dilation padding stride", image_to_columns},
-      {"col2im", "input output_size kernel_size dilation padding stride", columns_to_image},
+      in_working_type({"col2im", "input output_size kernel_size dilation padding stride", columns_to_image}),
   };
 }
 
