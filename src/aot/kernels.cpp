@@ -23,13 +23,13 @@ bool may_be_imprecise(const loops::Program& program) {
   });
 }
 
-/// Whether a program for `base` has dot products that `better` has an instruction for, and `base` has not.
+/// Whether a program for `base` has products that `better` has an instruction for, and `base` has not.
 bool gains(const loops::Program& program, const schedule::Machine& base, const schedule::Machine& better) {
   return has_instruction(program, [&](const loops::Instruction& instruction) {
-    if (instruction.opcode != loops::Opcode::Dot) return false;
-    return static_cast<primitives::DotForm>(instruction.word) == primitives::DotForm::BFloat16Pairs
-               ? better.has_bfloat16_dots && !base.has_bfloat16_dots
-               : better.has_fused_dots && !base.has_fused_dots;
+    if (instruction.opcode == loops::Opcode::Dot) return better.has_fused_dots && !base.has_fused_dots;
+    const bool takes_bfloat16 =
+        instruction.opcode == loops::Opcode::Field && instruction.element == primitives::Element::Float32;
+    return takes_bfloat16 && better.has_bfloat16_dots;
   });
 }
 

@@ -35,6 +35,29 @@ Id take_field(Writer& writer, const schedule::Dots& dots, Id word, const Field& 
                       .operands = {word, writer.integer(field.first_bit), writer.integer(field.bits)}});
 }
 
+/// Floats times pairs of bfloat16. All the sums take one half before the other, so that few values are live.
+void write_halves(Writer& writer, std::span<const std::pair<Operand, Operand>> factors,
+                  std::span<const Id> sums) {
+  Decoder loads(writer);
+  for (const int64_t half : {1, 0}) {
+    std::map<Id, Id> rights;
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const auto& [left, right] = factors[i];
+      const Id word = loads.load(right);
+      const auto [taken, is_new] = rights.try_emplace(word);
+      if (is_new) {
+        taken->second = writer.emit({.opcode = Opcode::Field,
+                                     .element = Element::Float32,
+                                     .lanes = writer.routine().instructions[word].lanes,
+                                     .word = 4,
+                                     .operands = {word, writer.integer(16 * half), writer.integer(16)}});
+      }
+      const Id factor = loads.load({left.buffer, left.offset + half});
+      writer.assign(sums[i], writer.apply(Prim::MulAdd, {factor, taken->second, writer.read(sums[i])}));
+    }
+  }
+}
+
 }  // namespace
 
 void unpack_word(Writer& writer, const schedule::Dots& dots, const Operand& from, const Operand& to,
@@ -46,6 +69,8 @@ void unpack_word(Writer& writer, const schedule::Dots& dots, const Operand& from
 
 void write_dots(Writer& writer, const schedule::Dots& dots, int64_t field_stride,
                 std::span<const std::pair<Operand, Operand>> factors, std::span<const Id> sums) {
+  if (writer.routine().buffers[factors[0].first.buffer].element == Element::Float32)
+    return write_halves(writer, factors, sums);
   Decoder words(writer);
   for (int64_t number = 0; const Field& field : fields_of(dots)) {
     const int64_t place = number++ * field_stride;

@@ -186,14 +186,16 @@ class Verifier {
 
   void check_field(const Instruction& field) const {
     const std::vector<Id>& in = field.operands;
-    require(field.element == Element::Int32 && fits(in[0], Element::Int32, field.lanes),
-            "it takes and gives int32s");
+    const bool is_half = field.element == Element::Float32;
+    require((is_half || field.element == Element::Int32) && fits(in[0], Element::Int32, field.lanes),
+            "it takes int32s, and gives those or float32s");
     const auto is_count = [&](Id id) {
       return at(id).opcode == Opcode::Constant && at(id).element == Element::Int64 && at(id).word >= 0 &&
              at(id).word <= 16;
     };
-    require((field.word == 1 || field.word == 2) && is_count(in[1]) && is_count(in[2]) &&
-                at(in[2]).word > 0 && at(in[1]).word + at(in[2]).word <= 8 * field.word,
+    require((is_half ? field.word == 4 && at(in[2]).word == 16 : field.word == 1 || field.word == 2) &&
+                is_count(in[1]) && is_count(in[2]) && at(in[2]).word > 0 &&
+                at(in[1]).word + at(in[2]).word <= 8 * field.word,
             "its bits are not in a part");
   }
 

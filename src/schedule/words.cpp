@@ -145,9 +145,11 @@ class WordFinder {
 
   bool match_other(const Machine& machine) {
     other_ = factors_.other;
+    Part wide;
     for (bool is_widened = false; other_.node->prim == Prim::View || !is_widened;) {
       const Node& node = *other_.node;
       if (node.prim != Prim::View && node.prim != Prim::Cast) return false;
+      if (!is_widened) wide = other_;
       is_widened |= node.prim == Prim::Cast;
       absorbed_.push_back(&node);
       other_ = {node.operands[0],
@@ -158,7 +160,12 @@ class WordFinder {
     if (other_.node->is_single()) return false;
     if (left == Element::BFloat16) {
       words_.form = DotForm::BFloat16Pairs;
-      return right == left && machine.has_bfloat16_dots;
+      if (right != left || machine.has_bfloat16_dots) return right == left;
+      // Machines that share one copy of the weights all read pairs. With no instruction for those, they
+      // multiply each half by a float.
+      other_ = wide;
+      absorbed_.erase(std::ranges::find(absorbed_, wide.node), absorbed_.end());
+      return machine.shared_panel_bytes != 0;
     }
     if (right != Element::Int8 && !(right == Element::UInt8 && words_.nibble_variable)) return false;
     range_ = range_of(*other_.node);

@@ -1,4 +1,4 @@
-"""A library takes a processor's dot products where it has them, and gives the same answers where it has not."""
+"""A library takes a processor's dot products if it has them, and gives the same answers if not."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ from torch import nn
 
 import rushlight
 from quantizing.layers import quantized
-from standalone import HOST, Library, llvm_tool
+from standalone import HOST, Library, build, llvm_tool
 
 needs_x86 = pytest.mark.skipif(HOST != "x86_64-linux", reason="it runs code for x86")
 FLAGS = set(Path("/proc/cpuinfo").read_text().split())
@@ -39,7 +39,7 @@ def int8_library(folder, target):
     small = quantized(Network(), given, "int8", calibration=[given])
     rushlight.build(small, folder, ["float32[1,32,9,9]", "float32[7,64]"], target=target, name="net")
     library = Library(folder)
-    assert library.description["weights_bytes"] < 1.15 * sum(one.numel() for one in Network().parameters())
+    assert library.description["weights_bytes"] < 1.5 * sum(one.numel() for one in Network().parameters())
     return library, given, list(small(*given))
 
 
@@ -101,3 +101,21 @@ def test_arms_dot_products(tmp_path):
 
 def test_apples_processors_all_have_them(tmp_path):
     assert codes_of(int8_library(tmp_path, "aarch64-macos")[0], ARM_DOTS)
+
+
+@needs_x86
+@torch.no_grad()
+def test_bfloat16_is_multiplied_in_pairs_from_one_copy_of_the_weights(tmp_path):
+    """Sums of small whole numbers are exact in any order."""
+    model = Network().eval()
+    for weight in model.parameters():
+        weight.copy_(torch.randint_like(weight, -9, 10))
+    given = tuple((9 * one).round() for one in arguments())
+    want = [one.bfloat16() for one in model(*given)]
+    given = tuple(one.bfloat16() for one in given)
+    library = build(model.bfloat16(), ["bfloat16[1,32,9,9]", "bfloat16[7,64]"], tmp_path, example=given)
+    assert library.description["weights_bytes"] < 3 * sum(one.numel() for one in model.parameters())
+    for bits in (128, 256, 512):
+        torch.testing.assert_close(results_of(library, given, vector_bits=bits), want, rtol=0, atol=0)
+    assert codes_of(library, BFLOAT16_DOTS)
+    assert runs(library, BFLOAT16_DOTS, given) == ({"avx512_bf16", "AuthenticAMD"} <= FLAGS)

@@ -97,11 +97,10 @@ class Dots {
 
   Value* bfloat16_pairs(Value* sum, Value* left, Value* right) {
     if (is_vector_ && set_.has_bfloat16_dots) return call(kBFloat16Pairs[width_], {sum, left, right});
-    for (const unsigned shift : {0, 16}) {
-      const auto part = [&](Value* words) {
-        return ir_.CreateBitCast(ir_.CreateAnd(ir_.CreateShl(words, shift), 0xffff0000), sum->getType());
-      };
-      sum = ir_.CreateIntrinsic(intrinsic::fmuladd, {sum->getType()}, {part(left), part(right), sum});
+    for (const int first_bit : {16, 0}) {
+      sum = ir_.CreateIntrinsic(
+          intrinsic::fmuladd, {sum->getType()},
+          {take_bfloat16(ir_, left, first_bit), take_bfloat16(ir_, right, first_bit), sum});
     }
     return sum;
   }
@@ -137,6 +136,11 @@ Value* take_field(llvm::IRBuilder<>& ir, Value* words, int part_bytes, int first
   const int spare = 8 * part_bytes - bits;
   Value* field = ir.CreateAShr(ir.CreateShl(as_parts(ir, words, part_bytes), spare - first_bit), spare);
   return ir.CreateBitCast(field, words->getType());
+}
+
+Value* take_bfloat16(llvm::IRBuilder<>& ir, Value* words, int first_bit) {
+  return ir.CreateBitCast(ir.CreateAnd(ir.CreateShl(words, 16 - first_bit), 0xffff0000),
+                          words->getType()->getWithNewType(ir.getFloatTy()));
 }
 
 Value* add_dots(llvm::IRBuilder<>& ir, const InstructionSet& set, DotForm form, Value* sum, Value* left,

@@ -11,6 +11,9 @@ namespace rushlight::codegen {
 
 llvm::Value* take_field(llvm::IRBuilder<>& ir, llvm::Value* words, int part_bytes, int first_bit, int bits);
 
+/// As a float, the bfloat16 that starts at this bit of each word.
+llvm::Value* take_bfloat16(llvm::IRBuilder<>& ir, llvm::Value* words, int first_bit);
+
 /// All three have the same lanes. Ints give the same sum on every processor.
 llvm::Value* add_dots(llvm::IRBuilder<>& ir, const InstructionSet& set, primitives::DotForm form,
                       llvm::Value* sum, llvm::Value* left, llvm::Value* right);

@@ -181,6 +181,9 @@ class Emitter {
       case Opcode::Across:
         return across(instruction);
       case Opcode::Field:
+        if (instruction.element == Element::Float32)
+          return take_bfloat16(ir_, get(operands[0], lanes),
+                               static_cast<int>(routine_.instructions[operands[1]].word));
         return take_field(ir_, get(operands[0], lanes), static_cast<int>(instruction.word),
                           static_cast<int>(routine_.instructions[operands[1]].word),
                           static_cast<int>(routine_.instructions[operands[2]].word));
