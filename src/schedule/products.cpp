@@ -208,6 +208,9 @@ class Tiler {
     // Without an instruction for them, quads need registers for a constant and for what is halfway.
     if (product_.dots && parts_in(product_.dots->form) == 4 && !machine_.has_fused_dots && vectors > 1)
       most = std::min(most, (machine_.vector_registers - vectors - 3) / vectors);
+    // A word stays in its register while its first half is multiplied.
+    if (product_.dots && product_.dots->form == DotForm::BFloat16Pairs && !machine_.has_bfloat16_dots)
+      most = std::max(1, most - 1);
     tile_rows(most, std::min(3 * most / 4, (kSums + vectors) / vectors) + (vectors > 2 ? 2 : 0));
     // With few rows, a tile is wider instead.
     const int64_t more = std::bit_floor<uint64_t>(std::max<int64_t>(kSums / (rows * vectors), 1));

@@ -14,6 +14,9 @@ from torch import nn
 from machine_code import REPEATS, VECTORS, layout, reasons, script, tensors_in
 
 CHANNELS = [1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 72, 136]
+NARROW = {3: torch.bfloat16, 7: torch.float16}
+#: As a share of the largest result. In 16 bits, eager's own kernels round some of their partial sums.
+BOUNDS = {torch.float64: 1e-12, torch.float32: 3e-5, torch.float16: 6e-3, torch.bfloat16: 5e-2}
 ACTIVATIONS = [nn.Identity, nn.ReLU, nn.SiLU, nn.GELU, nn.Hardswish, nn.Tanh]
 
 
@@ -118,7 +121,7 @@ def image_case(draw, dtype):
     examples = [
         torch.randn(*shape, *(side + more * (side > 1) for side in sides), dtype=dtype) for more in (0, 3)
     ]
-    if rank == 2 and dtype == torch.float32 and draw.random() < 0.3:
+    if rank == 2 and dtype != torch.float64 and draw.random() < 0.3:
         examples = [x.contiguous(memory_format=torch.channels_last) for x in examples]
     layers, wanted, now = [], draw.randint(1, 4), examples
     while len(layers) < wanted:
@@ -211,6 +214,7 @@ def check_seed(seed):
     draw = random.Random(seed)
     torch.manual_seed(seed)
     dtype = draw.choice([torch.float32] * 4 + [torch.float64])
+    dtype = NARROW.get(seed % 8, dtype)
     with warnings.catch_warnings(action="ignore"):
         program, calls = draw.choice([image_case] * 6 + [attention_case, sequence_case, linear_case])(
             draw, dtype
@@ -226,7 +230,7 @@ def check_seed(seed):
         for call in [*calls, *[calls[0]] * REPEATS]:
             got, want = tensors_in(compiled(*call)), tensors_in(program(*call))
             for ours, eager in zip(got, want, strict=True):
-                bound = (3e-5 if dtype == torch.float32 else 1e-12) * max(1.0, float(eager.abs().max()))
+                bound = BOUNDS[dtype] * max(1.0, float(eager.abs().max()))
                 torch.testing.assert_close(
                     ours, eager, rtol=0, atol=bound, msg=lambda text: f"{program}\n{text}"
                 )
