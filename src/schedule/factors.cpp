@@ -7,12 +7,14 @@
 namespace rushlight::schedule {
 namespace {
 
+using primitives::Element;
 using primitives::Shape;
 
 /// A formula is worked out again for each tile of rows.
 constexpr int kCostliestFormula = 20;
 /// Split terms take variables from here down, past those of any space.
 constexpr int kFirstSplit = variables::kSpace - 50;
+constexpr int64_t kRowsToRepayPairs = 16;
 
 bool is_frozen(const Node& node) {
   const auto* input = node.find<primitives::payload::Input>();
@@ -26,6 +28,24 @@ bool is_dense_input(const Node& node) {
     if (!node.shape[d]->is_constant() || !strides_of(node)[d]->equals(count)) return false;
   }
   return true;
+}
+
+/// Whether a weight of bfloat16 that is not frozen has the rows to be packed in each call.
+bool repays_packing_pairs(const Factors& factors, const Dimensions& free, const Machine& machine) {
+  int64_t rows = 1;
+  for (const Dimension& loop : free) rows *= mentions(factors.codes.index, loop.variable) ? 1 : loop.hint;
+  return machine.has_bfloat16_dots && factors.codes.node->element == Element::BFloat16 &&
+         rows >= kRowsToRepayPairs;
+}
+
+/// Whether an input with constant strides can be read as whole words along that term.
+bool lies_in_pairs(const Part& input, int variable) {
+  Polynomial offset;
+  for (int d = 0; d < input.node->rank(); ++d)
+    offset = offset + input.index[d] * strides_of(*input.node)[d]->hint;
+  return offset.coefficient(variable) == 1 &&
+         std::ranges::all_of(offset.without(variable).terms(),
+                             [](const auto& term) { return term.second % 2 == 0; });
 }
 
 /// Follows one operand down to its inputs.
@@ -185,8 +205,13 @@ std::optional<Factors> find_factors(const Node& contraction, const Machine& mach
     }
     // Where neither is frozen, the weight is taken to be on the right.
     const Node& other = *found->other.node;
-    if (operand == 1 && !is_frozen(other.prim == Prim::View ? *other.operands[0] : other))
-      best = std::move(found);
+    if (operand == 0 || is_frozen(other.prim == Prim::View ? *other.operands[0] : other)) continue;
+    if (repays_packing_pairs(*found, reader.free(), machine)) {
+      Factors paired = *found;
+      find_words(paired, reader.free(), contraction.element, machine);
+      if (paired.words && lies_in_pairs(paired.codes, paired.words->variable)) found = std::move(paired);
+    }
+    best = std::move(found);
   }
   return best;
 }

@@ -78,6 +78,22 @@ int Packs::frozen_buffer(const Side& side, const Pack& pack,
                                              .word = word});
 }
 
+Operand Packs::in_pairs(const Operand& input) {
+  const auto [place, is_new] = paired_buffers_.try_emplace(input.buffer);
+  if (is_new) {
+    place->second = values_.memory.add({.element = Element::Int32,
+                                        .place = Buffer::Place::Argument,
+                                        .word = schedule_.buffers[input.buffer].word});
+  }
+  Polynomial offset;
+  for (const auto& [monomial, factor] : input.offset.terms()) {
+    Polynomial term = factor / 2;
+    for (const int variable : monomial) term = term * Polynomial::variable(variable);
+    offset = offset + term;
+  }
+  return {place->second, offset};
+}
+
 Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& columns,
                     const Dimensions& terms, int panel, const Node& user,
                     const std::vector<kernel::Packing::Axis>& inner) {
@@ -104,6 +120,7 @@ Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& 
 
   const Dimensions loops = all_loops(pack);
   if (is_frozen(side, loops)) return {frozen_buffer(side, pack, inner), pack.to.offset};
+  if (!inner.empty()) pack.from = in_pairs(pack.from);
   const bool hoists = is_hoisted(side, loops, user);
   std::vector<Pack>& hoisted = is_swept(user) ? sweep_packs_ : first_packs_;
   for (const Pack& earlier : std::span(hoisted).first(hoists ? hoisted.size() : 0)) {
@@ -114,7 +131,8 @@ Operand Packs::pack(const Side& side, const Dimensions& outer, const Dimension& 
       return earlier.to;
     }
   }
-  pack.to.buffer = values_.memory.add_temporary(side.source->element, count, values_.hint(count));
+  pack.to.buffer =
+      values_.memory.add_temporary(schedule_.buffers[pack.from.buffer].element, count, values_.hint(count));
   pack.is_threaded = values_.may_thread(count * Pack::kCost);
   if (hoists && is_swept(user)) {
     values_.memory.share(pack.to.buffer);

@@ -39,11 +39,14 @@ class Packs {
  private:
   int frozen_buffer(const Contraction::Side& side, const Pack& pack,
                     const std::vector<kernel::Packing::Axis>& inner);
+  /// The same places, all even, in an input of 16 bits that is read as words.
+  Operand in_pairs(const Operand& input);
 
   Values& values_;
   Schedule& schedule_;
   std::vector<Step>& steps_;
   std::map<std::pair<int, kernel::Packing>, int> frozen_buffers_;
+  std::map<int, int> paired_buffers_;
   std::vector<Pack> first_packs_;
   std::vector<Pack> sweep_packs_;
 };

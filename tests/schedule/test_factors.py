@@ -1,6 +1,7 @@
 """Products whose weights stay narrow. Each is compared with eager, and the schedule says how it was done."""
 
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from machine_code import VECTORS, check, kernels
 from programs import opt
 
 OPS = torch.ops.rushlight
+HAS_BFLOAT16_DOTS = {"avx512_bf16", "AuthenticAMD"} <= set(Path("/proc/cpuinfo").read_text().split())
 
 
 def codes_of(*shape, dtype=torch.int8):
@@ -158,3 +160,36 @@ class Shifted(nn.Module):
 @pytest.mark.parametrize("rows", [1, 20])
 def test_any_cheap_formula_is_worked_out_in_registers(rows):
     assert ways(Shifted(), (rows, 128), freeze=False) == {"widens"}
+
+
+class Repeated(nn.Module):
+    def __init__(self, weight):
+        super().__init__()
+        self.register_buffer("weight", weight)
+
+    def forward(self, x):
+        total = F.linear(x, self.weight)
+        for turn in range(len(x) // 10):
+            total = torch.maximum(total, F.linear(x - turn, self.weight))
+        return total
+
+
+@pytest.mark.skipif(not HAS_BFLOAT16_DOTS, reason="it is for processors whose product of pairs is fast")
+@pytest.mark.parametrize(
+    ("cut", "way"),
+    [
+        (lambda flat: flat[:6720].view(70, 96), "dots=bfloat16_pairs"),
+        (lambda flat: flat[1:6861].view(70, 98)[:, :96], "dots=bfloat16_pairs"),
+        (lambda flat: flat[:6790].view(70, 97)[:, :96], "widens"),
+        (lambda flat: flat[:6720].view(96, 70).T, "widens"),
+    ],
+)
+def test_bfloat16_that_is_not_frozen_is_packed_if_it_lies_in_pairs(cut, way):
+    model = Repeated(cut(torch.randn(7000).bfloat16() / 8))
+    assert ways(model, (37, 96), freeze=False, dtype=torch.bfloat16, atol=0.01, rtol=0.01) == {way}
+
+
+def test_frozen_bfloat16_is_multiplied_in_pairs_where_that_is_fast():
+    model = nn.Sequential(nn.Linear(96, 82), nn.GELU(), nn.Linear(82, 19)).bfloat16()
+    found = ways(model, (1, 96), (2, 19, 96), dtype=torch.bfloat16, atol=0.01, rtol=0.01)
+    assert found == {"dots=bfloat16_pairs" if HAS_BFLOAT16_DOTS else "widens"}
