@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "primitives/builder.h"
+#include "rewrites/insert.h"
 #include "schedule/plan.h"
 
 namespace rushlight::aot {
@@ -61,21 +61,14 @@ Node* packed_place(Builder& b, Node* offset, const Packing& packing) {
 }
 
 void redirect(Program& program, Node& gather, const Packing& packing, int word) {
-  // The builder adds to the end of the main body, from where the new nodes are moved.
-  Builder b(program);
-  Nodes& main = program.main.nodes;
-  const auto first = std::ssize(main);
-  Node* offset = b.integer(0);
-  for (size_t d = 1; d < gather.operands.size(); ++d)
-    offset = b.add(offset, b.mul(gather.operands[d], strides_of(*gather.operands[0])[d - 1]));
-  Node* count = b.integer(packing.packed_bytes() / packing.element_bytes);
-  gather.operands = {b.input(word, gather.element, {count}, {b.integer(1)}, /*frozen=*/true),
-                     packed_place(b, offset, packing)};
-  const Nodes made(main.begin() + first, main.end());
-  main.resize(first);
-  for (Node* node : made) node->parent = gather.parent;
-  Nodes& body = gather.parent->nodes;
-  body.insert(std::ranges::find(body, &gather), made.begin(), made.end());
+  primitives::insert_before(program, gather, [&](Builder& b) {
+    Node* offset = b.integer(0);
+    for (size_t d = 1; d < gather.operands.size(); ++d)
+      offset = b.add(offset, b.mul(gather.operands[d], strides_of(*gather.operands[0])[d - 1]));
+    Node* count = b.integer(packing.packed_bytes() / packing.element_bytes);
+    gather.operands = {b.input(word, gather.element, {count}, {b.integer(1)}, /*frozen=*/true),
+                       packed_place(b, offset, packing)};
+  });
 }
 
 void look_up_in_packs(Variant& variant, const Plan& plan, const schedule::Machine& machine) {

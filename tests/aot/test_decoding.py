@@ -6,10 +6,11 @@ from torch import nn
 
 import rushlight
 from decoders import DEPTH, KEY_HEADS, Loop
-from standalone import build, check, compare
+from standalone import build, compare
 
 
-def test_the_cache_grows_where_it_lies(tmp_path):
+@pytest.mark.parametrize(("precision", "cache_bytes"), [(None, 4), ("int4", 2)])
+def test_the_cache_grows_where_it_lies(precision, cache_bytes, tmp_path):
     """Were it copied for each token, the workspace would have room for one more of its tensors."""
 
     class Decoder(Loop):
@@ -22,9 +23,13 @@ def test_the_cache_grows_where_it_lies(tmp_path):
             return logits
 
     torch.manual_seed(0)
-    capacity, calls = 100_000, [(torch.tensor([[20, 4, 8, 15, 16]]),)]
-    library = check(Decoder(layers=1).eval(), ["int64[1,5]"], calls, tmp_path, capacity=capacity)
-    keys = 4 * KEY_HEADS * DEPTH * capacity
+    capacity, prompt = 100_000, torch.tensor([[20, 4, 8, 15, 16]])
+    module = rushlight.script(Decoder(layers=1).eval(), (prompt,))
+    module = rushlight.quantize(module, precision) if precision else module
+    library = build(module, ["int64[1,5]"], tmp_path, capacity=capacity)
+    with library.start(threads=2) as model, torch.no_grad():
+        torch.testing.assert_close(model(prompt), module(prompt), rtol=1e-3, atol=1e-3)
+    keys = cache_bytes * KEY_HEADS * DEPTH * capacity
     assert 2 * keys < library.description["workspace_bytes"] < 2.5 * keys
 
 

@@ -1,4 +1,4 @@
-// Functions as values, cancellation, threads and errors, on the `Tools` of test_hosts.py.
+// Functions as values, cancellation, threads and errors, on the `Tools` and the decoder of test_hosts.py.
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/ones.h>
@@ -6,6 +6,7 @@
 #include <rushlight/rushlight.h>
 
 #include <chrono>
+#include <iostream>
 #include <thread>
 
 #include "expect.h"
@@ -43,6 +44,16 @@ void check_lambdas(const Module& tools) {
   const IValue shift = tools.run_method("shifter", 2.0);
   EXPECT(rushlight::call(shift, {x}).toTensor().equal(x.add(2)));
   EXPECT(tools.run_method("twice", x, shift).toTensor().equal(x.add(4)));
+}
+
+void check_streaming(const Module& decoder) {
+  std::vector<int64_t> tokens;
+  const auto take = [&](int64_t token) {
+    tokens.push_back(token);
+    return tokens.size() < 5;
+  };
+  EXPECT(decoder.run_method("forward", at::arange(4).unsqueeze(0), 100, take).toInt() == 4 + 5);
+  for (const int64_t token : tokens) std::cout << token << ' ';
 }
 
 void check_lambdas_that_fail(const Module& tools) {
@@ -114,6 +125,7 @@ int main(int /*argc*/, char** argv) {
   check_threads(tools, std::string_view(argv[2]) != "off");
   check_lambdas(tools);
   check_lambdas_that_fail(tools);
+  check_streaming(rushlight::load(argv[3]));
   check_errors(tools);
   check_cancellation(tools);
   // A kernel is still being built at the exit.

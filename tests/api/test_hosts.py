@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 import rushlight
+from decoders import Streaming
 from programs import build_host, run
 from torchscript.archives import archive_with_helpers
 
@@ -136,8 +137,15 @@ def test_the_module_interface(files, tmp_path):
 
 def test_callables_cancellation_and_threads(files, tmp_path):
     host = build_host("tests/api/calls_test.cpp", tmp_path)
+    torch.manual_seed(0)
+    decoder, prompt, wanted, got = Streaming(layers=1).eval(), torch.arange(4)[None], [], []
+    decoder(prompt, 5, lambda token: wanted.append(token) is None)
+    rushlight.script(decoder, (prompt, 1, lambda _: True)).save(tmp_path / "decoder.rush")
+    rushlight.load(tmp_path / "decoder.rush")(prompt, 5, lambda token: got.append(token) is None)
+    assert got == wanted
     for mode in MODES:
-        passes(host, files / "tools.rush", mode, mode=mode)
+        printed = passes(host, files / "tools.rush", mode, tmp_path / "decoder.rush", mode=mode)
+        assert list(map(int, printed.split())) == wanted
 
 
 def test_the_c_interface(files, tmp_path):
