@@ -5,6 +5,7 @@ import functools
 import torch
 from torch import nn
 from torchao import quantization as ao
+from torchao.prototype.quantization.int4.inference_workflow import PrototypeInt4WeightOnlyConfig
 
 TITLE = "torchao"
 TARGET = 1.0
@@ -18,6 +19,7 @@ CONFIGS = {
     "int4 weights, int8 activations": lambda: ao.Int8DynamicActivationIntxWeightConfig(
         torch.int4, ao.PerGroup(16)
     ),
+    "packed int4 weights": lambda: PrototypeInt4WeightOnlyConfig(32),
     "float8 weights": ao.Float8WeightOnlyConfig,
 }
 

@@ -15,6 +15,8 @@ import torch
 
 _C: Any = torch._C
 _COMPOSITE = "CompositeImplicitAutograd"
+#: torch's operators for quantized graphs are Python too. Their key only hides that from `torch.export`.
+_QUANTIZING = "quantized_decomposed::"
 
 
 class _EnteredError(Exception):
@@ -26,10 +28,13 @@ def composite_kernel_of(operator: Any) -> types.FunctionType | None:
     """None unless the operator's only kernel is a plain function that spells it in other operators."""
     name = operator.name()
     prefix = name.replace("::", "/")
-    if not {f"{prefix}/{_COMPOSITE}", f"{prefix}/"} & torch.library._impls:
+    is_quantizing = name.startswith(_QUANTIZING)
+    key = "CompositeExplicitAutograd" if is_quantizing else _COMPOSITE
+    if not {f"{prefix}/{key}", f"{prefix}/"} & torch.library._impls:
         return None
     registered = [line for line in _C._dispatch_dump(name).splitlines() if " :: " in line]
-    if len(registered) != 1 or not registered[0].startswith(_COMPOSITE):
+    registered = [line for line in registered if not (is_quantizing and line.startswith("Meta"))]
+    if len(registered) != 1 or not registered[0].startswith(key):
         return None
     required = [one for one in operator._schema.arguments if not one.has_default_value()]
     args = [_placeholder(one) for one in required if not one.kwarg_only]
@@ -47,7 +52,7 @@ def _placeholder(argument: Any) -> Any:
     if spelled.startswith(("Optional", "List")):
         return None if spelled.startswith("Optional") else []
     values = {"Tensor": torch.empty(0, device="cpu"), "str": "", "bool": False, "ScalarType": torch.float32}
-    return {**values, "Device": torch.device("cpu")}.get(spelled, 0)
+    return {**values, "float": 0.0, "Device": torch.device("cpu")}.get(spelled, 0)
 
 
 def _first_frame(call: Any, args: list[Any], kwargs: dict[str, Any]) -> _EnteredError | None:

@@ -143,7 +143,7 @@ def slot_name(path: str, tensor: Tensor) -> str:
 
 def constants_in(record: Any, prefix: str = "") -> dict[str, Tensor]:
     """Its tensors by their slots' names, but for the biases, which torch's packed weights share."""
-    found = {}
+    found: dict[str, Tensor] = {}
     for name, part in record._asdict().items():
         if isinstance(part, Weights):
             found |= constants_in(part, f"{prefix}{name}.")

@@ -87,7 +87,7 @@ def _call_for_each_form(
 
 def _call_helper(cx: Context, name: str, *arguments: Value) -> Value:
     function = respelling.definitions().functions.get(name)
-    found = function and coercion.match(function.parameters, arguments, {}, converting=True)
+    found = coercion.match(function.parameters, arguments, {}, converting=True) if function else None
     if function is None or found is None:
         raise UnconvertibleError(f"{name} cannot take ({', '.join(str(one.type) for one in arguments)})")
     return _apply(cx, name, function, found)

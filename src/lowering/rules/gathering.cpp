@@ -19,11 +19,41 @@ Operand index_select(const Call& call) {
   return take_along(call, "input", axis, call.b.broadcast(positions, {call.b.product(positions->shape)}));
 }
 
+constexpr int kDeepestFormula = 8;
+
+/// Whether it is a pointwise formula on an input of bytes, as a quantised table is.
+bool widens_bytes(const Node& x, int depth = 0) {
+  if (x.prim == Prim::Input) return x.element == Element::Int8 || x.element == Element::UInt8;
+  if (depth > kDeepestFormula || (!is_pointwise(x.prim) && x.prim != Prim::Reshape && x.prim != Prim::View))
+    return false;
+  return std::ranges::any_of(x.operands, [&](const Node* one) { return widens_bytes(*one, depth + 1); });
+}
+
+/// Works a formula out for these rows alone.
+Node* compute_rows(Builder& b, Node* x, Node* positions, int depth = 0) {
+  const auto rows_of = [&](Node* one) { return compute_rows(b, one, positions, depth + 1); };
+  const Node* formula = x->prim == Prim::View ? x->operands[0] : x;
+  if (depth <= kDeepestFormula && is_pointwise(formula->prim) && formula->rank() > 0) {
+    Nodes operands = formula->operands;
+    for (Node*& one : operands) {
+      if (one->rank() > 0) one = rows_of(formula == x ? one : b.view(one, x->shape, map_of(*x)));
+    }
+    return formula->prim == Prim::Cast ? b.cast(operands[0], x->element) : b.apply(formula->prim, operands);
+  }
+  const Nodes indices = indices_along(b, x, 0, positions);
+  if (x->prim == Prim::Reshape && x->operands[0]->rank() > 0 && x->operands[0]->shape[0] == x->shape[0])
+    return b.reshape(rows_of(x->operands[0]), indices[0]->shape);
+  return b.gather(x, indices[0]->shape, indices);
+}
+
 Operand embedding(const Call& call) {
   require(call.tensor("weight")->rank() == 2, kUnknownForm);
   Builder& b = call.b;
   Node* table = call.read("weight");
   Node* positions = checked_positions(call, "indices", table->shape[0]);
+  if (!table->is_tracked() && positions->batches == 0 && table->batches == 0 &&
+      table->shape[0]->is_constant() && table->shape[0]->hint > 1 && widens_bytes(*table))
+    return call.result(compute_rows(b, table, positions));
   const Nodes indices = indices_along(b, table, 0, positions);
   Node* rows = b.gather(table, indices[0]->shape, indices);
   if (!table->is_tracked()) return call.result(rows);

@@ -1,5 +1,6 @@
 """Models that `torch.ao` has quantized, compiled as they are."""
 
+import importlib
 import io
 
 import pytest
@@ -21,7 +22,7 @@ from ao_models import (  # noqa: F401
     static,
     ways_of,
 )
-from machine_code import assert_wholly_native, compare, script
+from machine_code import assert_wholly_native, check, compare, script
 from oracle import reloaded
 
 X = torch.randn(3, 8)
@@ -69,6 +70,24 @@ def test_weights_stay_narrow_in_machine_code(name):
     compare(compiled, model, calls[0], repeats=1)
     assert_wholly_native(compiled, 1)
     assert ways_of(compiled) == WAYS[name]
+
+
+@torch.no_grad()
+def test_the_operators_of_exported_graphs_need_no_python():
+    """As `convert_pt2e` writes a layer."""
+    importlib.import_module("torch.ao.quantization.fx._decomposed")
+    ops = torch.ops.quantized_decomposed
+    codes, scales = torch.randint(-127, 128, (4, 8), dtype=torch.int8), torch.rand(4) / 100
+
+    def program(x):
+        steps = ops.quantize_per_tensor.default(x, 0.03, 128, 0, 255, torch.uint8)
+        rounded = ops.dequantize_per_tensor.default(steps, 0.03, 128, 0, 255, torch.uint8)
+        weight = ops.dequantize_per_channel.default(codes, scales, None, 0, -127, 127, torch.int8)
+        return torch.ops.aten.linear.default(rounded, weight)
+
+    compiled = check(program, (X,))
+    assert "quantized_decomposed::" not in str(compiled.inlined_graph)
+    assert ways_of(compiled) == {"widens"}
 
 
 def test_a_file_has_a_byte_for_each_weight():

@@ -37,7 +37,7 @@ class QuantizedTensor(Tensor):
     parts: Quantized
 
     @classmethod
-    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> Any:
         raise RuntimeError(
             "a quantized tensor has left compiled code inside a container; dequantize it first"
         )
