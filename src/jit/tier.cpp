@@ -1,7 +1,5 @@
 #include "jit/tier.h"
 
-#include <climits>
-
 #include "jit/backward.h"
 #include "jit/generator.h"
 #include "jit/launch.h"
@@ -22,6 +20,20 @@ constexpr int64_t kTooManyFailures = 4;
 constexpr int kManyHeads = 16;
 /// A kernel looks for weights to give back after each of its first runs, and then once in so many.
 constexpr int64_t kRunsBetweenReleases = 16;
+
+/// While head n is being lowered, the stretch that a frame interprets ends at this less n. The interpreter
+/// then asks at each later head.
+constexpr int kAwaitsHead = -2;
+
+/// Once the awaited region is known, others may begin after it. A long call so gets kernels for its loops.
+bool is_left_to_interpreter(Tier::State& tier, int pc, Frame& frame) {
+  Head& awaited = tier.heads[kAwaitsHead - frame.interpreted.second];
+  const auto lock = lock_tiers();
+  adopt_pending(awaited);
+  if (awaited.is_pending) return true;
+  frame.interpreted.second = awaited.count > 0 ? awaited.variants[awaited.count - 1]->stop_pc : 0;
+  return pc < frame.interpreted.second;
+}
 
 /// Lowers a head's region, and works out what its runs will need.
 std::unique_ptr<Variant> make_variant(const lowering::Request& request, const Environment& environment,
@@ -51,8 +63,8 @@ std::unique_ptr<Variant> make_variant(const lowering::Request& request, const En
 /// One arrival of the interpreter at a head.
 class Visit {
  public:
-  Visit(Tier::State& tier, Head& head, int pc, Frame& frame)
-      : tier_(tier), head_(head), pc_(pc), frame_(frame) {}
+  Visit(Tier::State& tier, int head, int pc, Frame& frame)
+      : tier_(tier), head_(tier.heads[head]), number_(head), pc_(pc), frame_(frame) {}
 
   int run() {
     if (head_.is_pending.load(std::memory_order_relaxed)) {
@@ -84,7 +96,7 @@ class Visit {
       const bool has_learnt = counts_.size() > known_counts || std::exchange(drops_counts_, false);
       if ((is_fresh && !has_learnt) || head_.overflowed || !add_variant(count, counts_)) {
         // Until its region is known, no other may begin in the function.
-        if (head_.is_pending) frame_.interpreted = {pc_, INT_MAX};
+        if (head_.is_pending) frame_.interpreted = {pc_, kAwaitsHead - number_};
         return pc_ + 1;
       }
     }
@@ -303,6 +315,7 @@ class Visit {
 
   Tier::State& tier_;
   Head& head_;
+  const int number_;
   const int pc_;
   Frame& frame_;
   const Environment environment_ = Environment::current();
@@ -348,8 +361,9 @@ int Tier::add_head(const ir::Function& function, const ir::Node& node) {
 }
 
 int Tier::enter(int head, int pc, Frame& frame) {
+  if (frame.interpreted.second <= kAwaitsHead && is_left_to_interpreter(*state_, pc, frame)) return pc + 1;
   Head& entered = state_->heads[head];
-  if (entered.may_lower) return Visit(*state_, entered, pc, frame).run();
+  if (entered.may_lower) return Visit(*state_, head, pc, frame).run();
   if (!entered.reached.load(std::memory_order_relaxed)) entered.reached = true;
   return pc + 1;
 }

@@ -49,6 +49,13 @@ const ir::Node* raise_in(const ir::Region& region) {
   return found;
 }
 
+/// A test of whether there are none, or only one, comes out the same in nearly all the turns of a loop.
+bool may_change_with_turns(const Node& test) {
+  if (test.prim == Prim::Not) return may_change_with_turns(*test.operands[0]);
+  const auto is_unit = [](const Node* side) { return side->equals(0) || side->equals(1); };
+  return info(test.prim).family == Family::Predicate && std::ranges::none_of(test.operands, is_unit);
+}
+
 /// Whether both arms go on, and the turn of the loop that the region began in is nearly over.
 bool forks_late_in_turn(const ir::Node& branch, const Request& request) {
   const ir::Node* loop = request.head.parent->owner;
@@ -339,7 +346,7 @@ Lowering::Flow Lowering::run_if(const ir::Node& node) {
                        !around_.forks_at_exits && follows_a_float(condition);
   // As a rule for sampling does after the model. With a guard, all of the turn would be compiled again once
   // the test changed, and be interpreted meanwhile.
-  if (!tracer_.is_whole && condition->invariant && !condition->is_constant() &&
+  if (!tracer_.is_whole && condition->invariant && may_change_with_turns(*condition) &&
       operators_.size() >= kManyOperators && at_ending())
     require(!forks_late_in_turn(node, request_), "it tests a number that may change from turn to turn");
   if (condition->invariant && !is_open) return run_arm(node, b_.decide(condition));

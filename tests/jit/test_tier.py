@@ -59,6 +59,22 @@ def test_background_interprets_first_and_then_swaps_in():
     assert kernel_runs(compiled) == 1
 
 
+def test_the_first_call_of_a_long_method_gets_kernels_for_its_loop():
+    def program(x, turns):
+        for scale in (1, 2, 3, 4, 5, 6):
+            x = (x * scale + 1).tanh()
+        for _ in range(turns):
+            x = (x * 0.5 + len(str(x.shape))).tanh()
+        return x
+
+    def has_run_kernels(turns):
+        compiled = script(program, (torch.ones(3), 2), mode="background")
+        compiled(torch.ones(3), turns)
+        return kernel_runs(compiled) > 0
+
+    assert any(map(has_run_kernels, (10**4, 10**5, 10**6)))
+
+
 def test_new_sizes_run_the_general_kernel_and_at_most_four_get_their_own():
     compiled = check(gate, *[pair(n, n + 3) for n in range(2, 12)])
     assert [kernel.has_fixed_sizes for kernel in kernels(compiled)] == [False, True, True, True, True]

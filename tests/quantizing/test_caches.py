@@ -11,6 +11,7 @@ from torch import nn
 import decoders
 import rushlight
 from machine_code import assert_same, check, compare, kernels
+from standalone import build
 
 round_to_half = torch.ops.rushlight.round_to_half
 CLOSE = {"atol": 3e-3, "rtol": 3e-3}
@@ -74,6 +75,25 @@ def test_a_caller_sees_float32_that_is_rounded():
         want, cache = model(token, cache)[1], native(token, cache)[1]
         assert_same(cache, want, atol=0.05, rtol=0.05)
         assert all(x.is_contiguous() and x.equal(x.half().float()) for pair in cache for x in pair)
+
+
+def test_a_library_keeps_it_in_16_bits_too(tmp_path):
+    class Decoder(decoders.Loop):
+        def forward(self, prompt):
+            logits, cache = self.step(prompt)
+            left = prompt[0, 0]
+            while left > 0:
+                logits, cache = self.step(left.view(1, 1), cache)
+                left = left - 1
+            return logits
+
+    capacity, given = 100_000, torch.tensor([[20, 4, 8, 15, 16]])
+    module = quantized(Decoder(layers=1).eval(), (given,), "off")
+    library = build(module, ["int64[1,5]"], tmp_path, capacity=capacity)
+    with library.start() as model:
+        assert_same(model(given), module(given), **CLOSE)
+    keys = 2 * decoders.KEY_HEADS * decoders.DEPTH * capacity
+    assert 2 * keys < library.description["workspace_bytes"] < 3 * keys
 
 
 def test_keep_and_floats_of_16_bits_leave_it_alone():
