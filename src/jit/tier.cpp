@@ -21,17 +21,20 @@ constexpr int kManyHeads = 16;
 /// A kernel looks for weights to give back after each of its first runs, and then once in so many.
 constexpr int64_t kRunsBetweenReleases = 16;
 
-/// While head n is being lowered, the stretch that a frame interprets ends at this less n. The interpreter
-/// then asks at each later head.
+/// While a frame waits for head n to be lowered, the stretch that it interprets ends at this less n, and
+/// begins at the last head that it has passed. The interpreter then asks at every head.
 constexpr int kAwaitsHead = -2;
 
-/// Once the awaited region is known, others may begin after it. A long call so gets kernels for its loops.
+/// Once the awaited region is known, others may begin after it, so that a long call gets kernels for its
+/// loops. The first begins with a turn of a loop, since later calls will begin one there too.
 bool is_left_to_interpreter(Tier::State& tier, int pc, Frame& frame) {
   Head& awaited = tier.heads[kAwaitsHead - frame.interpreted.second];
+  const bool has_turned = pc <= std::exchange(frame.interpreted.first, pc);
+  if (!has_turned) return true;
   const auto lock = lock_tiers();
   adopt_pending(awaited);
   if (awaited.is_pending) return true;
-  frame.interpreted.second = awaited.count > 0 ? awaited.variants[awaited.count - 1]->stop_pc : 0;
+  frame.interpreted = {0, awaited.count > 0 ? awaited.variants[awaited.count - 1]->stop_pc : 0};
   return pc < frame.interpreted.second;
 }
 
