@@ -71,9 +71,17 @@ def generating() -> Any:
     return rushlight.script(Generating().eval(), (chunks()[:1, :PROMPT], STEPS + 1))
 
 
+class ScoringWithCache(Scoring):
+    """It keeps its cache, which `quantize` then rounds as it does that of `generate`."""
+
+    def forward(self, chunk: Tensor) -> Any:
+        made = self.model(chunk[None, :-1], use_cache=True, logits_to_keep=SCORED)
+        return made.logits[0], [(layer.keys, layer.values) for layer in made.past_key_values.layers]
+
+
 @functools.cache
 def scoring() -> Any:
-    return rushlight.script(Scoring().eval(), (chunks()[0],))
+    return rushlight.script(ScoringWithCache().eval(), (chunks()[0],))
 
 
 class Rushlight:
@@ -100,7 +108,8 @@ class Rushlight:
         return first, rest
 
     def quality(self) -> Quality:
-        return quality_of(map(in_precision(scoring(), self.precision), chunks()))
+        program = in_precision(scoring(), self.precision)
+        return quality_of(program(chunk)[0] for chunk in chunks())
 
 
 class CTranslate2:
