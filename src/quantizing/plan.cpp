@@ -111,6 +111,7 @@ class Planner {
   std::string reason_to_stay(const Weight& weight) const {
     const at::Tensor& tensor = weight.tensor;
     if (request_.keeps(weight)) return "named in keep";
+    if (!weight.is_read()) return "no product, convolution or embedding reads it";
     if (!weight.is_constant) return "the program may change it or hand it out";
     if (tensor.is_meta())
       throw std::invalid_argument("'" + ir::printable(weight.name) +

@@ -11,6 +11,8 @@ namespace {
 
 /// A channel of fewer elements shares its scale with its neighbours.
 constexpr int64_t kShortestChannel = 16;
+/// A tensor that comes to no site is reported if it is one part in so many of those that do.
+constexpr int64_t kMostPartsOfUnread = 50;
 /// What freezing adds to the name of a weight, for a tensor that it has worked out from that.
 constexpr std::string_view kFolded = "_folded";
 
@@ -118,13 +120,16 @@ void name_the_unnamed(std::vector<Weight>& weights) {
   std::map<std::string, int> counts;
   for (Weight& weight : weights) {
     if (weight.name != "constant" && weight.name.find(' ') == std::string::npos) continue;
-    const ir::LocationRef& location = first_site(weight)->node->location;
+    const ir::LocationRef location =
+        weight.is_read() ? first_site(weight)->node->location : ir::LocationRef();
     const std::string owner = location && !location->module_path.empty() ? location->module_path + "." : "";
     weight.name = owner + "weight_" + std::to_string(counts[owner]++);
   }
 }
 
 }  // namespace
+
+bool Weight::is_read() const { return first_site(*this) != nullptr; }
 
 bool Weight::has(Role role) const {
   return std::ranges::any_of(parts, [&](const Part& part) {
@@ -175,9 +180,14 @@ std::vector<Weight> find_weights(const freezing::Snapshot& snapshot, const std::
     fit_box(part, part.tensor, weight.tensor);
     weight.parts.push_back(std::move(part));
   }
-  std::erase_if(weights, [](const Weight& weight) { return first_site(weight) == nullptr; });
-  std::ranges::sort(weights, {},
-                    [](const Weight& one) { return std::pair(first_site(one), one.parts[0].slot); });
+  int64_t read = 0;
+  for (const Weight& weight : weights) read += weight.is_read() ? weight.tensor.numel() : 0;
+  std::erase_if(weights, [&](const Weight& weight) {
+    return !weight.is_read() && (read == 0 || weight.tensor.numel() * kMostPartsOfUnread < read);
+  });
+  std::ranges::sort(weights, {}, [](const Weight& one) {
+    return std::tuple(!one.is_read(), first_site(one), one.parts[0].slot);
+  });
   for (Weight& weight : weights) choose_order(weight);
   name_the_unnamed(weights);
   return weights;

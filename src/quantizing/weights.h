@@ -36,6 +36,8 @@ struct Weight {
   bool keeps_dtype = false;
   bool is_constant = true;
 
+  /// Whether it comes to a site.
+  bool is_read() const;
   bool has(Role role) const;
   /// The size of the dimension that is summed.
   int64_t terms() const { return tensor.size(order.back()); }
@@ -49,7 +51,7 @@ struct Weight {
 /// The dimensions of a tensor from the one with the longest stride to that with the shortest.
 std::vector<int64_t> memory_order(const at::Tensor& tensor);
 
-/// In the order in which the program uses them.
+/// In the order in which the program uses them. Large tensors that come to no site follow, for the report.
 std::vector<Weight> find_weights(const freezing::Snapshot& snapshot, const std::vector<Site>& sites);
 
 }  // namespace rushlight::quantizing

@@ -127,6 +127,17 @@ def test_a_weight_that_changes_stays_state():
         assert 0 < error_of(small(X), module(X)) < 0.03
 
 
+def test_a_large_tensor_that_is_no_weight_is_listed():
+    module = With(
+        lambda x, places, gains, w: (x * gains + places[: len(x)]) @ w,
+        (40, WIDTH),
+        (1, WIDTH),
+        (WIDTH, WIDTH),
+    )
+    reasons = [(name, layer.reason) for name, layer in layers_of(quantized(module, (X,), "int8")).items()]
+    assert reasons == [("weights.2", None), ("weights.0", "no product, convolution or embedding reads it")]
+
+
 def test_short_sums_have_8_bits():
     layer = layers_of(quantized(nn.Sequential(nn.Linear(8, 50)), (X[:, :8],), "int4"))["0"]
     assert (layer.precision, layer.reason) == ("int8", "too few terms for a block")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from unittest import mock
 
 import pytest
@@ -9,7 +10,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import rushlight
-from machine_code import assert_same, assert_wholly_native, layout
+from machine_code import assert_same, assert_wholly_native, kernels, layout
+from programs import opt
 from quantizing.layers import LAYERS, TOLERANCES, error_of, quantized, saved
 
 
@@ -41,11 +43,18 @@ def test_layers(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "precision"),
-    [("tied", "int8"), ("tied", "int4"), ("addmm", "int4"), ("conv2d", "int8"), ("conv2d", "int4")],
+    ("name", "precision", "narrow_products"),
+    [
+        ("tied", "int8", 3),
+        ("tied by a view", "int4", 3),
+        ("addmm", "int4", 1),
+        ("lstm", "int4", 4),
+        ("conv2d", "int8", 4),
+        ("conv2d", "int4", 4),
+    ],
 )
 @torch.no_grad()
-def test_machine_code_agrees_with_the_interpreter(name, precision):
+def test_machine_code_agrees_with_the_interpreter(name, precision, narrow_products):
     make, make_input, _ = LAYERS[name]
     module, x = make(), make_input()
     native, interpreted = (
@@ -54,3 +63,5 @@ def test_machine_code_agrees_with_the_interpreter(name, precision):
     # A sum that differs in its last bit may be rounded to another step.
     assert error_of(native(x), interpreted(x)) < (2e-3 if name == "conv2d" else 1e-4)
     assert_wholly_native(native, 1)
+    schedule = opt(kernels(native)[0].program(), "--stop-after", "schedule")
+    assert len(re.findall(" widens| dots=", schedule)) == narrow_products

@@ -112,7 +112,11 @@ class Recurrence {
   /// `carried` has the layer's outputs, and then the state.
   Nodes run_direction(Node* x, std::span<const Operand> weights, int64_t direction, const Nodes& carried) {
     Node* width = b_.mul(hidden_, b_.integer(gates_));
-    Node* from_inputs = b_.matmul(x, b_.transpose(read(weights[0], {width, x->shape[2]})));
+    require(tensor_of(weights[0])->rank() == 2, kUnknownForm);
+    // A frozen weight's size is a constant, which a product needs to read it in blocks.
+    Node* terms = call_.tracer.unify(x->shape[2], weights[0].tensor->shape[1]);
+    Node* from_inputs = b_.matmul(b_.broadcast(x, {x->shape[0], x->shape[1], terms}),
+                                  b_.transpose(read(weights[0], {width, terms})));
     Node* state_weight = b_.transpose(read(weights[1], {width, output_}));
     Node* projection =
         weights.size() % 2 == 1 ? b_.transpose(read(weights.back(), {output_, hidden_})) : nullptr;
