@@ -269,6 +269,8 @@ void Interpreter::run_from(Frame& frame, const Instruction*& instruction, Value*
         break;
       case Opcode::Repeat:
         poll();
+        // The next turn may take a branch that this one's region has only passed over.
+        if (in.target <= frame.interpreted.first && frame.interpreted.second > 0) frame.interpreted = {};
         [[fallthrough]];
       case Opcode::Jump:
         if (in.immediate != 0) {

@@ -75,6 +75,21 @@ def test_the_first_call_of_a_long_method_gets_kernels_for_its_loop():
     assert any(map(has_run_kernels, (10**4, 10**5, 10**6)))
 
 
+def test_a_turn_that_is_interpreted_hides_no_branch_from_the_next():
+    def program(x, names):
+        for name in names:
+            if name.upper() == "A":
+                x = x + 1
+            else:
+                x = (x * 2).tanh()
+        return x
+
+    arguments = (torch.ones(3), ["a", "b", "a", "b"])
+    compiled = script(program, arguments)
+    compare(compiled, program, arguments, repeats=1)
+    assert kernel_runs(compiled) == 2, rushlight.explain(compiled)
+
+
 def test_new_sizes_run_the_general_kernel_and_at_most_four_get_their_own():
     compiled = check(gate, *[pair(n, n + 3) for n in range(2, 12)])
     assert [kernel.has_fixed_sizes for kernel in kernels(compiled)] == [False, True, True, True, True]
