@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.ao import quantization as ao
+from torch.ao.nn import quantized
 
 import rushlight
 import standalone
@@ -88,6 +89,13 @@ def test_the_operators_of_exported_graphs_need_no_python():
     compiled = check(program, (X,))
     assert "quantized_decomposed::" not in str(compiled.inlined_graph)
     assert ways_of(compiled) == {"widens"}
+
+
+def test_embeddings_of_4_bits():
+    bags = quantized.EmbeddingBag(20, 8, mode="sum", dtype=torch.quint4x2)
+    scales, zeros = torch.rand(20) + 0.1, torch.rand(20) * 8
+    bags.set_weight(torch.quantize_per_channel(torch.randn(20, 8), scales, zeros, 0, torch.quint4x2))
+    check(bags.eval(), (torch.randint(20, (7,)), torch.tensor([0, 2, 2])))
 
 
 def test_a_file_has_a_byte_for_each_weight():
