@@ -128,6 +128,33 @@ def test_a_call_that_starts_again_on_another_path_repeats_no_call(tmp_path):
     check(program, ["float32[2]", "(int) -> bool"], calls, tmp_path)
 
 
+def test_with_a_workspace_only_so_many_results_are_kept(tmp_path):
+    def program(x, ask):
+        while ask() > 0:
+            x = x + 1
+        return x.sum().item() if ask() == 0 else (x.sum().item(), 1)
+
+    calls = [(torch.ones(2), Answers(*range(count, -1, -1), last)) for count in (9, 99) for last in (0, 1)]
+    library = check(program, ["float32[2]", "() -> int"], calls[:2], tmp_path)
+    assert library.is_bounded
+    first, second = sorted((run_host(library, call) for call in calls[2:]), key=lambda one: one.returncode)
+    assert (first.returncode, second.returncode) == (0, 1) and "than it had room to keep" in second.stderr
+    assert first.stdout.count("ask") == second.stdout.count("ask") == 101
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, ask: torch.vmap(lambda row: row * ask())(x),
+        lambda x, ask: torch.func.grad(lambda y: y.sum() * ask())(x),
+        lambda x, ask: x.clone().apply_(lambda value: value * ask()),
+    ],
+)
+def test_a_call_inside_a_transform_or_for_each_element_is_refused(program, tmp_path):
+    with pytest.raises(rushlight.CompileError, match="cannot build"):
+        library_of(program, ["float32[2]", "() -> float"], (torch.ones(2), Answers(2.0)), tmp_path)
+
+
 def test_calls_before_a_failure_stand(tmp_path):
     def program(x, emit):
         for i in range(4):
