@@ -78,10 +78,7 @@ def test_the_first_call_of_a_long_method_gets_kernels_for_its_loop():
 def test_a_turn_that_is_interpreted_hides_no_branch_from_the_next():
     def program(x, names):
         for name in names:
-            if name.upper() == "A":
-                x = x + 1
-            else:
-                x = (x * 2).tanh()
+            x = x + 1 if name.upper() == "A" else (x * 2).tanh()
         return x
 
     arguments = (torch.ones(3), ["a", "b", "a", "b"])
