@@ -25,6 +25,11 @@ std::vector<Field> fields_of(const schedule::Dots& dots) {
   return fields;
 }
 
+Polynomial offset_for(const schedule::Dots& dots, const Operand& left, const Field& field) {
+  return (dots.nibble_variable ? left.offset.with(*dots.nibble_variable, field.nibble) : left.offset) +
+         field.offset;
+}
+
 Id take_field(Writer& writer, const schedule::Dots& dots, Id word, const Field& field) {
   const int part_bytes = 4 / parts_in(dots.form);
   if (field.bits == 8 * part_bytes) return word;
@@ -58,7 +63,44 @@ void write_halves(Writer& writer, std::span<const std::pair<Operand, Operand>> f
   }
 }
 
+Id load_word(Writer& writer, int buffer, const Polynomial& offset) {
+  return writer.emit({.opcode = Opcode::LoadWord,
+                      .element = Element::Int32,
+                      .word = buffer,
+                      .operands = {writer.first_lane(offset)}});
+}
+
+/// `words` follow the sum among the operands.
+void add_to(Writer& writer, Id variable, Opcode opcode, Word setting, std::vector<Id> words) {
+  const Id sum = *words.insert(words.begin(), writer.read(variable));
+  const Instruction& type = writer.routine().instructions[sum];
+  writer.assign(variable, writer.emit({.opcode = opcode,
+                                       .element = type.element,
+                                       .lanes = type.lanes,
+                                       .word = setting,
+                                       .operands = std::move(words)}));
+}
+
 }  // namespace
+
+void write_digit_dots(Writer& writer, const schedule::Dots& dots,
+                      std::span<const std::pair<Operand, Operand>> factors, std::span<const Id> sums) {
+  // The right words are read as those of quads are.
+  const schedule::Dots quads = {DotForm::Quads, dots.nibble_variable};
+  Decoder words(writer);
+  for (const Field& field : fields_of(quads)) {
+    for (size_t i = 0; i < factors.size(); ++i) {
+      const auto& [left, right] = factors[i];
+      const Polynomial offset = offset_for(dots, left, field);
+      const std::vector<Id> operands = {load_word(writer, left.buffer, offset),
+                                        load_word(writer, left.buffer, offset + 2),
+                                        take_field(writer, quads, words.load(right), field)};
+      for (const size_t digit : {0, 1})
+        add_to(writer, sums[i + digit * factors.size()], Opcode::DotDigits, static_cast<Word>(digit),
+               operands);
+    }
+  }
+}
 
 void unpack_word(Writer& writer, const schedule::Dots& dots, const Operand& from, const Operand& to,
                  int64_t field_stride) {
@@ -81,23 +123,9 @@ void write_dots(Writer& writer, const schedule::Dots& dots, int64_t field_stride
       const Id word = words.load({right.buffer, right.offset + place});
       const auto [taken, is_new_right] = rights.try_emplace(word, word);
       if (is_new_right && field_stride == 0) taken->second = take_field(writer, dots, word, field);
-      const Polynomial offset =
-          (dots.nibble_variable ? left.offset.with(*dots.nibble_variable, field.nibble) : left.offset) +
-          field.offset;
-      const auto [loaded, is_new_left] = lefts.try_emplace(offset);
-      if (is_new_left) {
-        loaded->second = writer.emit({.opcode = Opcode::LoadWord,
-                                      .element = Element::Int32,
-                                      .word = left.buffer,
-                                      .operands = {writer.first_lane(offset)}});
-      }
-      const Id sum = writer.read(sums[i]);
-      const Instruction& type = writer.routine().instructions[sum];
-      writer.assign(sums[i], writer.emit({.opcode = Opcode::Dot,
-                                          .element = type.element,
-                                          .lanes = type.lanes,
-                                          .word = static_cast<Word>(dots.form),
-                                          .operands = {sum, loaded->second, taken->second}}));
+      const auto [loaded, is_new_left] = lefts.try_emplace(offset_for(dots, left, field));
+      if (is_new_left) loaded->second = load_word(writer, left.buffer, loaded->first);
+      add_to(writer, sums[i], Opcode::Dot, static_cast<Word>(dots.form), {loaded->second, taken->second});
     }
   }
 }

@@ -63,6 +63,7 @@ class TileWriter {
     writer_.loop(term.variable, term.range, tile_.term_lanes, tile_.term_lanes * tile_.unroll, [&] {
       if (tile_.stream) fetch_ahead(*tile_.stream);
       if (tile_.dots == nullptr) return write_turn(term.variable, hoisted);
+      if (tile_.dots->in_digits) return write_digit_dots(writer_, *tile_.dots, factors_, block_sums_);
       write_dots(writer_, *tile_.dots, tile_.field_stride, factors_, block_sums_);
     });
   }
@@ -71,10 +72,17 @@ class TileWriter {
   void write_block(size_t level) {
     block_sums_ =
         declare_sums(tile_.dots->form == primitives::DotForm::BFloat16Pairs ? element_ : Element::Int32);
+    if (tile_.dots->in_digits)
+      std::ranges::copy(declare_sums(Element::Int32), std::back_inserter(block_sums_));
     if (tile_.stream && level > 0) fetch_scales();
     descend(level);
     Decoder scales(writer_);
     for (size_t i = 0; i < sums_.size(); ++i) {
+      if (tile_.dots->in_digits) {
+        const Id high = writer_.read(block_sums_[sums_.size() + i]);
+        writer_.accumulate(block_sums_[i], Prim::Add,
+                           writer_.apply(Prim::Mul, {high, writer_.constant(Element::Int32, 256)}));
+      }
       const Id block = writer_.cast(writer_.read(block_sums_[i]), element_);
       const Id scale = decodings_.empty() ? -1 : scales.decode(decodings_[i]);
       if (level == 0) {

@@ -226,6 +226,12 @@ class Verifier {
                        "it must fold a vector into a scalar");
       case Opcode::Field:
         return check_field(instruction);
+      case Opcode::DotDigits:
+        require(instruction.word == 0 || instruction.word == 1, "there is no such digit");
+        return require(instruction.element == Element::Int32 &&
+                           fits(in[0], Element::Int32, instruction.lanes) && fits(in[1], Element::Int32) &&
+                           fits(in[2], Element::Int32) && fits(in[3], Element::Int32, instruction.lanes),
+                       "an operand's type does not fit");
       case Opcode::Dot:
         return check_dot(instruction);
       case Opcode::Read:

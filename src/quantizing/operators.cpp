@@ -14,6 +14,9 @@ namespace {
 
 using at::Tensor;
 
+/// A little under what 16 bits hold, so that a code is two signed bytes, as Arm multiplies them.
+constexpr int kStepsInRow = 127 * 256;
+
 /// `round` of `input` in float32, with the derivatives of `input`.
 template <class Round>
 Tensor straight_through(const char* name, const Tensor& input, const Round& round) {
@@ -29,7 +32,7 @@ Tensor straight_through(const char* name, const Tensor& input, const Round& roun
 Tensor round_rows(const Tensor& input) {
   return straight_through("round_rows", input, [](const Tensor& x) {
     const Tensor largest = x.abs().amax(-1, /*keepdim=*/true);
-    const Tensor step = largest.mul(1.0F / 32767).clamp_min(std::numeric_limits<float>::min());
+    const Tensor step = largest.mul(1.0F / kStepsInRow).clamp_min(std::numeric_limits<float>::min());
     return x.mul(step.reciprocal()).round_().mul_(step);
   });
 }

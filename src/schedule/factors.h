@@ -38,6 +38,8 @@ struct Factors {
     int variable = 0;
     int dense_dimension = 0;
     std::optional<int> nibble_variable;
+    /// Whether each number on the left is 256 times one signed byte, plus another.
+    bool fits_digits = false;
     /// Those of the terms that count blocks: where the scale changes, or an int32 could overflow.
     std::vector<int> block_variables;
     /// It may be empty.

@@ -25,6 +25,8 @@ struct Machine {
   bool has_bfloat16_dots = false;
   /// Whether it sums the products of narrow ints in one instruction, which needs no spare registers.
   bool has_fused_dots = false;
+  /// Whether that is only for bytes.
+  bool lacks_pair_dots = false;
   /// Whether a tile gains from having several of its terms written out in each turn.
   bool unrolls_terms = true;
   /// If not 0, frozen weights are packed in panels this wide whatever the vectors, so that one copy of them

@@ -144,7 +144,8 @@ class Printer {
     constexpr std::string_view kForms[] = {"pairs", "quads", "unsigned_quads", "bfloat16_pairs"};
     return " dots=" + std::string(kForms[static_cast<int>(dots->form)]) +
            (dots->nibble_variable ? " nibbles" : "") +
-           setting("blocks", static_cast<int64_t>(dots->block_terms)) + (dots->unpacked ? " unpacks" : "");
+           setting("blocks", static_cast<int64_t>(dots->block_terms)) + (dots->unpacked ? " unpacks" : "") +
+           (dots->in_digits ? " digits" : "");
   }
 
   void print(const Product& product) {

@@ -133,6 +133,8 @@ class Tiler {
       return std::tuple(!is_block, term.variable == words.variable, -stride_of(left_, term), term.variable);
     });
     product_.dots = {words.form, words.nibble_variable, words.block_variables.size()};
+    product_.dots->in_digits = words.form == DotForm::Pairs && words.fits_digits && machine_.has_fused_dots &&
+                               machine_.lacks_pair_dots;
     const int64_t stride = values_.hint(right_.stride(terms.back()));
     const int parts = terms_in_word(words.form);
     for (Side* side : {&left_, &right_})
@@ -150,7 +152,9 @@ class Tiler {
     return int64_t{product_.dots->form == DotForm::Pairs ? 2 : 1} * (product_.dots->nibble_variable ? 2 : 1);
   }
 
-  bool unpacks() const { return weight_of_term() > 1 && tile_count() >= kFewestTilesToUnpack; }
+  bool unpacks() const {
+    return weight_of_term() > 1 && !product_.dots->in_digits && tile_count() >= kFewestTilesToUnpack;
+  }
 
   /// Makes one loop of neighbours that everything walks as one. The first `kept` stay as they are.
   void merge(Dimensions& loops, size_t kept = 0) {
@@ -211,6 +215,9 @@ class Tiler {
     // A word stays in its register while its first half is multiplied.
     if (product_.dots && product_.dots->form == DotForm::BFloat16Pairs && !machine_.has_bfloat16_dots)
       most = std::max(1, most - 1);
+    if (product_.dots && product_.dots->in_digits)
+      most = std::clamp((machine_.vector_registers / vectors - (product_.dots->nibble_variable ? 3 : 2)) / 2,
+                        1, most);
     tile_rows(most, std::min(3 * most / 4, (kSums + vectors) / vectors) + (vectors > 2 ? 2 : 0));
     // With few rows, a tile is wider instead.
     const int64_t more = std::bit_floor<uint64_t>(std::max<int64_t>(kSums / (rows * vectors), 1));

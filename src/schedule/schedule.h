@@ -215,6 +215,8 @@ struct Dots {
   /// Where an item first unpacks the words of its chunk, for all its tiles to share. The offset has the
   /// variables of the terms and of a lane, and the fields of a word are a panel apart.
   std::optional<Operand> unpacked;
+  /// Whether each int16 on the left is taken as two signed bytes, whose products are summed apart.
+  bool in_digits = false;
 };
 
 /// A contraction, as a matrix product (GEMM) in tiles that stay in registers. The columns are one free
@@ -267,8 +269,7 @@ struct Product {
   /// If not 0, each panel of the right operand is read in order, and what lies so many elements ahead is
   /// fetched early.
   int64_t prefetch = 0;
-  /// What the epilogue reads for each column. With few rows it is not in the cache, and is fetched before the
-  /// sums.
+  /// What the epilogue reads and writes for each column, where that is fetched ahead of the sums.
   std::vector<Operand> by_columns;
   /// Of an item. Empty for one thread.
   std::optional<Polynomial> threaded_cost;

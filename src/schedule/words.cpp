@@ -169,6 +169,7 @@ class WordFinder {
     }
     if (right != Element::Int8 && !(right == Element::UInt8 && words_.nibble_variable)) return false;
     range_ = range_of(*other_.node);
+    words_.fits_digits = range_.high <= 256 * INT8_MAX + INT8_MAX;
     if (left == Element::Int16) return true;
     words_.form = range_.high <= INT8_MAX ? DotForm::Quads : DotForm::UnsignedQuads;
     return info(left).bytes == 1 && left != Element::Bool && range_.low >= 0;

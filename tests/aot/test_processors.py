@@ -99,6 +99,20 @@ def test_arms_dot_products(tmp_path):
     assert runs(library, ARM_DOTS, given, under=emulating("neoverse-n1"))
 
 
+@pytest.mark.skipif(HOST == "aarch64-linux", reason="only an emulator can be told what to lack")
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_arm_multiplies_rows_of_16_bits_as_bytes(precision, tmp_path):
+    x = torch.randn(7, 1024)
+    x[1], x[2] = 1, -1
+    small = quantized(nn.Linear(1024, 39), (x,), precision)
+    rushlight.build(small, tmp_path, ["float32[n<=7,1024]"], target="aarch64-linux", name="net")
+    library = Library(tmp_path)
+    old, new = (results_of(library, (x,), under=emulating(cpu)) for cpu in ("cortex-a53", "neoverse-n1"))
+    torch.testing.assert_close(new, small(x))
+    torch.testing.assert_close(new, old)
+    assert runs(library, ARM_DOTS, (x,), under=emulating("neoverse-n1"))
+
+
 def test_apples_processors_all_have_them(tmp_path):
     assert codes_of(int8_library(tmp_path, "aarch64-macos")[0], ARM_DOTS)
 

@@ -39,7 +39,7 @@ def test_machine_code_dequantizes_alike(dtype):
 
 def test_rows_are_rounded_to_16_bits():
     x = torch.randn(6, 50) * torch.tensor([1, 1e-30, 1e30, 0, 1e-44, 5])[:, None]
-    step = (x.abs().amax(-1, keepdim=True) / 32767).clamp_min(torch.finfo().tiny)
+    step = (x.abs().amax(-1, keepdim=True) / 32512).clamp_min(torch.finfo().tiny)
     assert ((round_rows(x) - x).abs() <= 0.51 * step).all() and not round_rows(x).equal(x)
     assert round_rows(x.bfloat16()).dtype == torch.float32
     check(lambda x: round_rows(x) * 2, (x,), (x[:, :7].bfloat16(),), **EXACT)

@@ -56,26 +56,32 @@ class Dots {
       return kept_whole(ir_.CreateAdd(sum, call(kX86Pairs[width_], {left, right})));
     if (is_vector_ && set_.triple.isWasm())
       return ir_.CreateAdd(sum, call(intrinsic::wasm_dot, {left, right}));
+    llvm::Type* type = sum->getType();
     for (const unsigned shift : {0, 16}) {
       const auto part = [&](Value* words) {
-        llvm::Type* type = words->getType();
-        return ir_.CreateSExt(ir_.CreateTrunc(ir_.CreateLShr(words, shift), type->getWithNewBitWidth(16)),
-                              type);
+        return ir_.CreateTrunc(ir_.CreateLShr(words, shift), type->getWithNewBitWidth(16));
       };
-      sum = ir_.CreateAdd(sum, ir_.CreateMul(part(left), part(right)));
+      sum = ir_.CreateAdd(
+          sum, is_vector_ && set_.triple.isAArch64()
+                   ? ir_.CreateIntrinsic(type, intrinsic::aarch64_neon_smull, {part(left), part(right)})
+                   : ir_.CreateMul(ir_.CreateSExt(part(left), type), ir_.CreateSExt(part(right), type)));
     }
     return sum;
   }
 
   Value* quads(Value* sum, Value* left, Value* right) {
     if (is_vector_ && set_.has_vnni) return call(kVnniQuads[width_], {sum, left, right});
-    if (is_vector_ && set_.has_arm_dots)
-      return ir_.CreateIntrinsic(sum->getType(), intrinsic::aarch64_neon_sdot,
-                                 {sum, as_parts(ir_, right, 1), as_parts(ir_, left, 1)});
     // It saturates only if a byte on the left is over 127.
     if (is_vector_ && set_.triple.isX86() && set_.vector_bytes > 16)
       return pairs(sum, call(kX86Bytes[width_], {left, right}),
                    llvm::ConstantInt::get(left->getType(), 0x10001));
+    return signed_quads(sum, left, right);
+  }
+
+  Value* signed_quads(Value* sum, Value* left, Value* right) {
+    if (is_vector_ && set_.has_arm_dots)
+      return ir_.CreateIntrinsic(sum->getType(), intrinsic::aarch64_neon_sdot,
+                                 {sum, as_parts(ir_, right, 1), as_parts(ir_, left, 1)});
     for (const int first_bit : {0, 8})
       sum = pairs(sum, take_field(ir_, left, 2, first_bit, 8), take_field(ir_, right, 2, first_bit, 8));
     return sum;
@@ -86,8 +92,8 @@ class Dots {
     if (is_vector_ && set_.has_arm_dots) {
       // Its dot product is of signed bytes, in which the top bit counts -128 and not 128.
       Value* tops = ir_.CreateAnd(left, 0x80808080);
-      Value* negated = quads(ir_.CreateNeg(sum), tops, right);
-      return quads(ir_.CreateNeg(negated), ir_.CreateXor(left, tops), right);
+      Value* negated = signed_quads(ir_.CreateNeg(sum), tops, right);
+      return signed_quads(ir_.CreateNeg(negated), ir_.CreateXor(left, tops), right);
     }
     for (const int first_bit : {0, 8})
       sum = pairs(sum, ir_.CreateAnd(ir_.CreateLShr(left, first_bit), 0x00ff00ff),
@@ -130,6 +136,25 @@ class Dots {
   const int width_;
 };
 
+using Form = Value* (Dots::*)(Value*, Value*, Value*);
+
+Value* by_registers(llvm::IRBuilder<>& ir, const InstructionSet& set, Form form, Value* sum, Value* left,
+                    Value* right) {
+  const unsigned lanes = lanes_of(sum);
+  const unsigned most = set.vector_bytes / 4;
+  if (lanes <= most) return (Dots(ir, set, lanes).*form)(sum, left, right);
+  std::vector<Value*> sums;
+  for (unsigned first = 0; first < lanes; first += most) {
+    const auto piece = [&](Value* whole) {
+      Value* each = llvm::getSplatValue(whole);
+      return each != nullptr ? ir.CreateVectorSplat(most, each)
+                             : ir.CreateShuffleVector(whole, llvm::createSequentialMask(first, most, 0));
+    };
+    sums.push_back(by_registers(ir, set, form, piece(sum), piece(left), piece(right)));
+  }
+  return llvm::concatenateVectors(ir, sums);
+}
+
 }  // namespace
 
 Value* take_field(llvm::IRBuilder<>& ir, Value* words, int part_bytes, int first_bit, int bits) {
@@ -145,24 +170,26 @@ Value* take_bfloat16(llvm::IRBuilder<>& ir, Value* words, int first_bit) {
 
 Value* add_dots(llvm::IRBuilder<>& ir, const InstructionSet& set, DotForm form, Value* sum, Value* left,
                 Value* right) {
-  const unsigned lanes = lanes_of(sum);
-  const unsigned most = set.vector_bytes / 4;
-  if (lanes <= most) {
-    Dots dots(ir, set, lanes);
-    if (form == DotForm::Pairs) return dots.pairs(sum, left, right);
-    if (form == DotForm::UnsignedQuads) return dots.unsigned_quads(sum, left, right);
-    return form == DotForm::Quads ? dots.quads(sum, left, right) : dots.bfloat16_pairs(sum, left, right);
-  }
-  std::vector<Value*> sums;
-  for (unsigned first = 0; first < lanes; first += most) {
-    const auto piece = [&](Value* whole) {
-      Value* each = llvm::getSplatValue(whole);
-      return each != nullptr ? ir.CreateVectorSplat(most, each)
-                             : ir.CreateShuffleVector(whole, llvm::createSequentialMask(first, most, 0));
-    };
-    sums.push_back(add_dots(ir, set, form, piece(sum), piece(left), piece(right)));
-  }
-  return llvm::concatenateVectors(ir, sums);
+  // In the order of DotForm.
+  constexpr Form kForms[] = {&Dots::pairs, &Dots::quads, &Dots::unsigned_quads, &Dots::bfloat16_pairs};
+  return by_registers(ir, set, kForms[static_cast<int>(form)], sum, left, right);
+}
+
+Value* digits_of(llvm::IRBuilder<>& ir, Value* first, Value* second, bool are_high) {
+  Value* both = ir.CreateInsertElement(ir.CreateVectorSplat(2, first), second, 1);
+  Value* numbers = as_parts(ir, both, 2);
+  // A negative low digit borrows from the high one.
+  if (are_high) numbers = ir.CreateAdd(numbers, llvm::ConstantInt::get(numbers->getType(), 128));
+  std::vector<int> places = {0, 4, 2, 6, 0, 4, 2, 6};
+  for (int& place : places) place += are_high ? 1 : 0;
+  Value* digits = ir.CreateShuffleVector(as_parts(ir, ir.CreateBitCast(numbers, both->getType()), 1), places);
+  return ir.CreateExtractElement(ir.CreateBitCast(digits, both->getType()), uint64_t{0});
+}
+
+Value* add_signed_quads(llvm::IRBuilder<>& ir, const InstructionSet& set, Value* sum, Value* left,
+                        Value* right) {
+  if (sum->getType()->isVectorTy()) left = ir.CreateVectorSplat(lanes_of(sum), left);
+  return by_registers(ir, set, &Dots::signed_quads, sum, left, right);
 }
 
 }  // namespace rushlight::codegen

@@ -18,4 +18,10 @@ llvm::Value* take_bfloat16(llvm::IRBuilder<>& ir, llvm::Value* words, int first_
 llvm::Value* add_dots(llvm::IRBuilder<>& ir, const InstructionSet& set, primitives::DotForm form,
                       llvm::Value* sum, llvm::Value* left, llvm::Value* right);
 
+/// The high or the low digits of two scalar words, as one.
+llvm::Value* digits_of(llvm::IRBuilder<>& ir, llvm::Value* first, llvm::Value* second, bool are_high);
+/// As for Quads, with any signed bytes on the left, where there is one scalar word.
+llvm::Value* add_signed_quads(llvm::IRBuilder<>& ir, const InstructionSet& set, llvm::Value* sum,
+                              llvm::Value* left, llvm::Value* right);
+
 }  // namespace rushlight::codegen

@@ -190,6 +190,10 @@ class Emitter {
       case Opcode::Dot:
         return add_dots(ir_, set_, static_cast<primitives::DotForm>(instruction.word),
                         get(operands[0], lanes), get(operands[1], lanes), get(operands[2], lanes));
+      case Opcode::DotDigits:
+        return add_signed_quads(ir_, set_, get(operands[0], lanes),
+                                digits_of(ir_, get(operands[1]), get(operands[2]), instruction.word == 1),
+                                get(operands[3], lanes));
       case Opcode::LoadWord: {
         llvm::Type* part = type_in_memory(ir_.getContext(), routine_.buffers[instruction.word].element, 1);
         return ir_.CreateAlignedLoad(ir_.getInt32Ty(),

@@ -22,6 +22,7 @@ inline schedule::Machine host_machine_with(Vectors vectors) {
   }
 #elif defined(__aarch64__) && defined(__linux__)
   machine.has_fused_dots = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  machine.lacks_pair_dots = true;
 #endif
   return machine;
 }

@@ -48,6 +48,7 @@ constexpr schedule::Machine neon_machine() {
   schedule::Machine machine = in_library(Vectors::Portable);
   machine.vector_registers = 32;
   machine.multiplies_by_lane = true;
+  machine.lacks_pair_dots = true;
   return machine;
 }
 

@@ -9,6 +9,8 @@
 namespace rushlight::lowering {
 namespace {
 
+constexpr int kStepsInRow = 127 * 256;
+
 Operand dequantize(const Call& call) {
   Builder& b = call.b;
   Node* codes = call.read("codes");
@@ -54,9 +56,12 @@ Operand round_rows(const Call& call) {
   Node* x = b.cast(call.read_floats("input"), Element::Float32);
   require(x->rank() > 0, kUnknownForm);
   Node* largest = b.reduce(Prim::Max, b.apply(Prim::Abs, {plain_of(x)}), {x->rank() - 1});
-  Node* step = b.max(b.mul(largest, b.like(x, 1.0F / 32767)), b.like(x, std::numeric_limits<float>::min()));
+  Node* step =
+      b.max(b.mul(largest, b.like(x, 1.0F / kStepsInRow)), b.like(x, std::numeric_limits<float>::min()));
   const auto along_rows = [&](Node* one) { return b.spread(one, x->shape, row_major_order(x->rank() - 1)); };
   Node* steps = b.apply(Prim::Round, {b.mul(plain_of(x), along_rows(b.div(b.like(x, 1), step)))});
+  // It changes nothing, but shows the schedule their range.
+  steps = b.min(b.max(steps, b.like(x, -kStepsInRow)), b.like(x, kStepsInRow));
   return straight_through(call, x, steps, Element::Int16, along_rows(step));
 }
 
