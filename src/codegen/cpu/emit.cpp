@@ -544,8 +544,10 @@ class Emitter {
 llvm::Function* emit_kernel(llvm::Module& module, const loops::Program& program, const InstructionSet& set,
                             const InstructionSet& plain, const std::string& name) {
   const auto set_for = [&](const loops::Routine& routine) -> const InstructionSet& {
-    return std::ranges::count(routine.instructions, Opcode::Dot, &loops::Instruction::opcode) > 0 ? set
-                                                                                                  : plain;
+    const auto is_dot = [](const loops::Instruction& one) {
+      return one.opcode == Opcode::Dot || one.opcode == Opcode::DotDigits;
+    };
+    return std::ranges::any_of(routine.instructions, is_dot) ? set : plain;
   };
   std::vector<Subroutine> subroutines;
   for (const loops::Routine& routine : program.subroutines)
