@@ -2,6 +2,9 @@
 
 #include <ATen/EmptyTensor.h>
 
+#include <cmath>
+#include <span>
+
 namespace rushlight::runtime::jit {
 namespace {
 
@@ -15,6 +18,8 @@ constexpr int64_t kLongest = int64_t{1} << 48;
 constexpr int64_t kLongestWait = 64;
 /// So many elements are worth a thread's while to copy.
 constexpr Word kGrain = 1 << 14;
+/// From here on a number rounds to infinity in float16.
+constexpr float kPastHalves = 65520;
 
 Word evaluate(const primitives::Node& invariant, const Word* words) {
   if (invariant.is_constant()) return invariant.hint;
@@ -35,6 +40,14 @@ struct Copy {
     copy_lines(copy.from, copy.to, copy.length, begin, end);
   }
 };
+
+bool overflows_halves(const LinesAt& floats, Word count, Word length) {
+  for (Word line = 0; line < count; ++line) {
+    const std::span numbers(reinterpret_cast<const float*>(floats.data) + line * floats.stride, length);
+    if (std::ranges::any_of(numbers, [](float x) { return std::abs(x) >= kPastHalves; })) return true;
+  }
+  return false;
+}
 
 Word length_of(const Input& past, const Word* words) { return words[past.word + 1 + past.room_axis]; }
 
@@ -96,6 +109,8 @@ Appender::Result Appender::make(int number, c10::IntArrayRef sizes, c10::ScalarT
                    words_[past.room_word] * lines.slice},
                   {result.data, stored, capacity * lines.slice},
                   past_length * lines.slice};
+  // The interpreter then takes the call, and reports it.
+  TORCH_CHECK(copy.from.dtype == stored || !overflows_halves(copy.from, lines.count, copy.length));
   const Work work{Copy::run, reinterpret_cast<const Word*>(&copy), lines.count * copy.length};
   if (work.count <= kGrain) {
     work.run(0, 0);

@@ -1,5 +1,7 @@
 #include "lowering/appends.h"
 
+#include <set>
+
 namespace rushlight::lowering {
 namespace {
 
@@ -51,6 +53,7 @@ class RoomMaker {
   }
 
   void find_appends(Outputs& outputs) {
+    std::set<const Node*> needless_checks;
     for (Node* output : program_.main.nodes) {
       if (output->prim != Prim::Output) continue;
       const bool is_narrowed = extends_in_halves(*output->operands[0]);
@@ -70,6 +73,7 @@ class RoomMaker {
       if (std::ranges::any_of(outputs.recipes, views) || !give_room(*past->first, axis)) continue;
       if (is_narrowed) {
         reader_.inputs[past->second].is_narrowed = true;
+        needless_checks.insert(find_range_check(*joined.operands[0]));
         past->first->element = output->element = Element::Float16;
         joined.operands[0] = past->first;
         output->operands[0] = &joined;
@@ -80,6 +84,7 @@ class RoomMaker {
       outputs.tensors[handed.number].append = static_cast<int>(outputs.appends.size());
       outputs.appends.push_back({past->second, word, output->shape[axis]});
     }
+    std::erase_if(program_.main.nodes, [&](const Node* node) { return needless_checks.contains(node); });
     if (std::ranges::any_of(reader_.inputs, &Input::is_narrowed)) remove_dead_code(program_);
   }
 
@@ -99,7 +104,19 @@ class RoomMaker {
         value.operands[0]->prim != Prim::Concat)
       return false;
     const Node& first = *value.operands[0]->operands[0];
-    return casts(first, Element::Float32) && uses_[&first] == 1 && uses_[first.operands[0]] == 1;
+    const int uses = find_range_check(first) != nullptr ? 2 : 1;
+    return casts(first, Element::Float32) && uses_[&first] == uses && uses_[first.operands[0]] == 1;
+  }
+
+  /// The check, if any, that `halves` has not overflowed. The appender makes it for what it narrows.
+  const Node* find_range_check(const Node& halves) {
+    for (const Node* node : program_.main.nodes) {
+      if (node->prim != Prim::Check || node->as<payload::Failure>().status != Status::Overflow) continue;
+      const Node* tested = node->operands[0];
+      while (uses_[tested] == 1 && !tested->operands.empty()) tested = tested->operands[0];
+      if (tested == &halves) return node;
+    }
+    return nullptr;
   }
 
   Nodes strides_with_room(Shape shape, int axis, int word) {

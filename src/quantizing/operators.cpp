@@ -4,6 +4,7 @@
 #include "quantizing/operators.h"
 
 #include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/_is_any_true.h>
 #include <ATen/ops/stack.h>
 #include <torch/library.h>
 
@@ -39,8 +40,14 @@ Tensor round_rows(const Tensor& input) {
 
 Tensor round_to_half(const Tensor& input) {
   if (input.scalar_type() != at::kFloat) return input.clone();
-  return straight_through("round_to_half", input,
-                          [](const Tensor& x) { return x.to(at::kHalf).to(at::kFloat); });
+  return straight_through("round_to_half", input, [](const Tensor& x) {
+    Tensor rounded = x.to(at::kHalf).to(at::kFloat);
+    // Unlike `any`, this gives one answer under vmap.
+    TORCH_CHECK(x.is_meta() || !at::_is_any_true(rounded.isinf().logical_and(x.isfinite())).item<bool>(),
+                "a key or a value is above 65,504, which a float16 cache cannot hold; "
+                "quantize with keep=['kv_cache']");
+    return rounded;
+  });
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ from torch import nn
 import decoders
 import rushlight
 from machine_code import assert_same, check, compare, kernels
-from standalone import build
+from standalone import LibraryError, build
 
 round_to_half = torch.ops.rushlight.round_to_half
 CLOSE = {"atol": 3e-3, "rtol": 3e-3}
@@ -151,8 +151,52 @@ def test_all_who_see_a_narrow_cache_see_the_interpreters(program):
     assert appends_in_halves(compiled) > 0, rushlight.explain(compiled)
 
 
+def appends(past, new, count):
+    for i in range(count):
+        past = round_to_half(torch.cat([past, new * i], 1))
+    return past
+
+
+def appends_in_one_kernel(past, new):
+    left = new.new_full((), 12)
+    while left > 0:
+        past = round_to_half(torch.cat([past, new * left], 1))
+        left = left - 1
+    return past
+
+
+def too_large(past, new):
+    """In what the cache starts with, and in what a later turn adds."""
+    spoilt = past.clone()
+    spoilt[-1, -1, -1] = -65520
+    return (spoilt, new), (past, new + 7e3)
+
+
+@pytest.mark.parametrize("mode", ["off", "always"])
+def test_a_key_too_large_for_float16_is_an_error(mode):
+    past, new = torch.rand(3, 4, 8), torch.rand(3, 1, 8)
+    with mock.patch.dict(os.environ, RUSHLIGHT_NATIVE=mode):
+        compiled = rushlight.script(appends, (past, new, 12))
+    for given in too_large(past, new):
+        assert compiled(past, new, 12).equal(appends(past, new, 12))
+        with pytest.raises(RuntimeError, match="kv_cache"):
+            compiled(*given, 12)
+    assert compiled(past / 0, new, 12).equal(appends(past / 0, new, 12))
+    assert (appends_in_halves(compiled) > 0) == (mode == "always")
+
+
+def test_a_key_too_large_is_an_error_in_a_library(tmp_path):
+    past, new = torch.rand(3, 4, 8), torch.rand(3, 1, 8)
+    module = rushlight.script(appends_in_one_kernel, (past, new))
+    with build(module, ["float32[3,4,8]", "float32[3,1,8]"], tmp_path, capacity=64).start() as model:
+        assert model(past, new).equal(appends_in_one_kernel(past, new))
+        for given in too_large(past, new):
+            with pytest.raises(LibraryError, match="OVERFLOW"):
+                model(*given)
+
+
 def test_the_operator_rounds_only_float32_and_passes_gradients():
-    x = torch.tensor([[0.1, 7e4], [1e-9, -3.0]])
+    x = torch.tensor([[0.1, 65519.0], [1e-9, -3.0]])
     assert round_to_half(x).equal(x.half().float()) and round_to_half(x.double()).equal(x.double())
     check(lambda x: round_to_half(x) * 2, (x,), (x.T,), (x.double(),), (x.long(),), atol=0, rtol=0)
     with torch.enable_grad():

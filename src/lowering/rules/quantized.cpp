@@ -86,7 +86,14 @@ Operand round_to_half(const Call& call) {
   if (x->element != Element::Float32 || x->rank() == 0) return call.result_like(x);
   const auto* concat = plain_of(x)->find<payload::Concat>();
   Nodes pieces = concat != nullptr ? plain_of(x)->operands : Nodes{plain_of(x)};
-  for (Node*& piece : pieces) piece = b.cast(piece, Element::Float16);
+  for (Node*& piece : pieces) {
+    const bool was_half = piece->prim == Prim::Cast && piece->operands[0]->element == Element::Float16;
+    piece = b.cast(piece, Element::Float16);
+    if (was_half) continue;
+    // appends.cpp and narrow_receivers.cpp take this check off a cache that they store in 16 bits.
+    Node* size = b.apply(Prim::Abs, {b.cast(piece, Element::Float32)});
+    call.tracer.check(b.ne(size, b.like(size, INFINITY)), Status::Overflow);
+  }
   Node* rounded = b.cast(b.concat(pieces, concat != nullptr ? concat->axis : 0), Element::Float32);
   return call.result_like(x->is_tracked() ? b.differentiate_as(rounded, x) : rounded);
 }
