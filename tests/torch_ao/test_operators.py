@@ -45,3 +45,12 @@ def test_codes_scales_and_strides(name, memory_format, tmp_path):
             assert got.equal(want), call
             assert layout([got])[0] == layout([want])[0], call
     assert "_make_per_tensor_quantized_tensor" not in str(compiled.inlined_graph)
+
+
+@pytest.mark.parametrize("mode", ["off", "always"])
+def test_codes_of_numbers_that_are_not_finite(mode):
+    def codes(x):
+        return torch.quantize_per_tensor(x, 0.1, 60, torch.quint8).int_repr()
+
+    x = torch.tensor([torch.nan, torch.inf, -torch.inf, 1.0]).repeat(9)
+    assert script(codes, (x,), mode=mode)(x).equal(codes(x))

@@ -78,7 +78,9 @@ def quantize(input: Tensor, scale: float, zero_point: int, dtype: torch.dtype) -
         raise RuntimeError("the activations of a quantized model must be of torch.quint8")
     if zero_point < 0 or zero_point > 255:
         raise RuntimeError("quantize_per_tensor is given a zero point that is not in [0, 255]")
-    made = from_floats(require_float32(input), scale, zero_point)
+    x = require_float32(input)
+    # torch gives a NaN the last code.
+    made = from_floats(torch.where(x.isnan(), float("inf"), x), scale, zero_point)
     return with_codes(made, packed_densely(made.codes))
 
 
