@@ -82,7 +82,14 @@ class CacheFinder {
   }
 
   bool attends_to(const ir::Node& user, const ir::Value* value) {
-    if (is_among(user, "scaled_dot_product_attention")) return user.inputs[0] != value;
+    const auto is_argument = [&](size_t position, std::string_view name) {
+      const std::optional<Place> place = find_argument(user, position, name);
+      return place && user.inputs[place->input] == value;
+    };
+    // A mask or a bias may grow too, and holds numbers that float16 does not.
+    if (is_among(user, "scaled_dot_product_attention"))
+      return is_argument(1, "key") || is_argument(2, "value");
+    if (is_among(user, "baddbmm") && is_argument(0, "input")) return false;
     return is_product(user) && (leads_to_softmax(*user.output(), kMostStepsToSoftmax) ||
                                 follows_softmax(user, kMostStepsToSoftmax));
   }

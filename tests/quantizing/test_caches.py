@@ -120,6 +120,19 @@ def test_other_cats_are_not_rounded():
     assert roundings(quantized(NoCache().eval(), (torch.rand(2, 3, 64), torch.rand(2, 4, 64)))) == 0
 
 
+class GrowsItsMask(NoCache):
+    def forward(self, x, mask):
+        keys = self.project(x)
+        mask = torch.cat([mask, torch.zeros_like(mask)], 2)
+        fused = nn.functional.scaled_dot_product_attention(x, keys, attn_mask=mask, value=keys)
+        return fused, torch.baddbmm(mask, x, keys.mT).softmax(-1), mask
+
+
+def test_a_mask_that_grows_is_not_rounded():
+    given = torch.rand(2, 4, 64), torch.full((2, 4, 2), -1e9)
+    assert roundings(quantized(GrowsItsMask().eval(), given)) == 0
+
+
 def grow(past, count):
     for _ in range(count):
         past = round_to_half(torch.cat([past, past.new_full((3, 1, 8), past.shape[1] / 7)], 1))
