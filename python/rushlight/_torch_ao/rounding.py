@@ -79,8 +79,8 @@ def quantize(input: Tensor, scale: float, zero_point: int, dtype: torch.dtype) -
     if zero_point < 0 or zero_point > 255:
         raise RuntimeError("quantize_per_tensor is given a zero point that is not in [0, 255]")
     x = require_float32(input)
-    # torch gives a NaN the last code.
-    made = from_floats(torch.where(x.isnan(), float("inf"), x), scale, zero_point)
+    # torch gives a NaN the last code. In a converted model, `float("inf")` would be interpreted.
+    made = from_floats(torch.where(x.isnan(), 3e38, x), scale, zero_point)
     return with_codes(made, packed_densely(made.codes))
 
 
