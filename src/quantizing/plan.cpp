@@ -29,7 +29,8 @@ constexpr double kMostErrorOfHalves = 0x1p-8;
 /// In 4 bits, weights are given 8 only while all of them stay under this share of their size in float32.
 constexpr double kMostShareOfNibbles = 0.2;
 /// The smallest layers may make them this much larger.
-constexpr double kMostGrowthForSmallLayers = 0.04;
+constexpr double kMostGrowthForSmallLayers = 0.05;
+constexpr const char* kAmongSmallest = "among the smallest layers";
 /// A column whose activations were never seen to matter counts for this much of an average one.
 constexpr double kLeastImportance = 0.02;
 
@@ -90,6 +91,8 @@ class Planner {
   std::vector<Choice> run() {
     for (Choice& choice : choices_) choice.reason = reason_to_stay(*choice.weight);
     if (request_.precision == Precision::Int4) pick_bytes();
+    const int64_t largest_in_halves =
+        largest_of_small([&](const Weight& one) { return is_held_tight(one); }, 1, elements_);
     for (size_t done = 0; done < choices_.size(); ++done) {
       request_.progress(done);
       Choice& choice = choices_[done];
@@ -98,6 +101,9 @@ class Planner {
         store_floats(choice, request_.precision);
       } else if (is_thin_filter(*choice.weight)) {
         choice.reason = "few input channels";
+        store_floats(choice, Precision::Float16);
+      } else if (is_held_tight(*choice.weight) && choice.weight->tensor.numel() <= largest_in_halves) {
+        choice.reason = kAmongSmallest;
         store_floats(choice, Precision::Float16);
       } else {
         store_codes(choice);
@@ -158,24 +164,37 @@ class Planner {
     // Its error goes straight into the results, and into each lookup too.
     offer("a tied table", false,
           [](const Weight& one) { return one.has(Role::Matrix) && one.has(Role::Table); });
-    // A layer's error counts about the same whatever its size, so bytes do most good in the smallest. Layers
-    // of one size go together, and so still share their machine code.
     const auto is_open = [&](const Weight& one) {
       return !in_bytes_.contains(&one) && (one.has(Role::Matrix) || one.has(Role::Filter));
     };
+    const int64_t largest = largest_of_small(is_open, 1 - kBytesOfNibble, most_bytes - room);
+    offer(kAmongSmallest, false,
+          [&](const Weight& one) { return is_open(one) && one.tensor.numel() <= largest; });
+  }
+
+  /// A layer's error counts about the same whatever its size, so bytes do most good in the smallest. This
+  /// gives the elements up to which the open weights may each have `more_bytes` for an element, where all
+  /// have `bytes`. Layers of one size go together, and so still share their machine code.
+  int64_t largest_of_small(const std::function<bool(const Weight&)>& is_open, double more_bytes,
+                           double bytes) const {
     std::map<int64_t, double> costs;
     for (const Choice& choice : choices_) {
+      const int64_t size = choice.weight->tensor.numel();
       if (choice.reason.empty() && is_open(*choice.weight))
-        costs[choice.weight->tensor.numel()] += cost_of(*choice.weight);
+        costs[size] += more_bytes * static_cast<double>(size);
     }
-    double allowance = kMostGrowthForSmallLayers * (most_bytes - room);
+    double allowance = kMostGrowthForSmallLayers * bytes;
     int64_t largest = 0;
     for (const auto& [size, cost] : costs) {
       allowance -= cost;
       if (allowance >= 0) largest = size;
     }
-    offer("among the smallest layers", false,
-          [&](const Weight& one) { return is_open(one) && one.tensor.numel() <= largest; });
+    return largest;
+  }
+
+  /// Whether it is a product in a network so deep that each layer is allowed less error.
+  bool is_held_tight(const Weight& weight) const {
+    return weight.has(Role::Matrix) && most_error_of_bytes(weight) < kMostErrorOfBytes;
   }
 
   static void store_floats(Choice& choice, Precision precision) {

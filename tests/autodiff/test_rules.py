@@ -56,7 +56,9 @@ USES = {
     "Row": "torch.vmap(lambda a, b: (a * b).sum() * x @ a)(x, y)",
 }
 #: They have no float operand or result, their derivative is left to eager, or only inference uses them.
-WITHOUT_RULES = "Not And Or Xor ShiftLeft ShiftRight MulAdd Rem Attend Decay Sort Bucket Reflect Rotate"
+WITHOUT_RULES = (
+    "Not And Or Xor ShiftLeft ShiftRight Nibble MulAdd Rem Attend Decay Sort Bucket Reflect Rotate"
+)
 
 PROGRAM = """
 def written(x, y):

@@ -56,6 +56,7 @@ OTHERS = {
     **dict.fromkeys(["requires_grad_", "zero_"], (X,)),
     **dict.fromkeys(["copy_", "type_as"], (X, X.double())),
     "fill_": (X, 2),
+    "_grouped_mm": (torch.ones(8, 4), torch.ones(2, 4, 8), torch.tensor([3, 8], dtype=torch.int32)),
     "feature_dropout": (X, 0.5, False),
     "unfold": (X, 1, 2, 1),
     "im2col": (ones(1, 2, 4, 4), *WINDOWS),

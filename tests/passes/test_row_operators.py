@@ -46,6 +46,7 @@ OTHERS = """
     r.new_full((2,), r.is_complex() + r.is_floating_point()) + r.new_ones(2) + r.new_zeros(2)
     F.embedding((r > 0).long(), TABLE); torch.floor_divide(r.detach(), 0.3)
     torch.bitwise_left_shift(r.int(), 1); torch.bitwise_right_shift(r.int(), w.int()); r.bfloat16()
+    r.half(); r.char(); r.short()
     F.threshold(r, 0.2, 3); torch.frobenius_norm(r, [1]); r[tuple(torch.triu_indices(3, 3, 1))]
     r[tuple(torch.tril_indices(3, 3))]; torch.cdist(r, w); torch.pairwise_distance(r, w); r.diag_embed()
     w.index_add(0, (w[0] > 0).long(), r); w.scatter_add(0, (r > 0).long(), r); torch.tensordot(r, w, 1)

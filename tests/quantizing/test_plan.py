@@ -151,6 +151,13 @@ def test_the_smallest_layers_have_8_bits_if_that_costs_little():
     assert layers[2].reason == "among the smallest layers"
 
 
+@pytest.mark.parametrize(("depth", "precision"), [(26, "int8"), (30, "float16")])
+def test_the_smallest_layers_of_a_deep_network_have_16_bits(depth, precision):
+    module = nn.Sequential(*(nn.Linear(WIDTH, WIDTH) for _ in range(depth)), nn.Linear(WIDTH, 16))
+    layers = rushlight.quantization_report(quantized(module, (X,), "int8"))
+    assert [layer.precision for layer in layers] == ["int8"] * depth + [precision]
+
+
 def test_a_table_that_is_only_indexed_has_8_bits():
     module = With(lambda places, cosines: cosines[places], (100, WIDTH))
     (layer,) = rushlight.quantization_report(quantized(module, (torch.tensor([3, 1]),), "int4"))
