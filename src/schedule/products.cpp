@@ -198,6 +198,22 @@ class Tiler {
     tile_rows(3 * machine_.vector_registers / 4 / kColumnsOfDotTile, 1);
   }
 
+  /// The most rows of so many vectors that the registers hold.
+  int tallest_tile(int vectors) const {
+    const int most = rows_for(machine_, element_, product_.panel);
+    if (!product_.dots) return most;
+    const Dots& dots = *product_.dots;
+    // Each sum has a register for each digit.
+    if (dots.in_digits)
+      return std::clamp((machine_.vector_registers / vectors - (dots.nibble_variable ? 3 : 2)) / 2, 1, most);
+    // A word stays in its register while its first half is multiplied.
+    if (dots.form == DotForm::BFloat16Pairs && !machine_.has_bfloat16_dots) return std::max(1, most - 1);
+    // Without an instruction for them, quads need registers for a constant and for what is halfway.
+    if (parts_in(dots.form) == 4 && !machine_.has_fused_dots && vectors > 1)
+      return std::min(most, (machine_.vector_registers - vectors - 3) / vectors);
+    return most;
+  }
+
   void tile_columns() {
     const int64_t columns = product_.columns.hint;
     const int64_t rows = count_of(product_.rows).hint;
@@ -208,16 +224,7 @@ class Tiler {
     }
     product_.panel = panel_for(machine_, element_, columns);
     const int vectors = std::max(1, product_.panel / width_);
-    int most = rows_for(machine_, element_, product_.panel);
-    // Without an instruction for them, quads need registers for a constant and for what is halfway.
-    if (product_.dots && parts_in(product_.dots->form) == 4 && !machine_.has_fused_dots && vectors > 1)
-      most = std::min(most, (machine_.vector_registers - vectors - 3) / vectors);
-    // A word stays in its register while its first half is multiplied.
-    if (product_.dots && product_.dots->form == DotForm::BFloat16Pairs && !machine_.has_bfloat16_dots)
-      most = std::max(1, most - 1);
-    if (product_.dots && product_.dots->in_digits)
-      most = std::clamp((machine_.vector_registers / vectors - (product_.dots->nibble_variable ? 3 : 2)) / 2,
-                        1, most);
+    const int most = tallest_tile(vectors);
     tile_rows(most, std::min(3 * most / 4, (kSums + vectors) / vectors) + (vectors > 2 ? 2 : 0));
     // With few rows, a tile is wider instead.
     const int64_t more = std::bit_floor<uint64_t>(std::max<int64_t>(kSums / (rows * vectors), 1));
