@@ -15,14 +15,18 @@ target_link_libraries(rushlight_torch_headers PRIVATE rushlight_torch)
 
 # Makes the static library rushlight_NAME of a folder's sources, which also go into librushlight.
 # With TORCH it may include libtorch. With OWN_BUILD the folder's CMakeLists.txt makes its target instead.
+# IN gives the folder where that is not NAME.
 function(rushlight_folder name)
-  cmake_parse_arguments(PARSE_ARGV 1 folder "TORCH;LLVM;PYTHON;OWN_BUILD" "" "USES")
+  cmake_parse_arguments(PARSE_ARGV 1 folder "TORCH;LLVM;PYTHON;OWN_BUILD" "IN" "USES")
   if(folder_OWN_BUILD)
     add_subdirectory(${name})
     return()
   endif()
   set(target rushlight_${name})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  if(NOT folder_IN)
+    set(folder_IN ${name})
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder_IN}/*.cpp)
   add_library(${target} STATIC ${sources})
   target_compile_options(${target} PRIVATE ${without_timestamp})
   list(TRANSFORM folder_USES PREPEND rushlight_)

@@ -105,6 +105,8 @@ struct Routine {
 struct Program {
   /// The width of the machine's vectors that it was planned for.
   int vector_bytes = 0;
+  /// Or for a GPU, the threads of each block.
+  int block_threads = 0;
   /// Each may invoke those before it.
   std::vector<Routine> subroutines;
   Routine kernel;

@@ -48,6 +48,8 @@ class KernelWriter {
                  [&](Id) { write_sweep(elements_, sweep, [&] { write(sweep.body); }); });
   }
 
+  void write(const schedule::LibraryProduct& /*product*/) {}
+
   /// The one element of a value.
   Id single(const Node& node, bool computing = false) {
     const Index origin(node.rank());

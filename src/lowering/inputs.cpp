@@ -265,8 +265,8 @@ void InputReader::optimize(int finite_site) {
     if (is_new) place->second = signature_.memory_of(input->source, input->slot);
     return place->second;
   };
-  for (int word :
-       primitives::optimize(tracer_.builder.program(), {memory_of, !signature_.is_exact, finite_site}))
+  for (int word : primitives::optimize(tracer_.builder.program(), {memory_of, !signature_.is_exact,
+                                                                   finite_site, signature_.modes.is_gpu}))
     std::ranges::find(inputs, word, &Input::word)->memory = given.at(word);
 }
 

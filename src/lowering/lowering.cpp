@@ -97,6 +97,8 @@ Lowering::Lowering(const Request& request)
   if (request.takes_counts)
     tracer_.expect_count = [this](Node* computed) { return counts_.expect(computed); };
   tracer_.device = modes_.device;
+  tracer_.is_on_gpu = modes_.is_gpu;
+  tracer_.is_current_device = modes_.is_current_device;
   tracer_.fixes_sizes = request.fixes_sizes;
   reader_.equal_sizes = request.equal_sizes;
   tracer_.find_class = [](std::string_view name) {

@@ -113,6 +113,11 @@ struct Region {
   History history;
   /// The node of each site at which the kernel can fail, from site 1 on.
   std::vector<const ir::Node*> sites;
+  /// Those at which a GPU stops with a failed assertion, as eager's kernels do, so that no caller need wait
+  /// to hear of it.
+  std::set<int> asserted_sites;
+  /// It has taken the name of its device's type to mean its device.
+  bool needs_current_device = false;
 
   /// The first node after it.
   const ir::Node* stop = nullptr;

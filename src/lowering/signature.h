@@ -20,8 +20,13 @@ namespace rushlight::lowering {
 struct Modes {
   /// Why operators do not have their plain meaning, or null.
   const char* obstacle = nullptr;
-  /// Where the tensors of a kernel are.
-  std::string_view device = "cpu";
+  /// Where the tensors of a kernel are, such as "cpu" or "cuda:0".
+  std::string device = "cpu";
+  bool is_gpu = false;
+  /// Whether the name of its type, with no index, means `device`.
+  bool is_current_device = true;
+  /// `torch.use_deterministic_algorithms` is on.
+  bool is_deterministic = false;
   /// Empty for a default dtype that has no machine code.
   std::optional<primitives::Element> default_element = primitives::Element::Float32;
   bool grad_enabled = false;

@@ -34,6 +34,11 @@ struct Machine {
   int shared_panel_bytes = 0;
   /// Whether a convolution may take fewer multiplications, at the price of some rounding.
   bool allows_winograd = true;
+  /// Of a GPU, which has teams of threads in place of vectors: the threads of each block. Its stack and its
+  /// workspace are a block's shared memory.
+  int block_threads = 0;
+
+  bool is_gpu() const { return block_threads > 0; }
 
   /// Narrower elements take as many lanes as floats do, so that they mix with them.
   int lanes_for(primitives::Element element) const { return vector_bytes / std::max(4, info(element).bytes); }

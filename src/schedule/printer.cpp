@@ -160,6 +160,13 @@ class Printer {
          (product.threaded_cost ? " threads" : ""));
   }
 
+  void print(const LibraryProduct& product) {
+    line("library_product " + names_.of(product.node) + " in " + name_of_buffer(product.result.buffer) +
+         " left=" + name_of_buffer(product.factors[0].buffer) +
+         " right=" + name_of_buffer(product.factors[1].buffer) + spell("space", product.dimensions) +
+         setting("windows", std::ssize(product.windows)));
+  }
+
   void print(const Winograd& plan) {
     line(head("winograd", plan.node, plan.epilogue) + spell("batch", plan.batch) +
          spell("image", {plan.height, plan.width}) + spell("channels", {plan.channels}) +

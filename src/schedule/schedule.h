@@ -95,12 +95,22 @@ struct Threads {
   Polynomial cost;
 };
 
+/// The threads of a GPU that a step runs on. Steps for one block can follow each other in one kernel.
+enum class Reach : uint8_t { Block, Grid };
+
 struct Loops {
   /// Outermost first. At most one has several lanes.
   Dimensions dimensions;
   /// The variables of those that have been merged into the next. They stay 0.
   std::vector<int> merged;
   std::optional<Threads> threads;
+
+  // A GPU counts the turns of all the dimensions in one sequence, and deals them out to *teams*.
+  /// So many neighbouring threads take each turn together: a power of two up to a warp, or a block. The
+  /// turns of a Fold go to the threads of that team, one each.
+  int team = 1;
+  /// Each team has so many turns under way at once, so that their loads wait together.
+  int turns_at_once = 1;
 };
 
 /// What a turn of a nest does for one stage.
@@ -134,6 +144,8 @@ struct Fold {
     std::vector<int> partials;
     /// Of one turn. Empty for one thread.
     std::optional<int64_t> threaded_cost;
+    /// On a GPU any fold may be in blocks, each for a team. This is the Reach of the work that joins them.
+    Reach joining = Reach::Block;
   };
 
   Loops loops;
@@ -158,6 +170,7 @@ struct Run {
 struct Nest {
   Loops rows;
   std::vector<Run> runs;
+  Reach reach = Reach::Block;
 };
 
 /// Elements of a buffer, at an offset that has the variables of loops in it.
@@ -273,6 +286,25 @@ struct Product {
   std::vector<Operand> by_columns;
   /// Of an item. Empty for one thread.
   std::optional<Polynomial> threaded_cost;
+};
+
+/// A contraction that a GPU leaves to libtorch.
+struct LibraryProduct {
+  /// Two of `dimensions`, by their places there, that slide over one of a factor.
+  struct Window {
+    int factor = 0;
+    int place = 0;
+    int tap = 0;
+    Polynomial stride;
+    Polynomial dilation;
+  };
+
+  const Node* node = nullptr;
+  /// They may be floats of 16 bits, though the result is not.
+  std::array<Operand, 2> factors;
+  Operand result;
+  Dimensions dimensions;
+  std::vector<Window> windows;
 };
 
 /// A 3x3 convolution by Winograd's F(4x4, 3x3). Patches of 6x6 pixels and the filters are each transformed to
@@ -398,6 +430,10 @@ struct SplitAttention {
 struct Scatter {
   const Node* node = nullptr;
   Loops loops;
+  Reach reach = Reach::Block;
+  /// Where a GPU's threads settle which of them overwrites each element, if the last must. It has an int64
+  /// for each.
+  std::optional<Layout> claims;
 };
 
 /// A counting sort.
@@ -455,7 +491,7 @@ struct Sweep {
 
 struct Step {
   std::variant<Scalar, Nest, Pack, Product, Winograd, Attention, SplitAttention, Scatter, Bucket, Procedure,
-               Control, Sweep, Call>
+               Control, Sweep, Call, LibraryProduct>
       work;
 };
 

@@ -136,6 +136,14 @@ Content Tracer::content_of(int storage, const State& in) const {
   return found != in.contents.end() ? found->second : Content{.value = storages[storage].initial};
 }
 
+bool Tracer::is_here(const Operand& place) const {
+  if (!place.is(Kind::Device | Kind::Str)) return false;
+  if (place.text == device) return true;
+  const bool names_type = is_current_device && place.text == device.substr(0, device.find(':'));
+  needs_current_device |= names_type;
+  return names_type;
+}
+
 bool Tracer::may_alias(int a, int b) const {
   return !storages[a].apart.contains(b) &&
          std::ranges::any_of(storages[a].roots, [&](int root) { return storages[b].roots.contains(root); });

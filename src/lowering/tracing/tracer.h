@@ -147,9 +147,7 @@ class Tracer {
 
   Content content_of(int storage, const State& in) const;
   /// Whether it names the device that the tensors are on.
-  bool is_here(const Operand& place) const {
-    return place.is(Kind::Device | Kind::Str) && place.text == device;
-  }
+  bool is_here(const Operand& place) const;
   bool may_alias(int a, int b) const;
 
   /// The size to use for a new dimension: a constant if it is 1. One that varies needs a `limit`, but in a
@@ -213,6 +211,12 @@ class Tracer {
   std::optional<Element> default_element;
   /// Where all its tensors are.
   std::string device;
+  bool is_on_gpu = false;
+  bool is_current_device = true;
+  /// `is_here` has counted on that.
+  mutable bool needs_current_device = false;
+  /// The numbers that have been read out of tensors, for which eager waits for a GPU.
+  std::set<const Node*> items;
   double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
   bool (*fuses_attention_of)(bool has_batch, bool stretches_heads) = nullptr;
   std::function<std::shared_ptr<const ir::Class>(std::string_view name)> find_class;

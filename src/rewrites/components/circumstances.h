@@ -15,6 +15,7 @@ struct Circumstances {
   bool may_guard = false;
   /// The site of the checks that a value is finite, where its product with a zero has been left out.
   int finite_site = 0;
+  bool is_for_gpu = false;
 };
 
 }  // namespace rushlight::primitives
