@@ -258,7 +258,7 @@ void InputReader::optimize(int finite_site) {
   std::map<int, std::shared_ptr<const std::string>> given;
   const auto memory_of = [&](int word) -> std::shared_ptr<const std::string> {
     const auto input = std::ranges::find(inputs, word, &Input::word);
-    if (input == inputs.end() || input->slot < 0 || input->written ||
+    if (input == inputs.end() || input->slot < 0 || input->written || signature_.modes.is_gpu ||
         tensors[input - inputs.begin()].requires_grad)
       return nullptr;
     const auto [place, is_new] = given.try_emplace(word);

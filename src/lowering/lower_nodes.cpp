@@ -1,9 +1,11 @@
 #include "lowering/autocast.h"
 #include "lowering/containers.h"
+#include "lowering/gpu_limits.h"
 #include "lowering/growing_lists.h"
 #include "lowering/lowering.h"
 #include "lowering/modes.h"
 #include "lowering/rules/complex.h"
+#include "lowering/rules/cuda.h"
 #include "lowering/rules/leaves.h"
 #include "lowering/rules/masks.h"
 #include "lowering/rules/nested.h"
@@ -200,6 +202,7 @@ void Lowering::run_node(const ir::Node& node) {
   const int work_before = work_;
   const size_t nodes_before = program_->nodes.size();
   Operand result = evaluate(node, std::move(inputs));
+  if (modes_.is_gpu) require_fit_for_gpu(modes_, tracer_, nodes_before, &node);
   if (tracer_.is_whole) tape_.set_views_apart(request_.module, node, result);
   const bool makes_tensor = node.op == Op::Operator
                                 ? result.tensor || (!result.items.empty() && result.items[0].tensor)
@@ -208,8 +211,11 @@ void Lowering::run_node(const ir::Node& node) {
   const auto is_whole = [](const Node& made) {
     return made.prim == Prim::Contract || made.prim == Prim::Attend || made.prim == Prim::Reduce;
   };
-  if (std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(nodes_before), program_->nodes.end(),
-                  is_whole))
+  // On a GPU, no operator alone beats the library.
+  if (modes_.is_gpu)
+    work_ = std::min(work_, work_before + 1);
+  else if (std::any_of(program_->nodes.begin() + static_cast<ptrdiff_t>(nodes_before), program_->nodes.end(),
+                       is_whole))
     ++work_;
   bind(node.outputs, node.op == Op::Unpack ? result.items : Operands{result});
 }
@@ -328,6 +334,7 @@ Operand Lowering::decompose(Spelling spelling) {
   }
   for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
   require_usual(modes_, spelling);
+  if (modes_.is_gpu && modes_.is_deterministic) require_deterministic_on_cuda(tracer_, spelling);
   work_ += work_of(spelling.name);
   const std::string_view name = spelling.name;
   Operand result = decompose_with_autocast(tracer_, spelling);
@@ -396,7 +403,7 @@ Operand Lowering::call_builtin(const ir::Node& node, Operands inputs) {
   require(node.find("keywords") == nullptr && node.find("spread") == nullptr, kOtherKinds);
   if (name == "torch.is_grad_enabled") return Operand::of(b_.boolean(tracer_.state.grad_enabled));
   if (name == "torch.is_autocast_enabled" && !modes_.autocasts && !tracer_.is_whole &&
-      (inputs.empty() || inputs[0].text == modes_.device))
+      (inputs.empty() || inputs[0].text == "cpu" || inputs[0].text == type_of_device(modes_.device)))
     return Operand::of(b_.boolean(false));
   // These stand for the ways in which functorch's batches differ from rows. Ours do not.
   if (name.starts_with("rows.check")) return {};
@@ -477,8 +484,13 @@ Operand Lowering::get_attribute(const Operand& object, const std::string& name) 
   if (object.opaque == kComplex) return get_complex_attribute(tracer_, object, name);
   if (is_nested(object)) return nested_attribute(tracer_, object, name);
   if (object.kind == Kind::Tensor) return lowering::get_attribute(tracer_, usable_tensor(object), name);
-  if (object.kind == Kind::Device && object.text == modes_.device && name == "type")
-    return Operand::of(Kind::Str, object.text);
+  if (object.kind == Kind::Device && name == "type")
+    return Operand::of(Kind::Str, type_of_device(object.text));
+  if (object.kind == Kind::Device && name == "index") {
+    const size_t colon = object.text.find(':');
+    return colon == std::string::npos ? Operand()
+                                      : Operand::of(b_.integer(std::stoi(object.text.substr(colon + 1))));
+  }
   if (object.kind == Kind::Dtype && (name == "is_floating_point" || name == "is_complex")) {
     const bool is_complex = object.text.starts_with("complex");
     return Operand::of(

@@ -2,6 +2,7 @@
 
 #include "lowering/appends.h"
 #include "lowering/control_flow.h"
+#include "lowering/gpu_limits.h"
 #include "lowering/growing_lists.h"
 #include "lowering/tracing/numbers.h"
 #include "primitives/foresee.h"
@@ -89,12 +90,13 @@ Lowering::Lowering(const Request& request)
   tracer_.fuses_attention_of = modes_.fuses_attention_of;
   tracer_.draws_through_mkl = modes_.draws_through_mkl;
   tracer_.default_generator = [this] {
+    require(!modes_.is_gpu, "on a GPU, random numbers are left to the library");
     const Operand generator = reader_.read({.from = Source::From::Generator});
     require(generator.opaque == nullptr, generator.opaque);
     return generator.tensor;
   };
   tracer_.is_on_every_path = [this] { return is_on_every_path(); };
-  if (request.takes_counts)
+  if (request.takes_counts && !modes_.is_gpu)
     tracer_.expect_count = [this](Node* computed) { return counts_.expect(computed); };
   tracer_.device = modes_.device;
   tracer_.is_on_gpu = modes_.is_gpu;
@@ -154,6 +156,7 @@ Region Lowering::describe() {
           .count_words = counts_.words,
           .counts = counts_.examples(),
           .program = program_,
+          .needs_current_device = tracer_.needs_current_device,
           .stop = ending.node,
           .operators = std::move(operators),
           .has_loop = has_loop_,
@@ -184,8 +187,14 @@ Region Lowering::hand_on(const Operands& results) {
   counts_.put_first();
   Outputs outputs = write_outputs(tracer_, reader_.inputs, results);
   remove_dead_code(*program_);
+  // An operator may make checks of both kinds, so the assertions get sites of their own, from here on.
+  const int first_assertion = static_cast<int>(sites_.size());
+  for (Node* check : modes_.is_gpu ? finish_for_gpu(modes_, tracer_, sites_) : Nodes()) {
+    int& site = check->as<payload::Failure>().site;
+    site = add_site(sites_[site]);
+  }
   reader_.optimize(/*finite_site=*/0);
-  if (outputs.recorded.empty())
+  if (outputs.recorded.empty() && !modes_.is_gpu)
     leave_room(*program_, reader_, outputs, /*finds_appends=*/!request_.fixes_sizes);
   Region region = describe();
   region.outputs = std::move(outputs);
@@ -194,7 +203,9 @@ Region Lowering::hand_on(const Operands& results) {
     if (node.find<payload::Failure>() == nullptr) return;
     int& site = node.as<payload::Failure>().site;
     region.sites.push_back(sites_[site]);
+    const bool is_asserted = site >= first_assertion;
     site = static_cast<int>(region.sites.size());
+    if (is_asserted) region.asserted_sites.insert(site);
   });
   return region;
 }
@@ -216,7 +227,13 @@ Region Lowering::finish() {
   std::vector<const ir::Value*> live = live_values();
   Operands results = operands_of(live);
   reader_.check_writes();
+  const size_t nodes_before = program_->nodes.size();
   History history = plan_history(results);
+  if (modes_.is_gpu && !history.parts.empty() && !history.is_replayed) {
+    require_silent_replay(tracer_, sites_);
+    // The plan has made the derivatives on trial.
+    require_fit_for_gpu(modes_, tracer_, nodes_before, nullptr);
+  }
   std::ranges::copy(saved_products(results, history), std::back_inserter(results));
   Region region = hand_on(results);
   std::vector<int>& recipes = region.outputs.results;

@@ -30,9 +30,25 @@ Node* inverse_square(Builder& b, Node* x) {
   return x->is_tracked() ? b.differentiate_as(value, b.mul(reciprocal(b, x), reciprocal(b, x))) : value;
 }
 
+/// The operand `name`, whose value is `x`. As a factor, a number or a tensor with no dimensions is not
+/// rounded to 16 bits. CUDA does round such a tensor.
+Node* unrounded(const Call& call, std::string_view name, Node* x) {
+  const Operand& factor = call[name];
+  if (factor.number != nullptr) return convert_number(call.tracer, factor, x->element);
+  const bool is_rounded = factor.tensor->rank() == 0 && is_narrow_float(promoted_type(call));
+  return is_rounded && !call.tracer.is_on_gpu ? call.b.cast(call.read(name), x->element) : x;
+}
+
+/// The two terms of a sum, the second times `alpha`. CUDA rounds no number among them to 16 bits.
+Nodes scaled_terms(const Call& call, const Nodes& x) {
+  if (!call.tracer.is_on_gpu)
+    return {x[0], call.b.mul(x[1], rounded_setting(call, "alpha", promoted_type(call), 1))};
+  return {unrounded(call, "input", x[0]),
+          call.b.mul(unrounded(call, "other", x[1]), call.number("alpha", x[1], 1))};
+}
+
 Node* add(const Call& call, const Nodes& x) {
-  if (x[0]->element != Element::Bool)
-    return call.b.add(x[0], call.b.mul(x[1], rounded_setting(call, "alpha", promoted_type(call), 1)));
+  if (x[0]->element != Element::Bool) return call.b.apply(Prim::Add, scaled_terms(call, x));
   require(!call.has("alpha"), "it scales bools");
   return call.b.either(x[0], x[1]);
 }
@@ -42,20 +58,15 @@ Node* subtract(const Call& call, const Nodes& x) {
     require(operand.kind != Kind::Bool && (!operand.tensor || operand.tensor->element != Element::Bool),
             "it subtracts bools");
   }
-  return call.b.sub(x[0], call.b.mul(x[1], rounded_setting(call, "alpha", promoted_type(call), 1)));
-}
-
-/// The operand `name`, whose value is `x`. As a factor, a number or a tensor with no dimensions is not
-/// rounded to 16 bits.
-Node* unrounded(const Call& call, std::string_view name, Node* x) {
-  const Operand& factor = call[name];
-  if (factor.number != nullptr) return convert_number(call.tracer, factor, x->element);
-  const bool is_rounded = factor.tensor->rank() == 0 && is_narrow_float(promoted_type(call));
-  return is_rounded ? call.b.cast(call.read(name), x->element) : x;
+  return call.b.apply(Prim::Sub, scaled_terms(call, x));
 }
 
 Node* quotient(const Call& call, const Nodes& x) {
   Builder& b = call.b;
+  // CUDA multiplies by a number's reciprocal. The last bit shows once the quotient is rounded to a whole
+  // number.
+  if (call.tracer.is_on_gpu && call["other"].number != nullptr)
+    return b.mul(x[0], b.cast(reciprocal(b, b.cast(call["other"].number, Element::Float64)), x[0]->element));
   if (call["input"].tensor) return b.div(x[0], unrounded(call, "other", x[1]));
   // Tensor.__rtruediv__ multiplies by the reciprocal.
   Node* inverse = reciprocal(b, x[1]);

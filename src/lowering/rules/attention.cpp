@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "autodiff/sweeps.h"
+#include "lowering/rules/cuda.h"
 #include "lowering/rules/drawing.h"
 #include "lowering/rules/grouped_heads.h"
 #include "lowering/rules/working_type.h"
@@ -18,6 +19,8 @@ constexpr int64_t kManyWeights = 1 << 13;
 constexpr int64_t kWidestValues = 256;
 /// Narrower values leave too little work for each key to pay for splitting the keys.
 constexpr int64_t kNarrowestSplitValues = 16;
+/// On a GPU the scores are stored, which the library's kernels avoid.
+constexpr int64_t kMostScoresOnGpu = 1 << 22;
 
 /// Whether an Attend would read its keys and values where they lie, as suits decoding.
 bool is_split(const Node& scores, const Node& values) {
@@ -164,6 +167,7 @@ Operand attention(const Call& call) {
   const bool drops = b.decide(b.ne(call.number("dropout_p", b.real(0), 0), b.real(0)));
   Shape shape = queries->shape;
   shape.back() = keys->shape[rank - 2];
+  if (tracer.is_on_gpu) call.leave_large_to_library(b.product(shape), kMostScoresOnGpu);
   Node* bias = call.has("attn_mask") ? bias_of(call, shape, queries->element) : nullptr;
   shape.back() = values->shape.back();
 
@@ -191,7 +195,7 @@ Operand attention(const Call& call) {
   require(!call.flag("is_causal") || !call.has("scale") || b.decide(b.lt(b.real(0), scale)), kUnknownForm);
   scale = b.cast(scale, queries->element);
   // Eager's other kernel scales first, and so overflows later.
-  const bool is_fused = !drops && is_fused_in_eager(call);
+  const bool is_fused = !drops && (tracer.is_on_gpu ? cuda_fuses_attention(call) : is_fused_in_eager(call));
   require(is_fused || tracer.state.switches.has_plain_attention(), "eager has no kernel for it switched on");
   if (!tracer.is_whole && (queries->is_tracked() || keys->is_tracked() || values->is_tracked())) {
     // For training, the library's is faster.
@@ -206,9 +210,11 @@ Operand attention(const Call& call) {
     return drops ? dropped_out(tracer, weights, call["dropout_p"]) : weights;
   };
   // By parts, the width of the values need not be fixed.
-  const bool by_parts = drops || (tracer.is_whole && !values->shape.back()->is_constant());
+  const bool by_parts =
+      drops || tracer.is_on_gpu || (tracer.is_whole && !values->shape.back()->is_constant());
   Node* mixed = b.reshape(
       by_parts ? attend_by_parts(b, scores, values, causal, drop) : attend(b, scores, values, causal), shape);
+  if (is_fused && tracer.is_on_gpu) return call.result(mixed, {0, 2, 1, 3});
   return is_fused ? call.result_like(mixed) : call.result(mixed);
 }
 

@@ -134,7 +134,7 @@ class Convolution {
       call_.tracer.check(b_.le(b_.integer(0), room), Status::BadSize);
       places.push_back(call_.tracer.settle(b_.add(b_.div(room, b_.integer(stride_[d])), b_.integer(1))));
     }
-    if (is_mostly_padding(before, places)) return sum_by_taps(before, places);
+    if (!call_.tracer.is_on_gpu && is_mostly_padding(before, places)) return sum_by_taps(before, places);
     Node* padded = x_;
     for (int d = rank_; d-- > 0;)
       padded = b_.pad(padded, 2 + d, b_.integer(before[d]), b_.integer(after[d]), b_.like(x_, 0));

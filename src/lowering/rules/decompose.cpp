@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "lowering/rules/complex.h"
+#include "lowering/rules/cuda.h"
 #include "lowering/rules/masks.h"
 #include "lowering/rules/nested.h"
 #include "operators/table.h"
@@ -154,6 +155,7 @@ Operand decompose(Tracer& tracer, Spelling spelling) {
   require(
       row.reads_only_metadata() || entry.rule.takes_empty || std::ranges::none_of(call.arguments, is_empty),
       "a tensor is empty");
+  if (tracer.is_on_gpu) require_same_on_cuda(entry.rule.name, call);
   const bool is_complex = !entry.rule.takes_complex && std::ranges::any_of(call.arguments, involves_complex);
   Operand result = is_complex ? apply_to_complex(entry.rule, call) : entry.rule.apply(call);
   if (row.result != operators::Result::First || !row.has(operators::kFusedInPlace)) return result;

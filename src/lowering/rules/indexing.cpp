@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kMostCopiedPerWrite = 32;
 constexpr int64_t kLongestEnd = 4096;
 constexpr const char* kUnknownIndex = "this kind of index is not decomposed";
+constexpr const char* kTransposed = "it indexes with tensors that are transposed";
 
 TensorRef slice(Tracer& tracer, const TensorRef& tensor, int axis, const Operand& index) {
   Builder& b = tracer.builder;
@@ -106,6 +107,9 @@ Indexed apply_basic_indices(Tracer& tracer, const TensorRef& tensor, const Opera
       if (item.tensor->rank() == 0 && tracer.read(*item.tensor)->batches == 0) {
         result.view = select(tracer, result.view, axis, item_of(tracer, item.tensor).number);
       } else {
+        // Eager takes each turn of the loop by itself, and waits for the index.
+        require(!tracer.is_on_gpu || item.tensor->rank() > 0 || !tracer.is_inside(Level::Transform::Rows),
+                "on a GPU, a batch of rows cannot raise for the index of one");
         result.tensors[axis++] = item.tensor;
       }
     }
@@ -117,6 +121,12 @@ bool is_in_order(Tracer& tracer, const TensorRef& tensor) {
   Order order = order_like(tracer, tensor);
   std::erase_if(order, [&](int d) { return tensor->shape[d]->equals(1); });
   return std::ranges::is_sorted(order);
+}
+
+bool is_in_order(Tracer& tracer, const Indexed& indexed) {
+  const auto goes_in_order = [&](const TensorRef& one) { return is_in_order(tracer, one); };
+  return goes_in_order(indexed.view) &&
+         std::ranges::all_of(std::views::values(indexed.tensors), goes_in_order);
 }
 
 /// Where the indices' dimensions go: in the place of the indexed ones if those are adjacent, or else first.
@@ -188,6 +198,8 @@ Nodes indices_of(Tracer& tracer, const Indexed& indexed) {
 Operand get_item(Tracer& tracer, const TensorRef& tensor, const Operand& index) {
   const Indexed indexed = apply_basic_indices(tracer, tensor, index);
   if (indexed.tensors.empty()) return Operand::of(indexed.view);
+  // CUDA makes several indices contiguous if their strides differ.
+  require(!tracer.is_on_gpu || indexed.tensors.size() == 1 || is_in_order(tracer, indexed), kTransposed);
   const Nodes indices = indices_of(tracer, indexed);
   Node* picked = tracer.builder.gather(tracer.read(*indexed.view), indices[0]->shape, indices);
   return Operand::of(
@@ -207,6 +219,10 @@ void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, con
     return tracer.write(tensor,
                         b.where(mask, convert_number(tracer, value, tensor->element), tracer.read(*tensor)));
   }
+  // Whether eager waits for such an index depends on its version, and on the operator.
+  const auto is_scalar = [](const Operand& item) { return item.tensor && item.tensor->rank() == 0; };
+  require(!tracer.is_on_gpu || (!is_scalar(index) && std::ranges::none_of(index.items, is_scalar)),
+          "on a GPU, a write at an index with no dimensions is left to the library");
   const Indexed indexed = apply_basic_indices(tracer, tensor, index);
   if (!indexed.tensors.empty()) {
     require(value.number != nullptr || tensor_of(value)->element == tensor->element, "its dtypes differ");
@@ -216,10 +232,7 @@ void set_item(Tracer& tracer, const TensorRef& tensor, const Operand& index, con
     require(!overlaps(value.tensor) && std::ranges::none_of(std::views::values(indexed.tensors), overlaps),
             "an operand may overlap the tensor that it is written to");
     // Of two values for one place, the one that stays depends on the order in which eager goes.
-    const auto goes_in_order = [&](const TensorRef& one) { return is_in_order(tracer, one); };
-    require(goes_in_order(indexed.view) &&
-                std::ranges::all_of(std::views::values(indexed.tensors), goes_in_order),
-            "it indexes with tensors that are transposed");
+    require(is_in_order(tracer, indexed), kTransposed);
     const Nodes indices = indices_of(tracer, indexed);
     Node* written =
         value.tensor ? tracer.read(*value.tensor) : convert_number(tracer, value, tensor->element);

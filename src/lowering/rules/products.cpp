@@ -148,7 +148,7 @@ Node* multiply(Tracer& tracer, Node* x, Node* y) {
   Node* columns = right->shape.back();
   left = b.broadcast(left, batched(rows, terms));
   Node* rights = b.broadcast(right, batched(terms, columns));
-  Node* product = attend_as_written(b, left, rights);
+  Node* product = tracer.is_on_gpu ? nullptr : attend_as_written(b, left, rights);
   if (product == nullptr) product = b.matmul(left, right->rank() == 2 ? right : rights);
   Shape shape = batch;
   if (x->rank() > 1) shape.push_back(rows);

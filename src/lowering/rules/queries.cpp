@@ -1,5 +1,6 @@
 // Questions about a tensor, and its attributes.
 
+#include "lowering/rules/cuda.h"
 #include "lowering/rules/leaves.h"
 
 namespace rushlight::lowering {
@@ -51,6 +52,11 @@ Operand item_of(Tracer& tracer, const TensorRef& tensor) {
   Node* value =
       b.view(tracer.read(*detach(tracer, tensor)), {}, IndexMap(tensor->rank(), {b.integer(0), {}}));
   require(value->batches == 0, "each row of a batch has a number of its own");
+  // The builder looks through these, so that what follows may use their operands.
+  for (const Node* seen = value; tracer.is_on_gpu; seen = seen->operands[0]) {
+    tracer.items.insert(seen);
+    if (seen->prim != Prim::Not && seen->prim != Prim::Cast) break;
+  }
   if (value->element == Element::Bool) return Operand::of(value);
   return Operand::of(b.cast(value, is_float(value->element) ? Element::Float64 : Element::Int64));
 }
@@ -70,7 +76,7 @@ Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view 
     return Operand::of(b.boolean(tracer.requires_grad(*tensor)));
   }
   if (auto found = get_autograd_attribute(tracer, tensor, name)) return *std::move(found);
-  if (name == "is_" + tracer.device) return Operand::of(b.boolean(true));
+  if (name == "is_" + type_of_device(tracer.device)) return Operand::of(b.boolean(true));
   for (std::string_view other : {"is_cpu", "is_cuda", "is_meta", "is_mps", "is_xpu", "is_nested", "is_sparse",
                                  "is_quantized", "is_mkldnn"}) {
     if (name == other) return Operand::of(b.boolean(false));
