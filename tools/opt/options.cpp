@@ -7,7 +7,8 @@
 namespace rushlight::opt {
 namespace {
 
-constexpr std::string_view kStageNames[] = {"ir", "primitives", "schedule", "loops", "llvm", "assembly"};
+constexpr std::string_view kStageNames[] = {"ir",   "primitives", "schedule", "loops",
+                                            "llvm", "assembly",   "cuda"};
 
 constexpr std::string_view kUsage =
     R"(usage: rushlight-opt [FILE] [--PASS]... [--no-locations] [--stop-after STAGE] [OPTION]...
@@ -16,13 +17,14 @@ Reads IR text from FILE or standard input, runs the passes in order, verifying a
 and prints the result. Given a signature, it goes on through the later stages. It also reads
 the text of a primitive program or a loop program, and starts from there.
 
-  --stop-after STAGE  ir, primitives, schedule, loops, llvm or assembly
+  --stop-after STAGE  ir, primitives, schedule, loops, and then llvm or assembly, or for a GPU cuda
   --input FORM        one for each parameter: 'float32[n<=512,48]', 'int64[n=100] strides=[2]',
                       'float32[3] requires_grad', int=3, float, bool, None, '(int, float32[n])'
   --slot FORM         one for each of the module's slots. A tensor may have its elements: 'int64[3]=[0,2,1]'
   --function NAME     what to lower (default: the first method)
   --grad              lower with grad mode on
   --fix-sizes         make every size a constant, as in a kernel for fixed sizes
+  --gpu               compile for tensors on cuda:0, which is the default device
   --vectors NAME      portable, avx2 or avx512 (default: this processor's)
   --target NAME       compile as `rushlight build` does for that target, on x86 with those vectors
   --processor NAME    or for that one of the target's processors, such as avx512-vnni or neon-dot
@@ -68,6 +70,8 @@ Options read_options(std::span<char*> arguments) {
       options.grad_enabled = true;
     } else if (argument == "--fix-sizes") {
       options.fixes_sizes = true;
+    } else if (argument == "--gpu") {
+      options.is_for_gpu = true;
     } else if (argument == "--vectors") {
       options.vectors = choose<codegen::Vectors>(argument, value(), codegen::kVectorNames);
     } else if (argument == "--target") {

@@ -12,7 +12,7 @@
 namespace rushlight::opt {
 
 /// In the order of the compiler.
-enum class Stage : uint8_t { Ir, Primitives, Schedule, Loops, Llvm, Assembly };
+enum class Stage : uint8_t { Ir, Primitives, Schedule, Loops, Llvm, Assembly, Cuda };
 
 struct Options {
   bool wants_help = false;
@@ -29,6 +29,7 @@ struct Options {
   std::vector<std::string> slots;
   bool grad_enabled = false;
   bool fixes_sizes = false;
+  bool is_for_gpu = false;
   codegen::Vectors vectors = codegen::host_vectors();
   /// Null for the JIT.
   const codegen::Target* target = nullptr;

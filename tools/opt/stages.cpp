@@ -52,6 +52,8 @@ lowering::Region lower_whole(const ir::Module& module, const Options& options) {
   const ir::Function& function = chosen_function(module, options.function);
   lowering::WrittenSignature signature(module, function, options.inputs, options.slots);
   signature.modes.grad_enabled = options.grad_enabled;
+  signature.modes.is_gpu = options.is_for_gpu;
+  if (options.is_for_gpu) signature.modes.device = "cuda:0";
   lowering::Survey survey(function);
   lowering::Region region =
       lowering::lower({module, survey, *lowering::first_node(function), signature, options.fixes_sizes});
