@@ -81,6 +81,9 @@ void padding(const Call& call) {
 
 void plain_scatter(const Call& call) { require(!call.has("reduce"), kOtherForm); }
 
+/// A lone target has a kernel of its own, which gives 0 for one that is ignored.
+void batch_of_classes(const Call& call) { require(first_of(call)->rank() > 1, kOtherForm); }
+
 /// Which library convolves decides whether channels stay last.
 void convolution(const Call& call) {
   const TensorRef& weight = call.tensor("weight");
@@ -194,8 +197,9 @@ std::vector<Allowed> allowed_operators() {
       // Losses.
       {"mse_loss l1_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy_with_logits kl_div "
        "poisson_nll_loss margin_ranking_loss hinge_embedding_loss cosine_embedding_loss triplet_margin_loss"},
-      {"binary_cross_entropy", {}, Status::BadValue},
-      {"nll_loss_nd cross_entropy_loss", {}, Status::BadIndex},
+      // CUDA's derivative has a least divisor, which is 0 in float16.
+      {"binary_cross_entropy", {no_16_bits}, Status::BadValue},
+      {"nll_loss_nd cross_entropy_loss", {batch_of_classes}, Status::BadIndex},
 
       // Products. cuBLAS has none of ints.
       {"outer kron"},
