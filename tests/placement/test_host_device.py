@@ -1,4 +1,4 @@
-"""Runs this folder's tests again on the device of host_device.cpp, in a process of their own."""
+"""Runs this folder's tests again on the device of gpu/emulation, in a process of their own."""
 
 import os
 import subprocess
@@ -8,19 +8,15 @@ from pathlib import Path
 import pytest
 
 from devices import HAS_DATA
-from programs import build_host
 
 HERE = Path(__file__).parent
 
 
 @pytest.mark.skipif(HAS_DATA, reason="this is that process, or one on a GPU")
-def test_everything_holds_on_a_device_with_values(tmp_path):
-    library = build_host(HERE / "host_device.cpp", tmp_path, "-shared", "-fPIC").rename(
-        tmp_path / "device.so"
-    )
+def test_everything_holds_on_a_device_with_values():
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", HERE],
-        env={**os.environ, "RUSHLIGHT_TEST_DEVICE": str(library)},
+        env={**os.environ, "RUSHLIGHT_TEST_DEVICE": "hostmem"},
         capture_output=True,
         text=True,
     )
