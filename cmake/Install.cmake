@@ -25,7 +25,11 @@ endif()
 set_target_properties(rushlight PROPERTIES INSTALL_RPATH "${library_rpath}")
 set_target_properties(rushlight-run rushlight-opt PROPERTIES INSTALL_RPATH "${program_rpath}")
 install(TARGETS rushlight DESTINATION lib)
-# The library looks for the plugin beside itself.
+# The library looks for the plugins beside itself.
+if(TARGET rushlight_cuda_pool)
+  set_target_properties(rushlight_cuda_pool PROPERTIES INSTALL_RPATH "${library_rpath}")
+  install(TARGETS rushlight_cuda_pool DESTINATION lib)
+endif()
 if(TARGET rushlight_codegen)
   install(TARGETS rushlight_codegen DESTINATION lib)
 endif()

@@ -50,7 +50,7 @@ class Describer {
                                   .default_dtype = runtime::jit::Environment::current().default_dtype,
                                   .grad_enabled = true,
                                   .attention_kernels = lowering::Modes().attention_kernels}
-            .modes();
+            .modes(c10::kCPU, /*is_current=*/true);
     for (int slot = 0; slot < std::ssize(module.slots); ++slot) {
       aot::Pieces& pieces = module.slots[slot].constant ? model.constants : model.state;
       pieces.roots[slot] = add(pieces, state[slot], aot::name_of_slot(module, slot));
@@ -184,7 +184,7 @@ aot::Plan best_plan(aot::Model model, const ir::Module* stacked, std::span<const
 std::vector<std::string> build(const archive::Model& model, const std::filesystem::path& directory,
                                std::span<const aot::Wanted> methods, const aot::Options& options,
                                std::optional<int64_t> capacity) {
-  if (const std::string missing = runtime::jit::missing_compiler(); !missing.empty())
+  if (const std::string& missing = runtime::jit::missing_compiler(); !missing.empty())
     throw std::runtime_error("cannot build a library: " + missing);
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;

@@ -8,6 +8,7 @@
 #include "ir/text.h"
 #include "ir/verifier.h"
 #include "jit/contest.h"
+#include "jit/gpu/platform.h"
 
 namespace rushlight::bindings {
 namespace {
@@ -71,6 +72,8 @@ void bind_program(py::module_& module) {
            "Runs a method. `state` has a value for each slot, and receives the stores.");
   module.def("pretend_kernel_times", runtime::jit::pretend_kernel_times, py::arg("general"), py::arg("fixed"),
              "For tests: the nanoseconds that the runs of each kind of kernel are taken to last, in turn.");
+  module.def("pretend_gpu", runtime::jit::gpu::pretend_gpu, py::arg("device_type"), py::arg("library"),
+             "For tests: takes that type of device for CUDA, with the driver and NVRTC from the library.");
   py::class_<frontend::Guards, std::shared_ptr<frontend::Guards>>(module, "Guards",
                                                                   "What a compilation relied on.")
       .def("hold", &frontend::Guards::hold);

@@ -34,13 +34,16 @@ py::object convert(const Report::Kernel& kernel) {
   constexpr const char* kStates[] = {"compiling", "failed", "ready", "dropped", "interpreted"};
   const py::cpp_function text(
       [program = kernel.program] { return program != nullptr ? print(*program) : ""; });
+  const py::cpp_function source([source = kernel.source] { return source != nullptr ? *source : ""; });
   return record("state"_a = kStates[static_cast<int>(kernel.state)], "reason"_a = kernel.reason,
                 "pool_entries"_a = kernel.pool_entries, "has_fixed_sizes"_a = kernel.has_fixed_sizes,
                 "is_from_cache"_a = kernel.is_from_cache, "packed_weights"_a = kernel.packed_weights,
                 "runs"_a = kernel.runs, "slowdown"_a = kernel.slowdown, "failures"_a = kernel.failures,
                 "appends_in_place"_a = kernel.appends_in_place, "copied_appends"_a = kernel.copied_appends,
                 "last_failure"_a = convert(kernel.last_failure), "program"_a = text,
-                "backwards"_a = convert(kernel.backwards));
+                "device"_a = kernel.device, "launches"_a = kernel.launches,
+                "library_calls"_a = kernel.library_calls, "waits"_a = kernel.waits,
+                "replays"_a = kernel.replays, "source"_a = source, "backwards"_a = convert(kernel.backwards));
 }
 
 py::object convert(const Report::Region& region) {

@@ -1,8 +1,11 @@
 #include "jit/backward.h"
 
 #include <c10/core/DefaultDtype.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "aten/default_device.h"
 #include "aten/derivatives/autograd_node.h"
 #include "interpreter/interpreter.h"
 #include "jit/kept_input.h"
@@ -123,7 +126,8 @@ class RegionBackward : public autograd::Node {
     TORCH_CHECK(!released_, autograd::ERR_BACKWARD_TWICE);
     SpareCore spare_core;
     bool is_needed = false;
-    bool is_plain = !c10::GradMode::is_enabled() && Environment::current().obstacle() == nullptr;
+    bool is_plain =
+        !c10::GradMode::is_enabled() && Environment::current().obstacle(forward->where.device) == nullptr;
     for (size_t i = 0; i < cotangents.size(); ++i) {
       is_needed |= cotangents[i].defined();
       is_plain &= !cotangents[i].defined() || !region().history.freed[part->outputs[i]];
@@ -175,7 +179,7 @@ class RegionBackward : public autograd::Node {
     }
     if (forward->backwards.size() == Head::kMostGeneral) return nullptr;
     for (const auto& variant : forward->backwards) note_changes(variant->inputs, frame, tier->slot_changes);
-    const FrameSignature signature(frame, forward->environment,
+    const FrameSignature signature(frame, forward->environment, forward->where,
                                    {forward->resized_slots, tier->slot_changes.rewritten});
     Region backward = lower_backward(
         {tier->module, tier->survey_of(*head->function), *head->node, signature, region().history.fixes_sizes,
@@ -235,6 +239,13 @@ class RegionBackward : public autograd::Node {
     {
       const DefaultDtype dtype(forward->environment.default_dtype);
       const c10::AutoGradMode as_it_was(forward->environment.grad_enabled);
+      // The region's factories must make their tensors where they did.
+      const RegionDevice& where = forward->where;
+      const c10::OptionalDeviceGuard current(
+          forward->is_on_gpu() && where.is_current ? std::optional(where.device) : std::nullopt);
+      const auto restore =
+          c10::make_scope_exit([depth = default_device_depth()] { unwind_default_devices(depth); });
+      if (forward->environment.has_default_device) push_default_device(forward->environment.default_device);
       interpret_part(frame, code->pc_of(*head->node), forward->stop_pc);
     }
     for (const size_t place : changed) inputs[place].repeat_change(values[place].as_tensor());

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <deque>
@@ -63,6 +64,12 @@ class Compiler {
     return *plugin_;
   }
 
+  /// Waits for the job in progress, and starts no other.
+  void stop() {
+    exiting_ = true;
+    interrupt();
+  }
+
   void compile(Job& job) {
     const std::unique_lock working = interrupt();
     run(job, /*releases=*/true);
@@ -89,10 +96,7 @@ class Compiler {
                      instance().waiting_ = 0;
                      instance().after_fork();
                    });
-    std::atexit([] {
-      instance().exiting_ = true;
-      instance().interrupt();
-    });
+    std::atexit([] { instance().stop(); });
   }
 
   void before_fork() {
@@ -130,6 +134,8 @@ class Compiler {
     try {
       job.lower_once();
       if (job.program != nullptr) build(job, releases);
+    } catch (const c10::Error& error) {
+      job.error = error.what_without_backtrace();
     } catch (const std::exception& error) {
       job.error = error.what();
     }
@@ -138,6 +144,12 @@ class Compiler {
 
   void build(Job& job, bool releases) {
     primitives::verify(*job.program);
+    if (job.gpu) {
+      job.gpu_kernel = std::make_shared<GpuKernel>(*job.program, *job.gpu, job.cache);
+      job.from_disk = job.gpu_kernel->is_from_disk();
+      job.word_count = job.program->word_count;
+      return;
+    }
     const schedule::Schedule plan = schedule::plan(*job.program, job.machine);
     const loops::Program program = loops::write(plan);
     loops::verify(program);
@@ -191,14 +203,26 @@ class Compiler {
   std::atomic<bool> exiting_ = false;
 };
 
+/// NVRTC makes statics as it works, which `exit` would destroy before it came to our own handler. But first
+/// of all it destroys those of the calling thread.
+struct StopAtExit {
+  ~StopAtExit() {
+    if (gettid() == getpid()) Compiler::instance().stop();
+  }
+};
+
 }  // namespace
 
-std::string missing_compiler() {
+const std::string& missing_compiler() {
   const std::filesystem::path& path = Compiler::instance().path();
   std::error_code ignored;
-  return std::filesystem::exists(path, ignored) ? ""
-                                                : "the code generator " + path.string() + " is not installed";
+  static const std::string& missing = *new std::string(
+      std::filesystem::exists(path, ignored) ? ""
+                                             : "the code generator " + path.string() + " is not installed");
+  return missing;
 }
+
+void stop_compiling_before_exit() { thread_local const StopAtExit stop; }
 
 std::unique_lock<std::mutex> lock_plugin() { return Compiler::instance().interrupt(); }
 

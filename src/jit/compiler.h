@@ -8,6 +8,7 @@
 #include <string>
 
 #include "codegen/cpu/plugin.h"
+#include "jit/gpu_kernel.h"
 #include "jit/weights.h"
 
 // The process's one compiler: the plugin, the thread that runs it, and the kernels that it has made.
@@ -30,11 +31,14 @@ struct Job {
   std::vector<FrozenInput> frozen_inputs;
   std::shared_ptr<PackedCopies> packed_copies;
   schedule::Machine machine;
+  /// Where it is set, the three above do not count.
+  std::optional<GpuRequest> gpu;
   std::filesystem::path cache;
 
   /// Once it is set, there is a kernel or an error.
   std::atomic<bool> done = false;
   kernel::Kernel kernel = nullptr;
+  std::shared_ptr<GpuKernel> gpu_kernel;
   int word_count = 0;
   int pack_count = 0;
   KernelWeights weights;
@@ -42,8 +46,8 @@ struct Job {
   std::string error;
 };
 
-/// Why no machine code can be made, or nothing. It does not load the plugin.
-std::string missing_compiler();
+/// Why no machine code can be made for the CPU, or nothing. It does not load the plugin.
+const std::string& missing_compiler();
 
 /// Waits for the job in progress. No other starts while the lock is held.
 std::unique_lock<std::mutex> lock_plugin();
@@ -57,6 +61,8 @@ void compile_now(Job& job);
 void compile_later(const std::shared_ptr<Job>& job);
 /// Starts the thread again if jobs are waiting without one, as they may be after a fork.
 void resume_compiling();
+/// If this is the main thread, `exit` waits for the job in progress before it destroys any static.
+void stop_compiling_before_exit();
 /// Whether that thread is at work.
 bool is_compiling();
 

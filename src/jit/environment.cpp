@@ -68,29 +68,40 @@ Environment Environment::current() {
   const at::Context& flags = at::globalContext();
   const bool grad_enabled = c10::GradMode::is_enabled();
   const bool has_default = default_device_depth() > 0;
+  const bool is_deterministic = flags.deterministicAlgorithms();
   return {.included = keys.included_,
           .excluded = keys.excluded_,
           .default_dtype = c10::get_default_dtype_as_scalartype(),
           .grad_enabled = grad_enabled,
           .hooks_saved_tensors = grad_enabled && at::SavedTensorDefaultHooks::get_hooks().has_value(),
           .has_default_device = has_default,
-          .defaults_to_cpu = !has_default || default_device().value_or(c10::kCPU).is_cpu(),
-          .fills_empty = flags.deterministicAlgorithms() && flags.deterministicFillUninitializedMemory(),
+          .default_device = has_default ? runtime::default_device().value_or(c10::kCPU) : c10::kCPU,
+          .is_deterministic = is_deterministic,
+          .fills_empty = is_deterministic && flags.deterministicFillUninitializedMemory(),
           .attention_kernels = attention_kernels_in(flags),
           .detects_anomalies = torch::autograd::AnomalyMode::is_enabled(),
           .has_replaced_kernels = kernels_replaced.load(std::memory_order_relaxed)};
 }
 
-const char* Environment::obstacle() const {
-  if (!excluded.has(c10::DispatchKey::AutocastCPU)) return "autocast is on";
+const char* Environment::obstacle(c10::Device device) const {
+  const c10::DispatchKey autocast = device.is_cpu()    ? c10::DispatchKey::AutocastCPU
+                                    : device.is_cuda() ? c10::DispatchKey::AutocastCUDA
+                                                       : c10::DispatchKey::AutocastPrivateUse1;
+  if (!excluded.has(autocast)) return "autocast is on";
   return c10::default_included_set.isSupersetOf(included)
              ? nullptr
              : "a dispatch mode, a tracer or a function transform is active";
 }
 
-lowering::Modes Environment::modes() const {
-  return {.obstacle = obstacle(),
-          .device = "cpu",
+lowering::Modes Environment::modes(c10::Device device, bool is_current) const {
+  const bool is_default =
+      default_device.type() == device.type() &&
+      (device.is_cpu() || (default_device.has_index() ? default_device == device : is_current));
+  return {.obstacle = obstacle(device),
+          .device = device.str(),
+          .is_gpu = !device.is_cpu(),
+          .is_current_device = is_current,
+          .is_deterministic = is_deterministic,
           .default_element = element_of(default_dtype),
           .grad_enabled = grad_enabled,
           .in_inference_mode = c10::InferenceMode::is_enabled(),
@@ -98,7 +109,7 @@ lowering::Modes Environment::modes() const {
           .may_record =
               !hooks_saved_tensors && !detects_anomalies && !excluded.has(c10::DispatchKey::AutogradOther),
           .has_default_device = has_default_device,
-          .defaults_to_device = defaults_to_cpu,
+          .defaults_to_device = is_default,
           .fills_empty = fills_empty,
           .attention_kernels = attention_kernels,
           .has_replaced_kernels = has_replaced_kernels,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <c10/core/Device.h>
 #include <c10/core/DispatchKeySet.h>
 #include <c10/core/ScalarType.h>
 
@@ -16,20 +17,22 @@ struct Environment {
   bool grad_enabled = false;
   bool hooks_saved_tensors = false;
   bool has_default_device = false;
-  bool defaults_to_cpu = true;
+  c10::Device default_device = c10::kCPU;
+  bool is_deterministic = false;
   bool fills_empty = false;
   uint8_t attention_kernels = 0;
   bool detects_anomalies = false;
   bool has_replaced_kernels = false;
 
   static Environment current();
-  /// Why operators do not have their plain meaning, or null.
-  const char* obstacle() const;
-  lowering::Modes modes() const;
+  /// Why operators do not have their plain meaning on that device, or null.
+  const char* obstacle(c10::Device device) const;
+  /// `is_current` says whether the name of the device's type means it.
+  lowering::Modes modes(c10::Device device, bool is_current) const;
   bool operator==(const Environment&) const = default;
 };
 
-/// The host says whether a CPU kernel of ATen's has been replaced, which the dispatcher cannot be asked.
+/// The host says whether a kernel of ATen's has been replaced, which the dispatcher cannot be asked.
 void set_kernels_replaced(bool replaced);
 
 c10::ScalarType dtype_of(primitives::Element element);

@@ -17,6 +17,13 @@ std::string describe(const Report::Kernel& kernel) {
   if (kernel.state == State::Compiling) return "being compiled";
   if (kernel.state == State::Failed) return "could not be compiled: " + kernel.reason;
   std::string text = "ran " + counted(kernel.runs, "time");
+  if (kernel.device != "cpu") text += " on " + kernel.device;
+  if (kernel.device != "cpu" && kernel.runs > 0) {
+    text += ", the last with " + std::to_string(kernel.launches) +
+            (kernel.launches == 1 ? " launch, " : " launches, ") +
+            counted(kernel.library_calls, "library call") + " and " + counted(kernel.waits, "wait");
+  }
+  if (kernel.replays > 0) text += ", " + counted(kernel.replays, "time") + " as a CUDA graph";
   if (kernel.failures > 0) text += ", gave " + counted(kernel.failures, "call") + " back to the interpreter";
   if (kernel.state == State::Dropped) text += ", and was dropped";
   if (kernel.slowdown > 0) {

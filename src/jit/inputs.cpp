@@ -4,7 +4,9 @@
 #include <torch/csrc/autograd/forward_grad.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "jit/compiler.h"
 #include "jit/generator.h"
+#include "jit/gpu/platform.h"
 
 namespace rushlight::runtime::jit {
 namespace {
@@ -13,8 +15,16 @@ using c10::DispatchKey;
 using From = lowering::Source::From;
 
 constexpr ir::Type kSequences = Kind::Tuple | Kind::List | Kind::Slice;
-constexpr c10::DispatchKeySet kPlainKeys({DispatchKey::CPU, DispatchKey::AutogradCPU,
-                                          DispatchKey::ADInplaceOrView, DispatchKey::AutocastCPU});
+/// A GPU's schedule is for the sizes that it has seen, so a size that is this many times larger gets another.
+constexpr int64_t kMostGrowth = 8;
+
+bool is_plain(const c10::TensorImpl& tensor) {
+  const c10::BackendComponent backend = tensor.key_set().highestBackendKey();
+  const c10::DispatchKeySet plain = c10::DispatchKeySet(DispatchKey::Dense) | c10::DispatchKeySet(backend) |
+                                    c10::getAutogradRelatedKeySetFromBackend(backend) |
+                                    c10::getAutocastRelatedKeySetFromBackend(backend);
+  return plain.isSupersetOf(tensor.key_set());
+}
 
 c10::TensorImpl& impl_of(const Value& value) { return *value.as_unread_tensor().unsafeGetTensorImpl(); }
 
@@ -23,10 +33,11 @@ bool in_forward_mode() { return torch::autograd::ForwardADLevel::try_get_by_idx(
 /// Whether its elements may be elsewhere than in its storage.
 bool is_away(c10::TensorImpl& tensor) { return Weight::of(tensor) != nullptr || room_of(tensor) != nullptr; }
 
-const char* obstacle_in(c10::TensorImpl& tensor) {
-  if (!tensor.is_cpu()) return "a tensor is not on the CPU";
-  if (!kPlainKeys.isSupersetOf(tensor.key_set()) || !tensor.has_storage())
-    return "a tensor is not a plain dense one";
+/// For a region on this device.
+const char* obstacle_in(c10::TensorImpl& tensor, c10::Device device) {
+  if (device.is_cpu() && !tensor.is_cpu()) return "a tensor is not on the CPU";
+  if (!device.is_cpu() && tensor.device() != device) return "a tensor is not on the same GPU as the others";
+  if (!is_plain(tensor) || !tensor.has_storage()) return "a tensor is not a plain dense one";
   if (!element_of(tensor.dtype().toScalarType())) return "its dtype has no machine code";
   if (tensor.dim() > lowering::kHighestRank) return "a tensor has more than 8 dimensions";
   if (tensor.autograd_meta() != nullptr && in_forward_mode()) return "a tensor may have a forward gradient";
@@ -114,9 +125,9 @@ bool gather_tensor(const Input& input, Found& found, Word* words, bool& has_auto
   const Value& value = *found.back();
   c10::TensorImpl& tensor = impl_of(value);
   // It was of no use to kernels, and so must this one be.
-  if (input.word < 0) return obstacle_in(tensor) != nullptr;
+  if (input.word < 0) return obstacle_in(tensor, input.device) != nullptr;
   if (tensor.key_set() != input.keys || tensor.dtype() != input.dtype || tensor.dim() != input.length ||
-      !tensor.has_storage())
+      !tensor.has_storage() || (!input.device.is_cpu() && tensor.device() != input.device))
     return false;
   if (tensor.autograd_meta() != nullptr) has_autograd = true;
   if ((tensor.autograd_meta() != nullptr && tensor.requires_grad()) != input.requires_grad) return false;
@@ -180,9 +191,11 @@ const Value& value_of(const Input& input, std::span<const Input> inputs, const F
              : parent.as_sequence().items[input.place];
 }
 
-lowering::TensorForm form_of_tensor(const Value& value) {
+lowering::TensorForm form_of_tensor(const Value& value, const RegionDevice& where) {
   const at::Tensor& tensor = value.as_unread_tensor();
-  if (const char* obstacle = obstacle_in(impl_of(value))) return {.obstacle = obstacle};
+  if (!where.fuses_on_gpus && gpu::is_gpu(tensor.device().type()))
+    return {.obstacle = "a tensor is on a GPU, where nothing is fused unless RUSHLIGHT_GPU=fuse is set"};
+  if (const char* obstacle = obstacle_in(impl_of(value), where.device)) return {.obstacle = obstacle};
   lowering::TensorForm form{.element = *element_of(tensor.scalar_type()),
                             .strides = tensor.strides().vec(),
                             .requires_grad = tensor.requires_grad(),
@@ -194,13 +207,17 @@ lowering::TensorForm form_of_tensor(const Value& value) {
                             .extent = extent_of(impl_of(value))};
   if (const RoomRef room = room_of(impl_of(value)); room != nullptr && room->dtype == tensor.scalar_type())
     form.room_axis = room->axis;
-  for (int64_t size : tensor.sizes()) form.sizes.push_back({size});
+  for (int64_t size : tensor.sizes()) {
+    form.sizes.push_back({size});
+    // An expanded tensor may have any size.
+    if (!tensor.is_cpu()) form.sizes.back().bound = std::min(size, INT64_MAX / kMostGrowth) * kMostGrowth;
+  }
   return form;
 }
 
-lowering::ValueForm form_of(const Value& value) {
+lowering::ValueForm form_of(const Value& value, const RegionDevice& where) {
   lowering::ValueForm form{value.kind()};
-  if (value.is(Kind::Tensor)) form.tensor = form_of_tensor(value);
+  if (value.is(Kind::Tensor)) form.tensor = form_of_tensor(value, where);
   if (value.is(ir::kReal)) form.number = word_of(value);
   if (value.is(lowering::kSpelledKinds)) form.text = to_literal(value).value_or(ir::Literal{}).text;
   if (value.is(kSequences)) {
@@ -222,12 +239,13 @@ std::vector<int64_t> layout_of(const c10::TensorImpl& tensor) {
   return layout;
 }
 
-Likeness likeness_of(const Value& value, bool is_frozen) {
-  Likeness likeness;
+Likeness likeness_of(const Value& value, bool is_frozen, c10::Device device) {
+  Likeness likeness{.device = device};
   if (value.is(lowering::kSpelledKinds)) likeness.exact = value;
-  if (value.is(Kind::Tensor) && obstacle_in(impl_of(value)) == nullptr) {
+  if (value.is(Kind::Tensor) && obstacle_in(impl_of(value), device) == nullptr) {
     c10::TensorImpl& tensor = impl_of(value);
-    likeness = {.keys = tensor.key_set(),
+    likeness = {.device = device,
+                .keys = tensor.key_set(),
                 .dtype = tensor.dtype().toScalarType(),
                 .requires_grad = tensor.requires_grad(),
                 .layout = layout_of(tensor)};
@@ -258,9 +276,13 @@ FrozenInput Input::frozen_memory() const {
   return memory;
 }
 
-FrameSignature::FrameSignature(const Frame& frame, const Environment& environment, SlotChanges changes)
-    : code_(frame.code), frame_(&frame), changes_(std::move(changes)) {
-  modes = environment.modes();
+FrameSignature::FrameSignature(const Frame& frame, const Environment& environment, const RegionDevice& device,
+                               SlotChanges changes)
+    : code_(frame.code), frame_(&frame), device_(device), changes_(std::move(changes)) {
+  modes = environment.modes(device.device, device.is_current);
+  const std::string& missing =
+      modes.is_gpu ? gpu::Platform::of(device.device.type()).missing : missing_compiler();
+  if (!missing.empty()) modes.obstacle = missing.c_str();
   has_slots = !frame.state.empty();
 }
 
@@ -281,17 +303,18 @@ lowering::ValueForm FrameSignature::describe(const lowering::Source& source,
                                              std::span<const int> path) const {
   if (source.from == From::Generator) {
     primitives::require(!is_generator_contended(), "several threads draw random numbers at once");
-    return form_of(generator_copy());
+    return form_of(generator_copy(), device_);
   }
   const Place place = place_of(source, path);
-  if (frame_ != nullptr) return form_of(value_at(place));
+  if (frame_ != nullptr) return form_of(value_at(place), device_);
   const auto found = snapshot_.find(place);
   primitives::require(found != snapshot_.end(), "its sequences hold too many values to unroll");
   return found->second.first;
 }
 
 std::shared_ptr<const std::string> FrameSignature::memory_of(const lowering::Source& source, int slot) const {
-  if (changes_.rewritten.contains(slot)) return nullptr;
+  // To read a GPU's memory would be to wait for it.
+  if (modes.is_gpu || changes_.rewritten.contains(slot)) return nullptr;
   const Place place = place_of(source, {});
   if (frame_ != nullptr) return copy_memory(value_at(place));
   if (const Value& frozen = snapshot_.at(place).second.exact; frozen.is(Kind::Tensor))
@@ -305,16 +328,17 @@ std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> 
   std::vector<Place> places;
   for (const lowering::Input& input : lowered) {
     if (input.source.from == From::Generator) {
-      inputs.push_back({input, likeness_of(generator_copy(), false)});
+      inputs.push_back({input, likeness_of(generator_copy(), false, device_.device)});
       places.emplace_back();
       continue;
     }
     const bool is_item = input.parent >= 0;
     Place place = is_item ? places[input.parent] : place_of(input.source, {});
     if (is_item) place.push_back(input.place);
-    inputs.push_back(
-        {input, frame_ != nullptr ? likeness_of(value_at(place), input.frozen) : snapshot_.at(place).second,
-         is_item ? -1 : register_of(input.source, code_)});
+    inputs.push_back({input,
+                      frame_ != nullptr ? likeness_of(value_at(place), input.frozen, device_.device)
+                                        : snapshot_.at(place).second,
+                      is_item ? -1 : register_of(input.source, code_)});
     places.push_back(std::move(place));
   }
   return inputs;
@@ -322,7 +346,7 @@ std::vector<Input> FrameSignature::inputs_like(std::span<const lowering::Input> 
 
 void FrameSignature::remember(Place& place, const Value& value, bool is_frozen) {
   constexpr size_t kMostValues = 1 << 16;
-  snapshot_.try_emplace(place, form_of(value), likeness_of(value, is_frozen));
+  snapshot_.try_emplace(place, form_of(value, device_), likeness_of(value, is_frozen, device_.device));
   if (place.size() > lowering::kDeepestSequence || snapshot_.size() > kMostValues) return;
   const int length = value.is(kSequences) ? length_of(value.as_sequence())
                      : keys_of(value)     ? static_cast<int>(value.as_dict().size())
@@ -339,8 +363,8 @@ void FrameSignature::take_snapshot(const ir::Module& module) {
     Place place = {~slot};
     remember(place, value_at(place), module.slots[slot].constant);
     const lowering::ValueForm& form = snapshot_.at(place).first;
-    if (form.kind == Kind::Tensor && form.tensor.obstacle == nullptr && !form.tensor.requires_grad &&
-        !module.slots[slot].constant && !changes_.rewritten.contains(slot))
+    if (form.kind == Kind::Tensor && !modes.is_gpu && form.tensor.obstacle == nullptr &&
+        !form.tensor.requires_grad && !module.slots[slot].constant && !changes_.rewritten.contains(slot))
       memories_[slot] = copy_memory(value_at(place));
   }
   frame_ = nullptr;
@@ -392,7 +416,7 @@ void note_changes(std::span<const Input> inputs, const Frame& frame, SlotChanges
         (input.in_register < 0 && frame.state.empty()))
       continue;
     const Value& value = value_of(input, inputs, frame, {});
-    if (!value.is(Kind::Tensor) || obstacle_in(impl_of(value)) != nullptr ||
+    if (!value.is(Kind::Tensor) || obstacle_in(impl_of(value), input.device) != nullptr ||
         impl_of(value).dtype() != input.dtype)
       continue;
     if (layout_of(impl_of(value)) != input.layout) changes.resized.insert(input.slot);

@@ -4,6 +4,7 @@
 
 #include "interpreter/code.h"
 #include "jit/environment.h"
+#include "jit/region_device.h"
 #include "jit/steady_slots.h"
 #include "jit/weights.h"
 #include "lowering/inputs.h"
@@ -18,6 +19,8 @@ using kernel::Word;
 /// What else a value must have in common with the one that was lowered.
 struct Likeness {
   const ir::Class* type = nullptr;
+  /// That of the region, whether a tensor is there or not.
+  c10::Device device = c10::kCPU;
   c10::DispatchKeySet keys;
   c10::ScalarType dtype = c10::ScalarType::Undefined;
   bool requires_grad = false;
@@ -42,7 +45,8 @@ struct Input : lowering::Input, Likeness {
 class FrameSignature : public lowering::Signature {
  public:
   /// It reads the frame when it is asked.
-  FrameSignature(const Frame& frame, const Environment& environment, SlotChanges changes);
+  FrameSignature(const Frame& frame, const Environment& environment, const RegionDevice& device,
+                 SlotChanges changes);
 
   lowering::ValueForm describe(const lowering::Source& source, std::span<const int> path) const override;
   bool keeps_sizes(int slot) const override { return !changes_.resized.contains(slot); }
@@ -50,6 +54,7 @@ class FrameSignature : public lowering::Signature {
   /// For a region that has been lowered for it.
   std::vector<Input> inputs_like(std::span<const lowering::Input> lowered) const;
   const Code& code() const { return code_; }
+  const RegionDevice& device() const { return device_; }
   const SlotChanges& changes() const { return changes_; }
 
   /// What lowering for a snapshot throws where it would have to ask autograd, which only a caller's thread
@@ -68,6 +73,7 @@ class FrameSignature : public lowering::Signature {
 
   const Code& code_;
   const Frame* frame_;
+  const RegionDevice device_;
   std::map<Place, std::pair<lowering::ValueForm, Likeness>> snapshot_;
   SlotChanges changes_;
   /// Of the snapshot's slots that are not frozen.

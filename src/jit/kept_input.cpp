@@ -42,6 +42,11 @@ c10::DimVector compact_strides(const Tensor& tensor) {
 }
 
 Tensor copy_of(const Tensor& tensor) {
+  if (!tensor.is_cpu()) {
+    Tensor copy = tensor.variable_data().new_empty_strided(tensor.sizes(), compact_strides(tensor));
+    distinct(copy).copy_(distinct(tensor));
+    return copy;
+  }
   static constexpr c10::DispatchKeySet kCpu(c10::DispatchKey::CPU);
   Tensor copy = at::detail::empty_strided_generic(tensor.sizes(), compact_strides(tensor),
                                                   c10::GetCPUAllocator(), kCpu, tensor.scalar_type());
@@ -88,7 +93,8 @@ bool KeptInput::has_changed() const {
                   at::detail::computeStorageNbytes(memory_.sizes(), memory_.strides(), memory_.itemsize(),
                                                    memory_.storage_offset()),
               "the memory of a tensor that the backward pass needs has been freed");
-  return !is_same_view(original_, memory_) || !has_same_bytes(memory_, value_.as_tensor());
+  return !is_same_view(original_, memory_) ||
+         (memory_.is_cpu() && !has_same_bytes(memory_, value_.as_tensor()));
 }
 
 Tensor KeptInput::stand_in(bool has_changed) const {

@@ -40,10 +40,10 @@ Arena& kept_arena() {
   return arena;
 }
 
-/// One run of a kernel.
+/// One run of a kernel on the CPU.
 struct Run : kernel::Caller {
-  Run(const Outputs& outputs, Appender appender)
-      : Caller{serve_safely}, outputs(outputs), appender(appender), tensors(outputs.tensors.size()) {}
+  Run(const Outputs& outputs, Appender appender, std::span<Value> tensors)
+      : Caller{serve_safely}, outputs(outputs), appender(appender), tensors(tensors) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() {
@@ -143,7 +143,7 @@ struct Run : kernel::Caller {
 
   const Outputs& outputs;
   const Appender appender;
-  c10::SmallVector<Value, 4> tensors;
+  const std::span<Value> tensors;
   Arena arena;
   Word workspace_bytes = 0;
   int thread_count = 0;
@@ -169,7 +169,7 @@ Value make_view(const Recipe& recipe, Value& base, const Word* words) {
   return Value::of_tensor(tensor.detach().as_strided(sizes, strides, offset).detach());
 }
 
-Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> made, Run& run,
+Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> made, std::span<Value> tensors,
                  const Found& found, const Word* words) {
   switch (recipe.make) {
     case Make::Constant:
@@ -181,7 +181,7 @@ Value make_value(const Recipe& recipe, const Value& constant, std::span<Value> m
       return recipe.kind == Kind::Int ? Value::of_int(words[recipe.index])
                                       : Value::of_bool(words[recipe.index] != 0);
     case Make::NewTensor:
-      return std::move(run.tensors[recipe.index]);
+      return std::move(tensors[recipe.index]);
     case Make::View:
     case Make::Restride:
       return make_view(recipe, made[recipe.index], words);
@@ -210,20 +210,16 @@ void refill(Dict& dict, const Dict& entries) {
   for (auto& [key, value] : entries.items()) dict.set(std::move(key), std::move(value));
 }
 
-}  // namespace
-
-kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame& frame,
-                       c10::function_ref<void(std::span<const Value>)> record) {
+kernel::Outcome run_on_cpu(Variant& variant, const Found& found, Word* words, std::span<Value> tensors) {
   const lowering::Region& region = variant.region;
   variant.job->weights.fill(words);
-  const Outputs& outputs = region.outputs;
   if (!found.unfilled.empty()) {
     // Not for a kernel that is only being tried.
     if (!guards_hold(*region.program, {words, static_cast<size_t>(region.word_count)}))
       return {kernel::Status::Mismatch};
     fill_grown(variant.inputs, found, words);
   }
-  Run run(outputs, {variant, found, words});
+  Run run(region.outputs, {variant, found, words}, tensors);
   if (variant.draws && !run.generator.emplace().is_held()) return {kernel::Status::Mismatch};
   kernel::Outcome outcome;
   const auto call = [&] { outcome = kernel::Outcome::of(variant.job->kernel(words, &run)); };
@@ -239,8 +235,21 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
     variant.pool_entries.set(run.pool_entries);
   }
   if (run.interrupt) std::rethrow_exception(run.interrupt);
+  if (outcome.status == kernel::Status::Done && run.generator) run.generator->commit();
+  return outcome;
+}
+
+}  // namespace
+
+kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame& frame,
+                       c10::function_ref<void(std::span<const Value>)> record) {
+  const lowering::Region& region = variant.region;
+  const Outputs& outputs = region.outputs;
+  c10::SmallVector<Value, 4> new_tensors(outputs.tensors.size());
+  const std::span<Value> tensors(new_tensors.data(), new_tensors.size());
+  const kernel::Outcome outcome = variant.is_on_gpu() ? variant.job->gpu_kernel->run(words, outputs, tensors)
+                                                      : run_on_cpu(variant, found, words, tensors);
   if (outcome.status != kernel::Status::Done) return outcome;
-  if (run.generator) run.generator->commit();
 
   for (size_t i = 0; i < region.inputs.size(); ++i) {
     if (region.inputs[i].is_changed && region.inputs[i].kind == Kind::Tensor)
@@ -251,8 +260,8 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
   }
   c10::SmallVector<Value, 8> made;
   for (const Recipe& recipe : outputs.recipes)
-    made.push_back(
-        make_value(recipe, variant.constants[made.size()], {made.data(), made.size()}, run, found, words));
+    made.push_back(make_value(recipe, variant.constants[made.size()], {made.data(), made.size()}, tensors,
+                              found, words));
   if (!outputs.recorded.empty()) record({made.data(), made.size()});
   for (size_t i = 0; i < outputs.results.size(); ++i)
     frame.registers[variant.result_registers[i]] = made[outputs.results[i]];

@@ -16,8 +16,11 @@ Report::Operation operation(const ir::Node& node, std::string reason = {}) {
 }
 
 Report::Kernel report_kernel(const Variant& variant) {
-  if (variant.job == nullptr) return {.state = State::Interpreted, .reason = variant.region.reason};
-  Report::Kernel kernel{.has_fixed_sizes = variant.is_specialised,
+  if (variant.job == nullptr)
+    return {
+        .state = State::Interpreted, .reason = variant.region.reason, .device = variant.where.device.str()};
+  Report::Kernel kernel{.device = variant.where.device.str(),
+                        .has_fixed_sizes = variant.is_specialised,
                         .runs = variant.runs.get(),
                         .slowdown = variant.contest.slowdown(),
                         .pool_entries = variant.pool_entries.get(),
@@ -31,6 +34,13 @@ Report::Kernel report_kernel(const Variant& variant) {
     kernel.reason = job.error;
     kernel.is_from_cache = job.from_disk;
     kernel.packed_weights = job.pack_count;
+    if (const std::shared_ptr<GpuKernel>& built = job.gpu_kernel) {
+      kernel.launches = built->launches;
+      kernel.library_calls = built->library_calls;
+      kernel.waits = built->waits;
+      kernel.replays = built->replays;
+      kernel.source = {built, &built->source()};
+    }
   }
   if (const auto [status, site] = kernel::Outcome::of(static_cast<int32_t>(variant.last_failure.get()));
       site > 0)
@@ -84,7 +94,7 @@ class Leftovers {
           std::string(region.obstacle->kind()) + " at " + place_of(*region.obstacle) + ": ";
       add(*head.node, (region.obstacle == head.node ? "" : inner) + region.reason);
     } else if (head.node->op == ir::Op::Operator || works_on_tensor(*head.node, region) ||
-               variant.environment.obstacle() != nullptr) {
+               variant.environment.obstacle(variant.where.device) != nullptr) {
       add(*head.node, region.reason);
     }
   }
@@ -114,6 +124,7 @@ Report Tier::report() const {
                 std::string(name_of(state_->settings.vectors))};
   const auto lock = lock_tiers();
   Leftovers leftovers(report.interpreted);
+  bool has_met_gpu = false;
   for (Head& head : state_->heads) {
     finish_lowering(head);
     if (head.reached) leftovers.add(*head.node, "it has no decomposition");
@@ -121,6 +132,7 @@ Report Tier::report() const {
     // Variants that fuse the same nodes are shown together.
     std::vector<std::vector<const Variant*>> alike;
     for (const auto& variant : std::span(head.variants).first(head.count)) {
+      has_met_gpu |= variant->is_on_gpu();
       if (variant->region.is_probe && variant->phase == Phase::Retired) continue;
       if (variant->job == nullptr) {
         if (!variant->is_specialised) leftovers.add(head, *variant);
@@ -132,6 +144,7 @@ Report Tier::report() const {
     }
     for (const auto& variants : alike) report.regions.push_back(report_region(head, variants));
   }
+  if (report.disabled.empty() && !has_met_gpu) report.disabled = missing_compiler();
   return report;
 }
 

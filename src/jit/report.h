@@ -37,6 +37,8 @@ struct Report {
 
     State state = State::Compiling;
     std::string reason;
+    /// Such as "cpu" or "cuda:0".
+    std::string device;
     bool has_fixed_sizes = false;
     bool is_from_cache = false;
     int64_t packed_weights = 0;
@@ -45,6 +47,15 @@ struct Report {
     double slowdown = 0;
     /// How often its last run entered the thread pool.
     int64_t pool_entries = 0;
+    /// On a GPU: the kernels that its last run launched, the products that it left to libtorch, and how often
+    /// it waited for the GPU.
+    int64_t launches = 0;
+    int64_t library_calls = 0;
+    int64_t waits = 0;
+    /// The runs that were one launch of a CUDA graph.
+    int64_t replays = 0;
+    /// Its CUDA C++, or null.
+    std::shared_ptr<const std::string> source;
     /// How often a `cat` has made a tensor longer where it lay, and how often such a `cat` had to copy.
     int64_t appends_in_place = 0;
     int64_t copied_appends = 0;

@@ -15,6 +15,9 @@ using codegen::Vectors;
 
 constexpr std::string_view kModes[] = {"off", "background", "always"};
 constexpr std::string_view kSwitch[] = {"off", "on"};
+constexpr std::string_view kGpuModes[] = {"off", "fuse"};
+/// It stays off until `make test-gpu` has passed on hardware.
+constexpr bool kFusesOnGpusByDefault = false;
 
 template <class Choice>
 std::optional<Choice> read_choice(const char* variable, std::span<const std::string_view> choices) {
@@ -37,7 +40,9 @@ Settings Settings::from_environment() {
     raise("ValueError",
           "RUSHLIGHT_VECTORS is '" + std::string(name_of(vectors)) + "', which this processor lacks");
   }
-  return {mode, vectors, read_choice<bool>("RUSHLIGHT_WINOGRAD", kSwitch).value_or(true)};
+  return {mode, vectors, read_choice<bool>("RUSHLIGHT_WINOGRAD", kSwitch).value_or(true),
+          read_choice<bool>("RUSHLIGHT_GPU", kGpuModes).value_or(kFusesOnGpusByDefault),
+          read_choice<bool>("RUSHLIGHT_CUDA_GRAPHS", kSwitch).value_or(true)};
 }
 
 std::string_view name_of(Mode mode) { return kModes[static_cast<size_t>(mode)]; }

@@ -12,8 +12,11 @@ struct Settings {
   Mode mode = Mode::Background;
   codegen::Vectors vectors = codegen::Vectors::Portable;
   bool allows_winograd = true;
+  bool fuses_on_gpus = false;
+  bool allows_cuda_graphs = true;
 
-  /// Reads RUSHLIGHT_NATIVE, RUSHLIGHT_VECTORS and RUSHLIGHT_WINOGRAD. Raises ValueError for a bad value.
+  /// Reads RUSHLIGHT_NATIVE, RUSHLIGHT_VECTORS, RUSHLIGHT_WINOGRAD, RUSHLIGHT_GPU and RUSHLIGHT_CUDA_GRAPHS.
+  /// Raises ValueError for a bad value.
   static Settings from_environment();
 };
 

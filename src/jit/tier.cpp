@@ -58,7 +58,7 @@ std::unique_ptr<Variant> make_variant(const lowering::Request& request, const En
   }
   variant->writes_inputs = std::ranges::any_of(variant->inputs, &Input::stands_apart);
   variant->draws = std::ranges::any_of(variant->inputs, [](const Input& input) {
-    return input.source.from == lowering::Source::From::Generator;
+    return input.source.from == lowering::Source::From::Generator && input.is_usable_tensor();
   });
   return variant;
 }
@@ -89,7 +89,9 @@ class Visit {
       }
       for (int i = count; i-- > 0;) {
         const Variant& variant = *head_.variants[i];
-        if (variant.phase == Phase::Retired || variant.environment != environment_ ||
+        if (variant.phase == Phase::Retired || !variant.suits(environment_) ||
+            // One that was declined may have read nothing that tells one device from another.
+            (variant.job == nullptr && !variant.where.would_be_chosen(frame_)) ||
             !matches(variant, frame_, found_, words_, counts_))
           continue;
         if (variant.phase == Phase::Compiling) resume_compiling();
@@ -136,7 +138,7 @@ class Visit {
       return std::nullopt;
     }
     words_.resize_for_overwrite(variant.job->word_count);
-    if (variant.environment != environment_ || !gather(variant.inputs, frame_, found_, words_.data()))
+    if (!variant.suits(environment_) || !gather(variant.inputs, frame_, found_, words_.data()))
       return std::nullopt;
     guess_counts(variant, counts_, words_);
     if (variant.writes_inputs && has_overlap(variant.inputs, found_)) return std::nullopt;
@@ -269,11 +271,14 @@ class Visit {
     }
     head_.rival = rival;
     for (const auto& each : variants) note_changes(each->inputs, frame_, tier_.slot_changes);
+    const RegionDevice where = tier_.settings.fuses_on_gpus
+                                   ? RegionDevice::choose(*head_.node, frame_, environment_)
+                                   : RegionDevice();
     if (head_.lowers_later) {
-      lower_later(specialised, counts);
+      lower_later(specialised, where, counts);
       return false;
     }
-    const FrameSignature signature(frame_, environment_, tier_.slot_changes);
+    const FrameSignature signature(frame_, environment_, where, tier_.slot_changes);
     std::unique_ptr<Variant> variant = make_variant({.module = tier_.module,
                                                      .survey = tier_.survey_of(*head_.function),
                                                      .head = *head_.node,
@@ -288,9 +293,9 @@ class Visit {
     return true;
   }
 
-  void lower_later(bool specialised, const std::vector<int64_t>& counts) {
-    head_.pending = std::make_unique<Pending>(
-        Pending{{frame_, environment_, tier_.slot_changes}, specialised, new_job(tier_)});
+  void lower_later(bool specialised, const RegionDevice& where, const std::vector<int64_t>& counts) {
+    head_.pending = std::make_unique<Pending>(Pending{
+        {frame_, environment_, where, tier_.slot_changes}, specialised, new_job(tier_, where.device)});
     Pending& pending = *head_.pending;
     pending.signature.take_snapshot(tier_.module);
     pending.job->lower = [&pending, &module = tier_.module, &head = head_, environment = environment_,
@@ -332,7 +337,12 @@ class Visit {
 }  // namespace
 
 Tier::Tier(const ir::Module& module) : state_(new State{module, Settings::from_environment()}) {
-  state_->disabled = state_->settings.mode == Mode::Off ? "RUSHLIGHT_NATIVE is off" : missing_compiler();
+  const Settings& settings = state_->settings;
+  // A GPU needs no LLVM.
+  state_->disabled = settings.mode == Mode::Off ? "RUSHLIGHT_NATIVE is off"
+                     : settings.fuses_on_gpus   ? ""
+                                                : missing_compiler();
+  if (settings.fuses_on_gpus) stop_compiling_before_exit();
 }
 
 Tier::~Tier() {

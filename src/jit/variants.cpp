@@ -1,6 +1,7 @@
 #include "jit/variants.h"
 
 #include "codegen/cpu/host_machine.h"
+#include "ir/places.h"
 #include "jit/kernel_cache.h"
 
 namespace rushlight::runtime::jit {
@@ -8,6 +9,7 @@ namespace rushlight::runtime::jit {
 Variant::Variant(lowering::Region lowered, const Environment& environment, const FrameSignature& signature)
     : region(std::move(lowered)),
       environment(environment),
+      where(signature.device()),
       inputs(signature.inputs_like(region.inputs)),
       resized_slots(signature.changes().resized),
       stop_pc(signature.code().pc_of(*region.stop)),
@@ -28,8 +30,19 @@ Variant::Variant(lowering::Region lowered, const Environment& environment, const
   }
 }
 
-std::shared_ptr<Job> new_job(const Tier::State& tier) {
+bool Variant::suits_current_device() const {
+  const c10::Device unnamed(where.device.type());
+  if (where.is_current && !region.needs_current_device && environment.default_device != unnamed) return true;
+  return (gpu::current_device(unnamed.type()) == where.device) == where.is_current;
+}
+
+std::shared_ptr<Job> new_job(const Tier::State& tier, c10::Device device) {
   auto job = std::make_shared<Job>();
+  if (!device.is_cpu()) {
+    job->gpu = {.device = device,
+                .platform = &gpu::Platform::of(device.type()),
+                .may_replay = tier.settings.allows_cuda_graphs};
+  }
   job->packed_copies = tier.packed_copies;
   job->machine = codegen::host_machine_with(tier.settings.vectors);
   job->machine.allows_winograd = tier.settings.allows_winograd && !tier.shuns_winograd;
@@ -40,14 +53,24 @@ std::shared_ptr<Job> new_job(const Tier::State& tier) {
 void assign_job(Variant& variant, std::shared_ptr<Job> job) {
   job->program = variant.region.program;
   for (const Input& input : variant.inputs) {
-    if (input.frozen) job->frozen_inputs.push_back(input.frozen_memory());
+    if (input.frozen && !job->gpu) job->frozen_inputs.push_back(input.frozen_memory());
+  }
+  if (job->gpu) {
+    const lowering::Region& region = variant.region;
+    for (const int site : region.asserted_sites) {
+      const ir::Node& node = *region.sites[site - 1];
+      job->gpu->assertions[site] =
+          node.location != nullptr ? ir::describe_place(*node.location) : node.kind();
+    }
+    job->gpu->may_replay &= variant.is_specialised || region.symbolic_words.empty();
+    job->gpu->writes_inputs = std::ranges::any_of(variant.inputs, &Input::written);
   }
   variant.job = std::move(job);
   variant.phase = Variant::Phase::Compiling;
 }
 
 void start_compiling(Tier::State& tier, Variant& variant) {
-  assign_job(variant, new_job(tier));
+  assign_job(variant, new_job(tier, variant.where.device));
   if (tier.settings.mode == Mode::Always) {
     compile_now(*variant.job);
   } else {
@@ -57,14 +80,16 @@ void start_compiling(Tier::State& tier, Variant& variant) {
 
 void activate(Variant& variant) {
   Variant::Phase expected = Variant::Phase::Compiling;
-  variant.phase.compare_exchange_strong(
-      expected, variant.job->kernel != nullptr ? Variant::Phase::Ready : Variant::Phase::Declined);
+  const bool is_built = variant.job->kernel != nullptr || variant.job->gpu_kernel != nullptr;
+  variant.phase.compare_exchange_strong(expected,
+                                        is_built ? Variant::Phase::Ready : Variant::Phase::Declined);
 }
 
 void publish(Head& head, std::unique_ptr<Variant> variant) {
   if (variant->is_specialised) {
     ++head.specialised;
-    variant->contest.open(head.rival.first, head.rival.second);
+    // A call does not wait for a GPU, so its time would say nothing.
+    if (!variant->is_on_gpu()) variant->contest.open(head.rival.first, head.rival.second);
   }
   // Sized once, before any reader can see an element.
   if (head.variants.empty())

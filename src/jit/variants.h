@@ -43,8 +43,16 @@ struct Variant {
   /// For a region that has been lowered for this signature.
   Variant(lowering::Region lowered, const Environment& environment, const FrameSignature& signature);
 
+  bool is_on_gpu() const { return !where.device.is_cpu(); }
+  /// Whether it is for a thread in this state.
+  bool suits(const Environment& now) const {
+    return environment == now && (!is_on_gpu() || suits_current_device());
+  }
+  bool suits_current_device() const;
+
   const lowering::Region region;
   const Environment environment;
+  const RegionDevice where;
   const std::vector<Input> inputs;
   /// The slots whose sizes it does not count on. Its backward passes must be lowered likewise.
   const std::set<int> resized_slots;
@@ -157,7 +165,7 @@ struct Tier::State {
 
 using Words = c10::SmallVector<Word, 96>;
 
-std::shared_ptr<Job> new_job(const Tier::State& tier);
+std::shared_ptr<Job> new_job(const Tier::State& tier, c10::Device device);
 /// Makes it the variant's, and gives it the variant's program and weights.
 void assign_job(Variant& variant, std::shared_ptr<Job> job);
 /// The caller holds `lock_tiers`.

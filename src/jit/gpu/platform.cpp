@@ -1,0 +1,98 @@
+#include "jit/gpu/platform.h"
+
+#include <ATen/Context.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <dlfcn.h>
+
+#include <atomic>
+#include <filesystem>
+
+#include "cuda_pool/pool.h"
+
+namespace rushlight::runtime::jit::gpu {
+namespace {
+
+struct Pretence {
+  c10::DeviceType type;
+  Platform platform;
+};
+/// None is destroyed, since kernels refer to it.
+std::atomic<const Pretence*> pretence = nullptr;
+
+const Platform* pretended(c10::DeviceType type) {
+  const Pretence* given = pretence;
+  return given != nullptr && given->type == type ? &given->platform : nullptr;
+}
+
+void* open(const std::filesystem::path& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
+  return library;
+}
+
+/// That of the library that has this function.
+template <class Function>
+std::filesystem::path folder_of(Function* function) {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(function), &library);
+  return std::filesystem::path(library.dli_fname).parent_path();
+}
+
+/// One of torch's libraries that depends on the NVRTC that it ships.
+void* open_nvrtc() {
+  void* loaded = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (loaded != nullptr && dlsym(loaded, "nvrtcVersion") != nullptr) return loaded;
+  return open(folder_of(&at::globalContext) / "libcaffe2_nvrtc.so");
+}
+
+Platform load(const std::string& pretence) {
+  Platform platform{.pretence = pretence};
+  try {
+    platform.driver.emplace(open(pretence.empty() ? "libcuda.so.1" : pretence));
+    platform.nvrtc.emplace(pretence.empty() ? open_nvrtc() : open(pretence));
+  } catch (const std::runtime_error& error) {
+    platform.missing =
+        std::string(platform.driver ? "NVRTC" : "the CUDA driver") + " cannot be loaded: " + error.what();
+    return platform;
+  }
+  platform.pool_library =
+      pretence.empty() ? dlopen((folder_of(&open_nvrtc) / cuda_pool::kFile).c_str(), RTLD_NOW | RTLD_LOCAL)
+                       : platform.driver->library;
+  return platform;
+}
+
+}  // namespace
+
+const Platform& Platform::of(c10::DeviceType type) {
+  if (const Platform* platform = pretended(type)) return *platform;
+  static const Platform& cuda = *new Platform(load(""));
+  return cuda;
+}
+
+bool is_gpu(c10::DeviceType type) {
+  // ROCm calls its devices "cuda" too.
+  return type == c10::kCUDA ? !at::detail::getCUDAHooks().hasROCM() : pretended(type) != nullptr;
+}
+
+bool is_initialized(c10::DeviceType type) {
+  if (type == c10::kCUDA && !at::detail::getCUDAHooks().isBuilt()) return false;
+  auto* caching = dynamic_cast<c10::DeviceAllocator*>(&allocator_of(type));
+  return caching == nullptr || caching->initialized();
+}
+
+c10::Device current_device(c10::DeviceType type) { return c10::impl::getDeviceGuardImpl(type)->getDevice(); }
+
+c10::Allocator& allocator_of(c10::DeviceType type) {
+  // This one is right after `torch.cuda.change_current_allocator` too.
+  return type == c10::kCUDA ? *at::detail::getCUDAHooks().getCUDADeviceAllocator() : *c10::GetAllocator(type);
+}
+
+void pretend_gpu(const std::string& device_type, const std::string& library) {
+  const c10::DeviceType type = c10::Device(device_type).type();
+  TORCH_CHECK_VALUE(type == c10::kPrivateUse1,
+                    "only a device that a test has registered can stand for a GPU");
+  pretence = new Pretence{type, load(library)};
+}
+
+}  // namespace rushlight::runtime::jit::gpu
