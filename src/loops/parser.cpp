@@ -134,8 +134,8 @@ class RoutineParser {
     if (!name.empty()) in_.expect('=');
     read_opcode(instruction);
     const Opcode opcode = instruction.opcode;
-    if (opcode == Opcode::Store) read_type(instruction);
-    if (opcode == Opcode::Across) instruction.prim = primitives::read_prim(in_);
+    if (spells_type(opcode)) read_type(instruction);
+    if (spells_prim(opcode)) instruction.prim = primitives::read_prim(in_);
     instruction.word = read_word(opcode);
     in_.expect('(');
     in_.list(')', [&] { instruction.operands.push_back(read_operand()); });
@@ -184,6 +184,10 @@ Program parse(std::string_view text) {
   if (!in.accept_word("loops")) in.fail("expected 'loops'");
   primitives::expect_attribute(in, "vector_bytes");
   Program program{.vector_bytes = read_count(in)};
+  if (in.accept_word("block_threads")) {
+    in.expect('=');
+    program.block_threads = read_count(in);
+  }
   std::vector<std::map<Id, size_t>> marks;
   while (in.accept_word("subroutine")) {
     if (read_count(in) != std::ssize(program.subroutines)) in.fail("subroutines are numbered from 0");

@@ -72,7 +72,7 @@ class Printer {
       case Means::Nothing:
         break;
     }
-    return instruction.opcode == Opcode::Across ? " " + std::string(info(instruction.prim).name) : "";
+    return "";
   }
 
   void print(const std::vector<Id>& body, size_t depth) {
@@ -84,7 +84,8 @@ class Printer {
       if (is_named(opcode))
         text_ += name(id) + (opcode == Opcode::Block ? "" : ": " + type_of(instruction)) + " = ";
       text_ += opcode == Opcode::Apply ? info(instruction.prim).name : info(opcode).name;
-      if (opcode == Opcode::Store) text_ += " " + type_of(instruction);
+      if (spells_type(opcode)) text_ += " " + type_of(instruction);
+      if (spells_prim(opcode)) text_ += " " + std::string(info(instruction.prim).name);
       text_ += word_of(instruction) + " (" +
                join(instruction.operands, [&](Id operand) { return name(operand); }) + ")";
       if (info(opcode).gives == Gives::Body) {
@@ -104,7 +105,9 @@ class Printer {
 }  // namespace
 
 std::string print(const Program& program) {
-  std::string text = "loops vector_bytes=" + std::to_string(program.vector_bytes) + '\n';
+  std::string text =
+      "loops vector_bytes=" + std::to_string(program.vector_bytes) +
+      (program.block_threads > 0 ? " block_threads=" + std::to_string(program.block_threads) : "") + '\n';
   for (size_t number = 0; number < program.subroutines.size(); ++number)
     Printer(program.subroutines[number], text).run("subroutine " + std::to_string(number));
   Printer(program.kernel, text).run("kernel");

@@ -127,12 +127,18 @@ void write_prologue(Elements& elements) {
     if (plan.buffers[number].place == Place::Output)
       buffers[number].address = allocate_output(writer, *plan.buffers[number].node);
   }
-  if (!plan.slots.empty() || !plan.private_slots.empty() || plan.workspace_bytes > 0)
+  // What passes between a GPU's kernels is put at the end of the arena later.
+  if (!plan.slots.empty() || !plan.private_slots.empty() || plan.workspace_bytes > 0 || plan.machine.is_gpu())
     allocate_arena(elements);
   // A host comes before its guests.
   for (size_t number = 0; number < plan.buffers.size(); ++number) {
     const schedule::Buffer& guest = plan.buffers[number];
     if (guest.place != Place::Inside) continue;
+    if (plan.machine.is_gpu()) {
+      // The host may be in shared memory, which has no address out here.
+      writer.redirect(static_cast<int>(number), guest.host, guest.offset);
+      continue;
+    }
     buffers[number].address = writer.first_lane(writer.name(buffers[guest.host].address) +
                                                 guest.offset * info(guest.element).bytes);
   }

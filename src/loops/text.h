@@ -30,4 +30,10 @@ std::string print(const Program& program);
 /// Reads and verifies. Throws an ir::ParseError that names the line and column.
 Program parse(std::string_view text);
 
+/// Whether the name of an instruction is followed by its type, though it has no value, and by its `prim`.
+constexpr bool spells_type(Opcode opcode) {
+  return opcode == Opcode::Store || opcode == Opcode::Atomic || opcode == Opcode::Multiply;
+}
+constexpr bool spells_prim(Opcode opcode) { return opcode == Opcode::Across || opcode == Opcode::Atomic; }
+
 }  // namespace rushlight::loops

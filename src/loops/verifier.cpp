@@ -19,8 +19,12 @@ bool suits_task(const Routine& routine) {
 class Verifier {
  public:
   /// `callees` are the subroutines that it may invoke.
-  Verifier(const Routine& routine, std::span<const Routine> callees)
-      : routine_(routine), callees_(callees), visible_(routine.instructions.size()) {}
+  Verifier(const Routine& routine, std::span<const Routine> callees, int block_threads)
+      : routine_(routine),
+        callees_(callees),
+        block_threads_(block_threads),
+        is_in_launch_(routine.instructions.size()),
+        visible_(routine.instructions.size()) {}
 
   void run() {
     if (routine_.body.empty() || !ends_body(routine_.body.back()))
@@ -33,6 +37,7 @@ class Verifier {
   struct Scope {
     int lanes = 1;
     bool in_task = false;
+    bool in_launch = false;
     /// Variables and blocks with a lower id are out of reach.
     Id barrier = -1;
   };
@@ -72,6 +77,8 @@ class Verifier {
       if (opcode == Opcode::For) inner.lanes = std::max(scope.lanes, instruction.lanes);
       if (opcode == Opcode::Parallel || opcode == Opcode::Step) inner.barrier = id;
       inner.in_task |= opcode == Opcode::Parallel;
+      inner.in_launch |= opcode == Opcode::Launch;
+      is_in_launch_[id] = scope.in_launch;
       check_body(instruction.body, inner);
       visible_[id] = info(opcode).gives <= Gives::ValueAndEffect;
     }
@@ -98,7 +105,9 @@ class Verifier {
                                     Opcode::InvokeEach, Opcode::Parallel, Opcode::Return};
     require(!scope.in_task || std::ranges::count(kOfKernel, opcode) == 0, "it cannot stand in a task");
     require(scope.barrier < 0 || opcode != Opcode::Yield, "it cannot stand in a step or a task");
-    constexpr Opcode kOfIndices[] = {Opcode::Address, Opcode::Call, Opcode::TaskBegin, Opcode::TaskEnd,
+    check_processor(instruction, scope);
+    constexpr Opcode kOfIndices[] = {Opcode::Address, Opcode::Call,         Opcode::TaskBegin,
+                                     Opcode::TaskEnd, Opcode::ThreadNumber, Opcode::BlockNumber,
                                      Opcode::Lane};
     require(
         std::ranges::count(kOfIndices, opcode) == 0 ||
@@ -108,6 +117,40 @@ class Verifier {
     if (info(opcode).gives == Gives::Body || info(opcode).word == OpcodeInfo::Means::Block)
       return check_control(instruction, scope);
     check_value(instruction, scope);
+  }
+
+  /// Whether it suits a CPU, a GPU or the host of one, whichever runs it.
+  void check_processor(const Instruction& instruction, const Scope& scope) const {
+    const Opcode opcode = instruction.opcode;
+    const auto is_among = [&](std::initializer_list<Opcode> opcodes) {
+      return std::ranges::count(opcodes, opcode) > 0;
+    };
+    if (block_threads_ == 0) return require(opcode < Opcode::Launch, "it is for a GPU");
+    require(instruction.lanes == 1 &&
+                !is_among({Opcode::Field, Opcode::Dot, Opcode::DotDigits, Opcode::LoadWord, Opcode::Prefetch,
+                           Opcode::Invoke, Opcode::InvokeEach, Opcode::Parallel}),
+            "it is for a CPU");
+    if (scope.in_launch) {
+      require(!is_among({Opcode::Argument, Opcode::Yield, Opcode::Call, Opcode::Address, Opcode::Launch,
+                         Opcode::Multiply}),
+              "it cannot stand in a launch");
+    } else {
+      require(!is_among({Opcode::Store, Opcode::Step, Opcode::ThreadNumber, Opcode::BlockNumber,
+                         Opcode::Barrier, Opcode::Shuffle, Opcode::Atomic}),
+              "it must stand in a launch");
+    }
+    if (is_among({Opcode::Read, Opcode::Assign, Opcode::Exit, Opcode::Repeat})) {
+      const auto owner =
+          instruction.operands.empty() ? static_cast<Id>(instruction.word) : instruction.operands[0];
+      require(is_in_launch_[owner] == scope.in_launch, "its variable or block is outside its launch");
+    }
+    if (is_among({Opcode::Barrier, Opcode::Shuffle})) {
+      constexpr Word kWarp = 32;
+      require(instruction.word > 1 && std::has_single_bit(static_cast<uint64_t>(instruction.word)) &&
+                  (instruction.word <= kWarp ||
+                   (opcode == Opcode::Barrier && instruction.word == block_threads_)),
+              "there is no such team");
+    }
   }
 
   void check_access(const Instruction& access, const Scope& scope) const {
@@ -132,6 +175,8 @@ class Verifier {
     if (access.opcode == Opcode::Load) return;
     require(buffer.place != Buffer::Place::Table, "it writes to a table");
     require(fits(in[2], access.element, access.lanes), "its value does not fit");
+    require(access.opcode != Opcode::Atomic || can_combine(access.prim, access.element),
+            "it cannot combine so");
   }
 
   void check_table_of_calls(const Instruction& call, std::span<const Word> table) const {
@@ -253,6 +298,15 @@ class Verifier {
         return require(std::ssize(in) == callees_[instruction.word].word_count &&
                            std::ranges::all_of(in, [&](Id id) { return lanes_of(id) == 1; }),
                        "it needs a scalar for each of the subroutine's words");
+      case Opcode::Shuffle:
+        return require(fits(in[0], instruction.element) && fits(in[1], Element::Int64),
+                       "an operand's type does not fit");
+      case Opcode::Multiply: {
+        const Word of_windows = std::ssize(in) - 3 - 4 * instruction.word;
+        return require(
+            is_float(instruction.element) && are_indices(in) && of_windows >= 0 && of_windows % 5 == 0,
+            "it needs floats, and an int64 for each address, dimension and window");
+      }
       case Opcode::TaskBegin:
       case Opcode::TaskEnd:
         return require(scope.in_task, "it stands in no task");
@@ -263,6 +317,9 @@ class Verifier {
 
   const Routine& routine_;
   const std::span<const Routine> callees_;
+  const int block_threads_;
+
+  std::vector<bool> is_in_launch_;
 
   std::vector<bool> visible_;
   const Instruction* current_ = nullptr;
@@ -273,8 +330,8 @@ class Verifier {
 void verify(const Program& program) {
   const std::span subroutines(program.subroutines);
   for (size_t number = 0; number < subroutines.size(); ++number)
-    Verifier(subroutines[number], subroutines.first(number)).run();
-  Verifier(program.kernel, subroutines).run();
+    Verifier(subroutines[number], subroutines.first(number), program.block_threads).run();
+  Verifier(program.kernel, subroutines, program.block_threads).run();
 }
 
 }  // namespace rushlight::loops

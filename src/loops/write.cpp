@@ -8,6 +8,7 @@
 #include "loops/share_steps.h"
 #include "loops/sweeps.h"
 #include "loops/tabulate_calls.h"
+#include "loops/team_steps.h"
 
 namespace rushlight::loops {
 namespace {
@@ -26,13 +27,15 @@ class KernelWriter {
 
   void run() {
     write_prologue(elements_);
-    turns_until_poll_ = writer_.declare(writer_.integer(kTurnsBeforeFirstPoll));
+    if (!is_for_gpu()) turns_until_poll_ = writer_.declare(writer_.integer(kTurnsBeforeFirstPoll));
     write(elements_.schedule.steps);
     writer_.leave({Status::Done});
     writer_.finish();
   }
 
  private:
+  bool is_for_gpu() const { return elements_.schedule.machine.is_gpu(); }
+
   void write(const std::vector<schedule::Step>& steps) {
     for (const schedule::Step& step : steps)
       std::visit([this](const auto& work) { this->write(work); }, step.work);
@@ -40,6 +43,9 @@ class KernelWriter {
 
   template <class Work>
   void write(const Work& work) {
+    if constexpr (requires { work.reach; }) {
+      if (is_for_gpu()) return write_launches(elements_, work);
+    }
     writer_.nest({.opcode = Opcode::Step}, [&](Id) { write_step(elements_, work); });
   }
 
@@ -48,7 +54,7 @@ class KernelWriter {
                  [&](Id) { write_sweep(elements_, sweep, [&] { write(sweep.body); }); });
   }
 
-  void write(const schedule::LibraryProduct& /*product*/) {}
+  void write(const schedule::LibraryProduct& product) { write_library_call(elements_, product); }
 
   /// The one element of a value.
   Id single(const Node& node, bool computing = false) {
@@ -131,7 +137,8 @@ class KernelWriter {
   void write_jump(const schedule::Control& control) {
     const bool repeats = control.node->prim == Prim::Repeat;
     pass(control);
-    if (repeats) {
+    // The host of a GPU looks for interrupts by itself.
+    if (repeats && !is_for_gpu()) {
       writer_.accumulate(turns_until_poll_, Prim::Add, writer_.integer(-1));
       const Id is_due = writer_.apply(Prim::Eq, {writer_.read(turns_until_poll_), writer_.integer(0)});
       writer_.nest({.opcode = Opcode::When, .operands = {is_due}}, [&](Id) {
@@ -169,10 +176,12 @@ class KernelWriter {
 
 Program write(const schedule::Schedule& schedule) {
   Program program{.vector_bytes = schedule.machine.vector_bytes,
+                  .block_threads = schedule.machine.block_threads,
                   .kernel = {.word_count = schedule.word_count}};
   KernelWriter(schedule, program.kernel).run();
   // First so that leftovers do not make equal steps differ, and then for what only the steps used.
   remove_unused(program.kernel);
+  if (schedule.machine.is_gpu()) return program;
   share_steps(program);
   tabulate_calls(program.kernel);
   remove_unused(program.kernel);

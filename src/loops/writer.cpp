@@ -133,7 +133,28 @@ Polynomial Writer::combine(Prim prim, const Polynomial& a, const Polynomial& b) 
   return name(apply(prim, {first_lane(a), first_lane(b)}));
 }
 
-Instruction Writer::access(Opcode opcode, int buffer, const Polynomial& offset) {
+void Writer::follow_redirection(int& buffer, Polynomial& offset) const {
+  const auto found = redirections_.find(buffer);
+  if (found == redirections_.end()) return;
+  buffer = found->second.first;
+  offset = offset + found->second.second;
+}
+
+void Writer::redirect(int buffer, int host, const Polynomial& offset) {
+  std::pair place(host, offset);
+  follow_redirection(place.first, place.second);
+  redirections_[buffer] = std::move(place);
+}
+
+Id Writer::address(int buffer, const Polynomial& offset) {
+  Polynomial place = offset;
+  follow_redirection(buffer, place);
+  return first_lane(name(emit({.opcode = Opcode::Address, .word = buffer})) +
+                    place * info(routine_.buffers[buffer].element).bytes);
+}
+
+Instruction Writer::access(Opcode opcode, int buffer, Polynomial offset) {
+  follow_redirection(buffer, offset);
   const Id first = first_lane(offset);
   const Id stride = first_lane(lanes_ == 1 ? 0 : offset.coefficient(lane_variable_));
   const bool varies = value_of(stride) != 0 || routine_.instructions[first].lanes > 1;
@@ -169,12 +190,12 @@ void Writer::loop(int variable, const Range& range, int lanes, int step, const s
   });
 }
 
-void Writer::count(const Range& range, const std::function<void(const Polynomial&)>& fill) {
+void Writer::count(const Range& range, const std::function<void(const Polynomial&)>& fill, int step) {
   const std::optional<int64_t> turns = (range.end - range.begin).constant();
   if (turns == 1) return fill(range.begin);
   if (turns == 0) return;
   const int variable = next_name_--;
-  loop(variable, range, 1, 1, [&] { fill(Polynomial::variable(variable)); });
+  loop(variable, range, 1, step, [&] { fill(Polynomial::variable(variable)); });
 }
 
 void Writer::when_less(const Polynomial& a, const Polynomial& b, const std::function<void()>& fill) {

@@ -53,6 +53,11 @@ class Writer {
   Polynomial combine(Prim prim, const Polynomial& a, const Polynomial& b);
   Polynomial divide_up(const Polynomial& a, const Polynomial& b) { return combine(Prim::Div, a + b - 1, b); }
 
+  /// From now on, an access to `buffer` is one to `host`, so many elements further on.
+  void redirect(int buffer, int host, const Polynomial& offset);
+  /// With Load, Store or Atomic. The value, if it takes one, is still to be added.
+  Instruction access(Opcode opcode, int buffer, Polynomial offset);
+  Id address(int buffer, const Polynomial& offset);
   Id load(int buffer, const Polynomial& offset);
   void store(int buffer, const Polynomial& offset, Id value);
   void prefetch(int buffer, const Polynomial& offset) {
@@ -66,7 +71,7 @@ class Writer {
   /// Runs `fill` with `variable` going over `range`. With several lanes it is a vector loop.
   void loop(int variable, const Range& range, int lanes, int step, const std::function<void()>& fill);
   /// A scalar loop with a variable of its own, or for a range that is known to have one turn, no loop.
-  void count(const Range& range, const std::function<void(const Polynomial&)>& fill);
+  void count(const Range& range, const std::function<void(const Polynomial&)>& fill, int step = 1);
   /// Runs `fill` if `a < b`.
   void when_less(const Polynomial& a, const Polynomial& b, const std::function<void()>& fill);
   /// Takes the last digit off a number, in a base of `count`.
@@ -87,13 +92,14 @@ class Writer {
 
  private:
   std::optional<Word> value_of(Id id) const;
-  Instruction access(Opcode opcode, int buffer, const Polynomial& offset);
+  void follow_redirection(int& buffer, Polynomial& offset) const;
 
   Routine& routine_;
   const int64_t thread_cost_;
   std::map<std::pair<Element, Word>, Id> constants_;
   std::vector<Id> body_;
   std::map<int, Id> bound_;
+  std::map<int, std::pair<int, Polynomial>> redirections_;
   int next_name_ = schedule::variables::kNamed;
   bool in_task_ = false;
   int lanes_ = 1;

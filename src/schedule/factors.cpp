@@ -216,4 +216,17 @@ std::optional<Factors> find_factors(const Node& contraction, const Machine& mach
   return best;
 }
 
+std::optional<NarrowFactors> find_narrow_factors(const Node& contraction) {
+  NarrowFactors factors{};
+  for (size_t i = 0; i < factors.size(); ++i) {
+    const Node* wide = contraction.operands[i];
+    while (wide->prim == Prim::View) wide = wide->operands[0];
+    if (wide->prim != Prim::Cast || wide->element != Element::Float32 || wide->is_single())
+      return std::nullopt;
+    factors.at(i) = wide->operands[0];
+  }
+  const bool are_alike = is_narrow_float(factors[0]->element) && factors[0]->element == factors[1]->element;
+  return are_alike ? std::optional(factors) : std::nullopt;
+}
+
 }  // namespace rushlight::schedule

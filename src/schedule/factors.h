@@ -55,4 +55,8 @@ bool mentions(const Index& index, int variable);
 /// Makes a term into `inner` turns, and a new one before it that counts those. It gives that one's variable.
 int split_term(Factors& factors, int variable, int64_t inner);
 
+/// Where both operands of a contraction are views of floats of one 16-bit type, made wide: those floats.
+using NarrowFactors = std::array<const Node*, 2>;
+std::optional<NarrowFactors> find_narrow_factors(const Node& contraction);
+
 }  // namespace rushlight::schedule

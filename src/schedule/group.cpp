@@ -146,7 +146,9 @@ bool Group::join(StageNest& nest) {
   if (has_total && (!shares_all || runs_.size() > 1)) return false;
   // A fold whose vectors run along its last kept dimension keeps that loop to itself.
   const auto leave_lanes = [&](const StageNest& member) {
-    if (!member.folded.empty() && !member.folds_lanes && member.kept.size() == depth) --depth;
+    if (!values_.machine.is_gpu() && !member.folded.empty() && !member.folds_lanes &&
+        member.kept.size() == depth)
+      --depth;
   };
   leave_lanes(nest);
   for (const Members& run : runs_) leave_lanes(run.front());
@@ -161,6 +163,7 @@ bool Group::join(StageNest& nest) {
 bool Group::worth_sharing_rows(const StageNest& nest, size_t depth) const {
   std::vector<const StageNest*> nests = {&nest};
   for (const Members& run : runs_) nests.push_back(&run.front());
+  if (values_.machine.is_gpu()) return Teams::can_share_rows(nests, depth);
   int64_t longest = 0;
   for (const StageNest* member : nests) longest = std::max(longest, row_of(*member, depth).hint);
   // A sweep's block is in the cache already.
@@ -189,11 +192,21 @@ bool Group::read_only_by(const StageNest& producer, std::span<const Members> run
 }
 
 /// What is only read in the row that made it needs room for one row.
-void Group::shrink_row_buffers() {
+void Group::shrink_row_buffers(const Teams* teams) {
+  int64_t spare_bytes = teams != nullptr ? teams->row_bytes() : 0;
   for (const Members& run : runs_) {
     for (const StageNest& nest : run) {
       const auto length = count_of(std::span(nest.kept).subspan(depth_)).exact.constant();
       if (!length || *length > kLongestRowOnStack || !read_only_by(nest, runs_)) continue;
+      int64_t count = *length;
+      if (teams != nullptr) {
+        // A block has a row for each of its teams. Rows of odd length begin in different banks.
+        count =
+            (count | (teams->row_team() < kWarp ? 1 : 0)) * values_.machine.block_threads / teams->row_team();
+        const int64_t bytes = MemoryPlan::aligned(count * info(nest.stage->element).bytes);
+        if (count == 0 || bytes > spare_bytes) continue;
+        spare_bytes -= bytes;
+      }
       Layout& layout = values_.layout_of(*nest.stage);
       for (size_t d = 0; d < layout.strides.size(); ++d) {
         const auto indexes = [&](const Dimension& shared) {
@@ -201,7 +214,7 @@ void Group::shrink_row_buffers() {
         };
         if (std::ranges::any_of(std::span(nest.kept).first(depth_), indexes)) layout.strides[d] = 0;
       }
-      values_.memory.make_per_task(layout.buffer, *length);
+      values_.memory.make_per_task(layout.buffer, count);
     }
   }
 }
@@ -209,10 +222,31 @@ void Group::shrink_row_buffers() {
 void Group::flush() {
   if (runs_.empty()) return;
   values_.memory.tick();
+  steps_.push_back({values_.machine.is_gpu() ? plan_for_gpu() : plan_for_cpu()});
+  runs_.clear();
+  values_.memory.tick();
+}
+
+Nest Group::plan_for_gpu() {
+  const Teams teams(values_, runs_, depth_);
+  const size_t depth = runs_.size() > 1 ? depth_ : 0;
+  Nest nest{.rows = merge_dimensions(std::span(runs_[0][0].kept).first(depth), runs_),
+            .reach = teams.reach()};
+  nest.rows.team = teams.row_team();
+  if (depth > 0) shrink_row_buffers(&teams);
+  for (const Members& members : runs_) {
+    Run& run = nest.runs.emplace_back(Run{.statements = statements_of(members)});
+    teams.plan(run, members, merge_dimensions(std::span(members[0].kept).subspan(depth), {&members, 1}),
+               merge_dimensions(members[0].folded, {&members, 1}));
+  }
+  return nest;
+}
+
+Nest Group::plan_for_cpu() {
   Nest nest;
   if (runs_.size() > 1) {
     const Loops rows = merge_dimensions(std::span(runs_[0][0].kept).first(depth_), runs_);
-    shrink_row_buffers();
+    shrink_row_buffers(nullptr);
     Polynomial cost;
     for (const Members& run : runs_) {
       for (const StageNest& member : run) cost = cost + row_of(member, depth_).exact * member.survey.cost;
@@ -220,9 +254,7 @@ void Group::flush() {
     nest.rows = spread_out(values_, rows, 1, cost);
   }
   for (const Members& run : runs_) nest.runs.push_back(plan_run(run, runs_.size() > 1 ? depth_ : 0));
-  steps_.push_back({std::move(nest)});
-  runs_.clear();
-  values_.memory.tick();
+  return nest;
 }
 
 Run Group::plan_run(const Members& members, size_t depth) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/nest.h"
+#include "schedule/teams.h"
 
 // Grouping is where stages fuse with each other. It is greedy and keeps the program's order: the nests of
 // each stage join those that wait before it, or else those become a step and it waits alone.
@@ -31,7 +31,10 @@ class Group {
   bool join(StageNest& nest);
   bool worth_sharing_rows(const StageNest& nest, size_t depth) const;
   bool read_only_by(const StageNest& producer, std::span<const Members> runs) const;
-  void shrink_row_buffers();
+  /// `teams` is null for a CPU.
+  void shrink_row_buffers(const Teams* teams);
+  Nest plan_for_cpu();
+  Nest plan_for_gpu();
 
   /// Without its first `depth` loops.
   Run plan_run(const Members& members, size_t depth);

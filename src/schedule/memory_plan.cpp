@@ -8,6 +8,7 @@ namespace rushlight::schedule {
 namespace {
 
 constexpr int64_t kLargestOnStack = 2 << 10;
+constexpr int64_t kLargestInSharedMemory = 8 << 10;
 /// A sweep goes through the same row of dozens of buffers at once. This much between them keeps those rows
 /// from all falling in the same sets of a cache.
 constexpr int64_t kStaggerBytes = 9 * 64;
@@ -51,11 +52,10 @@ int MemoryPlan::add_private(Element element, int64_t count) {
 }
 
 Buffer MemoryPlan::private_buffer(Element element, int64_t count, int64_t most_on_stack) {
-  constexpr int64_t kAlignment = 64;
   const int64_t bytes = count * info(element).bytes;
   if (bytes <= most_on_stack) return {.element = element, .place = Buffer::Place::PerTask, .count = count};
   const int64_t offset = workspace_used_;
-  workspace_used_ += divide_up(bytes, kAlignment) * kAlignment;
+  workspace_used_ += aligned(bytes);
   schedule_.workspace_bytes = std::max(schedule_.workspace_bytes, workspace_used_);
   return {.element = element, .place = Buffer::Place::Workspace, .count = count, .offset = offset};
 }
@@ -96,8 +96,11 @@ void MemoryPlan::place() {
   for (const auto& [buffer, temporary] : temporaries_) {
     if (temporary.first < 0) continue;
     Buffer& own = schedule_.buffers[buffer];
-    if (own.count.constant() && temporary.bytes_hint <= kLargestOnStack && !temporary.is_host &&
-        !temporary.is_private && on_stack < schedule_.machine.stack_bytes) {
+    const bool is_small = schedule_.machine.is_gpu()
+                              ? temporary.bytes_hint <= kLargestInSharedMemory
+                              : temporary.bytes_hint <= kLargestOnStack && !temporary.is_host;
+    if (own.count.constant() && is_small && !temporary.is_private &&
+        on_stack < schedule_.machine.stack_bytes) {
       own.place = Buffer::Place::Stack;
       on_stack += temporary.bytes_hint;
       continue;

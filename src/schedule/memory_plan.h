@@ -10,6 +10,12 @@ class MemoryPlan {
  public:
   explicit MemoryPlan(Schedule& schedule) : schedule_(schedule) {}
 
+  /// What a buffer of so many bytes takes of a workspace.
+  static int64_t aligned(int64_t bytes) {
+    constexpr int64_t kAlignment = 64;
+    return divide_up(bytes, kAlignment) * kAlignment;
+  }
+
   /// One that has its place already.
   int add(Buffer buffer);
   /// `count` is invariant, and is `count_hint` in the call being lowered.

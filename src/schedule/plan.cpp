@@ -6,12 +6,14 @@
 #include "schedule/plan.h"
 
 #include <functional>
+#include <stdexcept>
 #include <utility>
 
 #include "primitives/sweep.h"
 #include "schedule/attention.h"
 #include "schedule/deposits.h"
 #include "schedule/group.h"
+#include "schedule/library_products.h"
 #include "schedule/procedures.h"
 #include "schedule/products.h"
 #include "schedule/scatter.h"
@@ -32,6 +34,11 @@ int64_t cost_of_row(const Node& sweep) {
     cost += count_hint(sum != nullptr ? sum->space : largest.shape) * info(node->prim).cost;
   }
   return divide_up(cost, primitives::SweepParts(sweep).block->hint);
+}
+
+bool needs_cpu(Prim prim) {
+  return is_procedure(prim) || prim == Prim::Attend || prim == Prim::Bucket || prim == Prim::Sweep ||
+         prim == Prim::Call;
 }
 
 class Planner {
@@ -103,6 +110,8 @@ class Planner {
   }
 
   void plan_node(const Node& node) {
+    if (values_.machine.is_gpu() && needs_cpu(node.prim))
+      throw std::runtime_error("a GPU has no code for " + std::string(info(node.prim).name));
     if (node.prim == Prim::Sweep) return plan_sweep(node);
     if (node.prim == Prim::Call) return plan_call(node);
     if (info(node.prim).family == primitives::Family::Control) return plan_control(node);
@@ -143,7 +152,9 @@ class Planner {
         std::ranges::any_of(values_.stages.reads(stage), waits))
       group_.flush();
     values_.memory.tick();
-    if (stage.prim == Prim::Attend && has_few_rows(stage)) {
+    if (values_.machine.is_gpu()) {
+      steps_.push_back({plan_library_product(values_, stage)});
+    } else if (stage.prim == Prim::Attend && has_few_rows(stage)) {
       steps_.push_back({plan_split_attention(values_, stage)});
     } else if (stage.prim == Prim::Attend) {
       Attention attention = plan_attention(values_, packs_, stage);

@@ -15,7 +15,8 @@ class Printer {
  public:
   explicit Printer(const Schedule& schedule) : schedule_(schedule), names_(*schedule.program) {
     for (const auto& [id, layout] : schedule.layouts) holders_[layout.buffer].push_back(id);
-    text_ = "schedule vector_bytes=" + std::to_string(schedule.machine.vector_bytes) + " {\n";
+    text_ = "schedule" + setting("vector_bytes", schedule.machine.vector_bytes) +
+            setting("block_threads", schedule.machine.block_threads) + " {\n";
     for (int buffer = 0; buffer < std::ssize(schedule.buffers); ++buffer) print_buffer(buffer);
     print(schedule.steps);
     text_ += "}\n";
@@ -64,7 +65,8 @@ class Printer {
     if (buffer.place == Place::Output) return " output";
     if (buffer.place == Place::Inside)
       return " inside " + name_of_buffer(buffer.host) + " at " + spell(buffer.offset);
-    if (buffer.place == Place::Workspace) return count + "per thread";
+    if (buffer.place == Place::Workspace)
+      return count + (schedule_.machine.is_gpu() ? "per block" : "per thread");
     if (buffer.place != Place::Arena && buffer.place != Place::Private)
       return count + (buffer.place == Place::Stack ? "on the stack" : "per task");
     const auto holds = [&](const std::vector<int>& slot) { return std::ranges::count(slot, number) > 0; };
@@ -90,8 +92,12 @@ class Printer {
       return name(dimension.variable) + " < " + spell(dimension.extent) +
              (dimension.lanes > 1 ? " lanes=" + std::to_string(dimension.lanes) : "");
     });
-    return "(" + text + ")" + (loops.threads ? " threads" : "");
+    return "(" + text + ")" + (loops.threads ? " threads" : "") +
+           (loops.team > 1 ? setting("team", loops.team) : "") +
+           (loops.turns_at_once > 1 ? setting("at_once", loops.turns_at_once) : "");
   }
+
+  static std::string spell(Reach reach) { return reach == Reach::Grid ? " grid" : ""; }
 
   void print(const Run& run) {
     std::string head = "for " + spell(run.loops);
@@ -112,7 +118,7 @@ class Printer {
   }
 
   void print(const Nest& nest) {
-    nested(nest.runs.size() > 1 ? "nest rows " + spell(nest.rows) : "nest", [&] {
+    nested("nest" + spell(nest.reach) + (nest.runs.size() > 1 ? " rows " + spell(nest.rows) : ""), [&] {
       for (const Run& run : nest.runs) print(run);
     });
   }
@@ -193,7 +199,8 @@ class Printer {
 
   void print(const Scatter& scatter) {
     const Node* result = scatter.node->prim == Prim::Deposit ? scatter.node->operands[0] : scatter.node;
-    line("scatter " + names_.of(result) + " for " + spell(scatter.loops));
+    line("scatter " + names_.of(result) + spell(scatter.reach) + " for " + spell(scatter.loops) +
+         (scatter.claims ? " claims" : ""));
   }
 
   void print(const Bucket& bucket) { line("bucket " + names_.of(bucket.node)); }

@@ -82,11 +82,15 @@ Stages::Stages(const primitives::Program& program, const Machine& machine) : fac
     if (node->prim == Prim::Input) facts_[node->id].home = Home::Memory;
   }
   survey(program.main, 0);
-  chains_ = find_chains(order_, facts_.size());
-  for (const auto& [id, chain] : chains_) {
-    for (const Node* member : chain.inside) facts_[member->id].is_in_chain = true;
+  if (machine.is_gpu()) {
+    find_library_products();
+  } else {
+    chains_ = find_chains(order_, facts_.size());
+    for (const auto& [id, chain] : chains_) {
+      for (const Node* member : chain.inside) facts_[member->id].is_in_chain = true;
+    }
+    find_narrow_products(machine);
   }
-  find_narrow_products(machine);
   for (const Node* node : order_) weigh(*node);
   expose_commits();
   // A node's users come after it, so going backwards each is decided with all that they ask of it.
@@ -146,7 +150,24 @@ void Stages::find_narrow_products(const Machine& machine) {
   }
 }
 
+/// Such a product has no epilogue.
+void Stages::find_library_products() {
+  for (const Node* node : order_) {
+    if (node->prim != Prim::Contract) continue;
+    chains_[node->id] = {.product = node, .stage = node};
+    const std::optional<NarrowFactors> narrow = find_narrow_factors(*node);
+    if (!narrow) continue;
+    library_factors_[node->id] = *narrow;
+    for (size_t i = 0; i < narrow->size(); ++i) {
+      for (const Node* wide = node->operands[i]; wide != narrow->at(i); wide = wide->operands[0])
+        facts_[wide->id].is_absorbed = true;
+    }
+  }
+}
+
 std::vector<const Node*> Stages::sources_of(const Node& node) const {
+  if (const auto narrow = library_factors_.find(node.id); narrow != library_factors_.end())
+    return {narrow->second.begin(), narrow->second.end()};
   const Factors* factors = factors_of(node);
   if (factors == nullptr) return {node.operands.begin(), node.operands.end()};
   std::vector<const Node*> sources = {factors->other.node};

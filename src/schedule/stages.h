@@ -79,6 +79,7 @@ class Stages {
 
   void survey(const primitives::Body& body, int loop_depth);
   void find_narrow_products(const Machine& machine);
+  void find_library_products();
   /// Its operands, or for a product with Factors what it reads in their place.
   std::vector<const Node*> sources_of(const Node& node) const;
   void weigh(const Node& node);
@@ -90,6 +91,7 @@ class Stages {
   std::vector<const Node*> order_;
   std::map<int, Chain> chains_;
   std::map<int, Factors> factors_;
+  std::map<int, NarrowFactors> library_factors_;
 };
 
 }  // namespace rushlight::schedule

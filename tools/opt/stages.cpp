@@ -4,6 +4,8 @@
 
 #include "codegen/cpu/host_machine.h"
 #include "codegen/cpu/plugin.h"
+#include "codegen/gpu/emit.h"
+#include "codegen/gpu/machine.h"
 #include "ir/places.h"
 #include "ir/scanner.h"
 #include "ir/text.h"
@@ -23,6 +25,9 @@ namespace {
 std::string from_loops(const loops::Program& program, const Options& options, Stage last) {
   loops::verify(program);
   if (last == Stage::Loops) return print(program);
+  if ((program.block_threads > 0) != (last == Stage::Cuda))
+    throw UsageError("cuda is the last stage for a GPU, as llvm and assembly are for a CPU");
+  if (last == Stage::Cuda) return codegen::gpu::emit(program, {}).text;
   void* library = dlopen(codegen::kPluginFile, RTLD_NOW | RTLD_LOCAL);
   void* plugin = library != nullptr ? dlsym(library, codegen::kPluginSymbol) : nullptr;
   if (plugin == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
@@ -30,9 +35,16 @@ std::string from_loops(const loops::Program& program, const Options& options, St
                                                            last == Stage::Assembly);
 }
 
-std::string from_primitives(const primitives::Program& program, const Options& options, Stage last) {
+std::string from_primitives(const primitives::Program& program, const Options& options, Stage last,
+                            const std::set<int>& asserted_sites = {}) {
   primitives::verify(program);
   if (last == Stage::Primitives) return print(program);
+  if (options.is_for_gpu) {
+    if (last == Stage::Schedule) return print(schedule::plan(program, codegen::gpu::kMachine));
+    codegen::gpu::Assertions assertions;
+    for (const int site : asserted_sites) assertions[site];
+    return from_loops(codegen::gpu::write_loops(program, assertions), options, last);
+  }
   const schedule::Schedule plan = schedule::plan(
       program, options.target != nullptr ? options.target->processors[options.processor].machine
                                          : codegen::host_machine_with(options.vectors));
@@ -77,7 +89,8 @@ std::string from_ir(ir::Module& module, const Options& options, Stage last) {
     }
   }
   if (last == Stage::Ir) return ir::print(module, options.with_locations);
-  return from_primitives(*lower_whole(module, options).program, options, last);
+  const lowering::Region region = lower_whole(module, options);
+  return from_primitives(*region.program, options, last, region.asserted_sites);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "codegen/gpu/device.h"
+#include "loops/program.h"
 #include "primitives/program.h"
 
 // The GPU back end: from primitives to CUDA C++, and to the host's part, which launches that.
@@ -18,6 +19,9 @@ inline constexpr const char* kCompilerOptions[] = {"--std=c++17", "--fmad=false"
 
 /// A check at which a kernel stops with a failed assertion, and the place in the user's code that it names.
 using Assertions = std::map<int, std::string>;
+
+/// The loop program whose launches are the kernels.
+loops::Program write_loops(const primitives::Program& primitives, const Assertions& assertions);
 
 class HostCode;
 

@@ -1,0 +1,204 @@
+#include "codegen/gpu/host_code.h"
+
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+
+namespace rushlight::codegen::gpu {
+namespace {
+
+using loops::Opcode;
+using primitives::Element;
+
+constexpr int kTurnsBetweenPolls = 256;
+
+double from_half_bits(uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  const double size = exponent == 31  ? (fraction == 0 ? INFINITY : NAN)
+                      : exponent == 0 ? std::ldexp(fraction, -24)
+                                      : std::ldexp(1024 + fraction, exponent - 25);
+  return bits >> 15 != 0 ? -size : size;
+}
+
+/// The element in the lowest bytes of a cell, as a word.
+Word word_of(Word cell, Element element) {
+  const auto low = static_cast<uint32_t>(cell);
+  if (element == Element::Float64) return cell;
+  if (element == Element::Float16) return primitives::to_word(from_half_bits(low));
+  if (is_float(element))
+    return primitives::to_word(std::bit_cast<float>(element == Element::Float32 ? low : low << 16));
+  return fold(primitives::Prim::Cast, Element::Int64, element == Element::Bool ? Element::UInt8 : element,
+              {&cell, 1});
+}
+
+}  // namespace
+
+HostCode::HostCode(const loops::Program& program, const Source& source) {
+  const loops::Routine& routine = program.kernel;
+  std::vector<int> places(routine.instructions.size());
+  for (const loops::Id id : routine.body) {
+    if (routine.instructions[id].opcode != Opcode::Constant) continue;
+    places[id] = static_cast<int>(constants_.size());
+    constants_.push_back(routine.instructions[id].word);
+  }
+  operations_.resize(constants_.size());
+  add(routine, routine.body, source, places);
+}
+
+void HostCode::add(const loops::Routine& routine, const std::vector<loops::Id>& body, const Source& source,
+                   std::vector<int>& places) {
+  for (const loops::Id id : body) {
+    const loops::Instruction& instruction = routine.instructions[id];
+    const Opcode opcode = instruction.opcode;
+    if (opcode == Opcode::Constant) continue;
+    Operation operation{opcode,           instruction.prim,    instruction.element, instruction.element,
+                        instruction.word, instruction.operands};
+    if (opcode == Opcode::Apply) operation.from = routine.instructions[instruction.operands.back()].element;
+    if (opcode == Opcode::Exit || opcode == Opcode::Repeat) operation.word = places[instruction.word];
+    if (opcode == Opcode::Launch) {
+      const Source::Call& call = source.calls.at(id);
+      operation.word = call.kernel;
+      operation.operands.insert(operation.operands.end(), call.arguments.begin(), call.arguments.end());
+    } else if (info(opcode).word == loops::OpcodeInfo::Means::Buffer) {
+      const loops::Buffer& buffer = routine.buffers[instruction.word];
+      operation.word = buffer.place == loops::Buffer::Place::Table ? std::ssize(tables_) : -1;
+      if (operation.word >= 0) tables_.push_back(buffer.table);
+      if (operation.word < 0) operation.operands.push_back(buffer.address);
+      if (operation.word < 0 && opcode == Opcode::Load) {
+        const Word offset = routine.instructions[instruction.operands[0]].word * info(buffer.element).bytes;
+        cell_bytes_ = std::max<Word>(cell_bytes_, offset + static_cast<Word>(sizeof(Word)));
+      }
+    }
+    for (int& operand : operation.operands) operand = places[operand];
+    places[id] = static_cast<int>(operations_.size());
+    operations_.push_back(std::move(operation));
+    if (opcode != Opcode::Launch) add(routine, instruction.body, source, places);
+    operations_[places[id]].end = static_cast<int>(operations_.size());
+  }
+}
+
+class HostCode::Run {
+ public:
+  Run(const HostCode& code, Word* words, Device& device)
+      : code_(code), words_(words), device_(device), values_(code.operations_.size()) {
+    std::ranges::copy(code.constants_, values_.begin());
+  }
+
+  /// Gives `end`, or the place of the Return that it has come to. No jump leaves a For.
+  int run(int place, int end) {
+    while (place < end) {
+      const Operation& operation = code_.operations_[place];
+      switch (operation.opcode) {
+        case Opcode::Return:
+          return place;
+        case Opcode::When:
+          place = operand(operation, 0) != 0 ? place + 1 : operation.end;
+          break;
+        case Opcode::Exit:
+          place = code_.operations_[operation.word].end;
+          break;
+        case Opcode::Repeat:
+          if (++turns_ % kTurnsBetweenPolls == 0) device_.poll();
+          place = static_cast<int>(operation.word);
+          break;
+        case Opcode::For:
+          for (values_[place] = operand(operation, 0); values_[place] < operand(operation, 1);
+               values_[place] += operation.word)
+            run(place + 1, operation.end);
+          place = operation.end;
+          break;
+        default:
+          values_[place++] = evaluate(operation);
+      }
+    }
+    return end;
+  }
+
+ private:
+  Word operand(const Operation& operation, size_t i) const { return values_[operation.operands[i]]; }
+
+  std::span<const Word> operands(const Operation& operation) {
+    gathered_.clear();
+    for (const int place : operation.operands) gathered_.push_back(values_[place]);
+    return gathered_;
+  }
+
+  Word evaluate(const Operation& operation) {
+    switch (operation.opcode) {
+      case Opcode::Apply:
+        return fold(operation.prim, operation.from, operation.element, operands(operation));
+      case Opcode::Argument:
+        return words_[operation.word + (operation.operands.empty() ? 0 : operand(operation, 0))];
+      case Opcode::Yield:
+        return words_[operation.word] = operand(operation, 0);
+      case Opcode::Declare:
+      case Opcode::Read:
+      case Opcode::Address:
+        return operand(operation, 0);
+      case Opcode::Assign:
+        return values_[operation.operands[0]] = operand(operation, 1);
+      case Opcode::Load:
+        return load(operation);
+      case Opcode::Call:
+        return serve(static_cast<kernel::Service>(operation.word), operands(operation));
+      case Opcode::Launch:
+        cells_.clear();
+        device_.launch(static_cast<int>(operation.word), operand(operation, 0),
+                       operands(operation).subspan(1));
+        return 0;
+      case Opcode::Multiply:
+        multiply(operation);
+        return 0;
+      case Opcode::Block:
+        return 0;
+      default:
+        throw std::logic_error("the host of a GPU cannot run " + std::string(info(operation.opcode).name));
+    }
+  }
+
+  Word load(const Operation& operation) {
+    const Word offset = operand(operation, 0);
+    if (operation.word >= 0) return code_.tables_[operation.word][offset];
+    if (cells_.empty()) {
+      cells_.resize(code_.cell_bytes_);
+      device_.fetch(values_[operation.operands.back()], cells_);
+    }
+    Word cell = 0;
+    std::memcpy(&cell, &cells_[offset * info(operation.element).bytes], sizeof cell);
+    return word_of(cell, operation.element);
+  }
+
+  Word serve(kernel::Service service, std::span<const Word> arguments) {
+    // No buffer is at the address of nothing, but 0 would mean a failure.
+    if (service == kernel::Service::Scratch) return arguments[0] > 0 ? device_.scratch(arguments[0]) : -1;
+    const size_t rank = arguments.size() / 2;
+    return device_.allocate(arguments[0], arguments.subspan(1, rank), arguments.last(rank));
+  }
+
+  void multiply(const Operation& operation) {
+    std::span<const Word> in = operands(operation);
+    Product product{.element = operation.element, .factors = {in[0], in[1]}, .result = in[2]};
+    for (in = in.subspan(3); std::ssize(product.dimensions) < operation.word; in = in.subspan(4))
+      product.dimensions.push_back({in[0], {in[1], in[2]}, in[3]});
+    for (; !in.empty(); in = in.subspan(5)) product.windows.push_back({in[0], in[1], in[2], in[3], in[4]});
+    device_.multiply(std::move(product));
+  }
+
+  const HostCode& code_;
+  Word* words_;
+  Device& device_;
+  std::vector<Word> values_;
+  std::vector<Word> gathered_;
+  /// As the last launch has left them. Empty until they are needed.
+  std::vector<char> cells_;
+  int64_t turns_ = 0;
+};
+
+kernel::Outcome HostCode::run(Word* words, Device& device) const {
+  const int last = Run(*this, words, device)
+                       .run(static_cast<int>(constants_.size()), static_cast<int>(operations_.size()));
+  return kernel::Outcome::of(static_cast<int32_t>(operations_.at(last).word));
+}
+
+}  // namespace rushlight::codegen::gpu

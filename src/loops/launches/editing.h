@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+
+#include "loops/program.h"
+
+// What the passes over a GPU's loop program share.
+
+namespace rushlight::loops {
+
+using Ids = std::vector<Id>;
+
+/// Adds instructions to a finished routine. References into it do not outlive that.
+class Editor {
+ public:
+  explicit Editor(Routine& routine) : routine_(routine) {}
+  Editor(const Editor&) = delete;
+  Editor& operator=(const Editor&) = delete;
+
+  Instruction& operator[](Id id) const { return routine_.instructions[id]; }
+  Routine& routine() const { return routine_; }
+
+  /// Adds it to the end of `body`, which is not one of the routine's own.
+  Id append(Ids& body, Instruction instruction) {
+    return body.emplace_back(routine_.add(std::move(instruction)));
+  }
+  Id integer(Word value) { return append(constants_, {.word = value}); }
+  Id apply(Ids& body, Prim prim, Id a, Id b) {
+    const bool is_predicate = info(prim).family == primitives::Family::Predicate;
+    return append(body, {.opcode = Opcode::Apply,
+                         .element = is_predicate ? Element::Bool : (*this)[a].element,
+                         .prim = prim,
+                         .operands = {a, b}});
+  }
+  /// Puts the new constants in front.
+  void finish() { routine_.body.insert(routine_.body.begin(), constants_.begin(), constants_.end()); }
+
+ private:
+  Routine& routine_;
+  Ids constants_;
+};
+
+inline bool is_single_block(const Routine& routine, const Instruction& launch) {
+  const Instruction& blocks = routine.instructions[launch.operands[0]];
+  return blocks.opcode == Opcode::Constant && blocks.word == 1;
+}
+
+/// Whether it holds for the instruction, or for one inside it.
+template <class Test>
+bool contains(const Routine& routine, Id id, const Test& test) {
+  const Instruction& instruction = routine.instructions[id];
+  return test(instruction) ||
+         std::ranges::any_of(instruction.body, [&](Id inner) { return contains(routine, inner, test); });
+}
+
+}  // namespace rushlight::loops
