@@ -245,8 +245,10 @@ Source emit(const loops::Program& program, const Assertions& assertions) {
     source.calls[id] = {kernel->second, writer.arguments()};
     if (!is_new) return;
     if (source.text.empty()) source.text = kPrelude;
+    // Told that one block will do, the compiler takes the registers that it needs, and spills none to fit
+    // more.
     source.text += "\nextern \"C\" __global__ void __launch_bounds__(" +
-                   std::to_string(program.block_threads) + ") " + Program::name_of(source.kernel_count++) +
+                   std::to_string(program.block_threads) + ", 1) " + Program::name_of(source.kernel_count++) +
                    kernel->first;
   });
   return source;

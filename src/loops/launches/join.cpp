@@ -19,9 +19,12 @@ class Joiner {
 
   void run() {
     Ids body = code_.routine().body;
-    // One wait at the end then serves for them all.
-    std::stable_partition(body.begin(), body.end() - 1,
-                          [&](Id id) { return code_[id].opcode != Opcode::Yield; });
+    // One wait at the end then serves for all the yields.
+    const auto is_yield = [&](Id id) { return code_[id].opcode == Opcode::Yield; };
+    Ids yields;
+    std::ranges::copy_if(body, std::back_inserter(yields), is_yield);
+    std::erase_if(body, is_yield);
+    body.insert(body.end() - 1, yields.begin(), yields.end());
     code_.routine().body = join(body);
     code_.finish();
   }
