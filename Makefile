@@ -22,9 +22,9 @@ test: pytest lint
 pytest: setup
 	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
-# The conformance cases and the placement tests, on CUDA. A GPU host may have no network, so no `setup`.
+# Fusion on CUDA, or on an emulated GPU where there is none. A GPU host may have no network, so no `setup`.
 test-gpu:
-	@PYTHON=$(PYTHON) scripts/test-gpu.sh
+	@PYTHON=$(PYTHON) scripts/with-gpu-build.sh tests/gpu/run.py
 
 # Standalone libraries for every target, under qemu, Wine, WASI and Chromium. `make test` has only the host and Arm.
 test-targets: setup

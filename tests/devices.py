@@ -1,4 +1,4 @@
-"""The device that tests/placement and tests/gpu run on: RUSHLIGHT_TEST_DEVICE, which is "meta" unless it is set.
+"""The device of tests/placement and tests/gpu: RUSHLIGHT_TEST_DEVICE, which is "meta" unless it is set.
 
 "hostmem" is the device of gpu/emulation, and "emulated" is the same with rushlight taking it for a GPU.
 """

@@ -128,7 +128,11 @@ def reloaded(compiled):
 
 
 def check_built(build, *, saved=True, modes=(None, False, True)):
-    """`build` gives a program and its calls. It is compiled for the first call, and must match on all."""
+    """`build` gives a program and its calls. It is compiled for the first call, and must match on all.
+
+    Gives what was compiled for each mode.
+    """
+    made = []
     for grad in modes:
 
         def fresh():
@@ -145,6 +149,8 @@ def check_built(build, *, saved=True, modes=(None, False, True)):
         assert_same_calls(observe(compiled, calls, grad=grad), want, f"compiled with grad={grad}")
         if saved:
             assert_same_calls(observe(loaded, calls, grad=grad), want, f"loaded with grad={grad}")
+        made.append(compiled)
+    return made
 
 
 def check(program, *calls, saved=True):

@@ -1,4 +1,4 @@
-"""The emulated streams, memory and graphs, and the rules to which the double of the driver holds its callers."""
+"""The emulated streams, memory and graphs, and the rules of the double of the driver."""
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
@@ -129,3 +129,20 @@ def test_products_may_be_wider_than_their_factors():
     a = torch.full((1, 1, 2), 1 + 2**-7, dtype=torch.bfloat16, device=DEVICE)
     want = 2 * (1 + 2**-7) ** 2
     assert torch.bmm(a, a.mT, torch.float32).item() == torch.mm(a[0], a[0].T, torch.float32).item() == want
+
+
+def test_autocast_is_that_of_cuda():
+    x = torch.ones(2, 2, device=DEVICE)
+    with torch.autocast(DEVICE.type, torch.float16):
+        y = x @ x
+        results = [
+            y,
+            y.tanh(),
+            y.exp(),
+            y.sum(),
+            y.softmax(0),
+            y.atan2(y),
+            y.atan2(x),
+            x.double() @ x.double(),
+        ]
+    assert [one.itemsize for one in results] == [2, 2, 4, 4, 4, 2, 4, 8]

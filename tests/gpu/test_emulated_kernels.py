@@ -1,4 +1,4 @@
-"""The emulator itself, with kernels that are written by hand: good ones, and some with each fault that it finds."""
+"""The emulator itself, with handwritten kernels: good ones, and some with each fault that it finds."""
 
 import functools
 import os
@@ -57,8 +57,8 @@ BAD = {
 
 def source_of(bodies):
     return "".join(
-        f"""extern "C" __global__ void __launch_bounds__(512) {name}(float* __restrict__ x, float* y, long long n,
-        double gain) {{ const int t = threadIdx.x, i = blockIdx.x * 512 + t; {body} }}\n"""
+        f"""extern "C" __global__ void __launch_bounds__(512) {name}(float* __restrict__ x, float* y,
+        long long n, double gain) {{ const int t = threadIdx.x, i = blockIdx.x * 512 + t; {body} }}\n"""
         for name, body in bodies.items()
     )
 

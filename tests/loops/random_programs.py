@@ -130,7 +130,14 @@ def random_tensor(rng, shape, dtype, arrangement, special):
     return values
 
 
-def random_calls(rng):
+def random_shape(rng, rank):
+    shape = [rng.choice(SIZES[: 12 if rank < 3 else 9]) for _ in range(rank)]
+    if rng.random() < 0.15:
+        shape[rng.randrange(rank)] = max(40000 // torch.Size(shape).numel(), 1) if rank != 2 else 300
+    return shape
+
+
+def random_calls(rng, shape_of=random_shape):
     """Three calls with the same dtypes and layouts, and different sizes."""
     rank, usual = rng.choice([1, 2, 2, 2, 3, 3, 4]), rng.choice(DTYPES)
     arrangements = ["", "", "", "sliced", "expanded", "permuted", "channels last"]
@@ -145,9 +152,7 @@ def random_calls(rng):
     sharing = rng.choice(["", "", "", "", "same", "part"])
     calls = []
     for special in (False, True, rng.random() < 0.3):
-        shape = [rng.choice(SIZES[: 12 if rank < 3 else 9]) for _ in range(rank)]
-        if rng.random() < 0.15:
-            shape[rng.randrange(rank)] = max(40000 // torch.Size(shape).numel(), 1) if rank != 2 else 300
+        shape = shape_of(rng, rank)
         x, y, z = (random_tensor(rng, shape[skip:], dtype, way, special) for dtype, way, skip in recipes)
         calls.append((x, y, x if sharing == "same" else x[:1] if sharing == "part" else z))
     return calls
@@ -156,8 +161,8 @@ def random_calls(rng):
 class Writer:
     """Runs each statement as it writes it, and keeps those that work for the first call."""
 
-    def __init__(self, rng, arguments):
-        self.rng, self.lines = rng, []
+    def __init__(self, rng, arguments, device):
+        self.rng, self.device, self.lines = rng, device, []
         self.exact, self.rounded = ["x", "y", "z"], []
         self.values = dict(zip(self.exact, copy.deepcopy(arguments), strict=True))
 
@@ -203,7 +208,7 @@ class Writer:
             lines, names = [f"{name} = {self.fill(text)}"], self.rounded if text is ROUNDED else self.exact
         values = copy.deepcopy(self.values)
         try:
-            exec("\n".join(lines), {"torch": torch, "F": F}, values)
+            self.device.run_bounded(exec, "\n".join(lines), {"torch": torch, "F": F}, values)
         except (IndexError, NameError, RuntimeError, TypeError, ValueError):
             return
         values.pop("_", None)
@@ -220,10 +225,41 @@ class Writer:
         return "\n    ".join(["def program(x, y, z):", *self.lines, f"return ({exact}), ({rounded})\n"])
 
 
-def compare(compiled, program, arguments, tolerance, repeats):
-    want, written = observe(program, arguments)
+class Cpu:
+    """Where the programs run. gpu/random_programs.py has another."""
+
+    def calls(self, rng):
+        return random_calls(rng)
+
+    def function_from(self, source, folder):
+        return function_from(source, folder)
+
+    def place(self, arguments):
+        return arguments
+
+    def run_bounded(self, function, *arguments):
+        """On the CPU. It may raise RuntimeError for work that would take the device too long."""
+        return function(*arguments)
+
+    def can_run(self, program, arguments):
+        return True
+
+    def observe(self, program, arguments):
+        return observe(program, arguments)
+
+    def finish(self, compiled):
+        """Gives how many times machine code ran."""
+        check_texts(compiled)
+        return kernel_runs(compiled)
+
+
+CPU = Cpu()
+
+
+def compare(compiled, program, arguments, tolerance, repeats, device):
+    want, written = device.observe(program, arguments)
     for _ in range(repeats):
-        got, after = observe(compiled, arguments)
+        got, after = device.observe(compiled, arguments)
         if isinstance(want, type) or isinstance(got, type):
             assert got is want, f"{got} is not {want}"
             continue
@@ -252,7 +288,7 @@ def gradients(program, arguments, changed):
     return torch.autograd.grad(total, [x for x in arguments if x.requires_grad], allow_unused=True)
 
 
-def check_gradients(rng, folder):
+def check_gradients(rng, folder, device):
     shape = [rng.choice(SIZES[:9]) for _ in range(rng.randint(1, 3))]
     ways = ["", "", "sliced", "expanded", "permuted"]
     arguments = tuple(
@@ -260,7 +296,7 @@ def check_gradients(rng, folder):
         for wanted in (rng.random() < 0.5, rng.random() < 0.5, True)
     )
     source = smooth_source(rng, len(shape))
-    program = function_from(source, folder)
+    program, arguments = device.function_from(source, folder), device.place(arguments)
     compiled = script(program, arguments)
     for changed in (None, rng.randrange(3)):
         torch.testing.assert_close(
@@ -268,8 +304,7 @@ def check_gradients(rng, folder):
             gradients(program, arguments, changed),
             msg=lambda text: f"with {shape} and {[x.stride() for x in arguments]}:\n{source}{text}",
         )
-    check_texts(compiled)
-    return kernel_runs(compiled)
+    return device.finish(compiled)
 
 
 @torch.no_grad()
@@ -281,46 +316,48 @@ def check_texts(compiled):
             assert (opt(primitives), opt(loops)) == (primitives, loops)
 
 
-def check_results(rng, folder):
-    calls = random_calls(rng)
-    source = Writer(rng, calls[0]).source()
-    program = function_from(source, folder)
+def check_results(rng, folder, device):
+    calls = device.calls(rng)
+    source = Writer(rng, calls[0], device).source()
+    program = device.function_from(source, folder)
     is_coarse = "bfloat16" in source or "half" in source or any(x.dtype in NARROW for x in calls[0])
-    compiled = script(program, calls[0], vectors=rng.choice([VECTORS[-1], *VECTORS]))
+    compiled = script(program, device.place(calls[0]), vectors=rng.choice([VECTORS[-1], *VECTORS]))
     # Building kernels takes most of the time, so at most one call is repeated until its sizes get their own.
     repeated = rng.choice([*calls, None, None])
     for arguments in calls:
+        if not device.can_run(program, arguments):
+            continue
         try:
             compare(
                 compiled,
                 program,
-                arguments,
+                device.place(arguments),
                 0.05 if is_coarse else 1e-4,
                 REPEATS if arguments is repeated else 1,
+                device,
             )
         except AssertionError as error:
             given = [(x.dtype, tuple(x.shape), x.stride()) for x in arguments]
             raise AssertionError(f"with {given}:\n{source}{error}") from error
-    check_texts(compiled)
-    return kernel_runs(compiled)
+    return device.finish(compiled)
 
 
-def check_seed(seed, folder):
+def check_seed(seed, folder, device=CPU):
     """Gives how many times machine code ran."""
     torch.manual_seed(seed)
     try:
-        return (check_gradients if seed % 8 == 7 else check_results)(random.Random(seed), folder)
+        return (check_gradients if seed % 8 == 7 else check_results)(random.Random(seed), folder, device)
     except AssertionError as error:
         raise AssertionError(f"seed {seed}, {error}") from error
 
 
-def work(seeds, report):
+def work(seeds, report, device):
     """In a process of its own. Writes a letter for each seed: with a kernel, interpreted, or failed."""
     for seed in seeds:
         signal.alarm(SECONDS_PER_SEED)
         with tempfile.TemporaryDirectory() as folder:
             try:
-                letter = "k" if check_seed(seed, Path(folder)) > 0 else "i"
+                letter = "k" if check_seed(seed, Path(folder), device) > 0 else "i"
             except Exception as error:
                 letter = "f"
                 print(
@@ -330,7 +367,7 @@ def work(seeds, report):
         os.write(report, letter.encode())
 
 
-def main(first, count, processes=1):
+def main(first, count, processes=1, *, device=CPU):
     """Forks for each few seeds, so that a crash or a hang is one failure, and kernels do not pile up."""
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -344,7 +381,7 @@ def main(first, count, processes=1):
             share, (reader, writer) = waiting.pop(0), os.pipe()
             if (child := os.fork()) == 0:
                 torch.set_num_threads(2 if share[0] // SEEDS_PER_PROCESS % 4 == 3 else 1)
-                work(share, writer)
+                work(share, writer, device)
                 os._exit(0)
             os.close(writer)
             running[child] = share, reader

@@ -1,4 +1,4 @@
-"""Builds and loads the library that has the device "hostmem", and the doubles of CUDA's driver and of NVRTC."""
+"""Builds and loads the library of the device "hostmem", and of the doubles of CUDA's driver and NVRTC."""
 
 import ctypes
 import fcntl
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from gpu.emulation import autocast, cells
 from rushlight import _core
 
 HERE = Path(__file__).parent
@@ -87,5 +88,6 @@ def pretend_gpu():
     os.environ.setdefault("RUSHLIGHT_GPU", "fuse")
     os.environ.setdefault("RUSHLIGHT_TEST_NVRTC", str(from_nvidia("lib*/libnvrtc.so.*") or "off"))
     functions().emulation_assert_indices()
-    if hasattr(_core, "pretend_gpu"):
-        _core.pretend_gpu("hostmem", build())
+    autocast.register()
+    cells.register()
+    _core.pretend_gpu("hostmem", build())

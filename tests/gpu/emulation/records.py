@@ -67,7 +67,7 @@ class Counts:
         return self.reasons_to_wait.total()
 
     def resources(self):
-        """Of the kernels that were compiled or launched, by architecture. It is empty without the real NVRTC."""
+        """Of the kernels that were compiled or launched, by architecture, if the real NVRTC was used."""
         sources = {*self.compiled, *(source for source, _ in self.kernels)}
         return {(source, name): used for source in sources for name, used in _sources[source].items()}
 
