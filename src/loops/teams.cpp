@@ -94,14 +94,15 @@ Id Team::fold(Prim combine, Id value) const {
   const std::pair<Team, Polynomial> warp = part(kWarp);
   const int warps = size_ / kWarp;
   std::vector<Buffer>& buffers = writer_->routine().buffers;
-  const int shared = static_cast<int>(buffers.size());
-  buffers.push_back({writer_->routine().instructions[value].element, Buffer::Place::PerTask, -1, warps});
+  const Buffer wanted{writer_->routine().instructions[value].element, Buffer::Place::PerTask, -1, warps};
+  const auto shared = static_cast<int>(std::ranges::find(buffers, wanted) - buffers.begin());
+  if (shared == std::ssize(buffers)) buffers.push_back(wanted);
   const Id of_warp = warp.first.fold(combine, value);
   warp.first.alone([&] { writer_->store(shared, warp.second, of_warp); });
   wait();
   const Team joining = part(warps).first;
   const Id of_another = writer_->load(shared, joining.rank_);
-  // The next fold here stores there again.
+  // The next fold stores there again.
   wait();
   return joining.fold(combine, of_another);
 }

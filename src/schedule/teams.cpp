@@ -7,7 +7,7 @@ namespace {
 
 /// What one block does in about the time of a launch, in the units of primitives.def.
 constexpr int64_t kCostOfLaunch = int64_t{1} << 18;
-constexpr int64_t kLaunchesInTurn = 8;
+constexpr int64_t kLaunchesInTurn = 4;
 /// So many threads hide the waits for memory on a large card.
 constexpr int64_t kGridThreads = int64_t{1} << 17;
 /// A row with so many elements has work for a whole block.
@@ -17,6 +17,8 @@ constexpr int64_t kFewElements = 4;
 /// A thread should add this many terms for each round of shuffles, and at least the second number.
 constexpr int64_t kUsualTerms = 16;
 constexpr int64_t kFewestTerms = 4;
+/// A warp adds so many in the time that a block takes to join the sums of its warps.
+constexpr int64_t kTermsForBarriers = 256;
 constexpr int64_t kMostBlocks = 1024;
 /// A thread's float32 sum of more terms is taken in stretches of the second number.
 constexpr int64_t kLongestSingleSum = 256;
@@ -104,7 +106,7 @@ bool Teams::can_share_rows(std::span<const StageNest* const> nests, size_t depth
 }
 
 int64_t Teams::row_bytes() const {
-  // A kernel may have 48 KB. That of one block also keeps its small temporaries there.
+  // A kernel may have 48 KB. That of one block should also keep its small temporaries there.
   return reach_ == Reach::Grid ? 40 << 10 : 12 << 10;
 }
 
@@ -125,8 +127,10 @@ int Teams::team_for(const Sums& sums, int64_t threads) const {
   const int coalescing = sums.is_scan ? most : std::min<int>(kFewElements, most);
   const int team = std::max(power_between(sums.terms / kUsualTerms, coalescing, most), to_fill);
   const int block = values_.machine.block_threads;
-  const bool takes_block = !sums.is_scan && sums.terms >= kLongRow && sums.count * kWarp * 2 <= threads;
-  return takes_block ? block : team;
+  // One block takes its sums in turn, where its warps could have taken them side by side.
+  const bool takes_block = threads > block ? sums.terms >= kLongRow && sums.count * kWarp * 2 <= threads
+                                           : threads == block && sums.terms > kTermsForBarriers * sums.count;
+  return takes_block && !sums.is_scan ? block : team;
 }
 
 /// Few, long sums are taken in blocks, whose number depends on no property of the card. So nor does the

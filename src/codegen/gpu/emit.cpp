@@ -1,5 +1,6 @@
 #include "codegen/gpu/emit.h"
 
+#include <bit>
 #include <stdexcept>
 
 #include "codegen/gpu/expressions.h"
@@ -17,10 +18,10 @@ using loops::Opcode;
 /// CUDA passes a kernel at most 4 KB.
 constexpr size_t kMostParameters = 4096 / sizeof(Word);
 constexpr Word kWarp = 32;
-/// So many turns of an innermost loop are written out, for their loads to wait together.
-constexpr int kUnrolledTurns = 4;
-/// A longer body has enough to do meanwhile, and more copies of it would need many registers.
-constexpr size_t kLongestUnrolledBody = 48;
+/// Turns of an innermost loop are written out, so that their loads wait together: up to so many, and so many
+/// instructions. More would need many registers.
+constexpr size_t kMostUnrolledTurns = 16;
+constexpr size_t kMostUnrolledInstructions = 192;
 
 /// Its names are numbered from 0, so that equal kernels have equal text.
 class KernelWriter {
@@ -195,9 +196,10 @@ class KernelWriter {
 
   void write_loop(Id id, const Instruction& loop, const std::vector<std::string>& in) {
     const auto is_plain = [&](Id inner) { return at(inner).body.empty(); };
-    const bool is_unrolled =
-        loop.body.size() <= kLongestUnrolledBody && std::ranges::all_of(loop.body, is_plain);
-    line("#pragma unroll " + std::to_string(is_unrolled ? kUnrolledTurns : 1));
+    const size_t turns =
+        std::clamp<size_t>(kMostUnrolledInstructions / (loop.body.size() + 1), 1, kMostUnrolledTurns);
+    line("#pragma unroll " +
+         std::to_string(std::ranges::all_of(loop.body, is_plain) ? std::bit_floor(turns) : 1));
     // A signed counter cannot wrap around, so the compiler can tell the number of turns.
     const std::string counter = new_name('i');
     names_[id] = "u64(" + counter + ")";

@@ -1,7 +1,7 @@
 #include "codegen/gpu/host_code.h"
 
 #include <cmath>
-#include <cstring>
+
 #include <stdexcept>
 
 namespace rushlight::codegen::gpu {
@@ -32,6 +32,21 @@ Word word_of(Word cell, Element element) {
               {&cell, 1});
 }
 
+Word cell_of(const loops::Routine& routine, const loops::Instruction& access) {
+  return routine.instructions[access.operands[0]].word * info(access.element).bytes / Word{sizeof(Word)};
+}
+
+/// The host loads nothing but cells and tables.
+void find_loads(const loops::Routine& routine, const std::vector<loops::Id>& body,
+                std::vector<loops::Id>& loads) {
+  for (const loops::Id id : body) {
+    const loops::Instruction& instruction = routine.instructions[id];
+    if (instruction.opcode == Opcode::Load && routine.buffers[instruction.word].table.empty())
+      loads.push_back(id);
+    if (instruction.opcode != Opcode::Launch) find_loads(routine, instruction.body, loads);
+  }
+}
+
 }  // namespace
 
 HostCode::HostCode(const loops::Program& program, const Source& source) {
@@ -41,6 +56,12 @@ HostCode::HostCode(const loops::Program& program, const Source& source) {
     if (routine.instructions[id].opcode != Opcode::Constant) continue;
     places[id] = static_cast<int>(constants_.size());
     constants_.push_back(routine.instructions[id].word);
+  }
+  std::vector<loops::Id> loads;
+  find_loads(routine, routine.body, loads);
+  for (const loops::Id load : loads) {
+    cells_address_ = routine.buffers[routine.instructions[load].word].address;
+    cell_count_ = std::max(cell_count_, cell_of(routine, routine.instructions[load]) + 1);
   }
   operations_.resize(constants_.size());
   add(routine, routine.body, source, places);
@@ -60,15 +81,17 @@ void HostCode::add(const loops::Routine& routine, const std::vector<loops::Id>& 
       const Source::Call& call = source.calls.at(id);
       operation.word = call.kernel;
       operation.operands.insert(operation.operands.end(), call.arguments.begin(), call.arguments.end());
+      walk(routine, instruction.body, [&](loops::Id inner) {
+        const loops::Instruction& store = routine.instructions[inner];
+        if (store.opcode == Opcode::Store && cell_count_ > 0 &&
+            routine.buffers[store.word].address == cells_address_ && cell_of(routine, store) < cell_count_)
+          operation.cells.push_back(cell_of(routine, store));
+      });
     } else if (info(opcode).word == loops::OpcodeInfo::Means::Buffer) {
       const loops::Buffer& buffer = routine.buffers[instruction.word];
       operation.word = buffer.place == loops::Buffer::Place::Table ? std::ssize(tables_) : -1;
       if (operation.word >= 0) tables_.push_back(buffer.table);
       if (operation.word < 0) operation.operands.push_back(buffer.address);
-      if (operation.word < 0 && opcode == Opcode::Load) {
-        const Word offset = routine.instructions[instruction.operands[0]].word * info(buffer.element).bytes;
-        cell_bytes_ = std::max<Word>(cell_bytes_, offset + static_cast<Word>(sizeof(Word)));
-      }
     }
     for (int& operand : operation.operands) operand = places[operand];
     places[id] = static_cast<int>(operations_.size());
@@ -81,7 +104,12 @@ void HostCode::add(const loops::Routine& routine, const std::vector<loops::Id>& 
 class HostCode::Run {
  public:
   Run(const HostCode& code, Word* words, Device& device)
-      : code_(code), words_(words), device_(device), values_(code.operations_.size()) {
+      : code_(code),
+        words_(words),
+        device_(device),
+        values_(code.operations_.size()),
+        cells_(code.cell_count_),
+        is_stale_(code.cell_count_) {
     std::ranges::copy(code.constants_, values_.begin());
   }
 
@@ -143,7 +171,7 @@ class HostCode::Run {
       case Opcode::Call:
         return serve(static_cast<kernel::Service>(operation.word), operands(operation));
       case Opcode::Launch:
-        cells_.clear();
+        for (const Word cell : operation.cells) is_stale_[cell] = true;
         device_.launch(static_cast<int>(operation.word), operand(operation, 0),
                        operands(operation).subspan(1));
         return 0;
@@ -160,13 +188,13 @@ class HostCode::Run {
   Word load(const Operation& operation) {
     const Word offset = operand(operation, 0);
     if (operation.word >= 0) return code_.tables_[operation.word][offset];
-    if (cells_.empty()) {
-      cells_.resize(code_.cell_bytes_);
-      device_.fetch(values_[operation.operands.back()], cells_);
+    const Word cell = offset * info(operation.element).bytes / Word{sizeof(Word)};
+    if (is_stale_[cell]) {
+      device_.fetch(values_[operation.operands.back()],
+                    {reinterpret_cast<char*>(cells_.data()), cells_.size() * sizeof(Word)});
+      is_stale_.assign(cells_.size(), false);
     }
-    Word cell = 0;
-    std::memcpy(&cell, &cells_[offset * info(operation.element).bytes], sizeof cell);
-    return word_of(cell, operation.element);
+    return word_of(cells_[cell], operation.element);
   }
 
   Word serve(kernel::Service service, std::span<const Word> arguments) {
@@ -190,8 +218,9 @@ class HostCode::Run {
   Device& device_;
   std::vector<Word> values_;
   std::vector<Word> gathered_;
-  /// As the last launch has left them. Empty until they are needed.
-  std::vector<char> cells_;
+  /// As they were at the last wait, and whether a launch has written each since.
+  std::vector<Word> cells_;
+  std::vector<bool> is_stale_;
   int64_t turns_ = 0;
 };
 

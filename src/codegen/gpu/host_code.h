@@ -26,6 +26,8 @@ class HostCode {
     Word word = 0;
     /// Those of a Launch go on with its arguments, and that of a buffer is the last.
     std::vector<int> operands;
+    /// Of a Launch: the cells that it writes.
+    std::vector<Word> cells;
     /// The place after its body.
     int end = 0;
   };
@@ -37,8 +39,9 @@ class HostCode {
   /// The constants come first, and are not run.
   std::vector<Word> constants_;
   std::vector<std::vector<Word>> tables_;
-  /// Up to the end of the last cell that the host loads.
-  Word cell_bytes_ = 0;
+  /// The address of the cells, and how many there are up to the last that the host loads.
+  loops::Id cells_address_ = -1;
+  Word cell_count_ = 0;
 };
 
 }  // namespace rushlight::codegen::gpu

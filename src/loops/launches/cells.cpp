@@ -13,8 +13,8 @@ using schedule::MemoryPlan;
 /// The owner of what stands in no Launch, and that of a buffer which no single run of a kernel has to itself.
 constexpr Id kHost = -1;
 constexpr Word kCellBytes = 8;
-/// A kernel may have 48 KB, of which its rows and its folds take the rest.
-constexpr int64_t kMostStackBytes = 28 << 10;
+/// A kernel may have 48 KB. The rest is for its folds, and for padding.
+constexpr int64_t kMostSharedBytes = 44 << 10;
 
 class Cells {
  public:
@@ -61,6 +61,10 @@ class Cells {
         const bool is_alone = owner != kHost && !repeats && is_single_block(routine, code_[owner]);
         Id& user = users_.try_emplace(instruction.word, owner).first->second;
         if (!is_alone || user != owner) user = kHost;
+        if (const Buffer& buffer = routine.buffers[instruction.word];
+            buffer.place == Buffer::Place::Workspace)
+          shared_bytes_[owner] =
+              std::max(shared_bytes_[owner], buffer.offset + buffer.count * info(buffer.element).bytes);
       }
       const auto restarts = [&](const Instruction& inner) {
         return inner.opcode == Opcode::Repeat && inner.word == id;
@@ -166,14 +170,12 @@ class Cells {
 
   /// From `offset` bytes after the first cell on. Gives where they end.
   Word place_stack_buffers(Ids& addresses, Word offset) {
-    std::map<Id, int64_t> taken;
     for (const auto& [number, user] : users_) {
       const Buffer buffer = code_.routine().buffers[number];
       if (buffer.place != Buffer::Place::Stack) continue;
-      const int64_t bytes =
-          MemoryPlan::aligned(std::max<int64_t>(buffer.count, 1) * info(buffer.element).bytes);
-      if (user != kHost && taken[user] + bytes <= kMostStackBytes) {
-        taken[user] += bytes;
+      const int64_t bytes = MemoryPlan::aligned((buffer.count + 4) * info(buffer.element).bytes);
+      if (user != kHost && shared_bytes_[user] + bytes <= kMostSharedBytes) {
+        shared_bytes_[user] += bytes;
         continue;
       }
       const Id address = code_.apply(addresses, Prim::Add, start_, code_.integer(offset));
@@ -188,6 +190,7 @@ class Cells {
   /// The Launch that each instruction stands in, and the one that uses each buffer.
   Ids owners_;
   std::map<Word, Id> users_;
+  std::map<Id, int64_t> shared_bytes_;
   /// The address of the first cell.
   const Id start_;
   std::map<Id, Word> cells_;

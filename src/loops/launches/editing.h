@@ -40,6 +40,11 @@ class Editor {
   Ids constants_;
 };
 
+/// Whether either the host or a kernel could do it.
+constexpr bool is_scalar_work(Opcode opcode) {
+  return info(opcode).gives == OpcodeInfo::Gives::Value || opcode == Opcode::Assign;
+}
+
 inline bool is_single_block(const Routine& routine, const Instruction& launch) {
   const Instruction& blocks = routine.instructions[launch.operands[0]];
   return blocks.opcode == Opcode::Constant && blocks.word == 1;

@@ -30,7 +30,7 @@ class Joiner {
   }
 
  private:
-  /// The host's instructions go ahead of the GPU's, on which they cannot depend.
+  /// The host's instructions go ahead of those of the GPU's that they do not need.
   struct Parts {
     Ids host;
     Ids waiting;
@@ -43,7 +43,10 @@ class Joiner {
       const Opcode opcode = code_[id].opcode;
       if (opcode == Opcode::Launch) {
         add_launch(parts, id);
-      } else if (residence_.is_resident(id)) {
+        continue;
+      }
+      if (needs_waiting(parts, id)) flush(parts);
+      if (residence_.is_resident(id)) {
         add_resident(parts, id);
       } else if (is_scalar_work(opcode)) {
         (residence_.is_gpus(id) ? parts.waiting : parts.host).push_back(id);
@@ -59,8 +62,14 @@ class Joiner {
     return std::move(parts.host);
   }
 
-  static bool is_scalar_work(Opcode opcode) {
-    return info(opcode).gives == OpcodeInfo::Gives::Value || opcode == Opcode::Assign;
+  /// Whether the host needs a value of those that wait, for this or for its own part of what is inside.
+  bool needs_waiting(const Parts& parts, Id id) const {
+    const auto waits = [&](Id operand) { return std::ranges::count(parts.waiting, operand) > 0; };
+    const auto needs = [&](Id inner) {
+      return code_[inner].opcode != Opcode::Launch && needs_waiting(parts, inner);
+    };
+    return !residence_.is_gpus(id) &&
+           (std::ranges::any_of(code_[id].operands, waits) || std::ranges::any_of(code_[id].body, needs));
   }
 
   void flush(Parts& parts) {
@@ -83,7 +92,9 @@ class Joiner {
       if (++parts.steps >= kMostSteps) flush(parts);
       return;
     }
-    if (!can_precede(parts.waiting, launch)) flush(parts);
+    if (std::ranges::count(parts.waiting, code_[launch].operands[0]) > 0 ||
+        !can_precede(parts.waiting, launch))
+      flush(parts);
     Ids& body = code_[launch].body;
     body.insert(body.begin(), parts.waiting.begin(), parts.waiting.end());
     parts.waiting.clear();
@@ -101,7 +112,7 @@ class Joiner {
     }
     Footprint own;
     own.add(code_.routine(), launch);
-    return !before.meets(own) && !residence_.is_gpus(code_[launch].operands[0]);
+    return !before.meets(own);
   }
 
   void add_resident(Parts& parts, Id structure) {
@@ -138,7 +149,8 @@ class Joiner {
     for (Id& operand : own.operands) operand = operand_for_gpu(operand, copies, parts);
     if (info(own.opcode).word == OpcodeInfo::Means::Block) own.word = copies.at(static_cast<Id>(own.word));
     // The host has come to any failure of its own first.
-    if (own.opcode == Opcode::Return && !residence_.is_gpus(id)) own.word = 0;
+    if (own.opcode == Opcode::Return && !residence_.is_gpus(id) && !residence_.is_assertion(own))
+      own.word = 0;
     const Id copy = copies[id] = code_.routine().add(std::move(own));
     if (is_launch) make_step(copy);
     Ids inner;

@@ -1,14 +1,18 @@
 #include "loops/launches/residence.h"
 
-#include <utility>
+#include <tuple>
 
 namespace rushlight::loops {
 
 Residence::Residence(const Routine& routine, const std::set<int>& asserted_sites)
     : routine_(routine), asserted_sites_(asserted_sites), is_gpus_(routine.instructions.size()) {
-  spread_fully();
-  find_resident(routine.body);
-  spread_fully();
+  // A variable may turn out to be the GPU's only after it has been read.
+  for (size_t known = -1; known != gpus_variables_.size();) {
+    known = gpus_variables_.size();
+    resident_.clear();
+    unknown_.clear();
+    follow_host(routine.body);
+  }
 }
 
 bool Residence::is_assertion(const Instruction& instruction) const {
@@ -18,53 +22,74 @@ bool Residence::is_assertion(const Instruction& instruction) const {
          asserted_sites_.contains(kernel::Outcome::of(static_cast<int32_t>(instruction.word)).site);
 }
 
-void Residence::spread_fully() {
-  do {
-    spread(routine_.body, false);
-  } while (std::exchange(has_spread_, false));
+bool Residence::needs_unknown(const Instruction& instruction) const {
+  return std::ranges::any_of(instruction.operands, [&](Id operand) {
+    return unknown_.contains(operand) || gpus_variables_.contains(operand);
+  });
 }
 
-void Residence::spread(const Ids& body, bool is_steered) {
-  const auto mark = [&](Id id) {
-    has_spread_ |= !is_gpus_[id];
-    is_gpus_[id] = true;
-  };
+void Residence::mark(Id id, bool is_steered) {
+  const Instruction& instruction = routine_.instructions[id];
+  const bool reads_tensor =
+      instruction.opcode == Opcode::Load && routine_.buffers[instruction.word].place != Buffer::Place::Table;
+  is_gpus_[id] = is_steered || reads_tensor || gpus_variables_.contains(id) || needs_unknown(instruction);
+  if (!is_gpus_[id]) return;
+  unknown_.insert(id);
+  if (instruction.opcode == Opcode::Assign) gpus_variables_.insert(instruction.operands[0]);
+}
+
+void Residence::follow_host(const Ids& body) {
   for (const Id id : body) {
     const Instruction& instruction = routine_.instructions[id];
-    if (instruction.opcode == Opcode::Launch) continue;
-    const bool is_gpus =
-        is_steered || (is_resident(id) && this->is_steered(id)) ||
-        (instruction.opcode == Opcode::Load &&
-         routine_.buffers[instruction.word].place != Buffer::Place::Table) ||
-        std::ranges::any_of(instruction.operands, [&](Id operand) { return is_gpus_[operand]; });
-    if (is_gpus) mark(id);
-    if (is_gpus && instruction.opcode == Opcode::Assign) mark(instruction.operands[0]);
-    spread(instruction.body, is_steered || (is_gpus && (is_resident(id) || is_assertion(instruction))));
+    const bool is_structure = instruction.opcode == Opcode::When || instruction.opcode == Opcode::Block;
+    if (is_scalar_work(instruction.opcode)) {
+      mark(id, /*is_steered=*/false);
+    } else if (is_structure && try_as_resident(id)) {
+      resident_.insert(id);
+    } else {
+      is_gpus_[id] = false;
+      if (needs_unknown(instruction)) unknown_.clear();
+      if (instruction.opcode != Opcode::Launch) follow_host(instruction.body);
+    }
   }
+}
+
+bool Residence::try_as_resident(Id structure) {
+  const Ids inside = outside_launches(structure);
+  if (!fits_one_block(inside, /*is_steered=*/true)) return false;
+  const std::pair before(unknown_, gpus_variables_);
+  bool is_steered = false;
+  for (size_t known = -1; known != unknown_.size() + gpus_variables_.size();) {
+    known = unknown_.size() + gpus_variables_.size();
+    for (const Id id : inside) {
+      const Instruction& instruction = routine_.instructions[id];
+      mark(id, is_steered);
+      if (instruction.opcode == Opcode::When && is_gpus_[id] && !is_assertion(instruction)) is_steered = true;
+    }
+  }
+  if (!fits_one_block(inside, is_steered)) {
+    std::tie(unknown_, gpus_variables_) = before;
+    return false;
+  }
+  const auto fails = [&](const Instruction& inner) {
+    return inner.opcode == Opcode::Return && !is_assertion(inner);
+  };
+  if (is_steered && contains(routine_, structure, fails)) unknown_.clear();
+  return true;
 }
 
 Ids Residence::outside_launches(Id id) const {
   Ids found = {id};
-  for (size_t i = 0; i < found.size(); ++i) {
-    const Instruction& instruction = routine_.instructions[found[i]];
-    if (instruction.opcode != Opcode::Launch)
-      found.insert(found.end(), instruction.body.begin(), instruction.body.end());
-  }
+  if (routine_.instructions[id].opcode == Opcode::Launch) return found;
+  for (const Id inner : routine_.instructions[id].body)
+    std::ranges::copy(outside_launches(inner), std::back_inserter(found));
   return found;
 }
 
-bool Residence::is_steered(Id id) const {
-  return std::ranges::any_of(outside_launches(id), [&](Id inner) {
-    const Instruction& instruction = routine_.instructions[inner];
-    return instruction.opcode == Opcode::When && is_gpus_[inner] && !is_assertion(instruction);
-  });
-}
-
-bool Residence::fits_one_block(Id id) const {
-  const Ids inside = outside_launches(id);
-  const bool is_hosts = !is_steered(id);
-  return std::ranges::all_of(inside, [&](Id inner) {
-    const Instruction& instruction = routine_.instructions[inner];
+bool Residence::fits_one_block(const Ids& inside, bool is_steered) const {
+  return std::ranges::all_of(inside, [&](Id id) {
+    const Instruction& instruction = routine_.instructions[id];
+    const Prim prim = instruction.prim;
     switch (instruction.opcode) {
       case Opcode::Launch:
         return is_single_block(routine_, instruction);
@@ -72,9 +97,9 @@ bool Residence::fits_one_block(Id id) const {
       case Opcode::Repeat:
         return std::ranges::count(inside, instruction.word) > 0;
       case Opcode::Apply:
-        // The host and the GPU must agree on the way through, and their maths libraries differ.
-        return !is_hosts || is_gpus_[inner] || instruction.prim < Prim::Exp ||
-               instruction.prim > Prim::Softplus;
+        // What both the host and the GPU compute must come out the same, and their maths libraries differ.
+        return is_steered || is_gpus_[id] ||
+               (prim != Prim::MulAdd && (prim < Prim::Exp || prim > Prim::Softplus));
       case Opcode::Multiply:
       case Opcode::Yield:
         return false;
@@ -82,18 +107,6 @@ bool Residence::fits_one_block(Id id) const {
         return true;
     }
   });
-}
-
-void Residence::find_resident(const Ids& body) {
-  for (const Id id : body) {
-    const Instruction& instruction = routine_.instructions[id];
-    if (instruction.opcode != Opcode::When && instruction.opcode != Opcode::Block) continue;
-    if (fits_one_block(id)) {
-      resident_.insert(id);
-    } else {
-      find_resident(instruction.body);
-    }
-  }
 }
 
 }  // namespace rushlight::loops
