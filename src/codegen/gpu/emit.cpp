@@ -201,7 +201,7 @@ class KernelWriter {
     line("#pragma unroll " +
          std::to_string(std::ranges::all_of(loop.body, is_plain) ? std::bit_floor(turns) : 1));
     // A signed counter cannot wrap around, so the compiler can tell the number of turns.
-    const std::string counter = new_name('i');
+    const std::string counter = new_name('k');
     names_[id] = "u64(" + counter + ")";
     nest("for (i64 " + counter + " = " + in[0] + "; " + counter + " < i64(" + in[1] + "); " + counter +
              " += " + std::to_string(loop.word) + ") ",
