@@ -195,8 +195,10 @@ std::vector<Allowed> allowed_operators() {
       {"cumsum cumprod", {no_16_bits}},
 
       // Losses.
-      {"mse_loss l1_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy_with_logits kl_div "
+      {"mse_loss l1_loss smooth_l1_loss huber_loss binary_cross_entropy_with_logits kl_div "
        "poisson_nll_loss margin_ranking_loss hinge_embedding_loss cosine_embedding_loss triplet_margin_loss"},
+      // Eager's exponential overflows early in float16.
+      {"soft_margin_loss", {no_16_bits}},
       // CUDA's derivative has a least divisor, which is 0 in float16.
       {"binary_cross_entropy", {no_16_bits}, Status::BadValue},
       {"nll_loss_nd cross_entropy_loss", {batch_of_classes}, Status::BadIndex},
