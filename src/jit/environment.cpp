@@ -84,10 +84,8 @@ Environment Environment::current() {
 }
 
 const char* Environment::obstacle(c10::Device device) const {
-  const c10::DispatchKey autocast = device.is_cpu()    ? c10::DispatchKey::AutocastCPU
-                                    : device.is_cuda() ? c10::DispatchKey::AutocastCUDA
-                                                       : c10::DispatchKey::AutocastPrivateUse1;
-  if (!excluded.has(autocast)) return "autocast is on";
+  // On a GPU, lowering takes the operators that autocast leaves alone.
+  if (device.is_cpu() && !excluded.has(c10::DispatchKey::AutocastCPU)) return "autocast is on";
   return c10::default_included_set.isSupersetOf(included)
              ? nullptr
              : "a dispatch mode, a tracer or a function transform is active";

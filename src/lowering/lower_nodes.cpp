@@ -335,6 +335,7 @@ Operand Lowering::decompose(Spelling spelling) {
   for (Operand& argument : spelling.arguments) argument = contents(std::move(argument));
   require_usual(modes_, spelling);
   if (modes_.is_gpu && modes_.is_deterministic) require_deterministic_on_cuda(tracer_, spelling);
+  if (modes_.is_gpu && modes_.autocasts) require_untouched_by_autocast(spelling);
   work_ += work_of(spelling.name);
   const std::string_view name = spelling.name;
   Operand result = decompose_with_autocast(tracer_, spelling);

@@ -318,3 +318,37 @@ def test_cells_and_small_attention_fuse():
 
     with torch.no_grad():
         assert_one_kernel(run_beside_eager(Layers().to(DEVICE), ramp(6, 8)))
+
+
+def under_autocast(expression, folder):
+    program = program_of(f"({expression} * 2).tanh()", folder, "x, half")
+    with torch.autocast(DEVICE.type, torch.float16):
+        compiled, arguments = script(program, (ramp(4, 4),) * 2), (ramp(4, 4), ramp(4, 4).half())
+        assert_same(compiled(*arguments), program(*arguments), rtol=1e-2, atol=1e-3)
+    return compiled
+
+
+@pytest.mark.parametrize(
+    "expression", ["F.gelu(half).mul_(3) / 4", "x + half.t()", "F.layer_norm(x, (4,)).softmax(0) ** 2"]
+)
+def test_what_autocast_leaves_alone_fuses(expression, tmp_path):
+    assert_one_kernel(under_autocast(expression, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "expression", ["x @ x", "F.linear(half, x)", "half.softmax(0)", "half.sum()", "half ** 2", "3 / half"]
+)
+def test_what_autocast_changes_is_left_to_libtorch(expression, tmp_path):
+    compiled = under_autocast(expression, tmp_path)
+    assert says(compiled, "autocast is on") and gpu_runs(compiled) == 1
+
+
+def test_a_model_trains_under_autocast():
+    model = nn.Sequential(nn.Linear(4, 8), nn.GELU(), nn.Tanh(), nn.SiLU(), nn.Linear(8, 2)).to(DEVICE)
+    compiled, gradients = script(model, (ramp(3, 4),)), []
+    for function in (compiled, model):
+        with torch.autocast(DEVICE.type, torch.float16):
+            loss = function(ramp(3, 4)).sum()
+        gradients.append(torch.autograd.grad(loss, list(model.parameters())))
+    assert_same(*gradients, rtol=1e-2, atol=1e-2)
+    assert backward_runs(compiled) == 1

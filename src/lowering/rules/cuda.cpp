@@ -25,6 +25,10 @@ bool needs_no_grad(const Tracer& tracer, std::span<const Operand> operands) {
   return all_tensors(operands, [&](const Tensor& one) { return !tracer.requires_grad(one); });
 }
 
+bool are_wide(std::span<const Operand> operands) {
+  return all_tensors(operands, [](const Tensor& one) { return !is_narrow_float(one.element); });
+}
+
 // --- What a call may have to meet. Each throws Unsupported.
 
 void floats(const Call& call) {
@@ -35,9 +39,7 @@ void no_16_bits(const Call& call) {
   const auto is_narrow_dtype = [](const Operand& one) {
     return one.kind == Kind::Dtype && one.text.ends_with("float16");
   };
-  require(all_tensors(call.arguments, [](const Tensor& one) { return !is_narrow_float(one.element); }) &&
-              std::ranges::none_of(call.arguments, is_narrow_dtype),
-          kOtherDtypes);
+  require(are_wide(call.arguments) && std::ranges::none_of(call.arguments, is_narrow_dtype), kOtherDtypes);
 }
 
 void one_dtype(const Call& call) {
@@ -271,6 +273,17 @@ void require_deterministic_on_cuda(const Tracer& tracer, const Spelling& call) {
   require(!is_among(kChangedByDeterminism) &&
               (!is_among(kBackwardChangedByDeterminism) || needs_no_grad(tracer, call.arguments)),
           "on a GPU, deterministic algorithms leave it to the library");
+}
+
+void require_untouched_by_autocast(const Spelling& call) {
+  using operators::Autocast;
+  const operators::Row row = operators::row_of(call.name);
+  if (row.result == operators::Result::First || row.fusion == operators::Fusion::Free) return;
+  // Tensor.__rtruediv__ takes a reciprocal, which is widened.
+  const bool inverts = call.is_syntax && row.first_name() == "div" && !call.arguments[0].tensor;
+  const Autocast autocast = inverts ? Autocast::Widens : row.autocast;
+  require(autocast == Autocast::Nothing || (autocast == Autocast::Widens && are_wide(call.arguments)),
+          "autocast is on, and may change its dtypes");
 }
 
 bool cuda_asserts(std::string_view name, Status status) {

@@ -12,6 +12,9 @@ void require_same_on_cuda(std::string_view rule, const Call& call);
 /// The same for `torch.use_deterministic_algorithms`.
 void require_deterministic_on_cuda(const Tracer& tracer, const Spelling& call);
 
+/// Throws Unsupported unless the call means the same with autocast as without.
+void require_untouched_by_autocast(const Spelling& call);
+
 /// Whether CUDA's kernel for the operator fails an assertion just where its rule's checks on elements fail
 /// with this status.
 bool cuda_asserts(std::string_view name, Status status);
