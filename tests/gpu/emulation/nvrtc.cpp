@@ -92,7 +92,7 @@ bool compile_for_gpus(const std::string& source, std::vector<const char*> option
   if (path == nullptr || std::string(path) == "off") return true;
   void* real = dlopen(path, RTLD_NOW);
   if (real == nullptr) return log = dlerror(), false;
-  options.insert(options.end(), {"--ptxas-options=-v", nullptr});
+  options.insert(options.end(), {"--disable-warnings", "--ptxas-options=-v", nullptr});
   for (const char* architecture : {"--gpu-architecture=sm_80", "--gpu-architecture=sm_90"}) {
     options.back() = architecture;
     void* program = nullptr;
