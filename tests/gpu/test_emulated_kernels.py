@@ -132,6 +132,17 @@ def test_a_fault_is_found(name):
     assert len(counts.mistakes) == 1 and re.search(BAD[name][1], counts.mistakes[0]), counts.mistakes
 
 
+def test_memory_that_is_given_as_const_may_not_change():
+    source = 'extern "C" __global__ void negate(const float* __restrict__ x, float* y) { *y = -*x; }'
+    negate, x = made_by("cuModuleGetFunction", load(source), b"negate"), torch.ones(2, device=DEVICE)
+    launch(negate, 1, x, x[1], threads=1)
+    assert x.tolist() == [1, -1]
+    with counting(alone=True) as counts:
+        launch(negate, 1, x, x, threads=1)
+        reset()
+    assert "written through another" in counts.mistakes[0]
+
+
 needs_nvrtc = pytest.mark.skipif(
     os.environ.get("RUSHLIGHT_TEST_NVRTC") == "off", reason="it needs the real NVRTC"
 )

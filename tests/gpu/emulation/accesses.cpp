@@ -27,7 +27,7 @@ struct Meeting {
   uint64_t time, time_of_writes;
 };
 
-constexpr unsigned kHistories = 1 << 15, kKnownRanges = 256, kMeetings = 64;
+constexpr unsigned kHistories = 1 << 15, kKnownRanges = 256, kMeetings = 64, kReadOnlyPlaces = 251;
 
 History histories[kHistories];
 /// The allocations that this launch has touched lately.
@@ -37,6 +37,9 @@ struct {
   unsigned count;
   Meeting meetings[kMeetings];
 } warps[kMostThreads / kWarpThreads];
+
+/// Where its pointers to const point. Of two that share a place here, only one is watched.
+uintptr_t read_only[kReadOnlyPlaces];
 
 Grid watched;
 Range local, constants, shared;
@@ -82,6 +85,10 @@ void check_order(uintptr_t address, size_t bytes, Kind kind, bool is_shared) {
   History& history = histories[(address / 4 + address % 4 * 8209 + (address >> 17) * 4099) % kHistories];
   if (history.address != address) history = {address, {}, {}, {}};
   const Access access = {now, static_cast<uint16_t>(thread_index().x), kind};
+  // A GPU reads such memory through a cache that sees no writes, and at any time, whatever the barriers.
+  if ((kind == Kind::Read ? history.write : history.first_read).time >= grid_began &&
+      read_only[address % kReadOnlyPlaces] == address)
+    stop(kLaunchFailed, "what a pointer to const points at is written through another");
   if (kind == Kind::Read) {
     if (history.write.kind != Kind::Agreed && !is_past(history.write, is_shared))
       report_race(address, kind, history.write);
@@ -128,6 +135,11 @@ void begin_grid(const Grid& grid, Range stacks) {
   constants = {at(grid.entry->start), at(grid.entry->shared)};
   shared = {at(grid.entry->shared), at(grid.entry->end)};
   for (Range& range : known) range = {};
+  for (uintptr_t& address : read_only) address = 0;
+  for (size_t i = 0; grid.entry->parameters[i] != 0; ++i) {
+    const uintptr_t address = grid.arguments[i];
+    if (grid.entry->parameters[i] == 'c') read_only[address % kReadOnlyPlaces] = address;
+  }
   suspect.history = nullptr;
   grid_began = ++now;
 }

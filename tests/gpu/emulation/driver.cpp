@@ -182,7 +182,7 @@ EXPORTED Result cuLaunchKernel(Function* function, unsigned blocks, unsigned blo
   REQUIRE(arguments.size() * 8 <= 32764 && (parameters != nullptr || arguments.empty()), kInvalidValue);
   for (size_t i = 0; i < arguments.size(); ++i) {
     std::memcpy(&arguments[i], parameters[i], 8);
-    if (function->entry->parameters[i] == 'p')
+    if (function->entry->parameters[i] != 'n')
       arguments[i] = reinterpret_cast<long long>(flip(reinterpret_cast<void*>(arguments[i])));
   }
   return stream->submit({"launch " + function->name, [=] {

@@ -26,7 +26,7 @@ Index block_index();
 /// What a module exports for each kernel.
 struct Entry {
   void (*call)(const long long* arguments);
-  /// A letter for each parameter: `p` for a pointer, `n` for a number.
+  /// A letter for each parameter: `c` for a pointer to const, `p` for another, and `n` for a number.
   const char* parameters;
   /// The module's constants lie between the first two, and its shared memory between the last two.
   char *start, *shared, *end;
@@ -93,6 +93,8 @@ template <class Parameter>
 constexpr char kLetter = 'n';
 template <class Element>
 constexpr char kLetter<Element*> = 'p';
+template <class Element>
+constexpr char kLetter<const Element*> = 'c';
 
 template <auto kernel>
 struct Thunk;
