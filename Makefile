@@ -13,7 +13,7 @@ BUILD_INPUTS := CMakeLists.txt scripts/requirements.py $(shell find cmake includ
 PYTHON_FILES := $(wildcard python/rushlight/*.py)
 
 .PHONY: setup test test-random test-random-tensors test-random-layers test-random-graphs test-random-python test-random-libraries test-properties test-gpu test-wide pytest \
-	test-targets test-lammps bench bench-quantized fuzz sanitize lint format dist demo chat clean system-packages
+	test-targets test-lammps bench bench-gpu bench-quantized fuzz sanitize lint format dist demo chat clean system-packages
 
 setup: .venv/.rushlight
 
@@ -25,6 +25,10 @@ pytest: setup
 # Fusion on CUDA, or on an emulated GPU where there is none. A GPU host may have no network, so no `setup`.
 test-gpu:
 	@PYTHON=$(PYTHON) scripts/with-gpu-build.sh tests/gpu/run.py
+
+# The same host and build. BENCH may name workloads. With no GPU it says that it skipped.
+bench-gpu:
+	@PYTHON=$(PYTHON) scripts/with-gpu-build.sh benchmarks/on_gpu.py $(BENCH)
 
 # Standalone libraries for every target, under qemu, Wine, WASI and Chromium. `make test` has only the host and Arm.
 test-targets: setup

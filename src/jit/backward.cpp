@@ -145,7 +145,12 @@ class RegionBackward : public autograd::Node {
     }
     std::optional<Tensors> gradients =
         is_plain && changed.empty() ? run_kernel(values, cotangents) : std::nullopt;
-    return gradients ? *std::move(gradients) : interpret(std::move(values), changed, cotangents);
+    if (gradients) return *std::move(gradients);
+    // To repeat a change that there was not does no harm.
+    for (size_t place = 0; place < inputs.size(); ++place) {
+      if (inputs[place].is_unchecked() && std::ranges::count(changed, place) == 0) changed.push_back(place);
+    }
+    return interpret(std::move(values), changed, cotangents);
   }
 
   void release_variables() override {
@@ -187,6 +192,7 @@ class RegionBackward : public autograd::Node {
         region());
     Variant& variant = *forward->backwards.emplace_back(
         std::make_unique<Variant>(std::move(backward), forward->environment, signature));
+    variant.is_backward = true;
     if (!variant.region.declined) start_compiling(*tier, variant);
     return matches(variant, frame, found, words) ? &variant : nullptr;
   }
@@ -206,6 +212,11 @@ class RegionBackward : public autograd::Node {
     if (launch(*variant, found, words.data(), restored.frame()).status != kernel::Status::Done)
       return std::nullopt;
     variant->runs.add();
+    std::vector<std::pair<Tensor, Tensor>> unchecked;
+    for (const KeptInput& input : inputs) {
+      if (input.is_unchecked()) unchecked.push_back(input.now_and_before());
+    }
+    if (!unchecked.empty()) variant->job->gpu_kernel->assert_equal(unchecked);
     Tensors gradients;
     for (int place : part->inputs) {
       const Value& gradient = restored.spare()[given_count(region()) + place];

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "jit/environment.h"
+#include "jit/gpu/comparison.h"
 #include "jit/kernel_cache.h"
 #include "values/host.h"
 
@@ -19,23 +20,22 @@ using kernel::Word;
 /// The GPU is kept waiting for no more steps than this, so no graph has more.
 constexpr int kMostHeldSteps = 2048;
 
-gpu::Module module_for(const codegen::gpu::Program& program, const GpuRequest& request,
+gpu::Module module_for(const std::string& source, int kernel_count, const GpuRequest& request,
                        const std::filesystem::path& cache, bool& is_from_disk) {
   const gpu::Platform& platform = *request.platform;
   const c10::DeviceIndex device = request.device.index();
   const int architecture = platform.driver->architecture_of(device);
-  const std::string name =
-      std::string(kKernelPrefix) +
-      digest(platform.pretence + platform.nvrtc->describe(architecture) + "\n" + program.source());
+  const std::string name = std::string(kKernelPrefix) +
+                           digest(platform.pretence + platform.nvrtc->describe(architecture) + "\n" + source);
   static auto& loaded = *new std::map<std::pair<std::string, c10::DeviceIndex>, gpu::Module>;
   if (const auto known = loaded.find({name, device}); known != loaded.end()) return known->second;
   std::optional<std::string> image = read_cached_object(cache, name);
   is_from_disk = image.has_value();
   if (!is_from_disk) {
-    image = platform.nvrtc->compile(program.source(), architecture);
+    image = platform.nvrtc->compile(source, architecture);
     write_cached_object(cache, name, *image);
   }
-  return loaded[{name, device}] = platform.driver->load(*image, program.kernel_count(), device);
+  return loaded[{name, device}] = platform.driver->load(*image, kernel_count, device);
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ class GpuKernel::Call final : public codegen::gpu::Device {
   const lowering::Outputs& outputs_;
   const std::span<Value> tensors_;
   const c10::DeviceGuard on_device_{target_.device};
-  const c10::Stream stream_ = c10::impl::getDeviceGuardImpl(target_.device.type())->getStream(target_.device);
+  const c10::Stream stream_ = gpu::current_stream(target_.device);
   c10::Allocator& allocator_ = gpu::allocator_of(target_.device.type());
   c10::DataPtr scratch_;
   gpu::Steps steps_;
@@ -129,9 +129,22 @@ GpuKernel::GpuKernel(const primitives::Program& program, const GpuRequest& reque
                      const std::filesystem::path& cache)
     : program_(program, request.assertions),
       writes_inputs_(request.writes_inputs),
-      target_{*request.platform, request.device} {
-  if (program_.kernel_count() > 0) target_.module = module_for(program_, request, cache, is_from_disk_);
+      target_{*request.platform, request.device},
+      comparison_{*request.platform, request.device} {
+  if (program_.kernel_count() > 0)
+    target_.module = module_for(program_.source(), program_.kernel_count(), request, cache, is_from_disk_);
+  if (bool ignored = false; request.compares)
+    comparison_.module = module_for(gpu::kComparisonSource, 1, request, cache, ignored);
   if (request.may_replay) graphs_.emplace(target_);
+}
+
+void GpuKernel::assert_equal(std::span<const std::pair<at::Tensor, at::Tensor>> pairs) const {
+  gpu::Steps steps;
+  for (const auto& [one, other] : pairs)
+    add_comparison(steps, one.const_data_ptr(), other.const_data_ptr(), one.nbytes());
+  const c10::DeviceGuard on_device(comparison_.device);
+  comparison_.driver().ensure_context(comparison_.module);
+  steps.issue(comparison_, gpu::current_stream(comparison_.device).native_handle());
 }
 
 kernel::Outcome GpuKernel::run(Word* words, const lowering::Outputs& outputs, std::span<Value> tensors) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <c10/core/Device.h>
+#include <ATen/core/Tensor.h>
 
 #include <atomic>
 #include <filesystem>
@@ -21,6 +21,8 @@ struct GpuRequest {
   codegen::gpu::Assertions assertions;
   bool may_replay = false;
   bool writes_inputs = false;
+  /// Whether `assert_equal` will be called.
+  bool compares = false;
 };
 
 /// A region's code for one GPU: the kernels, and what launches them.
@@ -33,6 +35,10 @@ class GpuKernel {
   /// As a kernel::Kernel, on the current stream. It puts the new ones of `outputs` in `tensors`. Throws an
   /// interrupt, and the errors of the GPU that the interpreter could not go on from.
   kernel::Outcome run(kernel::Word* words, const lowering::Outputs& outputs, std::span<Value> tensors);
+
+  /// Has the GPU stop with a failed assertion unless the tensors of each pair have the same bytes. They are
+  /// dense.
+  void assert_equal(std::span<const std::pair<at::Tensor, at::Tensor>> pairs) const;
 
   const std::string& source() const { return program_.source(); }
   bool is_from_disk() const { return is_from_disk_; }
@@ -50,6 +56,7 @@ class GpuKernel {
   const codegen::gpu::Program program_;
   const bool writes_inputs_;
   gpu::Target target_;
+  gpu::Target comparison_;
   bool is_from_disk_ = false;
   std::optional<gpu::Graphs> graphs_;
 };

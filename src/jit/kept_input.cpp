@@ -42,26 +42,18 @@ c10::DimVector compact_strides(const Tensor& tensor) {
 }
 
 Tensor copy_of(const Tensor& tensor) {
-  if (!tensor.is_cpu()) {
-    Tensor copy = tensor.variable_data().new_empty_strided(tensor.sizes(), compact_strides(tensor));
-    distinct(copy).copy_(distinct(tensor));
-    return copy;
-  }
   static constexpr c10::DispatchKeySet kCpu(c10::DispatchKey::CPU);
-  Tensor copy = at::detail::empty_strided_generic(tensor.sizes(), compact_strides(tensor),
-                                                  c10::GetCPUAllocator(), kCpu, tensor.scalar_type());
-  if (tensor.is_non_overlapping_and_dense()) {
+  Tensor copy =
+      tensor.is_cpu()
+          ? Tensor(at::detail::empty_strided_generic(tensor.sizes(), compact_strides(tensor),
+                                                     c10::GetCPUAllocator(), kCpu, tensor.scalar_type()))
+          : tensor.new_empty_strided(tensor.sizes(), compact_strides(tensor));
+  if (tensor.is_cpu() && tensor.is_non_overlapping_and_dense()) {
     std::memcpy(copy.mutable_data_ptr(), tensor.const_data_ptr(), tensor.nbytes());
   } else {
     distinct(copy).copy_(distinct(tensor));
   }
   return copy;
-}
-
-bool has_same_bytes(const Tensor& tensor, const Tensor& copy) {
-  if (!tensor.is_non_overlapping_and_dense())
-    return has_same_bytes(distinct(tensor).contiguous(), distinct(copy).contiguous());
-  return std::memcmp(tensor.const_data_ptr(), copy.const_data_ptr(), tensor.nbytes()) == 0;
 }
 
 bool is_same_view(const Tensor& a, const Tensor& b) {
@@ -93,8 +85,15 @@ bool KeptInput::has_changed() const {
                   at::detail::computeStorageNbytes(memory_.sizes(), memory_.strides(), memory_.itemsize(),
                                                    memory_.storage_offset()),
               "the memory of a tensor that the backward pass needs has been freed");
-  return !is_same_view(original_, memory_) ||
-         (memory_.is_cpu() && !has_same_bytes(memory_, value_.as_tensor()));
+  if (!is_same_view(original_, memory_)) return true;
+  if (is_unchecked()) return false;
+  const auto [now, before] = now_and_before();
+  return std::memcmp(now.const_data_ptr(), before.const_data_ptr(), now.nbytes()) != 0;
+}
+
+std::pair<Tensor, Tensor> KeptInput::now_and_before() const {
+  if (memory_.is_non_overlapping_and_dense()) return {memory_, value_.as_tensor()};
+  return {distinct(memory_).contiguous(), distinct(value_.as_tensor()).contiguous()};
 }
 
 Tensor KeptInput::stand_in(bool has_changed) const {

@@ -20,6 +20,10 @@ class KeptInput {
   const Value& value() const { return value_; }
   /// Whether it has been changed since, in a way that eager's backward pass may notice.
   bool has_changed() const;
+  /// Whether its bytes may have changed all the same, since they are on a GPU and have not been compared.
+  bool is_unchecked() const { return is_copy_ && original_.defined() && !memory_.is_cpu(); }
+  /// What it has now and what it had, as dense tensors of one layout.
+  std::pair<at::Tensor, at::Tensor> now_and_before() const;
   /// A new leaf with the elements that the forward pass saw. If the input `has_changed`, it has memory of its
   /// own. If not, autograd may save it, and then notices later writes to the input.
   at::Tensor stand_in(bool has_changed) const;

@@ -1,5 +1,7 @@
 #include "jit/region_device.h"
 
+#include <ATen/core/Tensor.h>
+
 #include <unordered_set>
 
 #include "jit/gpu/platform.h"

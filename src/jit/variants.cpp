@@ -63,6 +63,7 @@ void assign_job(Variant& variant, std::shared_ptr<Job> job) {
           node.location != nullptr ? ir::describe_place(*node.location) : node.kind();
     }
     job->gpu->may_replay &= variant.is_specialised || region.symbolic_words.empty();
+    job->gpu->compares = variant.is_backward;
     job->gpu->writes_inputs = std::ranges::any_of(variant.inputs, &Input::written);
   }
   variant.job = std::move(job);

@@ -62,6 +62,7 @@ struct Variant {
   std::vector<Value> constants;
 
   bool is_specialised = false;
+  bool is_backward = false;
   std::shared_ptr<Job> job;
   std::atomic<Phase> phase = Phase::Declined;
   int stop_pc = 0;

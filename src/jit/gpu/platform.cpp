@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <climits>
 #include <filesystem>
 
 #include "cuda_pool/pool.h"
@@ -31,19 +32,22 @@ void* open(const std::filesystem::path& path) {
   return library;
 }
 
-/// That of the library that has this function.
-template <class Function>
-std::filesystem::path folder_of(Function* function) {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(function), &library);
-  return std::filesystem::path(library.dli_fname).parent_path();
+/// A file in the folder of a library that is loaded.
+std::filesystem::path beside(const char* library, const char* file) {
+  char folder[PATH_MAX] = "";
+  if (void* loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD)) dlinfo(loaded, RTLD_DI_ORIGIN, folder);
+  return std::filesystem::path(folder) / file;
 }
 
-/// One of torch's libraries that depends on the NVRTC that it ships.
+/// The one that torch ships, before any other of its version.
 void* open_nvrtc() {
-  void* loaded = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (loaded != nullptr && dlsym(loaded, "nvrtcVersion") != nullptr) return loaded;
-  return open(folder_of(&at::globalContext) / "libcaffe2_nvrtc.so");
+  const std::string name = "libnvrtc.so." + std::to_string(at::detail::getCUDAHooks().versionCUDART() / 1000);
+  if (void* loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return loaded;
+  // A host with no Python may not have loaded it. This library of torch's depends on it, and knows its
+  // folder.
+  if (void* user = dlopen(beside("libtorch_cpu.so", "libcaffe2_nvrtc.so").c_str(), RTLD_LAZY | RTLD_LOCAL))
+    return user;
+  return open(name);
 }
 
 Platform load(const std::string& pretence) {
@@ -57,7 +61,7 @@ Platform load(const std::string& pretence) {
     return platform;
   }
   platform.pool_library =
-      pretence.empty() ? dlopen((folder_of(&open_nvrtc) / cuda_pool::kFile).c_str(), RTLD_NOW | RTLD_LOCAL)
+      pretence.empty() ? dlopen(beside("librushlight.so", cuda_pool::kFile).c_str(), RTLD_NOW | RTLD_LOCAL)
                        : platform.driver->library;
   return platform;
 }
@@ -82,6 +86,10 @@ bool is_initialized(c10::DeviceType type) {
 }
 
 c10::Device current_device(c10::DeviceType type) { return c10::impl::getDeviceGuardImpl(type)->getDevice(); }
+
+c10::Stream current_stream(c10::Device device) {
+  return c10::impl::getDeviceGuardImpl(device.type())->getStream(device);
+}
 
 c10::Allocator& allocator_of(c10::DeviceType type) {
   // This one is right after `torch.cuda.change_current_allocator` too.

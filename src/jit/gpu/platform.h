@@ -1,6 +1,7 @@
 #pragma once
 
 #include <c10/core/Allocator.h>
+#include <c10/core/Stream.h>
 
 #include <optional>
 
@@ -28,6 +29,7 @@ bool is_gpu(c10::DeviceType type);
 /// Whether torch has initialised such devices.
 bool is_initialized(c10::DeviceType type);
 c10::Device current_device(c10::DeviceType type);
+c10::Stream current_stream(c10::Device device);
 c10::Allocator& allocator_of(c10::DeviceType type);
 
 /// For tests. That type of device is taken for CUDA, with the driver and NVRTC from this library.
