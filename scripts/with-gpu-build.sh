@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds rushlight against the torch that PYTHON has, and runs that Python on the arguments. It installs and
-# downloads nothing: a GPU host needs g++, CMake, Ninja, and pybind11, NumPy and pytest.
+# Builds rushlight against the torch that PYTHON has, and runs that Python on the arguments. Outside .venv it
+# installs and downloads nothing: a GPU host needs g++, CMake, Ninja, and pybind11, NumPy and pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,8 +10,9 @@ for module in torch pybind11 numpy pytest; do
     { echo "$python has no $module; set PYTHON, or run make setup" >&2 && exit 1; }
 done
 
-# What `make setup` has installed will do, if it is up to date.
-if [[ $python == "$PWD"/.venv/* ]] && MAKEFLAGS= make --question --old-file=system-packages .venv/.rushlight; then
+# Where `make setup` has installed it, that only needs to be brought up to date.
+if [[ $python == "$PWD"/.venv/* && -e .venv/.rushlight ]]; then
+  make --no-print-directory --silent setup
   exec "$python" "$@"
 fi
 

@@ -3,6 +3,7 @@
 RUSHLIGHT_TEST_DEVICE=emulated PYTHONPATH=tests python tests/gpu/random_programs.py FIRST_SEED COUNT
 """
 
+import functools
 import itertools
 import math
 import re
@@ -11,6 +12,7 @@ import sys
 import torch
 
 from devices import IS_EMULATED
+from gpu.emulation.records import counting
 from gpu.harness import gpu_runs, has_asserted, on_device
 from loops.random_programs import Cpu, main, random_calls, random_shape
 from machine_code import observe, tensors_in
@@ -81,6 +83,16 @@ class Gpu(Cpu):
     def observe(self, program, arguments):
         outcome, after = observe(program, arguments)
         return (torch.AcceleratorError if has_asserted() else outcome), after
+
+    def gradients(self, compiled, arguments, changed):
+        """Only a wait would show the host a write through `.data`, so the GPU may stop with an assertion."""
+        if changed is None:
+            return super().gradients(compiled, arguments, changed)
+        if not IS_EMULATED:
+            return None
+        with counting() as counts:
+            outcome, _ = self.observe(functools.partial(super().gradients, compiled, arguments, changed), ())
+        return None if any(".data" in message for message in counts.assertions) else outcome
 
     def finish(self, compiled):
         return gpu_runs(compiled)

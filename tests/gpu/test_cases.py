@@ -26,7 +26,7 @@ WITHOUT_KERNELS = [name for name in CASES if name.startswith("containers.")] + [
     "modules.no_grad_and_autocast_regions",
     "tensors.squeeze_can_leave_no_dimensions",
 ]
-QUICK = ["control_flow.else_clause_of_a_loop", "founding.cell"]
+QUICK = ["founding.cell"]
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -247,6 +247,10 @@ class Cpu:
     def observe(self, program, arguments):
         return observe(program, arguments)
 
+    def gradients(self, compiled, arguments, changed):
+        """Or None, if it is right to refuse."""
+        return gradients(compiled, arguments, changed)
+
     def finish(self, compiled):
         """Gives how many times machine code ran."""
         check_texts(compiled)
@@ -299,8 +303,10 @@ def check_gradients(rng, folder, device):
     program, arguments = device.function_from(source, folder), device.place(arguments)
     compiled = script(program, arguments)
     for changed in (None, rng.randrange(3)):
+        if (got := device.gradients(compiled, arguments, changed)) is None:
+            continue
         torch.testing.assert_close(
-            gradients(compiled, arguments, changed),
+            got,
             gradients(program, arguments, changed),
             msg=lambda text: f"with {shape} and {[x.stride() for x in arguments]}:\n{source}{text}",
         )

@@ -57,6 +57,7 @@ def test_a_file_from_a_cpu_float32_example_runs_anywhere(target, frozen, native,
 @torch.no_grad()
 def test_another_devices_tensor_never_reaches_machine_code(monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_NATIVE", "always")
+    monkeypatch.setenv("RUSHLIGHT_GPU", "off")
     function = lambda x, y: (x * 2 + y).relu()  # noqa: E731
     compiled, x = rushlight.script(function), torch.rand(3)
     for args in [(x, x), (x.to(DEVICE), x.to(DEVICE)), (x.to(DEVICE), x.sum()), (x, x)]:

@@ -199,6 +199,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   // Torch's own kernels for these would ask the device for operators that the CPU lacks.
   for (const char* name : {"convolution", "convolution_backward"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());
+  // And these would round otherwise than the CPU and CUDA do.
+  for (const char* name : {"native_layer_norm", "native_group_norm"})
+    library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());
   for (const char* name : {"set_.source_Storage", "set_.source_Storage_storage_offset", "set_.source_Tensor"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_in_place>());
   for (const char* name : {"empty.memory_format", "empty_strided"})
