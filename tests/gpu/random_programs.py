@@ -18,8 +18,9 @@ from loops.random_programs import Cpu, main, random_calls, random_shape
 from machine_code import observe, tensors_in
 
 # For many blocks, for sums in two stages, and for products that go to libtorch.
+# No dimension is so long that a sum of ones over it would overflow in float16.
 LARGE = {
-    1: [[3000], [70_001], [131_072]],
+    1: [[3000], [40_001], [65_000]],
     2: [[130, 257], [256, 192], [3, 40_000], [20_000, 5], [1025, 64]],
     3: [[2, 130, 160], [300, 7, 33], [5, 9000, 2], [40, 48, 40]],
     4: [[2, 3, 100, 128], [64, 32, 7, 7], [3, 2000, 2, 4]],

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import rushlight
-from devices import CPU, DEVICE, HAS_DATA, LIBRARY, needs_data
+from devices import CPU, DEVICE, HAS_DATA, IS_GPU, LIBRARY, needs_data
 from machine_code import kernel_runs, reasons, report
 from programs import folder_of, run
 
@@ -64,7 +64,8 @@ def test_another_devices_tensor_never_reaches_machine_code(monkeypatch):
         assert_matches([compiled(*args)], [function(*args)])
     if report(compiled).disabled:
         pytest.skip("this build has no machine code")
-    assert "a tensor is not on the CPU" in reasons(compiled) and kernel_runs(compiled) == 2
+    reason = "a tensor is on a GPU" if IS_GPU else "a tensor is not on the CPU"
+    assert any(one.startswith(reason) for one in reasons(compiled)) and kernel_runs(compiled) == 2
 
 
 def test_to_leaves_behind_what_eagers_does_and_map_location_does_not():
