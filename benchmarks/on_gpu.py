@@ -93,8 +93,7 @@ def start(name: str, case: Benchmark, device: torch.device, expected: Any, *, by
         return results
 
     for _ in range(WARM_UP_PASSES):
-        job()
-    torch.testing.assert_close(job(), expected, rtol=1e-3, atol=1e-3)
+        torch.testing.assert_close(job(), expected, rtol=1e-3, atol=1e-3)
     return job
 
 
