@@ -134,17 +134,14 @@ GpuKernel::GpuKernel(const primitives::Program& program, const GpuRequest& reque
   if (program_.kernel_count() > 0)
     target_.module = module_for(program_.source(), program_.kernel_count(), request, cache, is_from_disk_);
   if (bool ignored = false; request.compares)
-    comparison_.module = module_for(gpu::kComparisonSource, 1, request, cache, ignored);
+    comparison_.module = module_for(gpu::comparison_source(), 1, request, cache, ignored);
   if (request.may_replay) graphs_.emplace(target_);
 }
 
 void GpuKernel::assert_equal(std::span<const std::pair<at::Tensor, at::Tensor>> pairs) const {
-  gpu::Steps steps;
-  for (const auto& [one, other] : pairs)
-    add_comparison(steps, one.const_data_ptr(), other.const_data_ptr(), one.nbytes());
   const c10::DeviceGuard on_device(comparison_.device);
   comparison_.driver().ensure_context(comparison_.module);
-  steps.issue(comparison_, gpu::current_stream(comparison_.device).native_handle());
+  gpu::comparisons_of(pairs).issue(comparison_, gpu::current_stream(comparison_.device).native_handle());
 }
 
 kernel::Outcome GpuKernel::run(Word* words, const lowering::Outputs& outputs, std::span<Value> tensors) {

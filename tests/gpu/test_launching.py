@@ -272,14 +272,27 @@ def test_an_interpreted_backward_pass_sees_a_write_through_data():
 
 
 @needs_emulation
-def test_a_fused_backward_pass_refuses_a_write_through_data():
-    x, w = pair(size=101)
-    compiled = script(chain, (x.clone().requires_grad_(), w))
+@pytest.mark.parametrize(("changed", "place"), [(0, 0), (0, 100), (1, 100), (2, 50), (9, 7)])
+def test_a_fused_backward_pass_refuses_a_write_through_data(changed, place):
+    def program(x, weights):
+        for weight in weights:
+            x = chain(x, weight)
+        return x
+
+    weights = [torch.randn(101).to(DEVICE) for _ in range(10)]
+    # One is not aligned to a word, and one has gaps and a NaN.
+    weights[1] = torch.randn(102).to(DEVICE)[1:]
+    weights[2] = torch.randn(202).index_fill(0, torch.tensor(4), torch.nan).to(DEVICE)[::2]
+    x = pair(size=101)[0].requires_grad_()
+    compiled = script(program, (x, weights))
+    total = compiled(x, weights).sum()
+    torch.autograd.grad(total, x, retain_graph=True)[0].cpu()
+    weights[changed].data[place] += 1
     with counting() as counts:
         with pytest.raises(torch.AcceleratorError):
-            gradient_after_write(compiled, x, w)
+            torch.autograd.grad(total, x)[0].cpu()
         reset()
-    assert "modified through .data" in counts.assertions[0]
+    assert "modified through .data" in counts.assertions[0] and backward_runs(compiled) == 2
 
 
 def test_a_bad_index_is_a_failed_assertion_at_the_next_wait(tmp_path):
