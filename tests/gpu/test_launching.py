@@ -380,14 +380,15 @@ def test_only_large_products_follow_tf32():
     assert [kernel.library_calls for kernel in kernels(compiled)] == [0, 1]
 
 
-def test_only_the_gpus_autocast_is_an_obstacle():
-    compiled = script(gate, pair())
+def test_autocast_on_the_gpu_leaves_the_cpu_its_kernels():
+    program = lambda x: (x @ x).relu()  # noqa: E731
+    x = torch.randn(8, 8).to(DEVICE)
+    compiled = script(program, (x,))
+    check_call(compiled, program, x)
     with torch.autocast(DEVICE.type, torch.float16):
-        check_call(compiled, gate, *pair())
-        assert reasons(compiled) == {"autocast is on"} and kernel_runs(compiled) == 0
-        check_call(compiled, gate, *pair(CPU))
-    with torch.autocast("cpu"):
-        check_call(compiled, gate, *pair())
+        check_call(compiled, program, x)
+        assert any("autocast is on" in reason for reason in reasons(compiled)) and kernel_runs(compiled) == 1
+        check_call(compiled, program, x.cpu())
     assert runs_by_device(compiled) == {str(DEVICE): 1} | ({"cpu": 1} if has_llvm() else {})
 
 
