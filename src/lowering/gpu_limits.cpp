@@ -18,7 +18,7 @@ constexpr const char* kWouldWait = "it would make the host wait for the GPU, whi
 /// Finds whether a scalar depends on elements that the host has not been given.
 class Sight {
  public:
-  explicit Sight(const std::set<const Node*>& seen) : seen_(seen) {}
+  explicit Sight(bool has_items = true) : has_items_(has_items) {}
 
   /// Until then, what a loop or a block receives counts as seen.
   void follow_jumps(const Program& program) {
@@ -34,7 +34,8 @@ class Sight {
     for (Nodes pending = {scalar}; !pending.empty();) {
       const Node* node = pending.back();
       pending.pop_back();
-      if (node->invariant || seen_.contains(node) || cleared_.contains(node) || !visited.insert(node).second)
+      if (node->invariant || (has_items_ && node->prim == Prim::Item) || cleared_.contains(node) ||
+          !visited.insert(node).second)
         continue;
       if (node->prim == Prim::Input || !node->is_single()) return true;
       const Nodes& sources = node->prim == Prim::Parameter ? arrivals_[node] : node->operands;
@@ -45,7 +46,7 @@ class Sight {
   }
 
  private:
-  const std::set<const Node*>& seen_;
+  bool has_items_;
   std::unordered_map<const Node*, Nodes> arrivals_;
   std::unordered_set<const Node*> cleared_;
 };
@@ -91,7 +92,7 @@ const char* obstacle_to(const Modes& modes, Tracer& tracer, const Node& node) {
 }  // namespace
 
 void require_fit_for_gpu(const Modes& modes, Tracer& tracer, size_t first, const ir::Node* maker) {
-  Sight sight(tracer.items);
+  Sight sight;
   const std::deque<Node>& nodes = tracer.builder.program().nodes;
   for (size_t id = first; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
@@ -102,7 +103,7 @@ void require_fit_for_gpu(const Modes& modes, Tracer& tracer, size_t first, const
 
 Nodes finish_for_gpu(const Modes& modes, Tracer& tracer, std::span<const ir::Node* const> sites) {
   const Program& program = tracer.builder.program();
-  Sight sight(tracer.items);
+  Sight sight;
   sight.follow_jumps(program);
   Nodes assertions;
   walk(program.main, [&](Node& node) {
@@ -116,9 +117,8 @@ Nodes finish_for_gpu(const Modes& modes, Tracer& tracer, std::span<const ir::Nod
 
 void require_silent_replay(Tracer& tracer, std::span<const ir::Node* const> sites) {
   const Program& program = tracer.builder.program();
-  const std::set<const Node*> nothing;
-  Sight forward(tracer.items);
-  Sight backward(nothing);
+  Sight forward;
+  Sight backward(/*has_items=*/false);
   forward.follow_jumps(program);
   backward.follow_jumps(program);
   walk(program.main, [&](const Node& node) {

@@ -6,7 +6,7 @@
 // What a region on a GPU may hold: only primitives that the GPU has kernels for, and nothing that makes the
 // host wait where eager does not. rules/cuda.h says which operators may lead to them.
 //
-// A scalar is *unseen* if it depends on tensors' elements other than through `Tracer::items`. To test one the
+// A scalar is *unseen* if it depends on tensors' elements other than through an Item. To test one the
 // host would have to wait, so a check of one is allowed only as an assertion in a kernel.
 
 namespace rushlight::lowering {

@@ -133,6 +133,7 @@ Word fold(Prim prim, Element from, Element to, std::span<const Word> operands) {
   const Word b = operands.size() > 1 ? operands[1] : 0;
   const Word c = operands.size() > 2 ? operands[2] : 0;
   if (prim == Prim::Cast) return cast(a, from, to);
+  if (prim == Prim::Item) return a;
   if (prim == Prim::Where) return a != 0 ? b : c;
   if (prim >= Prim::Eq && prim <= Prim::Le) {
     return Word{is_float(from) ? compare(prim, to_real(a), to_real(b)) : compare(prim, a, b)};

@@ -84,7 +84,9 @@ class Writer:
 
 
 def random_call():
-    tensors = (torch.randint(5, shape).double().to(DEVICE) for shape in [(6,), (6,), (), (70_000,), (170, 170), (4,)])
+    tensors = (
+        torch.randint(5, shape).double().to(DEVICE) for shape in [(6,), (6,), (), (70_000,), (170, 170), (4,)]
+    )
     return (*tensors, int(torch.randint(6, ())), float(torch.randint(6, ())))
 
 

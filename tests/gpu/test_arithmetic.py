@@ -58,7 +58,18 @@ def test_floats_round_at_each_step(dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_functions_of_floats(dtype):
     def program(a, b):
-        turns = (a.sin(), a.cos(), a.tan(), a.asin(), a.acos(), a.atan(), a.atan2(b), a.sinh(), a.cosh(), a.tanh())
+        turns = (
+            a.sin(),
+            a.cos(),
+            a.tan(),
+            a.asin(),
+            a.acos(),
+            a.atan(),
+            a.atan2(b),
+            a.sinh(),
+            a.cosh(),
+            a.tanh(),
+        )
         return a.exp(), a.expm1(), a.log(), a.log1p(), a.log2(), a.log10(), a.erf(), a**b, *turns
 
     check(program, *pairs_of(dtype))
@@ -68,7 +79,7 @@ def test_functions_of_floats(dtype):
 def test_casts(dtype):
     def program(x, fitting):
         ints = (fitting.byte(), fitting.char(), fitting.short(), fitting.int(), fitting.long())
-        return x.bool(), x.half(), x.bfloat16(), x.float(), x.double(), *ints
+        return x == x, x.bool(), x.half(), x.bfloat16(), x.float(), x.double(), *ints
 
     x = edges_of(dtype)
     fitting = x[(x >= 0) & (x < 127)] if dtype in FLOATS else x

@@ -146,7 +146,9 @@ def test_atomics_leave_neighbours_alone(dtype, reduce):
         return base.scatter_reduce(0, index, values, reduce)
 
     index = torch.randperm(40) % 9
-    given = tuple(x.to(DEVICE) for x in (torch.arange(11).to(dtype), index, torch.randint(1, 3, (40,)).to(dtype)))
+    given = tuple(
+        x.to(DEVICE) for x in (torch.arange(11).to(dtype), index, torch.randint(1, 3, (40,)).to(dtype))
+    )
     compiled = script(program, given)
     assert_same(compiled(*given), program(*given), rtol=0, atol=0)
     assert_wholly_native(compiled, 1)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from programs import opt
+from programs import opt, opt_error
 from stages import stage
 
 HALVING = """
@@ -18,8 +18,7 @@ HALVING = """
         } {
           core::exit(%now) ^done
         }
-        %flipped = aten::flip(%now, {0})
-        %next = aten::mul(%flipped, {0.5})
+        %next = aten::mul(%now, {0.5})
         core::repeat(%next) ^turn
       }
       %nothing = core::undefined
@@ -62,7 +61,9 @@ def test_large_launch_computes_the_scalars_before_it():
 
 
 def test_bad_index_is_an_assertion_that_nobody_waits_for():
-    loops = loops_of("%y = aten::index_select(%x, {0}, %i)\ncore::return(%y)", x="float32[9,4]", i="int64[50]")
+    loops = loops_of(
+        "%y = aten::index_select(%x, {0}, %i)\ncore::return(%y)", x="float32[9,4]", i="int64[50]"
+    )
     host, (launch,) = parts_of(loops)
     assert "return bad_index" in launch and "load" not in host
     assert "__assertfail(" in opt(loops, "--stop-after", "cuda")
@@ -92,4 +93,4 @@ def test_equal_launches_share_a_kernel():
     ],
 )
 def test_verifier_keeps_host_and_gpu_apart(head, body, problem):
-    assert problem in opt(f"loops vector_bytes=0 {head} kernel words=0 {{ {body} return done () }}", fails=True)
+    assert problem in opt_error(f"loops vector_bytes=0 {head} kernel words=0 {{ {body} return done () }}")

@@ -7,7 +7,11 @@ def names(body, **signature):
 
 def test_only_small_products_become_sums():
     def product(rows, terms):
-        return names("%y = aten::matmul(%x, %w)\ncore::return(%y)", x=f"float32[n={rows},{terms}]", w=f"float32[{terms},64]")
+        return names(
+            "%y = aten::matmul(%x, %w)\ncore::return(%y)",
+            x=f"float32[n={rows},{terms}]",
+            w=f"float32[{terms},64]",
+        )
 
     assert "contract" not in product(100, 64) and "reduce" in product(100, 64)
     assert "contract" not in product(1_000_000, 6)

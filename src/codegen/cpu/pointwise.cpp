@@ -76,6 +76,7 @@ llvm::Type* type_of(llvm::LLVMContext& context, Element element, int lanes) {
 }
 
 Value* Pointwise::apply(Prim prim, Element from, Element to, std::span<Value* const> operands) {
+  if (prim == Prim::Item) return operands[0];
   if (prim == Prim::Where) return ir_.CreateSelect(operands[0], operands[1], operands[2]);
   if (is_narrow_float(to)) {
     const NarrowFloats narrow(ir_, set_, to);

@@ -156,6 +156,7 @@ std::string string_literal(std::string_view text) {
 }
 
 std::string formula(Prim prim, Element from, Element to, std::span<const std::string> operands) {
+  if (prim == Prim::Item) return operands[0];
   if (prim == Prim::Where) return operands[0] + " ? " + operands[1] + " : " + operands[2];
   const std::string value = unrounded(prim, from, to, operands);
   return is_narrow_float(to) ? from_stored(to, to_stored(to, value)) : value;

@@ -50,6 +50,12 @@ inline bool is_single_block(const Routine& routine, const Instruction& launch) {
   return blocks.opcode == Opcode::Constant && blocks.word == 1;
 }
 
+/// Whether it is a When that has only a Return.
+inline bool is_check(const Routine& routine, const Instruction& instruction) {
+  return instruction.opcode == Opcode::When && instruction.body.size() == 1 &&
+         routine.instructions[instruction.body[0]].opcode == Opcode::Return;
+}
+
 /// Whether it holds for the instruction, or for one inside it.
 template <class Test>
 bool contains(const Routine& routine, Id id, const Test& test) {

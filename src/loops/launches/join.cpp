@@ -155,16 +155,11 @@ class Joiner {
     if (is_launch) make_step(copy);
     Ids inner;
     for (const Id item : body) {
-      if (!is_hosts_check(item)) inner.push_back(copy_for_gpu(item, copies, parts));
+      if (!is_check(code_.routine(), code_[item]) || residence_.is_gpus(item))
+        inner.push_back(copy_for_gpu(item, copies, parts));
     }
     code_[copy].body = std::move(inner);
     return copy;
-  }
-
-  bool is_hosts_check(Id id) const {
-    const Instruction& check = code_[id];
-    return check.opcode == Opcode::When && !residence_.is_gpus(id) && check.body.size() == 1 &&
-           code_[check.body[0]].opcode == Opcode::Return;
   }
 
   void keep_hosts_part(Id structure) {

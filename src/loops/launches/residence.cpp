@@ -1,55 +1,71 @@
 #include "loops/launches/residence.h"
 
-#include <tuple>
+#include <utility>
 
 namespace rushlight::loops {
 
 Residence::Residence(const Routine& routine, const std::set<int>& asserted_sites)
     : routine_(routine), asserted_sites_(asserted_sites), is_gpus_(routine.instructions.size()) {
+  for (size_t known = -1; known != taken_.size();) {
+    known = taken_.size();
+    mark_all();
+    // A program that is one launch has one wait at its end for all its checks.
+    if (!is_one_launch_) needs_.insert(needs_.end(), checks_.begin(), checks_.end());
+    std::set<Id> visited;
+    for (const Id value : needs_) take_sources(value, visited);
+  }
+}
+
+void Residence::mark_all() {
+  gpus_variables_.clear();
   // A variable may turn out to be the GPU's only after it has been read.
   for (size_t known = -1; known != gpus_variables_.size();) {
     known = gpus_variables_.size();
-    resident_.clear();
-    unknown_.clear();
-    follow_host(routine.body);
+    is_gpus_.assign(is_gpus_.size(), false);
+    resident_ = resident_variables_ = {};
+    needs_ = checks_ = {};
+    assigned_.clear();
+    is_one_launch_ = true;
+    follow_host(routine_.body);
   }
 }
 
 bool Residence::is_assertion(const Instruction& instruction) const {
-  if (instruction.opcode == Opcode::When)
-    return instruction.body.size() == 1 && is_assertion(routine_.instructions[instruction.body[0]]);
+  if (is_check(routine_, instruction)) return is_assertion(routine_.instructions[instruction.body[0]]);
   return instruction.opcode == Opcode::Return &&
          asserted_sites_.contains(kernel::Outcome::of(static_cast<int32_t>(instruction.word)).site);
 }
 
-bool Residence::needs_unknown(const Instruction& instruction) const {
-  return std::ranges::any_of(instruction.operands, [&](Id operand) {
-    return unknown_.contains(operand) || gpus_variables_.contains(operand);
-  });
-}
-
-void Residence::mark(Id id, bool is_steered) {
+bool Residence::mark(Id id, bool is_steered) {
   const Instruction& instruction = routine_.instructions[id];
   const bool reads_tensor =
       instruction.opcode == Opcode::Load && routine_.buffers[instruction.word].place != Buffer::Place::Table;
-  is_gpus_[id] = is_steered || reads_tensor || gpus_variables_.contains(id) || needs_unknown(instruction);
-  if (!is_gpus_[id]) return;
-  unknown_.insert(id);
+  const auto is_hidden = [&](Id operand) { return is_unknown(operand) || gpus_variables_.contains(operand); };
+  if (is_gpus_[id] || !(is_steered || reads_tensor || gpus_variables_.contains(id) ||
+                        std::ranges::any_of(instruction.operands, is_hidden)))
+    return false;
   if (instruction.opcode == Opcode::Assign) gpus_variables_.insert(instruction.operands[0]);
+  return is_gpus_[id] = true;
 }
 
 void Residence::follow_host(const Ids& body) {
   for (const Id id : body) {
     const Instruction& instruction = routine_.instructions[id];
-    const bool is_structure = instruction.opcode == Opcode::When || instruction.opcode == Opcode::Block;
-    if (is_scalar_work(instruction.opcode)) {
+    const Opcode opcode = instruction.opcode;
+    const bool is_structure = opcode == Opcode::When || opcode == Opcode::Block;
+    if (is_scalar_work(opcode)) {
       mark(id, /*is_steered=*/false);
+      if (opcode == Opcode::Assign) assigned_.emplace(instruction.operands[0], instruction.operands[1]);
     } else if (is_structure && try_as_resident(id)) {
       resident_.insert(id);
-    } else {
-      is_gpus_[id] = false;
-      if (needs_unknown(instruction)) unknown_.clear();
-      if (instruction.opcode != Opcode::Launch) follow_host(instruction.body);
+      if (is_check(routine_, instruction) && !is_assertion(instruction))
+        checks_.push_back(instruction.operands[0]);
+    } else if (opcode != Opcode::Yield) {
+      needs_.insert(needs_.end(), instruction.operands.begin(), instruction.operands.end());
+      if (is_structure || opcode == Opcode::Multiply ||
+          (opcode == Opcode::Launch && !is_single_block(routine_, instruction)))
+        is_one_launch_ = false;
+      if (opcode != Opcode::Launch) follow_host(instruction.body);
     }
   }
 }
@@ -57,25 +73,36 @@ void Residence::follow_host(const Ids& body) {
 bool Residence::try_as_resident(Id structure) {
   const Ids inside = outside_launches(structure);
   if (!fits_one_block(inside, /*is_steered=*/true)) return false;
-  const std::pair before(unknown_, gpus_variables_);
+  const std::set<Id> variables_before = gpus_variables_;
   bool is_steered = false;
-  for (size_t known = -1; known != unknown_.size() + gpus_variables_.size();) {
-    known = unknown_.size() + gpus_variables_.size();
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
     for (const Id id : inside) {
       const Instruction& instruction = routine_.instructions[id];
-      mark(id, is_steered);
-      if (instruction.opcode == Opcode::When && is_gpus_[id] && !is_assertion(instruction)) is_steered = true;
+      has_changed |= mark(id, is_steered);
+      is_steered |= instruction.opcode == Opcode::When && is_gpus_[id] && !is_assertion(instruction);
     }
   }
-  if (!fits_one_block(inside, is_steered)) {
-    std::tie(unknown_, gpus_variables_) = before;
-    return false;
+  const bool fits = fits_one_block(inside, is_steered);
+  for (const Id id : inside) {
+    const Instruction& instruction = routine_.instructions[id];
+    if (fits && instruction.opcode == Opcode::Assign) resident_variables_.insert(instruction.operands[0]);
+    if (!fits) is_gpus_[id] = false;
   }
-  const auto fails = [&](const Instruction& inner) {
-    return inner.opcode == Opcode::Return && !is_assertion(inner);
-  };
-  if (is_steered && contains(routine_, structure, fails)) unknown_.clear();
-  return true;
+  if (!fits) gpus_variables_ = variables_before;
+  return fits;
+}
+
+void Residence::take_sources(Id value, std::set<Id>& visited) {
+  if (!is_unknown(value) || !visited.insert(value).second) return;
+  const Instruction& instruction = routine_.instructions[value];
+  if (instruction.opcode == Opcode::Apply && instruction.prim != Prim::Item) {
+    for (const Id operand : instruction.operands) take_sources(operand, visited);
+  } else if (instruction.opcode == Opcode::Read && !resident_variables_.contains(instruction.operands[0])) {
+    const auto [first, end] = assigned_.equal_range(instruction.operands[0]);
+    for (auto one = first; one != end; ++one) take_sources(one->second, visited);
+  } else {
+    taken_.insert(value);
+  }
 }
 
 Ids Residence::outside_launches(Id id) const {

@@ -1,14 +1,16 @@
 #pragma once
 
+#include <map>
+
 #include "loops/launches/editing.h"
 
 namespace rushlight::loops {
 
 /// Says which of the instructions outside launches go into one.
 ///
-/// A scalar is the GPU's if it follows from what that has stored since the host last had to wait for it, and
-/// else the host's. One wait thus serves for all that a program does with the numbers that it has read by
-/// then.
+/// A scalar is the GPU's if it follows from what that has stored, and else the host's. Where the host needs
+/// one to go on, it takes the Items that this follows from, and does the rest of the work on those itself. So
+/// it waits at most once for each, as eager does, however often it tests them.
 ///
 /// A branch or a loop is *resident* if one block can run all of it. The host still goes through those of its
 /// scalars that are its own, and so knows the outcome without waiting. If the GPU's scalars steer it, all in
@@ -25,11 +27,14 @@ class Residence {
   bool is_assertion(const Instruction& instruction) const;
 
  private:
+  void mark_all();
   void follow_host(const Ids& body);
   /// Marks it as if it were resident, and says whether it can be.
   bool try_as_resident(Id structure);
-  void mark(Id id, bool is_steered);
-  bool needs_unknown(const Instruction& instruction) const;
+  /// Whether that is a change.
+  bool mark(Id id, bool is_steered);
+  bool is_unknown(Id id) const { return is_gpus_[id] && !taken_.contains(id); }
+  void take_sources(Id value, std::set<Id>& visited);
   bool fits_one_block(const Ids& inside, bool is_steered) const;
   /// Itself and those under it, in order, but for what is in launches.
   Ids outside_launches(Id id) const;
@@ -39,8 +44,17 @@ class Residence {
   std::vector<bool> is_gpus_;
   std::set<Id> resident_;
   std::set<Id> gpus_variables_;
-  /// The GPU's values that the host has not waited for, at the point that has been reached.
-  std::set<Id> unknown_;
+  /// The GPU's values that the host takes over.
+  std::set<Id> taken_;
+
+  // What `follow_host` has last found.
+  /// The values that the host needs, and the conditions of the checks that hand the call back.
+  Ids needs_;
+  Ids checks_;
+  bool is_one_launch_ = true;
+  /// What is assigned to each variable, and the variables that a resident loop or branch assigns to.
+  std::multimap<Id, Id> assigned_;
+  std::set<Id> resident_variables_;
 };
 
 }  // namespace rushlight::loops

@@ -52,13 +52,9 @@ Operand item_of(Tracer& tracer, const TensorRef& tensor) {
   Node* value =
       b.view(tracer.read(*detach(tracer, tensor)), {}, IndexMap(tensor->rank(), {b.integer(0), {}}));
   require(value->batches == 0, "each row of a batch has a number of its own");
-  // The builder looks through these, so that what follows may use their operands.
-  for (const Node* seen = value; tracer.is_on_gpu; seen = seen->operands[0]) {
-    tracer.items.insert(seen);
-    if (seen->prim != Prim::Not && seen->prim != Prim::Cast) break;
-  }
-  if (value->element == Element::Bool) return Operand::of(value);
-  return Operand::of(b.cast(value, is_float(value->element) ? Element::Float64 : Element::Int64));
+  if (value->element != Element::Bool)
+    value = b.cast(value, is_float(value->element) ? Element::Float64 : Element::Int64);
+  return Operand::of(tracer.is_on_gpu && !value->invariant ? b.apply(Prim::Item, {value}) : value);
 }
 
 Operand get_attribute(Tracer& tracer, const TensorRef& tensor, std::string_view name) {

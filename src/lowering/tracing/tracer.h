@@ -215,8 +215,7 @@ class Tracer {
   bool is_current_device = true;
   /// `is_here` has counted on that.
   mutable bool needs_current_device = false;
-  /// The numbers that have been read out of tensors, for which eager waits for a GPU.
-  std::set<const Node*> items;
+
   double (*clamp_slope_at_bound)(bool is_tensor) = nullptr;
   bool (*fuses_attention_of)(bool has_batch, bool stretches_heads) = nullptr;
   std::function<std::shared_ptr<const ir::Class>(std::string_view name)> find_class;
