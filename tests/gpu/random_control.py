@@ -2,8 +2,8 @@
 
     RUSHLIGHT_TEST_DEVICE=emulated PYTHONPATH=tests python tests/gpu/random_control.py FIRST_SEED COUNT
 
-They try how work is cut into launches, and what passes between those. All their numbers are small whole ones, so
-the results must be eager's exactly. Nor may the host wait more often than eager does.
+They try how work is cut into launches, and what passes between those. All their numbers are small whole
+ones, so the results must be eager's exactly. Nor may the host wait more often than eager does.
 """
 
 import random

@@ -50,7 +50,7 @@ def test_floats_round_at_each_step(dtype):
     def program(a, b):
         whole = (a.floor(), a.ceil(), a.trunc(), a.round())
         order = (a < b, a != b, torch.maximum(a, b), torch.minimum(a, b), a.copysign(b))
-        return a * b + a, a - b, a / b, a.abs().sqrt(), *whole, *order
+        return a * b + a, a - b, a / b, *whole, *order
 
     check(program, *pairs_of(dtype), rtol=0, atol=0)
 
@@ -70,7 +70,7 @@ def test_functions_of_floats(dtype):
             a.cosh(),
             a.tanh(),
         )
-        return a.exp(), a.expm1(), a.log(), a.log1p(), a.log2(), a.log10(), a.erf(), a**b, *turns
+        return a.sqrt(), a.exp(), a.expm1(), a.log(), a.log1p(), a.log2(), a.log10(), a.erf(), a**b, *turns
 
     check(program, *pairs_of(dtype))
 

@@ -181,4 +181,4 @@ def test_a_loop_does_not_hide_what_it_carries():
           core::raise(%never)
         }"""
     assert WAITS in refusal(body, x="int64[n]")
-    assert "loop(" in lowered(body.replace("%next, %largest", "%next, %total"), x="int64[n]")
+    assert "loop(" in lowered(body.replace("%next, %largest", "%next, %divisor"), x="int64[n]")

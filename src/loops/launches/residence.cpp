@@ -10,7 +10,7 @@ Residence::Residence(const Routine& routine, const std::set<int>& asserted_sites
     known = taken_.size();
     mark_all();
     // A program that is one launch has one wait at its end for all its checks.
-    if (!is_one_launch_) needs_.insert(needs_.end(), checks_.begin(), checks_.end());
+    for (const Id check : is_one_launch_ ? Ids() : checks_) take_branch(check);
     std::set<Id> visited;
     for (const Id value : needs_) take_sources(value, visited);
   }
@@ -22,7 +22,8 @@ void Residence::mark_all() {
   for (size_t known = -1; known != gpus_variables_.size();) {
     known = gpus_variables_.size();
     is_gpus_.assign(is_gpus_.size(), false);
-    resident_ = resident_variables_ = {};
+    resident_.clear();
+    resident_variables_.clear();
     needs_ = checks_ = {};
     assigned_.clear();
     is_one_launch_ = true;
@@ -56,10 +57,12 @@ void Residence::follow_host(const Ids& body) {
     if (is_scalar_work(opcode)) {
       mark(id, /*is_steered=*/false);
       if (opcode == Opcode::Assign) assigned_.emplace(instruction.operands[0], instruction.operands[1]);
-    } else if (is_structure && try_as_resident(id)) {
+    } else if (is_structure && !taken_.contains(id) && try_as_resident(id)) {
       resident_.insert(id);
-      if (is_check(routine_, instruction) && !is_assertion(instruction))
-        checks_.push_back(instruction.operands[0]);
+      const auto fails = [&](const Instruction& inner) {
+        return inner.opcode == Opcode::Return && !is_assertion(inner);
+      };
+      if (is_gpus_[id] && contains(routine_, id, fails)) checks_.push_back(id);
     } else if (opcode != Opcode::Yield) {
       needs_.insert(needs_.end(), instruction.operands.begin(), instruction.operands.end());
       if (is_structure || opcode == Opcode::Multiply ||
@@ -85,11 +88,19 @@ bool Residence::try_as_resident(Id structure) {
   const bool fits = fits_one_block(inside, is_steered);
   for (const Id id : inside) {
     const Instruction& instruction = routine_.instructions[id];
-    if (fits && instruction.opcode == Opcode::Assign) resident_variables_.insert(instruction.operands[0]);
+    if (fits && instruction.opcode == Opcode::Assign)
+      resident_variables_[instruction.operands[0]] = structure;
     if (!fits) is_gpus_[id] = false;
   }
   if (!fits) gpus_variables_ = variables_before;
   return fits;
+}
+
+bool Residence::take_branch(Id structure) {
+  if (contains(routine_, structure, [](const Instruction& inner) { return inner.opcode == Opcode::Repeat; }))
+    return false;
+  taken_.insert(structure);
+  return true;
 }
 
 void Residence::take_sources(Id value, std::set<Id>& visited) {
@@ -100,7 +111,8 @@ void Residence::take_sources(Id value, std::set<Id>& visited) {
   } else if (instruction.opcode == Opcode::Read && !resident_variables_.contains(instruction.operands[0])) {
     const auto [first, end] = assigned_.equal_range(instruction.operands[0]);
     for (auto one = first; one != end; ++one) take_sources(one->second, visited);
-  } else {
+  } else if (instruction.opcode != Opcode::Read ||
+             !take_branch(resident_variables_.at(instruction.operands[0]))) {
     taken_.insert(value);
   }
 }

@@ -34,6 +34,9 @@ class Residence {
   /// Whether that is a change.
   bool mark(Id id, bool is_steered);
   bool is_unknown(Id id) const { return is_gpus_[id] && !taken_.contains(id); }
+  /// Takes it over unless it has a loop, and says whether. Eager reads an Item in a branch only if it goes
+  /// there.
+  bool take_branch(Id structure);
   void take_sources(Id value, std::set<Id>& visited);
   bool fits_one_block(const Ids& inside, bool is_steered) const;
   /// Itself and those under it, in order, but for what is in launches.
@@ -44,17 +47,17 @@ class Residence {
   std::vector<bool> is_gpus_;
   std::set<Id> resident_;
   std::set<Id> gpus_variables_;
-  /// The GPU's values that the host takes over.
+  /// The GPU's values that the host takes over, and the branches.
   std::set<Id> taken_;
 
   // What `follow_host` has last found.
-  /// The values that the host needs, and the conditions of the checks that hand the call back.
+  /// The values that the host needs, and the resident structures in which the GPU may hand the call back.
   Ids needs_;
   Ids checks_;
   bool is_one_launch_ = true;
-  /// What is assigned to each variable, and the variables that a resident loop or branch assigns to.
+  /// What is assigned to each variable, and the resident structure that assigns to it, if one does.
   std::multimap<Id, Id> assigned_;
-  std::set<Id> resident_variables_;
+  std::map<Id, Id> resident_variables_;
 };
 
 }  // namespace rushlight::loops
