@@ -304,6 +304,15 @@ def test_a_quotient_by_a_number_is_the_product_that_cuda_takes():
     assert_one_kernel(compiled)
 
 
+@pytest.mark.parametrize("expression", ["i * x", "i < x", "torch.where(i > 0, i, x)", "i.atan2(x)"])
+def test_an_operand_of_another_dtype_has_eagers_say_in_the_strides(expression, tmp_path):
+    program = program_of(expression, tmp_path, "i, x")
+    arguments = ints(1, 2, 3).expand(3, 3), ramp(3, 3).t()
+    compiled = run_beside_eager(program, *arguments)
+    assert_one_kernel(compiled)
+    assert compiled(*arguments).stride() == program(*arguments).stride()
+
+
 def test_cells_and_small_attention_fuse():
     class Layers(nn.Module):
         def __init__(self):

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import re
-import warnings
 
 import pytest
 import torch
@@ -82,7 +81,10 @@ def spell(value, tensors):
 
 def call_of(name, sample):
     tensors = []
-    given = (sample.args[0], *sample.input) if name == "einsum" else (sample.input, *sample.args)
+    # The samples of these two put what is differentiated first.
+    given = (
+        (*sample.args, sample.input) if name in ("einsum", "F.embedding") else (sample.input, *sample.args)
+    )
     parts = [spell(value, tensors) for value in given]
     parts += [
         f"{key}={repr(str(DEVICE)) if key == 'device' else spell(value, tensors)}"
@@ -115,8 +117,7 @@ def usable_calls(name, dtype):
 
 def chosen_calls(name, dtype, count):
     """Those with the most elements from each part of the samples, of the ones that eager takes."""
-    with warnings.catch_warnings(action="ignore"):
-        calls = list(usable_calls(name, dtype))
+    calls = list(usable_calls(name, dtype))
     for part in range(count):
         some = calls[part * len(calls) // count : (part + 1) * len(calls) // count]
         for call in sorted(some, key=lambda call: -sum(tensor.numel() for tensor in call.tensors)):

@@ -27,8 +27,10 @@ Operand broadcast_and_apply(const Call& call, std::span<const Operand> operands,
   std::vector<TensorRef> tensors;
   for (const Operand& operand : operands) {
     if (operand.number != nullptr) continue;
-    const bool is_converted = tensor_of(operand)->element != common && &operand >= &operands[conditions];
-    // Eager converts an operand into a dense copy first, whose strides then decide the result's.
+    // Eager converts an operand into a dense copy first, whose strides then decide the result's. A GPU's
+    // kernels convert as they load, but for that of `where`.
+    const bool is_converted = tensor_of(operand)->element != common && &operand >= &operands[conditions] &&
+                              (!call.tracer.is_on_gpu || conditions > 0);
     tensors.push_back(is_converted ? laid_out(operand.tensor->shape, strides_like(call.b, operand.tensor))
                                    : operand.tensor);
     shape = call.tracer.broadcast_shapes(shape, operand.tensor->shape);

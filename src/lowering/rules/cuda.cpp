@@ -83,7 +83,7 @@ void padding(const Call& call) {
 
 void plain_scatter(const Call& call) { require(!call.has("reduce"), kOtherForm); }
 
-/// A lone target has a kernel of its own, which gives 0 for one that is ignored.
+/// A lone target has a kernel of its own, which in some versions gives 0 for one that is ignored.
 void batch_of_classes(const Call& call) { require(first_of(call)->rank() > 1, kOtherForm); }
 
 /// Which library convolves decides whether channels stay last.
