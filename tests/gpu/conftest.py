@@ -65,7 +65,9 @@ def _summary(stats):
     yield "This was emulated. Nothing ran on a GPU."
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_terminal_summary(terminalreporter):
+    yield
     if IS_GPU:
         terminalreporter.section("GPU")
         for line in _summary(terminalreporter.stats):

@@ -1,7 +1,6 @@
 """The emulator itself, with handwritten kernels: good ones, and some with each fault that it finds."""
 
 import functools
-import os
 import re
 
 import pytest
@@ -9,6 +8,7 @@ import torch
 
 from devices import DEVICE, needs_emulation
 from gpu.emulation.direct import DriverError, cubin, launch, load, made_by
+from gpu.emulation.library import uses_real_nvrtc
 from gpu.emulation.records import ARCHITECTURES, counting, reset
 
 pytestmark = [needs_emulation, pytest.mark.quick]
@@ -143,9 +143,7 @@ def test_memory_that_is_given_as_const_may_not_change():
     assert "written through another" in counts.mistakes[0]
 
 
-needs_nvrtc = pytest.mark.skipif(
-    os.environ.get("RUSHLIGHT_TEST_NVRTC") == "off", reason="it needs the real NVRTC"
-)
+needs_nvrtc = pytest.mark.skipif(not uses_real_nvrtc(), reason="it needs the real NVRTC")
 
 
 @needs_nvrtc

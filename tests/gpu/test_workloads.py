@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from devices import DEVICE, IS_EMULATED
+from gpu.emulation.library import uses_real_nvrtc
 from gpu.emulation.records import ARCHITECTURES, counting
 from gpu.harness import gpu_runs
 from machine_code import REPEATS, kernel_runs, kernels, report, script, tensors_in
@@ -66,5 +67,6 @@ def test_a_workload(name, tally):
         assert all(
             one.launches <= MOST_LAUNCHES[name] and one.library_calls == 0 for one in kernels(compiled)
         )
+    assert bool(whole.resources()) == uses_real_nvrtc()
     for kernel, used in whole.resources().items():
         assert [used[architecture].spilled for architecture in ARCHITECTURES] == [0, 0], (kernel, used)

@@ -83,8 +83,15 @@ def from_nvidia(pattern):
     return next(iter([*sorted(TORCH.parent.glob(f"nvidia/*/{pattern}")), *toolkit.glob(pattern)]), None)
 
 
+def uses_real_nvrtc():
+    return os.environ.get("RUSHLIGHT_TEST_NVRTC", "off") != "off"
+
+
 def pretend_gpu():
-    """Has rushlight fuse on the device, as it would on CUDA."""
+    """Has rushlight fuse on the device, as it would on CUDA.
+
+    RUSHLIGHT_TEST_NVRTC=off leaves out the real NVRTC, and RUSHLIGHT_TEST_RACES=off the check for races.
+    """
     os.environ.setdefault("RUSHLIGHT_GPU", "fuse")
     os.environ.setdefault("RUSHLIGHT_TEST_NVRTC", str(from_nvidia("lib*/libnvrtc.so.*") or "off"))
     functions().emulation_assert_indices()

@@ -6,6 +6,8 @@ import dataclasses
 import re
 from collections import Counter
 
+import torch
+
 from gpu.emulation.library import functions
 
 ARCHITECTURES = ["sm_80", "sm_90"]
@@ -86,6 +88,9 @@ class Counts:
 
 
 def _deliver():
+    # On a real GPU nothing is counted. The library would make its device torch's accelerator.
+    if not hasattr(torch, "hostmem"):
+        return
     take = functions().emulation_take_records
     take.restype = ctypes.c_char_p
     for record in take().decode(errors="replace").split("\x1e")[:-1]:
