@@ -3,10 +3,12 @@
     RUSHLIGHT_TEST_DEVICE=emulated PYTHONPATH=tests python tests/gpu/random_control.py FIRST_SEED COUNT
 
 They try how work is cut into launches, and what passes between those. All their numbers are small whole
-ones, so the results must be eager's exactly. Nor may the host wait more often than eager does.
+ones, so the results must be eager's exactly. Nor may the host wait more often than eager does, but that it
+may wait for the outcome of a loop, in which eager has happened to read no number.
 """
 
 import random
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -96,11 +98,12 @@ def check_seed(seed, folder):
     torch.manual_seed(seed)
     source = Writer(random.Random(seed)).source()
     program = function_from(source, folder)
+    waiting = function_from(re.sub(r"( +)(for|while) ", r"\1float(z)\n\g<0>", source), folder)
     calls = [random_call(), random_call()]
     compiled = script(program, calls[0])
     for arguments in calls + calls[:1] * 4 * (seed % 2):
         with counting() as eagers:
-            want = observe(program, arguments)
+            want = observe(waiting, arguments)
         with counting() as ours:
             got = observe(compiled, arguments)
         try:

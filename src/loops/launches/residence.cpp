@@ -9,8 +9,11 @@ Residence::Residence(const Routine& routine, const std::set<int>& asserted_sites
   for (size_t known = -1; known != taken_.size();) {
     known = taken_.size();
     mark_all();
-    // A program that is one launch has one wait at its end for all its checks.
-    for (const Id check : is_one_launch_ ? Ids() : checks_) take_branch(check);
+    // A program that is one launch has one wait at its end for all these.
+    if (!is_one_launch_) {
+      for (const Id check : checks_) take_branch(check);
+      needs_.insert(needs_.end(), yields_.begin(), yields_.end());
+    }
     std::set<Id> visited;
     for (const Id value : needs_) take_sources(value, visited);
   }
@@ -24,7 +27,7 @@ void Residence::mark_all() {
     is_gpus_.assign(is_gpus_.size(), false);
     resident_.clear();
     resident_variables_.clear();
-    needs_ = checks_ = {};
+    needs_ = yields_ = checks_ = {};
     assigned_.clear();
     is_one_launch_ = true;
     follow_host(routine_.body);
@@ -63,7 +66,9 @@ void Residence::follow_host(const Ids& body) {
         return inner.opcode == Opcode::Return && !is_assertion(inner);
       };
       if (is_gpus_[id] && contains(routine_, id, fails)) checks_.push_back(id);
-    } else if (opcode != Opcode::Yield) {
+    } else if (opcode == Opcode::Yield) {
+      yields_.push_back(instruction.operands[0]);
+    } else {
       needs_.insert(needs_.end(), instruction.operands.begin(), instruction.operands.end());
       if (is_structure || opcode == Opcode::Multiply ||
           (opcode == Opcode::Launch && !is_single_block(routine_, instruction)))

@@ -10,7 +10,8 @@ namespace rushlight::loops {
 ///
 /// A scalar is the GPU's if it follows from what that has stored, and else the host's. Where the host needs
 /// one to go on, it takes the Items that this follows from, and does the rest of the work on those itself. So
-/// it waits at most once for each, as eager does, however often it tests them.
+/// it waits at most once for each, as eager does, however often it tests them. The outcome of a resident loop
+/// counts as one.
 ///
 /// A branch or a loop is *resident* if one block can run all of it. The host still goes through those of its
 /// scalars that are its own, and so knows the outcome without waiting. If the GPU's scalars steer it, all in
@@ -51,8 +52,10 @@ class Residence {
   std::set<Id> taken_;
 
   // What `follow_host` has last found.
-  /// The values that the host needs, and the resident structures in which the GPU may hand the call back.
+  /// The values that the host needs to go on, those that it yields, and the resident structures in which the
+  /// GPU may hand the call back.
   Ids needs_;
+  Ids yields_;
   Ids checks_;
   bool is_one_launch_ = true;
   /// What is assigned to each variable, and the resident structure that assigns to it, if one does.
