@@ -19,7 +19,7 @@ from devices import DEVICE, IS_EMULATED
 from gpu.emulation.records import counting
 from gpu.harness import gpu_runs
 from loops.random_programs import forms
-from machine_code import assert_same, function_from, observe, script
+from machine_code import assert_same, failures, function_from, observe, script
 
 # `s` and `t` are small, `z` has no dimensions, `big` needs a grid, and `m` is a matrix for libtorch.
 SMALL = """
@@ -109,7 +109,8 @@ def check_seed(seed, folder):
         try:
             assert_same(got, want, rtol=0, atol=0)
             assert not ours.mistakes, ours.mistakes
-            if IS_EMULATED and not isinstance(want[0], type):
+            # The interpreter does all of a call again that a kernel has handed back.
+            if IS_EMULATED and not failures(compiled):
                 assert ours.waits <= eagers.waits, f"{ours.waits} waits, where eager has {eagers.waits}"
         except AssertionError as error:
             raise AssertionError(f"seed {seed}:\n{source}{error}") from error
@@ -117,16 +118,16 @@ def check_seed(seed, folder):
 
 
 def main(first, count):
-    failures = 0
+    unlike = 0
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as folder:
             try:
                 check_seed(seed, Path(folder))
             except AssertionError as error:
-                failures += 1
+                unlike += 1
                 print(error, flush=True)
-    print(f"{count} programs, {failures} unlike eager")
-    return failures > 0
+    print(f"{count} programs, {unlike} unlike eager")
+    return unlike > 0
 
 
 if __name__ == "__main__":
