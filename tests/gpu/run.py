@@ -14,6 +14,8 @@ import torch
 
 HERE = Path(__file__).parent
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-rsfE", "-p", "no:cacheprovider"]
+#: These save NVRTC about a seventh of its time.
+MALLOC = {"hugetlb": 1, "tcache_count": 2000, "trim_threshold": 256 << 20, "mmap_threshold": 32 << 20}
 
 
 def sanitize(tool):
@@ -31,6 +33,9 @@ def main(options):
         "RUSHLIGHT_TEST_DEVICE", "cuda" if torch.cuda.is_available() else "emulated"
     )
     os.environ.update(RUSHLIGHT_GPU="fuse", OMP_NUM_THREADS="1")
+    os.environ.setdefault(
+        "GLIBC_TUNABLES", ":".join(f"glibc.malloc.{name}={value}" for name, value in MALLOC.items())
+    )
     # Each process takes a CUDA context of its own.
     workers = ["--numprocesses", "auto", "--maxprocesses", "16"] if importlib.util.find_spec("xdist") else []
     codes = [subprocess.call([*PYTEST, *workers, HERE, HERE.with_name("placement"), *options])]

@@ -2,11 +2,13 @@
 // names, compile it for two architectures.
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 #include <span>
 #include <sstream>
 #include <utility>
@@ -56,23 +58,28 @@ std::string entries_of(const std::string& source) {
   return text;
 }
 
-/// Gives a shared object, or nothing and a log.
-std::string compile_for_host(Program& program) {
+std::filesystem::path own_path() {
   Dl_info self;
   dladdr(kArchitectures, &self);
+  return self.dli_fname;
+}
+
+/// Gives a shared object, or nothing and a log.
+std::string compile_for_host(Program& program) {
+  constexpr char kCompiler[] =
+      "g++ -std=c++17 -O0 -pipe -w -fmax-errors=3 -ffp-contract=off -fwrapv -fno-strict-aliasing "
+      "-fno-math-errno -fno-exceptions -fno-asynchronous-unwind-tables -fno-stack-protector -fno-gnu-unique "
+      "-fsanitize=thread --param=tsan-instrument-func-entry-exit=0 "
+      "-fvisibility=hidden -fPIC -shared -nostdlib -nostdinc -s";
   std::string folder = std::filesystem::temp_directory_path() / "emulated-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return program.log = "there is no folder for temporary files", "";
+  if (mkdtemp(folder.data()) == nullptr) {
+    program.log = "there is no folder for temporary files";
+    return "";
+  }
   std::ofstream(folder + "/kernels.cpp") << program.source << entries_of(program.source);
-  const std::string command =
-      "cd " + shell_word(folder) +
-      " && g++ -std=c++17 -O0 -pipe -w -ffp-contract=off -fwrapv -fno-strict-aliasing" +
-      " -fno-math-errno -fno-exceptions -fno-asynchronous-unwind-tables -fno-stack-protector "
-      "-fno-gnu-unique" +
-      " -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -fvisibility=hidden -fPIC -shared "
-      "-nostdlib" +
-      " -nostdinc -s -fmax-errors=3 -include " +
-      shell_word(std::filesystem::path(self.dli_fname).replace_filename("kernel.h")) + " kernels.cpp " +
-      shell_word(self.dli_fname) + " -o kernels.so 2> log";
+  const std::string command = "cd " + shell_word(folder) + " && " + kCompiler + " -include " +
+                              shell_word(own_path().replace_filename("kernel.h")) + " kernels.cpp " +
+                              shell_word(own_path()) + " -o kernels.so 2> log";
   // Unlike `system`, this leaves interrupts to the process.
   if (FILE* compiler = popen(command.c_str(), "r")) pclose(compiler);
   program.log = contents(folder + "/log");
@@ -86,12 +93,24 @@ int call(void* library, const char* name, Arguments... arguments) {
   return reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...);
 }
 
-/// Adds to the log.
-bool compile_for_gpus(const std::string& source, std::vector<const char*> options, std::string& log) {
+/// The real NVRTC's path, or nothing.
+std::string real_nvrtc() {
   const char* path = std::getenv("RUSHLIGHT_TEST_NVRTC");
-  if (path == nullptr || std::string(path) == "off") return true;
-  void* real = dlopen(path, RTLD_NOW);
-  if (real == nullptr) return log = dlerror(), false;
+  return path == nullptr || std::string(path) == "off" ? "" : path;
+}
+
+/// This takes most of the tests' time, so a good log is kept beside the library, for later runs.
+bool compile_for_gpus(const std::string& source, std::vector<const char*> options, std::string& log) {
+  if (real_nvrtc().empty()) return true;
+  const std::string key = std::accumulate(options.begin(), options.end(), real_nvrtc()) + source;
+  const std::string kept =
+      own_path().replace_filename(std::to_string(std::hash<std::string>()(key)) + ".log");
+  if (log = contents(kept); !log.empty()) return true;
+  void* real = dlopen(real_nvrtc().c_str(), RTLD_NOW);
+  if (real == nullptr) {
+    log = dlerror();
+    return false;
+  }
   options.insert(options.end(), {"--disable-warnings", "--ptxas-options=-v", nullptr});
   for (const char* architecture : {"--gpu-architecture=sm_80", "--gpu-architecture=sm_90"}) {
     options.back() = architecture;
@@ -107,6 +126,8 @@ bool compile_for_gpus(const std::string& source, std::vector<const char*> option
     log += said.c_str();
     if (result != kDone) return false;
   }
+  const std::string unfinished = kept + std::to_string(gettid());
+  if (std::ofstream(unfinished) << log << std::flush) std::rename(unfinished.c_str(), kept.c_str());
   return true;
 }
 
@@ -115,8 +136,7 @@ bool compile_for_gpus(const std::string& source, std::vector<const char*> option
 EXPORTED int nvrtcVersion(int* major, int* minor) {
   *major = 13;
   // The product's cache then keeps apart the images that have no log.
-  const char* real = std::getenv("RUSHLIGHT_TEST_NVRTC");
-  *minor = real == nullptr || std::string(real) == "off" ? 0 : 1;
+  *minor = real_nvrtc().empty() ? 0 : 1;
   return kDone;
 }
 
