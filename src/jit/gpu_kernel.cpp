@@ -61,8 +61,8 @@ class GpuKernel::Call final : public codegen::gpu::Device {
     return reinterpret_cast<Word>(scratch_.get());
   }
 
-  void launch(int kernel, Word blocks, std::span<const Word> arguments) override {
-    steps_.add_launch(kernel, blocks, arguments);
+  void launch(int kernel, Word blocks, int threads, std::span<const Word> arguments) override {
+    steps_.add_launch(kernel, blocks, threads, arguments);
     ++launches_;
     if (!holds_steps_ || steps_.size() == kMostHeldSteps) issue();
   }

@@ -218,7 +218,7 @@ class RunWriter {
 
 /// A buffer in the workspace has a row for each team of the block.
 void take_own_rows(Elements& elements, const schedule::Nest& nest, const Team& team) {
-  const int teams = elements.schedule.machine.block_threads / team.size();
+  const int teams = threads_in_block(elements.schedule.machine, nest.reach) / team.size();
   for (const schedule::Run& run : nest.runs) {
     for (const Statement& statement : run.statements) {
       const Buffer& buffer = elements.writer.routine().buffers[statement.buffer];

@@ -21,14 +21,15 @@ std::vector<Polynomial> turns_from(const Polynomial& first, int apart, int count
 
 void Team::launch(Writer& writer, const schedule::Machine& machine, schedule::Reach reach,
                   const Polynomial& count, int size, int at_once, const Turns& fill) {
-  const int teams = machine.block_threads / size;
+  const int threads = threads_in_block(machine, reach);
+  const int teams = threads / size;
   const int64_t span = int64_t{teams} * at_once;
-  const Polynomial blocks =
-      reach == schedule::Reach::Block ? 1 : writer.combine(Prim::Max, writer.divide_up(count, span), 1);
-  writer.nest({.opcode = Opcode::Launch, .operands = {writer.first_lane(blocks)}}, [&](Id) {
-    const Team block(writer, writer.name(writer.emit({.opcode = Opcode::ThreadNumber})),
-                     machine.block_threads);
-    if (blocks == 1) return block.deal(count, size, at_once, fill);
+  Instruction launch{.opcode = Opcode::Launch, .word = threads};
+  if (reach == schedule::Reach::Grid)
+    launch.operands = {writer.first_lane(writer.combine(Prim::Max, writer.divide_up(count, span), 1))};
+  writer.nest(std::move(launch), [&](Id) {
+    const Team block(writer, writer.name(writer.emit({.opcode = Opcode::ThreadNumber})), threads);
+    if (reach == schedule::Reach::Block) return block.deal(count, size, at_once, fill);
     const std::pair<Team, Polynomial> own = block.part(size);
     const Polynomial first = writer.name(
         writer.first_lane(writer.name(writer.emit({.opcode = Opcode::BlockNumber})) * span + own.second));

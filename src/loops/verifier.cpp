@@ -37,7 +37,10 @@ class Verifier {
   struct Scope {
     int lanes = 1;
     bool in_task = false;
-    bool in_launch = false;
+    /// Those of each block of the Launch, if any.
+    Word threads = 0;
+
+    bool in_launch() const { return threads > 0; }
     /// Variables and blocks with a lower id are out of reach.
     Id barrier = -1;
   };
@@ -77,8 +80,8 @@ class Verifier {
       if (opcode == Opcode::For) inner.lanes = std::max(scope.lanes, instruction.lanes);
       if (opcode == Opcode::Parallel || opcode == Opcode::Step) inner.barrier = id;
       inner.in_task |= opcode == Opcode::Parallel;
-      inner.in_launch |= opcode == Opcode::Launch;
-      is_in_launch_[id] = scope.in_launch;
+      if (opcode == Opcode::Launch) inner.threads = instruction.word;
+      is_in_launch_[id] = scope.in_launch();
       check_body(instruction.body, inner);
       visible_[id] = info(opcode).gives <= Gives::ValueAndEffect;
     }
@@ -130,7 +133,7 @@ class Verifier {
                 !is_among({Opcode::Field, Opcode::Dot, Opcode::DotDigits, Opcode::LoadWord, Opcode::Prefetch,
                            Opcode::Invoke, Opcode::InvokeEach, Opcode::Parallel}),
             "it is for a CPU");
-    if (scope.in_launch) {
+    if (scope.in_launch()) {
       require(!is_among({Opcode::Argument, Opcode::Yield, Opcode::Call, Opcode::Address, Opcode::Launch,
                          Opcode::Multiply}),
               "it cannot stand in a launch");
@@ -142,14 +145,14 @@ class Verifier {
     if (is_among({Opcode::Read, Opcode::Assign, Opcode::Exit, Opcode::Repeat})) {
       const auto owner =
           instruction.operands.empty() ? static_cast<Id>(instruction.word) : instruction.operands[0];
-      require(is_in_launch_[owner] == scope.in_launch, "its variable or block is outside its launch");
+      require(is_in_launch_[owner] == scope.in_launch(), "its variable or block is outside its launch");
     }
     if (is_among({Opcode::Barrier, Opcode::Shuffle})) {
       constexpr Word kWarp = 32;
-      require(instruction.word > 1 && std::has_single_bit(static_cast<uint64_t>(instruction.word)) &&
-                  (instruction.word <= kWarp ||
-                   (opcode == Opcode::Barrier && instruction.word == block_threads_)),
-              "there is no such team");
+      require(
+          instruction.word > 1 && std::has_single_bit(static_cast<uint64_t>(instruction.word)) &&
+              (instruction.word <= kWarp || (opcode == Opcode::Barrier && instruction.word == scope.threads)),
+          "there is no such team");
     }
   }
 
@@ -200,7 +203,10 @@ class Verifier {
     if (opcode == Opcode::When)
       return require(fits(control.operands[0], Element::Bool), "its condition is not one bool");
     require(are_indices(control.operands), "its operands are not scalar int64s");
-    if (opcode == Opcode::For) {
+    if (opcode == Opcode::Launch) {
+      require(control.operands.size() <= 1 && control.word > 0 && control.word <= block_threads_,
+              "there is no such grid");
+    } else if (opcode == Opcode::For) {
       require(control.word > 0 && control.element == Element::Int64, "it must count upwards in int64");
       require(control.lanes == 1 || (scope.lanes == 1 && control.word == control.lanes),
               "a vector loop steps by its lanes, and stands in no other");

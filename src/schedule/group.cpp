@@ -201,8 +201,7 @@ void Group::shrink_row_buffers(const Teams* teams) {
       int64_t count = *length;
       if (teams != nullptr) {
         // A block has a row for each of its teams. Rows of odd length begin in different banks.
-        count =
-            (count | (teams->row_team() < kWarp ? 1 : 0)) * values_.machine.block_threads / teams->row_team();
+        count = (count | (teams->row_team() < kWarp ? 1 : 0)) * teams->rows_in_block();
         const int64_t bytes = MemoryPlan::aligned(count * info(nest.stage->element).bytes);
         if (count == 0 || bytes > spare_bytes) continue;
         spare_bytes -= bytes;

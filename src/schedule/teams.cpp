@@ -23,9 +23,9 @@ constexpr int64_t kMostBlocks = 1024;
 /// A thread's float32 sum of more terms is taken in stretches of the second number.
 constexpr int64_t kLongestSingleSum = 256;
 constexpr int64_t kStretch = 64;
-/// A cheaper turn waits for memory most of the time.
-constexpr int64_t kCheapTurn = 100;
-constexpr int kTurnsAtOnce = 4;
+/// A thread has up to so many turns under way, if they cost no more than this together.
+constexpr int kMostTurnsAtOnce = 4;
+constexpr int64_t kCostAtOnce = 400;
 
 int power_between(int64_t count, int least, int most) {
   return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(count, least, most))));
@@ -74,8 +74,8 @@ Teams::Teams(Values& values, std::span<const std::vector<StageNest>> runs, size_
       is_in_loop |= nest.stage == nullptr || values.stages.loop_depth(*nest.stage) > 0;
     }
   }
-  const int block = values.machine.block_threads;
   reach_ = reach_for(cost, is_in_loop);
+  const int block = threads_in_block(values.machine, reach_);
   threads_ = reach_ == Reach::Block ? block : kGridThreads;
   if (runs.size() == 1) return;
 
@@ -106,8 +106,8 @@ bool Teams::can_share_rows(std::span<const StageNest* const> nests, size_t depth
 }
 
 int64_t Teams::row_bytes() const {
-  // A kernel may have 48 KB. That of one block should also keep its small temporaries there.
-  return reach_ == Reach::Grid ? 40 << 10 : 12 << 10;
+  // With more, fewer blocks of a grid would fit a multiprocessor. One block also keeps its temporaries there.
+  return reach_ == Reach::Grid ? 32 << 10 : 12 << 10;
 }
 
 Teams::Sums Teams::sums_of(const std::vector<StageNest>& members) const {
@@ -126,7 +126,7 @@ int Teams::team_for(const Sums& sums, int64_t threads) const {
   if (!sums.lie_along) return sums.count < kWarp || sums.is_scan ? to_fill : 1;
   const int coalescing = sums.is_scan ? most : std::min<int>(kFewElements, most);
   const int team = std::max(power_between(sums.terms / kUsualTerms, coalescing, most), to_fill);
-  const int block = values_.machine.block_threads;
+  const int block = threads_in_block(values_.machine, reach_);
   // One block takes its sums in turn, where its warps could have taken them side by side.
   const bool takes_block = threads > block ? sums.terms >= kLongRow && sums.count * kWarp * 2 <= threads
                                            : threads == block && sums.terms > kTermsForBarriers * sums.count;
@@ -162,8 +162,8 @@ void Teams::plan(Run& run, const std::vector<StageNest>& members, Loops kept, Lo
   if (std::ranges::any_of(members, &StageNest::totals)) folded = std::exchange(kept, {});
   run.loops = std::move(kept);
   if (reductions.empty()) {
-    if (depth_ == 0 && sums.count >= kTurnsAtOnce * threads_ && cost_of_turn_ <= kCheapTurn)
-      run.loops.turns_at_once = kTurnsAtOnce;
+    const int64_t turns = std::min(sums.count / threads_, kCostAtOnce / cost_of_turn_);
+    if (depth_ == 0) run.loops.turns_at_once = power_between(turns, 1, kMostTurnsAtOnce);
     return;
   }
   run.fold = Fold{std::move(folded)};

@@ -9,6 +9,12 @@ namespace rushlight::schedule {
 
 inline constexpr int kWarp = 32;
 
+/// Of each block. A grid's are smaller, so that several fit a multiprocessor even if each needs many
+/// registers.
+inline int threads_in_block(const Machine& machine, Reach reach) {
+  return reach == Reach::Grid ? machine.block_threads / 2 : machine.block_threads;
+}
+
 /// For work of this cost in all. In a loop more stays on one block, as the whole loop may then be one kernel.
 Reach reach_for(int64_t cost, bool is_in_loop);
 
@@ -23,6 +29,7 @@ class Teams {
   Reach reach() const { return reach_; }
   /// The threads for each shared row.
   int row_team() const { return row_team_; }
+  int rows_in_block() const { return threads_in_block(values_.machine, reach_) / row_team_; }
   /// What the rows of one block may take of its shared memory.
   int64_t row_bytes() const;
   /// Gives the run its loops. `kept` and `folded` are its members', with neighbours merged.

@@ -71,10 +71,10 @@ def last_of_each_row(x):
 CASES = {
     "short rows": (softmax, [(300, 7)], "rows (i0 < 300) team=8"),
     "rows of a warp": (softmax, [(301, 200)], "grid rows (i0 < 301) team=32"),
-    "rows of a block": (softmax, [(9, 3001)], "grid rows (i0 < 9) team=512"),
+    "rows of a block": (softmax, [(9, 3001)], "grid rows (i0 < 9) team=256"),
     "rows past shared memory": (softmax, [(33, 1500)], "in slot"),
     "rows in one block": (softmax, [(3, 5, 40)], "nest rows"),
-    "few long sums": (sum_of_rows, [(3, 50_001)], "team=512 fold (r0 < 50001) blocks"),
+    "few long sums": (sum_of_rows, [(3, 50_001)], "team=256 fold (r0 < 50001) blocks"),
     "many short sums": (sum_of_rows, [(9001, 19)], "team=4 fold"),
     "sums down columns": (sum_of_columns, [(9, 5001)], "for (i0 < 5001) fold"),
     "long columns": (sum_of_columns, [(3001, 70)], "fold (r0 < 3001) blocks"),

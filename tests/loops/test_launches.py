@@ -85,11 +85,15 @@ def test_equal_launches_share_a_kernel():
 @pytest.mark.parametrize(
     ("head", "body", "problem"),
     [
-        ("", "launch (1) { }", "it is for a GPU"),
+        ("", "launch 512 () { }", "it is for a GPU"),
         ("block_threads=512", "barrier 32 ()", "it must stand in a launch"),
-        ("block_threads=512", "launch (1) { barrier 64 () }", "there is no such team"),
-        ("block_threads=512", "launch (1) { launch (1) { } }", "it cannot stand in a launch"),
-        ("block_threads=512", "%v: int64 = declare (0) launch (1) { assign (%v, 1) }", "outside its launch"),
+        ("block_threads=512", "launch 512 () { barrier 64 () }", "there is no such team"),
+        ("block_threads=512", "launch 512 () { launch 512 () { } }", "it cannot stand in a launch"),
+        (
+            "block_threads=512",
+            "%v: int64 = declare (0) launch 512 () { assign (%v, 1) }",
+            "outside its launch",
+        ),
     ],
 )
 def test_verifier_keeps_host_and_gpu_apart(head, body, problem):

@@ -15,7 +15,7 @@ def plan(body, **signature):
         ("float32[5000,512]", 1, "for (i0 < 5000) team=32 fold (r0 < 512) {"),
         ("float32[8,90000]", 0, "for (i0 < 90000) fold (r0 < 8) {"),
         ("float32[90000,8] strides=[1,90000]", 1, "for (i0 < 90000) fold (r0 < 8) {"),
-        ("float32[2,1000000]", 1, "for (i0 < 2) team=512 fold (r0 < 1000000) blocks {"),
+        ("float32[2,1000000]", 1, "for (i0 < 2) team=256 fold (r0 < 1000000) blocks {"),
     ],
 )
 def test_neighbouring_threads_read_neighbouring_elements(form, axis, loops):

@@ -54,7 +54,7 @@ class Device {
   /// The same for temporaries, aligned to 64 bytes. It is asked at most once, and not for nothing.
   virtual Word scratch(Word bytes) = 0;
   /// Each argument of a kernel has 8 bytes. There is at least one block.
-  virtual void launch(int kernel, Word blocks, std::span<const Word> arguments) = 0;
+  virtual void launch(int kernel, Word blocks, int threads, std::span<const Word> arguments) = 0;
   virtual void multiply(Product product) = 0;
   /// Waits for all that has been asked so far, and copies from the scratch memory.
   virtual void fetch(Word address, std::span<char> into) = 0;

@@ -34,7 +34,7 @@ class KernelWriter {
   }
 
   const std::vector<Id>& arguments() const { return arguments_; }
-  /// All after its name.
+  /// Its parameters and its body.
   std::string text() const {
     const std::string workspace = workspace_bytes_ == 0 ? ""
                                                         : "  __shared__ __align__(16) u8 workspace[" +
@@ -239,19 +239,19 @@ class KernelWriter {
 Source emit(const loops::Program& program, const Assertions& assertions) {
   const loops::Routine& routine = program.kernel;
   Source source;
-  std::map<std::string, int> numbers;
+  std::map<std::pair<Word, std::string>, int> numbers;
   walk(routine, routine.body, [&](Id id) {
     if (routine.instructions[id].opcode != Opcode::Launch) return;
+    const Word threads = routine.instructions[id].word;
     const KernelWriter writer(routine, id, assertions);
-    const auto [kernel, is_new] = numbers.try_emplace(writer.text(), source.kernel_count);
+    const auto [kernel, is_new] = numbers.try_emplace({threads, writer.text()}, source.kernel_count);
     source.calls[id] = {kernel->second, writer.arguments()};
     if (!is_new) return;
     if (source.text.empty()) source.text = kPrelude;
     // Told that one block will do, the compiler takes the registers that it needs, and spills none to fit
     // more.
-    source.text += "\nextern \"C\" __global__ void __launch_bounds__(" +
-                   std::to_string(program.block_threads) + ", 1) " + Program::name_of(source.kernel_count++) +
-                   kernel->first;
+    source.text += "\nextern \"C\" __global__ void __launch_bounds__(" + std::to_string(threads) + ", 1) " +
+                   Program::name_of(source.kernel_count++) + kernel->first.second;
   });
   return source;
 }

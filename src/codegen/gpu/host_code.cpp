@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <stdexcept>
+#include <utility>
 
 namespace rushlight::codegen::gpu {
 namespace {
@@ -79,7 +80,8 @@ void HostCode::add(const loops::Routine& routine, const std::vector<loops::Id>& 
     if (opcode == Opcode::Exit || opcode == Opcode::Repeat) operation.word = places[instruction.word];
     if (opcode == Opcode::Launch) {
       const Source::Call& call = source.calls.at(id);
-      operation.word = call.kernel;
+      operation.threads = static_cast<int>(std::exchange(operation.word, call.kernel));
+      operation.has_blocks = !instruction.operands.empty();
       operation.operands.insert(operation.operands.end(), call.arguments.begin(), call.arguments.end());
       walk(routine, instruction.body, [&](loops::Id inner) {
         const loops::Instruction& store = routine.instructions[inner];
@@ -172,8 +174,8 @@ class HostCode::Run {
         return serve(static_cast<kernel::Service>(operation.word), operands(operation));
       case Opcode::Launch:
         for (const Word cell : operation.cells) is_stale_[cell] = true;
-        device_.launch(static_cast<int>(operation.word), operand(operation, 0),
-                       operands(operation).subspan(1));
+        device_.launch(static_cast<int>(operation.word), operation.has_blocks ? operand(operation, 0) : 1,
+                       operation.threads, operands(operation).subspan(operation.has_blocks ? 1 : 0));
         return 0;
       case Opcode::Multiply:
         multiply(operation);

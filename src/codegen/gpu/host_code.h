@@ -26,7 +26,10 @@ class HostCode {
     Word word = 0;
     /// Those of a Launch go on with its arguments, and that of a buffer is the last.
     std::vector<int> operands;
-    /// Of a Launch: the cells that it writes.
+    /// Of a Launch: the threads of a block, whether its first operand counts those, and the cells that it
+    /// writes.
+    int threads = 0;
+    bool has_blocks = false;
     std::vector<Word> cells;
     /// The place after its body.
     int end = 0;

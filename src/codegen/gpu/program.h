@@ -12,6 +12,7 @@
 
 namespace rushlight::codegen::gpu {
 
+/// The most in a block. Each then has 128 registers.
 inline constexpr int kBlockThreads = 512;
 
 /// What NVRTC must be told besides the architecture. Eager rounds a product before a sum that follows it.
@@ -32,7 +33,7 @@ class Program {
 
   /// It includes nothing. It is empty if the host does all.
   const std::string& source() const { return source_; }
-  /// Of its `extern "C"` kernels, which take blocks of kBlockThreads and no dynamic shared memory.
+  /// Of its `extern "C"` kernels, which take no dynamic shared memory.
   int kernel_count() const { return kernel_count_; }
   static std::string name_of(int kernel) { return "kernel_" + std::to_string(kernel); }
 

@@ -51,7 +51,7 @@ Steps comparisons_of(std::span<const std::pair<at::Tensor, at::Tensor>> pairs) {
       next = std::ranges::copy(std::array{a, b, bytes, words}, next).out;
       threads = std::max({threads, words, bytes - 8 * words});
     }
-    steps.add_launch(0, (threads - 1) / kBlockThreads + 1, arguments);
+    steps.add_launch(0, (threads - 1) / kBlockThreads + 1, kBlockThreads, arguments);
   }
   return steps;
 }

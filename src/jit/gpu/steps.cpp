@@ -4,14 +4,13 @@
 
 #include <limits>
 
-#include "codegen/gpu/program.h"
 #include "jit/gpu/products.h"
 
 namespace rushlight::runtime::jit::gpu {
 
-void Steps::add_launch(int kernel, Word blocks, std::span<const Word> arguments) {
+void Steps::add_launch(int kernel, Word blocks, int threads, std::span<const Word> arguments) {
   TORCH_CHECK(blocks <= std::numeric_limits<int32_t>::max(), "a kernel has more blocks than a grid may");
-  words_.append({kernel, blocks, std::ssize(arguments)});
+  words_.append({kernel, blocks, threads, std::ssize(arguments)});
   words_.append(arguments.begin(), arguments.end());
   ++size_;
 }
@@ -39,10 +38,11 @@ void Steps::issue(const Target& target, Handle stream) const {
       continue;
     }
     const auto blocks = static_cast<unsigned>(*next++);
+    const auto threads = static_cast<unsigned>(*next++);
     parameters.resize(*next++);
     for (void*& parameter : parameters) parameter = const_cast<Word*>(next++);
-    driver.check(driver.launch(target.module.kernels[kernel], blocks, 1, 1, codegen::gpu::kBlockThreads, 1, 1,
-                               0, stream, parameters.data(), nullptr));
+    driver.check(driver.launch(target.module.kernels[kernel], blocks, 1, 1, threads, 1, 1, 0, stream,
+                               parameters.data(), nullptr));
   }
 }
 

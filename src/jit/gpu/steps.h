@@ -22,7 +22,7 @@ struct Target {
 /// Launches and products, in order, with all their addresses.
 class Steps {
  public:
-  void add_launch(int kernel, Word blocks, std::span<const Word> arguments);
+  void add_launch(int kernel, Word blocks, int threads, std::span<const Word> arguments);
   void add_product(Product product);
   void clear();
 
@@ -38,7 +38,8 @@ class Steps {
  private:
   static constexpr Word kProduct = -1;
 
-  /// A launch is its kernel, its blocks, the count of its arguments, and those. A product is kProduct.
+  /// A launch is its kernel, its blocks, their threads, the count of its arguments, and those. A product is
+  /// kProduct.
   c10::SmallVector<Word, 64> words_;
   std::vector<Product> products_;
   int size_ = 0;

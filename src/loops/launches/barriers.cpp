@@ -48,7 +48,7 @@ void place_barriers(Program& program) {
   Ids launches;
   walk(routine, routine.body, [&](Id id) {
     const Instruction& instruction = routine.instructions[id];
-    if (instruction.opcode == Opcode::Launch && is_single_block(routine, instruction)) launches.push_back(id);
+    if (instruction.opcode == Opcode::Launch && is_single_block(instruction)) launches.push_back(id);
   });
   for (const Id launch : launches) {
     Footprint open;

@@ -58,7 +58,7 @@ class Cells {
       }
       if (info(instruction.opcode).word == OpcodeInfo::Means::Buffer) {
         // What a turn of the host's loop leaves there may be for the next.
-        const bool is_alone = owner != kHost && !repeats && is_single_block(routine, code_[owner]);
+        const bool is_alone = owner != kHost && !repeats && is_single_block(code_[owner]);
         Id& user = users_.try_emplace(instruction.word, owner).first->second;
         if (!is_alone || user != owner) user = kHost;
         if (const Buffer& buffer = routine.buffers[instruction.word];

@@ -45,10 +45,7 @@ constexpr bool is_scalar_work(Opcode opcode) {
   return info(opcode).gives == OpcodeInfo::Gives::Value || opcode == Opcode::Assign;
 }
 
-inline bool is_single_block(const Routine& routine, const Instruction& launch) {
-  const Instruction& blocks = routine.instructions[launch.operands[0]];
-  return blocks.opcode == Opcode::Constant && blocks.word == 1;
-}
+inline bool is_single_block(const Instruction& launch) { return launch.operands.empty(); }
 
 /// Whether it is a When that has only a Return.
 inline bool is_check(const Routine& routine, const Instruction& instruction) {

@@ -14,8 +14,10 @@ constexpr int kMostSteps = 64;
 
 class Joiner {
  public:
-  Joiner(Routine& routine, const std::set<int>& asserted_sites)
-      : code_(routine), residence_(routine, asserted_sites) {}
+  Joiner(Program& program, const std::set<int>& asserted_sites)
+      : code_(program.kernel),
+        residence_(program.kernel, asserted_sites),
+        block_threads_(program.block_threads) {}
 
   void run() {
     Ids body = code_.routine().body;
@@ -26,7 +28,6 @@ class Joiner {
     std::erase_if(body, is_yield);
     body.insert(body.end() - 1, yields.begin(), yields.end());
     code_.routine().body = join(body);
-    code_.finish();
   }
 
  private:
@@ -76,17 +77,17 @@ class Joiner {
     if (parts.waiting.empty()) return;
     code_.append(
         parts.host,
-        {.opcode = Opcode::Launch, .operands = {code_.integer(1)}, .body = std::exchange(parts.waiting, {})});
+        {.opcode = Opcode::Launch, .word = block_threads_, .body = std::exchange(parts.waiting, {})});
     parts.steps = 0;
   }
 
   void make_step(Id launch) {
     code_[launch].opcode = Opcode::Step;
-    code_[launch].operands.clear();
+    code_[launch].word = 0;
   }
 
   void add_launch(Parts& parts, Id launch) {
-    if (is_single_block(code_.routine(), code_[launch])) {
+    if (is_single_block(code_[launch])) {
       make_step(launch);
       parts.waiting.push_back(launch);
       if (++parts.steps >= kMostSteps) flush(parts);
@@ -170,12 +171,13 @@ class Joiner {
 
   Editor code_;
   const Residence residence_;
+  const int block_threads_;
 };
 
 }  // namespace
 
-void join_launches(Routine& routine, const std::set<int>& asserted_sites) {
-  Joiner(routine, asserted_sites).run();
+void join_launches(Program& program, const std::set<int>& asserted_sites) {
+  Joiner(program, asserted_sites).run();
 }
 
 }  // namespace rushlight::loops

@@ -10,6 +10,6 @@ namespace rushlight::loops {
 ///
 /// Values and variables may now be used outside the Launch that has them, and a Return there may be any
 /// failure.
-void join_launches(Routine& routine, const std::set<int>& asserted_sites);
+void join_launches(Program& program, const std::set<int>& asserted_sites);
 
 }  // namespace rushlight::loops

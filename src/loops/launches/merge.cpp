@@ -8,7 +8,7 @@
 namespace rushlight::loops {
 
 void merge_launches(Program& program, const std::set<int>& asserted_sites) {
-  join_launches(program.kernel, asserted_sites);
+  join_launches(program, asserted_sites);
   // Or the copies of what only the host's checks need would count as uses.
   remove_unused(program.kernel);
   pass_through_cells(program.kernel, asserted_sites);

@@ -71,7 +71,7 @@ void Residence::follow_host(const Ids& body) {
     } else {
       needs_.insert(needs_.end(), instruction.operands.begin(), instruction.operands.end());
       if (is_structure || opcode == Opcode::Multiply ||
-          (opcode == Opcode::Launch && !is_single_block(routine_, instruction)))
+          (opcode == Opcode::Launch && !is_single_block(instruction)))
         is_one_launch_ = false;
       if (opcode != Opcode::Launch) follow_host(instruction.body);
     }
@@ -136,7 +136,7 @@ bool Residence::fits_one_block(const Ids& inside, bool is_steered) const {
     const Prim prim = instruction.prim;
     switch (instruction.opcode) {
       case Opcode::Launch:
-        return is_single_block(routine_, instruction);
+        return is_single_block(instruction);
       case Opcode::Exit:
       case Opcode::Repeat:
         return std::ranges::count(inside, instruction.word) > 0;
