@@ -333,6 +333,7 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
   const Region& region = variant.region;
   std::vector<KeptInput> inputs;
   inputs.reserve(found.size());
+  Copier copier;
   for (size_t place = 0; place < found.size(); ++place) {
     // A dict is made anew from its entries. It may come to hold the outputs, and so this history.
     const bool is_rebuilt = variant.inputs[place].kind == Kind::Dict && variant.inputs[place].length >= 0;
@@ -340,8 +341,9 @@ void record_history(Tier::State& tier, const Head& head, Variant& variant, const
     const Value& value = is_rebuilt ? none : *found[place];
     inputs.emplace_back(
         value, region.history.keepings[place],
-        value.is(Kind::Tensor) && is_last_use(variant, variant.inputs[place], value.as_tensor()));
+        value.is(Kind::Tensor) && is_last_use(variant, variant.inputs[place], value.as_tensor()), copier);
   }
+  copier.finish();
   for (const History::Part& part : region.history.parts) {
     const auto output = [&](int place) { return made[region.outputs.recorded[place]].as_tensor(); };
     if (part.is_leaf) {

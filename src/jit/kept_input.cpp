@@ -1,8 +1,11 @@
 #include "jit/kept_input.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/_foreach_copy.h>
 #include <c10/core/CPUAllocator.h>
 
+#include <array>
+#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -63,12 +66,29 @@ bool is_same_view(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-KeptInput::KeptInput(const Value& value, Keeping keeping, bool is_private) : value_(value) {
+Tensor Copier::copy_of(const Tensor& tensor) {
+  if (tensor.is_cpu() || tensor.is_complex() || !tensor.is_non_overlapping_and_dense())
+    return jit::copy_of(tensor);
+  Tensor copy = tensor.new_empty_strided(tensor.sizes(), tensor.strides());
+  // As integers, which keeps the bits of NaNs.
+  static constexpr std::array kIntegers = {at::kChar, at::kShort, at::kInt, at::kLong};
+  const c10::ScalarType bits = kIntegers[std::countr_zero(tensor.itemsize())];
+  batches_[bits].copies.push_back(copy.variable_data().view(bits));
+  batches_[bits].originals.push_back(tensor.variable_data().view(bits));
+  return copy;
+}
+
+void Copier::finish() {
+  for (const auto& [bits, batch] : batches_) at::_foreach_copy_(batch.copies, batch.originals);
+  batches_.clear();
+}
+
+KeptInput::KeptInput(const Value& value, Keeping keeping, bool is_private, Copier& copier) : value_(value) {
   if (!value.is(Kind::Tensor) || keeping == Keeping::AsItIs) return;
   const Tensor& tensor = value.as_tensor();
   is_copy_ = !is_private && (keeping == Keeping::Copied || keeping == Keeping::Compared);
   if (!is_copy_ && tensor.is_inference()) return;
-  const Tensor kept = is_copy_ ? copy_of(tensor) : alias_of(tensor);
+  const Tensor kept = is_copy_ ? copier.copy_of(tensor) : alias_of(tensor);
   if (tensor.requires_grad()) kept.set_requires_grad(true);
   value_ = Value::of_tensor(kept);
   if (is_private || (keeping != Keeping::Watched && keeping != Keeping::Compared)) return;

@@ -2,6 +2,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <map>
+#include <vector>
+
 #include "lowering/region.h"
 #include "values/value.h"
 
@@ -9,12 +12,28 @@ namespace rushlight::runtime::jit {
 
 using lowering::History;
 
+/// Makes copies of tensors. On a GPU they are filled together, since a launch for each would cost more than
+/// the region does.
+class Copier {
+ public:
+  /// It may have no elements until `finish`.
+  at::Tensor copy_of(const at::Tensor& tensor);
+  void finish();
+
+ private:
+  struct Batch {
+    std::vector<at::Tensor> copies;
+    std::vector<at::Tensor> originals;
+  };
+  std::map<c10::ScalarType, Batch> batches_;
+};
+
 /// An input of a region, kept for a backward pass that computes the region again. Meanwhile the tensor may
 /// be written through `data` or NumPy, which its version does not show, or be given other memory.
 class KeptInput {
  public:
   /// `is_private` says that nothing else can reach a tensor's memory.
-  KeptInput(const Value& value, History::Keeping keeping, bool is_private);
+  KeptInput(const Value& value, History::Keeping keeping, bool is_private, Copier& copier);
 
   /// As the forward pass saw it. A tensor that requires grad is a leaf.
   const Value& value() const { return value_; }

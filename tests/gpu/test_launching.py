@@ -244,6 +244,21 @@ def test_no_backward_pass_waits(no_waits):
     assert backward_runs(compiled) == 1
 
 
+@needs_emulation
+def test_the_inputs_of_a_backward_pass_are_copied_in_one_launch():
+    module = nn.Sequential(nn.Linear(3, 5), nn.LayerNorm(5), nn.Tanh(), nn.Linear(5, 2)).to(DEVICE)
+    x = torch.randn(3, 4, device=DEVICE).t()
+    compiled = script(module, (x,))
+    with counting() as counts:
+        result = compiled(x)
+    assert (counts.launches, counts.operators) == (1, {"aten::_foreach_copy_": 1})
+    weights = list(module.parameters())
+    torch.testing.assert_close(
+        torch.autograd.grad(result.sum(), weights), torch.autograd.grad(module(x).sum(), weights)
+    )
+    assert backward_runs(compiled) == 1
+
+
 def test_a_call_waits_once_for_an_item():
     program = lambda x: (x * 2).sum().item() + 1  # noqa: E731
     compiled = script(program, pair()[:1])

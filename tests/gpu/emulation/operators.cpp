@@ -202,6 +202,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   // And these would round otherwise than the CPU and CUDA do.
   for (const char* name : {"native_layer_norm", "native_group_norm"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());
+  // CUDA has one launch for this, where torch's own kernel has one for each tensor.
+  library.impl("_foreach_copy_", torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());
   for (const char* name : {"set_.source_Storage", "set_.source_Storage_storage_offset", "set_.source_Tensor"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_in_place>());
   for (const char* name : {"empty.memory_format", "empty_strided"})
