@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+import rushlight
 from contenders import Program, by_eager, by_rushlight, by_torchscript, is_for_inference, run
 from programs import Benchmark
 from timing import Job, empty_caches, race
@@ -94,6 +95,10 @@ def start(name: str, case: Benchmark, device: torch.device, expected: Any, *, by
 
     for _ in range(WARM_UP_PASSES):
         torch.testing.assert_close(job(), expected, rtol=1e-3, atol=1e-3)
+    if name == "rushlight" and device.type != "cpu":
+        # Or the interpreter would be timed, as where NVRTC is missing.
+        explanation = rushlight.explain(program)
+        assert "the last with" in explanation and "could not be compiled" not in explanation, explanation
     return job
 
 

@@ -1,8 +1,17 @@
 """torch's own database of operators, and their samples."""
 
+import importlib.util
 import itertools
+import sys
+import types
+import unittest
 
 import torch
+
+# The database's module derives a class from this package, which torch does not bring and a GPU host may lack.
+if importlib.util.find_spec("expecttest") is None:
+    sys.modules["expecttest"] = types.SimpleNamespace(TestCase=unittest.TestCase)
+
 from torch.testing._internal.common_methods_invocations import op_db
 
 __all__ = ["op_db", "samples_of"]

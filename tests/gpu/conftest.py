@@ -1,5 +1,6 @@
 """These tests need a GPU, real or emulated: see devices.py. Without one, only the quick selection runs."""
 
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -28,6 +29,18 @@ def _nothing_that_cuda_forbids(record_property):
         )
     assert not counts.mistakes, "\n".join(counts.mistakes)
     assert not error, counts.assertions
+
+
+@pytest.fixture(autouse=DEVICE.type == "cuda")
+def _a_fault_fails_only_its_own_test(request):
+    """After one, CUDA does nothing more for the process. So a worker of xdist's ends, and is replaced."""
+    yield
+    try:
+        torch.accelerator.synchronize()
+    except torch.AcceleratorError:
+        if hasattr(request.config, "workerinput"):
+            os._exit(1)
+        raise
 
 
 @pytest.fixture
