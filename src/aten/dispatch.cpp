@@ -8,6 +8,7 @@
 
 #include "aten/convert.h"
 #include "aten/generators.h"
+#include "aten/hidden_writes.h"
 #include "aten/ivalue.h"
 #include "aten/python_rules.h"
 #include "operators/table.h"
@@ -26,6 +27,8 @@ struct Kernel {
   ClassRef result_class;
   /// Set outside ATen, where a library that is destroyed takes its operators, and `handle`, with it.
   std::optional<c10::FunctionSchema> removable;
+  /// The places of the running statistics among its arguments.
+  std::vector<size_t> statistics;
 };
 
 namespace {
@@ -140,6 +143,7 @@ Signature signature_of(const c10::OperatorHandle& handle) {
     Parameter& parameter = signature.parameters.emplace_back(parameter_of(argument, schema.name()));
     if (outs > 1 && parameter.is_out) parameter.out_item = next_out++;
     signature.factory |= argument.kwarg_only() && argument.name() == "pin_memory";
+    if (argument.name().starts_with("running_")) kernel.statistics.push_back(kernel.defaults.size());
     kernel.defaults.push_back(argument.default_value().value_or(c10::IValue()));
   }
   const operators::Row row = operators::row_of_qualified(schema.name());
@@ -293,6 +297,9 @@ Value call_kernel(const Binding& binding, const Args& arguments, bool tuples) {
     } else {
       stack.push_back(box(arguments[source.first], parameter.takes));
     }
+  }
+  for (const size_t place : kernel.statistics) {
+    if (stack[place].isTensor()) note_hidden_write(stack[place].toTensor());
   }
   (kernel.removable ? present_handle(*kernel.removable) : kernel.handle).callBoxed(stack);
   Value result;

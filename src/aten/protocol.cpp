@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "aten/convert.h"
+#include "aten/hidden_writes.h"
 #include "aten/operator_call.h"
 #include "operators/syntax.h"
 #include "values/error.h"
@@ -57,6 +58,11 @@ Value number(const Value& tensor) {
 template <auto kMethod>
 Value view(const Value& tensor) {
   return Value::of_tensor((tensor.as_tensor().*kMethod)());
+}
+
+Value data_of(const Value& tensor) {
+  note_hidden_write(tensor.as_tensor());
+  return view<&Tensor::variable_data>(tensor);
 }
 
 const Tensor& assigned_tensor(const Value& value) {
@@ -165,7 +171,7 @@ std::vector<Property> torch_properties() {
       {"mH", kTensor, kTensor, view<&Tensor::mH>},
       {"real", kTensor, kTensor, [](const Value& x) { return complex_part(x, "aten::real"); }},
       {"imag", kTensor, kTensor, [](const Value& x) { return complex_part(x, "aten::imag"); }},
-      {"data", kTensor, kTensor, view<&Tensor::variable_data>,
+      {"data", kTensor, kTensor, data_of,
        [](const Value& x, const Value& data) { x.as_tensor().set_data(assigned_tensor(data)); }},
       {"grad", kTensor, kTensor | Kind::None, view<&Tensor::grad>, set_grad},
       {"_base", kTensor, kTensor | Kind::None,

@@ -36,6 +36,7 @@ bool is_away(c10::TensorImpl& tensor) { return Weight::of(tensor) != nullptr || 
 /// For a region on this device.
 const char* obstacle_in(c10::TensorImpl& tensor, c10::Device device) {
   if (device.is_cpu() && !tensor.is_cpu()) return "a tensor is not on the CPU";
+  if (!device.is_cpu() && tensor.is_cpu()) return "a tensor is on the CPU, and the others are on a GPU";
   if (!device.is_cpu() && tensor.device() != device) return "a tensor is not on the same GPU as the others";
   if (!is_plain(tensor) || !tensor.has_storage()) return "a tensor is not a plain dense one";
   if (!element_of(tensor.dtype().toScalarType())) return "its dtype has no machine code";

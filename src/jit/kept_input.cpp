@@ -9,6 +9,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "aten/hidden_writes.h"
+
 namespace rushlight::runtime::jit {
 namespace {
 
@@ -95,6 +97,7 @@ KeptInput::KeptInput(const Value& value, Keeping keeping, bool is_private, Copie
   original_ = tensor;
   memory_ = is_copy_ ? alias_of(tensor) : kept;
   version_ = tensor._version();
+  if (is_unchecked()) hidden_writes_ = hidden_write_count(memory_);
 }
 
 bool KeptInput::has_changed() const {
@@ -106,7 +109,7 @@ bool KeptInput::has_changed() const {
                                                    memory_.storage_offset()),
               "the memory of a tensor that the backward pass needs has been freed");
   if (!is_same_view(original_, memory_)) return true;
-  if (is_unchecked()) return false;
+  if (is_unchecked()) return hidden_write_count(memory_) != hidden_writes_;
   const auto [now, before] = now_and_before();
   return std::memcmp(now.const_data_ptr(), before.const_data_ptr(), now.nbytes()) != 0;
 }

@@ -37,7 +37,8 @@ class KeptInput {
 
   /// As the forward pass saw it. A tensor that requires grad is a leaf.
   const Value& value() const { return value_; }
-  /// Whether it has been changed since, in a way that eager's backward pass may notice.
+  /// Whether it has been changed since, in a way that eager's backward pass may notice. On a GPU, also
+  /// whether compiled code may have done so.
   bool has_changed() const;
   /// Whether its bytes may have changed all the same, since they are on a GPU and have not been compared.
   bool is_unchecked() const { return is_copy_ && original_.defined() && !memory_.is_cpu(); }
@@ -55,6 +56,7 @@ class KeptInput {
   at::Tensor original_;
   at::Tensor memory_;
   int64_t version_ = 0;
+  uint32_t hidden_writes_ = 0;
   bool is_copy_ = false;
 };
 

@@ -1,5 +1,6 @@
 """A region on a GPU behaves as libtorch's operators do there."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -284,6 +285,26 @@ def test_an_interpreted_backward_pass_sees_a_write_through_data():
     got, want = (gradient_after_write(each, x, w, create_graph=True) for each in (compiled, chain))
     torch.testing.assert_close(got, want)
     assert kernel_runs(compiled) == 1
+
+
+class Decaying(nn.Linear):
+    def forward(self, x):
+        self.weight.data.mul_(0.9)
+        return chain(super().forward(x), self.bias)
+
+
+@pytest.mark.parametrize("make", [lambda: Decaying(4, 4), lambda: nn.BatchNorm1d(4)], ids=["data", "norm"])
+def test_a_backward_pass_sees_the_writes_of_a_later_call(make):
+    def gradients(module):
+        total = module.eval()(x).sum()
+        module.train()(x)
+        return [one.cpu() for one in torch.autograd.grad(total, list(module.parameters()))]
+
+    module = nn.Sequential(nn.Linear(4, 4), make(), nn.Tanh(), nn.Linear(4, 2)).to(DEVICE).eval()
+    x = torch.randn(5, 4, device=DEVICE)
+    compiled = script(copy.deepcopy(module), (x,))
+    torch.testing.assert_close(gradients(compiled), gradients(module))
+    assert kernel_runs(compiled) > 0
 
 
 @needs_emulation

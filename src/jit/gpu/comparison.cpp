@@ -18,7 +18,8 @@ __device__ __forceinline__ bool differs(long long i, const char* a, const char* 
 )";
 
 constexpr const char* kMessage =
-    "a tensor that the backward pass needs has been modified through .data since the forward pass; modify it "
+    "a tensor that the backward pass needs has been modified through .data, or by a batch norm, since the "
+    "forward pass; modify it "
     "afterwards, or set RUSHLIGHT_GPU=off";
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace {
 
 constexpr const char* kLeft = "on a GPU it is left to the library";
 constexpr const char* kOtherDtypes = "on a GPU it is left to the library for these dtypes";
-constexpr const char* kOtherLayout = "on a GPU its result's layout may differ for such an input";
+constexpr const char* kOtherLayout =
+    "on a GPU it is left to the library for these strides (such as channels-last)";
 constexpr const char* kOtherForm = "on a GPU this form of the call is left to the library";
 
 /// Whether the test holds for each tensor among the operands, those in sequences included.
