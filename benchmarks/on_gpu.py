@@ -135,7 +135,7 @@ def prepare(title: str, options: argparse.Namespace) -> dict[str, str]:
             with budget(0 if name == "rushlight" else options.budget):
                 try:
                     _jobs[name] = start(name, case, device, expected, by_default=False)
-                except Exception:
+                except RuntimeError:
                     # The program makes a tensor, and names no device for it.
                     _jobs[name] = start(name, case, device, expected, by_default=True)
         except OverBudget:

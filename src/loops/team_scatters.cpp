@@ -13,16 +13,19 @@ void write_launches(Elements& elements, const schedule::Scatter& scatter) {
   for (const schedule::Dimension& dimension : scatter.loops.dimensions)
     index.push_back(Polynomial::variable(dimension.variable));
 
-  // `fill` is given the number of an element of the value, and its place in the base.
-  const auto for_each_element = [&](const std::function<void(Id, const Index&)>& fill) {
+  // `fill` is given the number of the element's claimant, and its place in the base.
+  const auto for_each = [&](const schedule::Loops& loops, const std::function<void(Id, const Index&)>& fill) {
     const auto take = [&](const Team&, const std::vector<Polynomial>& turns) {
-      bind_turn(writer, scatter.loops, turns[0]);
-      const Id number = writer.first_lane(turns[0]);
+      bind_turn(writer, loops, turns[0]);
+      Polynomial claimant;
+      for (const schedule::Dimension& dimension : scatter.claimants.dimensions)
+        claimant = claimant * dimension.extent + Polynomial::variable(dimension.variable);
+      const Id number = writer.first_lane(claimant);
       fill(number, elements.pick(std::span(node.operands).subspan(2), index));
       elements.forget();
     };
-    Team::launch(writer, elements.schedule.machine, scatter.reach,
-                 schedule::count_of(scatter.loops.dimensions).exact, 1, 1, take);
+    Team::launch(writer, elements.schedule.machine, scatter.reach, schedule::count_of(loops.dimensions).exact,
+                 1, 1, take);
   };
   const auto put = [&](Prim combine, const schedule::Layout& into, const Index& place, Id value) {
     if (combine == Prim::Update) return writer.store(into.buffer, into.offset_of(place), value);
@@ -35,13 +38,14 @@ void write_launches(Elements& elements, const schedule::Scatter& scatter) {
     put(node.as<primitives::payload::Scatter>().combine, layout, place,
         elements.get(*node.operands[1], index));
   };
-  if (!scatter.claims) return for_each_element(put_value);
+  if (!scatter.claims) return for_each(scatter.loops, put_value);
 
   // The highest number wins each place. Only those that are named are cleared.
   const schedule::Layout& claims = *scatter.claims;
-  for_each_element([&](Id, const Index& place) { put(Prim::Update, claims, place, writer.integer(0)); });
-  for_each_element([&](Id number, const Index& place) { put(Prim::Max, claims, place, number); });
-  for_each_element([&](Id number, const Index& place) {
+  for_each(scatter.claimants,
+           [&](Id, const Index& place) { put(Prim::Update, claims, place, writer.integer(0)); });
+  for_each(scatter.claimants, [&](Id number, const Index& place) { put(Prim::Max, claims, place, number); });
+  for_each(scatter.loops, [&](Id number, const Index& place) {
     const notation::Value winner(writer, writer.load(claims.buffer, claims.offset_of(place)));
     notation::when(winner == notation::Value(writer, number), [&] { put_value(number, place); });
   });

@@ -4,6 +4,8 @@
 #include <bit>
 #include <string>
 
+#include "schedule/teams.h"
+
 namespace rushlight::loops {
 namespace {
 
@@ -148,11 +150,10 @@ class Verifier {
       require(is_in_launch_[owner] == scope.in_launch(), "its variable or block is outside its launch");
     }
     if (is_among({Opcode::Barrier, Opcode::Shuffle})) {
-      constexpr Word kWarp = 32;
-      require(
-          instruction.word > 1 && std::has_single_bit(static_cast<uint64_t>(instruction.word)) &&
-              (instruction.word <= kWarp || (opcode == Opcode::Barrier && instruction.word == scope.threads)),
-          "there is no such team");
+      require(instruction.word > 1 && std::has_single_bit(static_cast<uint64_t>(instruction.word)) &&
+                  (instruction.word <= schedule::kWarp ||
+                   (opcode == Opcode::Barrier && instruction.word == scope.threads)),
+              "there is no such team");
     }
   }
 

@@ -94,10 +94,16 @@ const char* obstacle_to(const Modes& modes, Tracer& tracer, const Node& node) {
 void require_fit_for_gpu(const Modes& modes, Tracer& tracer, size_t first, const ir::Node* maker) {
   Sight sight;
   const std::deque<Node>& nodes = tracer.builder.program().nodes;
+  bool asserts = false;
   for (size_t id = first; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
     if (const char* obstacle = obstacle_to(modes, tracer, node)) throw Unsupported(obstacle);
     require(!is_for_host(node) || may_assert(node, maker) || !sight.is_unseen(node.operands[0]), kWouldWait);
+    asserts |= may_assert(node, maker) && sight.is_unseen(node.operands[0]);
+    // Eager launches no kernel then, and so asserts nothing.
+    if (asserts && (node.prim == Prim::Gather || node.prim == Prim::Scatter))
+      require(std::ranges::all_of(node.operands[0]->shape, &Node::invariant),
+              "on a GPU, it indexes a tensor that may be empty");
   }
 }
 

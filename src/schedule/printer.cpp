@@ -200,7 +200,7 @@ class Printer {
   void print(const Scatter& scatter) {
     const Node* result = scatter.node->prim == Prim::Deposit ? scatter.node->operands[0] : scatter.node;
     line("scatter " + names_.of(result) + spell(scatter.reach) + " for " + spell(scatter.loops) +
-         (scatter.claims ? " claims" : ""));
+         (scatter.claims ? " claims " + spell(scatter.claimants) : ""));
   }
 
   void print(const Bucket& bucket) { line("bucket " + names_.of(bucket.node)); }

@@ -1,5 +1,7 @@
 #include "schedule/scatter.h"
 
+#include <utility>
+
 #include "schedule/teams.h"
 
 namespace rushlight::schedule {
@@ -22,15 +24,42 @@ bool has_distinct_lanes(std::span<Node* const> indices, const Index& index, int 
   return counting > 0;
 }
 
-/// Whether each dimension of the value runs along one of the base.
-bool never_collides(const Scatter& step, const Index& index) {
-  return std::ranges::all_of(step.loops.dimensions, [&](const Dimension& dimension) {
-    const auto follows = [&](const Node* operand) {
-      const std::optional<Polynomial> counted = counting_index(*operand, index);
-      return counted && (*counted - Polynomial::variable(dimension.variable)).constant();
+/// The dimension of the base that this one of the value runs along, if any.
+std::optional<size_t> axis_along(const Node& scatter, const Index& index, const Dimension& dimension) {
+  for (size_t axis = 0; axis + 2 < scatter.operands.size(); ++axis) {
+    const std::optional<Polynomial> counted = counting_index(*scatter.operands[axis + 2], index);
+    if (counted && (*counted - Polynomial::variable(dimension.variable)).constant()) return axis;
+  }
+  return std::nullopt;
+}
+
+void plan_claims(Values& values, Scatter& step, const Index& index) {
+  const Node& node = *step.node;
+  std::vector<bool> is_along_rows(node.rank());
+  bool may_collide = false;
+  for (int d = 0; const Dimension& dimension : step.loops.dimensions) {
+    const auto varies = [&](const Node* operand) {
+      return operand->rank() > 0 && (operand->prim != Prim::View || uses_dimension(map_of(*operand), d));
     };
-    return dimension.extent == 1 || std::ranges::any_of(std::span(step.node->operands).subspan(2), follows);
-  });
+    const std::optional<size_t> axis = axis_along(node, index, dimension);
+    may_collide |= !axis && dimension.extent != 1;
+    if (axis && std::ranges::count_if(std::span(node.operands).subspan(2), varies) == 1) {
+      is_along_rows[*axis] = true;
+      step.claimants.merged.push_back(dimension.variable);
+    } else {
+      step.claimants.dimensions.push_back(dimension);
+    }
+    ++d;
+  }
+  if (!may_collide) return;
+  Layout& claims = step.claims.emplace(Layout{.strides = Index(node.rank())});
+  Polynomial count = 1;
+  for (int axis = node.rank(); axis-- > 0;) {
+    if (!is_along_rows[axis])
+      claims.strides[axis] = std::exchange(count, count * bound_of(node.shape[axis])->polynomial);
+  }
+  claims.buffer = values.memory.add_temporary(Element::Int64, count, values.hint(count));
+  values.memory.touch(claims.buffer);
 }
 
 void plan_for_gpu(Values& values, Scatter& step, const Index& index) {
@@ -39,11 +68,7 @@ void plan_for_gpu(Values& values, Scatter& step, const Index& index) {
   for (const Node* operand : std::span(node.operands).subspan(1))
     cost += values.survey(*operand, index_for(*operand, index), false).cost;
   step.reach = reach_for(count_of(step.loops.dimensions).hint * cost, values.stages.loop_depth(node) > 0);
-  if (node.as<primitives::payload::Scatter>().combine != Prim::Update || never_collides(step, index)) return;
-  Node claims = node;
-  claims.element = Element::Int64;
-  step.claims = values.new_layout(claims);
-  values.memory.touch(step.claims->buffer);
+  if (node.as<primitives::payload::Scatter>().combine == Prim::Update) plan_claims(values, step, index);
 }
 
 }  // namespace

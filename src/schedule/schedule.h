@@ -431,9 +431,10 @@ struct Scatter {
   const Node* node = nullptr;
   Loops loops;
   Reach reach = Reach::Block;
-  /// Where a GPU's threads settle which of them overwrites each element, if the last must. It has an int64
-  /// for each.
+  /// Where a GPU's threads settle which of them overwrites each element, if several may. It has an int64 for
+  /// each row of the base, and `claimants` are the loops but for those along a row.
   std::optional<Layout> claims;
+  Loops claimants;
 };
 
 /// A counting sort.

@@ -361,3 +361,11 @@ def test_a_model_trains_under_autocast():
         gradients.append(torch.autograd.grad(loss, list(model.parameters())))
     assert_same(*gradients, rtol=1e-2, atol=1e-2)
     assert backward_runs(compiled) == 1
+
+
+def test_no_index_into_an_empty_tensor_is_bad():
+    def program(x, count, i):
+        return (x[: int(count), i] * 2).sum() + 1
+
+    compiled = run_beside_eager(program, ramp(4, 3), torch.tensor(0, device=DEVICE), ints(1, 7))
+    assert says(compiled, "may be empty") and not has_asserted()

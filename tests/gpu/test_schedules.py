@@ -60,12 +60,20 @@ def overwrite_rows(x):
     return made
 
 
+def overwrite_in_columns(x):
+    return torch.zeros_like(x[:7]).scatter(0, (x * 100).long() % 7, x)
+
+
 def last_of_each_row(x):
     """On several threads, `index_put_` lets any of them win."""
     made = torch.zeros(7, x.shape[1])
     for row in x.cpu():
         made[int(row[0] * 100) % 7] = row
     return made.to(DEVICE)
+
+
+def last_in_columns(x):
+    return torch.cat([last_of_each_row(column) for column in x.split(1, 1)], 1)
 
 
 CASES = {
@@ -92,8 +100,9 @@ CASES = {
     "several turns at once": (scale_in_place, [(1031, 523), (523,)], "at_once=4"),
     "atomics in a block": (add_rows, [(100, 5)], "scatter %"),
     "atomics in a grid": (add_rows, [(3001, 9)], "grid for"),
+    "claims of elements": (overwrite_in_columns, [(100, 5)], "claims (i0 < 100, i1 < 5)"),
     "claims in a block": (overwrite_rows, [(100, 5)], "claims"),
-    "claims in a grid": (overwrite_rows, [(3001, 9)], "grid for (i0 < 3001, i1 < 9) claims"),
+    "claims in a grid": (overwrite_rows, [(3001, 9)], "grid for (i0 < 3001, i1 < 9) claims (i0 < 3001)"),
 }
 QUICK = {"rows of a warp", "totals in a grid"}
 
@@ -104,7 +113,7 @@ QUICK = {"rows of a warp", "totals in a grid"}
 )
 def test_schedule_gives_eagers_values(name):
     program, shapes, planned = CASES[name]
-    oracle = last_of_each_row if program is overwrite_rows else program
+    oracle = {overwrite_rows: last_of_each_row, overwrite_in_columns: last_in_columns}.get(program, program)
     compiled = script(program, tuple(torch.randn(shape).to(DEVICE) for shape in shapes))
     # The last is for fixed sizes.
     for _ in range(5):

@@ -6,6 +6,7 @@
 #include "codegen/gpu/expressions.h"
 #include "codegen/gpu/prelude.h"
 #include "loops/launches/footprint.h"
+#include "schedule/teams.h"
 
 namespace rushlight::codegen::gpu {
 namespace {
@@ -14,10 +15,11 @@ using loops::Buffer;
 using loops::Id;
 using loops::Instruction;
 using loops::Opcode;
+using schedule::kWarp;
 
 /// CUDA passes a kernel at most 4 KB.
 constexpr size_t kMostParameters = 4096 / sizeof(Word);
-constexpr Word kWarp = 32;
+
 /// Turns of an innermost loop are written out, so that their loads wait together: up to so many, and so many
 /// instructions. More would need many registers.
 constexpr size_t kMostUnrolledTurns = 16;
@@ -27,7 +29,7 @@ constexpr size_t kMostUnrolledInstructions = 192;
 class KernelWriter {
  public:
   KernelWriter(const loops::Routine& routine, Id launch, const Assertions& assertions)
-      : routine_(routine), assertions_(assertions) {
+      : routine_(routine), assertions_(assertions), is_single_block_(is_single_block(at(launch))) {
     footprint_.add(routine, launch);
     write(routine.instructions[launch].body);
     if (arguments_.size() > kMostParameters) throw std::runtime_error("a kernel has too many parameters");
@@ -175,12 +177,8 @@ class KernelWriter {
         return write_loop(id, control, in);
       case Opcode::Block: {
         const std::string label = names_[id] = new_name('_');
-        const auto jumps_by = [&](Opcode opcode) {
-          return contains(routine_, id,
-                          [&](const Instruction& jump) { return jump.opcode == opcode && jump.word == id; });
-        };
-        nest(jumps_by(Opcode::Repeat) ? "again" + label + ": " : "", control.body);
-        return jumps_by(Opcode::Exit) ? line("after" + label + ":;") : void();
+        nest(has_jump(routine_, id, Opcode::Repeat) ? "again" + label + ": " : "", control.body);
+        return has_jump(routine_, id, Opcode::Exit) ? line("after" + label + ":;") : void();
       }
       case Opcode::Exit:
       case Opcode::Repeat:
@@ -194,12 +192,17 @@ class KernelWriter {
     }
   }
 
+  size_t turns_to_unroll(const Instruction& loop) const {
+    const bool is_counted = at(loop.operands[1]).opcode == Opcode::Constant;
+    // Where a whole block shares a small loop, most threads have one turn. Copies would only slow NVRTC.
+    if (!is_counted && is_single_block_ && loop.word > kWarp) return 1;
+    if (!std::ranges::all_of(loop.body, [&](Id inner) { return at(inner).body.empty(); })) return 1;
+    const size_t most = is_counted ? kMostUnrolledTurns : kMostUnrolledTurns / 4;
+    return std::bit_floor(std::clamp<size_t>(kMostUnrolledInstructions / (loop.body.size() + 1), 1, most));
+  }
+
   void write_loop(Id id, const Instruction& loop, const std::vector<std::string>& in) {
-    const auto is_plain = [&](Id inner) { return at(inner).body.empty(); };
-    const size_t turns =
-        std::clamp<size_t>(kMostUnrolledInstructions / (loop.body.size() + 1), 1, kMostUnrolledTurns);
-    line("#pragma unroll " +
-         std::to_string(std::ranges::all_of(loop.body, is_plain) ? std::bit_floor(turns) : 1));
+    line("#pragma unroll " + std::to_string(turns_to_unroll(loop)));
     // A signed counter cannot wrap around, so the compiler can tell the number of turns.
     const std::string counter = new_name('k');
     names_[id] = "u64(" + counter + ")";
@@ -220,6 +223,7 @@ class KernelWriter {
 
   const loops::Routine& routine_;
   const Assertions& assertions_;
+  const bool is_single_block_;
   loops::Footprint footprint_;
 
   std::map<Id, std::string> names_;

@@ -20,11 +20,8 @@ void separate(Program& program, Id owner, Footprint& open) {
       separate(program, id, inside);
       open.add(inside);
     } else if (opcode == Opcode::Block) {
-      const auto restarts = [&](const Instruction& inner) {
-        return inner.opcode == Opcode::Repeat && inner.word == id;
-      };
       // Or else each turn would wait for what came before the loop.
-      if (!open.is_empty() && contains(routine, id, restarts)) wait();
+      if (!open.is_empty() && has_jump(routine, id, Opcode::Repeat)) wait();
       separate(program, id, open);
     } else if (opcode == Opcode::Exit || opcode == Opcode::Repeat) {
       if (!open.is_empty()) wait();

@@ -66,11 +66,8 @@ class Cells {
           shared_bytes_[owner] =
               std::max(shared_bytes_[owner], buffer.offset + buffer.count * info(buffer.element).bytes);
       }
-      const auto restarts = [&](const Instruction& inner) {
-        return inner.opcode == Opcode::Repeat && inner.word == id;
-      };
       const bool is_hosts_loop =
-          owner == kHost && instruction.opcode == Opcode::Block && contains(routine, id, restarts);
+          owner == kHost && instruction.opcode == Opcode::Block && has_jump(routine, id, Opcode::Repeat);
       survey(instruction.body, instruction.opcode == Opcode::Launch ? id : owner, repeats || is_hosts_loop);
     }
   }

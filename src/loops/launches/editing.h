@@ -61,4 +61,10 @@ bool contains(const Routine& routine, Id id, const Test& test) {
          std::ranges::any_of(instruction.body, [&](Id inner) { return contains(routine, inner, test); });
 }
 
+/// Whether an Exit or a Repeat, as `opcode` says, goes to this Block.
+inline bool has_jump(const Routine& routine, Id block, Opcode opcode) {
+  return contains(routine, block,
+                  [&](const Instruction& jump) { return jump.opcode == opcode && jump.word == block; });
+}
+
 }  // namespace rushlight::loops

@@ -6,6 +6,7 @@ namespace rushlight::loops {
 
 Residence::Residence(const Routine& routine, const std::set<int>& asserted_sites)
     : routine_(routine), asserted_sites_(asserted_sites), is_gpus_(routine.instructions.size()) {
+  // Each of the searches here only ever adds to one set, and so ends.
   for (size_t known = -1; known != taken_.size();) {
     known = taken_.size();
     mark_all();
