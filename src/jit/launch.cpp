@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/CPUAllocator.h>
 
+#include "aten/hidden_writes.h"
 #include "jit/appender.h"
 #include "jit/generator.h"
 #include "jit/memory.h"
@@ -256,7 +257,11 @@ kernel::Outcome launch(Variant& variant, const Found& found, Word* words, Frame&
       found[i]->as_tensor().set_requires_grad(true);
     if (!region.inputs[i].written) continue;
     c10::TensorImpl& tensor = *found[i]->as_tensor().unsafeGetTensorImpl();
-    if (!tensor.is_inference()) tensor.bump_version();
+    if (region.inputs[i].is_written_unseen) {
+      note_hidden_write(found[i]->as_tensor());
+    } else if (!tensor.is_inference()) {
+      tensor.bump_version();
+    }
   }
   c10::SmallVector<Value, 8> made;
   for (const Recipe& recipe : outputs.recipes)

@@ -235,6 +235,7 @@ void InputReader::check_writes() {
     require(!tensors[storage.input].is_inference || signature_.modes.in_inference_mode,
             "it writes to an inference tensor");
     input.written = input.stands_apart = true;
+    input.is_written_unseen = storage.has_hidden_write && !storage.has_counted_write;
   }
   for (const Storage& storage : tracer_.storages) {
     if (storage.input < 0) continue;

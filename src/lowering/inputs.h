@@ -44,6 +44,8 @@ struct Input {
   /// It must be this very tensor, with this memory.
   bool frozen = false;
   bool written = false;
+  /// That leaves its version as it is.
+  bool is_written_unseen = false;
   /// It must overlap no other input.
   bool stands_apart = false;
   /// It must be a leaf with no hooks, and no other input may be the same tensor.

@@ -11,7 +11,7 @@ import torch.utils.checkpoint
 from torch import nn
 
 import rushlight
-from machine_code import backward_runs, reasons, script
+from machine_code import backward_runs, kernel_runs, reasons, script
 from oracle import reloaded
 from programs import ROOT
 
@@ -250,3 +250,18 @@ def test_two_processes_train_as_one(tmp_path):
         for rank in range(2)
     ]
     assert [worker.wait(timeout=300) for worker in workers] == [0, 0]
+
+
+@pytest.mark.parametrize("trains_first", [True, False])
+def test_a_norm_that_updates_its_statistics_leaves_earlier_graphs_usable(trains_first):
+    model = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh())
+    twin, x = copy.deepcopy(model), torch.randn(8, 4)
+    compiled = script(twin, (x,))
+    for program in (model, compiled):
+        total = program.train(trains_first)(x).sum()
+        with torch.no_grad():
+            program.train()(x * 2)
+        total.backward()
+    assert kernel_runs(compiled) > 0
+    torch.testing.assert_close(twin[0].weight.grad, model[0].weight.grad)
+    torch.testing.assert_close(twin.state_dict(), model.state_dict())

@@ -198,8 +198,11 @@ void update_statistics(const Call& call, bool for_each_item) {
     Node* kept = b.mul(b.sub(b.like(x, 1), share), b.cast(tracer.read(*running), x->element));
     // Eager does not count this as a change, so a graph that has saved them stays usable.
     const size_t spoiled = tracer.spoiled.size();
+    const bool was_counted = tracer.storages[running->storage].has_counted_write;
     tracer.write(running, b.cast(b.add(b.mul(share, goal), kept), running->element));
     tracer.spoiled.resize(spoiled);
+    tracer.storages[running->storage].has_counted_write = was_counted;
+    tracer.storages[running->storage].has_hidden_write = true;
   };
   move("running_mean", folding.mean(x));
   move("running_var", b.div(folding.sum(square(b, folding.centred(x))), b.sub(count, b.like(x, 1))));

@@ -287,6 +287,7 @@ void Tracer::write(const TensorRef& tensor, Node* value) {
           "it writes each row's value to one tensor");
   if (std::ranges::any_of(storage.roots, [&](int root) { return saved.contains(root); }))
     spoiled.emplace_back(content.value->id, static_cast<int>(builder.program().nodes.size()));
+  storages[tensor->storage].has_counted_write = true;
   if (is_recorded) reads.emplace_back(tensor->storage, content.value);
   Node* before = content.value;
   content.value = replace(is_recorded ? before : plain_of(before), tensor->steps, value);

@@ -30,6 +30,10 @@ struct Storage {
   bool lost_history = false;
   /// For an input: a derivative has been taken on the assumption that it is a leaf with no hooks.
   bool differentiated = false;
+  /// Whether it has been written as eager counts in its version, and as a norm's statistics, which eager does
+  /// not.
+  bool has_counted_write = false;
+  bool has_hidden_write = false;
   /// For an input: rows have been batched on the assumption that it overlaps no other.
   bool stands_apart = false;
   /// How often its tensor has been given other `data`.
