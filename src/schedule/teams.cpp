@@ -19,6 +19,8 @@ constexpr int64_t kUsualTerms = 16;
 constexpr int64_t kFewestTerms = 4;
 /// A warp adds so many in the time that a block takes to join the sums of its warps.
 constexpr int64_t kTermsForBarriers = 256;
+/// A thread takes so many terms in the time of the launch that would join blocks.
+constexpr int64_t kTurnsForLaunch = 64;
 constexpr int64_t kMostBlocks = 1024;
 /// A thread's float32 sum of more terms is taken in stretches of the second number.
 constexpr int64_t kLongestSingleSum = 256;
@@ -123,7 +125,9 @@ int Teams::team_for(const Sums& sums, int64_t threads) const {
   if (sums.terms <= kFewElements) return 1;
   const int most = power_between(sums.is_scan ? sums.terms : sums.terms / kFewestTerms, 1, kWarp);
   const int to_fill = power_between(threads / sums.count, 1, most);
-  if (!sums.lie_along) return sums.count < kWarp || sums.is_scan ? to_fill : 1;
+  // With a few threads for each column, a warp still reads whole sectors.
+  if (!sums.lie_along)
+    return sums.count < kWarp || sums.is_scan ? to_fill : std::min<int>(to_fill, kFewElements);
   const int coalescing = sums.is_scan ? most : std::min<int>(kFewElements, most);
   const int team = std::max(power_between(sums.terms / kUsualTerms, coalescing, most), to_fill);
   const int block = threads_in_block(values_.machine, reach_);
@@ -141,7 +145,8 @@ void Teams::split(Run& run, const Sums& sums, std::span<const Node* const> reduc
       std::min({2 * kGridThreads / (sums.count * team),
                 sums.terms / (team * (sums.lie_along ? kFewestTerms : kUsualTerms)), kMostBlocks});
   const Polynomial count = count_of(run.loops.dimensions).exact;
-  const bool is_split = blocks >= 4 && reach_ == Reach::Grid && depth_ == 0 && values_.is_invariant(count);
+  const bool is_split = sums.terms > team * kTurnsForLaunch && blocks > 1 && reach_ == Reach::Grid &&
+                        depth_ == 0 && values_.is_invariant(count);
   Fold& fold = *run.fold;
   if (sums.terms / (team * (is_split ? blocks : 1)) > kLongestSingleSum) fold.stretch = kStretch;
   if (!is_split) return;

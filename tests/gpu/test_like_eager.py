@@ -365,7 +365,8 @@ def test_a_model_trains_under_autocast():
 
 def test_no_index_into_an_empty_tensor_is_bad():
     def program(x, count, i):
-        return (x[: int(count), i] * 2).sum() + 1
+        return (x[: int(count) % 3, i] * 2).sum() + 1
 
-    compiled = run_beside_eager(program, ramp(4, 3), torch.tensor(0, device=DEVICE), ints(1, 7))
-    assert says(compiled, "may be empty") and not has_asserted()
+    compiled = run_beside_eager(program, ramp(4, 3), ints(2)[0], ints(1, 2))
+    assert says(compiled, "may be empty")
+    assert compiled(ramp(4, 3), ints(0)[0], ints(1, 7)).item() == 1 and not has_asserted()

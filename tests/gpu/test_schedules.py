@@ -84,7 +84,7 @@ CASES = {
     "rows in one block": (softmax, [(3, 5, 40)], "nest rows"),
     "few long sums": (sum_of_rows, [(3, 50_001)], "team=256 fold (r0 < 50001) blocks"),
     "many short sums": (sum_of_rows, [(9001, 19)], "team=4 fold"),
-    "sums down columns": (sum_of_columns, [(9, 5001)], "for (i0 < 5001) fold"),
+    "sums down columns": (sum_of_columns, [(7, 9001)], "for (i0 < 9001) fold"),
     "long columns": (sum_of_columns, [(3001, 70)], "fold (r0 < 3001) blocks"),
     "few long columns": (sum_of_columns, [(30_001, 3)], "team=32 fold (r0 < 30001) blocks"),
     "totals in a warp": (totals, [(7, 11)], "for () team=16 fold"),

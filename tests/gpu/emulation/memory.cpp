@@ -1,5 +1,6 @@
 #include "memory.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <utility>
@@ -45,6 +46,8 @@ Allocation::Allocation(int device, size_t bytes) {
   const size_t capacity = (bytes + kGranule - 1) / kGranule * kGranule;
   auto& fitting = free_blocks[{&stream, stream.uses_pool, capacity}];
   const bool is_new = fitting.empty();
+  // Of those that fit as well, torch's takes the one with the lowest address.
+  if (!is_new) std::swap(*std::ranges::min_element(fitting, {}, &Block::host), fitting.back());
   block_ = is_new ? std::make_shared<Block>(stream, capacity) : std::move(fitting.back());
   const auto begin_use = [block = block_, bytes] {
     block->live_bytes = block->is_of_pool ? block->capacity : bytes;
