@@ -365,7 +365,7 @@ def test_a_model_trains_under_autocast():
 
 def test_no_index_into_an_empty_tensor_is_bad():
     def program(x, count, i):
-        return (x[: int(count) % 3, i] * 2).sum() + 1
+        return x.exp().sin()[: int(count) % 3, i].sum() + 1
 
     compiled = run_beside_eager(program, ramp(4, 3), ints(2)[0], ints(1, 2))
     assert says(compiled, "may be empty")
