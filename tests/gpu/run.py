@@ -37,7 +37,11 @@ def main(options):
         "GLIBC_TUNABLES", ":".join(f"glibc.malloc.{name}={value}" for name, value in MALLOC.items())
     )
     # Each process takes a CUDA context of its own.
-    workers = ["--numprocesses", "auto", "--maxprocesses", "16"] if importlib.util.find_spec("xdist") else []
+    workers = (
+        ["-n", "auto", "--maxprocesses", "16", "--dist", "worksteal"]
+        if importlib.util.find_spec("xdist")
+        else []
+    )
     codes = [subprocess.call([*PYTEST, *workers, HERE, HERE.with_name("placement"), *options])]
     if device.startswith("cuda") and shutil.which("compute-sanitizer"):
         codes += [job.wait() for job in [sanitize("memcheck"), sanitize("racecheck")]]
