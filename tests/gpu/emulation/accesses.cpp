@@ -191,9 +191,11 @@ ACCESSES_OF(4)
 ACCESSES_OF(8)
 ACCESSES_OF(16)
 
+// NOLINTBEGIN(readability-identifier-naming): the names are the compiler's
 void __tsan_read_range(void* place, long bytes) { check_range(place, bytes, Kind::Read); }
 void __tsan_write_range(void* place, long bytes) { check_range(place, bytes, Kind::Write); }
 void __tsan_init() {}
+// NOLINTEND(readability-identifier-naming)
 }
 #pragma GCC visibility pop
 

@@ -73,9 +73,10 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     const auto held = lock();
     return torchs(*std::exchange(current_stream(ours(stream).device), &ours(stream)));
   }
-  // Not every torch has these two.
+  // NOLINTBEGIN(modernize-use-override): not every torch has these two
   void* getStreamNativeHandle(const c10::Stream stream) const { return ours(stream).handle(); }
   bool isStreamCapturing(const c10::Stream& stream) const { return ours(stream).capture.has_value(); }
+  // NOLINTEND(modernize-use-override)
 
   bool queryStream(const c10::Stream& stream) const override {
     const auto held = lock();

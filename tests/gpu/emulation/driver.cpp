@@ -102,6 +102,7 @@ bool finds_races() {
   REQUIRE(stream != nullptr, kInvalidHandle); \
   REQUIRE(stream->device == current_device(), kInvalidHandle)
 
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's
 EXPORTED Result cuGetErrorString(Result code, const char** text) {
   thread_local std::string described;
   const auto held = lock();
@@ -281,5 +282,6 @@ EXPORTED Result cuGraphExecDestroy(Graph<true>* executable) {
   REQUIRE(handles<Graph<true>>.erase(executable) == 1, kInvalidValue);
   return kSuccess;
 }
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace emulation

@@ -123,7 +123,7 @@ bool compile_for_gpus(const std::string& source, std::vector<const char*> option
     std::string said(bytes, '\0');
     call(real, "nvrtcGetProgramLog", program, said.data());
     call(real, "nvrtcDestroyProgram", &program);
-    log += said.c_str();
+    log += said.substr(0, said.find('\0'));
     if (result != kDone) return false;
   }
   const std::string unfinished = kept + std::to_string(gettid());
@@ -133,6 +133,7 @@ bool compile_for_gpus(const std::string& source, std::vector<const char*> option
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): the names are NVRTC's
 EXPORTED int nvrtcVersion(int* major, int* minor) {
   *major = 13;
   // The product's cache then keeps apart the images that have no log.
@@ -208,5 +209,6 @@ EXPORTED int nvrtcCompileProgram(Program* program, int count, const char* const*
 GETTERS(ProgramLog, log, 1)
 GETTERS(PTX, ptx, 1)
 GETTERS(CUBIN, cubin, 0)
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace emulation
