@@ -153,13 +153,6 @@ def check_calls(calls, folder, **tolerance):
     return {call.name for line, call in enumerate(calls, FIRST_LINE) if line in fused}
 
 
-@pytest.fixture
-def without_nvrtc(monkeypatch):
-    """It takes many seconds over a kernel of dozens of calls, so only the derivatives go through it."""
-    monkeypatch.setenv("RUSHLIGHT_TEST_NVRTC", "off")
-
-
-@pytest.mark.usefixtures("without_nvrtc")
 @pytest.mark.parametrize("names", GROUPS)
 def test_each_fuses_and_gives_what_eager_does(names, tmp_path):
     calls = [
@@ -170,7 +163,6 @@ def test_each_fuses_and_gives_what_eager_does(names, tmp_path):
     assert check_calls(calls, tmp_path, rtol=1e-4, atol=1e-4) == set(names)
 
 
-@pytest.mark.usefixtures("without_nvrtc")
 @pytest.mark.parametrize("names", GROUPS)
 def test_other_dtypes(names, tmp_path):
     dtypes = [torch.float16, torch.bfloat16, torch.float64, torch.int32, torch.uint8, torch.bool]

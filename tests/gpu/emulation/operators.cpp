@@ -89,7 +89,8 @@ Work capture_operator(const c10::OperatorHandle& handle, const std::string& name
   const Stack arguments = stack;
   std::vector<std::pair<Tensor, Tensor>> written;
   for (size_t i = 0; i < stack.size(); ++i) {
-    if (is_written(handle.schema().arguments()[i]))
+    // The schema of a copy does not say that it writes.
+    if (is_written(handle.schema().arguments()[i]) || (name == "aten::_copy_from" && i == 1))
       map_tensors(stack[i],
                   [&](const Tensor& tensor) { return written.emplace_back(tensor, tensor.clone()).first; });
   }
