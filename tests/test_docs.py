@@ -127,7 +127,7 @@ def test_the_architecture_page_shows_real_output(tmp_path, monkeypatch):
 
 
 def test_the_map_has_each_folder_in_the_order_of_the_build():
-    built = re.findall(r"rushlight_folder\((\w+)", (ROOT / "src/CMakeLists.txt").read_text())
+    built = re.findall(r"rushlight_folder\((?:\w+ IN )?(\w+)", (ROOT / "src/CMakeLists.txt").read_text())
     table = (ROOT / "docs/architecture.md").read_text().partition("## The map")[2].split("\n\n")[2]
     rows = re.findall(r"(?m)^\| `([\w/]+)` \|.*?\|(.*?)\|", table)
     assert [folder.partition("/")[0] for folder, _ in rows] == built

@@ -57,7 +57,7 @@ USES = {
 }
 #: They have no float operand or result, their derivative is left to eager, or only inference uses them.
 WITHOUT_RULES = (
-    "Not And Or Xor ShiftLeft ShiftRight Nibble MulAdd Rem Attend Decay Sort Bucket Reflect Rotate"
+    "Not And Or Xor ShiftLeft ShiftRight Nibble MulAdd Rem Attend Decay Sort Bucket Reflect Rotate Item"
 )
 
 PROGRAM = """
